@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.18)
+project(kerf LANGUAGES C)
+
+option(KERF_WERROR "Treat compiler warnings as errors" OFF)
+option(KERF_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KERF_UNIT_TESTS "Build the unit tests (needs cmocka)" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Dependencies.cmake)
+
+add_compile_definitions(_DEFAULT_SOURCE _POSIX_C_SOURCE=200809L)
+# Fused multiply-adds would make folded constants depend on the compiler and the processor.
+add_compile_options(-ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wformat=2 -Wno-missing-field-initializers)
+if(KERF_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(KERF_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "^src/cli/")
+add_library(libkerf STATIC ${library_sources})
+set_target_properties(libkerf PROPERTIES OUTPUT_NAME kerf)
+target_include_directories(libkerf PUBLIC include PRIVATE src)
+target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blis m Threads::Threads)
+
+file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
+if(program_sources)
+    add_executable(kerf ${program_sources})
+    target_link_libraries(kerf PRIVATE libkerf)
+endif()
+
+if(KERF_UNIT_TESTS)
+    enable_testing()
+    include(cmake/UnitTests.cmake)
+endif()

@@ -1,0 +1,36 @@
+# Finds the system libraries as kerf::NAME targets, and reports all that are missing at once.
+
+set(missing_packages "")
+
+# SUBDIR is where Debian keeps one of several interchangeable builds. Nothing outside it counts:
+# the plain cblas.h belongs to whichever BLAS the system prefers.
+function(kerf_find_dependency name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;HEADER;LIBRARY;SUBDIR" "")
+    string(TOUPPER "KERF_${name}" prefix)
+    find_path(${prefix}_INCLUDE_DIR ${arg_HEADER})
+    find_library(${prefix}_LIBRARY ${arg_LIBRARY} PATH_SUFFIXES ${arg_SUBDIR})
+    if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
+        set(missing_packages ${missing_packages} ${arg_PACKAGE} PARENT_SCOPE)
+        return()
+    endif()
+    # The headers of an imported target are system headers, so our warnings skip them.
+    add_library(kerf::${name} UNKNOWN IMPORTED)
+    set_target_properties(kerf::${name} PROPERTIES
+        IMPORTED_LOCATION "${${prefix}_LIBRARY}"
+        INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}/${arg_SUBDIR}")
+endfunction()
+
+kerf_find_dependency(nanopb PACKAGE libnanopb-dev HEADER pb_decode.h LIBRARY libprotobuf-nanopb.a)
+kerf_find_dependency(blis PACKAGE libblis-serial-dev HEADER blis-serial/cblas.h LIBRARY libblis.a
+                     SUBDIR blis-serial)
+if(KERF_UNIT_TESTS)
+    kerf_find_dependency(cmocka PACKAGE libcmocka-dev HEADER cmocka.h LIBRARY cmocka)
+endif()
+
+if(missing_packages)
+    list(JOIN missing_packages " " missing_packages)
+    message(FATAL_ERROR "Some libraries are missing. On Debian or Ubuntu, install them with:\n"
+                        "  sudo apt-get install ${missing_packages}")
+endif()
+
+find_package(Threads REQUIRED)

@@ -1,0 +1,18 @@
+# Each tests/unit/test_*.c is a program and a CTest entry; the other files there support them all.
+
+file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/test_*.c)
+file(GLOB support_sources CONFIGURE_DEPENDS tests/unit/*.c)
+list(FILTER support_sources EXCLUDE REGEX "/test_[^/]*$")
+
+add_library(unit_support INTERFACE)
+target_sources(unit_support INTERFACE ${support_sources})
+target_include_directories(unit_support INTERFACE src)
+target_link_libraries(unit_support INTERFACE libkerf kerf::cmocka kerf::nanopb m)
+
+foreach(source IN LISTS test_sources)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+    target_link_libraries(${name} PRIVATE unit_support)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
