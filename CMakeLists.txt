@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(kerf LANGUAGES C)
 
 option(KERF_WERROR "Treat compiler warnings as errors" OFF)
