@@ -1,0 +1,1 @@
+"""Real architectures with seeded random weights, for tests and benchmarks."""

@@ -1,0 +1,56 @@
+"""The models of the corpus, each with its input, its opset and so its exporter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import nn
+from torchvision import models as tv
+
+from .architectures import (
+    CRNN,
+    Detector,
+    SuperResolution,
+    UNet3D,
+    bert_mini,
+    deeplab,
+    from_timm,
+    gpt2,
+    whisper_encoder,
+)
+from .inputs import Tensors, signal, tokens
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How to build one model and how to export it."""
+
+    build: Callable[[], nn.Module]
+    sample: Callable[[], Tensors]  # fresh random inputs on every call
+    opset: int  # up to 17: TorchScript exporter; from 18: dynamo exporter
+    outputs: tuple[str, ...] = ("output",)
+    dynamic: dict[int, str] = field(default_factory=dict)  # axes of all inputs and outputs
+
+    @property
+    def dynamo(self) -> bool:
+        return self.opset >= 18
+
+
+IMAGE = signal(1, 3, 224, 224)
+MODELS: dict[str, Spec] = {
+    "resnet50": Spec(tv.resnet50, IMAGE, 11),
+    "mobilenet_v3_large": Spec(tv.mobilenet_v3_large, IMAGE, 18),
+    "efficientnet_b0": Spec(tv.efficientnet_b0, IMAGE, 13),
+    "shufflenet_v2_x1_0": Spec(tv.shufflenet_v2_x1_0, IMAGE, 12),
+    "convnext_tiny": Spec(tv.convnext_tiny, IMAGE, 18),
+    "vit_small": Spec(from_timm("vit_small_patch16_224"), IMAGE, 20),
+    "swin_t": Spec(tv.swin_t, IMAGE, 17),
+    "mobilevit_xs": Spec(from_timm("mobilevit_xs"), signal(1, 3, 256, 256), 14),
+    "deeplabv3_mobilenet_v3_large": Spec(deeplab, signal(1, 3, 320, 320), 13),
+    "unet3d": Spec(UNet3D, signal(1, 1, 32, 48, 64), 16),
+    "yolov8n_style": Spec(Detector, signal(1, 3, 640, 640), 17, ("boxes", "scores")),
+    "super_resolution": Spec(SuperResolution, signal(1, 3, 96, 128), 18),
+    "bert_mini": Spec(bert_mini, tokens(2, 64, 30522, True), 18, dynamic={0: "batch", 1: "seq"}),
+    "gpt2_4layer": Spec(gpt2, tokens(1, 64, 50257), 18),
+    "whisper_tiny_encoder": Spec(whisper_encoder, signal(1, 80, 3000), 17),
+    "crnn_bilstm": Spec(CRNN, signal(1, 1, 32, 128), 14),
+}
