@@ -1,0 +1,1 @@
+"""What the tests share: model builders, runners for kerf and LiteRT, and the oracle."""

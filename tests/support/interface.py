@@ -1,0 +1,75 @@
+"""The interface that a converted file must have, given its source and the flags."""
+
+import argparse
+
+import numpy as np
+
+from . import models
+
+
+class Interface:
+    def __init__(self, model, flags=()):
+        parser = argparse.ArgumentParser(allow_abbrev=False)
+        parser.add_argument("--shape", action="append", default=[])
+        parser.add_argument("--dim", action="append", default=[])
+        parser.add_argument("--channels-last", action="append", nargs="?", default=[])
+        options, _ = parser.parse_known_args([str(flag) for flag in flags])
+
+        self.inputs = models.inputs(model)
+        self.outputs = list(model.graph.output)
+        self.shapes = {
+            name: [int(size) for size in sizes.split(",") if size]
+            for name, sizes in (flag.rsplit("=", 1) for flag in options.shape)
+        }
+        self.symbols = {
+            name: int(size) for name, size in (flag.rsplit("=", 1) for flag in options.dim)
+        }
+        for value in self.inputs:
+            # Fixing a shape fixes its symbols in the other inputs too.
+            declared, fixed = models.declared_shape(value) or [], self.shapes.get(value.name, [])
+            for dim, size in zip(declared, fixed, strict=False):
+                if dim and isinstance(dim, str):
+                    self.symbols[dim] = size
+
+        everything = [value.name for value in self.inputs + self.outputs]
+        self.channels_last = {
+            name
+            for names in options.channels_last
+            for name in (names.split(",") if names else everything)
+        }
+
+    def _axes(self, name, rank):
+        if name in self.channels_last and rank >= 3:
+            return [0, *range(2, rank), 1]
+        return list(range(rank))
+
+    def arrange(self, name, array):
+        """An array in the source's axis order, put in the file's."""
+        return np.transpose(array, self._axes(name, np.ndim(array)))
+
+    def _assert_kept(self, value, tensor, may_become_static):
+        dtype = models.declared_dtype(value)
+        assert dtype is None or tensor.dtype == dtype, f"{value.name} changed its dtype"
+        declared = self.shapes.get(value.name, models.declared_shape(value))
+        if declared is None:
+            return
+        assert len(tensor.shape) == len(declared), f"{value.name} changed its rank"
+        expected = []
+        for axis, stored in zip(self._axes(value.name, len(declared)), tensor.shape, strict=True):
+            dim = self.symbols.get(declared[axis], declared[axis])
+            if isinstance(dim, str):
+                dim = stored if may_become_static else -1
+            expected.append(dim)
+        assert tensor.shape == tuple(expected), f"{value.name} changed its shape"
+
+    def assert_kept_by(self, file):
+        assert [tensor.name for tensor in file.inputs] == [value.name for value in self.inputs]
+        assert [tensor.name for tensor in file.outputs] == [value.name for value in self.outputs]
+        for value, tensor in zip(self.inputs, file.inputs, strict=True):
+            self._assert_kept(value, tensor, may_become_static=False)
+        for value, tensor in zip(self.outputs, file.outputs, strict=True):
+            self._assert_kept(value, tensor, may_become_static=True)
+
+        assert len(file.signatures) == 1
+        assert file.signatures[0].inputs == {tensor.name: tensor.index for tensor in file.inputs}
+        assert file.signatures[0].outputs == {tensor.name: tensor.index for tensor in file.outputs}

@@ -1,0 +1,53 @@
+"""Run a .tflite file, given as its `tflite.describe`, on ai-edge-litert."""
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from .tflite import fits
+
+KERNELS = {
+    "xnnpack": OpResolverType.BUILTIN,
+    "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+}
+
+
+def _invoke(file, feeds, kernels):
+    assert sorted(feeds) == sorted(tensor.name for tensor in file.inputs)
+    interpreter = Interpreter(
+        model_content=file.content, experimental_op_resolver_type=KERNELS[kernels], num_threads=1
+    )
+    for tensor in file.inputs:
+        if -1 in tensor.shape:
+            interpreter.resize_tensor_input(tensor.index, np.shape(feeds[tensor.name]), strict=True)
+    interpreter.allocate_tensors()
+    for tensor in file.inputs:
+        if np.size(feeds[tensor.name]):  # an empty tensor has no buffer to set
+            interpreter.set_tensor(tensor.index, np.asarray(feeds[tensor.name], order="C"))
+    interpreter.invoke()
+    return interpreter
+
+
+def _assert_true_shapes(file, interpreter):
+    """This runtime recomputes shapes, which hides wrong ones from all but those that trust them."""
+    for subgraph, tensors in enumerate(file.tensors):
+        details = interpreter.get_tensor_details(subgraph)
+        computed = {detail["index"]: tuple(detail["shape"].tolist()) for detail in details}
+        for tensor in tensors:
+            sizes = computed[tensor.index]
+            assert fits(sizes, tensor.shape), f"subgraph {subgraph}: {tensor} is really {sizes}"
+
+
+def run(file, feeds, kernels="xnnpack"):
+    """The outputs, in order.
+
+    The builtin kernels compute every tensor, so with them the file's shapes are checked too.
+    """
+    interpreter = _invoke(file, feeds, kernels)
+    if kernels == "builtin":
+        _assert_true_shapes(file, interpreter)
+    return [
+        interpreter.get_tensor(output["index"])
+        if output["shape"].all()
+        else np.empty(output["shape"], output["dtype"])
+        for output in interpreter.get_output_details()
+    ]
