@@ -1,0 +1,64 @@
+# The everyday commands. Each installs what it needs first; CMakeLists.txt holds the real build.
+
+JOBS ?= $(shell nproc)
+BIN := .venv/bin
+C_FILES = $(shell find $(wildcard bench examples include src tests) -name '*.[ch]')
+TESTS := not slow and not corpus
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test test-all unit-tests lint format corpus bench clean packages tools configure
+.NOTPARALLEL:
+
+all: packages
+	cmake -S . -B build --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build --parallel $(JOBS)
+
+demo: all
+	@scripts/make-venv.sh requirements/demo.txt
+	build/kerf convert examples/digits.onnx -o build/digits.tflite
+	$(BIN)/python examples/classify_digits.py build/digits.tflite
+
+test: override CMAKE_FLAGS += -DKERF_WERROR=ON
+test: all unit-tests lint
+	$(BIN)/python -m pytest -n auto -m "$(TESTS)"
+
+test-all: TESTS :=
+test-all: corpus test
+
+unit-tests: configure
+	cmake --build build/sanitize --parallel $(JOBS)
+	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure --no-tests=error
+
+lint: tools configure
+	@echo $(C_FILES) | xargs $(BIN)/clang-format --dry-run --Werror
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/sanitize
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: tools
+	@echo $(C_FILES) | xargs $(BIN)/clang-format -i
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+corpus:
+	@scripts/make-corpus.sh
+
+bench: all corpus
+	@scripts/install-packages.sh time
+	.corpus-env/bin/python bench/convert_speed.py
+
+clean:
+	rm -rf build
+
+packages:
+	@scripts/install-packages.sh gcc libc6-dev cmake libnanopb-dev libblis-serial-dev
+
+tools:
+	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt
+
+# The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.
+configure: packages
+	@scripts/install-packages.sh libcmocka-dev
+	cmake -S . -B build/sanitize --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
+	    -DKERF_WERROR=ON -DKERF_SANITIZE=ON -DKERF_UNIT_TESTS=ON
