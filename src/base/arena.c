@@ -1,0 +1,73 @@
+#include "base/arena.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <string.h>
+
+enum { CHUNK_SIZE = 64 * 1024, ALIGNMENT = alignof(max_align_t) };
+
+struct kr_chunk {
+    kr_chunk *next;
+    alignas(max_align_t) char bytes[];
+};
+
+static char *add_chunk(kr_arena *arena, size_t size)
+{
+    kr_chunk *chunk = kr_heap_alloc(arena->ctx, sizeof(kr_chunk) + size);
+    chunk->next = arena->chunks;
+    arena->chunks = chunk;
+    return chunk->bytes;
+}
+
+static char *reserve(kr_arena *arena, size_t size)
+{
+#ifdef KR_SANITIZE
+    return add_chunk(arena, size); /* a block each, so that AddressSanitizer sees overruns */
+#else
+    size = (size / ALIGNMENT + 1) * ALIGNMENT;
+    if (size > CHUNK_SIZE / 4)
+        return add_chunk(arena, size);
+    if (size > arena->room) {
+        arena->next = add_chunk(arena, CHUNK_SIZE);
+        arena->room = CHUNK_SIZE;
+    }
+    arena->next += size;
+    arena->room -= size;
+    return arena->next - size;
+#endif
+}
+
+void *kr_arena_alloc(kr_arena *arena, int64_t count, size_t item_size)
+{
+    if (count < 0)
+        kr_fail(arena->ctx, KR_INTERNAL_ERROR, "a negative number of items was allocated");
+    size_t size = (size_t)kr_checked_mul(arena->ctx, count, (int64_t)item_size);
+    return memset(reserve(arena, size), 0, size);
+}
+
+void *kr_arena_copy(kr_arena *arena, const void *items, int64_t count, size_t item_size)
+{
+    void *copy = kr_arena_alloc(arena, count, item_size);
+    return count ? memcpy(copy, items, (size_t)count * item_size) : copy;
+}
+
+void kr_arena_clear(kr_arena *arena)
+{
+    for (kr_chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        kr_heap_free(arena->ctx, chunk);
+    }
+    *arena = (kr_arena){arena->ctx};
+}
+
+void *kr_arena_grow(kr_arena *arena, void *items, int *capacity, size_t item_size)
+{
+    if (*capacity > INT_MAX / 2)
+        kr_fail(arena->ctx, KR_OUT_OF_MEMORY, "a list has too many items");
+    int larger = *capacity ? 2 * *capacity : 4;
+    void *moved = kr_arena_alloc(arena, larger, item_size);
+    if (*capacity)
+        memcpy(moved, items, (size_t)*capacity * item_size);
+    *capacity = larger;
+    return moved;
+}

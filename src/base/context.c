@@ -1,0 +1,133 @@
+#include "base/context.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NOTICES = 64 };
+
+struct kr_block {
+    kr_block *previous, *next;
+    void (*release)(void *);
+    alignas(max_align_t) char payload[];
+};
+
+void kr_context_init(kr_context *ctx)
+{
+    *ctx = (kr_context){.arena = {ctx}};
+}
+
+void kr_context_destroy(kr_context *ctx)
+{
+    /* Newest first, so that a release function may still read older blocks. */
+    for (kr_block *block = ctx->blocks, *next; block; block = next) {
+        next = block->next;
+        if (block->release)
+            block->release(block->payload);
+        free(block);
+    }
+    kr_context_init(ctx);
+}
+
+bool kr_try(kr_context *ctx, void (*body)(void *), void *argument)
+{
+    jmp_buf here;
+    jmp_buf *outer = ctx->handler;
+    ctx->handler = &here;
+    if (setjmp(here)) {
+        ctx->handler = outer;
+        return false;
+    }
+    body(argument);
+    ctx->handler = outer;
+    return true;
+}
+
+void kr_rethrow(kr_context *ctx)
+{
+    longjmp(*ctx->handler, 1);
+}
+
+void kr_fail(kr_context *ctx, kr_status status, const char *format, ...)
+{
+    kr_error error = {.status = status}; /* a copy: the arguments may point into ctx->error */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.cause, sizeof error.cause, format, arguments);
+    va_end(arguments);
+
+    char *advice = strchr(format, '\n') ? strrchr(error.cause, '\n') : NULL;
+    if (advice) {
+        *advice = '\0';
+        snprintf(error.advice, sizeof error.advice, "%s", advice + 1);
+    }
+    ctx->error = error;
+    kr_rethrow(ctx);
+}
+
+void kr_notify(kr_context *ctx, const char *format, ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    kr_notice **link = &ctx->notices;
+    for (int count = 1; *link; link = &(*link)->next, count++)
+        if (count == MAX_NOTICES || strcmp((*link)->text, text) == 0)
+            return;
+    size_t size = strlen(text) + 1;
+    *link = kr_heap_resource(ctx, sizeof(kr_notice) + size, NULL);
+    memcpy((*link)->text, text, size);
+}
+
+void *kr_heap_alloc(kr_context *ctx, size_t size)
+{
+    kr_block *block = size < PTRDIFF_MAX / 2 ? malloc(sizeof(kr_block) + size) : NULL;
+    if (!block)
+        kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
+    *block = (kr_block){.next = ctx->blocks};
+    if (ctx->blocks)
+        ctx->blocks->previous = block;
+    ctx->blocks = block;
+    return block->payload;
+}
+
+void *kr_heap_resource(kr_context *ctx, size_t size, void (*release)(void *))
+{
+    void *memory = memset(kr_heap_alloc(ctx, size), 0, size);
+    ctx->blocks->release = release;
+    return memory;
+}
+
+void kr_heap_free(kr_context *ctx, void *memory)
+{
+    if (!memory)
+        return;
+    kr_block *block = (kr_block *)((char *)memory - offsetof(kr_block, payload));
+    if (block->release)
+        block->release(memory);
+    *(block->previous ? &block->previous->next : &ctx->blocks) = block->next;
+    if (block->next)
+        block->next->previous = block->previous;
+    free(block);
+}
+
+int64_t kr_checked_add(kr_context *ctx, int64_t a, int64_t b)
+{
+    int64_t sum;
+    if (__builtin_add_overflow(a, b, &sum))
+        kr_fail(ctx, KR_INVALID_MODEL, "a size does not fit in 64 bits");
+    return sum;
+}
+
+int64_t kr_checked_mul(kr_context *ctx, int64_t a, int64_t b)
+{
+    int64_t product;
+    if (__builtin_mul_overflow(a, b, &product))
+        kr_fail(ctx, KR_INVALID_MODEL, "a size does not fit in 64 bits");
+    return product;
+}

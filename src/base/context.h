@@ -1,0 +1,92 @@
+/* The owner of one job's memory, resources, error and notices.
+ *
+ * kr_fail records an error and unwinds to the innermost kr_try, so no code runs on after a failed
+ * check and none tests a status. That leaks nothing, because the context owns all that is
+ * allocated or opened. A context belongs to one thread. */
+#ifndef KR_BASE_CONTEXT_H
+#define KR_BASE_CONTEXT_H
+
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kerf/status.h"
+
+#define KR_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define KR_COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+typedef struct kr_context kr_context;
+typedef struct kr_block kr_block;
+typedef struct kr_chunk kr_chunk;
+
+/* See base/arena.h. Start one as `kr_arena scratch = {ctx};`. */
+typedef struct kr_arena {
+    kr_context *ctx;
+    kr_chunk *chunks;
+    char *next;
+    size_t room;
+} kr_arena;
+
+typedef struct kr_error {
+    kr_status status;
+    char cause[1024];
+    char advice[512]; /* what to try; may be empty */
+} kr_error;
+
+typedef struct kr_notice {
+    struct kr_notice *next;
+    char text[];
+} kr_notice;
+
+struct kr_context {
+    kr_arena arena; /* for all that lives as long as the job */
+    kr_error error;
+    kr_notice *notices; /* oldest first */
+    jmp_buf *handler;
+    kr_block *blocks;
+};
+
+void kr_context_init(kr_context *ctx);
+void kr_context_destroy(kr_context *ctx);
+
+/* Runs body(argument). Returns false, with ctx->error set, if it failed. */
+bool kr_try(kr_context *ctx, void (*body)(void *), void *argument);
+
+/* The cause is a lower-case clause with no full stop. Text after a newline is the advice. */
+_Noreturn void kr_fail(kr_context *ctx, kr_status status, const char *format, ...) KR_PRINTF(3);
+
+/* Passes the error that kr_try caught on to the next one out. */
+_Noreturn void kr_rethrow(kr_context *ctx);
+
+/* Tells the user of something that is no error. Repeats are dropped. */
+void kr_notify(kr_context *ctx, const char *format, ...) KR_PRINTF(2);
+
+/* Uninitialized memory that can be freed early; the context frees what is left. */
+void *kr_heap_alloc(kr_context *ctx, size_t size);
+void kr_heap_free(kr_context *ctx, void *memory);
+
+/* Zeroed heap memory, on which `release` is called just before it is freed. */
+void *kr_heap_resource(kr_context *ctx, size_t size, void (*release)(void *));
+
+/* Size arithmetic that fails instead of overflowing. */
+int64_t kr_checked_add(kr_context *ctx, int64_t a, int64_t b);
+int64_t kr_checked_mul(kr_context *ctx, int64_t a, int64_t b);
+
+static inline int64_t kr_min64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t kr_max64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Rounds toward minus infinity; b is not zero. */
+static inline int64_t kr_floor_div64(int64_t a, int64_t b)
+{
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+#endif

@@ -1,0 +1,151 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+struct kr_output {
+    kr_context *ctx;
+    const char *path;        /* as the user gave it */
+    const char *destination; /* with links followed */
+    const char *temporary;   /* NULL unless it is ours to remove */
+    int descriptor;
+};
+
+_Noreturn static void fail_on(kr_context *ctx, const char *action, const char *path, int code)
+{
+    char reason[128] = "unknown error";
+    strerror_r(code, reason, sizeof reason);
+    kr_fail(ctx, KR_FILE_ERROR, "cannot %s %s: %s", action, kr_printable(&ctx->arena, path),
+            reason);
+}
+
+static void require_regular(kr_context *ctx, const char *action, const char *path, mode_t mode)
+{
+    if (!S_ISREG(mode))
+        kr_fail(ctx, KR_FILE_ERROR, "cannot %s %s: it is %s", action,
+                kr_printable(&ctx->arena, path), S_ISDIR(mode) ? "a folder" : "not a regular file");
+}
+
+static void unmap(void *resource)
+{
+    kr_mapping *file = resource;
+    if (file->size)
+        munmap((void *)file->bytes, file->size);
+}
+
+const kr_mapping *kr_map_file(kr_context *ctx, const char *path)
+{
+    kr_mapping *file = kr_heap_resource(ctx, sizeof *file, unmap);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not hang us */
+    if (descriptor < 0)
+        fail_on(ctx, "read", path, errno);
+
+    struct stat status;
+    const void *bytes = "";
+    if (fstat(descriptor, &status) != 0)
+        bytes = MAP_FAILED;
+    else if (S_ISREG(status.st_mode) && status.st_size > 0)
+        bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    int code = errno;
+    close(descriptor);
+    if (bytes == MAP_FAILED)
+        fail_on(ctx, "read", path, code);
+    require_regular(ctx, "read", path, status.st_mode);
+    *file = (kr_mapping){bytes, (size_t)status.st_size, status.st_dev, status.st_ino};
+    return file;
+}
+
+void kr_mapping_release(const kr_mapping *file, const void *first, size_t size)
+{
+    size_t offset = (size_t)((const unsigned char *)first - file->bytes);
+    size_t slack = offset % (size_t)sysconf(_SC_PAGESIZE);
+    if (size)
+        madvise((void *)(file->bytes + offset - slack), size + slack, MADV_DONTNEED);
+}
+
+bool kr_mapping_is_at(const kr_mapping *file, const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_dev == file->device &&
+           status.st_ino == file->inode;
+}
+
+static void discard(void *resource)
+{
+    kr_output *output = resource;
+    if (output->descriptor >= 0)
+        close(output->descriptor);
+    if (output->temporary)
+        unlink(output->temporary);
+}
+
+kr_output *kr_output_open(kr_context *ctx, const char *path)
+{
+    struct stat old;
+    bool replaces = stat(path, &old) == 0;
+    if (replaces)
+        require_regular(ctx, "write", path, old.st_mode);
+    char *resolved = KR_NEW(&ctx->arena, char, PATH_MAX);
+    const char *destination = replaces && realpath(path, resolved) ? resolved : path;
+    const char *slash = strrchr(destination, '/');
+    int folder_length = slash ? (int)(slash - destination) + 1 : 0;
+
+    for (int attempt = 0;; attempt++) {
+        const char *temporary = kr_format(&ctx->arena, "%.*s.kerf-%ld-%d.tmp", folder_length,
+                                          destination, (long)getpid(), attempt);
+        /* Allocated after its name, so that it is released while the name is still there. */
+        kr_output *output = kr_heap_resource(ctx, sizeof *output, discard);
+        *output = (kr_output){ctx, path, destination, NULL,
+                              open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
+        if (output->descriptor >= 0) {
+            output->temporary = temporary;
+            if (replaces)
+                fchmod(output->descriptor, old.st_mode & 0777);
+            return output;
+        }
+        if (errno != EEXIST)
+            fail_on(ctx, "write", path, errno);
+    }
+}
+
+void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = pwrite(output->descriptor, (const char *)bytes + done, size - done,
+                                 position + (int64_t)done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            fail_on(output->ctx, "write", output->path, errno);
+    }
+}
+
+void kr_output_commit(kr_output *output)
+{
+    int descriptor = output->descriptor;
+    output->descriptor = -1;
+    if (close(descriptor) != 0 || rename(output->temporary, output->destination) != 0)
+        fail_on(output->ctx, "write", output->path, errno);
+    output->temporary = NULL;
+}
+
+void kr_make_folder(kr_context *ctx, const char *path)
+{
+    size_t length = strlen(path);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        const char *prefix = kr_string_from(&ctx->arena, path, end);
+        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
+            fail_on(ctx, "create", prefix, errno);
+    }
+}

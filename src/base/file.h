@@ -1,0 +1,35 @@
+/* Mapped input files and atomically replaced output files. */
+#ifndef KR_BASE_FILE_H
+#define KR_BASE_FILE_H
+
+#include "base/context.h"
+
+/* A read-only view of a whole file, valid until the context is destroyed. */
+typedef struct kr_mapping {
+    const unsigned char *bytes;
+    size_t size;
+    uint64_t device, inode;
+} kr_mapping;
+
+const kr_mapping *kr_map_file(kr_context *ctx, const char *path);
+
+/* Gives back the memory under a range. It stays readable, at the cost of a page fault. */
+void kr_mapping_release(const kr_mapping *file, const void *first, size_t size);
+
+/* Whether `path` is the mapped file, by any name or link. */
+bool kr_mapping_is_at(const kr_mapping *file, const char *path);
+
+/* A file being written. It appears at its path, whole, on commit; without one it vanishes with
+ * the context, and whatever was at the path stays. */
+typedef struct kr_output kr_output;
+
+kr_output *kr_output_open(kr_context *ctx, const char *path);
+
+/* Writes may come in any order; gaps read as zeros. */
+void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size);
+void kr_output_commit(kr_output *output);
+
+/* Creates a folder and its missing parents. */
+void kr_make_folder(kr_context *ctx, const char *path);
+
+#endif

@@ -1,0 +1,68 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+__attribute__((format(printf, 2, 0))) static void append(kr_text *text, const char *format,
+                                                         va_list arguments)
+{
+    va_list measured;
+    va_copy(measured, arguments);
+    int length = vsnprintf(NULL, 0, format, measured);
+    va_end(measured);
+    if (length < 0)
+        kr_fail(text->arena->ctx, KR_OUT_OF_MEMORY, "a text is too long");
+
+    size_t needed = text->length + (size_t)length + 1;
+    if (needed > text->capacity) {
+        text->capacity = needed + text->length;
+        char *moved = KR_NEW(text->arena, char, (int64_t)text->capacity);
+        text->chars = memcpy(moved, kr_text_string(text), text->length);
+    }
+    vsnprintf(text->chars + text->length, (size_t)length + 1, format, arguments);
+    text->length += (size_t)length;
+}
+
+void kr_text_append(kr_text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append(text, format, arguments);
+    va_end(arguments);
+}
+
+const char *kr_text_string(const kr_text *text)
+{
+    return text->chars ? text->chars : "";
+}
+
+const char *kr_format(kr_arena *arena, const char *format, ...)
+{
+    kr_text text = {arena};
+    va_list arguments;
+    va_start(arguments, format);
+    append(&text, format, arguments);
+    va_end(arguments);
+    return text.chars;
+}
+
+char *kr_string_from(kr_arena *arena, const void *chars, size_t length)
+{
+    char *string = KR_NEW(arena, char, (int64_t)length + 1);
+    return length ? memcpy(string, chars, length) : string;
+}
+
+const char *kr_printable(kr_arena *arena, const char *name)
+{
+    kr_text text = {arena};
+    for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
+        if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) /* a C1 control in UTF-8 */
+            kr_text_append(&text, "\\u%04x", *++c);
+        else if (*c < ' ' || *c == 0x7f)
+            kr_text_append(&text, "\\x%02x", *c);
+        else
+            kr_text_append(&text, "%c", *c);
+    }
+    return kr_text_string(&text);
+}

@@ -1,0 +1,23 @@
+/* Strings in an arena. */
+#ifndef KR_BASE_TEXT_H
+#define KR_BASE_TEXT_H
+
+#include "base/arena.h"
+
+/* A growing string. Start one as `kr_text text = {arena};`. */
+typedef struct kr_text {
+    kr_arena *arena;
+    char *chars;
+    size_t length, capacity;
+} kr_text;
+
+void kr_text_append(kr_text *text, const char *format, ...) KR_PRINTF(2);
+const char *kr_text_string(const kr_text *text);
+
+const char *kr_format(kr_arena *arena, const char *format, ...) KR_PRINTF(2);
+char *kr_string_from(kr_arena *arena, const void *chars, size_t length);
+
+/* A name from a model with its control characters escaped, so that a terminal shows it as text. */
+const char *kr_printable(kr_arena *arena, const char *name);
+
+#endif

@@ -1,0 +1,77 @@
+/* Constants as lazy expressions over borrowed bytes, so that weights are never copied.
+ *
+ * Every rearrangement is pushed down to the strided views at the leaves. Any part of a constant is
+ * then another constant, and streaming one is slicing it into tiles and reading each. Constants are
+ * immutable, shapes are static, and bytes need no alignment. */
+#ifndef KR_IR_CONSTANT_H
+#define KR_IR_CONSTANT_H
+
+#include "base/file.h"
+#include "ir/shape.h"
+
+typedef enum kr_constant_kind {
+    KR_CONSTANT_VIEW,
+    KR_CONSTANT_SCALED,   /* parts[0] * parts[1] in float32; parts[1] is a view of the same shape */
+    KR_CONSTANT_CAST,     /* parts[0] in this dtype */
+    KR_CONSTANT_CONCAT,   /* along `axis` */
+    KR_CONSTANT_RESHAPED, /* parts[0], whose strides cannot express this shape */
+} kr_constant_kind;
+
+typedef struct kr_constant {
+    kr_constant_kind kind;
+    kr_dtype dtype;
+    kr_shape shape;
+    int complexity; /* expressions in the tree */
+
+    const unsigned char *bytes;
+    int64_t strides[KR_MAX_RANK]; /* in elements */
+    const kr_mapping *file;       /* the mapping that holds the bytes, if any */
+
+    int axis, part_count;
+    const struct kr_constant **parts;
+} kr_constant;
+
+/* Borrows row-major bytes, which must outlive it. */
+const kr_constant *kr_constant_view(kr_arena *arena, kr_dtype dtype, kr_shape shape,
+                                    const void *bytes, const kr_mapping *file);
+
+const kr_constant *kr_constant_reshape(kr_arena *arena, const kr_constant *c, kr_shape shape);
+const kr_constant *kr_constant_permute(kr_arena *arena, const kr_constant *c, kr_perm perm);
+const kr_constant *kr_constant_slice(kr_arena *arena, const kr_constant *c, int axis, int64_t start,
+                                     int64_t size, int64_t step);
+const kr_constant *kr_constant_broadcast(kr_arena *arena, const kr_constant *c, kr_shape shape);
+const kr_constant *kr_constant_concat(kr_arena *arena, const kr_constant *const *parts, int count,
+                                      int axis);
+const kr_constant *kr_constant_cast(kr_arena *arena, const kr_constant *c, kr_dtype dtype);
+
+/* Both are float32 and of one rank, and the factor broadcasts to the shape of `c`. */
+const kr_constant *kr_constant_scale(kr_arena *arena, const kr_constant *c,
+                                     const kr_constant *factor);
+
+int64_t kr_constant_size(const kr_constant *c); /* in bytes */
+
+/* The row-major bytes if they already exist, else NULL. */
+const void *kr_constant_bytes(const kr_constant *c);
+
+/* Computes all elements in row-major order. */
+void kr_constant_read(kr_context *ctx, const kr_constant *c, void *to);
+
+/* The same constant as a row-major view, computed into the arena if need be. */
+const kr_constant *kr_constant_dense(kr_arena *arena, const kr_constant *c);
+
+/* All elements, converted, in the arena. */
+const double *kr_constant_reals(kr_arena *arena, const kr_constant *c);
+const int64_t *kr_constant_ints(kr_arena *arena, const kr_constant *c);
+
+/* Hands the row-major bytes to `sink` in cache-sized pieces, in any order, and releases the mapped
+ * pages behind them. */
+typedef void kr_constant_sink(void *argument, int64_t offset, const void *bytes, size_t size);
+void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink *sink,
+                        void *argument);
+
+/* Equal constants have one dtype, shape and bytes; large ones that were reshaped differently may
+ * be missed. Hashing reads only a sample. */
+uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c);
+bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant *b);
+
+#endif
