@@ -12,7 +12,8 @@ void *kr_arena_copy(kr_arena *arena, const void *items, int64_t count, size_t it
 void kr_arena_clear(kr_arena *arena);
 
 #define KR_NEW(arena, type, count) ((type *)kr_arena_alloc(arena, count, sizeof(type)))
-#define KR_COPY(arena, type, items, count) ((type *)kr_arena_copy(arena, items, count, sizeof(type)))
+#define KR_COPY(arena, type, items, count)                                                         \
+    ((type *)kr_arena_copy(arena, items, count, sizeof(type)))
 
 /* A growable array. A zeroed one is empty; pushing may move the items. */
 #define KR_LIST(type)                                                                              \

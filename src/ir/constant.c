@@ -198,6 +198,6 @@ const kr_constant *kr_constant_scale(kr_arena *arena, const kr_constant *c,
                                      const kr_constant *factor)
 {
     const kr_constant *parts[] = {c, kr_constant_broadcast(arena, factor, c->shape)};
-    return combine(
-        arena, (kr_constant){KR_CONSTANT_SCALED, KR_F32, c->shape, .part_count = 2, .parts = parts});
+    return combine(arena, (kr_constant){KR_CONSTANT_SCALED, KR_F32, c->shape, .part_count = 2,
+                                        .parts = parts});
 }

@@ -12,7 +12,7 @@
 
 typedef int64_t kr_dim;
 
-#define KR_DIM_TAG 0x8d135a7cU  /* the upper half of every handle */
+#define KR_DIM_TAG 0x8d135a7cU /* the upper half of every handle */
 #define KR_MAX_SIZE 0x7fffffff /* of an axis whose size is a symbol */
 
 static inline bool kr_is_static(kr_dim dim)
@@ -47,8 +47,8 @@ typedef struct kr_expr {
 
     /* For a symbol: */
     const char *name;
-    bool declared; /* by the model's interface, so that a user can fix it by name */
-    kr_dim equals; /* what it was learned to equal, or itself */
+    bool declared;          /* by the model's interface, so that a user can fix it by name */
+    kr_dim equals;          /* what it was learned to equal, or itself */
     struct kr_node *binder; /* the node that gives it its value */
 } kr_expr;
 

@@ -89,6 +89,7 @@ int64_t kr_require_static(const kr_dims *dims, kr_dim dim, const char *what)
                     what);
         kr_text_append(&flags, " --dim %s=N", kr_dim_text(dims, expr->symbols[i]));
     }
-    kr_fail(dims->ctx, KR_UNSUPPORTED, "%s must be known at conversion, but it is %s\nfix it with%s",
-            what, kr_dim_text(dims, dim), kr_text_string(&flags));
+    kr_fail(dims->ctx, KR_UNSUPPORTED,
+            "%s must be known at conversion, but it is %s\nfix it with%s", what,
+            kr_dim_text(dims, dim), kr_text_string(&flags));
 }

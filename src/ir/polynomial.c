@@ -12,8 +12,9 @@ typedef struct monomial {
 
 _Noreturn static void fail_too_complex(kr_dims *dims)
 {
-    kr_fail(dims->ctx, KR_UNSUPPORTED,
-            "a dynamic size is too complex to follow\nfix some dynamic sizes with --dim or --shape");
+    kr_fail(
+        dims->ctx, KR_UNSUPPORTED,
+        "a dynamic size is too complex to follow\nfix some dynamic sizes with --dim or --shape");
 }
 
 /* `term` is 1 or a symbolic dimension other than a sum. */

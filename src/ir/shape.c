@@ -139,7 +139,8 @@ bool kr_shape_compatible(kr_dims *dims, kr_shape a, kr_shape b)
 {
     bool compatible = a.rank == b.rank;
     for (int axis = 0; compatible && axis < a.rank; axis++)
-        compatible = a.dims[axis] == b.dims[axis] || !kr_dim_differ(dims, a.dims[axis], b.dims[axis]);
+        compatible =
+            a.dims[axis] == b.dims[axis] || !kr_dim_differ(dims, a.dims[axis], b.dims[axis]);
     return compatible;
 }
 

@@ -1,0 +1,193 @@
+#include "ir/attrs.h"
+
+#include <string.h>
+
+/* Larger constants are told apart by address while the graph is built: reading one is not free. */
+enum { MAX_COMPARED_SIZE = 512, MAX_PRINTED_ELEMENTS = 8 };
+
+#define FIELD(type, attrs, field) (*(type *)((char *)(attrs) + (field)->offset))
+
+typedef struct span {
+    const void *bytes;
+    size_t size;
+} span;
+
+static bool is_small_constant(const kr_field *field, const kr_attrs *attrs)
+{
+    return field->kind == KR_FIELD_DIM_TENSOR ||
+           (field->kind == KR_FIELD_CONSTANT &&
+            kr_constant_size(FIELD(const kr_constant *, attrs, field)) <= MAX_COMPARED_SIZE);
+}
+
+/* The bytes that identify a field's value, without padding or unused entries. */
+static span significant_bytes(const kr_field *field, const kr_attrs *attrs)
+{
+    const void *at = (const char *)attrs + field->offset;
+    const kr_perm *perm = at;
+    const kr_shape *shape = at;
+    switch (field->kind) {
+    case KR_FIELD_BOOL: return (span){at, sizeof(bool)};
+    case KR_FIELD_REAL: return (span){at, sizeof(double)};
+    case KR_FIELD_DIM:
+    case KR_FIELD_NEW_SYMBOL: return (span){at, sizeof(kr_dim)};
+    case KR_FIELD_PERM: return (span){perm->axes, (size_t)perm->rank * sizeof(int)};
+    case KR_FIELD_SHAPE: return (span){shape->dims, (size_t)shape->rank * sizeof(kr_dim)};
+    case KR_FIELD_SPATIAL: return (span){at, KR_MAX_SPATIAL * sizeof(kr_dim)};
+    case KR_FIELD_CONSTANT:
+    case KR_FIELD_DIM_TENSOR: return (span){at, sizeof(void *)};
+    default: return (span){at, sizeof(int)};
+    }
+}
+
+uint64_t kr_attrs_hash(kr_context *ctx, const kr_field *fields, const kr_attrs *attrs)
+{
+    uint64_t hash = 0;
+    for (const kr_field *field = fields; field && field->name; field++) {
+        span value = significant_bytes(field, attrs);
+        hash = is_small_constant(field, attrs)
+                   ? hash ^ kr_constant_hash(ctx, FIELD(const kr_constant *, attrs, field))
+                   : kr_hash_bytes(hash, value.bytes, value.size);
+    }
+    return hash;
+}
+
+bool kr_attrs_equal(kr_context *ctx, const kr_field *fields, const kr_attrs *a, const kr_attrs *b)
+{
+    for (const kr_field *field = fields; field && field->name; field++) {
+        span left = significant_bytes(field, a), right = significant_bytes(field, b);
+        bool equal =
+            is_small_constant(field, a)
+                ? kr_constant_equal(ctx, FIELD(const kr_constant *, a, field),
+                                    FIELD(const kr_constant *, b, field))
+                : left.size == right.size && memcmp(left.bytes, right.bytes, left.size) == 0;
+        if (!equal)
+            return false;
+    }
+    return true;
+}
+
+void kr_attrs_permute(const kr_field *fields, kr_attrs *attrs, kr_perm perm)
+{
+    for (const kr_field *field = fields; field && field->name; field++) {
+        if (field->kind == KR_FIELD_AXIS) {
+            FIELD(int, attrs, field) = kr_perm_invert(perm).axes[FIELD(int, attrs, field)];
+        } else if (field->kind == KR_FIELD_SHAPE) {
+            FIELD(kr_shape, attrs, field) = kr_shape_permute(FIELD(kr_shape, attrs, field), perm);
+        } else if (field->kind == KR_FIELD_AXES) {
+            kr_axes moved = 0;
+            for (int axis = 0; axis < perm.rank; axis++)
+                if (kr_has_axis(FIELD(kr_axes, attrs, field), perm.axes[axis]))
+                    moved |= KR_AXIS(axis);
+            FIELD(kr_axes, attrs, field) = moved;
+        }
+    }
+}
+
+static void map_list(kr_dim *list, int count, kr_dim_mapper *map, void *argument)
+{
+    for (int i = 0; i < count; i++)
+        if (!kr_is_static(list[i]))
+            list[i] = map(argument, list[i]);
+}
+
+static const kr_constant *map_tensor(kr_arena *arena, const kr_constant *tensor, kr_dim_mapper *map,
+                                     void *argument)
+{
+    int64_t count = kr_static_count(tensor->shape);
+    const kr_dim *elements = (const kr_dim *)tensor->bytes;
+    kr_dim *changed = NULL;
+    for (int64_t i = 0; i < count; i++) {
+        kr_dim mapped = kr_is_static(elements[i]) ? elements[i] : map(argument, elements[i]);
+        if (mapped == elements[i])
+            continue;
+        changed = changed ? changed : KR_COPY(arena, kr_dim, elements, count);
+        changed[i] = mapped;
+    }
+    return changed ? kr_constant_view(arena, KR_I64, tensor->shape, changed, NULL) : tensor;
+}
+
+void kr_attrs_map_dims(kr_arena *arena, const kr_field *fields, kr_attrs *attrs, kr_dim_mapper *map,
+                       void *argument)
+{
+    for (const kr_field *field = fields; field && field->name; field++) {
+        if (field->kind == KR_FIELD_DIM)
+            map_list(&FIELD(kr_dim, attrs, field), 1, map, argument);
+        else if (field->kind == KR_FIELD_SPATIAL)
+            map_list(&FIELD(kr_dim, attrs, field), KR_MAX_SPATIAL, map, argument);
+        else if (field->kind == KR_FIELD_SHAPE)
+            map_list(FIELD(kr_shape, attrs, field).dims, FIELD(kr_shape, attrs, field).rank, map,
+                     argument);
+        else if (field->kind == KR_FIELD_DIM_TENSOR)
+            FIELD(const kr_constant *, attrs, field) =
+                map_tensor(arena, FIELD(const kr_constant *, attrs, field), map, argument);
+    }
+}
+
+static void print_dims(kr_text *text, const kr_dims *dims, const kr_dim *list, int64_t count)
+{
+    kr_text_append(text, "[");
+    for (int64_t i = 0; i < count; i++)
+        kr_text_append(text, "%s%s", i ? "," : "", kr_dim_text(dims, list[i]));
+    kr_text_append(text, "]");
+}
+
+static void print_constant(kr_text *text, const kr_constant *c)
+{
+    int64_t count = kr_static_count(c->shape);
+    if (count > MAX_PRINTED_ELEMENTS) {
+        kr_text_append(text, "[...]");
+        return;
+    }
+    const double *elements = kr_constant_reals(text->arena, c);
+    kr_text_append(text, "[");
+    for (int64_t i = 0; i < count; i++)
+        kr_text_append(text, "%s%.*g", i ? "," : "", kr_is_float(c->dtype) ? 7 : 19, elements[i]);
+    kr_text_append(text, "]");
+}
+
+static void print_value(kr_text *text, const kr_dims *dims, const kr_field *field, const void *at,
+                        int rank)
+{
+    kr_shape list = {0};
+    switch (field->kind) {
+    case KR_FIELD_BOOL: kr_text_append(text, "%s", *(const bool *)at ? "true" : "false"); return;
+    case KR_FIELD_REAL: kr_text_append(text, "%.7g", *(const double *)at); return;
+    case KR_FIELD_DTYPE: kr_text_append(text, "%s", kr_dtype_name(*(const kr_dtype *)at)); return;
+    case KR_FIELD_DIM:
+    case KR_FIELD_NEW_SYMBOL: kr_dim_print(text, dims, *(const kr_dim *)at); return;
+    case KR_FIELD_SPATIAL: print_dims(text, dims, at, rank - 2); return;
+    case KR_FIELD_CONSTANT: print_constant(text, *(const kr_constant *const *)at); return;
+    case KR_FIELD_DIM_TENSOR: {
+        const kr_constant *tensor = *(const kr_constant *const *)at;
+        print_dims(text, dims, (const kr_dim *)tensor->bytes, kr_static_count(tensor->shape));
+        return;
+    }
+    case KR_FIELD_INT:
+    case KR_FIELD_AXIS:
+        if (field->names)
+            kr_text_append(text, "%s", field->names[*(const int *)at]);
+        else
+            kr_text_append(text, "%d", *(const int *)at);
+        return;
+    case KR_FIELD_SHAPE: list = *(const kr_shape *)at; break;
+    case KR_FIELD_AXES:
+        for (int axis = 0; axis < KR_MAX_RANK; axis++)
+            if (kr_has_axis(*(const kr_axes *)at, axis))
+                list.dims[list.rank++] = axis;
+        break;
+    case KR_FIELD_PERM:
+        for (const kr_perm *perm = at; list.rank < perm->rank; list.rank++)
+            list.dims[list.rank] = perm->axes[list.rank];
+        break;
+    }
+    print_dims(text, dims, list.dims, list.rank);
+}
+
+void kr_attrs_print(kr_text *text, const kr_dims *dims, const kr_field *fields,
+                    const kr_attrs *attrs, int rank)
+{
+    for (const kr_field *field = fields; field && field->name; field++) {
+        kr_text_append(text, " %s=", field->name);
+        print_value(text, dims, field, (const char *)attrs + field->offset, rank);
+    }
+}

@@ -1,0 +1,138 @@
+#include "ir/graph.h"
+
+kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate)
+{
+    kr_module *module = KR_NEW(&dims->ctx->arena, kr_module, 1);
+    *module = (kr_module){dims->ctx, dims, .evaluate = evaluate};
+    module->main = kr_graph_new(module, NULL);
+    return module;
+}
+
+kr_graph *kr_graph_new(kr_module *module, kr_node *owner)
+{
+    kr_graph *graph = KR_NEW(&module->ctx->arena, kr_graph, 1);
+    graph->owner = owner;
+    graph->result = kr_node_add(module, graph, &(kr_node){.op = KR_OP_RETURN});
+    return graph;
+}
+
+kr_origin *kr_origin_new(kr_module *module, const char *name, const char *op)
+{
+    kr_origin *origin = KR_NEW(&module->ctx->arena, kr_origin, 1);
+    *origin = (kr_origin){name, op, module->origins.count};
+    KR_PUSH(&module->ctx->arena, module->origins, origin);
+    return origin;
+}
+
+static void observe(kr_module *module, kr_node *node)
+{
+    if (module->observer && !node->queued) {
+        node->queued = true;
+        KR_PUSH(&module->ctx->arena, *module->observer, node);
+    }
+}
+
+static void link_input(kr_node *node, int index, kr_value *value)
+{
+    kr_use *use = &node->uses[index];
+    *use = (kr_use){node, NULL, value->uses};
+    if (value->uses)
+        value->uses->previous = use;
+    value->uses = use;
+    value->use_count++;
+    node->inputs[index] = value;
+}
+
+static void unlink_input(kr_node *node, int index)
+{
+    kr_value *value = node->inputs[index];
+    kr_use *use = &node->uses[index];
+    *(use->previous ? &use->previous->next : &value->uses) = use->next;
+    if (use->next)
+        use->next->previous = use->previous;
+    value->use_count--;
+}
+
+/* Losing a use may leave a value dead, or private to a user that a rule can now rewrite. */
+static void release_input(kr_module *module, kr_node *node, int index)
+{
+    kr_value *value = node->inputs[index];
+    unlink_input(node, index);
+    if (value->use_count < 2)
+        observe(module, value->uses ? value->uses->user : value->node);
+}
+
+static void reserve_inputs(kr_module *module, kr_node *node, int capacity)
+{
+    for (int i = 0; i < node->input_count; i++)
+        unlink_input(node, i);
+    kr_value **old = node->inputs;
+    node->inputs = KR_NEW(&module->ctx->arena, kr_value *, capacity);
+    node->uses = KR_NEW(&module->ctx->arena, kr_use, capacity);
+    node->input_capacity = capacity;
+    for (int i = 0; i < node->input_count; i++)
+        link_input(node, i, old[i]);
+}
+
+kr_node *kr_node_add(kr_module *module, kr_graph *graph, const kr_node *draft)
+{
+    kr_node *node = KR_NEW(&module->ctx->arena, kr_node, 1);
+    *node = (kr_node){draft->op,
+                      module->node_count++,
+                      graph,
+                      .attrs = draft->attrs,
+                      .origin = draft->origin,
+                      .reason = draft->reason};
+    reserve_inputs(module, node, draft->input_count);
+    for (int i = 0; i < draft->input_count; i++)
+        link_input(node, node->input_count++, draft->inputs[i]);
+    kr_node_set_outputs(module, node, draft->outputs, draft->output_count);
+    KR_PUSH(&module->ctx->arena, graph->nodes, node);
+    observe(module, node);
+    return node;
+}
+
+void kr_node_set_outputs(kr_module *module, kr_node *node, const kr_value *types, int count)
+{
+    node->outputs = KR_NEW(&module->ctx->arena, kr_value, count);
+    node->output_count = count;
+    for (int i = 0; i < count; i++)
+        node->outputs[i] = (kr_value){types[i].dtype, types[i].shape, node, module->value_count++};
+}
+
+void kr_node_append_input(kr_module *module, kr_node *node, kr_value *value)
+{
+    if (node->input_count == node->input_capacity)
+        reserve_inputs(module, node, 2 * node->input_capacity + 1);
+    link_input(node, node->input_count++, value);
+}
+
+void kr_node_set_input(kr_module *module, kr_node *node, int index, kr_value *value)
+{
+    kr_table_remove(&module->unique, node->hash, node);
+    release_input(module, node, index);
+    link_input(node, index, value);
+    observe(module, node);
+}
+
+void kr_node_remove(kr_module *module, kr_node *node)
+{
+    kr_table_remove(&module->unique, node->hash, node);
+    for (int i = 0; i < node->input_count; i++)
+        release_input(module, node, i);
+    node->graph = NULL;
+}
+
+void kr_replace_uses(kr_module *module, kr_value *old, kr_value *replacement)
+{
+    while (old != replacement && old->uses)
+        kr_node_set_input(module, old->uses->user, kr_use_index(old->uses), replacement);
+}
+
+bool kr_node_is_dead(const kr_node *node)
+{
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i].uses)
+            return false;
+    return node->op != KR_OP_PARAMETER && node->op != KR_OP_RETURN && node->op != KR_OP_BIND;
+}

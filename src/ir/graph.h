@@ -1,0 +1,155 @@
+/* The core graph.
+ *
+ * Nodes have no order of their own: a graph is what its results depend on, and ir/schedule.h
+ * orders it on demand. So any value of a graph may be used by any new node of that graph. All of
+ * it lives in the context's arena. */
+#ifndef KR_IR_GRAPH_H
+#define KR_IR_GRAPH_H
+
+#include "ir/op.h"
+
+typedef struct kr_graph kr_graph;
+typedef struct kr_module kr_module;
+
+/* A node of the source model. */
+typedef struct kr_origin {
+    const char *name; /* the node's own, or else that of its first output */
+    const char *op;
+    int index; /* in module->origins */
+    int operand_count;
+    kr_value **operands; /* for their types; an omitted one is NULL */
+} kr_origin;
+
+typedef struct kr_use {
+    kr_node *user;
+    struct kr_use *previous, *next;
+} kr_use;
+
+struct kr_value {
+    kr_dtype dtype;
+    kr_shape shape;
+    kr_node *node;
+    int id; /* below module->value_count, for side tables */
+    int use_count;
+    kr_use *uses;
+};
+
+typedef struct kr_values {
+    int count;
+    kr_value **items;
+} kr_values;
+
+typedef KR_LIST(kr_node *) kr_nodes;
+
+struct kr_node {
+    kr_op op;
+    int id;          /* below module->node_count, for side tables */
+    kr_graph *graph; /* NULL once removed */
+    int input_count, input_capacity, output_count;
+    kr_value **inputs;
+    kr_use *uses; /* uses[i] is this node's entry among the uses of inputs[i] */
+    kr_value *outputs;
+    kr_attrs attrs;
+    kr_graph *regions[2]; /* if: then, else; while: condition, body */
+
+    /* A clamp on the result. Only the last pass before writing sets it. */
+    const kr_bounds *activation;
+
+    const kr_origin *origin; /* NULL for the interface and what serves only it */
+    const char *reason;      /* why a lowering added the node */
+
+    uint64_t hash;
+    int visit; /* see module->visit */
+    bool queued;
+};
+
+/* A region's parameters match its owner's operands: all of a while's, and all after the condition
+ * of an if's. It uses no other value from outside, though its sizes may mention outer symbols. */
+struct kr_graph {
+    kr_node *owner; /* NULL for the main graph */
+    KR_LIST(kr_value *) parameters;
+    kr_node *result;  /* the return node */
+    kr_nodes binders; /* kept although nothing uses them, since any rule may need any symbol */
+    kr_nodes nodes;   /* all that were made here since the last sweep, in no order */
+};
+
+typedef struct kr_property {
+    const char *key, *value;
+} kr_property;
+
+/* Computes a node's outputs in the arena. The builder cannot name the evaluator, which is built
+ * on it, so it is handed this. */
+typedef void kr_node_evaluator(kr_arena *arena, const kr_node *node,
+                               const kr_constant *const *inputs, const kr_constant **outputs);
+
+struct kr_module {
+    kr_context *ctx;
+    kr_dims *dims;
+    kr_graph *main;
+    KR_LIST(const char *) input_names, output_names;
+    KR_LIST(kr_property) metadata;
+    KR_LIST(kr_origin *) origins;
+    KR_LIST(const kr_mapping *) sources; /* the files that it was read from */
+
+    kr_node_evaluator *evaluate;
+    kr_table unique; /* nodes by op, operands and attributes */
+    int node_count, value_count;
+    int visit;          /* a traversal takes the next number, and marks nodes with it */
+    kr_nodes *observer; /* if set, gets each node that is made, or whose neighbours change */
+};
+
+#define KR_FOR_USES(use, value) for (const kr_use *use = (value)->uses; use; (use) = (use)->next)
+
+kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate);
+kr_graph *kr_graph_new(kr_module *module, kr_node *owner);
+kr_origin *kr_origin_new(kr_module *module, const char *name, const char *op);
+
+static inline kr_values kr_graph_results(const kr_graph *graph)
+{
+    return (kr_values){graph->result->input_count, graph->result->inputs};
+}
+
+static inline int kr_use_index(const kr_use *use)
+{
+    return (int)(use - use->user->uses);
+}
+
+static inline int kr_rank(const kr_value *value)
+{
+    return value->shape.rank;
+}
+
+/* A negative axis counts from the end. */
+static inline kr_dim kr_size(const kr_value *value, int axis)
+{
+    return value->shape.dims[axis < 0 ? axis + value->shape.rank : axis];
+}
+
+static inline kr_node *kr_producer_if(const kr_value *value, kr_op op)
+{
+    return value->node->op == op ? value->node : NULL;
+}
+
+/* As kr_producer_if, when nothing else uses the value: rewriting its one user frees the node. */
+static inline kr_node *kr_private_producer_if(const kr_value *value, kr_op op)
+{
+    return value->use_count == 1 ? kr_producer_if(value, op) : NULL;
+}
+
+static inline const kr_constant *kr_constant_of(const kr_value *value)
+{
+    return value->node->op == KR_OP_CONSTANT ? value->node->attrs.constant : NULL;
+}
+
+/* The raw edits under the builder and the rewriter. */
+kr_node *kr_node_add(kr_module *module, kr_graph *graph, const kr_node *draft);
+void kr_node_set_outputs(kr_module *module, kr_node *node, const kr_value *types, int count);
+void kr_node_append_input(kr_module *module, kr_node *node, kr_value *value);
+void kr_node_set_input(kr_module *module, kr_node *node, int index, kr_value *value);
+void kr_node_remove(kr_module *module, kr_node *node);
+void kr_replace_uses(kr_module *module, kr_value *old, kr_value *replacement);
+
+/* Whether a node can be removed: nothing uses it, and it is not part of a graph's frame. */
+bool kr_node_is_dead(const kr_node *node);
+
+#endif

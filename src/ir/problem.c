@@ -1,0 +1,18 @@
+#include "ir/problem.h"
+
+#include "ir/print.h"
+
+void kr_record_problem(const kr_dims *dims, kr_problems *problems, const kr_origin *origin,
+                       const char *reason)
+{
+    kr_context *ctx = dims->ctx;
+    if (ctx->error.status == KR_OUT_OF_MEMORY)
+        kr_rethrow(ctx);
+    if (origin && problems->count && problems->items[problems->count - 1].origin == origin)
+        return;
+    kr_error error = ctx->error;
+    kr_blame(dims, &error, origin, reason);
+    const char *cause = kr_format(&ctx->arena, "%s", error.cause);
+    const char *advice = kr_format(&ctx->arena, "%s", error.advice);
+    KR_PUSH(&ctx->arena, *problems, (kr_problem){origin, error.status, cause, advice});
+}

@@ -1,0 +1,23 @@
+/* Putting nodes in order. */
+#ifndef KR_IR_SCHEDULE_H
+#define KR_IR_SCHEDULE_H
+
+#include "ir/graph.h"
+
+/* What running the graph takes: its parameters, then each node after its operands and after the
+ * binders of the symbols that it reads, and last the return. Regions are not entered. */
+kr_nodes kr_schedule(kr_arena *arena, kr_module *module, const kr_graph *graph);
+
+/* The same for every graph of the module, each region just before its owner. */
+kr_nodes kr_schedule_module(kr_arena *arena, kr_module *module);
+
+/* Removes all that neither a result nor a binder depends on, and returns what is left, ordered
+ * as by kr_schedule_module. */
+kr_nodes kr_sweep(kr_arena *arena, kr_module *module);
+
+typedef KR_LIST(kr_dim) kr_symbols;
+
+/* The symbols that a node reads and that are bound outside it, each once. */
+kr_symbols kr_free_symbols(kr_arena *arena, kr_module *module, const kr_node *node);
+
+#endif

@@ -1,0 +1,47 @@
+/* The ONNX front end. Differences between opsets end here. */
+#ifndef KR_ONNX_IMPORT_H
+#define KR_ONNX_IMPORT_H
+
+#include "ir/problem.h"
+
+typedef struct kr_shape_option {
+    const char *input;
+    kr_shape shape; /* a size of -1 keeps what the model declares */
+} kr_shape_option;
+
+typedef struct kr_dim_option {
+    const char *symbol;
+    int64_t size;
+} kr_dim_option;
+
+typedef struct kr_import_options {
+    KR_LIST(kr_shape_option) shapes;
+    KR_LIST(kr_dim_option) dims;
+    bool
+        resize_size_epsilon; /* Resize sizes are floor(n * scale + 1e-6), not the float32 product */
+} kr_import_options;
+
+typedef struct kr_op_count {
+    const char *op;
+    int count;
+} kr_op_count;
+
+typedef struct kr_import {
+    kr_module *module;
+
+    /* A node that cannot be imported is recorded here and the import goes on, to find the others.
+     * The module's results are then whatever could be built, and are good only for looking. */
+    kr_problems problems;
+
+    /* About the source, its subgraphs included: */
+    int opset;
+    const char *producer;
+    KR_LIST(kr_op_count) op_counts; /* in order of first appearance */
+    int64_t parameter_count;        /* elements of floating-point initializers and constants */
+    int64_t parameter_bytes;
+} kr_import;
+
+/* Fails if the file is unreadable or malformed, or an option names nothing in it. */
+kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_options *options);
+
+#endif

@@ -1,0 +1,26 @@
+/* Rules that run only on nodes to which the target objects. */
+#ifndef KR_PASSES_LEGALIZE_LOWERING_H
+#define KR_PASSES_LEGALIZE_LOWERING_H
+
+#include "ir/build.h"
+#include "passes/target.h"
+
+/* Why the rule is being asked. */
+typedef struct kr_demand {
+    const kr_target *target;
+    kr_objection objection;
+} kr_demand;
+
+#define KR_ANY_OP KR_OP_COUNT
+
+/* A lowering returns an equal value, or NULL if it cannot help. It takes one step: what it builds
+ * is lowered in turn. For a node with several results, it replaces the uses of the later ones
+ * itself and returns the first. */
+typedef struct kr_lowering {
+    const char *reason; /* completes "it is needed to ..."; NULL ends a table */
+    kr_op root;         /* or KR_ANY_OP */
+    unsigned mends;     /* kr_objection_kinds */
+    kr_value *(*apply)(kr_builder *b, const kr_node *node, kr_demand demand);
+} kr_lowering;
+
+#endif

@@ -1,0 +1,70 @@
+/* A target: a declaration of what it accepts, and a writer that translates only that. */
+#ifndef KR_PASSES_TARGET_H
+#define KR_PASSES_TARGET_H
+
+#include "ir/builder.h"
+
+typedef struct kr_op_support {
+    kr_dtypes dtypes;       /* that it computes in; none if the target lacks the op */
+    int max_rank;           /* of any operand or result; 0 for the target's own limit */
+    int max_broadcast_rank; /* a lower limit for when the operands' shapes differ; or 0 */
+
+    /* Why the target cannot take the op in this form, or NULL if it can. The reason completes
+     * "LiteRT cannot run this conv: ...". */
+    const char *(*check)(kr_builder *b, const kr_node *node);
+
+    bool fuses_clamp; /* it can apply one of the target's activations to its result */
+} kr_op_support;
+
+/* One op of the written model. */
+typedef struct kr_written_op {
+    const char *name;
+    const kr_node *node;
+    bool is_transpose;
+} kr_written_op;
+
+typedef struct kr_written {
+    KR_LIST(kr_written_op) ops;
+    int64_t size; /* in bytes */
+} kr_written;
+
+typedef struct kr_target {
+    const char *name;  /* for --to */
+    const char *title; /* for messages */
+    const char *extension;
+
+    const kr_op_support *ops; /* by kr_op */
+    int max_rank;
+    const kr_bounds *activations; /* the clamps that it can fuse */
+    int activation_count;
+
+    /* Its own lowerings, tried before the shared ones; see passes/legalize/lowering.h. */
+    const struct kr_lowering *const *lowerings;
+
+    kr_written (*write)(kr_module *module, const char *path);
+} kr_target;
+
+/* In the order in which they are mended. */
+typedef enum kr_objection_kind {
+    KR_ACCEPTED = 0,
+    KR_LACKS_OP = 1,
+    KR_LACKS_FORM = 2,
+    KR_LACKS_DTYPE = 4,
+    KR_LACKS_RANK = 8,
+} kr_objection_kind;
+
+typedef struct kr_objection {
+    kr_objection_kind kind;
+    const char *form; /* for KR_LACKS_FORM, the check's reason */
+    int max_rank;     /* for KR_LACKS_RANK */
+} kr_objection;
+
+/* The target's first objection to a node. */
+kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *node);
+
+static inline bool kr_target_has(const kr_target *target, kr_op op, kr_dtype dtype)
+{
+    return kr_dtype_in(dtype, target->ops[op].dtypes);
+}
+
+#endif
