@@ -215,6 +215,10 @@ void kr_store_ints(void *to, kr_dtype dtype, const int64_t *from, int64_t count)
 void kr_convert_elements(void *to, kr_dtype to_dtype, const void *from, kr_dtype from_dtype,
                          int64_t count)
 {
+    if (to_dtype == from_dtype && count > 0) {
+        memcpy(to, from, (size_t)(count * kr_dtype_size(to_dtype)));
+        return;
+    }
     bool through_reals = kr_is_float(from_dtype) || kr_is_float(to_dtype);
     for (int64_t done = 0; done < count; done += BATCH) {
         int64_t batch = kr_min64(BATCH, count - done);
