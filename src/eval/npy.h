@@ -7,7 +7,7 @@
 /* A view of the mapped file. */
 const kr_constant *kr_read_npy(kr_context *ctx, const char *path);
 
-/* The caller commits the output. */
+/* NumPy has no bfloat16, so that is written as float32. The caller commits the output. */
 void kr_write_npy(kr_context *ctx, kr_output *output, const kr_constant *array);
 
 #endif
