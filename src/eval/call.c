@@ -1,0 +1,79 @@
+/* From a node and its operands to the call of a kernel. */
+#include "eval/eval.h"
+#include "eval/kernel.h"
+
+/* These steer the run instead of computing, so kr_evaluate does them itself. */
+#define kr_eval_parameter NULL
+#define kr_eval_result NULL
+#define kr_eval_bind NULL
+#define kr_eval_branch NULL
+#define kr_eval_loop NULL
+
+#define KERNEL(id, name, family, ...) kr_eval_##family,
+static kr_kernel *const kernels[KR_OP_COUNT] = {KR_OPS(KERNEL)};
+
+static kr_dim value_of(void *symbols, kr_dim dim)
+{
+    return kr_dim_evaluate(symbols, dim);
+}
+
+/* The attributes with integers for the sizes that the node reads, and for any that it reveals. */
+static kr_attrs concrete_attrs(kr_arena *arena, const kr_node *node, const kr_tensor *inputs,
+                               kr_dim_values *symbols)
+{
+    kr_attrs attrs = node->attrs;
+    if (symbols)
+        kr_attrs_map_dims(arena, kr_ops[node->op].family->fields, &attrs, value_of, symbols);
+    if (node->op == KR_OP_NONZERO)
+        attrs.count = kr_count_true(inputs);
+    return attrs;
+}
+
+kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor *inputs,
+                        kr_dim_values *symbols)
+{
+    int count = node->input_count;
+    kr_value *operands = KR_NEW(scratch, kr_value, count), results[KR_MAX_OUTPUTS] = {0};
+    kr_node draft = {node->op, .input_count = count, .inputs = KR_NEW(scratch, kr_value *, count),
+                     .outputs = results, .attrs = concrete_attrs(scratch, node, inputs, symbols)};
+    for (int i = 0; i < count; i++) {
+        operands[i] = (kr_value){inputs[i].dtype, inputs[i].shape};
+        draft.inputs[i] = &operands[i];
+    }
+    kr_infer(&(kr_dims){scratch->ctx}, &draft);
+
+    kr_tensor *outputs = KR_NEW(scratch, kr_tensor, draft.output_count);
+    for (int i = 0; i < draft.output_count; i++)
+        outputs[i] = (kr_tensor){results[i].dtype, results[i].shape};
+    const kr_attrs *attrs = KR_COPY(scratch, kr_attrs, &draft.attrs, 1);
+    return (kr_call){scratch->ctx,       scratch, node->op, attrs, count,
+                     draft.output_count, inputs,  outputs};
+}
+
+void kr_run_call(const kr_call *call, const kr_bounds *activation)
+{
+    if (kr_shape_is_empty(call->outputs->shape))
+        return;
+    kernels[call->op](call);
+    if (activation)
+        kr_clamp_tensor(call->outputs, call->outputs, *activation);
+}
+
+void kr_evaluate_node(kr_arena *arena, const kr_node *node, const kr_constant *const *inputs,
+                      const kr_constant **outputs)
+{
+    kr_arena scratch = {arena->ctx};
+    kr_tensor *operands = KR_NEW(&scratch, kr_tensor, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        const kr_constant *dense = kr_constant_dense(&scratch, inputs[i]);
+        operands[i] = (kr_tensor){dense->dtype, dense->shape, (void *)dense->bytes};
+    }
+    kr_call call = kr_prepare_call(&scratch, node, operands, NULL);
+    for (int i = 0; i < call.output_count; i++) {
+        kr_tensor *y = &call.outputs[i];
+        y->bytes = KR_NEW(arena, char, kr_tensor_size(y));
+        outputs[i] = kr_constant_view(arena, y->dtype, y->shape, y->bytes, NULL);
+    }
+    kr_run_call(&call, node->activation);
+    kr_arena_clear(&scratch);
+}

@@ -1,0 +1,224 @@
+/* conv and conv_transpose. They pair the same positions, samples and weights (eval/window.h), and
+ * differ only in which of the two sides they sum into. */
+#include <string.h>
+
+#include "eval/window.h"
+#include "ir/build.h"
+
+/* Elements in a tile's patches: enough for BLAS to reach its speed, and to stay in cache. */
+enum { PATCH_BUDGET = 1 << 19 };
+
+typedef struct convolution {
+    kr_context *ctx;
+    const kr_window *window;
+    bool spreads; /* sums into the samples, as conv_transpose does */
+    int rank, channel_axis;
+    int64_t groups, taps;
+    kr_tensor positions, samples;
+    int64_t position_channels, sample_channels; /* of one group */
+
+    /* A row for each channel of the positions. It holds the sample channels and the taps, in the
+     * order that the data has its channels and spatial axes. */
+    kr_tensor filter;
+    int64_t channel_step, tap_step; /* along a row */
+} convolution;
+
+static kr_tensor filter_rows(const kr_call *call, const convolution *c, kr_dtype dtype)
+{
+    const kr_conv_attrs *conv = &call->attrs->conv;
+    kr_perm perm = {c->rank, {c->spreads ? conv->in_axis : conv->out_axis}};
+    perm.axes[c->channel_axis] = c->spreads ? conv->out_axis : conv->in_axis;
+    for (int spatial = 0; spatial < c->rank - 2; spatial++)
+        perm.axes[kr_spatial_axis(c->window, spatial)] = kr_filter_spatial_axis(conv, spatial);
+
+    const kr_tensor *filter = &call->inputs[1];
+    const kr_constant *rows =
+        kr_constant_view(call->scratch, filter->dtype, filter->shape, filter->bytes, NULL);
+    rows = kr_constant_dense(call->scratch, kr_constant_permute(call->scratch, rows, perm));
+    return kr_tensor_as(call->scratch, &(kr_tensor){rows->dtype, rows->shape, (void *)rows->bytes},
+                        dtype);
+}
+
+/* ---- Directly, in float64 ---- */
+
+static void add_products(double *totals, const double *x, const double *weights, kr_walk w)
+{
+    for (; w.length; kr_walk_next(&w))
+        for (int64_t i = 0; i < w.length; i++)
+            totals[w.offset[0] + i * w.step[0]] +=
+                x[w.offset[1] + i * w.step[1]] * weights[w.offset[2] + i * w.step[2]];
+}
+
+/* The channel axis of the walk runs over the groups, so a depthwise filter takes one walk a tap. */
+static void convolve_tap(const convolution *c, int64_t index)
+{
+    int axis = c->channel_axis;
+    kr_box all = kr_whole_box(kr_shape_with(c->positions.shape, axis, c->groups));
+    kr_tap tap = kr_find_tap(c->window, index, all, c->samples.shape);
+    if (kr_shape_is_empty(tap.positions.extents))
+        return;
+    kr_strides position_strides = kr_strides_of(c->positions.shape);
+    kr_strides sample_strides = kr_strides_of(c->samples.shape);
+    double *positions =
+        kr_tensor_at(&c->positions, kr_offset_of(tap.positions.first, &position_strides));
+    double *samples = kr_tensor_at(&c->samples, kr_offset_of(tap.first_sample, &sample_strides));
+    const double *weights = kr_tensor_at(&c->filter, index * c->tap_step);
+
+    int64_t row_length = c->sample_channels * c->taps;
+    kr_strides steps[] = {position_strides, kr_sample_steps(c->window, c->samples.shape), {{0}}};
+    steps[0].of[axis] *= c->position_channels;
+    steps[1].of[axis] *= c->sample_channels;
+    steps[2].of[axis] = c->position_channels * row_length;
+    const int64_t *operands[] = {steps[c->spreads].of, steps[!c->spreads].of, steps[2].of};
+    kr_walk walk = kr_walk_rows(c->rank, tap.positions.extents.dims, 3, operands);
+
+    for (int64_t p = 0; p < c->position_channels; p++)
+        for (int64_t s = 0; s < c->sample_channels; s++) {
+            double *sides[] = {positions + p * position_strides.of[axis],
+                               samples + s * sample_strides.of[axis]};
+            add_products(sides[c->spreads], sides[!c->spreads],
+                         weights + p * row_length + s * c->channel_step, walk);
+        }
+}
+
+/* ---- As matrix products, in float32 ---- */
+
+static void add_strided(float *totals, const kr_strides *total_strides, const float *x,
+                        const kr_strides *strides, kr_shape extents)
+{
+    const int64_t *both[] = {total_strides->of, strides->of};
+    for (kr_walk w = kr_walk_rows(extents.rank, extents.dims, 2, both); w.length; kr_walk_next(&w))
+        for (int64_t i = 0; i < w.length; i++)
+            totals[w.offset[0] + i * w.step[0]] += x[w.offset[1] + i * w.step[1]];
+}
+
+/* Copies the samples under a tile's windows to the patches, or adds the patches to them. The
+ * patches are laid out like the tile, with a filter's row in place of the channels. */
+static void exchange_patches(const convolution *c, kr_box tile, int64_t group, float *patches)
+{
+    int axis = c->channel_axis;
+    kr_shape shape = kr_shape_with(tile.extents, axis, c->sample_channels * c->taps);
+    kr_strides strides = kr_strides_of(shape);
+    int64_t tap_stride = strides.of[axis] * c->tap_step;
+    strides.of[axis] *= c->channel_step;
+    if (!c->spreads)
+        memset(patches, 0, (size_t)kr_static_count(shape) * sizeof(float));
+
+    tile.first.dims[axis] = group * c->sample_channels;
+    tile.extents.dims[axis] = c->sample_channels;
+    kr_strides sample_strides = kr_strides_of(c->samples.shape);
+    kr_strides steps = kr_sample_steps(c->window, c->samples.shape);
+    for (int64_t i = 0; i < c->taps; i++) {
+        kr_tap tap = kr_find_tap(c->window, i, tile, c->samples.shape);
+        kr_shape extents = tap.positions.extents;
+        if (kr_shape_is_empty(extents))
+            continue;
+        int64_t within =
+            kr_offset_of(tap.positions.first, &strides) - kr_offset_of(tile.first, &strides);
+        float *patch = patches + i * tap_stride + within;
+        float *samples = kr_tensor_at(&c->samples, kr_offset_of(tap.first_sample, &sample_strides));
+        if (c->spreads)
+            add_strided(samples, &steps, patch, &strides, extents);
+        else
+            kr_strided_copy(patch, strides.of, samples, steps.of, c->rank, extents.dims,
+                            sizeof(float));
+    }
+}
+
+/* Some channels at some consecutive positions of an image of this shape, with a row a channel. */
+static kr_matrix channel_rows(const convolution *c, float *first, kr_shape image, int64_t channels,
+                              int64_t positions)
+{
+    int64_t pitch = c->window->channels_last ? image.dims[c->channel_axis]
+                                             : kr_static_count(kr_shape_between(image, 2, c->rank));
+    return (kr_matrix){first, channels, positions, pitch, c->window->channels_last};
+}
+
+static void convolve_tile(const convolution *c, kr_box tile, int64_t group, float *patches)
+{
+    int64_t count = kr_static_count(tile.extents), row_length = c->sample_channels * c->taps;
+    kr_strides strides = kr_strides_of(c->positions.shape);
+    kr_shape first = kr_shape_with(tile.first, c->channel_axis, group * c->position_channels);
+    kr_matrix positions =
+        channel_rows(c, kr_tensor_at(&c->positions, kr_offset_of(first, &strides)),
+                     c->positions.shape, c->position_channels, count);
+    kr_matrix columns = channel_rows(
+        c, patches, kr_shape_with(tile.extents, c->channel_axis, row_length), row_length, count);
+    kr_matrix filter = {kr_tensor_at(&c->filter, group * c->position_channels * row_length),
+                        c->position_channels, row_length, row_length};
+    if (c->spreads)
+        kr_multiply(c->ctx, columns, kr_matrix_transpose(filter), positions, false);
+    exchange_patches(c, tile, group, patches);
+    if (!c->spreads)
+        kr_multiply(c->ctx, positions, filter, columns, true);
+}
+
+/* Tiles are whole along the later spatial axes, so that their positions are consecutive. */
+static void convolve_in_tiles(kr_arena *scratch, const convolution *c)
+{
+    kr_shape shape = kr_shape_with(c->positions.shape, c->channel_axis, 1);
+    kr_shape largest = kr_shape_filled(c->rank, 1), grid = shape;
+    int64_t row_length = c->sample_channels * c->taps, room = PATCH_BUDGET / row_length;
+    for (int spatial = c->rank - 3; spatial >= 0 && room > 0; spatial--) {
+        int axis = kr_spatial_axis(c->window, spatial);
+        grid.dims[axis] = (shape.dims[axis] - 1) / room + 1;
+        largest.dims[axis] = (shape.dims[axis] - 1) / grid.dims[axis] + 1;
+        room /= shape.dims[axis];
+    }
+    float *patches = KR_NEW(scratch, float, kr_static_count(largest) * row_length);
+
+    for (int64_t index = 0; index < kr_static_count(grid); index++) {
+        kr_box tile = kr_whole_box(largest);
+        for (int64_t axis = c->rank - 1, rest = index; axis >= 0; rest /= grid.dims[axis--]) {
+            tile.first.dims[axis] = rest % grid.dims[axis] * largest.dims[axis];
+            tile.extents.dims[axis] =
+                kr_min64(largest.dims[axis], shape.dims[axis] - tile.first.dims[axis]);
+        }
+        for (int64_t group = 0; group < c->groups; group++)
+            convolve_tile(c, tile, group, patches);
+    }
+}
+
+/* All but the tensors. */
+static convolution describe(const kr_call *call)
+{
+    const kr_conv_attrs *conv = &call->attrs->conv;
+    convolution c = {call->ctx, &conv->window, call->op == KR_OP_CONV_TRANSPOSE,
+                     call->inputs->shape.rank, .groups = conv->groups};
+    c.channel_axis = kr_channel_axis(c.window, c.rank);
+    c.taps = kr_tap_count(c.ctx, c.window, c.rank);
+    const kr_tensor *sides[] = {call->outputs, call->inputs};
+    c.position_channels = sides[c.spreads]->shape.dims[c.channel_axis] / c.groups;
+    c.sample_channels = sides[!c.spreads]->shape.dims[c.channel_axis] / c.groups;
+    c.channel_step = c.window->channels_last ? 1 : c.taps;
+    c.tap_step = c.window->channels_last ? c.sample_channels : 1;
+    return c;
+}
+
+void kr_eval_conv(const kr_call *call)
+{
+    convolution c = describe(call);
+    bool depthwise = c.groups > 1 && kr_min64(c.position_channels, c.sample_channels) == 1;
+    kr_dtype dtype = depthwise || call->outputs->dtype == KR_F64 ? KR_F64 : KR_F32;
+    kr_tensor x = kr_tensor_as(call->scratch, &call->inputs[0], dtype);
+    kr_tensor y = kr_stage_output(call->scratch, call->outputs, dtype);
+    c.positions = c.spreads ? x : y;
+    c.samples = c.spreads ? y : x;
+    c.filter = filter_rows(call, &c, dtype);
+
+    kr_strides along_channels = {0};
+    along_channels.of[c.channel_axis] = 1;
+    kr_fill_strided(&y, kr_tensor_as(call->scratch, &call->inputs[2], dtype).bytes,
+                    &along_channels);
+    if (dtype == KR_F32 && kr_tensor_count(&x) > 0)
+        convolve_in_tiles(call->scratch, &c);
+    else if (kr_tensor_count(&x) > 0)
+        for (int64_t tap = 0; tap < c.taps; tap++)
+            convolve_tap(&c, tap);
+    kr_deliver_output(call->outputs, &y);
+}
+
+void kr_eval_conv_transpose(const kr_call *call)
+{
+    kr_eval_conv(call);
+}

@@ -1,0 +1,108 @@
+/* What a kernel is given, and the helpers that let it be written once for all dtypes.
+ *
+ * Each family of ir/op_table.h has one kernel, `void kr_eval_FAMILY(const kr_call *call)`, in any
+ * file of this folder. */
+#ifndef KR_EVAL_KERNEL_H
+#define KR_EVAL_KERNEL_H
+
+#include "ir/graph.h"
+
+/* Row-major, with a static shape. The bytes of an input may be misaligned. */
+typedef struct kr_tensor {
+    kr_dtype dtype;
+    kr_shape shape;
+    void *bytes;
+} kr_tensor;
+
+/* No attribute is symbolic, and the family's type rule has accepted these very sizes. The outputs
+ * are aligned and uninitialized. Inputs may be empty; the first output is not. */
+typedef struct kr_call {
+    kr_context *ctx;
+    kr_arena *scratch; /* cleared after the call */
+    kr_op op;
+    const kr_attrs *attrs;
+    int input_count, output_count;
+    const kr_tensor *inputs;
+    kr_tensor *outputs;
+} kr_call;
+
+typedef void kr_kernel(const kr_call *call);
+
+#define KR_DECLARE_KERNEL(id, name, family, ...) kr_kernel kr_eval_##family;
+KR_OPS(KR_DECLARE_KERNEL)
+#undef KR_DECLARE_KERNEL
+
+/* ---- Calling a kernel (call.c) ---- */
+
+/* Types the outputs; the caller then gives them bytes. `symbols` may be NULL if none is read. */
+kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor *inputs,
+                        kr_dim_values *symbols);
+void kr_run_call(const kr_call *call, const kr_bounds *activation);
+
+void kr_clamp_tensor(const kr_tensor *to, const kr_tensor *from, kr_bounds bounds);
+int64_t kr_count_true(const kr_tensor *mask);
+
+/* ---- Tensors (tensor.c) ---- */
+
+typedef struct kr_strides {
+    int64_t of[KR_MAX_RANK]; /* in elements */
+} kr_strides;
+
+/* Row-major, but 0 along unit axes, so that they also broadcast the shape to a larger one. */
+kr_strides kr_strides_of(kr_shape shape);
+int64_t kr_offset_of(kr_shape index, const kr_strides *strides);
+
+int64_t kr_tensor_count(const kr_tensor *tensor);
+int64_t kr_tensor_size(const kr_tensor *tensor); /* in bytes */
+void *kr_tensor_at(const kr_tensor *tensor, int64_t offset);
+
+/* Fills `to` with the elements at `from` and the given strides from there. */
+void kr_fill_strided(const kr_tensor *to, const void *from, const kr_strides *strides);
+
+/* Aligned and in the given dtype: the tensor itself if it is, else a copy in the arena. */
+kr_tensor kr_tensor_as(kr_arena *arena, const kr_tensor *tensor, kr_dtype dtype);
+
+/* Where to compute `output` in another dtype, and how to deliver it from there. */
+kr_tensor kr_stage_output(kr_arena *arena, const kr_tensor *output, kr_dtype dtype);
+void kr_deliver_output(const kr_tensor *output, const kr_tensor *staged);
+
+/* ---- Numbers (numbers.c) ---- */
+
+/* An element in its lane: `real` for floats; else `integer`, and `bits` where it must wrap. */
+typedef union kr_number {
+    double real;
+    int64_t integer;
+    uint64_t bits;
+} kr_number;
+
+enum { KR_BATCH = 256 }; /* numbers in a buffer on the stack */
+
+void kr_load(kr_number *to, const kr_tensor *from, int64_t offset, int64_t stride, int64_t count);
+void kr_store(const kr_tensor *to, int64_t offset, const kr_number *from, int64_t count);
+
+/* x[i] = x[i] op y[i], for a binary op or a comparison; the latter gives integers. */
+void kr_combine(kr_context *ctx, kr_op op, kr_dtype dtype, kr_number *x, const kr_number *y,
+                int64_t count);
+
+/* `count` copies of the number that add, mul, min or max starts from. */
+kr_number *kr_identities(kr_arena *arena, kr_op op, kr_dtype dtype, int64_t count);
+
+/* Combines each element of a box of x into its total. Totals may have strides of 0. */
+void kr_accumulate(kr_context *ctx, kr_op op, kr_number *totals, const kr_strides *total_strides,
+                   const kr_tensor *x, const kr_strides *strides, kr_shape extents);
+
+/* ---- Matrices (products.c) ---- */
+
+/* Aligned float32. `pitch` separates its rows, or its columns if it is transposed. */
+typedef struct kr_matrix {
+    float *elements;
+    int64_t rows, columns, pitch;
+    bool transposed;
+} kr_matrix;
+
+kr_matrix kr_matrix_transpose(kr_matrix matrix);
+
+/* product = lhs * rhs, or with `adds`, product += lhs * rhs. */
+void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds);
+
+#endif

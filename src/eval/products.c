@@ -1,0 +1,140 @@
+/* Matrix products. float16 and bfloat16 are widened, and share float32's path through BLAS. */
+#include <cblas.h>
+#include <limits.h>
+#include <string.h>
+
+#include "eval/kernel.h"
+
+kr_matrix kr_matrix_transpose(kr_matrix matrix)
+{
+    return (kr_matrix){matrix.elements, matrix.columns, matrix.rows, matrix.pitch,
+                       !matrix.transposed};
+}
+
+static int blas_size(kr_context *ctx, int64_t size)
+{
+    if (size > INT_MAX)
+        kr_fail(ctx, KR_UNSUPPORTED, "a matrix has a side of %lld elements", (long long)size);
+    return (int)size;
+}
+
+/* BLAS wants a positive pitch even of an empty matrix. */
+static int blas_pitch(kr_context *ctx, kr_matrix matrix)
+{
+    return blas_size(ctx, kr_max64(matrix.pitch, 1));
+}
+
+void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
+{
+    cblas_sgemm(product.transposed ? CblasColMajor : CblasRowMajor,
+                lhs.transposed == product.transposed ? CblasNoTrans : CblasTrans,
+                rhs.transposed == product.transposed ? CblasNoTrans : CblasTrans,
+                blas_size(ctx, product.rows), blas_size(ctx, product.columns),
+                blas_size(ctx, lhs.columns), 1, lhs.elements, blas_pitch(ctx, lhs), rhs.elements,
+                blas_pitch(ctx, rhs), adds ? 1 : 0, product.elements, blas_pitch(ctx, product));
+}
+
+/* One matrix of a tensor, before any transposition. */
+typedef struct factor {
+    kr_tensor tensor;
+    int64_t rows, columns;
+    bool transposed;
+} factor;
+
+static factor factor_of(const kr_tensor *tensor, bool transposed)
+{
+    const kr_dim *end = tensor->shape.dims + tensor->shape.rank;
+    return (factor){*tensor, end[-2], end[-1], transposed};
+}
+
+static factor factor_at(factor f, int64_t matrix)
+{
+    f.tensor.bytes = kr_tensor_at(&f.tensor, matrix * f.rows * f.columns);
+    return f;
+}
+
+static kr_matrix matrix_of(factor f)
+{
+    kr_matrix matrix = {f.tensor.bytes, f.rows, f.columns, f.columns};
+    return f.transposed ? kr_matrix_transpose(matrix) : matrix;
+}
+
+/* Sums, for each row of the product, the rows of rhs, each times its element of lhs. */
+static void add_product_plainly(kr_context *ctx, factor product, factor lhs, factor rhs)
+{
+    kr_dtype dtype = product.tensor.dtype;
+    int64_t depth = lhs.transposed ? lhs.rows : lhs.columns;
+    for (int64_t row = 0; row < product.rows; row++)
+        for (int64_t column = 0; column < product.columns; column += KR_BATCH) {
+            kr_number totals[KR_BATCH], terms[KR_BATCH], weights[KR_BATCH];
+            int64_t count = kr_min64(KR_BATCH, product.columns - column);
+            kr_load(totals, &product.tensor, row * product.columns + column, 1, count);
+            for (int64_t k = 0; k < depth; k++) {
+                kr_load(weights, &lhs.tensor,
+                        lhs.transposed ? k * lhs.columns + row : row * depth + k, 0, count);
+                kr_load(terms, &rhs.tensor,
+                        rhs.transposed ? column * depth + k : k * rhs.columns + column,
+                        rhs.transposed ? depth : 1, count);
+                kr_combine(ctx, KR_OP_MUL, dtype, terms, weights, count);
+                kr_combine(ctx, KR_OP_ADD, dtype, totals, terms, count);
+            }
+            kr_store(&product.tensor, row * product.columns + column, totals, count);
+        }
+}
+
+static void add_product(kr_context *ctx, factor product, factor lhs, factor rhs)
+{
+    if (product.tensor.dtype == KR_F32)
+        kr_multiply(ctx, matrix_of(product), matrix_of(lhs), matrix_of(rhs), true);
+    else
+        add_product_plainly(ctx, product, lhs, rhs);
+}
+
+static kr_dtype working_dtype(kr_dtype dtype)
+{
+    return dtype == KR_F16 || dtype == KR_BF16 ? KR_F32 : dtype;
+}
+
+static kr_shape batch_shape(const kr_tensor *matrices)
+{
+    return kr_shape_between(matrices->shape, 0, matrices->shape.rank - 2);
+}
+
+void kr_eval_matmul(const kr_call *call)
+{
+    kr_dtype dtype = working_dtype(call->outputs->dtype);
+    kr_tensor a = kr_tensor_as(call->scratch, &call->inputs[0], dtype);
+    kr_tensor b = kr_tensor_as(call->scratch, &call->inputs[1], dtype);
+    kr_tensor y = kr_stage_output(call->scratch, call->outputs, dtype);
+    memset(y.bytes, 0, (size_t)kr_tensor_size(&y));
+
+    factor lhs = factor_of(&a, call->attrs->matmul.transpose_lhs);
+    factor rhs = factor_of(&b, call->attrs->matmul.transpose_rhs);
+    kr_shape batch = batch_shape(&y);
+    kr_strides lhs_strides = kr_strides_of(batch_shape(&a));
+    kr_strides rhs_strides = kr_strides_of(batch_shape(&b));
+    const int64_t *both[] = {lhs_strides.of, rhs_strides.of};
+    int64_t done = 0;
+    for (kr_walk w = kr_walk_rows(batch.rank, batch.dims, 2, both); w.length; kr_walk_next(&w))
+        for (int64_t i = 0; i < w.length; i++)
+            add_product(call->ctx, factor_at(factor_of(&y, false), done++),
+                        factor_at(lhs, w.offset[0] + i * w.step[0]),
+                        factor_at(rhs, w.offset[1] + i * w.step[1]));
+    kr_deliver_output(call->outputs, &y);
+}
+
+void kr_eval_dense(const kr_call *call)
+{
+    kr_dtype dtype = working_dtype(call->outputs->dtype);
+    kr_tensor x = kr_tensor_as(call->scratch, &call->inputs[0], dtype);
+    kr_tensor weights = kr_tensor_as(call->scratch, &call->inputs[1], dtype);
+    kr_tensor bias = kr_tensor_as(call->scratch, &call->inputs[2], dtype);
+    kr_tensor y = kr_stage_output(call->scratch, call->outputs, dtype);
+
+    int64_t outputs = weights.shape.dims[0], rows = kr_tensor_count(&y) / outputs;
+    x.shape = KR_SHAPE(rows, weights.shape.dims[1]);
+    y.shape = KR_SHAPE(rows, outputs);
+    kr_fill_strided(&y, bias.bytes, &(kr_strides){{0, 1}});
+    add_product(call->ctx, factor_of(&y, false), factor_of(&x, false), factor_of(&weights, true));
+    kr_deliver_output(call->outputs, &y);
+}

@@ -1,0 +1,192 @@
+/* Kernels that combine or order the elements along axes. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "eval/kernel.h"
+
+static kr_op combining_op(kr_op reduction)
+{
+    switch (reduction) {
+    case KR_OP_REDUCE_PROD: return KR_OP_MUL;
+    case KR_OP_REDUCE_MIN: return KR_OP_MIN;
+    case KR_OP_REDUCE_MAX: return KR_OP_MAX;
+    default: return KR_OP_ADD;
+    }
+}
+
+static kr_number *reduced(const kr_call *call, kr_op reduction, const kr_tensor *x, kr_shape shape)
+{
+    kr_op op = combining_op(reduction);
+    int64_t count = kr_static_count(shape), terms = kr_tensor_count(x) / count;
+    kr_number *totals = kr_identities(call->scratch, op, x->dtype, count);
+    kr_strides total_strides = kr_strides_of(shape), strides = kr_strides_of(x->shape);
+    kr_accumulate(call->ctx, op, totals, &total_strides, x, &strides, x->shape);
+    if (reduction == KR_OP_REDUCE_MEAN && terms > 0)
+        for (int64_t i = 0; i < count; i++)
+            totals[i].real /= (double)terms;
+    return totals;
+}
+
+void kr_eval_reduce(const kr_call *call)
+{
+    const kr_tensor *y = call->outputs;
+    kr_store(y, 0, reduced(call, call->op, call->inputs, y->shape), kr_tensor_count(y));
+}
+
+void kr_eval_normalize(const kr_call *call)
+{
+    kr_shape shape = call->inputs->shape, groups = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (kr_has_axis(call->attrs->normalize.axes, axis))
+            groups.dims[axis] = 1;
+    int64_t count = kr_static_count(groups), terms = kr_static_count(shape) / count;
+    kr_strides strides = kr_strides_of(groups);
+    const kr_walk rows = kr_walk_rows(shape.rank, shape.dims, 1, (const int64_t *[]){strides.of});
+
+    const kr_number *means = reduced(call, KR_OP_REDUCE_MEAN, call->inputs, groups);
+    kr_number *elements = KR_NEW(call->scratch, kr_number, count * terms), *x = elements;
+    double *spreads = KR_NEW(call->scratch, double, count);
+    kr_load(elements, call->inputs, 0, 1, count * terms);
+    for (kr_walk w = rows; w.length; kr_walk_next(&w))
+        for (int64_t i = 0, group = w.offset[0]; i < w.length; i++, x++, group += w.step[0]) {
+            x->real -= means[group].real;
+            spreads[group] += x->real * x->real;
+        }
+    for (int64_t group = 0; group < count; group++)
+        spreads[group] = sqrt(spreads[group] / (double)terms + call->attrs->normalize.epsilon);
+    x = elements;
+    for (kr_walk w = rows; w.length; kr_walk_next(&w))
+        for (int64_t i = 0; i < w.length; i++, x++)
+            x->real /= spreads[w.offset[0] + i * w.step[0]];
+    kr_store(call->outputs, 0, elements, count * terms);
+}
+
+/* The first input as lines along one axis, with room for the numbers of one. */
+typedef struct lines {
+    int64_t count, length, stride;
+    kr_number *numbers;
+} lines;
+
+static lines lines_along(const kr_call *call, int axis)
+{
+    kr_shape shape = call->inputs->shape;
+    return (lines){kr_static_count(kr_shape_with(shape, axis, 1)), shape.dims[axis],
+                   kr_static_count(kr_shape_between(shape, axis + 1, shape.rank)),
+                   KR_NEW(call->scratch, kr_number, shape.dims[axis])};
+}
+
+static int64_t line_start(const lines *all, int64_t line)
+{
+    return line / all->stride * all->stride * all->length + line % all->stride;
+}
+
+static void load_line(const kr_call *call, const lines *all, int64_t line)
+{
+    kr_load(all->numbers, call->inputs, line_start(all, line), all->stride, all->length);
+}
+
+static void store_line(const kr_call *call, const lines *all, int64_t line)
+{
+    int64_t start = line_start(all, line), run = all->stride == 1 ? all->length : 1;
+    for (int64_t i = 0; i < all->length; i += run)
+        kr_store(call->outputs, start + i * all->stride, all->numbers + i, run);
+}
+
+void kr_eval_arg_reduce(const kr_call *call)
+{
+    lines all = lines_along(call, call->attrs->axis);
+    const kr_number *x = all.numbers;
+    for (int64_t line = 0; line < all.count; line++) {
+        load_line(call, &all, line);
+        kr_number best = {.integer = 0};
+        for (int64_t i = 1; i < all.length; i++) {
+            kr_number wins = x[call->op == KR_OP_ARG_MIN ? i : best.integer];
+            kr_combine(call->ctx, KR_OP_LESS, call->inputs->dtype, &wins,
+                       &x[call->op == KR_OP_ARG_MIN ? best.integer : i], 1);
+            if (wins.integer)
+                best.integer = i;
+        }
+        kr_store(call->outputs, line, &best, 1);
+    }
+}
+
+void kr_eval_cumsum(const kr_call *call)
+{
+    lines all = lines_along(call, call->attrs->cumsum.axis);
+    for (int64_t line = 0; line < all.count; line++) {
+        load_line(call, &all, line);
+        kr_number total = {0};
+        for (int64_t i = 0; i < all.length; i++) {
+            kr_number *x = &all.numbers[call->attrs->cumsum.reverse ? all.length - 1 - i : i];
+            kr_number before = total;
+            kr_combine(call->ctx, KR_OP_ADD, call->inputs->dtype, &total, x, 1);
+            *x = call->attrs->cumsum.exclusive ? before : total;
+        }
+        store_line(call, &all, line);
+    }
+}
+
+static void softmax(kr_number *x, int64_t count, bool logarithm)
+{
+    double peak = -INFINITY, total = 0;
+    for (int64_t i = 0; i < count; i++)
+        peak = x[i].real > peak ? x[i].real : peak;
+    for (int64_t i = 0; i < count; i++) {
+        double shifted = x[i].real - peak, weight = exp(shifted);
+        total += weight;
+        x[i].real = logarithm ? shifted : weight;
+    }
+    double log_total = log(total);
+    for (int64_t i = 0; i < count; i++)
+        x[i].real = logarithm ? x[i].real - log_total : x[i].real / total;
+}
+
+void kr_eval_softmax(const kr_call *call)
+{
+    lines all = lines_along(call, call->attrs->axis);
+    for (int64_t line = 0; line < all.count; line++) {
+        load_line(call, &all, line);
+        softmax(all.numbers, all.length, call->op == KR_OP_LOG_SOFTMAX);
+        store_line(call, &all, line);
+    }
+}
+
+typedef struct candidate {
+    uint64_t key;
+    int64_t index;
+} candidate;
+
+/* Rises with the number. Sorting needs a total order, so NaN is greatest. */
+static uint64_t sort_key(kr_dtype dtype, kr_number x)
+{
+    const uint64_t sign_bit = (uint64_t)1 << 63;
+    if (!kr_is_float(dtype))
+        return kr_dtype_in(dtype, KR_SIGNED) ? x.bits ^ sign_bit : x.bits;
+    return isnan(x.real) ? UINT64_MAX : x.real < 0 ? ~x.bits : x.bits | sign_bit;
+}
+
+static int greatest_first(const void *left, const void *right)
+{
+    const candidate *a = left, *b = right;
+    if (a->key != b->key)
+        return a->key > b->key ? -1 : 1;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+void kr_eval_top_k(const kr_call *call)
+{
+    lines all = lines_along(call, call->inputs->shape.rank - 1);
+    candidate *ranking = KR_NEW(call->scratch, candidate, all.length);
+    int64_t k = call->attrs->count;
+    for (int64_t line = 0; line < all.count; line++) {
+        load_line(call, &all, line);
+        for (int64_t i = 0; i < all.length; i++)
+            ranking[i] = (candidate){sort_key(call->inputs->dtype, all.numbers[i]), i};
+        qsort(ranking, (size_t)all.length, sizeof *ranking, greatest_first);
+        for (int64_t i = 0; i < k; i++) {
+            kr_number index = {.integer = ranking[i].index};
+            kr_store(&call->outputs[0], line * k + i, &all.numbers[index.integer], 1);
+            kr_store(&call->outputs[1], line * k + i, &index, 1);
+        }
+    }
+}
