@@ -32,6 +32,7 @@ static span significant_bytes(const kr_field *field, const kr_attrs *attrs)
     case KR_FIELD_NEW_SYMBOL: return (span){at, sizeof(kr_dim)};
     case KR_FIELD_PERM: return (span){perm->axes, (size_t)perm->rank * sizeof(int)};
     case KR_FIELD_SHAPE: return (span){shape->dims, (size_t)shape->rank * sizeof(kr_dim)};
+    case KR_FIELD_AXIS_REALS: return (span){at, KR_MAX_RANK * sizeof(float)};
     case KR_FIELD_SPATIAL: return (span){at, KR_MAX_SPATIAL * sizeof(kr_dim)};
     case KR_FIELD_CONSTANT:
     case KR_FIELD_DIM_TENSOR: return (span){at, sizeof(void *)};
@@ -66,6 +67,14 @@ bool kr_attrs_equal(kr_context *ctx, const kr_field *fields, const kr_attrs *a, 
     return true;
 }
 
+static void permute_reals(float *reals, kr_perm perm)
+{
+    float before[KR_MAX_RANK];
+    memcpy(before, reals, sizeof before);
+    for (int axis = 0; axis < perm.rank; axis++)
+        reals[axis] = before[perm.axes[axis]];
+}
+
 void kr_attrs_permute(const kr_field *fields, kr_attrs *attrs, kr_perm perm)
 {
     for (const kr_field *field = fields; field && field->name; field++) {
@@ -73,6 +82,8 @@ void kr_attrs_permute(const kr_field *fields, kr_attrs *attrs, kr_perm perm)
             FIELD(int, attrs, field) = kr_perm_invert(perm).axes[FIELD(int, attrs, field)];
         } else if (field->kind == KR_FIELD_SHAPE) {
             FIELD(kr_shape, attrs, field) = kr_shape_permute(FIELD(kr_shape, attrs, field), perm);
+        } else if (field->kind == KR_FIELD_AXIS_REALS) {
+            permute_reals(&FIELD(float, attrs, field), perm);
         } else if (field->kind == KR_FIELD_AXES) {
             kr_axes moved = 0;
             for (int axis = 0; axis < perm.rank; axis++)
@@ -131,6 +142,14 @@ static void print_dims(kr_text *text, const kr_dims *dims, const kr_dim *list, i
     kr_text_append(text, "]");
 }
 
+static void print_reals(kr_text *text, const float *list, int count)
+{
+    kr_text_append(text, "[");
+    for (int i = 0; i < count; i++)
+        kr_text_append(text, "%s%.7g", i ? "," : "", list[i]);
+    kr_text_append(text, "]");
+}
+
 static void print_constant(kr_text *text, const kr_constant *c)
 {
     int64_t count = kr_static_count(c->shape);
@@ -155,6 +174,7 @@ static void print_value(kr_text *text, const kr_dims *dims, const kr_field *fiel
     case KR_FIELD_DTYPE: kr_text_append(text, "%s", kr_dtype_name(*(const kr_dtype *)at)); return;
     case KR_FIELD_DIM:
     case KR_FIELD_NEW_SYMBOL: kr_dim_print(text, dims, *(const kr_dim *)at); return;
+    case KR_FIELD_AXIS_REALS: print_reals(text, at, rank); return;
     case KR_FIELD_SPATIAL: print_dims(text, dims, at, rank - 2); return;
     case KR_FIELD_CONSTANT: print_constant(text, *(const kr_constant *const *)at); return;
     case KR_FIELD_DIM_TENSOR: {

@@ -34,6 +34,43 @@ typedef enum kr_scatter_mode {
     KR_SCATTER_MAX,
 } kr_scatter_mode;
 
+typedef enum kr_resize_filter { KR_NEAREST, KR_LINEAR, KR_CUBIC } kr_resize_filter;
+
+/* Where output element i lies on an input axis. */
+typedef enum kr_resize_grid {
+    KR_GRID_HALF_PIXEL,    /* (i + 0.5) / scale - 0.5 */
+    KR_GRID_SYMMETRIC,     /* the same, shifted so that the two axes' middles meet */
+    KR_GRID_PYTORCH,       /* as half pixel, but a lone element lies at 0 */
+    KR_GRID_ALIGN_CORNERS, /* evenly from the first element to the last; a lone one at 0 */
+    KR_GRID_ASYMMETRIC,    /* i / scale */
+    KR_GRID_SHIFTED,       /* (i + 0.5) / scale, but i if the scale is 1 */
+    KR_GRID_CROP,          /* evenly from `start` to `end`; a lone element midway */
+} kr_resize_grid;
+
+typedef enum kr_resize_rounding {
+    KR_ROUND_HALF_DOWN,
+    KR_ROUND_HALF_UP,
+    KR_ROUND_DOWN,
+    KR_ROUND_UP,
+    KR_ROUND_BY_SCALE, /* up if the axis shrinks, else down */
+} kr_resize_rounding;
+
+typedef struct kr_resize_attrs {
+    kr_axes axes;
+    kr_resize_filter filter;
+    kr_resize_grid grid;
+    kr_resize_rounding rounding; /* for nearest */
+    bool antialias;              /* widens the filter by the factor by which an axis shrinks */
+    bool exclude_outside;        /* taps beyond the edge are dropped instead of reading the edge */
+    double cubic_a;
+    double fill; /* for the elements that a crop places outside the input */
+
+    /* Of each axis among `axes`: */
+    kr_shape size;
+    float scale[KR_MAX_RANK];                   /* or 0 for exactly the ratio of the sizes */
+    float start[KR_MAX_RANK], end[KR_MAX_RANK]; /* of a crop: the input runs from 0 to 1 */
+} kr_resize_attrs;
+
 typedef union kr_attrs {
     int axis;         /* concat, gather, softmax, arg_min, arg_max */
     kr_axes axes;     /* reductions, reverse */
@@ -44,6 +81,7 @@ typedef union kr_attrs {
     kr_dim count;     /* iota, top_k, nonzero */
     kr_window window; /* pools */
     kr_conv_attrs conv;
+    kr_resize_attrs resize;
     kr_scatter_mode scatter;
     const kr_constant *constant;
     struct {
@@ -89,6 +127,7 @@ typedef enum kr_field_kind {
     KR_FIELD_DIM,
     KR_FIELD_NEW_SYMBOL, /* a kr_dim that the node defines instead of reading */
     KR_FIELD_SHAPE,      /* a kr_shape with one entry for each axis of the result */
+    KR_FIELD_AXIS_REALS, /* float[KR_MAX_RANK], likewise; the other entries are 0 */
     KR_FIELD_SPATIAL,    /* kr_dim[KR_MAX_SPATIAL], with an entry for each spatial axis */
     KR_FIELD_CONSTANT,
     KR_FIELD_DIM_TENSOR, /* a small constant whose elements are kr_dims */

@@ -151,6 +151,12 @@ kr_value *kr_conv(kr_builder *b, kr_op op, kr_value *x, kr_value *filter, kr_val
 /* max_pool or average_pool. Padding takes no part: it neither wins nor counts. */
 kr_value *kr_pool(kr_builder *b, kr_op op, kr_value *x, kr_window window);
 
+/* ---- Resizing (ops/resize.c) ---- */
+
+/* Resamples each of attrs.axes in turn, at the positions that ir/sampling.h gives. Filters other
+ * than nearest take only floats. */
+kr_value *kr_resize(kr_builder *b, kr_value *x, kr_resize_attrs attrs);
+
 /* ---- Rearranging (ops/reshaping.c, ops/slicing.c) ---- */
 
 kr_value *kr_reshape(kr_builder *b, kr_value *x, kr_shape shape);

@@ -78,6 +78,7 @@
     X(CONV_TRANSPOSE, conv_transpose, conv_transpose, KR_FLOATS,    0) \
     X(MAX_POOL,       max_pool,       pool,           KR_NUMBERS,   0) \
     X(AVERAGE_POOL,   average_pool,   pool,           KR_FLOATS,    0) \
+    X(RESIZE,         resize,         resize,         KR_ANY_DTYPE, 0) \
     \
     X(RESHAPE,        reshape,        reshape,        KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(TRANSPOSE,      transpose,      transpose,      KR_ANY_DTYPE, KR_MOVES_DATA) \
