@@ -1,0 +1,16 @@
+/* Every operator family: the file ops/NAME.c defines the table kr_onnx_NAME_ops. This list is
+ * included once for each meaning of KR_ONNX_FAMILY, so it has no guard. */
+KR_ONNX_FAMILY(activations)
+KR_ONNX_FAMILY(convolutions)
+KR_ONNX_FAMILY(elementwise)
+KR_ONNX_FAMILY(generators)
+KR_ONNX_FAMILY(indexing)
+KR_ONNX_FAMILY(joining)
+KR_ONNX_FAMILY(norms)
+KR_ONNX_FAMILY(pools)
+KR_ONNX_FAMILY(products)
+KR_ONNX_FAMILY(recurrent)
+KR_ONNX_FAMILY(reductions)
+KR_ONNX_FAMILY(reshaping)
+KR_ONNX_FAMILY(slice)
+KR_ONNX_FAMILY(transcendental)

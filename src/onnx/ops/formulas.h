@@ -1,0 +1,20 @@
+/* Functions of one float tensor that the core lacks. Each keeps its relative accuracy near zero,
+ * and overflows only where its result does. */
+#ifndef KR_ONNX_OPS_FORMULAS_H
+#define KR_ONNX_OPS_FORMULAS_H
+
+#include "ir/build.h"
+
+/* ---- transcendental.c ---- */
+
+kr_value *kr_expm1(kr_builder *b, kr_value *x);
+kr_value *kr_softplus(kr_builder *b, kr_value *x);
+
+/* ---- activations.c ---- */
+
+kr_value *kr_elu(kr_builder *b, kr_value *x, double alpha);
+kr_value *kr_hard_sigmoid(kr_builder *b, kr_value *x, double alpha, double beta);
+kr_value *kr_softsign(kr_builder *b, kr_value *x);
+kr_value *kr_thresholded_relu(kr_builder *b, kr_value *x, double alpha);
+
+#endif

@@ -1,0 +1,183 @@
+/* Operators that combine elements along axes. */
+#include <float.h>
+
+#include "onnx/ops/operands.h"
+
+typedef enum reduction {
+    SUM,
+    MEAN,
+    PRODUCT,
+    MINIMUM,
+    MAXIMUM,
+    L1,
+    L2,
+    SUM_SQUARE,
+    LOG_SUM,
+    LOG_SUM_EXP,
+} reduction;
+
+static kr_value *sum(kr_builder *b, kr_value *x, kr_axes axes)
+{
+    return kr_reduce(b, KR_OP_REDUCE_SUM, x, axes);
+}
+
+static kr_value *mean(kr_builder *b, kr_value *x, kr_axes axes)
+{
+    if (kr_is_float(x->dtype))
+        return kr_reduce(b, KR_OP_REDUCE_MEAN, x, axes);
+    kr_dim count = kr_shape_count(b->dims, kr_shape_without(x->shape, ~axes));
+    kr_value *total = sum(b, x, axes);
+    return kr_div(b, total, kr_dim_scalar(b, x->dtype, kr_dim_max(b->dims, count, 1)));
+}
+
+/* The greatest element is taken out first; an infinite one must not be, or it would leave NaN. */
+static kr_value *log_sum_exp(kr_builder *b, kr_value *x, kr_axes axes)
+{
+    double finite = x->dtype == KR_F64 ? DBL_MAX : FLT_MAX;
+    kr_value *peak = kr_clamp(b, kr_reduce(b, KR_OP_REDUCE_MAX, x, axes), -finite, finite);
+    kr_value *total = sum(b, kr_unary(b, KR_OP_EXP, kr_sub(b, x, peak)), axes);
+    return kr_add(b, kr_unary(b, KR_OP_LOG, total), peak);
+}
+
+static kr_value *reduce_reals(kr_builder *b, reduction kind, kr_value *x, kr_axes axes)
+{
+    switch (kind) {
+    case L2: return kr_unary(b, KR_OP_SQRT, sum(b, kr_mul(b, x, x), axes));
+    case LOG_SUM: return kr_unary(b, KR_OP_LOG, sum(b, x, axes));
+    default: return log_sum_exp(b, x, axes);
+    }
+}
+
+static kr_value *reduce(kr_builder *b, reduction kind, kr_value *x, kr_axes axes)
+{
+    switch (kind) {
+    case SUM: return sum(b, x, axes);
+    case MEAN: return mean(b, x, axes);
+    case PRODUCT: return kr_reduce(b, KR_OP_REDUCE_PROD, x, axes);
+    case MINIMUM: return kr_reduce(b, KR_OP_REDUCE_MIN, x, axes);
+    case MAXIMUM: return kr_reduce(b, KR_OP_REDUCE_MAX, x, axes);
+    case L1: return sum(b, kr_unary(b, KR_OP_ABS, x), axes);
+    case SUM_SQUARE: return sum(b, kr_mul(b, x, x), axes);
+    default: return kr_cast(b, reduce_reals(b, kind, kr_onnx_widen(b, x), axes), x->dtype);
+    }
+}
+
+/* Axes may be chosen at run time. Each that is in doubt is split in two, [size, 1] if it is kept
+ * and [1, size] if not, and the second is reduced. */
+static kr_value *reduce_flagged(kr_builder *b, reduction kind, kr_value *x, kr_shape flags)
+{
+    kr_shape split = {0}, result = x->shape;
+    kr_axes axes = 0;
+    for (int axis = 0; axis < flags.rank; axis++) {
+        kr_dim flag = flags.dims[axis], size = kr_size(x, axis);
+        result.dims[axis] = kr_dim_if_less(b->dims, 0, flag, 1, size);
+        if (flag != 1)
+            split = kr_shape_insert(b->ctx, split, split.rank, result.dims[axis]);
+        if (flag != 0) {
+            axes |= KR_AXIS(split.rank);
+            split = kr_shape_insert(b->ctx, split, split.rank,
+                                    kr_dim_if_less(b->dims, 0, flag, size, 1));
+        }
+    }
+    return kr_reshape(b, reduce(b, kind, kr_reshape(b, x, split), axes), result);
+}
+
+static void import_reduce(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0);
+    reduction kind = kr_onnx_variant(node);
+    kr_shape axes = kr_onnx_axis_list(b, node, kind == SUM ? 13 : 18, 1, kr_rank(x));
+    if (!kr_onnx_int(node, "noop_with_empty_axes", 0) && axes.rank == 0)
+        axes = kr_leading_axes(kr_rank(x));
+    kr_value *y = reduce_flagged(b, kind, x, kr_axis_flags(b, axes, kr_rank(x)));
+    if (!kr_onnx_int(node, "keepdims", 1))
+        y = kr_reshape(b, y, kr_shape_without_listed(b, x->shape, axes));
+    kr_onnx_set_output(node, 0, y);
+}
+
+static void import_arg_reduce(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0);
+    int axis = kr_onnx_axis(b, kr_onnx_int(node, "axis", 0), kr_rank(x));
+    bool last = kr_onnx_int(node, "select_last_index", 0);
+    kr_value *index =
+        kr_arg_reduce(b, kr_onnx_variant(node), last ? kr_reverse(b, x, KR_AXIS(axis)) : x, axis);
+    if (last)
+        index =
+            kr_sub(b, kr_dim_scalar(b, KR_I32, kr_dim_sub(b->dims, kr_size(x, axis), 1)), index);
+    if (!kr_onnx_int(node, "keepdims", 1))
+        index = kr_squeeze(b, index, KR_AXIS(axis));
+    kr_onnx_set_output(node, 0, kr_cast(b, index, KR_I64));
+}
+
+/* For an axis chosen at run time, the tensor is seen as [before, axis, after]. */
+static kr_shape around_axis(kr_dims *dims, kr_shape shape, kr_dim axis)
+{
+    kr_shape view = KR_SHAPE(0, 0, 0);
+    for (int i = 0; i < shape.rank; i++) {
+        kr_dim chosen = kr_dim_is(dims, axis, i);
+        int bounds[] = {0, i, i + 1, shape.rank};
+        for (int part = 0; part < 3; part++) {
+            kr_dim size =
+                kr_shape_count(dims, kr_shape_between(shape, bounds[part], bounds[part + 1]));
+            view.dims[part] = kr_dim_add(dims, view.dims[part], kr_dim_mul(dims, chosen, size));
+        }
+    }
+    return view;
+}
+
+static void import_cumsum(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input_of_rank(b, node, 1), *y;
+    bool exclusive = kr_onnx_int(node, "exclusive", 0), reverse = kr_onnx_int(node, "reverse", 0);
+    kr_shape axes = kr_onnx_axis_list(b, node, 0, 1, kr_rank(x));
+    KR_REQUIRE(b, axes.rank == 1, "there must be one axis");
+    if (kr_is_static(axes.dims[0])) {
+        y = kr_cumsum(b, x, (int)axes.dims[0], exclusive, reverse);
+    } else {
+        y = kr_reshape(b, x, around_axis(b->dims, x->shape, axes.dims[0]));
+        y = kr_reshape(b, kr_cumsum(b, y, 1, exclusive, reverse), x->shape);
+    }
+    kr_onnx_set_output(node, 0, y);
+}
+
+static kr_value *hardmax(kr_builder *b, kr_value *x, int axis)
+{
+    if (kr_shape_is_empty(x->shape))
+        return x;
+    kr_value *winner = kr_arg_reduce(b, KR_OP_ARG_MAX, x, axis);
+    return kr_cast(b, kr_binary(b, KR_OP_EQUAL, winner, kr_positions(b, KR_I32, x->shape, axis)),
+                   x->dtype);
+}
+
+/* Before opset 13, these work on all the axes from `axis` on, as one. */
+static void import_softmax(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0);
+    bool merges = kr_onnx_opset(node) < 13;
+    int axis = kr_onnx_axis(b, kr_onnx_int(node, "axis", merges ? 1 : -1), kr_rank(x));
+    kr_op op = kr_onnx_variant(node);
+    kr_value *y = merges ? kr_merge_axes(b, x, axis, kr_rank(x)) : x;
+    y = op == KR_OP_ARG_MAX ? hardmax(b, y, axis) : kr_softmax(b, op, y, axis);
+    kr_onnx_set_output(node, 0, kr_reshape(b, y, x->shape));
+}
+
+const kr_onnx_op kr_onnx_reductions_ops[] = {
+    {"ArgMax", import_arg_reduce, KR_OP_ARG_MAX},
+    {"ArgMin", import_arg_reduce, KR_OP_ARG_MIN},
+    {"CumSum", import_cumsum},
+    {"Hardmax", import_softmax, KR_OP_ARG_MAX},
+    {"LogSoftmax", import_softmax, KR_OP_LOG_SOFTMAX},
+    {"ReduceL1", import_reduce, L1},
+    {"ReduceL2", import_reduce, L2},
+    {"ReduceLogSum", import_reduce, LOG_SUM},
+    {"ReduceLogSumExp", import_reduce, LOG_SUM_EXP},
+    {"ReduceMax", import_reduce, MAXIMUM},
+    {"ReduceMean", import_reduce, MEAN},
+    {"ReduceMin", import_reduce, MINIMUM},
+    {"ReduceProd", import_reduce, PRODUCT},
+    {"ReduceSum", import_reduce, SUM},
+    {"ReduceSumSquare", import_reduce, SUM_SQUARE},
+    {"Softmax", import_softmax, KR_OP_SOFTMAX},
+    {0},
+};
