@@ -4,11 +4,11 @@ from . import kerf, litert, models, oracle, tflite
 from .interface import Interface
 
 
-def check(model, feeds=None, flags=(), tolerance=oracle.TOLERANCE):
+def check(model, feeds=None, flags=(), tolerance=oracle.TOLERANCE, expect=oracle.run):
     """Assert that kerf evaluates and converts the model rightly; return the file's description.
 
     `feeds` maps input names to arrays in the source's axis order; inputs left out get random data.
-    A list of such maps runs the one converted file on each.
+    A list of such maps runs the one converted file on each. `expect(model, feeds)` is the oracle.
     """
     source = models.load(model)
     interface = Interface(source, flags)
@@ -25,7 +25,7 @@ def check(model, feeds=None, flags=(), tolerance=oracle.TOLERANCE):
     assert cases, "there is nothing to run"
     for given in cases:
         case = models.complete_feeds(source, given, interface.symbols)
-        expected = oracle.run(model, case)
+        expected = expect(model, case)
         compare("kerf run", kerf.evaluate(model, case), expected)
 
         case = {name: interface.arrange(name, array) for name, array in case.items()}

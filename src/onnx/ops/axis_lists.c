@@ -44,6 +44,14 @@ kr_shape kr_leading_axes(int count)
     return axes;
 }
 
+kr_axes kr_axis_set(kr_shape axes)
+{
+    kr_axes set = 0;
+    for (int i = 0; i < axes.rank; i++)
+        set |= KR_AXIS(axes.dims[i]);
+    return set;
+}
+
 static void require_distinct(kr_builder *b, kr_shape axes, int rank)
 {
     KR_REQUIRE(b, axes.rank <= rank, "%d axes are listed, but there are only %d", axes.rank, rank);
@@ -96,6 +104,8 @@ static kr_shape unlisted_axes(kr_builder *b, kr_shape axes, int rank)
 
 kr_shape kr_shape_without_listed(kr_builder *b, kr_shape shape, kr_shape axes)
 {
+    if (kr_shape_is_static(axes))
+        return kr_shape_without(shape, kr_axis_set(axes));
     kr_shape kept = unlisted_axes(b, axes, shape.rank), result = kr_shape_filled(kept.rank, 0);
     for (int i = 0; i < kept.rank; i++)
         for (int axis = i; axis <= i + axes.rank; axis++)

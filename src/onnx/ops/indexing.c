@@ -68,18 +68,35 @@ static void import_gather_nd(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_gather_nd(b, x, indices));
 }
 
+/* The element that was there counts as one more update. Integers round down. */
+static kr_value *scatter_mean(kr_builder *b, kr_value *x, kr_value *coordinates, kr_value *updates)
+{
+    x = kr_is_float(x->dtype) ? kr_onnx_widen(b, x)
+                              : kr_cast(b, x, kr_dtype_holds(KR_I64, x->dtype) ? KR_I64 : KR_U64);
+    kr_value *sums =
+        kr_scatter_nd(b, x, coordinates, kr_cast(b, updates, x->dtype), KR_SCATTER_ADD);
+    kr_value *counts = kr_full(b, x->dtype, x->shape, 1);
+    counts = kr_scatter_nd(b, counts, coordinates, kr_full(b, x->dtype, updates->shape, 1),
+                           KR_SCATTER_ADD);
+    if (!kr_is_float(x->dtype))
+        sums = kr_sub(b, sums, kr_binary(b, KR_OP_MOD, sums, counts));
+    return kr_div(b, sums, counts);
+}
+
 static void scatter(kr_builder *b, kr_onnx_node *node, kr_value *coordinates)
 {
+    enum { MEAN = KR_SCATTER_MAX + 1 };
     kr_value *x = kr_onnx_input(node, 0), *updates = kr_onnx_input(node, 2);
-    kr_scatter_mode mode =
-        kr_onnx_choice(node, "reduction", KR_CHOICES("none", "add", "mul", "min", "max"));
+    int mode =
+        kr_onnx_choice(node, "reduction", KR_CHOICES("none", "add", "mul", "min", "max", "mean"));
     kr_dtype dtype = x->dtype;
     if (dtype == KR_BOOL && mode != KR_SCATTER_REPLACE) {
-        mode = mode == KR_SCATTER_ADD ? KR_SCATTER_MAX : mode;
         x = kr_cast(b, x, KR_I32);
         updates = kr_cast(b, updates, KR_I32);
     }
-    kr_onnx_set_output(node, 0, kr_cast(b, kr_scatter_nd(b, x, coordinates, updates, mode), dtype));
+    x = mode == MEAN ? scatter_mean(b, x, coordinates, updates)
+                     : kr_scatter_nd(b, x, coordinates, updates, mode);
+    kr_onnx_set_output(node, 0, kr_cast(b, x, dtype));
 }
 
 static void import_scatter_elements(kr_builder *b, kr_onnx_node *node)

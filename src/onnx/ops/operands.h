@@ -55,6 +55,9 @@ kr_shape kr_onnx_axis_list(kr_builder *b, kr_onnx_node *node, int since, int ind
 /* 0, 1, ..., count - 1. */
 kr_shape kr_leading_axes(int count);
 
+/* The axes of a static list. */
+kr_axes kr_axis_set(kr_shape axes);
+
 /* `defaults`, with items[i] in place of the entry for axes[i]. */
 kr_shape kr_spread_over_axes(kr_builder *b, kr_shape axes, kr_shape items, kr_shape defaults);
 

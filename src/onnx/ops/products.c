@@ -4,29 +4,35 @@
 #include "onnx/ops/operands.h"
 
 /* A vector is a row on the left and a column on the right, and the result lacks that axis. */
-static void import_matmul(kr_builder *b, kr_onnx_node *node)
+static kr_value *multiply(kr_builder *b, kr_value *lhs, kr_value *rhs)
 {
-    kr_value *lhs = kr_onnx_input(node, 0), *rhs = kr_onnx_input(node, 1);
     bool row = kr_rank(lhs) == 1, column = kr_rank(rhs) == 1;
     lhs = row ? kr_unsqueeze(b, lhs, 0) : lhs;
     rhs = column ? kr_unsqueeze(b, rhs, 1) : rhs;
     kr_value *y = kr_matmul(b, lhs, rhs);
     kr_axes added = (row ? KR_AXIS(kr_rank(y) - 2) : 0) | (column ? KR_AXIS(kr_rank(y) - 1) : 0);
-    kr_onnx_set_output(node, 0, kr_squeeze(b, y, added));
+    return kr_squeeze(b, y, added);
 }
 
-static kr_value *matrix(kr_builder *b, kr_onnx_node *node, int index, const char *transposed)
+static void import_matmul(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *lhs = kr_onnx_input(node, 0), *rhs = kr_onnx_input(node, 1);
+    kr_onnx_set_output(node, 0, multiply(b, lhs, rhs));
+}
+
+static kr_value *factor(kr_builder *b, kr_onnx_node *node, int index, const char *transposed)
 {
     kr_value *x = kr_onnx_input(node, index);
-    kr_require_rank(b->dims, x, "each matrix", 2);
-    return kr_onnx_int(node, transposed, 0) ? kr_transpose(b, x, KR_PERM(1, 0)) : x;
+    int last = kr_rank(x) - 1;
+    return kr_onnx_int(node, transposed, 0) && last > 0 ? kr_move_axis(b, x, last, last - 1) : x;
 }
 
 /* alpha * A * B + beta * C */
 static void import_gemm(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *lhs = matrix(b, node, 0, "transA"), *rhs = matrix(b, node, 1, "transB");
-    kr_value *y = kr_matmul(b, lhs, rhs), *c = kr_onnx_optional_input(node, 2);
+    kr_value *lhs = factor(b, node, 0, "transA"), *rhs = factor(b, node, 1, "transB");
+    kr_require_rank(b->dims, rhs, "B", 2);
+    kr_value *y = multiply(b, lhs, rhs), *c = kr_onnx_optional_input(node, 2);
     double alpha = kr_onnx_float(node, "alpha", 1), beta = kr_onnx_float(node, "beta", 1);
     if (!kr_is_float(y->dtype) && (alpha != floor(alpha) || beta != floor(beta)))
         y = kr_onnx_widen(b, y);

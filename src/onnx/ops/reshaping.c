@@ -99,13 +99,12 @@ static void import_flatten(kr_builder *b, kr_onnx_node *node)
 
 static kr_axes axes_to_squeeze(kr_builder *b, kr_shape shape, kr_shape listed)
 {
-    kr_axes axes = 0;
-    for (int i = 0; i < listed.rank; i++)
-        axes |= KR_AXIS(listed.dims[i]);
-    for (int axis = 0; axis < shape.rank && listed.rank == 0; axis++)
+    if (listed.rank)
+        return kr_axis_set(listed);
+    for (int axis = 0; axis < shape.rank; axis++)
         if (!kr_dim_differ(b->dims, shape.dims[axis], 1))
             kr_require_static(b->dims, shape.dims[axis], "a size that decides the result's rank");
-    return listed.rank ? axes : kr_unit_axes(shape);
+    return kr_unit_axes(shape);
 }
 
 static void import_squeeze(kr_builder *b, kr_onnx_node *node)
