@@ -21,6 +21,7 @@ const kr_import_options *kr_onnx_options(const kr_onnx_node *node);
 
 /* ---- Inputs and outputs ---- */
 
+/* An input after the last one that the import function asks for is refused. */
 int kr_onnx_input_count(const kr_onnx_node *node);
 kr_value *kr_onnx_input(kr_onnx_node *node, int index);
 kr_value *kr_onnx_optional_input(kr_onnx_node *node, int index); /* NULL if omitted */

@@ -1,6 +1,7 @@
 /* Every operator family: the file ops/NAME.c defines the table kr_onnx_NAME_ops. This list is
  * included once for each meaning of KR_ONNX_FAMILY, so it has no guard. */
 KR_ONNX_FAMILY(activations)
+KR_ONNX_FAMILY(constants)
 KR_ONNX_FAMILY(convolutions)
 KR_ONNX_FAMILY(elementwise)
 KR_ONNX_FAMILY(generators)

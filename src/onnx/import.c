@@ -1,0 +1,107 @@
+#include "onnx/import.h"
+
+#include "eval/eval.h"
+#include "onnx/importer.h"
+#include "onnx/registry.h"
+
+/* Each round starts from the equalities that the one before learned. */
+enum { MAX_ROUNDS = 4 };
+
+/* How many values inlining and unrolling may add to those of the file. */
+enum { MAX_GROWTH = 1 << 19 };
+
+static void count_parameters(kr_import *import, const kr_proto_tensor *tensor)
+{
+    const kr_constant *c = tensor ? tensor->constant : NULL;
+    if (c && kr_is_float(c->dtype)) {
+        import->parameter_count += kr_static_count(c->shape);
+        import->parameter_bytes += kr_constant_size(c);
+    }
+}
+
+static void count_node(kr_import *import, kr_table *positions, const kr_proto_node *node)
+{
+    kr_arena *arena = &import->module->ctx->arena;
+    int *position = kr_map_get(positions, node->op);
+    if (!position) {
+        position = KR_COPY(arena, int, &import->op_counts.count, 1);
+        kr_map_set(arena, positions, node->op, position);
+        KR_PUSH(arena, import->op_counts, (kr_op_count){node->op});
+    }
+    import->op_counts.items[*position].count++;
+    for (int i = 0; i < node->attributes.count; i++)
+        count_parameters(import, node->attributes.items[i]->tensor);
+}
+
+static void describe_source(kr_import *import, const kr_proto_model *model)
+{
+    kr_arena *arena = &model->ctx->arena;
+    import->opset = kr_proto_opset_version(model->opsets, "");
+    import->producer = model->producer;
+    for (int i = 0; i < model->metadata.count; i++)
+        KR_PUSH(arena, import->module->metadata, model->metadata.items[i]);
+    for (int i = 0; i < model->files.count; i++)
+        KR_PUSH(arena, import->module->sources, model->files.items[i]);
+
+    kr_table positions = {0};
+    for (int g = 0; g < model->graphs.count; g++) {
+        const kr_proto_graph *graph = model->graphs.items[g];
+        for (int i = 0; i < graph->initializers.count; i++)
+            count_parameters(import, graph->initializers.items[i]);
+        for (int i = 0; i < graph->nodes.count; i++)
+            count_node(import, &positions, graph->nodes.items[i]);
+    }
+}
+
+static int64_t allowance_for(const kr_proto_model *model)
+{
+    int64_t allowance = MAX_GROWTH;
+    for (int i = 0; i < model->graphs.count; i++)
+        allowance += model->graphs.items[i]->definitions.count;
+    return allowance;
+}
+
+static void import_main_graph(void *argument)
+{
+    kr_importer *importer = argument;
+    kr_builder b = kr_builder_for(importer->module);
+    kr_scope scope = kr_scope_new(importer, importer->model->main, &b);
+    kr_import_inputs(&scope);
+    kr_import_nodes(&scope);
+    kr_import_outputs(&scope);
+}
+
+/* Imports into a new module. Returns false, with the context's error set, if all of it failed. */
+static bool run_round(kr_importer *importer, kr_dims *dims)
+{
+    for (int i = 0; i < dims->exprs.count; i++)
+        dims->exprs.items[i]->binder = NULL;
+    importer->module = kr_module_new(dims, kr_evaluate_node);
+    dims->learning = true;
+    bool finished = kr_try(importer->ctx, import_main_graph, importer);
+    dims->learning = false;
+    return finished;
+}
+
+kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_options *options)
+{
+    kr_proto_model *model = kr_proto_read(ctx, path);
+    kr_proto_link(model);
+    kr_table operators = kr_onnx_operator_map(&ctx->arena);
+    kr_dims *dims = KR_COPY(&ctx->arena, kr_dims, &(kr_dims){ctx}, 1);
+    kr_notice **own_notices = kr_end_of_notices(ctx);
+
+    for (int round = 1;; round++) {
+        kr_importer importer = {ctx, model, options, &operators, .allowance = allowance_for(model)};
+        int lessons = dims->lessons;
+        *own_notices = NULL;
+        bool finished = run_round(&importer, dims);
+        if (dims->lessons > lessons && round < MAX_ROUNDS)
+            continue;
+        if (!finished)
+            kr_rethrow(ctx);
+        kr_import import = {importer.module, importer.problems};
+        describe_source(&import, model);
+        return import;
+    }
+}
