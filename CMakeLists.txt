@@ -38,10 +38,8 @@ target_include_directories(libkerf PUBLIC include PRIVATE src)
 target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blis m Threads::Threads)
 
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
-if(program_sources)
-    add_executable(kerf ${program_sources})
-    target_link_libraries(kerf PRIVATE libkerf)
-endif()
+add_executable(kerf ${program_sources})
+target_link_libraries(kerf PRIVATE libkerf)
 
 if(KERF_UNIT_TESTS)
     enable_testing()

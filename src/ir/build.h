@@ -201,6 +201,9 @@ kr_value *kr_gather_nd(kr_builder *b, kr_value *x, kr_value *indices);
 kr_value *kr_scatter_nd(kr_builder *b, kr_value *x, kr_value *indices, kr_value *updates,
                         kr_scatter_mode mode); /* in order, so the last replacement stands */
 
+/* The number that leaves any other unchanged when the two are combined. */
+double kr_scatter_identity(kr_scatter_mode mode, kr_dtype dtype);
+
 /* The int64 coordinates [count, rank] of the true elements, in row-major order. */
 kr_value *kr_nonzero(kr_builder *b, kr_value *mask);
 

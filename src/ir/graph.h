@@ -59,8 +59,9 @@ struct kr_node {
     const char *reason;      /* why a lowering added the node */
 
     uint64_t hash;
-    int visit; /* see module->visit */
-    bool queued;
+    int visit;   /* see module->visit */
+    bool queued; /* for the rewriter */
+    bool failed; /* a problem has been recorded for it */
 };
 
 /* A region's parameters match its owner's operands: all of a while's, and all after the condition

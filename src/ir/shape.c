@@ -212,3 +212,22 @@ bool kr_perm_keeps_order(kr_perm perm, kr_shape shape)
     }
     return true;
 }
+
+void kr_compress_transpose(kr_dims *dims, kr_shape *shape, kr_perm *perm)
+{
+    for (int at = perm->rank - 1; at >= 0; at--) {
+        int axis = perm->axes[at];
+        bool follows = at > 0 && perm->axes[at - 1] == axis - 1;
+        if (!follows && shape->dims[axis] != 1)
+            continue;
+        if (follows)
+            shape->dims[axis - 1] = kr_dim_mul(dims, shape->dims[axis - 1], shape->dims[axis]);
+        *shape = kr_shape_without(*shape, KR_AXIS(axis));
+        perm->rank--;
+        for (int i = 0; i < perm->rank; i++) {
+            perm->axes[i] = perm->axes[i + (i >= at)];
+            perm->axes[i] -= perm->axes[i] > axis;
+        }
+        at = perm->rank; /* a removal may bring others together */
+    }
+}

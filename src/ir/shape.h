@@ -77,4 +77,7 @@ bool kr_perm_is_identity(kr_perm perm);
 /* Whether it leaves the elements of a tensor of this shape in order, moving only unit axes. */
 bool kr_perm_keeps_order(kr_perm perm, kr_shape shape);
 
+/* Rewrites a transpose to the lowest rank: unit axes go, and axes that stay together merge. */
+void kr_compress_transpose(kr_dims *dims, kr_shape *shape, kr_perm *perm);
+
 #endif

@@ -19,7 +19,9 @@ typedef struct kr_op_support {
 /* One op of the written model. */
 typedef struct kr_written_op {
     const char *name;
-    const kr_node *node;
+    const kr_origin *origin;
+    kr_dtype dtype; /* of its first result */
+    kr_shape shape;
     bool is_transpose;
 } kr_written_op;
 
@@ -61,6 +63,9 @@ typedef struct kr_objection {
 
 /* The target's first objection to a node. */
 kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *node);
+
+/* The entry among its activations with these bounds, or NULL. */
+const kr_bounds *kr_find_activation(const kr_target *target, kr_bounds bounds);
 
 static inline bool kr_target_has(const kr_target *target, kr_op op, kr_dtype dtype)
 {

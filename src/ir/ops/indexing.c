@@ -115,6 +115,13 @@ kr_value *kr_scatter_nd(kr_builder *b, kr_value *x, kr_value *indices, kr_value 
                     &(kr_attrs){.scatter = mode});
 }
 
+double kr_scatter_identity(kr_scatter_mode mode, kr_dtype dtype)
+{
+    if (mode == KR_SCATTER_MIN || mode == KR_SCATTER_MAX)
+        return mode == KR_SCATTER_MIN ? kr_dtype_highest(dtype) : kr_dtype_lowest(dtype);
+    return mode == KR_SCATTER_MUL;
+}
+
 static void infer_nonzero(kr_dims *dims, kr_node *node)
 {
     kr_require_axis(dims, node->inputs[0], 0);

@@ -151,9 +151,6 @@ static kr_value *fold_reverse(kr_builder *b, const kr_node *node)
 {
     kr_value *x = node->inputs[0];
     kr_axes axes = node->attrs.axes & ~kr_unit_axes(x->shape);
-    const kr_node *inner = kr_producer_if(x, KR_OP_REVERSE);
-    if (inner)
-        return kr_reverse(b, inner->inputs[0], axes ^ inner->attrs.axes);
     return axes == 0 ? x : axes == node->attrs.axes ? NULL : kr_reverse(b, x, axes);
 }
 

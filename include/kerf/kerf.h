@@ -1,0 +1,56 @@
+/* kerf: compiles ONNX models for the runtimes that devices have.
+ *
+ * A job holds options, runs commands, and keeps what the last command had to say. The library
+ * never prints or exits, and has no global state: separate jobs may run on separate threads.
+ *
+ *     kr_job *job = kr_job_new();
+ *     kr_set_option(job, "dim", "batch=1");
+ *     if (kr_convert(job, "model.onnx", "model.tflite") != KR_OK)
+ *         fputs(kr_job_error(job), stderr);
+ *     kr_job_free(job);
+ */
+#ifndef KERF_KERF_H
+#define KERF_KERF_H
+
+#include "kerf/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kr_job kr_job;
+
+const char *kr_version(void);
+
+/* NULL if there is no memory. */
+kr_job *kr_job_new(void);
+void kr_job_free(kr_job *job);
+
+/* Options have the names and values of the command's long flags, without the dashes. The value is
+ * NULL for a flag that has none. Those that name a tensor or a symbol may be set repeatedly. */
+kr_status kr_set_option(kr_job *job, const char *name, const char *value);
+
+/* Writes the model for a target. On failure, whatever was at `output` is still there. */
+kr_status kr_convert(kr_job *job, const char *model, const char *output);
+
+/* Reports the model's interface, operators and cost, and all that keeps it from converting. The
+ * status is that of the first such problem; the report is there either way. */
+kr_status kr_inspect(kr_job *job, const char *model);
+
+/* Evaluates the model on the "feed" options, and writes a .npy file for each output. */
+kr_status kr_run(kr_job *job, const char *model, const char *folder);
+
+/* Reports the passes in their order, with the reasons for it. */
+kr_status kr_list_passes(kr_job *job);
+
+/* What the last call had to say, as lines for people to read. Each is "" if there is none, and
+ * lasts until the next call on the job. */
+const char *kr_job_report(const kr_job *job);
+const char *kr_job_notices(const kr_job *job);
+const char *kr_job_error(const kr_job *job);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,72 @@
+/* The steps that the commands share. */
+#include <string.h>
+#include <strings.h>
+
+#include "api/job.h"
+#include "targets/litert/litert.h"
+
+static const kr_target *const targets[] = {&kr_target_litert};
+
+const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path)
+{
+    if (!name && !path)
+        return targets[0];
+    const char *extension = name ? NULL : strrchr(path, '.');
+    kr_text known = {&ctx->arena};
+    for (int i = 0; i < KR_COUNT_OF(targets); i++) {
+        if (name ? strcmp(name, targets[i]->name) == 0
+                 : extension && strcasecmp(extension, targets[i]->extension) == 0)
+            return targets[i];
+        kr_text_append(&known, "%s%s (%s)", i ? ", " : "", targets[i]->name, targets[i]->extension);
+    }
+    if (name)
+        kr_fail(ctx, KR_BAD_USAGE, "there is no target \"%s\"\nuse one of: %s",
+                kr_printable(&ctx->arena, name), kr_text_string(&known));
+    kr_fail(ctx, KR_BAD_USAGE,
+            "the name %s does not say which format to write\nuse a target's extension, or --to: %s",
+            kr_printable(&ctx->arena, path), kr_text_string(&known));
+}
+
+static kr_problems one_for_each_origin(const kr_module *module, kr_problems all)
+{
+    kr_arena *arena = &module->ctx->arena;
+    bool *seen = KR_NEW(arena, bool, module->origins.count);
+    kr_problems distinct = {0};
+    for (int i = 0; i < all.count; i++) {
+        const kr_origin *origin = all.items[i].origin;
+        if (!origin || !seen[origin->index])
+            KR_PUSH(arena, distinct, all.items[i]);
+        if (origin)
+            seen[origin->index] = true;
+    }
+    return distinct;
+}
+
+kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target)
+{
+    kr_compilation c = {import->module, target, job->options.passes, import->problems};
+    kr_run_passes(&c, kr_pipeline(&job->work));
+    c.problems = one_for_each_origin(c.module, c.problems);
+    return c;
+}
+
+void kr_require_no_problems(kr_job *job, kr_problems problems)
+{
+    if (problems.count == 0)
+        return;
+    const kr_problem *first = &problems.items[0];
+    const char *others = "";
+    if (problems.count > 1)
+        others = kr_format(&job->work.arena, "%s`kerf inspect` lists all %d problems",
+                           first->advice[0] ? "; " : "", problems.count);
+    kr_fail(&job->work, first->status, "%s\n%s%s", first->cause, first->advice, others);
+}
+
+void kr_protect_sources(const kr_module *module, const char *path)
+{
+    for (int i = 0; i < module->sources.count; i++)
+        if (kr_mapping_is_at(module->sources.items[i], path))
+            kr_fail(module->ctx, KR_BAD_USAGE,
+                    "%s is part of the input\nchoose another output path",
+                    kr_printable(&module->ctx->arena, path));
+}

@@ -1,0 +1,68 @@
+#include <time.h>
+
+#include "api/job.h"
+#include "api/report.h"
+#include "ir/print.h"
+
+static double milliseconds_now(void)
+{
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* Each source node, with the ops that it became. */
+static void report_origins(kr_text *report, const kr_module *module, const kr_written *written)
+{
+    int count = module->origins.count;
+    kr_text *lines = KR_NEW(report->arena, kr_text, count + 1); /* the last is the interface's */
+    for (int i = 0; i <= count; i++)
+        lines[i].arena = report->arena;
+    for (int i = 0; i < written->ops.count; i++) {
+        const kr_written_op *op = &written->ops.items[i];
+        kr_text_append(&lines[op->origin ? op->origin->index : count], "    %s %s\n", op->name,
+                       kr_type_text(module->dims, op->dtype, op->shape));
+    }
+    for (int i = 0; i < count; i++)
+        kr_text_append(report, "%s\n%s", kr_origin_text(module->dims, module->origins.items[i]),
+                       lines[i].length ? lines[i].chars : "    folded or fused away\n");
+    if (lines[count].length)
+        kr_text_append(report, "the interface\n%s", lines[count].chars);
+}
+
+static void report_summary(kr_job *job, const kr_written *written, double milliseconds)
+{
+    kr_arena *arena = &job->work.arena;
+    int transposes = 0;
+    for (int i = 0; i < written->ops.count; i++)
+        transposes += written->ops.items[i].is_transpose;
+    kr_text_append(&job->report, "wrote   %s: %s, %s, %s, in %.0f ms\n",
+                   kr_printable(arena, job->output), kr_count_text(arena, written->ops.count, "op"),
+                   kr_count_text(arena, transposes, "transpose"),
+                   kr_amount_text(arena, (double)written->size, "B"), milliseconds);
+}
+
+static void convert(void *argument)
+{
+    kr_job *job = argument;
+    double start = milliseconds_now();
+    const kr_target *target = job->options.target;
+    if (!target)
+        target = kr_choose_target(&job->work, NULL, job->output);
+    kr_import import = kr_import_onnx(&job->work, job->model, &job->options.import);
+    kr_protect_sources(import.module, job->output);
+    kr_require_no_problems(job, kr_compile(job, &import, target).problems);
+
+    kr_written written = target->write(import.module, job->output);
+    if (job->options.verbose)
+        report_origins(&job->report, import.module, &written);
+    kr_report_interface(&job->report, import.module, true);
+    report_summary(job, &written, milliseconds_now() - start);
+}
+
+kr_status kr_convert(kr_job *job, const char *model, const char *output)
+{
+    job->model = model;
+    job->output = output;
+    return kr_job_run(job, convert);
+}

@@ -1,0 +1,95 @@
+#include "api/job.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *kr_version(void)
+{
+    return "0.1.0";
+}
+
+kr_job *kr_job_new(void)
+{
+    kr_job *job = calloc(1, sizeof *job);
+    if (job) {
+        kr_context_init(&job->settings);
+        kr_context_init(&job->work);
+    }
+    return job;
+}
+
+static void forget_texts(kr_job *job)
+{
+    free(job->kept_report);
+    free(job->kept_notices);
+    job->kept_report = job->kept_notices = NULL;
+    job->error[0] = '\0';
+}
+
+void kr_job_free(kr_job *job)
+{
+    if (!job)
+        return;
+    forget_texts(job);
+    kr_context_destroy(&job->settings);
+    free(job);
+}
+
+kr_status kr_job_take_error(kr_job *job, const kr_context *ctx)
+{
+    const kr_error *error = &ctx->error;
+    snprintf(job->error, sizeof job->error, "%s\n%s%s%s", error->cause,
+             error->advice[0] ? "  try: " : "", error->advice, error->advice[0] ? "\n" : "");
+    return error->status;
+}
+
+static void keep_texts(void *argument)
+{
+    kr_job *job = argument;
+    kr_text notices = {&job->work.arena};
+    for (const kr_notice *notice = job->work.notices; notice; notice = notice->next)
+        kr_text_append(&notices, "%s\n", notice->text);
+    job->kept_report = strdup(kr_text_string(&job->report));
+    job->kept_notices = strdup(kr_text_string(&notices));
+    if (!job->kept_report || !job->kept_notices)
+        kr_fail(&job->work, KR_OUT_OF_MEMORY, "there is no memory for the report");
+}
+
+kr_status kr_job_run(kr_job *job, void (*command)(void *))
+{
+    kr_context *ctx = &job->work;
+    forget_texts(job);
+    job->report = (kr_text){&ctx->arena};
+    kr_status status = kr_try(ctx, command, job) ? KR_OK : kr_job_take_error(job, ctx);
+    if (!kr_try(ctx, keep_texts, job) && status == KR_OK)
+        status = kr_job_take_error(job, ctx);
+    kr_context_destroy(ctx);
+    return status;
+}
+
+const char *kr_job_report(const kr_job *job)
+{
+    return job->kept_report ? job->kept_report : "";
+}
+
+const char *kr_job_notices(const kr_job *job)
+{
+    return job->kept_notices ? job->kept_notices : "";
+}
+
+const char *kr_job_error(const kr_job *job)
+{
+    return job->error;
+}
+
+static void list_passes(void *argument)
+{
+    kr_job *job = argument;
+    kr_print_passes(&job->report, kr_pipeline(&job->work));
+}
+
+kr_status kr_list_passes(kr_job *job)
+{
+    return kr_job_run(job, list_passes);
+}

@@ -1,0 +1,53 @@
+/* The inside of a job, shared by the commands. */
+#ifndef KR_API_JOB_H
+#define KR_API_JOB_H
+
+#include "kerf/kerf.h"
+#include "onnx/import.h"
+#include "passes/pass.h"
+
+typedef struct kr_feed {
+    const char *name, *path; /* without a name, it is for the model's only input */
+} kr_feed;
+
+typedef struct kr_options {
+    kr_import_options import;
+    kr_pass_options passes;
+    const kr_target *target; /* NULL to go by the output's extension */
+    KR_LIST(kr_feed) feeds;
+    bool verbose;
+} kr_options;
+
+struct kr_job {
+    kr_context settings; /* owns the options */
+    kr_options options;
+
+    kr_context work; /* owns all that a command makes, and is emptied when it ends */
+    const char *model, *output;
+    kr_text report;
+
+    char *kept_report, *kept_notices; /* from malloc */
+    char error[sizeof(kr_error) + 32];
+};
+
+/* Runs a command, whose argument is the job, and keeps its report, notices and error. */
+kr_status kr_job_run(kr_job *job, void (*command)(void *));
+
+/* Turns a context's error into the job's message, and returns its status. */
+kr_status kr_job_take_error(kr_job *job, const kr_context *ctx);
+
+/* The target that --to names, or else the one whose extension `path` has; without either, the
+ * default one. */
+const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path);
+
+/* Runs the passes on an imported model. The problems are the import's and then the passes', one
+ * for each source node. */
+kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target);
+
+/* Fails with the first problem, if there is one. */
+void kr_require_no_problems(kr_job *job, kr_problems problems);
+
+/* Refuses to overwrite a file that the model was read from. */
+void kr_protect_sources(const kr_module *module, const char *path);
+
+#endif

@@ -1,0 +1,99 @@
+#include <ctype.h>
+#include <string.h>
+
+#include "api/job.h"
+#include "eval/eval.h"
+#include "eval/npy.h"
+
+enum { MAX_FILE_NAME = 200 };
+
+static const char *input_list(const kr_module *module)
+{
+    kr_text names = {&module->ctx->arena};
+    for (int i = 0; i < module->input_names.count; i++)
+        kr_text_append(&names, "%s%s", i ? ", " : "", module->input_names.items[i]);
+    return module->input_names.count ? kr_printable(names.arena, names.chars) : "none";
+}
+
+static int input_fed_by(const kr_module *module, kr_feed feed)
+{
+    for (int i = 0; i < module->input_names.count; i++)
+        if (feed.name ? strcmp(feed.name, module->input_names.items[i]) == 0
+                      : module->input_names.count == 1)
+            return i;
+    kr_fail(module->ctx, KR_BAD_USAGE,
+            "--feed %s names no input\nwrite it like --feed NAME=FILE.npy; the inputs are: %s",
+            kr_printable(&module->ctx->arena, feed.name ? feed.name : feed.path),
+            input_list(module));
+}
+
+static const kr_constant **read_feeds(kr_job *job, kr_module *module)
+{
+    kr_context *ctx = &job->work;
+    const kr_constant **inputs =
+        KR_NEW(&ctx->arena, const kr_constant *, module->input_names.count);
+    for (int i = 0; i < job->options.feeds.count; i++) {
+        int index = input_fed_by(module, job->options.feeds.items[i]);
+        if (inputs[index])
+            kr_fail(ctx, KR_BAD_USAGE, "the input \"%s\" is fed twice",
+                    kr_printable(&ctx->arena, module->input_names.items[index]));
+        inputs[index] = kr_read_npy(ctx, job->options.feeds.items[i].path);
+        if (inputs[index]->file)
+            KR_PUSH(&ctx->arena, module->sources, inputs[index]->file);
+    }
+    for (int i = 0; i < module->input_names.count; i++) {
+        const char *name = kr_printable(&ctx->arena, module->input_names.items[i]);
+        if (!inputs[i])
+            kr_fail(ctx, KR_BAD_USAGE, "the input \"%s\" has no data\nadd --feed %s=FILE.npy", name,
+                    name);
+    }
+    return inputs;
+}
+
+/* The output's name, with what a file system might misread replaced, and numbered if it is taken.
+ */
+static const char *file_name(kr_arena *arena, const char *output, kr_table *taken)
+{
+    char *stem = kr_string_from(arena, output, strnlen(output, MAX_FILE_NAME));
+    for (char *c = stem; *c; c++)
+        if ((unsigned char)*c < 0x80 && !isalnum((unsigned char)*c) &&
+            (c == stem || !strchr("-.", *c)))
+            *c = '_';
+    const char *name = kr_format(arena, "%s.npy", stem);
+    for (int number = 2; kr_map_get(taken, name); number++)
+        name = kr_format(arena, "%s-%d.npy", stem, number);
+    kr_map_set(arena, taken, name, stem);
+    return name;
+}
+
+static void run(void *argument)
+{
+    kr_job *job = argument;
+    kr_context *ctx = &job->work;
+    kr_import import = kr_import_onnx(ctx, job->model, &job->options.import);
+    kr_module *module = import.module;
+    kr_require_no_problems(job, import.problems);
+    const kr_constant **results = kr_evaluate(&ctx->arena, module, read_feeds(job, module));
+
+    kr_make_folder(ctx, job->output);
+    kr_table taken = {0};
+    for (int i = 0; i < module->output_names.count; i++) {
+        const char *name = module->output_names.items[i];
+        const char *path =
+            kr_format(&ctx->arena, "%s/%s", job->output, file_name(&ctx->arena, name, &taken));
+        kr_protect_sources(module, path);
+        kr_output *file = kr_output_open(ctx, path);
+        kr_write_npy(ctx, file, results[i]);
+        kr_output_commit(file);
+        kr_text_append(&job->report, "%s %s -> %s\n", kr_printable(&ctx->arena, name),
+                       kr_type_text(module->dims, results[i]->dtype, results[i]->shape),
+                       kr_printable(&ctx->arena, path));
+    }
+}
+
+kr_status kr_run(kr_job *job, const char *model, const char *folder)
+{
+    job->model = model;
+    job->output = folder;
+    return kr_job_run(job, run);
+}

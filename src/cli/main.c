@@ -1,0 +1,178 @@
+/* The kerf command: flags in, the library's texts out. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kerf/kerf.h"
+
+enum { DONE, MODEL_AT_FAULT, USAGE };
+
+static const char usage[] =
+    "Usage: kerf convert MODEL.onnx -o MODEL.tflite [OPTION...]\n"
+    "       kerf inspect MODEL.onnx [OPTION...]\n"
+    "       kerf run MODEL.onnx --feed NAME=FILE.npy... -o FOLDER\n"
+    "       kerf passes\n"
+    "\n"
+    "  convert   write the model for LiteRT\n"
+    "  inspect   show its interface, operators and cost, and all that will not convert\n"
+    "  run       evaluate it, and write a .npy file for each output\n"
+    "  passes    list the compiler's passes\n"
+    "\n"
+    "  -o PATH                      where to write\n"
+    "  --to litert                  the target; by default, the output's extension decides\n"
+    "  --shape NAME=1,3,224,224     fix an input's shape; ? keeps an axis as it is\n"
+    "  --dim NAME=1                 fix a symbolic dimension\n"
+    "  --channels-last[=NAME,...]   move axis 1 to the end in these inputs and outputs;\n"
+    "                               by default, in all of rank 3 or more\n"
+    "  --resize-size-rule RULE      float32 (the default) or epsilon\n"
+    "  --feed NAME=FILE.npy         the data for an input\n"
+    "  --verbose                    convert: what each node became; inspect: the final graph\n"
+    "  --verify-passes              check the graph's structure after each pass\n"
+    "  -h, --help, --version\n"
+    "\n"
+    "Exit status: 0 done, 1 the model or a file is at fault, 2 wrong usage.\n";
+
+/* Each flag's value is the set of commands that take it, kept clear of the short options. */
+enum { CONVERT = 1 << 8, INSPECT = 1 << 9, RUN = 1 << 10, PASSES = 1 << 11 };
+
+static const struct option flags[] = {
+    {"channels-last", optional_argument, NULL, CONVERT | INSPECT},
+    {"dim", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"feed", required_argument, NULL, RUN},
+    {"help", no_argument, NULL, 'h'},
+    {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"to", required_argument, NULL, CONVERT | INSPECT},
+    {"verbose", no_argument, NULL, CONVERT | INSPECT},
+    {"verify-passes", no_argument, NULL, CONVERT | INSPECT},
+    {0},
+};
+
+typedef struct command {
+    const char *name;
+    int id;
+    bool reads_model;
+    const char *output; /* what -o names, if the command needs it */
+} command;
+
+static const command commands[] = {
+    {"convert", CONVERT, true, "MODEL.tflite"},
+    {"inspect", INSPECT, true, NULL},
+    {"run", RUN, true, "FOLDER"},
+    {"passes", PASSES, false, NULL},
+};
+
+__attribute__((format(printf, 1, 2))) static int misuse(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("kerf: error: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputs("\n  try: kerf --help\n", stderr);
+    va_end(arguments);
+    return USAGE;
+}
+
+static int finish(const kr_job *job, kr_status status)
+{
+    for (const char *line = kr_job_notices(job); *line;) {
+        size_t length = strcspn(line, "\n");
+        fprintf(stderr, "kerf: notice: %.*s\n", (int)length, line);
+        line += length + 1;
+    }
+    fputs(kr_job_report(job), stdout);
+    fflush(stdout);
+    if (status == KR_OK)
+        return DONE;
+    fprintf(stderr, "kerf: error: %s", kr_job_error(job));
+    return status == KR_BAD_USAGE ? USAGE : MODEL_AT_FAULT;
+}
+
+static int show_help(void)
+{
+    fputs(usage, stdout);
+    return DONE;
+}
+
+/* Whether a flag was written in full: an abbreviation would break when a similar flag is added. */
+static bool is_spelled_out(char **argv, const struct option *flag)
+{
+    const char *word = argv[optind - (optarg && optarg == argv[optind - 1] ? 2 : 1)];
+    return strcspn(word + 2, "=") == strlen(flag->name);
+}
+
+/* argv[0] is the command's name. */
+static int execute(kr_job *job, const command *c, int argc, char **argv)
+{
+    const char *output = NULL;
+    opterr = 0;
+    for (int id, index = 0; (id = getopt_long(argc, argv, ":ho:", flags, &index)) != -1;) {
+        if (id == 'h')
+            return show_help();
+        if (id == ':')
+            return misuse("%s needs a value", argv[optind - 1]);
+        if (id == '?' && optopt > 0 && optopt < CONVERT)
+            return misuse("there is no option -%c", optopt);
+        if (id == '?')
+            return misuse("cannot understand %s", argv[optind - 1]);
+        if (id == 'o' && c->output) {
+            output = optarg;
+            continue;
+        }
+        if (id == 'o' || !(id & c->id))
+            return misuse("%s does not take %s%s", c->name, id == 'o' ? "-" : "--",
+                          id == 'o' ? "o" : flags[index].name);
+        if (!is_spelled_out(argv, &flags[index]))
+            return misuse("write --%s in full", flags[index].name);
+        kr_status status = kr_set_option(job, flags[index].name, optarg);
+        if (status != KR_OK)
+            return finish(job, status);
+    }
+    if (argc - optind > c->reads_model)
+        return misuse("%s does not expect %s", c->name, argv[optind + c->reads_model]);
+    if (argc - optind < c->reads_model)
+        return misuse("%s needs a model", c->name);
+    if (c->output && (!output || !*output))
+        return misuse("%s needs -o %s", c->name, c->output);
+
+    const char *model = argv[optind];
+    switch (c->id) {
+    case CONVERT: return finish(job, kr_convert(job, model, output));
+    case INSPECT: return finish(job, kr_inspect(job, model));
+    case RUN: return finish(job, kr_run(job, model, output));
+    default: return finish(job, kr_list_passes(job));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        fputs(usage, stderr);
+        return USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0)
+        return show_help();
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("kerf %s\n", kr_version());
+        return DONE;
+    }
+    signal(SIGXFSZ, SIG_IGN); /* so that a size limit is an error, after which we tidy up */
+
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        if (strcmp(argv[1], commands[i].name) != 0)
+            continue;
+        kr_job *job = kr_job_new();
+        if (!job) {
+            fputs("kerf: error: there is no memory\n", stderr);
+            return MODEL_AT_FAULT;
+        }
+        int status = execute(job, &commands[i], argc - 1, argv + 1);
+        kr_job_free(job);
+        return status;
+    }
+    return misuse("there is no command \"%s\"", argv[1]);
+}

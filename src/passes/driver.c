@@ -1,0 +1,113 @@
+#include "ir/verify.h"
+#include "passes/rewrite.h"
+
+static const char *const phase_names[] = {"front", "middle", "back"};
+
+static const char *declared_reason(const kr_pass *pass, int relation, const kr_pass *other)
+{
+    for (const kr_order *order = pass->order; order && order->other; order++)
+        if ((int)order->relation == relation && order->other == other)
+            return order->reason;
+    return NULL;
+}
+
+/* Why `early` must run before `late`, or NULL if it need not. */
+static const char *precedes(const kr_pass *early, const kr_pass *late)
+{
+    const char *reason = declared_reason(early, KR_BEFORE, late);
+    reason = reason ? reason : declared_reason(late, KR_AFTER, early);
+    return reason ? reason : early->phase < late->phase ? "its phase is earlier" : NULL;
+}
+
+/* The index of a pass that is still waiting and must run before the given one, or -1. */
+static int blocker(const kr_pass *const *waiting, int count, int index)
+{
+    for (int i = 0; i < count; i++)
+        if (waiting[i] && precedes(waiting[i], waiting[index]))
+            return i;
+    return -1;
+}
+
+_Noreturn static void fail_on_cycle(kr_context *ctx, const kr_pass *const *waiting, int count)
+{
+    int start = 0;
+    while (!waiting[start])
+        start++;
+    for (int i = 0; i < count; i++) /* this many steps back is surely on the cycle */
+        start = blocker(waiting, count, start);
+
+    kr_text cycle = {&ctx->arena};
+    int late = start;
+    do {
+        int early = blocker(waiting, count, late);
+        kr_text_append(&cycle, "%s%s must run before %s (%s)", late == start ? "" : "; ",
+                       waiting[early]->name, waiting[late]->name,
+                       precedes(waiting[early], waiting[late]));
+        late = early;
+    } while (late != start);
+    kr_fail(ctx, KR_INTERNAL_ERROR, "the passes cannot be ordered: %s", kr_text_string(&cycle));
+}
+
+kr_passes kr_order_passes(kr_context *ctx, const kr_pass *const *written, int count)
+{
+    const kr_pass **waiting = KR_COPY(&ctx->arena, const kr_pass *, written, count);
+    kr_passes ordered = {0};
+    while (ordered.count < count) {
+        int next = 0;
+        while (next < count && (!waiting[next] || blocker(waiting, count, next) >= 0))
+            next++;
+        if (next == count)
+            fail_on_cycle(ctx, waiting, count);
+        KR_PUSH(&ctx->arena, ordered, waiting[next]);
+        waiting[next] = NULL;
+    }
+    return ordered;
+}
+
+typedef struct step {
+    kr_compilation *c;
+    const kr_pass *pass;
+} step;
+
+static void run_step(void *argument)
+{
+    const step *s = argument;
+    if (s->pass->applies && !s->pass->applies(s->c))
+        return;
+    s->pass->run(s->c);
+    if (s->pass->needs_cleanup)
+        kr_rewrite(s->c, NULL, NULL);
+    if (s->c->options.verify)
+        kr_verify(s->c->module);
+}
+
+void kr_run_passes(kr_compilation *c, kr_passes passes)
+{
+    kr_context *ctx = c->module->ctx;
+    if (c->options.verify)
+        kr_verify(c->module);
+    for (int i = 0; i < passes.count; i++) {
+        if (kr_try(ctx, run_step, &(step){c, passes.items[i]}))
+            continue;
+        if (ctx->error.status != KR_INTERNAL_ERROR)
+            kr_rethrow(ctx);
+        kr_fail(ctx, KR_INTERNAL_ERROR,
+                "in the pass %s: %s\nthis is a bug in kerf; please report it, with the model",
+                passes.items[i]->name, ctx->error.cause);
+    }
+}
+
+void kr_print_passes(kr_text *text, kr_passes passes)
+{
+    for (int i = 0; i < passes.count; i++) {
+        const kr_pass *pass = passes.items[i];
+        kr_text_append(text, "%-7s %-17s %s\n", phase_names[pass->phase], pass->name,
+                       pass->summary);
+        if (pass->condition)
+            kr_text_append(text, "%28sonly if %s\n", "", pass->condition);
+        for (const kr_order *order = pass->order; order && order->other; order++)
+            kr_text_append(text, "%28s%s %s: %s\n", "",
+                           order->relation == KR_BEFORE ? "before" : "after", order->other->name,
+                           order->reason);
+    }
+}

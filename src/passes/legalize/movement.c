@@ -1,0 +1,131 @@
+/* Padding, scattering and reversing in simpler terms. */
+#include "passes/legalize/lowering.h"
+
+/* Where in an axis of the given size each of `count` positions, from `first` on, reads. */
+static kr_value *padding_sources(kr_builder *b, kr_pad_mode mode, kr_dim size, kr_dim first,
+                                 kr_dim count)
+{
+    kr_value *steps = kr_iota(b, count);
+    kr_value *position = kr_add(b, steps, kr_dim_scalar(b, KR_I32, first));
+    kr_dim last = kr_dim_sub(b->dims, size, 1);
+    if (mode == KR_PAD_WRAP)
+        return kr_binary(b, KR_OP_MOD, position, kr_dim_scalar(b, KR_I32, size));
+    if (mode == KR_PAD_EDGE) {
+        position = kr_binary_scalar(b, KR_OP_MAX, position, 0);
+        return kr_binary(b, KR_OP_MIN, position, kr_dim_scalar(b, KR_I32, last));
+    }
+    kr_value *period =
+        kr_dim_scalar(b, KR_I32, kr_dim_max(b->dims, kr_dim_mul(b->dims, 2, last), 1));
+    kr_value *phase = kr_binary(b, KR_OP_MOD, position, period);
+    return kr_binary(b, KR_OP_MIN, phase, kr_sub(b, period, phase));
+}
+
+static kr_value *pad_axis(kr_builder *b, kr_value *x, int axis, kr_pad_mode mode, kr_dim before,
+                          kr_dim after)
+{
+    kr_dim size = kr_size(x, axis), first = kr_dim_sub(b->dims, 0, before);
+    if (!kr_is_static(before) || !kr_is_static(after)) {
+        kr_dim count = kr_dim_add(b->dims, size, kr_dim_add(b->dims, before, after));
+        return kr_gather(b, x, padding_sources(b, mode, size, first, count), axis);
+    }
+    /* Gathering only the margins leaves the bulk to a plain copy. */
+    kr_value *head = kr_gather(b, x, padding_sources(b, mode, size, first, before), axis);
+    kr_value *tail = kr_gather(b, x, padding_sources(b, mode, size, size, after), axis);
+    return kr_concat(b, KR_VALUES(head, x, tail), axis);
+}
+
+static kr_value *pad_by_gathering(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    if (node->attrs.pad.mode == KR_PAD_CONSTANT)
+        return NULL;
+    kr_value *x = node->inputs[0];
+    for (int axis = 0; axis < kr_rank(x); axis++) {
+        kr_dim before = node->attrs.pad.before.dims[axis], after = node->attrs.pad.after.dims[axis];
+        if (before != 0 || after != 0)
+            x = pad_axis(b, x, axis, node->attrs.pad.mode, before, after);
+    }
+    return x;
+}
+
+/* One int32 row number for each list of coordinates, with x's indexed axes taken as one. */
+static kr_value *row_numbers(kr_builder *b, const kr_value *x, kr_value *coordinates)
+{
+    int last = kr_rank(coordinates) - 1, depth = (int)kr_size(coordinates, last);
+    kr_dim strides[KR_MAX_RANK];
+    for (int axis = 0; axis < depth; axis++)
+        strides[axis] = kr_shape_count(b->dims, kr_shape_between(x->shape, axis + 1, depth));
+    kr_value *table = kr_cast(b, kr_merge_axes(b, coordinates, 0, last), KR_I32);
+    table = kr_mul(b, table, kr_dims_value(b, KR_I32, KR_SHAPE(depth), strides));
+    return kr_merge_axes(b, kr_reduce(b, KR_OP_REDUCE_SUM, table, KR_AXIS(1)), 0, 2);
+}
+
+/* x as a matrix whose rows are what one list of coordinates selects. */
+static kr_value *as_rows(kr_builder *b, kr_value *x, int depth)
+{
+    return kr_merge_axes(b, kr_merge_axes(b, x, depth, kr_rank(x)), 0, depth);
+}
+
+static kr_value *gather_nd_by_rows(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0], *coordinates = node->inputs[1];
+    kr_value *rows = as_rows(b, x, (int)kr_size(coordinates, -1));
+    return kr_reshape(b, kr_gather(b, rows, row_numbers(b, x, coordinates), 0),
+                      node->outputs->shape);
+}
+
+static kr_value *scatter_onto(kr_builder *b, kr_dim row_count, kr_value *numbers, kr_value *updates,
+                              kr_scatter_mode mode)
+{
+    kr_value *blank = kr_full(b, updates->dtype, kr_shape_with(updates->shape, 0, row_count),
+                              kr_scatter_identity(mode, updates->dtype));
+    return kr_scatter_nd(b, blank, kr_unsqueeze(b, numbers, 1), updates, mode);
+}
+
+/* Finds the last update of each row, and gathers either that or the old row. With constant
+ * coordinates only the gather is left. */
+static kr_value *replace_rows(kr_builder *b, kr_value *rows, kr_value *numbers, kr_value *updates)
+{
+    kr_dim row_count = kr_size(rows, 0);
+    kr_value *first_update = kr_dim_scalar(b, KR_I32, row_count);
+    kr_value *places = kr_add(b, kr_iota(b, kr_size(numbers, 0)), first_update);
+    kr_value *winners = scatter_onto(b, row_count, numbers, places, KR_SCATTER_MAX);
+    kr_value *sources = kr_binary(b, KR_OP_MAX, winners, kr_iota(b, row_count));
+    return kr_gather(b, kr_concat(b, KR_VALUES(rows, updates), 0), sources, 0);
+}
+
+static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    static const kr_op combiners[] = {[KR_SCATTER_ADD] = KR_OP_ADD,
+                                      [KR_SCATTER_MUL] = KR_OP_MUL,
+                                      [KR_SCATTER_MIN] = KR_OP_MIN,
+                                      [KR_SCATTER_MAX] = KR_OP_MAX};
+    kr_value *x = node->inputs[0], *coordinates = node->inputs[1];
+    kr_scatter_mode mode = node->attrs.scatter;
+    kr_value *numbers = row_numbers(b, x, coordinates);
+    kr_value *rows = as_rows(b, x, (int)kr_size(coordinates, -1));
+    kr_value *updates = as_rows(b, node->inputs[2], kr_rank(coordinates) - 1);
+    if (mode == KR_SCATTER_REPLACE)
+        return kr_reshape(b, replace_rows(b, rows, numbers, updates), x->shape);
+    kr_value *combined = scatter_onto(b, kr_size(rows, 0), numbers, updates, mode);
+    return kr_reshape(b, kr_binary(b, combiners[mode], rows, combined), x->shape);
+}
+
+static kr_value *reverse_one_axis(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    for (int axis = 0; axis < kr_rank(x); axis++)
+        x = kr_reverse(b, x, node->attrs.axes & KR_AXIS(axis));
+    return x;
+}
+
+const kr_lowering kr_movement_lowerings[] = {
+    {"pad with copies of the tensor", KR_OP_PAD, KR_LACKS_FORM, pad_by_gathering},
+    {"gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK, gather_nd_by_rows},
+    {"scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_FORM, scatter_by_rows},
+    {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_FORM, reverse_one_axis},
+    {0},
+};

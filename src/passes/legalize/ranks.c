@@ -1,0 +1,218 @@
+/* Doing at a low rank what the target cannot do at a high one. */
+#include "passes/legalize/lowering.h"
+
+static const char reason[] = "stay within the target's rank";
+
+/* The operands that are broadcast along an axis, a bit for each. */
+static unsigned stretched_operands(const kr_node *node, int axis)
+{
+    unsigned operands = 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (kr_size(node->inputs[i], axis) != kr_size(node->outputs, axis))
+            operands |= 1U << i;
+    return operands;
+}
+
+/* Whether each operand is known either to have the result's size along an axis, or to have 1. */
+static bool is_settled(const kr_node *node, int axis)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (stretched_operands(node, axis) >> i & 1 && kr_size(node->inputs[i], axis) != 1)
+            return false;
+    return true;
+}
+
+/* Merges each axis that is not among `starts` into the one before. */
+static kr_shape merged_shape(kr_builder *b, kr_shape shape, kr_axes starts)
+{
+    kr_shape merged = {1, {1}};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (kr_has_axis(starts, axis))
+            merged.dims[merged.rank++] = 1;
+        merged.dims[merged.rank - 1] =
+            kr_dim_mul(b->dims, merged.dims[merged.rank - 1], shape.dims[axis]);
+    }
+    return merged;
+}
+
+/* Neighbouring axes that broadcast alike can be one. If too many remain, an operand is broadcast
+ * beforehand. */
+static kr_value *merge_elementwise(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (!kr_op_is(node->op, KR_ELEMENTWISE))
+        return NULL;
+    kr_shape shape = node->outputs->shape;
+    kr_axes starts = 0;
+    for (int axis = 0, last = -1; axis < shape.rank; axis++) {
+        if (shape.dims[axis] == 1)
+            continue;
+        if (last >= 0 && (stretched_operands(node, axis) != stretched_operands(node, last) ||
+                          !is_settled(node, axis) || !is_settled(node, last)))
+            starts |= KR_AXIS(axis);
+        last = axis;
+    }
+    bool fits = merged_shape(b, shape, starts).rank <= demand.objection.max_rank;
+    kr_value *operands[3];
+    for (int i = 0; i < node->input_count; i++) {
+        kr_value *x = node->inputs[i];
+        bool is_scalar = kr_shape_is_all(x->shape, 1);
+        x = fits || is_scalar ? x : kr_broadcast(b, x, shape);
+        operands[i] = kr_reshape(b, x, merged_shape(b, x->shape, fits ? starts : 0));
+    }
+    return kr_reshape(
+        b, kr_build(b, node->op, (kr_values){node->input_count, operands}, &node->attrs), shape);
+}
+
+/* x as [all before, the axis, all after]. */
+static kr_value *around(kr_builder *b, kr_value *x, int axis)
+{
+    return kr_merge_axes(b, kr_merge_axes(b, x, axis + 1, kr_rank(x)), 0, axis);
+}
+
+static kr_shape in_the_middle(kr_dim dim, kr_dim others)
+{
+    return KR_SHAPE(others, dim, others);
+}
+
+/* What the node does along one axis, done to the middle axis of x. */
+static kr_value *act_along(kr_builder *b, const kr_node *node, int axis, kr_value *x)
+{
+    const kr_attrs *a = &node->attrs;
+    switch (node->op) {
+    case KR_OP_SLICE:
+        return kr_slice_axis(b, x, 1, a->slice.start.dims[axis], a->slice.size.dims[axis],
+                             a->slice.step.dims[axis]);
+    case KR_OP_PAD:
+        return kr_pad(b, x, in_the_middle(a->pad.before.dims[axis], 0),
+                      in_the_middle(a->pad.after.dims[axis], 0), a->pad.mode, node->inputs[1]);
+    case KR_OP_TILE: return kr_tile(b, x, in_the_middle(a->shape.dims[axis], 1));
+    case KR_OP_BROADCAST:
+        return kr_broadcast(b, x, kr_shape_with(x->shape, 1, a->shape.dims[axis]));
+    default:
+        return kr_has_axis(a->axes, axis)
+                   ? kr_build(b, node->op, KR_VALUES(x), &(kr_attrs){.axes = KR_AXIS(1)})
+                   : x;
+    }
+}
+
+/* For ops that treat each axis by itself. The reshapes around idle axes fold away. */
+static kr_value *axis_by_axis(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    for (int axis = 0; axis < kr_rank(node->outputs); axis++) {
+        kr_shape shape = kr_shape_with(x->shape, axis, kr_size(node->outputs, axis));
+        x = kr_reshape(b, act_along(b, node, axis, around(b, x, axis)), shape);
+    }
+    return x;
+}
+
+/* For ops with one `axis` attribute. Keeping the last axis last keeps a softmax legal. */
+static kr_value *around_the_axis(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    int axis = node->attrs.axis;
+    kr_values inputs = {node->input_count, KR_NEW(b->arena, kr_value *, node->input_count)};
+    for (int i = 0; i < inputs.count; i++) {
+        kr_value *x = node->inputs[i];
+        if (!kr_is_data_operand(node->op, i))
+            inputs.items[i] = kr_merge_axes(b, x, 0, kr_rank(x));
+        else
+            inputs.items[i] =
+                axis == kr_rank(x) - 1 ? kr_merge_axes(b, x, 0, axis) : around(b, x, axis);
+    }
+    kr_attrs attrs = node->attrs;
+    attrs.axis = 1;
+    return kr_reshape(b, kr_build(b, node->op, inputs, &attrs), node->outputs->shape);
+}
+
+/* For ops along the last axis of their first operand. */
+static kr_value *as_matrix(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_values inputs = {node->input_count,
+                        KR_COPY(b->arena, kr_value *, node->inputs, node->input_count)};
+    inputs.items[0] = kr_merge_axes(b, inputs.items[0], 0, kr_rank(inputs.items[0]) - 1);
+    kr_values results = kr_build_all(b, node->op, inputs, &node->attrs);
+    for (int i = 1; i < results.count; i++)
+        kr_replace_uses(b->module, &node->outputs[i],
+                        kr_reshape(b, results.items[i], node->outputs[i].shape));
+    return kr_reshape(b, results.items[0], node->outputs->shape);
+}
+
+static kr_value *merge_batches(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    int batch_rank = kr_rank(node->outputs) - 2;
+    kr_shape batch = kr_shape_between(node->outputs->shape, 0, batch_rank);
+    kr_value *operands[2];
+    for (int i = 0; i < 2; i++) {
+        kr_value *x = node->inputs[i];
+        if (!kr_shape_is_all(kr_shape_between(x->shape, 0, batch_rank), 1))
+            x = kr_broadcast(
+                b, x, kr_shape_join(b->ctx, batch, KR_SHAPE(kr_size(x, -2), kr_size(x, -1))));
+        operands[i] = kr_merge_axes(b, x, 0, batch_rank);
+    }
+    return kr_reshape(b, kr_build(b, KR_OP_MATMUL, (kr_values){2, operands}, &node->attrs),
+                      node->outputs->shape);
+}
+
+/* Drops unit axes, and merges the axes that stay together. */
+static kr_value *compress_transpose(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_shape shape = node->inputs[0]->shape;
+    kr_perm perm = node->attrs.perm;
+    kr_compress_transpose(b->dims, &shape, &perm);
+    if (perm.rank == node->attrs.perm.rank)
+        return NULL;
+    return kr_reshape(b, kr_transpose(b, kr_reshape(b, node->inputs[0], shape), perm),
+                      node->outputs->shape);
+}
+
+/* Brings the result's axes into place one at a time; each move has rank 4. */
+static kr_value *transpose_in_steps(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    kr_perm left = node->attrs.perm;
+    for (int to = 0; to < left.rank; to++) {
+        int from = left.axes[to];
+        kr_perm move = kr_perm_move(left.rank, from, to);
+        kr_shape moved = kr_shape_permute(x->shape, move);
+        x = kr_merge_axes(b, kr_merge_axes(b, x, from + 1, left.rank), to, from);
+        x = kr_transpose(b, kr_merge_axes(b, x, 0, to), KR_PERM(0, 2, 1, 3));
+        x = kr_reshape(b, x, moved);
+        left = kr_perm_compose(kr_perm_invert(move), left);
+    }
+    return x;
+}
+
+#define LOWER(op, apply) {reason, KR_OP_##op, KR_LACKS_RANK, apply}
+
+const kr_lowering kr_ranks_lowerings[] = {
+    {reason, KR_ANY_OP, KR_LACKS_RANK, merge_elementwise},
+    LOWER(SLICE, axis_by_axis),
+    LOWER(PAD, axis_by_axis),
+    LOWER(TILE, axis_by_axis),
+    LOWER(BROADCAST, axis_by_axis),
+    LOWER(REVERSE, axis_by_axis),
+    LOWER(REDUCE_SUM, axis_by_axis),
+    LOWER(REDUCE_MEAN, axis_by_axis),
+    LOWER(REDUCE_PROD, axis_by_axis),
+    LOWER(REDUCE_MIN, axis_by_axis),
+    LOWER(REDUCE_MAX, axis_by_axis),
+    LOWER(ARG_MIN, around_the_axis),
+    LOWER(ARG_MAX, around_the_axis),
+    LOWER(CUMSUM, around_the_axis),
+    LOWER(SOFTMAX, around_the_axis),
+    LOWER(LOG_SOFTMAX, around_the_axis),
+    LOWER(CONCAT, around_the_axis),
+    LOWER(GATHER, around_the_axis),
+    LOWER(DENSE, as_matrix),
+    LOWER(TOP_K, as_matrix),
+    LOWER(MATMUL, merge_batches),
+    LOWER(TRANSPOSE, compress_transpose),
+    LOWER(TRANSPOSE, transpose_in_steps),
+    {0},
+};

@@ -1,0 +1,68 @@
+/* Passes, which declare when they run, and the driver that runs them. */
+#ifndef KR_PASSES_PASS_H
+#define KR_PASSES_PASS_H
+
+#include "ir/problem.h"
+#include "passes/target.h"
+
+typedef struct kr_pass_options {
+    bool all_channels_last; /* every input and output of rank 3 or more */
+    KR_LIST(const char *) channels_last;
+    bool verify; /* after each pass */
+} kr_pass_options;
+
+typedef struct kr_compilation {
+    kr_module *module;
+    const kr_target *target;
+    kr_pass_options options;
+    kr_problems problems; /* the passes go on after one, so as to find the others */
+} kr_compilation;
+
+typedef enum kr_phase {
+    KR_FRONT,  /* settles what the model is to compute */
+    KR_MIDDLE, /* chooses how */
+    KR_BACK,   /* fits it to the target */
+} kr_phase;
+
+typedef struct kr_pass kr_pass;
+
+typedef struct kr_order {
+    enum { KR_BEFORE, KR_AFTER } relation;
+    const kr_pass *other; /* NULL ends a list */
+    const char *reason;
+} kr_order;
+
+#define KR_ORDER(...) ((const kr_order[]){__VA_ARGS__, {0}})
+
+struct kr_pass {
+    const char *name, *summary;
+    kr_phase phase;
+    const kr_order *order;
+
+    const char *condition; /* says in words what `applies` tests; without them it always runs */
+    bool (*applies)(const kr_compilation *c);
+
+    void (*run)(kr_compilation *c);
+
+    /* It edits the graph behind the rewriter's back, so dead nodes must be removed afterwards and
+     * the others folded again. Types never need inferring anew: a replacement keeps its type. */
+    bool needs_cleanup;
+};
+
+typedef KR_LIST(const kr_pass *) kr_passes;
+
+/* Orders passes by phase and then by their constraints; the given order breaks ties. Fails, with
+ * the reasons, if they contradict each other. */
+kr_passes kr_order_passes(kr_context *ctx, const kr_pass *const *written, int count);
+
+/* kerf's own passes, in order. */
+kr_passes kr_pipeline(kr_context *ctx);
+
+void kr_run_passes(kr_compilation *c, kr_passes passes);
+void kr_print_passes(kr_text *text, kr_passes passes);
+
+extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simplify,
+    kr_pass_decompose, kr_pass_assign_layout, kr_pass_legalize, kr_pass_fuse_activations,
+    kr_pass_check_target;
+
+#endif

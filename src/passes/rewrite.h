@@ -1,0 +1,39 @@
+/* Rewriting to a fixed point, from a worklist: a node is looked at again only when its neighbours
+ * change, so time grows with the graph and not with its square. */
+#ifndef KR_PASSES_REWRITE_H
+#define KR_PASSES_REWRITE_H
+
+#include "ir/build.h"
+#include "passes/pass.h"
+
+/* Returns a value to replace the node's first result, or NULL to keep the node. It should match
+ * before it builds. The builder is set to the node's graph, origin and reason. */
+typedef kr_value *kr_rewriter(kr_builder *b, const kr_node *node, void *argument);
+
+/* Also folds, merges equal nodes and removes dead ones; with no rewriter, it does only that.
+ * A failure becomes one of the compilation's problems, and leaves that node as it was. */
+void kr_rewrite(kr_compilation *c, kr_rewriter *rewriter, void *argument);
+
+/* For a rewriter that has rebuilt a node in other dtypes: casts the results back, replaces the
+ * uses of all but the first, and returns that one. */
+kr_value *kr_recast_results(kr_builder *b, const kr_node *node, kr_values results);
+
+#define KR_ANY_ELEMENTWISE KR_OP_COUNT
+
+typedef struct kr_rule {
+    kr_op root;                                             /* or KR_ANY_ELEMENTWISE */
+    kr_value *(*apply)(kr_builder *b, const kr_node *node); /* NULL ends a table */
+} kr_rule;
+
+/* Rules by root op. Those of one root are tried in the order given. */
+typedef struct kr_rule_set {
+    KR_LIST(const kr_rule *) by_root[KR_OP_COUNT];
+} kr_rule_set;
+
+/* `tables` ends with NULL. */
+kr_rule_set *kr_rule_set_new(kr_arena *arena, const kr_rule *const *tables);
+
+/* A rewriter whose argument is a rule set. */
+kr_rewriter kr_apply_rules;
+
+#endif

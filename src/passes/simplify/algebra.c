@@ -1,0 +1,75 @@
+/* Identities of elementwise ops. */
+#include <math.h>
+
+#include "passes/simplify/rules.h"
+
+/* The one number in an operand that does not enlarge the result. */
+static bool scalar_operand(kr_builder *b, const kr_node *node, double *number)
+{
+    return kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) &&
+           kr_splat_of(b, node->inputs[1], number);
+}
+
+/* max(x, c) = clamp(x, c, inf), and likewise min. */
+static kr_value *bound_as_clamp(kr_builder *b, const kr_node *node)
+{
+    double bound;
+    if (!kr_is_float(node->outputs->dtype) || !scalar_operand(b, node, &bound))
+        return NULL;
+    return node->op == KR_OP_MAX ? kr_clamp(b, node->inputs[0], bound, INFINITY)
+                                 : kr_clamp(b, node->inputs[0], -INFINITY, bound);
+}
+
+/* Small whole powers are products, and half powers are roots. */
+static kr_value *expand_power(kr_builder *b, const kr_node *node)
+{
+    kr_value *x = node->inputs[0];
+    double exponent;
+    if (!scalar_operand(b, node, &exponent))
+        return NULL;
+    if (exponent == 2 || exponent == 3 || exponent == 4) {
+        kr_value *square = kr_mul(b, x, x);
+        return exponent == 2 ? square : kr_mul(b, square, exponent == 3 ? x : square);
+    }
+    if (!kr_is_float(x->dtype))
+        return NULL;
+    if (exponent == -1)
+        return kr_scalar_binary(b, KR_OP_DIV, 1, x);
+    return fabs(exponent) == 0.5 ? kr_unary(b, exponent > 0 ? KR_OP_SQRT : KR_OP_RSQRT, x) : NULL;
+}
+
+/* f(broadcast(x), y) = broadcast(f(x, y)), and the outer one often does nothing. Terminates because
+ * broadcasts only move toward the results. */
+static kr_value *sink_broadcast(kr_builder *b, const kr_node *node)
+{
+    kr_value *operands[3];
+    bool found = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const kr_node *broadcast = kr_producer_if(node->inputs[i], KR_OP_BROADCAST);
+        operands[i] = broadcast ? broadcast->inputs[0] : node->inputs[i];
+        found |= broadcast != NULL;
+    }
+    if (!found)
+        return NULL;
+    kr_value *small = kr_build(b, node->op, (kr_values){node->input_count, operands}, &node->attrs);
+    return kr_broadcast(b, small, node->outputs->shape);
+}
+
+/* gather(x, int64(i)) = gather(x, i) for int32 indices. */
+static kr_value *narrow_indices(kr_builder *b, const kr_node *node)
+{
+    const kr_node *cast = kr_producer_if(node->inputs[1], KR_OP_CAST);
+    if (!cast || cast->inputs[0]->dtype != KR_I32)
+        return NULL;
+    return kr_build(b, node->op, KR_VALUES(node->inputs[0], cast->inputs[0]), &node->attrs);
+}
+
+const kr_rule kr_algebra_rules[] = {
+    {KR_OP_MAX, bound_as_clamp},
+    {KR_OP_MIN, bound_as_clamp},
+    {KR_OP_POW, expand_power},
+    {KR_ANY_ELEMENTWISE, sink_broadcast},
+    {KR_OP_GATHER, narrow_indices},
+    {KR_OP_GATHER_ND, narrow_indices},
+    {0},
+};

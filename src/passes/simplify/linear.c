@@ -1,0 +1,131 @@
+/* Folding into linear layers: dense, conv and conv_transpose, whose operands are the data, the
+ * weights and the bias. BatchNorm arrives here as a scale and a shift. */
+#include <math.h>
+
+#include "passes/simplify/rules.h"
+
+/* x @ W = dense(x, transpose(W)) for a constant matrix. */
+static kr_value *matmul_as_dense(kr_builder *b, const kr_node *node)
+{
+    kr_value *x = node->inputs[0], *weights = node->inputs[1];
+    kr_axes batch = kr_axes_between(0, kr_rank(weights) - 2);
+    if (!kr_is_float(x->dtype) || !kr_constant_of(weights) || batch & ~kr_unit_axes(weights->shape))
+        return NULL;
+    return kr_dense(b, x, kr_transpose(b, kr_squeeze(b, weights, batch), KR_PERM(1, 0)), NULL);
+}
+
+static int channel_axis(const kr_node *layer)
+{
+    int rank = kr_rank(layer->outputs);
+    return layer->op == KR_OP_DENSE ? rank - 1 : kr_channel_axis(&layer->attrs.window, rank);
+}
+
+/* The layer that makes the node's first operand for it alone, if its weights and bias are constant
+ * and the second operand is a constant that varies only by channel. */
+static const kr_node *layer_before(const kr_node *node)
+{
+    const kr_value *x = node->inputs[0], *operand = node->inputs[1];
+    const kr_node *layer = x->node;
+    bool is_layer =
+        layer->op == KR_OP_DENSE || layer->op == KR_OP_CONV || layer->op == KR_OP_CONV_TRANSPOSE;
+    if (!is_layer || x->use_count > 1 || !kr_constant_of(operand) ||
+        !kr_constant_of(layer->inputs[1]) || !kr_constant_of(layer->inputs[2]))
+        return NULL;
+    bool by_channel = kr_shape_is_all(kr_shape_with(operand->shape, channel_axis(layer), 1), 1);
+    return by_channel && kr_shape_equal(x->shape, node->outputs->shape) ? layer : NULL;
+}
+
+static kr_value *relayer(kr_builder *b, const kr_node *layer, kr_value *weights, kr_value *bias)
+{
+    b->origin = layer->origin;
+    return kr_build(b, layer->op, KR_VALUES(layer->inputs[0], weights, bias), &layer->attrs);
+}
+
+static kr_value *flattened(kr_builder *b, kr_value *x)
+{
+    return kr_merge_axes(b, x, 0, kr_rank(x));
+}
+
+/* layer(x, W, bias) + c = layer(x, W, bias + c), and likewise minus. */
+static kr_value *fold_shift(kr_builder *b, const kr_node *node)
+{
+    const kr_node *layer = layer_before(node);
+    if (!layer)
+        return NULL;
+    kr_value *shift = flattened(b, node->inputs[1]);
+    return relayer(b, layer, layer->inputs[1], kr_binary(b, node->op, layer->inputs[2], shift));
+}
+
+static bool is_finite(kr_builder *b, const kr_value *constant)
+{
+    const double *elements = kr_constant_reals(b->arena, kr_constant_of(constant));
+    for (int64_t i = 0; i < kr_static_count(constant->shape); i++)
+        if (!isfinite(elements[i]))
+            return false;
+    return true;
+}
+
+static kr_value *scale_outputs(kr_builder *b, const kr_node *layer, kr_value *factors)
+{
+    kr_value *weights = layer->inputs[1];
+    const kr_conv_attrs *conv = &layer->attrs.conv;
+    int rank = kr_rank(weights), out_axis = layer->op == KR_OP_DENSE ? 0 : conv->out_axis;
+    if (layer->op != KR_OP_CONV_TRANSPOSE || conv->groups == 1 || kr_size(factors, 0) == 1)
+        return kr_mul(b, weights, kr_along_axis(b, factors, out_axis, rank));
+
+    /* Here the groups lie along the filter's input axis. */
+    int64_t inputs = kr_size(weights, conv->in_axis), outputs = kr_size(weights, out_axis);
+    kr_value *grid = kr_reshape(b, factors, KR_SHAPE(conv->groups, 1, outputs));
+    grid = kr_broadcast(b, grid, KR_SHAPE(conv->groups, inputs / conv->groups, outputs));
+    grid = kr_move_axis(b, kr_merge_axes(b, grid, 0, 2), 0, conv->in_axis > out_axis);
+    kr_shape shape = kr_shape_with(kr_shape_filled(rank, 1), conv->in_axis, inputs);
+    return kr_mul(b, weights, kr_reshape(b, grid, kr_shape_with(shape, out_axis, outputs)));
+}
+
+/* layer(x, W, bias) * c = layer(x, W c, bias c), and likewise divided. */
+static kr_value *fold_scale(kr_builder *b, const kr_node *node)
+{
+    const kr_node *layer = layer_before(node);
+    /* Scaling shared weights would store them twice. */
+    if (!layer ||
+        (layer->inputs[1]->use_count > 1 && kr_static_count(layer->inputs[1]->shape) > 1024))
+        return NULL;
+    kr_value *factors = flattened(b, node->inputs[1]);
+    if (node->op == KR_OP_DIV)
+        factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
+    if (!is_finite(b, factors))
+        return NULL;
+    kr_value *weights = scale_outputs(b, layer, factors);
+    return relayer(b, layer, weights, kr_mul(b, layer->inputs[2], factors));
+}
+
+/* conv(pad(x)) = conv(x) with more padding, for zeros on the spatial axes. */
+static kr_value *fold_padding(kr_builder *b, const kr_node *node)
+{
+    const kr_node *pad = kr_producer_if(node->inputs[0], KR_OP_PAD);
+    if (!pad || pad->attrs.pad.mode != KR_PAD_CONSTANT || !kr_is_splat(b, pad->inputs[1], 0))
+        return NULL;
+    kr_attrs attrs = node->attrs;
+    kr_window *window = &attrs.conv.window;
+    kr_shape before = pad->attrs.pad.before, after = pad->attrs.pad.after;
+    for (int i = 0; i < before.rank - 2; i++) {
+        int axis = kr_spatial_axis(window, i);
+        window->before[i] = kr_dim_add(b->dims, window->before[i], before.dims[axis]);
+        window->after[i] = kr_dim_add(b->dims, window->after[i], after.dims[axis]);
+        before.dims[axis] = after.dims[axis] = 0;
+    }
+    if (!kr_shape_is_all(before, 0) || !kr_shape_is_all(after, 0))
+        return NULL;
+    return kr_build(b, KR_OP_CONV, KR_VALUES(pad->inputs[0], node->inputs[1], node->inputs[2]),
+                    &attrs);
+}
+
+const kr_rule kr_linear_rules[] = {
+    {KR_OP_MATMUL, matmul_as_dense},
+    {KR_OP_ADD, fold_shift},
+    {KR_OP_SUB, fold_shift},
+    {KR_OP_MUL, fold_scale},
+    {KR_OP_DIV, fold_scale},
+    {KR_OP_CONV, fold_padding},
+    {0},
+};

@@ -1,0 +1,44 @@
+#include "passes/target.h"
+
+static int rank_limit(const kr_target *target, const kr_node *node)
+{
+    const kr_op_support *support = &target->ops[node->op];
+    for (int i = 0; i < node->input_count && support->max_broadcast_rank; i++)
+        if (!kr_shape_equal(node->inputs[i]->shape, node->outputs->shape))
+            return support->max_broadcast_rank;
+    return support->max_rank ? support->max_rank : target->max_rank;
+}
+
+static int highest_rank(const kr_node *node)
+{
+    int rank = 0;
+    for (int i = 0; i < node->input_count; i++)
+        rank = (int)kr_max64(rank, kr_rank(node->inputs[i]));
+    for (int i = 0; i < node->output_count; i++)
+        rank = (int)kr_max64(rank, kr_rank(&node->outputs[i]));
+    return rank;
+}
+
+kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *node)
+{
+    if (kr_op_is(node->op, KR_PLUMBING))
+        return (kr_objection){KR_ACCEPTED};
+    const kr_op_support *support = &target->ops[node->op];
+    if (!support->dtypes)
+        return (kr_objection){KR_LACKS_OP};
+    const char *form = support->check ? support->check(b, node) : NULL;
+    if (form)
+        return (kr_objection){KR_LACKS_FORM, form};
+    if (!kr_dtype_in(kr_node_dtype(node), support->dtypes))
+        return (kr_objection){KR_LACKS_DTYPE};
+    int limit = rank_limit(target, node);
+    return (kr_objection){highest_rank(node) > limit ? KR_LACKS_RANK : KR_ACCEPTED, NULL, limit};
+}
+
+const kr_bounds *kr_find_activation(const kr_target *target, kr_bounds bounds)
+{
+    for (int i = 0; i < target->activation_count; i++)
+        if (target->activations[i].low == bounds.low && target->activations[i].high == bounds.high)
+            return &target->activations[i];
+    return NULL;
+}

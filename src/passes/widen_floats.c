@@ -1,0 +1,66 @@
+/* Moves arithmetic in a float type that the target lacks to float32. */
+#include "ir/schedule.h"
+#include "passes/rewrite.h"
+
+static const char reason[] = "compute in float32";
+
+static bool is_foreign(const kr_target *target, const kr_node *node)
+{
+    kr_dtype dtype = kr_node_dtype(node);
+    return kr_is_float(dtype) && !kr_target_has(target, KR_OP_ADD, dtype) && node->input_count &&
+           node->op != KR_OP_CAST && !kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING);
+}
+
+static bool has_foreign_floats(const kr_compilation *c)
+{
+    kr_arena scratch = {c->module->ctx};
+    kr_nodes order = kr_schedule_module(&scratch, c->module);
+    bool found = false;
+    for (int i = 0; i < order.count && !found; i++)
+        found = is_foreign(c->target, order.items[i]);
+    kr_arena_clear(&scratch);
+    return found;
+}
+
+/* Skips the narrowing that this pass put after the producer, but not one that the model asks for.
+ */
+static kr_value *widened(kr_builder *b, kr_value *x)
+{
+    const kr_node *cast = kr_producer_if(x, KR_OP_CAST);
+    return cast && cast->reason == reason ? cast->inputs[0] : kr_cast(b, x, KR_F32);
+}
+
+static kr_value *widen(kr_builder *b, const kr_node *node, void *argument)
+{
+    const kr_target *target = ((const kr_compilation *)argument)->target;
+    if (!is_foreign(target, node))
+        return NULL;
+    kr_dtype dtype = kr_node_dtype(node);
+    kr_notify(b->ctx, "%s computes the model's %s operations in float32", target->title,
+              kr_dtype_name(dtype));
+
+    kr_values inputs = {node->input_count,
+                        KR_COPY(b->arena, kr_value *, node->inputs, node->input_count)};
+    for (int i = 0; i < inputs.count; i++)
+        if (inputs.items[i]->dtype == dtype)
+            inputs.items[i] = widened(b, inputs.items[i]);
+    kr_values results = kr_build_all(b, node->op, inputs, &node->attrs);
+    b->reason = reason;
+    return kr_recast_results(b, node, results);
+}
+
+static void widen_floats(kr_compilation *c)
+{
+    kr_rewrite(c, widen, c);
+}
+
+const kr_pass kr_pass_widen_floats = {
+    .name = "widen-floats",
+    .summary = "computes float16, bfloat16 and float64 in float32",
+    .phase = KR_FRONT,
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_simplify,
+                       "folding a scale into narrow weights would round them again"}),
+    .condition = "the model computes in a float type that the target lacks",
+    .applies = has_foreign_floats,
+    .run = widen_floats,
+};

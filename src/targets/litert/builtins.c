@@ -1,0 +1,78 @@
+/* The numbers by which the file names operators, their versions and types. */
+#include "targets/litert/model.h"
+
+#define DESCRIBE(name, code, options_tag) {#name, code, options_tag},
+const kr_tfl_builtin_info kr_tfl_builtins[KR_TFL_BUILTIN_COUNT] = {KR_TFL_BUILTINS(DESCRIBE)};
+
+int kr_tfl_type_code(kr_dtype dtype)
+{
+    static const int codes[KR_DTYPE_COUNT] = {
+        [KR_F32] = 0,  [KR_F16] = 1,  [KR_I32] = 2,   [KR_U8] = 3,   [KR_I64] = 4,
+        [KR_BOOL] = 6, [KR_I16] = 7,  [KR_I8] = 9,    [KR_F64] = 10, [KR_U64] = 12,
+        [KR_U32] = 15, [KR_U16] = 16, [KR_BF16] = 18,
+    };
+    return codes[dtype];
+}
+
+/* The version that a dtype of the first operand calls for, where that is above 1. */
+static const unsigned char by_dtype[KR_TFL_BUILTIN_COUNT][KR_DTYPE_COUNT] = {
+    [KR_TFL_ABS] = {[KR_I32] = 5},
+    [KR_TFL_ADD] = {[KR_I64] = 4},
+    [KR_TFL_ARG_MAX] = {[KR_I8] = 2},
+    [KR_TFL_ARG_MIN] = {[KR_I8] = 2},
+    [KR_TFL_BROADCAST_TO] = {[KR_I8] = 3, [KR_I16] = 3},
+    [KR_TFL_CAST] =
+        {[KR_U32] = 2, [KR_I8] = 3, [KR_U16] = 4, [KR_F16] = 5, [KR_F64] = 5, [KR_BF16] = 7},
+    [KR_TFL_CONCATENATION] = {[KR_I8] = 2, [KR_I16] = 3, [KR_U32] = 4},
+    [KR_TFL_GATHER] = {[KR_I8] = 2, [KR_BOOL] = 3, [KR_I16] = 4},
+    [KR_TFL_GATHER_ND] = {[KR_I16] = 3, [KR_BOOL] = 5},
+    [KR_TFL_MUL] = {[KR_I64] = 5},
+    [KR_TFL_PAD] = {[KR_I8] = 2, [KR_I16] = 3, [KR_BOOL] = 5},
+    [KR_TFL_PADV2] = {[KR_I8] = 2, [KR_I16] = 3, [KR_BOOL] = 5},
+    [KR_TFL_RESIZE_NEAREST_NEIGHBOR] = {[KR_I8] = 2, [KR_I16] = 4},
+    [KR_TFL_REVERSE_V2] = {[KR_BOOL] = 2, [KR_I8] = 3},
+    [KR_TFL_SIGN] = {[KR_I32] = 2},
+    [KR_TFL_SLICE] = {[KR_I8] = 2, [KR_I16] = 4},
+    [KR_TFL_STRIDED_SLICE] = {[KR_I8] = 2, [KR_BOOL] = 3},
+    [KR_TFL_SUB] = {[KR_I64] = 4},
+    [KR_TFL_TILE] = {[KR_I8] = 3},
+    [KR_TFL_TOPK_V2] = {[KR_I8] = 2},
+    [KR_TFL_TRANSPOSE] = {[KR_I8] = 2, [KR_BOOL] = 3, [KR_I16] = 5},
+};
+
+/* The version that a rank above 4 calls for. */
+static const unsigned char by_rank[KR_TFL_BUILTIN_COUNT] = {
+    [KR_TFL_DIV] = 2, [KR_TFL_MAXIMUM] = 3,       [KR_TFL_MINIMUM] = 3,
+    [KR_TFL_PAD] = 4, [KR_TFL_PADV2] = 4,         [KR_TFL_SLICE] = 5,
+    [KR_TFL_SUB] = 3, [KR_TFL_STRIDED_SLICE] = 4, [KR_TFL_TRANSPOSE] = 4,
+};
+
+static int by_form(const kr_tfl_operator *op, const kr_tfl_tensor *input,
+                   const kr_tfl_tensor *output)
+{
+    const kr_node *node = op->node;
+    switch (op->builtin) {
+    case KR_TFL_BROADCAST_TO: return 2;
+    case KR_TFL_CAST: return by_dtype[KR_TFL_CAST][output->dtype];
+    case KR_TFL_CONV_2D: return node->attrs.conv.groups > 1 ? 6 : 1;
+    case KR_TFL_DEPTHWISE_CONV_2D:
+        return node->attrs.window.dilation[0] > 1 || node->attrs.window.dilation[1] > 1 ? 2 : 1;
+    case KR_TFL_FULLY_CONNECTED: return input->shape.rank != 2 ? 5 : 1;
+    case KR_TFL_RESIZE_BILINEAR: return op->options->fields[3].bits ? 3 : 1;
+    case KR_TFL_RESIZE_NEAREST_NEIGHBOR:
+        return op->options->fields[0].bits || op->options->fields[1].bits ? 3 : 1;
+    case KR_TFL_TRANSPOSE: return input->shape.rank > 5 ? 6 : 1;
+    case KR_TFL_TRANSPOSE_CONV: return node->activation ? 4 : 3;
+    default: return 1;
+    }
+}
+
+int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op)
+{
+    if (!op->inputs.count || !op->outputs.count)
+        return 1;
+    const kr_tfl_tensor *input = &subgraph->tensors.items[op->inputs.items[0]];
+    const kr_tfl_tensor *output = &subgraph->tensors.items[op->outputs.items[0]];
+    int64_t version = kr_max64(by_form(op, input, output), by_dtype[op->builtin][input->dtype]);
+    return (int)kr_max64(version, input->shape.rank > 4 ? kr_max64(by_rank[op->builtin], 1) : 1);
+}

@@ -1,0 +1,59 @@
+/* Translation of one core graph into one LiteRT subgraph. */
+#ifndef KR_TARGETS_LITERT_EMITTER_H
+#define KR_TARGETS_LITERT_EMITTER_H
+
+#include "ir/build.h"
+#include "targets/litert/model.h"
+
+typedef struct kr_tfl_emitter {
+    kr_builder *builder; /* for its context and dimensions; nothing is built */
+    kr_arena *arena;
+    kr_tfl_model *model;
+    kr_tfl_subgraph *subgraph;
+    int *tensors;        /* by value id: the tensor's index plus one */
+    bool *is_output;     /* by value id */
+    kr_table sizes;      /* the tensors that hold dimensions, and shapes */
+    const kr_node *node; /* being translated */
+} kr_tfl_emitter;
+
+#define KR_TFL_LIST(...)                                                                           \
+    ((kr_tfl_indices){(int32_t[]){__VA_ARGS__}, KR_COUNT_OF(((int32_t[]){__VA_ARGS__}))})
+#define KR_TFL_OPTIONS(...) (&(kr_fb_table){{__VA_ARGS__}})
+
+/* ---- Tensors and operators (emitter.c) ---- */
+
+int kr_tfl_new_tensor(kr_tfl_emitter *e, kr_dtype dtype, kr_shape shape);
+int kr_tfl_constant(kr_tfl_emitter *e, const kr_constant *data);
+int kr_tfl_tensor_of(kr_tfl_emitter *e, const kr_value *value);
+
+/* The tensor of one of the current node's operands. All have one by now, so this adds nothing. */
+int kr_tfl_input(kr_tfl_emitter *e, int index);
+
+/* Adds an operator; `options` may be NULL. */
+void kr_tfl_add(kr_tfl_emitter *e, kr_tfl_builtin builtin, kr_tfl_indices inputs,
+                kr_tfl_indices outputs, const kr_fb_table *options);
+
+/* The same, for the operator that makes the current node's results. */
+void kr_tfl_finish(kr_tfl_emitter *e, kr_tfl_builtin builtin, kr_tfl_indices inputs,
+                   const kr_fb_table *options);
+
+/* Reshapes one tensor to the shape that the other has. */
+void kr_tfl_reshape(kr_tfl_emitter *e, int from, int to);
+
+/* ---- Dimensions, computed in the model if they are symbolic (sizes.c) ---- */
+
+/* An int32 tensor of the given shape. */
+int kr_tfl_sizes(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elements);
+int kr_tfl_size_list(kr_tfl_emitter *e, kr_shape list);
+
+/* Notes that a tensor of the shape [1] holds a symbol that is bound outside the subgraph. */
+void kr_tfl_provide_size(kr_tfl_emitter *e, kr_dim symbol, int tensor);
+
+/* ---- The current node (ops.c, subgraphs.c) ---- */
+
+void kr_tfl_emit_node(kr_tfl_emitter *e);
+void kr_tfl_emit_control(kr_tfl_emitter *e);
+
+bool kr_tfl_is_depthwise(const kr_node *conv);
+
+#endif

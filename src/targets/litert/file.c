@@ -1,0 +1,336 @@
+/* The .tflite file: a FlatBuffer that describes the model, and then the weights. */
+#include <string.h>
+
+#include "targets/litert/model.h"
+
+/* Field ids. */
+enum {
+    MODEL_VERSION,
+    MODEL_CODES,
+    MODEL_SUBGRAPHS,
+    MODEL_DESCRIPTION,
+    MODEL_BUFFERS,
+    MODEL_METADATA = 6,
+    MODEL_SIGNATURES
+};
+enum { CODE_SHORT, CODE_VERSION = 2, CODE_FULL };
+enum { GRAPH_TENSORS, GRAPH_INPUTS, GRAPH_OUTPUTS, GRAPH_OPERATORS, GRAPH_NAME };
+enum {
+    TENSOR_SHAPE,
+    TENSOR_TYPE,
+    TENSOR_BUFFER,
+    TENSOR_NAME,
+    TENSOR_SIGNATURE = 7,
+    TENSOR_HAS_RANK
+};
+enum { OP_CODE, OP_INPUTS, OP_OUTPUTS, OP_OPTIONS_TAG, OP_OPTIONS };
+enum { BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE };
+enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY };
+enum { NAMED_NAME, NAMED_INDEX }; /* of both a signature's entry and a piece of metadata */
+
+enum { SCHEMA_VERSION = 3, LAST_SHORT_CODE = 127, ALIGNMENT = 64 };
+
+/* XNNPACK may read this far past the end of a weight. */
+enum { SLACK = 16 };
+
+typedef struct buffer {
+    const kr_constant *data;
+    int index;
+    int64_t position;
+} buffer;
+
+typedef struct opcode {
+    kr_tfl_builtin builtin;
+    int version;
+} opcode;
+
+typedef struct writer {
+    kr_context *ctx;
+    kr_arena *arena;
+    const kr_tfl_model *model;
+    kr_flatbuffer fb;
+    KR_LIST(opcode) opcodes;
+    KR_LIST(buffer *) buffers; /* from index 1: buffer 0 is the empty one */
+    kr_table buffers_by_content;
+} writer;
+
+typedef struct content_key {
+    kr_context *ctx;
+    const kr_constant *data;
+} content_key;
+
+static bool has_content(const void *item, const void *argument)
+{
+    const content_key *key = argument;
+    return kr_constant_equal(key->ctx, ((const buffer *)item)->data, key->data);
+}
+
+static int buffer_index(writer *w, const kr_constant *data)
+{
+    if (!data || kr_constant_size(data) == 0)
+        return 0;
+    uint64_t hash = kr_constant_hash(w->ctx, data);
+    buffer *found =
+        kr_table_find(&w->buffers_by_content, hash, has_content, &(content_key){w->ctx, data});
+    if (!found) {
+        found = KR_COPY(w->arena, buffer, (&(buffer){data, w->buffers.count + 1}), 1);
+        KR_PUSH(w->arena, w->buffers, found);
+        kr_table_insert(w->arena, &w->buffers_by_content, hash, found);
+    }
+    return found->index;
+}
+
+static int opcode_index(writer *w, opcode code)
+{
+    for (int i = 0; i < w->opcodes.count; i++)
+        if (w->opcodes.items[i].builtin == code.builtin &&
+            w->opcodes.items[i].version == code.version)
+            return i;
+    KR_PUSH(w->arena, w->opcodes, code);
+    return w->opcodes.count - 1;
+}
+
+static void write_shape(writer *w, kr_fb_slot slot, kr_shape shape, int32_t unknown)
+{
+    int32_t sizes[KR_MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (kr_is_static(shape.dims[axis]) && shape.dims[axis] > INT32_MAX)
+            kr_fail(w->ctx, KR_UNSUPPORTED, "LiteRT cannot hold a tensor of the shape %s",
+                    kr_shape_text(w->model->module->dims, shape));
+        sizes[axis] = kr_is_static(shape.dims[axis]) ? (int32_t)shape.dims[axis] : unknown;
+    }
+    kr_fb_write_ints(&w->fb, slot, sizes, shape.rank);
+}
+
+static void write_tensor(writer *w, kr_fb_slot slot, const kr_tfl_tensor *tensor)
+{
+    bool is_dynamic = !kr_shape_is_static(tensor->shape);
+    kr_fb_table table = {{
+        [TENSOR_SHAPE] = KR_FB_REFERENCE,
+        [TENSOR_TYPE] = KR_FB_BYTE(kr_tfl_type_code(tensor->dtype)),
+        [TENSOR_BUFFER] = KR_FB_INT(buffer_index(w, tensor->data)),
+        [TENSOR_NAME] = KR_FB_REFERENCE,
+        [TENSOR_SIGNATURE] = KR_FB_REFERENCE_IF(is_dynamic),
+        [TENSOR_HAS_RANK] = KR_FB_BYTE(true),
+    }};
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    kr_fb_write_table(&w->fb, slot, &table, at);
+    write_shape(w, at[TENSOR_SHAPE], tensor->shape, 1);
+    if (is_dynamic)
+        write_shape(w, at[TENSOR_SIGNATURE], tensor->shape, -1);
+    kr_fb_write_string(&w->fb, at[TENSOR_NAME], tensor->name);
+}
+
+static void write_operator(writer *w, kr_fb_slot slot, const kr_tfl_subgraph *subgraph,
+                           const kr_tfl_operator *op)
+{
+    opcode code = {op->builtin, kr_tfl_version(subgraph, op)};
+    kr_fb_table table = {{
+        [OP_CODE] = KR_FB_INT(opcode_index(w, code)),
+        [OP_INPUTS] = KR_FB_REFERENCE,
+        [OP_OUTPUTS] = KR_FB_REFERENCE,
+        [OP_OPTIONS_TAG] = KR_FB_BYTE(op->options ? kr_tfl_builtins[op->builtin].options_tag : 0),
+        [OP_OPTIONS] = KR_FB_REFERENCE_IF(op->options),
+    }};
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    kr_fb_write_table(&w->fb, slot, &table, at);
+    kr_fb_write_ints(&w->fb, at[OP_INPUTS], op->inputs.items, op->inputs.count);
+    kr_fb_write_ints(&w->fb, at[OP_OUTPUTS], op->outputs.items, op->outputs.count);
+    if (op->options)
+        kr_fb_write_table(&w->fb, at[OP_OPTIONS], op->options, NULL);
+}
+
+static void write_subgraph(writer *w, kr_fb_slot slot, int index)
+{
+    const kr_tfl_subgraph *subgraph = w->model->subgraphs.items[index];
+    kr_fb_table table = {
+        {KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    kr_fb_write_table(&w->fb, slot, &table, at);
+    kr_fb_write_string(&w->fb, at[GRAPH_NAME],
+                       index ? kr_format(w->arena, "region %d", index) : "main");
+    kr_fb_write_ints(&w->fb, at[GRAPH_INPUTS], subgraph->inputs.items, subgraph->inputs.count);
+    kr_fb_write_ints(&w->fb, at[GRAPH_OUTPUTS], subgraph->outputs.items, subgraph->outputs.count);
+    slot = kr_fb_write_slots(&w->fb, at[GRAPH_TENSORS], subgraph->tensors.count);
+    for (int i = 0; i < subgraph->tensors.count; i++, slot += 4)
+        write_tensor(w, slot, &subgraph->tensors.items[i]);
+    slot = kr_fb_write_slots(&w->fb, at[GRAPH_OPERATORS], subgraph->operators.count);
+    for (int i = 0; i < subgraph->operators.count; i++, slot += 4)
+        write_operator(w, slot, subgraph, &subgraph->operators.items[i]);
+}
+
+static void write_opcodes(writer *w, kr_fb_slot slot)
+{
+    slot = kr_fb_write_slots(&w->fb, slot, w->opcodes.count);
+    for (int i = 0; i < w->opcodes.count; i++, slot += 4) {
+        int code = kr_tfl_builtins[w->opcodes.items[i].builtin].code;
+        kr_fb_table table = {{
+            [CODE_SHORT] = KR_FB_BYTE(kr_min64(code, LAST_SHORT_CODE)),
+            [CODE_VERSION] = KR_FB_INT(w->opcodes.items[i].version),
+            [CODE_FULL] = KR_FB_INT(code),
+        }};
+        kr_fb_write_table(&w->fb, slot, &table, NULL);
+    }
+}
+
+static void write_named_index(writer *w, kr_fb_slot slot, const char *name, int index)
+{
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    kr_fb_table table = {{[NAMED_NAME] = KR_FB_REFERENCE, [NAMED_INDEX] = KR_FB_INT(index)}};
+    kr_fb_write_table(&w->fb, slot, &table, at);
+    kr_fb_write_string(&w->fb, at[NAMED_NAME], name);
+}
+
+/* A signature is a map, so of two tensors with one name it lists the first. */
+static void write_signature_side(writer *w, kr_fb_slot slot, kr_tfl_indices tensors)
+{
+    const kr_tfl_tensor *all = w->model->subgraphs.items[0]->tensors.items;
+    kr_table seen = {0};
+    kr_tfl_indices listed = {0};
+    for (int i = 0; i < tensors.count; i++) {
+        if (!kr_map_get(&seen, all[tensors.items[i]].name))
+            KR_PUSH(w->arena, listed, tensors.items[i]);
+        kr_map_set(w->arena, &seen, all[tensors.items[i]].name, w);
+    }
+    slot = kr_fb_write_slots(&w->fb, slot, listed.count);
+    for (int i = 0; i < listed.count; i++, slot += 4)
+        write_named_index(w, slot, all[listed.items[i]].name, listed.items[i]);
+}
+
+static void write_signature(writer *w, kr_fb_slot slot)
+{
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    kr_fb_table table = {{KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
+    kr_fb_write_table(&w->fb, kr_fb_write_slots(&w->fb, slot, 1), &table, at);
+    write_signature_side(w, at[SIGNATURE_INPUTS], w->model->subgraphs.items[0]->inputs);
+    write_signature_side(w, at[SIGNATURE_OUTPUTS], w->model->subgraphs.items[0]->outputs);
+    kr_fb_write_string(&w->fb, at[SIGNATURE_KEY], "serving_default");
+}
+
+/* The source's metadata is text, and must not pass for an instruction to the runtime. */
+static const char *metadata_name(writer *w, const char *key)
+{
+    static const char *const reserved[] = {
+        "min_runtime_version", "reduced_precision_support", "model_control_dependencies",
+        "buffer_location",     "OfflineMemoryAllocation",   "TFLITE_METADATA",
+        "CONVERSION_METADATA", "odml_infra_build_stamp",    "LiteRtStamp",
+    };
+    for (int i = 0; i < KR_COUNT_OF(reserved); i++)
+        if (strcmp(key, reserved[i]) == 0)
+            return kr_format(w->arena, "source.%s", key);
+    return key;
+}
+
+static void write_metadata(writer *w, kr_fb_slot slot)
+{
+    const kr_module *module = w->model->module;
+    kr_tfl_indices filled = {0}; /* the runtime rejects an entry without bytes */
+    for (int i = 0; i < module->metadata.count; i++)
+        if (module->metadata.items[i].value[0])
+            KR_PUSH(w->arena, filled, i);
+    slot = kr_fb_write_slots(&w->fb, slot, filled.count);
+    for (int i = 0; i < filled.count; i++, slot += 4) {
+        kr_property property = module->metadata.items[filled.items[i]];
+        const kr_constant *text = kr_constant_view(
+            w->arena, KR_U8, KR_SHAPE((kr_dim)strlen(property.value)), property.value, NULL);
+        write_named_index(w, slot, metadata_name(w, property.key), buffer_index(w, text));
+    }
+}
+
+/* Places each buffer after the FlatBuffer, with room for its length before it. Returns the end. */
+static int64_t place_buffers(writer *w, int64_t position)
+{
+    for (int i = 0; i < w->buffers.count; i++) {
+        buffer *b = w->buffers.items[i];
+        b->position = (position + 4 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+        position = kr_checked_add(w->ctx, b->position, kr_constant_size(b->data));
+    }
+    return position + SLACK;
+}
+
+/* A FlatBuffer reaches 2 GB. In a larger file, buffers give an offset instead of a reference. */
+static int64_t write_buffer_tables(writer *w, kr_fb_slot slot)
+{
+    enum { MAX_TABLE_SIZE = 48 };
+    int64_t most = (int64_t)w->fb.size + (int64_t)(w->buffers.count + 1) * MAX_TABLE_SIZE;
+    bool by_offset = place_buffers(w, most) > INT32_MAX;
+    slot = kr_fb_write_slots(&w->fb, slot, w->buffers.count + 1);
+    kr_fb_write_table(&w->fb, slot, &(kr_fb_table){0}, NULL);
+
+    kr_fb_slot *places = KR_NEW(w->arena, kr_fb_slot, w->buffers.count);
+    for (int i = 0; i < w->buffers.count; i++) {
+        int64_t size = kr_constant_size(w->buffers.items[i]->data);
+        kr_fb_table table = {{[BUFFER_DATA] = KR_FB_REFERENCE}};
+        if (by_offset)
+            table =
+                (kr_fb_table){{[BUFFER_OFFSET] = KR_FB_LONG(0), [BUFFER_SIZE] = KR_FB_LONG(size)}};
+        kr_fb_slot at[KR_FB_MAX_FIELDS];
+        kr_fb_write_table(&w->fb, slot += 4, &table, at);
+        places[i] = at[by_offset ? BUFFER_OFFSET : BUFFER_DATA];
+    }
+    int64_t end = place_buffers(w, (int64_t)w->fb.size);
+    for (int i = 0; i < w->buffers.count; i++) {
+        size_t position = (size_t)w->buffers.items[i]->position;
+        if (by_offset)
+            kr_fb_patch(&w->fb, places[i], position, 8);
+        else
+            kr_fb_link(&w->fb, places[i], position - 4);
+    }
+    return end;
+}
+
+/* Returns the size of the whole file. */
+static int64_t write_model(writer *w)
+{
+    kr_fb_table table = {{
+        [MODEL_VERSION] = KR_FB_INT(SCHEMA_VERSION),
+        [MODEL_CODES] = KR_FB_REFERENCE,
+        [MODEL_SUBGRAPHS] = KR_FB_REFERENCE,
+        [MODEL_DESCRIPTION] = KR_FB_REFERENCE,
+        [MODEL_BUFFERS] = KR_FB_REFERENCE,
+        [MODEL_METADATA] = KR_FB_REFERENCE,
+        [MODEL_SIGNATURES] = KR_FB_REFERENCE,
+    }};
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    kr_fb_write_table(&w->fb, kr_fb_begin(&w->fb, "TFL3"), &table, at);
+    kr_fb_write_string(&w->fb, at[MODEL_DESCRIPTION], "Converted by kerf");
+    kr_fb_slot slot = kr_fb_write_slots(&w->fb, at[MODEL_SUBGRAPHS], w->model->subgraphs.count);
+    for (int i = 0; i < w->model->subgraphs.count; i++, slot += 4)
+        write_subgraph(w, slot, i);
+    write_opcodes(w, at[MODEL_CODES]);
+    write_signature(w, at[MODEL_SIGNATURES]);
+    write_metadata(w, at[MODEL_METADATA]);
+    return write_buffer_tables(w, at[MODEL_BUFFERS]);
+}
+
+typedef struct destination {
+    kr_output *output;
+    int64_t position;
+} destination;
+
+static void write_piece(void *argument, int64_t offset, const void *bytes, size_t size)
+{
+    const destination *to = argument;
+    kr_output_write(to->output, to->position + offset, bytes, size);
+}
+
+int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
+{
+    kr_context *ctx = model->module->ctx;
+    kr_arena scratch = {ctx};
+    writer w = {ctx, &scratch, model, {&scratch}};
+    int64_t size = write_model(&w);
+
+    kr_output *output = kr_output_open(ctx, path);
+    kr_output_write(output, 0, w.fb.bytes, w.fb.size);
+    for (int i = 0; i < w.buffers.count; i++) {
+        const buffer *b = w.buffers.items[i];
+        uint32_t length = (uint32_t)kr_constant_size(b->data);
+        kr_output_write(output, b->position - 4, &length, sizeof length);
+        kr_constant_stream(ctx, b->data, write_piece, &(destination){output, b->position});
+    }
+    kr_output_write(output, size - SLACK, (const char[SLACK]){0}, SLACK);
+    kr_output_commit(output);
+    kr_arena_clear(&scratch);
+    return size;
+}

@@ -1,0 +1,54 @@
+/* A LiteRT model as plain lists, between translation and the file. */
+#ifndef KR_TARGETS_LITERT_MODEL_H
+#define KR_TARGETS_LITERT_MODEL_H
+
+#include "ir/graph.h"
+#include "targets/litert/builtins.h"
+#include "targets/litert/flatbuffer.h"
+
+typedef KR_LIST(int32_t) kr_tfl_indices;
+
+typedef struct kr_tfl_tensor {
+    kr_dtype dtype;
+    kr_shape shape;
+    const kr_constant *data;
+    const char *name;
+} kr_tfl_tensor;
+
+typedef struct kr_tfl_operator {
+    kr_tfl_builtin builtin;
+    kr_tfl_indices inputs, outputs;
+    const kr_fb_table *options;
+    const kr_node *node; /* that it serves */
+} kr_tfl_operator;
+
+typedef struct kr_tfl_subgraph {
+    KR_LIST(kr_tfl_tensor) tensors;
+    KR_LIST(kr_tfl_operator) operators;
+    kr_tfl_indices inputs, outputs;
+} kr_tfl_subgraph;
+
+typedef struct kr_tfl_model {
+    kr_module *module;
+    KR_LIST(kr_tfl_subgraph *) subgraphs; /* the first is the entry */
+} kr_tfl_model;
+
+typedef struct kr_tfl_builtin_info {
+    const char *name;
+    int code, options_tag;
+} kr_tfl_builtin_info;
+
+extern const kr_tfl_builtin_info kr_tfl_builtins[KR_TFL_BUILTIN_COUNT];
+
+int kr_tfl_type_code(kr_dtype dtype);
+
+/* The least version of the operator that covers this use, so that a runtime that is too old
+ * refuses the file instead of misreading it. */
+int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op);
+
+kr_tfl_model *kr_tfl_translate(kr_module *module);
+
+/* Returns the file's size. */
+int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path);
+
+#endif

@@ -1,0 +1,381 @@
+/* Each core op that the target accepts, as a LiteRT operator. Options are listed in the order of
+ * their fields. */
+#include <math.h>
+
+#include "passes/legalize/windows.h"
+#include "targets/litert/emitter.h"
+
+enum { PADDING_SAME, PADDING_VALID };
+enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
+
+static int activation_code(const kr_bounds *activation)
+{
+    if (!activation)
+        return ACTIVATION_NONE;
+    return activation->high == INFINITY ? ACTIVATION_RELU
+           : activation->high == 6      ? ACTIVATION_RELU6
+                                        : ACTIVATION_RELU_N1_TO_1;
+}
+
+#define ACTIVATION(e) KR_FB_BYTE(activation_code((e)->node->activation))
+
+static kr_tfl_indices all_inputs(kr_tfl_emitter *e)
+{
+    kr_tfl_indices inputs = {0};
+    for (int i = 0; i < e->node->input_count; i++)
+        KR_PUSH(e->arena, inputs, kr_tfl_input(e, i));
+    return inputs;
+}
+
+static int scalar(kr_tfl_emitter *e, kr_dim value)
+{
+    return kr_tfl_sizes(e, KR_SCALAR, &value);
+}
+
+/* The first operand and one more. */
+static void finish_with(kr_tfl_emitter *e, kr_tfl_builtin builtin, int second,
+                        const kr_fb_table *options)
+{
+    kr_tfl_finish(e, builtin, KR_TFL_LIST(kr_tfl_input(e, 0), second), options);
+}
+
+static void emit_plain(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_tfl_finish(e, builtin, all_inputs(e), NULL);
+}
+
+static void emit_arithmetic(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_tfl_finish(e, builtin, all_inputs(e), KR_TFL_OPTIONS(ACTIVATION(e)));
+}
+
+static void emit_gelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_tfl_finish(e, builtin, all_inputs(e),
+                  KR_TFL_OPTIONS(KR_FB_BYTE(e->node->op == KR_OP_GELU_TANH)));
+}
+
+static void emit_clamp(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    int code = activation_code(&e->node->attrs.bounds);
+    emit_plain(e, code == ACTIVATION_RELU    ? builtin
+                  : code == ACTIVATION_RELU6 ? KR_TFL_RELU6
+                                             : KR_TFL_RELU_N1_TO_1);
+}
+
+static void emit_prelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_node *node = e->node;
+    double slope;
+    if (kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) &&
+        kr_splat_of(e->builder, node->inputs[1], &slope))
+        kr_tfl_finish(e, KR_TFL_LEAKY_RELU, KR_TFL_LIST(kr_tfl_input(e, 0)),
+                      KR_TFL_OPTIONS(KR_FB_FLOAT((float)slope)));
+    else
+        emit_plain(e, builtin);
+}
+
+static int axis_list(kr_tfl_emitter *e, kr_axes axes)
+{
+    kr_shape list = {0};
+    for (int axis = 0; axis < KR_MAX_RANK; axis++)
+        if (kr_has_axis(axes, axis))
+            list.dims[list.rank++] = axis;
+    return kr_tfl_size_list(e, list);
+}
+
+static void emit_reduction(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    if (e->node->outputs->dtype == KR_BOOL)
+        builtin = builtin == KR_TFL_REDUCE_MAX ? KR_TFL_REDUCE_ANY : KR_TFL_REDUCE_ALL;
+    finish_with(e, builtin, axis_list(e, e->node->attrs.axes), KR_TFL_OPTIONS(KR_FB_BYTE(true)));
+}
+
+/* LiteRT drops the axis. */
+static void emit_arg_reduction(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_node *node = e->node;
+    int axis = scalar(e, node->attrs.axis);
+    int indices = kr_tfl_new_tensor(
+        e, KR_I32, kr_shape_without(node->outputs->shape, KR_AXIS(node->attrs.axis)));
+    kr_tfl_add(e, builtin, KR_TFL_LIST(kr_tfl_input(e, 0), axis), KR_TFL_LIST(indices),
+               KR_TFL_OPTIONS(KR_FB_BYTE(kr_tfl_type_code(KR_I32))));
+    kr_tfl_reshape(e, indices, kr_tfl_tensor_of(e, node->outputs));
+}
+
+static void emit_cumsum(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_attrs *attrs = &e->node->attrs;
+    finish_with(
+        e, builtin, scalar(e, attrs->cumsum.axis),
+        KR_TFL_OPTIONS(KR_FB_BYTE(attrs->cumsum.exclusive), KR_FB_BYTE(attrs->cumsum.reverse)));
+}
+
+static void emit_softmax(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_tfl_finish(e, builtin, all_inputs(e), KR_TFL_OPTIONS(KR_FB_FLOAT(1)));
+}
+
+static void emit_top_k(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    finish_with(e, builtin, scalar(e, e->node->attrs.count), NULL);
+}
+
+static void emit_matmul(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_attrs *attrs = &e->node->attrs;
+    kr_tfl_finish(e, builtin, all_inputs(e),
+                  KR_TFL_OPTIONS(KR_FB_BYTE(attrs->matmul.transpose_lhs),
+                                 KR_FB_BYTE(attrs->matmul.transpose_rhs)));
+}
+
+static void emit_dense(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    bool keep_rank = kr_rank(e->node->outputs) != 2;
+    kr_tfl_finish(e, builtin, all_inputs(e),
+                  KR_TFL_OPTIONS(ACTIVATION(e), {0}, KR_FB_BYTE(keep_rank)));
+}
+
+/* Widths come before heights. */
+#define PAIR(pair) KR_FB_INT((pair)[1]), KR_FB_INT((pair)[0])
+#define PADDING_AND_STRIDES(e)                                                                     \
+    KR_FB_BYTE(kr_classify_padding((e)->builder->dims, (e)->node) == KR_PADDING_SAME               \
+                   ? PADDING_SAME                                                                  \
+                   : PADDING_VALID),                                                               \
+        PAIR((e)->node->attrs.window.stride)
+
+bool kr_tfl_is_depthwise(const kr_node *conv)
+{
+    const kr_conv_attrs *attrs = &conv->attrs.conv;
+    return conv->op == KR_OP_CONV && attrs->groups > 1 &&
+           kr_size(conv->inputs[1], attrs->in_axis) == 1;
+}
+
+static void emit_conv(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_conv_attrs *conv = &e->node->attrs.conv;
+    if (kr_tfl_is_depthwise(e->node))
+        kr_tfl_finish(e, KR_TFL_DEPTHWISE_CONV_2D, all_inputs(e),
+                      KR_TFL_OPTIONS(PADDING_AND_STRIDES(e),
+                                     KR_FB_INT(kr_size(e->node->outputs, 3) / conv->groups),
+                                     ACTIVATION(e), PAIR(conv->window.dilation)));
+    else
+        kr_tfl_finish(
+            e, builtin, all_inputs(e),
+            KR_TFL_OPTIONS(PADDING_AND_STRIDES(e), ACTIVATION(e), PAIR(conv->window.dilation)));
+}
+
+static void emit_conv_transpose(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    int shape = kr_tfl_size_list(e, e->node->outputs->shape);
+    kr_tfl_finish(e, builtin,
+                  KR_TFL_LIST(shape, kr_tfl_input(e, 1), kr_tfl_input(e, 0), kr_tfl_input(e, 2)),
+                  KR_TFL_OPTIONS(PADDING_AND_STRIDES(e), ACTIVATION(e)));
+}
+
+static void emit_pool(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_tfl_finish(
+        e, builtin, all_inputs(e),
+        KR_TFL_OPTIONS(PADDING_AND_STRIDES(e), PAIR(e->node->attrs.window.size), ACTIVATION(e)));
+}
+
+static void emit_reshape(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    (void)builtin;
+    kr_tfl_reshape(e, kr_tfl_input(e, 0), kr_tfl_tensor_of(e, e->node->outputs));
+}
+
+static void emit_transpose(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_shape list = {e->node->attrs.perm.rank};
+    for (int i = 0; i < list.rank; i++)
+        list.dims[i] = e->node->attrs.perm.axes[i];
+    finish_with(e, builtin, kr_tfl_size_list(e, list), NULL);
+}
+
+static void emit_with_shape(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    finish_with(e, builtin, kr_tfl_size_list(e, e->node->attrs.shape), NULL);
+}
+
+static void emit_reverse(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    finish_with(e, builtin, axis_list(e, e->node->attrs.axes), NULL);
+}
+
+/* A bound at a fixed distance before the end is a constant too, as in Python. */
+static kr_dim from_either_end(kr_dims *dims, kr_dim bound, kr_dim extent)
+{
+    kr_dim back = kr_dim_sub(dims, bound, extent);
+    return !kr_is_static(bound) && kr_is_static(back) && back < 0 ? back : bound;
+}
+
+static void emit_slice(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_dims *dims = e->builder->dims;
+    const kr_value *x = e->node->inputs[0];
+    kr_shape start = e->node->attrs.slice.start, size = e->node->attrs.slice.size;
+    kr_shape step = e->node->attrs.slice.step, end = size;
+    if (kr_shape_is_static(start) && kr_shape_is_static(size) && kr_shape_is_all(step, 1) &&
+        kr_shape_is_static(x->shape)) {
+        int starts = kr_tfl_size_list(e, start), sizes = kr_tfl_size_list(e, size);
+        kr_tfl_finish(e, builtin, KR_TFL_LIST(kr_tfl_input(e, 0), starts, sizes), NULL);
+        return;
+    }
+    kr_axes open_ends = 0;
+    for (int axis = 0; axis < size.rank; axis++) {
+        kr_dim extent = kr_size(x, axis);
+        kr_dim past =
+            kr_dim_add(dims, start.dims[axis], kr_dim_mul(dims, size.dims[axis], step.dims[axis]));
+        if (kr_dim_at_most(dims, extent, past))
+            open_ends |= KR_AXIS(axis);
+        end.dims[axis] = kr_has_axis(open_ends, axis) ? 0 : from_either_end(dims, past, extent);
+        start.dims[axis] = from_either_end(dims, start.dims[axis], extent);
+    }
+    int starts = kr_tfl_size_list(e, start), ends = kr_tfl_size_list(e, end);
+    int steps = kr_tfl_size_list(e, step);
+    kr_tfl_finish(e, KR_TFL_STRIDED_SLICE, KR_TFL_LIST(kr_tfl_input(e, 0), starts, ends, steps),
+                  KR_TFL_OPTIONS(KR_FB_INT(0), KR_FB_INT(open_ends)));
+}
+
+static void emit_along_axis(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_tfl_finish(e, builtin, all_inputs(e), KR_TFL_OPTIONS(KR_FB_INT(e->node->attrs.axis)));
+}
+
+static void emit_pad(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_node *node = e->node;
+    kr_dim amounts[KR_MAX_RANK][2];
+    for (int axis = 0; axis < kr_rank(node->outputs); axis++) {
+        amounts[axis][0] = node->attrs.pad.before.dims[axis];
+        amounts[axis][1] = node->attrs.pad.after.dims[axis];
+    }
+    int table = kr_tfl_sizes(e, KR_SHAPE(kr_rank(node->outputs), 2), (const kr_dim *)amounts);
+    if (kr_is_splat(e->builder, node->inputs[1], 0))
+        finish_with(e, builtin, table, NULL);
+    else
+        kr_tfl_finish(e, KR_TFL_PADV2, KR_TFL_LIST(kr_tfl_input(e, 0), table, kr_tfl_input(e, 1)),
+                      NULL);
+}
+
+/* The data is known to be the identity, from which a segment reduction starts by itself. */
+static void emit_scatter(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    static const kr_tfl_builtin others[] = {[KR_SCATTER_MUL] = KR_TFL_UNSORTED_SEGMENT_PROD,
+                                            [KR_SCATTER_MIN] = KR_TFL_UNSORTED_SEGMENT_MIN,
+                                            [KR_SCATTER_MAX] = KR_TFL_UNSORTED_SEGMENT_MAX};
+    const kr_node *node = e->node;
+    int rows = kr_tfl_new_tensor(e, KR_I32, KR_SHAPE(kr_size(node->inputs[1], 0)));
+    kr_tfl_reshape(e, kr_tfl_input(e, 1), rows);
+    int count = scalar(e, kr_size(node->outputs, 0));
+    kr_tfl_finish(e, node->attrs.scatter == KR_SCATTER_ADD ? builtin : others[node->attrs.scatter],
+                  KR_TFL_LIST(kr_tfl_input(e, 2), rows, count), NULL);
+}
+
+static void emit_dims(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_value *result = e->node->outputs;
+    int sizes = kr_tfl_sizes(e, result->shape, (const kr_dim *)e->node->attrs.dims.elements->bytes);
+    if (result->dtype == KR_I32)
+        e->tensors[result->id] = sizes + 1;
+    else
+        kr_tfl_finish(e, builtin, KR_TFL_LIST(sizes), NULL);
+}
+
+static void emit_iota(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    int first = scalar(e, 0), end = scalar(e, e->node->attrs.count), step = scalar(e, 1);
+    kr_tfl_finish(e, builtin, KR_TFL_LIST(first, end, step), NULL);
+}
+
+#define AS(op, emit, builtin) [KR_OP_##op] = {emit_##emit, KR_TFL_##builtin}
+
+static const struct {
+    void (*emit)(kr_tfl_emitter *e, kr_tfl_builtin builtin);
+    kr_tfl_builtin builtin;
+} translations[KR_OP_COUNT] = {
+    AS(DIMS, dims, CAST),
+    AS(IOTA, iota, RANGE),
+    AS(ABS, plain, ABS),
+    AS(NEG, plain, NEG),
+    AS(SIGN, plain, SIGN),
+    AS(FLOOR, plain, FLOOR),
+    AS(CEIL, plain, CEIL),
+    AS(ROUND, plain, ROUND),
+    AS(SQRT, plain, SQRT),
+    AS(RSQRT, plain, RSQRT),
+    AS(EXP, plain, EXP),
+    AS(LOG, plain, LOG),
+    AS(SIN, plain, SIN),
+    AS(COS, plain, COS),
+    AS(TANH, plain, TANH),
+    AS(SIGMOID, plain, LOGISTIC),
+    AS(GELU, gelu, GELU),
+    AS(GELU_TANH, gelu, GELU),
+    AS(HARD_SWISH, plain, HARD_SWISH),
+    AS(ELU, plain, ELU),
+    AS(NOT, plain, LOGICAL_NOT),
+    AS(CLAMP, clamp, RELU),
+    AS(CAST, plain, CAST),
+    AS(ADD, arithmetic, ADD),
+    AS(SUB, arithmetic, SUB),
+    AS(MUL, arithmetic, MUL),
+    AS(DIV, arithmetic, DIV),
+    AS(MOD, plain, FLOOR_MOD),
+    AS(POW, plain, POW),
+    AS(MIN, plain, MINIMUM),
+    AS(MAX, plain, MAXIMUM),
+    AS(ATAN2, plain, ATAN2),
+    AS(PRELU, prelu, PRELU),
+    AS(AND, plain, LOGICAL_AND),
+    AS(OR, plain, LOGICAL_OR),
+    AS(XOR, plain, BITWISE_XOR),
+    AS(EQUAL, plain, EQUAL),
+    AS(NOT_EQUAL, plain, NOT_EQUAL),
+    AS(LESS, plain, LESS),
+    AS(LESS_EQUAL, plain, LESS_EQUAL),
+    AS(SELECT, plain, SELECT_V2),
+    AS(REDUCE_SUM, reduction, SUM),
+    AS(REDUCE_MEAN, reduction, MEAN),
+    AS(REDUCE_PROD, reduction, REDUCE_PROD),
+    AS(REDUCE_MIN, reduction, REDUCE_MIN),
+    AS(REDUCE_MAX, reduction, REDUCE_MAX),
+    AS(ARG_MIN, arg_reduction, ARG_MIN),
+    AS(ARG_MAX, arg_reduction, ARG_MAX),
+    AS(CUMSUM, cumsum, CUMSUM),
+    AS(SOFTMAX, softmax, SOFTMAX),
+    AS(LOG_SOFTMAX, plain, LOG_SOFTMAX),
+    AS(TOP_K, top_k, TOPK_V2),
+    AS(MATMUL, matmul, BATCH_MATMUL),
+    AS(DENSE, dense, FULLY_CONNECTED),
+    AS(CONV, conv, CONV_2D),
+    AS(CONV_TRANSPOSE, conv_transpose, TRANSPOSE_CONV),
+    AS(MAX_POOL, pool, MAX_POOL_2D),
+    AS(AVERAGE_POOL, pool, AVERAGE_POOL_2D),
+    AS(RESHAPE, reshape, RESHAPE),
+    AS(TRANSPOSE, transpose, TRANSPOSE),
+    AS(BROADCAST, with_shape, BROADCAST_TO),
+    AS(TILE, with_shape, TILE),
+    AS(REVERSE, reverse, REVERSE_V2),
+    AS(SLICE, slice, SLICE),
+    AS(CONCAT, along_axis, CONCATENATION),
+    AS(PAD, pad, PAD),
+    AS(GATHER, along_axis, GATHER),
+    AS(GATHER_ND, plain, GATHER_ND),
+    AS(SCATTER_ND, scatter, UNSORTED_SEGMENT_SUM),
+    AS(NONZERO, plain, WHERE),
+};
+
+void kr_tfl_emit_node(kr_tfl_emitter *e)
+{
+    kr_op op = e->node->op;
+    if (e->node->regions[0])
+        kr_tfl_emit_control(e);
+    else if (translations[op].emit)
+        translations[op].emit(e, translations[op].builtin);
+    else
+        kr_fail(e->builder->ctx, KR_INTERNAL_ERROR, "%s is accepted but has no translation",
+                kr_ops[op].name);
+}

@@ -1,0 +1,110 @@
+/* Graphs as subgraphs: the entry, and the regions of IF and WHILE. */
+#include "ir/print.h"
+#include "ir/schedule.h"
+#include "targets/litert/emitter.h"
+
+static void emit_current(void *emitter)
+{
+    kr_tfl_emitter *e = emitter;
+    for (int i = 0; i < e->node->input_count; i++)
+        kr_tfl_tensor_of(e, e->node->inputs[i]);
+    kr_tfl_emit_node(e);
+}
+
+/* An output needs a tensor of its own, which some operator writes. */
+static void add_output(kr_tfl_emitter *e, const kr_value *value)
+{
+    int tensor = kr_tfl_tensor_of(e, value);
+    if (kr_op_is(value->node->op, KR_PLUMBING) || value->node->op == KR_OP_DIMS ||
+        e->is_output[value->id]) {
+        int copy = kr_tfl_new_tensor(e, value->dtype, value->shape);
+        kr_tfl_reshape(e, tensor, copy);
+        tensor = copy;
+    }
+    e->is_output[value->id] = true;
+    KR_PUSH(e->arena, e->subgraph->outputs, tensor);
+}
+
+/* Sizes that are bound outside follow the graph's own parameters. Returns the subgraph's index. */
+static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_symbols outer_sizes)
+{
+    kr_tfl_model *model = outer->model;
+    kr_tfl_emitter e = {outer->builder, outer->arena,
+                        model,          KR_NEW(outer->arena, kr_tfl_subgraph, 1),
+                        outer->tensors, outer->is_output};
+    int index = model->subgraphs.count;
+    KR_PUSH(e.arena, model->subgraphs, e.subgraph);
+    for (int i = 0; i < graph->parameters.count + outer_sizes.count; i++) {
+        bool is_size = i >= graph->parameters.count;
+        int tensor = is_size ? kr_tfl_new_tensor(&e, KR_I32, KR_SHAPE(1))
+                             : kr_tfl_tensor_of(&e, graph->parameters.items[i]);
+        if (is_size)
+            kr_tfl_provide_size(&e, outer_sizes.items[i - graph->parameters.count], tensor);
+        KR_PUSH(e.arena, e.subgraph->inputs, tensor);
+    }
+
+    kr_context *ctx = e.builder->ctx;
+    kr_nodes order = kr_schedule(e.arena, model->module, graph);
+    for (int i = 0; i < order.count; i++) {
+        e.node = order.items[i];
+        if (kr_op_is(e.node->op, KR_PLUMBING) || kr_try(ctx, emit_current, &e))
+            continue;
+        if (!e.node->regions[0])
+            kr_blame(e.builder->dims, &ctx->error, e.node->origin, e.node->reason);
+        kr_rethrow(ctx);
+    }
+    for (int i = 0; i < graph->result->input_count; i++)
+        add_output(&e, graph->result->inputs[i]);
+    return index;
+}
+
+void kr_tfl_emit_control(kr_tfl_emitter *e)
+{
+    const kr_node *node = e->node;
+    kr_symbols sizes = kr_free_symbols(e->arena, e->model->module, node);
+    kr_tfl_indices inputs = {0}, outputs = {0};
+    for (int i = 0; i < node->input_count + sizes.count; i++) {
+        int tensor = i < node->input_count
+                         ? kr_tfl_input(e, i)
+                         : kr_tfl_size_list(e, KR_SHAPE(sizes.items[i - node->input_count]));
+        KR_PUSH(e->arena, inputs, tensor);
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        int tensor = kr_tfl_tensor_of(e, &node->outputs[i]);
+        KR_PUSH(e->arena, outputs, tensor);
+    }
+    int first = emit_graph(e, node->regions[0], sizes);
+    int second = emit_graph(e, node->regions[1], sizes);
+
+    /* A WHILE carries all its operands, so the body hands back those that do not change. */
+    kr_tfl_subgraph *body = e->model->subgraphs.items[second];
+    for (int i = outputs.count; node->op == KR_OP_WHILE && i < inputs.count; i++) {
+        kr_tfl_tensor operand = e->subgraph->tensors.items[inputs.items[i]];
+        int unused = kr_tfl_new_tensor(e, operand.dtype, operand.shape);
+        KR_PUSH(e->arena, outputs, unused);
+        KR_PUSH(e->arena, body->outputs, body->inputs.items[i]);
+    }
+    kr_tfl_add(e, node->op == KR_OP_IF ? KR_TFL_IF : KR_TFL_WHILE, inputs, outputs,
+               KR_TFL_OPTIONS(KR_FB_INT(first), KR_FB_INT(second)));
+}
+
+kr_tfl_model *kr_tfl_translate(kr_module *module)
+{
+    kr_builder b = kr_builder_for(module);
+    kr_tfl_model *model = KR_NEW(b.arena, kr_tfl_model, 1);
+    model->module = module;
+    kr_tfl_emitter outside = {&b,
+                              b.arena,
+                              model,
+                              NULL,
+                              KR_NEW(b.arena, int, module->value_count),
+                              KR_NEW(b.arena, bool, module->value_count)};
+    emit_graph(&outside, module->main, (kr_symbols){0});
+
+    kr_tfl_subgraph *entry = model->subgraphs.items[0];
+    for (int i = 0; i < entry->inputs.count; i++)
+        entry->tensors.items[entry->inputs.items[i]].name = module->input_names.items[i];
+    for (int i = 0; i < entry->outputs.count; i++)
+        entry->tensors.items[entry->outputs.items[i]].name = module->output_names.items[i];
+    return model;
+}

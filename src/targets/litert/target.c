@@ -1,0 +1,203 @@
+/* What LiteRT accepts. An op, type or rank is here only if both the builtin kernel and XNNPACK
+ * either get it right or pass it up; past some of these ranks the runtime aborts. */
+#include <math.h>
+
+#include "passes/legalize/windows.h"
+#include "targets/litert/emitter.h"
+#include "targets/litert/litert.h"
+
+#define F32 KR_ONLY(KR_F32)
+#define I32 KR_ONLY(KR_I32)
+#define I64 KR_ONLY(KR_I64)
+#define BOOL KR_ONLY(KR_BOOL)
+
+/* XNNPACK takes 8-bit tensors for quantized ones, so plain ones are widened even to be moved. */
+#define NUMBERS (F32 | I32 | I64)
+#define DATA (NUMBERS | BOOL)
+
+const char kr_litert_filter_order[] = "the filter's axes are in another order";
+
+static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}, {-1, 1}};
+
+static const char *check_clamp(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return kr_find_activation(&kr_target_litert, node->attrs.bounds) ? NULL
+                                                                     : "its bounds are unusual";
+}
+
+static const char *check_cast(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    bool has_u64 = node->inputs[0]->dtype == KR_U64 || node->outputs->dtype == KR_U64;
+    return has_u64 ? "it has no kernels for uint64" : NULL;
+}
+
+static const char *check_same_shapes(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return kr_shape_equal(node->inputs[0]->shape, node->inputs[1]->shape) ? NULL : "it broadcasts";
+}
+
+static const char *check_softmax(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return node->attrs.axis == kr_rank(node->outputs) - 1 ? NULL : "the axis is not the last";
+}
+
+static const char *check_window(kr_builder *b, const kr_node *node)
+{
+    const kr_window *window = &node->attrs.window;
+    if (kr_rank(node->outputs) != 4 || !window->channels_last)
+        return "the data is not a channels-last image";
+    if (node->op != KR_OP_CONV && (window->dilation[0] > 1 || window->dilation[1] > 1))
+        return "it is dilated";
+    if (node->op == KR_OP_CONV_TRANSPOSE && node->attrs.conv.groups > 1)
+        return "it has groups";
+    return kr_classify_padding(b->dims, node) == KR_PADDING_OTHER
+               ? "the padding is neither SAME nor VALID"
+               : NULL;
+}
+
+static const char *check_conv(kr_builder *b, const kr_node *node)
+{
+    int out_axis = kr_tfl_is_depthwise(node) ? 3 : 0;
+    const char *objection = check_window(b, node);
+    if (!objection &&
+        (node->attrs.conv.out_axis != out_axis || node->attrs.conv.in_axis != 3 - out_axis))
+        return kr_litert_filter_order;
+    return objection;
+}
+
+static const char *check_pad(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return node->attrs.pad.mode == KR_PAD_CONSTANT ? NULL : "it does not pad with a constant";
+}
+
+static const char *check_reverse(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return node->attrs.axes & (node->attrs.axes - 1) ? "it has several axes" : NULL;
+}
+
+static const char *check_scatter(kr_builder *b, const kr_node *node)
+{
+    const kr_value *x = node->inputs[0], *rows = node->inputs[1];
+    bool is_segment_reduction = node->attrs.scatter != KR_SCATTER_REPLACE &&
+                                rows->dtype == KR_I32 && kr_rank(rows) == 2 &&
+                                kr_size(rows, 1) == 1;
+    return is_segment_reduction &&
+                   kr_is_splat(b, x, kr_scatter_identity(node->attrs.scatter, x->dtype))
+               ? NULL
+               : "it is not a reduction into blank rows";
+}
+
+static const kr_op_support ops[KR_OP_COUNT] = {
+    [KR_OP_DIMS] = {I32 | I64},
+    [KR_OP_IOTA] = {I32},
+    [KR_OP_IF] = {KR_ANY_DTYPE, KR_MAX_RANK},
+    [KR_OP_WHILE] = {KR_ANY_DTYPE, KR_MAX_RANK},
+
+    [KR_OP_ABS] = {F32 | I32},
+    [KR_OP_NEG] = {NUMBERS},
+    [KR_OP_SIGN] = {F32 | I32},
+    [KR_OP_FLOOR] = {F32},
+    [KR_OP_CEIL] = {F32},
+    [KR_OP_ROUND] = {F32},
+    [KR_OP_SQRT] = {F32},
+    [KR_OP_RSQRT] = {F32},
+    [KR_OP_EXP] = {F32},
+    [KR_OP_LOG] = {F32},
+    [KR_OP_SIN] = {F32},
+    [KR_OP_COS] = {F32},
+    [KR_OP_TANH] = {F32},
+    [KR_OP_SIGMOID] = {F32},
+    [KR_OP_GELU] = {F32},
+    [KR_OP_GELU_TANH] = {F32},
+    [KR_OP_HARD_SWISH] = {F32},
+    [KR_OP_ELU] = {F32},
+    [KR_OP_NOT] = {BOOL},
+    [KR_OP_CLAMP] = {F32, .check = check_clamp},
+    [KR_OP_CAST] = {KR_ANY_DTYPE, .check = check_cast},
+
+    [KR_OP_ADD] = {NUMBERS, .fuses_clamp = true},
+    [KR_OP_SUB] = {NUMBERS, .fuses_clamp = true},
+    [KR_OP_MUL] = {NUMBERS, .fuses_clamp = true},
+    [KR_OP_DIV] = {F32 | I32, .max_broadcast_rank = 5, .fuses_clamp = true},
+    [KR_OP_MOD] = {NUMBERS, .max_broadcast_rank = 4},
+    [KR_OP_POW] = {F32 | I32, .max_broadcast_rank = 4},
+    [KR_OP_MIN] = {NUMBERS, .max_broadcast_rank = 5},
+    [KR_OP_MAX] = {NUMBERS, .max_broadcast_rank = 5},
+    [KR_OP_ATAN2] = {F32, .check = check_same_shapes},
+    [KR_OP_PRELU] = {F32, .max_broadcast_rank = 4},
+    [KR_OP_AND] = {BOOL, .max_broadcast_rank = 4},
+    [KR_OP_OR] = {BOOL, .max_broadcast_rank = 4},
+    [KR_OP_XOR] = {I32, .max_broadcast_rank = 4},
+    [KR_OP_EQUAL] = {DATA, .max_broadcast_rank = 4},
+    [KR_OP_NOT_EQUAL] = {DATA, .max_broadcast_rank = 4},
+    [KR_OP_LESS] = {NUMBERS, .max_broadcast_rank = 4},
+    [KR_OP_LESS_EQUAL] = {NUMBERS, .max_broadcast_rank = 4},
+    [KR_OP_SELECT] = {DATA, .max_broadcast_rank = 5},
+
+    [KR_OP_REDUCE_SUM] = {NUMBERS},
+    [KR_OP_REDUCE_MEAN] = {F32},
+    [KR_OP_REDUCE_PROD] = {NUMBERS},
+    [KR_OP_REDUCE_MIN] = {DATA},
+    [KR_OP_REDUCE_MAX] = {DATA},
+    [KR_OP_ARG_MIN] = {F32 | I32},
+    [KR_OP_ARG_MAX] = {F32 | I32},
+    [KR_OP_CUMSUM] = {NUMBERS},
+    [KR_OP_SOFTMAX] = {F32, .check = check_softmax},
+    [KR_OP_LOG_SOFTMAX] = {F32, .check = check_softmax},
+    [KR_OP_TOP_K] = {NUMBERS},
+
+    [KR_OP_MATMUL] = {F32, 5},
+    [KR_OP_DENSE] = {F32, .fuses_clamp = true},
+    [KR_OP_CONV] = {F32, .check = check_conv, .fuses_clamp = true},
+    [KR_OP_CONV_TRANSPOSE] = {F32, .check = check_conv, .fuses_clamp = true},
+    [KR_OP_MAX_POOL] = {F32, .check = check_window, .fuses_clamp = true},
+    [KR_OP_AVERAGE_POOL] = {F32, .check = check_window, .fuses_clamp = true},
+
+    [KR_OP_RESHAPE] = {KR_ANY_DTYPE, KR_MAX_RANK},
+    [KR_OP_TRANSPOSE] = {DATA},
+    [KR_OP_BROADCAST] = {DATA},
+    [KR_OP_TILE] = {DATA},
+    [KR_OP_REVERSE] = {DATA, .check = check_reverse},
+    [KR_OP_SLICE] = {DATA, 5},
+    [KR_OP_CONCAT] = {DATA},
+    [KR_OP_PAD] = {NUMBERS, 5, .check = check_pad},
+    [KR_OP_GATHER] = {DATA},
+    [KR_OP_GATHER_ND] = {DATA},
+    [KR_OP_SCATTER_ND] = {F32 | I32, .check = check_scatter},
+    [KR_OP_NONZERO] = {BOOL, 8},
+};
+
+static kr_written write(kr_module *module, const char *path)
+{
+    const kr_tfl_model *model = kr_tfl_translate(module);
+    kr_written written = {.size = kr_tfl_write_file(model, path)};
+    for (int s = 0; s < model->subgraphs.count; s++) {
+        for (int i = 0; i < model->subgraphs.items[s]->operators.count; i++) {
+            const kr_tfl_operator *op = &model->subgraphs.items[s]->operators.items[i];
+            const kr_tfl_tensor *result =
+                &model->subgraphs.items[s]->tensors.items[op->outputs.items[0]];
+            KR_PUSH(&module->ctx->arena, written.ops,
+                    (kr_written_op){kr_tfl_builtins[op->builtin].name, op->node->origin,
+                                    result->dtype, result->shape, op->builtin == KR_TFL_TRANSPOSE});
+        }
+    }
+    return written;
+}
+
+const kr_target kr_target_litert = {
+    .name = "litert",
+    .title = "LiteRT",
+    .extension = ".tflite",
+    .ops = ops,
+    .max_rank = 6,
+    .activations = activations,
+    .activation_count = KR_COUNT_OF(activations),
+    .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, NULL},
+    .write = write,
+};
