@@ -17,11 +17,12 @@ _Noreturn static void fail_too_complex(kr_dims *dims)
         "a dynamic size is too complex to follow\nfix some dynamic sizes with --dim or --shape");
 }
 
-/* `term` is 1 or a symbolic dimension other than a sum. */
+/* `term` is anything but a sum. A product whose range holds one value comes as that integer. */
 static void add_term(kr_dims *dims, kr_polynomial *sum, int64_t coefficient, kr_dim term)
 {
-    if (term == 1) {
-        sum->constant = kr_checked_add(dims->ctx, sum->constant, coefficient);
+    if (kr_is_static(term)) {
+        int64_t addend = kr_checked_mul(dims->ctx, coefficient, term);
+        sum->constant = kr_checked_add(dims->ctx, sum->constant, addend);
         return;
     }
     int at = 0;
