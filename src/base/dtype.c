@@ -219,7 +219,8 @@ void kr_convert_elements(void *to, kr_dtype to_dtype, const void *from, kr_dtype
         memcpy(to, from, (size_t)(count * kr_dtype_size(to_dtype)));
         return;
     }
-    bool through_reals = kr_is_float(from_dtype) || kr_is_float(to_dtype);
+    /* Going through double would round an int64 twice; the integer lane cannot tell a uint64. */
+    bool through_reals = kr_is_float(from_dtype) || (from_dtype == KR_U64 && kr_is_float(to_dtype));
     for (int64_t done = 0; done < count; done += BATCH) {
         int64_t batch = kr_min64(BATCH, count - done);
         const char *source = (const char *)from + done * kr_dtype_size(from_dtype);
