@@ -148,4 +148,7 @@ void kr_make_folder(kr_context *ctx, const char *path)
         if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
             fail_on(ctx, "create", prefix, errno);
     }
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        fail_on(ctx, "create", path, length ? EEXIST : ENOENT);
 }
