@@ -12,12 +12,21 @@ static kr_constant *copy_of(kr_arena *arena, const kr_constant *c, kr_shape shap
     return copy;
 }
 
+/* Whether a slice of its first axis, such as a tile of a stream, is had without computing it. */
+static bool has_lazy_rows(const kr_constant *c)
+{
+    return c->kind != KR_CONSTANT_RESHAPED || c->parts[0]->shape.dims[0] == c->shape.dims[0];
+}
+
 static const kr_constant *combine(kr_arena *arena, kr_constant draft)
 {
-    draft.complexity = 1;
-    for (int i = 0; i < draft.part_count && draft.complexity <= MAX_COMPLEXITY; i++)
-        draft.complexity += draft.parts[i]->complexity;
-    const kr_constant *c = copy_of(arena, &draft, draft.shape);
+    kr_constant *c = copy_of(arena, &draft, draft.shape);
+    c->complexity = 1;
+    for (int i = 0; i < c->part_count && c->complexity <= MAX_COMPLEXITY; i++) {
+        if (!has_lazy_rows(c->parts[i]))
+            c->parts[i] = kr_constant_dense(arena, c->parts[i]);
+        c->complexity += c->parts[i]->complexity;
+    }
     return c->complexity > MAX_COMPLEXITY ? kr_constant_dense(arena, c) : c;
 }
 
@@ -148,10 +157,9 @@ const kr_constant *kr_constant_slice(kr_arena *arena, const kr_constant *c, int 
     if (c->kind == KR_CONSTANT_CONCAT && c->axis == axis)
         return slice_across_parts(arena, c, start, size, step);
     if (c->kind == KR_CONSTANT_RESHAPED) {
-        const kr_constant *inner = c->parts[0];
-        if (axis == 0 && inner->shape.dims[0] == c->shape.dims[0])
-            return kr_constant_reshape(arena, kr_constant_slice(arena, inner, 0, start, size, step),
-                                       shape);
+        if (axis == 0 && has_lazy_rows(c))
+            return kr_constant_reshape(
+                arena, kr_constant_slice(arena, c->parts[0], 0, start, size, step), shape);
         c = kr_constant_dense(arena, c);
     }
     kr_constant *result = copy_of(arena, c, shape);
@@ -177,19 +185,25 @@ const kr_constant *kr_constant_broadcast(kr_arena *arena, const kr_constant *c, 
 const kr_constant *kr_constant_concat(kr_arena *arena, const kr_constant *const *parts, int count,
                                       int axis)
 {
-    if (count == 1)
-        return parts[0];
-    kr_shape shape = parts[0]->shape;
-    for (int i = 1; i < count; i++)
-        shape.dims[axis] += parts[i]->shape.dims[axis];
-    return combine(arena, (kr_constant){KR_CONSTANT_CONCAT, parts[0]->dtype, shape, .axis = axis,
-                                        .part_count = count, .parts = (const kr_constant **)parts});
+    kr_constant draft = {KR_CONSTANT_CONCAT, parts[0]->dtype,
+                         kr_shape_with(parts[0]->shape, axis, 0), .axis = axis,
+                         .parts = KR_NEW(arena, const kr_constant *, count)};
+    for (int i = 0; i < count; i++) {
+        draft.shape.dims[axis] += parts[i]->shape.dims[axis];
+        if (!kr_shape_is_empty(parts[i]->shape))
+            draft.parts[draft.part_count++] = parts[i];
+    }
+    if (draft.part_count == 0)
+        return kr_constant_reshape(arena, parts[0], draft.shape);
+    return draft.part_count == 1 ? draft.parts[0] : combine(arena, draft);
 }
 
 const kr_constant *kr_constant_cast(kr_arena *arena, const kr_constant *c, kr_dtype dtype)
 {
     if (c->dtype == dtype)
         return c;
+    if (c->kind == KR_CONSTANT_RESHAPED)
+        return kr_constant_reshape(arena, kr_constant_cast(arena, c->parts[0], dtype), c->shape);
     return combine(arena,
                    (kr_constant){KR_CONSTANT_CAST, dtype, c->shape, .part_count = 1, .parts = &c});
 }
