@@ -216,6 +216,9 @@ enum { KR_THEN = 0, KR_ELSE = 1, KR_CONDITION = 0, KR_BODY = 1 };
 
 kr_builder kr_region(const kr_builder *b, const kr_node *owner, int region);
 
+/* The axes whose sizes mean nothing outside the regions of `owner`. */
+kr_axes kr_local_axes(const kr_builder *b, const kr_node *owner, kr_shape shape);
+
 /* Sizes on which the branches differ become new symbols. */
 kr_node *kr_begin_if(kr_builder *b, kr_value *condition);
 kr_values kr_end_if(kr_builder *b, kr_node *node);

@@ -182,8 +182,11 @@ static void import_node(kr_scope *scope, const kr_proto_node *proto)
     if (strcmp(proto->op, "Constant") != 0)
         give_origin(&node);
     int known_problems = scope->importer->problems.count;
-    if (!try_for_node(&node, run_import, &node))
+    if (!try_for_node(&node, run_import, &node)) {
+        if (scope->status != KR_INVALID_MODEL)
+            scope->status = node.builder.ctx->error.status;
         replace_outputs(scope, proto, !scope->outer && inputs.computed);
+    }
     if (!inputs.guessed || scope->outer)
         return;
     drop_invalid(&scope->importer->problems, known_problems);
@@ -220,19 +223,15 @@ void kr_onnx_roll_back(kr_onnx_node *node, kr_checkpoint checkpoint)
 
 kr_status kr_onnx_attempt(kr_onnx_node *node, void (*body)(void *), void *argument)
 {
-    const kr_problems *problems = &node->scope->importer->problems;
     kr_dims *dims = node->builder.dims;
-    int first = problems->count;
     bool learning = dims->learning;
     dims->learning = false;
     bool built = try_for_node(node, body, argument);
     dims->learning = learning;
-    if (built)
-        return KR_OK;
-    return problems->count > first ? problems->items[first].status : dims->ctx->error.status;
+    return built ? KR_OK : dims->ctx->error.status;
 }
 
-void kr_onnx_give_up(kr_onnx_node *node)
+void kr_onnx_give_up(kr_onnx_node *node, kr_status status)
 {
-    kr_fail(node->builder.ctx, KR_UNSUPPORTED, "a node within it cannot be converted");
+    kr_fail(node->builder.ctx, status, "a node within it cannot be converted");
 }

@@ -24,6 +24,7 @@ typedef struct kr_scope {
     kr_item *items;         /* by slot */
     struct kr_scope *outer; /* that of the node which holds or calls the graph */
     int depth;
+    kr_status status;         /* of the nodes that failed; invalid if any was */
     const kr_onnx_node *call; /* of the function in whose text the graph stands, if any */
 } kr_scope;
 

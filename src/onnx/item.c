@@ -21,6 +21,29 @@ kr_value *kr_item_tensor(kr_builder *b, kr_item item, const char *what)
     return item.tensor;
 }
 
+kr_value *kr_item_scalar(kr_builder *b, kr_item item, kr_dtypes dtypes, const char *what)
+{
+    kr_value *tensor = kr_item_tensor(b, item, what);
+    if (!kr_dtype_in(tensor->dtype, dtypes) ||
+        kr_dim_differ(b->dims, kr_shape_count(b->dims, tensor->shape), 1))
+        kr_fail(b->ctx, KR_INVALID_MODEL, "%s must be one %s, not %s", what,
+                dtypes == KR_ONLY(KR_BOOL) ? "bool" : "integer",
+                kr_type_text(b->dims, tensor->dtype, tensor->shape));
+    return kr_reshape(b, tensor, KR_SCALAR);
+}
+
+kr_value *kr_stack(kr_builder *b, kr_values parts, int axis)
+{
+    kr_values slabs = {parts.count, KR_NEW(b->arena, kr_value *, parts.count)};
+    for (int i = 0; i < parts.count; i++) {
+        if (kr_rank(parts.items[i]) != kr_rank(parts.items[0]))
+            kr_fail(b->ctx, KR_INVALID_MODEL, "tensors of ranks %d and %d cannot be stacked",
+                    kr_rank(parts.items[0]), kr_rank(parts.items[i]));
+        slabs.items[i] = kr_unsqueeze(b, parts.items[i], axis);
+    }
+    return kr_concat(b, slabs, axis);
+}
+
 kr_values kr_item_elements(kr_builder *b, kr_item item, const char *what)
 {
     require_kind(b, item, KR_ITEM_SEQUENCE, what);

@@ -59,6 +59,12 @@ void kr_onnx_set_item(kr_onnx_node *node, int index, kr_item item)
         *kr_scope_slot(node->scope, node->proto->outputs[index]) = item;
 }
 
+void kr_onnx_set_items(kr_onnx_node *node, kr_items items)
+{
+    for (int i = 0; i < items.count; i++)
+        kr_onnx_set_item(node, i, items.items[i]);
+}
+
 void kr_onnx_set_output(kr_onnx_node *node, int index, kr_value *value)
 {
     if (value)

@@ -59,16 +59,15 @@ kr_items kr_onnx_inline(kr_builder *b, kr_onnx_node *node, const kr_proto_graph 
     for (int i = 0; i < arguments.count; i++)
         scope.items[graph->parameters.items[i]->slot] = arguments.items[i];
 
-    int known_problems = scope.importer->problems.count;
     kr_import_nodes(&scope);
-    if (scope.importer->problems.count > known_problems)
-        kr_onnx_give_up(node);
+    if (scope.status != KR_OK)
+        kr_onnx_give_up(node, scope.status);
 
     kr_items results = kr_items_new(b, graph->results.count);
     for (int i = 0; i < results.count; i++) {
         results.items[i] = kr_scope_get(&scope, graph->results.items[i]);
         if (results.items[i].kind == KR_ITEM_UNSET)
-            kr_onnx_give_up(node);
+            kr_onnx_give_up(node, KR_UNSUPPORTED);
     }
     return results;
 }
@@ -85,7 +84,5 @@ void kr_import_call(kr_builder *b, kr_onnx_node *node)
     kr_items arguments = kr_items_new(b, function->parameters.count);
     for (int i = 0; i < arguments.count; i++)
         arguments.items[i] = kr_onnx_item(node, i);
-    kr_items results = kr_onnx_inline(b, node, function, arguments);
-    for (int i = 0; i < results.count; i++)
-        kr_onnx_set_item(node, i, results.items[i]);
+    kr_onnx_set_items(node, kr_onnx_inline(b, node, function, arguments));
 }

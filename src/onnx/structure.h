@@ -54,8 +54,15 @@ kr_item kr_sequence_append(kr_builder *b, kr_item sequence, kr_value *tensor);
 kr_value *kr_item_tensor(kr_builder *b, kr_item item, const char *what);
 kr_values kr_item_elements(kr_builder *b, kr_item item, const char *what);
 
+/* A tensor that must hold exactly one element of the given types, as a scalar. */
+kr_value *kr_item_scalar(kr_builder *b, kr_item item, kr_dtypes dtypes, const char *what);
+
+/* Joins tensors of one shape along a new axis. */
+kr_value *kr_stack(kr_builder *b, kr_values parts, int axis);
+
 kr_item kr_onnx_item(kr_onnx_node *node, int index);
 void kr_onnx_set_item(kr_onnx_node *node, int index, kr_item item);
+void kr_onnx_set_items(kr_onnx_node *node, kr_items items);
 
 /* ---- Subgraphs ---- */
 
@@ -76,10 +83,10 @@ kr_checkpoint kr_onnx_checkpoint(const kr_onnx_node *node);
 void kr_onnx_roll_back(kr_onnx_node *node, kr_checkpoint checkpoint);
 
 /* Runs body(argument) to build code that may not run, and so teaches nothing about sizes. Returns
- * the status of its first failure, which is left recorded as a problem. */
+ * how that ended, leaving any problems recorded. KR_INVALID_MODEL means that it could never run. */
 kr_status kr_onnx_attempt(kr_onnx_node *node, void (*body)(void *), void *argument);
 
 /* Fails a node whose problems are already recorded. */
-_Noreturn void kr_onnx_give_up(kr_onnx_node *node);
+_Noreturn void kr_onnx_give_up(kr_onnx_node *node, kr_status status);
 
 #endif

@@ -34,6 +34,20 @@ static kr_shape generalize(kr_builder *b, kr_shape shape, kr_axes varying)
     return shape;
 }
 
+kr_axes kr_local_axes(const kr_builder *b, const kr_node *owner, kr_shape shape)
+{
+    kr_axes axes = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (kr_is_static(shape.dims[axis]))
+            continue;
+        const kr_expr *expr = kr_dim_expr(b->dims, shape.dims[axis]);
+        kr_dim newest = expr->symbols[expr->symbol_count - 1];
+        if (kr_dim_index(newest) >= owner->attrs.control.first_own_index)
+            axes |= KR_AXIS(axis);
+    }
+    return axes;
+}
+
 /* The axes whose sizes differ, or mean nothing outside the node's regions. */
 static kr_axes unsettled_axes(kr_builder *b, const kr_node *node, const kr_value *x,
                               const kr_value *y, const char *what)
@@ -43,15 +57,10 @@ static kr_axes unsettled_axes(kr_builder *b, const kr_node *node, const kr_value
                 "%s must have one type and rank, not %s and %s", what,
                 kr_type_text(b->dims, x->dtype, x->shape),
                 kr_type_text(b->dims, y->dtype, y->shape));
-    kr_axes axes = 0;
-    for (int axis = 0; axis < kr_rank(x); axis++) {
-        const kr_expr *expr =
-            kr_is_static(kr_size(x, axis)) ? NULL : kr_dim_expr(b->dims, kr_size(x, axis));
-        bool local = expr && kr_dim_index(expr->symbols[expr->symbol_count - 1]) >=
-                                 node->attrs.control.first_own_index;
-        if (local || kr_size(x, axis) != kr_size(y, axis))
+    kr_axes axes = kr_local_axes(b, node, x->shape);
+    for (int axis = 0; axis < kr_rank(x); axis++)
+        if (kr_size(x, axis) != kr_size(y, axis))
             axes |= KR_AXIS(axis);
-    }
     return axes;
 }
 
