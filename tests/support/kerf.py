@@ -60,7 +60,7 @@ def convert(model, *flags):
     """The bytes of the .tflite file."""
     with tempfile.TemporaryDirectory() as folder:
         converted = Path(folder) / "model.tflite"
-        output("convert", on_disk(model, folder), "-o", converted, *flags)
+        output("convert", on_disk(model, folder), "-o", converted, "--verify-passes", *flags)
         return converted.read_bytes()
 
 
