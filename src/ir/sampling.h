@@ -36,6 +36,12 @@ static inline int kr_filter_radius(kr_resize_filter filter)
     return filter == KR_CUBIC ? 2 : 1;
 }
 
+static inline bool kr_resize_uses_scale(const kr_resize_attrs *resize)
+{
+    return resize->antialias ||
+           (resize->grid != KR_GRID_ALIGN_CORNERS && resize->grid != KR_GRID_CROP);
+}
+
 /* The integer k for which `to` is known to be k * `from`, or else 0. */
 int64_t kr_whole_factor(kr_dims *dims, kr_dim from, kr_dim to);
 

@@ -49,8 +49,7 @@ static bool scale_is_needless(kr_dims *dims, const kr_resize_attrs *resize, int 
 {
     kr_dim to = resize->size.dims[axis];
     double scale = resize->scale[axis];
-    if (!resize->antialias &&
-        (resize->grid == KR_GRID_ALIGN_CORNERS || resize->grid == KR_GRID_CROP))
+    if (!kr_resize_uses_scale(resize))
         return true;
     if (kr_is_static(from) && kr_is_static(to))
         return scale * (double)from == (double)to;

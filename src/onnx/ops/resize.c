@@ -1,21 +1,12 @@
-/* Resize and Upsample. */
+#include "onnx/ops/resize.h"
+
 #include <math.h>
 
 #include "onnx/node.h"
-#include "onnx/ops/resize_size.h"
-#include "passes/legalize/resize.h"
 
 enum { UPSAMPLE, RESIZE };
 
 typedef enum aspect_policy { STRETCH, NOT_LARGER, NOT_SMALLER } aspect_policy;
-
-/* A resize as it is being read. */
-typedef struct request {
-    kr_value *x;
-    int count, axes[KR_MAX_RANK]; /* in the order in which the operands list them */
-    kr_resize_attrs attrs;
-    kr_resize_operands operands;
-} request;
 
 /* The choices are in the order of their enums. */
 static kr_resize_attrs read_sampling(kr_onnx_node *node, bool legacy)
@@ -39,7 +30,7 @@ static kr_resize_attrs read_sampling(kr_onnx_node *node, bool legacy)
     return attrs;
 }
 
-static void read_axes(kr_builder *b, kr_onnx_node *node, request *r)
+static void read_axes(kr_builder *b, kr_onnx_node *node, kr_resize_request *r)
 {
     int rank = kr_rank(r->x);
     kr_onnx_ints listed = kr_onnx_int_list(node, "axes");
@@ -79,7 +70,7 @@ static kr_value *scales_attribute(kr_builder *b, kr_onnx_node *node)
         b, kr_constant_view(b->arena, KR_F32, KR_SHAPE(scales.count), items, NULL));
 }
 
-static void read_scales(kr_builder *b, kr_onnx_node *node, request *r, kr_value *scales)
+static void read_scales(kr_builder *b, kr_onnx_node *node, kr_resize_request *r, kr_value *scales)
 {
     scales = list_of(b, scales, "scales", r->count);
     for (int i = 0; i < r->count; i++) {
@@ -91,7 +82,7 @@ static void read_scales(kr_builder *b, kr_onnx_node *node, request *r, kr_value 
 }
 
 /* Scales all the axes alike, by the least or the greatest of the ratios asked for. */
-static void keep_aspect(kr_builder *b, request *r, aspect_policy policy)
+static void keep_aspect(kr_builder *b, kr_resize_request *r, aspect_policy policy)
 {
     kr_value *scale = NULL;
     for (int i = 0; i < r->count; i++) {
@@ -108,7 +99,7 @@ static void keep_aspect(kr_builder *b, request *r, aspect_policy policy)
     }
 }
 
-static void read_sizes(kr_builder *b, request *r, kr_value *sizes, aspect_policy policy)
+static void read_sizes(kr_builder *b, kr_resize_request *r, kr_value *sizes, aspect_policy policy)
 {
     kr_shape listed = kr_onnx_sizes(b, list_of(b, sizes, "sizes", r->count));
     kr_shape_check(b->dims, listed);
@@ -119,7 +110,7 @@ static void read_sizes(kr_builder *b, request *r, kr_value *sizes, aspect_policy
 }
 
 /* ONNX Runtime also takes a region that covers all the axes when only some are listed. */
-static void read_region(kr_builder *b, request *r, kr_value *roi)
+static void read_region(kr_builder *b, kr_resize_request *r, kr_value *roi)
 {
     int rank = kr_rank(r->x);
     bool covers_all =
@@ -133,7 +124,7 @@ static void read_region(kr_builder *b, request *r, kr_value *roi)
     }
 }
 
-static void read_operands(kr_builder *b, kr_onnx_node *node, request *r)
+static void read_operands(kr_builder *b, kr_onnx_node *node, kr_resize_request *r)
 {
     aspect_policy policy = kr_onnx_choice(node, "keep_aspect_ratio_policy",
                                           KR_CHOICES("stretch", "not_larger", "not_smaller"));
@@ -148,77 +139,6 @@ static void read_operands(kr_builder *b, kr_onnx_node *node, request *r)
         read_region(b, r, optional_list(node, 1));
 }
 
-/* ---- Where ONNX Runtime departs from ONNX's reference ---- */
-
-/* A bool scalar, which is a constant unless only running the model can tell. A multiple of a size
- * equals it only where the tensor is empty and nothing matters. */
-static kr_value *keeps_size(kr_builder *b, const request *r, int axis)
-{
-    kr_dim from = kr_size(r->x, axis), to = r->attrs.size.dims[axis];
-    double scale;
-    if (r->operands.scale[axis] && kr_splat_of(b, r->operands.scale[axis], &scale) &&
-        !kr_is_static(from) && (scale <= 1 || scale >= 2))
-        return kr_scalar(b, KR_BOOL, scale == 1);
-    kr_value *size = kr_dim_scalar(b, KR_I32, to);
-    return kr_binary(b, KR_OP_EQUAL, size, kr_dim_scalar(b, KR_I32, from));
-}
-
-static kr_value *has_unit_scale(kr_builder *b, const request *r, int axis)
-{
-    kr_value *scale = r->operands.scale[axis];
-    return scale ? kr_binary_scalar(b, KR_OP_EQUAL, scale, 1) : keeps_size(b, r, axis);
-}
-
-/* An axis counts as resized only if that is known, since a model is meant to run. */
-static bool onnx_runtime_takes(kr_builder *b, const request *r)
-{
-    const kr_dtypes integers = KR_ONLY(KR_I8) | KR_ONLY(KR_U8) | KR_ONLY(KR_I32);
-    kr_axes resized = 0;
-    for (int i = 0; i < r->count; i++)
-        if (kr_is_splat(b, has_unit_scale(b, r, r->axes[i]), false))
-            resized |= KR_AXIS(r->axes[i]);
-    int rank = kr_rank(r->x);
-    bool channels_first = !(resized & kr_axes_between(0, 2));
-    bool channels_last = !(resized & ~kr_axes_between(1, 3));
-    bool planar = rank == 2 || (rank == 4 && (channels_first || channels_last));
-
-    if (!kr_dtype_in(r->x->dtype, integers | KR_ONLY(KR_F32) | KR_ONLY(KR_F16)))
-        return false;
-    switch (r->attrs.filter) {
-    case KR_NEAREST: return true;
-    case KR_LINEAR: return planar || rank == 3 || (rank == 5 && channels_first);
-    default: return planar && (kr_is_float(r->x->dtype) || r->attrs.antialias);
-    }
-}
-
-static void replace_if(kr_builder *b, kr_value *condition, kr_value **operand, double number)
-{
-    if (*operand)
-        *operand = kr_select(b, condition, kr_scalar(b, KR_F32, number), *operand);
-}
-
-/* ONNX Runtime copies an axis, whatever its scale and region, if its scale is 1, if no axis changes
- * size, or if this one does not and the filter antialiases. */
-static void copy_unchanged_axes(kr_builder *b, request *r)
-{
-    kr_value *same_shape = kr_scalar(b, KR_BOOL, true);
-    for (int i = 0; i < r->count && !kr_is_splat(b, same_shape, false); i++) {
-        kr_value *same = keeps_size(b, r, r->axes[i]);
-        same_shape = kr_is_splat(b, same, false) ? same : kr_binary(b, KR_OP_AND, same_shape, same);
-    }
-    for (int i = 0; i < r->count; i++) {
-        int axis = r->axes[i];
-        kr_value *copied = (r->attrs.antialias ? keeps_size : has_unit_scale)(b, r, axis);
-        if (!kr_is_splat(b, copied, true))
-            copied = kr_binary(b, KR_OP_OR, copied, same_shape);
-        replace_if(b, copied, &r->operands.scale[axis], 1);
-        replace_if(b, copied, &r->operands.start[axis], 0);
-        replace_if(b, copied, &r->operands.end[axis], 1);
-    }
-}
-
-/* ---- Building ---- */
-
 static bool to_attribute(kr_builder *b, const kr_value *operand, float *attribute)
 {
     double number = 0;
@@ -229,7 +149,7 @@ static bool to_attribute(kr_builder *b, const kr_value *operand, float *attribut
 }
 
 /* The axes whose operands are all known go to the core op, and the others to its formula. */
-static kr_value *resize_axes(kr_builder *b, kr_value *x, const request *r, kr_axes axes)
+static kr_value *resize_axes(kr_builder *b, kr_value *x, const kr_resize_request *r, kr_axes axes)
 {
     kr_resize_attrs known = r->attrs, computed = r->attrs;
     known.axes = 0;
@@ -258,7 +178,8 @@ static kr_value *nudged_outward(kr_builder *b, kr_value *x)
 
 /* The reference rounds once. ONNX Runtime truncates; but when it antialiases, it rounds halves up
  * after each axis, from the last to the first. */
-static kr_value *interpolate_integers(kr_builder *b, const request *r, bool as_onnx_runtime)
+static kr_value *interpolate_integers(kr_builder *b, const kr_resize_request *r,
+                                      bool as_onnx_runtime)
 {
     kr_dtype dtype = r->x->dtype;
     kr_value *y =
@@ -280,7 +201,7 @@ static kr_value *interpolate_integers(kr_builder *b, const request *r, bool as_o
 static void import_resize(kr_builder *b, kr_onnx_node *node)
 {
     bool legacy = kr_onnx_variant(node) == UPSAMPLE || kr_onnx_opset(node) < 11;
-    request r = {kr_onnx_input(node, 0), .attrs = read_sampling(node, legacy)};
+    kr_resize_request r = {kr_onnx_input(node, 0), .attrs = read_sampling(node, legacy)};
     read_axes(b, node, &r);
     if (!legacy)
         read_operands(b, node, &r);
@@ -289,9 +210,9 @@ static void import_resize(kr_builder *b, kr_onnx_node *node)
     else
         read_scales(b, node, &r, kr_onnx_input(node, 1));
 
-    bool as_onnx_runtime = onnx_runtime_takes(b, &r);
-    if (as_onnx_runtime)
-        copy_unchanged_axes(b, &r);
+    bool as_onnx_runtime = kr_follow_onnx_runtime(b, &r);
+    for (int axis = 0; axis < kr_rank(r.x) && !kr_resize_uses_scale(&r.attrs); axis++)
+        r.operands.scale[axis] = NULL;
     bool rounds = r.attrs.filter != KR_NEAREST && !kr_is_float(r.x->dtype);
     if (as_onnx_runtime && !kr_is_float(r.x->dtype))
         r.attrs.fill = trunc(r.attrs.fill);

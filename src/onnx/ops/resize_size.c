@@ -1,6 +1,7 @@
-#include "onnx/ops/resize_size.h"
-
+/* The size of an axis that Resize scales. */
 #include <math.h>
+
+#include "onnx/ops/resize.h"
 
 #define EPSILON 1e-6
 

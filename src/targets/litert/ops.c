@@ -4,6 +4,7 @@
 
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
+#include "targets/litert/resize.h"
 
 enum { PADDING_SAME, PADDING_VALID };
 enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
@@ -180,6 +181,19 @@ static void emit_pool(kr_tfl_emitter *e, kr_tfl_builtin builtin)
         KR_TFL_OPTIONS(PADDING_AND_STRIDES(e), PAIR(e->node->attrs.window.size), ACTIVATION(e)));
 }
 
+static void emit_resize(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    kr_litert_grid grid = kr_litert_resize_grid(e->builder->dims, e->node);
+    bool corners = grid == KR_LITERT_ALIGN_CORNERS, centres = grid == KR_LITERT_HALF_PIXEL;
+    int size = kr_tfl_size_list(e, kr_shape_between(e->node->outputs->shape, 1, 3));
+    if (e->node->attrs.resize.filter == KR_NEAREST)
+        finish_with(e, KR_TFL_RESIZE_NEAREST_NEIGHBOR, size,
+                    KR_TFL_OPTIONS(KR_FB_BYTE(corners), KR_FB_BYTE(centres)));
+    else
+        finish_with(e, builtin, size,
+                    KR_TFL_OPTIONS({0}, {0}, KR_FB_BYTE(corners), KR_FB_BYTE(centres)));
+}
+
 static void emit_reshape(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     (void)builtin;
@@ -354,6 +368,7 @@ static const struct {
     AS(CONV_TRANSPOSE, conv_transpose, TRANSPOSE_CONV),
     AS(MAX_POOL, pool, MAX_POOL_2D),
     AS(AVERAGE_POOL, pool, AVERAGE_POOL_2D),
+    AS(RESIZE, resize, RESIZE_BILINEAR),
     AS(RESHAPE, reshape, RESHAPE),
     AS(TRANSPOSE, transpose, TRANSPOSE),
     AS(BROADCAST, with_shape, BROADCAST_TO),

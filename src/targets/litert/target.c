@@ -5,6 +5,7 @@
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/resize.h"
 
 #define F32 KR_ONLY(KR_F32)
 #define I32 KR_ONLY(KR_I32)
@@ -158,6 +159,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CONV_TRANSPOSE] = {F32, .check = check_conv, .fuses_clamp = true},
     [KR_OP_MAX_POOL] = {F32, .check = check_window, .fuses_clamp = true},
     [KR_OP_AVERAGE_POOL] = {F32, .check = check_window, .fuses_clamp = true},
+    [KR_OP_RESIZE] = {F32, .check = kr_litert_check_resize},
 
     [KR_OP_RESHAPE] = {KR_ANY_DTYPE, KR_MAX_RANK},
     [KR_OP_TRANSPOSE] = {DATA},
@@ -198,6 +200,7 @@ const kr_target kr_target_litert = {
     .max_rank = 6,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
-    .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, NULL},
+    .lowerings =
+        (const kr_lowering *const[]){kr_litert_lowerings, kr_litert_resize_lowerings, NULL},
     .write = write,
 };
