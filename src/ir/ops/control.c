@@ -135,6 +135,17 @@ bool kr_while_widens(kr_builder *b, const kr_node *node, kr_axes *varying)
     return widens;
 }
 
+/* The varying axes are those along which the parameter has a size of its own. */
+static void require_fixed_sizes(kr_builder *b, const kr_value *initial, const kr_value *parameter,
+                                const kr_value *next)
+{
+    for (int axis = 0; axis < kr_rank(initial) && axis < kr_rank(next); axis++)
+        KR_REQUIRE(b,
+                   kr_size(parameter, axis) != kr_size(initial, axis) ||
+                       !kr_dim_differ(b->dims, kr_size(initial, axis), kr_size(next, axis)),
+                   "%s must have one shape", carried_values);
+}
+
 kr_values kr_end_while(kr_builder *b, kr_node *node)
 {
     kr_values verdict = kr_graph_results(node->regions[KR_CONDITION]);
@@ -147,9 +158,6 @@ kr_values kr_end_while(kr_builder *b, kr_node *node)
                "the loop carries %d values but returns %d", carried.count,
                body->result->input_count);
     for (int i = 0; i < carried.count; i++)
-        KR_REQUIRE(
-            b,
-            kr_shape_compatible(b->dims, carried.items[i]->shape, body->result->inputs[i]->shape),
-            "%s must have one shape", carried_values);
+        require_fixed_sizes(b, node->inputs[i], carried.items[i], body->result->inputs[i]);
     return end(b, node, carried, node->inputs, carried_values);
 }
