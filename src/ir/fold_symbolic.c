@@ -82,6 +82,18 @@ static kr_value *fold_reduction(kr_builder *b, const kr_node *node, kr_op op,
     return kr_dims_value(b, node->outputs->dtype, node->outputs->shape, &total);
 }
 
+static kr_value *fold_cast(kr_builder *b, kr_dtype dtype, const kr_constant *operand)
+{
+    if (!kr_dtype_in(dtype, KR_INDICES))
+        return NULL;
+    kr_dim elements[KR_MAX_DIM_ELEMENTS];
+    kr_constant_read(b->ctx, operand, elements);
+    for (int64_t i = 0; i < kr_static_count(operand->shape); i++)
+        if (dtype == KR_I32 && kr_is_static(elements[i]))
+            elements[i] = (int32_t)elements[i];
+    return kr_dims_value(b, dtype, operand->shape, elements);
+}
+
 kr_value *kr_fold_symbolic(kr_builder *b, const kr_node *node)
 {
     const kr_value *result = node->outputs;
@@ -108,11 +120,7 @@ kr_value *kr_fold_symbolic(kr_builder *b, const kr_node *node)
         return kr_dims_value(b, result->dtype, result->shape, kr_constant_ints(b->arena, moved));
     }
     switch (node->op) {
-    case KR_OP_CAST:
-        return kr_dtype_in(result->dtype, KR_INDICES)
-                   ? kr_dims_value(b, result->dtype, result->shape,
-                                   kr_constant_ints(b->arena, operands[0]))
-                   : NULL;
+    case KR_OP_CAST: return fold_cast(b, result->dtype, operands[0]);
     case KR_OP_REDUCE_SUM: return fold_reduction(b, node, KR_OP_ADD, operands[0]);
     case KR_OP_REDUCE_PROD: return fold_reduction(b, node, KR_OP_MUL, operands[0]);
     case KR_OP_REDUCE_MIN: return fold_reduction(b, node, KR_OP_MIN, operands[0]);
