@@ -1,5 +1,6 @@
 #include "ir/attrs.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* Larger constants are told apart by address while the graph is built: reading one is not free. */
@@ -157,10 +158,16 @@ static void print_constant(kr_text *text, const kr_constant *c)
         kr_text_append(text, "[...]");
         return;
     }
-    const double *elements = kr_constant_reals(text->arena, c);
+    const double *reals = kr_constant_reals(text->arena, c);
+    const int64_t *ints = kr_constant_ints(text->arena, c);
     kr_text_append(text, "[");
-    for (int64_t i = 0; i < count; i++)
-        kr_text_append(text, "%s%.*g", i ? "," : "", kr_is_float(c->dtype) ? 7 : 19, elements[i]);
+    for (int64_t i = 0; i < count; i++) {
+        if (kr_is_float(c->dtype))
+            kr_text_append(text, "%s%.7g", i ? "," : "", reals[i]);
+        else
+            kr_text_append(text, c->dtype == KR_U64 ? "%s%" PRIu64 : "%s%" PRId64, i ? "," : "",
+                           ints[i]);
+    }
     kr_text_append(text, "]");
 }
 
