@@ -110,6 +110,6 @@ void kr_verify(kr_module *module)
     if (!sound && ctx->error.status == KR_OUT_OF_MEMORY)
         kr_rethrow(ctx);
     if (!sound)
-        kr_fail(ctx, KR_INTERNAL_ERROR, "the graph is malformed%s%s: %s", v.node ? " at a " : "",
+        kr_fail(ctx, KR_INTERNAL_ERROR, "the graph is malformed%s%s: %s", v.node ? " at " : "",
                 v.node ? kr_ops[v.node->op].name : "", ctx->error.cause);
 }
