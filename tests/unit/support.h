@@ -46,13 +46,13 @@ void start_module(fixture *f);
 /* The statement must fail with this status, and with `words` in the cause. */
 #define ASSERT_FAILS(f, status, words, statement)                                                  \
     do {                                                                                           \
-        jmp_buf here, *outer = (f)->ctx->handler;                                                  \
+        jmp_buf here, *previous_handler = (f)->ctx->handler;                                       \
         (f)->ctx->handler = &here;                                                                 \
         if (!setjmp(here)) {                                                                       \
             statement;                                                                             \
             fail_msg("%s did not fail", #statement);                                               \
         }                                                                                          \
-        (f)->ctx->handler = outer;                                                                 \
+        (f)->ctx->handler = previous_handler;                                                      \
         assert_error(f, status, words);                                                            \
     } while (0)
 
