@@ -19,7 +19,9 @@ int64_t kr_tap_count(kr_context *ctx, const kr_window *window, int rank)
 kr_tap kr_find_tap(const kr_window *window, int64_t index, kr_box positions, kr_shape samples)
 {
     kr_tap tap = {positions, positions.first};
-    for (int spatial = samples.rank - 3; spatial >= 0; spatial--) {
+    for (int spatial = KR_MAX_SPATIAL - 1; spatial >= 0; spatial--) {
+        if (spatial >= samples.rank - 2)
+            continue;
         int axis = kr_spatial_axis(window, spatial);
         int64_t stride = window->stride[spatial], size = window->size[spatial];
         /* At position p, the tap falls on sample p * stride + shift. */

@@ -18,9 +18,11 @@ static bool has_lazy_rows(const kr_constant *c)
     return c->kind != KR_CONSTANT_RESHAPED || c->parts[0]->shape.dims[0] == c->shape.dims[0];
 }
 
-static const kr_constant *combine(kr_arena *arena, kr_constant draft)
+static const kr_constant *combine(kr_arena *arena, kr_constant draft,
+                                  const kr_constant *const *parts)
 {
-    kr_constant *c = copy_of(arena, &draft, draft.shape);
+    kr_constant *c = KR_COPY(arena, kr_constant, &draft, 1);
+    c->parts = KR_COPY(arena, const kr_constant *, (const void *)parts, c->part_count);
     c->complexity = 1;
     for (int i = 0; i < c->part_count && c->complexity <= MAX_COMPLEXITY; i++) {
         if (!has_lazy_rows(c->parts[i]))
@@ -105,9 +107,10 @@ const kr_constant *kr_constant_reshape(kr_arena *arena, const kr_constant *c, kr
     if (c->kind == KR_CONSTANT_RESHAPED)
         c = c->parts[0];
     const kr_constant *result = reshape_parts(arena, c, shape);
-    return result ? result
-                  : combine(arena, (kr_constant){KR_CONSTANT_RESHAPED, c->dtype, shape,
-                                                 .part_count = 1, .parts = &c});
+    return result
+               ? result
+               : combine(arena,
+                         (kr_constant){KR_CONSTANT_RESHAPED, c->dtype, shape, .part_count = 1}, &c);
 }
 
 const kr_constant *kr_constant_permute(kr_arena *arena, const kr_constant *c, kr_perm perm)
@@ -186,16 +189,16 @@ const kr_constant *kr_constant_concat(kr_arena *arena, const kr_constant *const 
                                       int axis)
 {
     kr_constant draft = {KR_CONSTANT_CONCAT, parts[0]->dtype,
-                         kr_shape_with(parts[0]->shape, axis, 0), .axis = axis,
-                         .parts = KR_NEW(arena, const kr_constant *, count)};
+                         kr_shape_with(parts[0]->shape, axis, 0), .axis = axis};
+    const kr_constant **kept = KR_NEW(arena, const kr_constant *, count);
     for (int i = 0; i < count; i++) {
         draft.shape.dims[axis] += parts[i]->shape.dims[axis];
         if (!kr_shape_is_empty(parts[i]->shape))
-            draft.parts[draft.part_count++] = parts[i];
+            kept[draft.part_count++] = parts[i];
     }
     if (draft.part_count == 0)
         return kr_constant_reshape(arena, parts[0], draft.shape);
-    return draft.part_count == 1 ? draft.parts[0] : combine(arena, draft);
+    return draft.part_count == 1 ? kept[0] : combine(arena, draft, kept);
 }
 
 const kr_constant *kr_constant_cast(kr_arena *arena, const kr_constant *c, kr_dtype dtype)
@@ -204,14 +207,13 @@ const kr_constant *kr_constant_cast(kr_arena *arena, const kr_constant *c, kr_dt
         return c;
     if (c->kind == KR_CONSTANT_RESHAPED)
         return kr_constant_reshape(arena, kr_constant_cast(arena, c->parts[0], dtype), c->shape);
-    return combine(arena,
-                   (kr_constant){KR_CONSTANT_CAST, dtype, c->shape, .part_count = 1, .parts = &c});
+    return combine(arena, (kr_constant){KR_CONSTANT_CAST, dtype, c->shape, .part_count = 1}, &c);
 }
 
 const kr_constant *kr_constant_scale(kr_arena *arena, const kr_constant *c,
                                      const kr_constant *factor)
 {
     const kr_constant *parts[] = {c, kr_constant_broadcast(arena, factor, c->shape)};
-    return combine(arena, (kr_constant){KR_CONSTANT_SCALED, KR_F32, c->shape, .part_count = 2,
-                                        .parts = parts});
+    return combine(arena, (kr_constant){KR_CONSTANT_SCALED, KR_F32, c->shape, .part_count = 2},
+                   parts);
 }

@@ -99,7 +99,7 @@ struct kr_module {
     kr_nodes *observer; /* if set, gets each node that is made, or whose neighbours change */
 };
 
-#define KR_FOR_USES(use, value) for (const kr_use *use = (value)->uses; use; (use) = (use)->next)
+#define KR_FOR_USES(use, value) for (const kr_use *(use) = (value)->uses; use; (use) = (use)->next)
 
 kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate);
 kr_graph *kr_graph_new(kr_module *module, kr_node *owner);

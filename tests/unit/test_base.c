@@ -17,7 +17,7 @@ static void errors_unwind_to_the_innermost_try(fixture *f)
     assert_string_equal(f->ctx->error.advice, "try this");
     ASSERT_FAILS(f, KR_UNSUPPORTED, "the cause is 3", kr_rethrow(f->ctx));
     ASSERT_FAILS(f, KR_OUT_OF_MEMORY, "no memory", kr_heap_alloc(f->ctx, SIZE_MAX));
-    ASSERT_FAILS(f, KR_INVALID_MODEL, "64 bits", KR_NEW(f->arena, double, INT64_MAX / 4));
+    ASSERT_FAILS(f, KR_INVALID_MODEL, "64 bits", kr_arena_alloc(f->arena, INT64_MAX / 4, 8));
 }
 
 static void repeated_notices_are_dropped(fixture *f)

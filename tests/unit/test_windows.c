@@ -162,7 +162,7 @@ static void convolutions_match_in_every_layout(fixture *f)
         kr_conv_attrs conv = {random_window(f, rank), 0, layout.axes[0], layout.axes[1]};
         conv.groups = random_between(f, 1, 3);
         kr_shape image = random_image(f, &conv.window, rank, conv.groups * random_between(f, 1, 3));
-        for (int i = 0; i < rank - 2 && op == KR_OP_CONV_TRANSPOSE; i++) {
+        for (int i = 0; i < KR_MAX_SPATIAL && op == KR_OP_CONV_TRANSPOSE; i++) {
             conv.window.before[i] = kr_min64(conv.window.before[i], conv.window.size[i]) - 1;
             conv.window.after[i] -= 2;
         }
