@@ -7,15 +7,19 @@ import onnxruntime
 TOLERANCE = 1e-4
 
 
-def run(model, feeds):
-    """ONNX Runtime's outputs, in order, with each node computed as it is written."""
+def session(model):
+    """An ONNX Runtime session that computes each node as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1  # the tests already run side by side
     options.log_severity_level = 3
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-    return session.run(None, {name: np.asarray(value) for name, value in feeds.items()})
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def run(model, feeds):
+    """ONNX Runtime's outputs, in order."""
+    return session(model).run(None, {name: np.asarray(value) for name, value in feeds.items()})
 
 
 def assert_close(actual, expected, label="output", tolerance=TOLERANCE):
