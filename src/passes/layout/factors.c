@@ -61,3 +61,41 @@ bool kr_layout_through_reshape(kr_dims *dims, kr_shape from, kr_shape to, kr_per
             result->axes[axis] = order[placed++];
     return true;
 }
+
+static bool divides(kr_dims *dims, kr_dim divisor, kr_dim dim)
+{
+    return divisor != 0 && kr_dim_mod(dims, dim, divisor) == 0;
+}
+
+bool kr_common_factors(kr_dims *dims, kr_shape first, kr_shape second, kr_factors *factors)
+{
+    kr_shape left[] = {first, second};
+    int at[2] = {0, 0};
+    factors->sizes.rank = 0;
+    for (;;) {
+        for (int s = 0; s < 2; s++)
+            while (at[s] < left[s].rank && left[s].dims[at[s]] == 1)
+                at[s]++;
+        if (at[0] == left[0].rank || at[1] == left[1].rank)
+            return at[0] == left[0].rank && at[1] == left[1].rank;
+        kr_dim a = left[0].dims[at[0]], b = left[1].dims[at[1]];
+        kr_dim factor = divides(dims, a, b) ? a : b;
+        if (factors->sizes.rank == KR_MAX_RANK || !divides(dims, factor, a))
+            return false;
+        for (int s = 0; s < 2; s++) {
+            left[s].dims[at[s]] = kr_dim_floor_div(dims, left[s].dims[at[s]], factor);
+            factors->owners[s][factors->sizes.rank] = at[s];
+        }
+        factors->sizes.dims[factors->sizes.rank++] = factor;
+    }
+}
+
+kr_perm kr_permute_factors(const kr_factors *factors, int side, kr_perm perm)
+{
+    kr_perm result = {0};
+    for (int i = 0; i < perm.rank; i++)
+        for (int f = 0; f < factors->sizes.rank; f++)
+            if (factors->owners[side][f] == perm.axes[i])
+                result.axes[result.rank++] = f;
+    return result;
+}

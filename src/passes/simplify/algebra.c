@@ -1,20 +1,14 @@
 /* Identities of elementwise ops. */
 #include <math.h>
 
+#include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
-
-/* The one number in an operand that does not enlarge the result. */
-static bool scalar_operand(kr_builder *b, const kr_node *node, double *number)
-{
-    return kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) &&
-           kr_splat_of(b, node->inputs[1], number);
-}
 
 /* max(x, c) = clamp(x, c, inf), and likewise min. */
 static kr_value *bound_as_clamp(kr_builder *b, const kr_node *node)
 {
     double bound;
-    if (!kr_is_float(node->outputs->dtype) || !scalar_operand(b, node, &bound))
+    if (!kr_is_float(node->outputs->dtype) || !kr_scalar_operand(b, node, &bound))
         return NULL;
     return node->op == KR_OP_MAX ? kr_clamp(b, node->inputs[0], bound, INFINITY)
                                  : kr_clamp(b, node->inputs[0], -INFINITY, bound);
@@ -25,7 +19,7 @@ static kr_value *expand_power(kr_builder *b, const kr_node *node)
 {
     kr_value *x = node->inputs[0];
     double exponent;
-    if (!scalar_operand(b, node, &exponent))
+    if (!kr_scalar_operand(b, node, &exponent))
         return NULL;
     if (exponent == 2 || exponent == 3 || exponent == 4) {
         kr_value *square = kr_mul(b, x, x);

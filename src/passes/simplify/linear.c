@@ -1,7 +1,6 @@
 /* Folding into linear layers: dense, conv and conv_transpose, whose operands are the data, the
  * weights and the bias. BatchNorm arrives here as a scale and a shift. */
-#include <math.h>
-
+#include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
 /* x @ W = dense(x, transpose(W)) for a constant matrix. */
@@ -14,24 +13,16 @@ static kr_value *matmul_as_dense(kr_builder *b, const kr_node *node)
     return kr_dense(b, x, kr_transpose(b, kr_squeeze(b, weights, batch), KR_PERM(1, 0)), NULL);
 }
 
-static int channel_axis(const kr_node *layer)
-{
-    int rank = kr_rank(layer->outputs);
-    return layer->op == KR_OP_DENSE ? rank - 1 : kr_channel_axis(&layer->attrs.window, rank);
-}
-
 /* The layer that makes the node's first operand for it alone, if its weights and bias are constant
  * and the second operand is a constant that varies only by channel. */
 static const kr_node *layer_before(const kr_node *node)
 {
     const kr_value *x = node->inputs[0], *operand = node->inputs[1];
     const kr_node *layer = x->node;
-    bool is_layer =
-        layer->op == KR_OP_DENSE || layer->op == KR_OP_CONV || layer->op == KR_OP_CONV_TRANSPOSE;
-    if (!is_layer || x->use_count > 1 || !kr_constant_of(operand) ||
-        !kr_constant_of(layer->inputs[1]) || !kr_constant_of(layer->inputs[2]))
+    if (x->use_count > 1 || !kr_constant_of(operand) || !kr_has_constant_weights(layer))
         return NULL;
-    bool by_channel = kr_shape_is_all(kr_shape_with(operand->shape, channel_axis(layer), 1), 1);
+    bool by_channel =
+        kr_shape_is_all(kr_shape_with(operand->shape, kr_layer_channel_axis(layer), 1), 1);
     return by_channel && kr_shape_equal(x->shape, node->outputs->shape) ? layer : NULL;
 }
 
@@ -56,15 +47,6 @@ static kr_value *fold_shift(kr_builder *b, const kr_node *node)
     return relayer(b, layer, layer->inputs[1], kr_binary(b, node->op, layer->inputs[2], shift));
 }
 
-static bool is_finite(kr_builder *b, const kr_value *constant)
-{
-    const double *elements = kr_constant_reals(b->arena, kr_constant_of(constant));
-    for (int64_t i = 0; i < kr_static_count(constant->shape); i++)
-        if (!isfinite(elements[i]))
-            return false;
-    return true;
-}
-
 static kr_value *scale_outputs(kr_builder *b, const kr_node *layer, kr_value *factors)
 {
     kr_value *weights = layer->inputs[1];
@@ -86,14 +68,12 @@ static kr_value *scale_outputs(kr_builder *b, const kr_node *layer, kr_value *fa
 static kr_value *fold_scale(kr_builder *b, const kr_node *node)
 {
     const kr_node *layer = layer_before(node);
-    /* Scaling shared weights would store them twice. */
-    if (!layer ||
-        (layer->inputs[1]->use_count > 1 && kr_static_count(layer->inputs[1]->shape) > 1024))
+    if (!layer || !kr_owns_weights(layer))
         return NULL;
     kr_value *factors = flattened(b, node->inputs[1]);
     if (node->op == KR_OP_DIV)
         factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
-    if (!is_finite(b, factors))
+    if (!kr_is_finite_constant(b, factors))
         return NULL;
     kr_value *weights = scale_outputs(b, layer, factors);
     return relayer(b, layer, weights, kr_mul(b, layer->inputs[2], factors));
@@ -120,12 +100,21 @@ static kr_value *fold_padding(kr_builder *b, const kr_node *node)
                     &attrs);
 }
 
+/* dense(reshape(x)) = reshape(dense(x)) if the last axis stays. Exporters flatten for Gemm and
+ * unflatten after it, and those reshapes then cancel. */
+static kr_value *sink_reshape(kr_builder *b, const kr_node *node)
+{
+    const kr_node *reshape = kr_producer_if(node->inputs[0], KR_OP_RESHAPE);
+    kr_value *x = reshape ? reshape->inputs[0] : NULL;
+    if (!x || kr_rank(x) < 2 || kr_size(x, -1) != kr_size(reshape->outputs, -1) ||
+        node->outputs->use_count > 1 || node->outputs->uses->user->op != KR_OP_RESHAPE)
+        return NULL;
+    return kr_reshape(b, kr_reapply(b, node, x), node->outputs->shape);
+}
+
 const kr_rule kr_linear_rules[] = {
-    {KR_OP_MATMUL, matmul_as_dense},
-    {KR_OP_ADD, fold_shift},
-    {KR_OP_SUB, fold_shift},
-    {KR_OP_MUL, fold_scale},
-    {KR_OP_DIV, fold_scale},
-    {KR_OP_CONV, fold_padding},
-    {0},
+    {KR_OP_DENSE, sink_reshape}, {KR_OP_MATMUL, matmul_as_dense},
+    {KR_OP_ADD, fold_shift},     {KR_OP_SUB, fold_shift},
+    {KR_OP_MUL, fold_scale},     {KR_OP_DIV, fold_scale},
+    {KR_OP_CONV, fold_padding},  {0},
 };

@@ -1,0 +1,56 @@
+/* Normalizations that exporters spell out. */
+#include "passes/simplify/match.h"
+#include "passes/simplify/rules.h"
+
+/* If the value is mean(x^2) + epsilon, returns that mean. */
+static const kr_node *padded_mean_square(kr_builder *b, kr_value *value, double *epsilon,
+                                         kr_value **x)
+{
+    kr_affine padded = kr_match_affine(b, value);
+    const kr_node *mean = kr_producer_if(padded.base, KR_OP_REDUCE_MEAN);
+    const kr_node *square = mean ? kr_producer_if(mean->inputs[0], KR_OP_MUL) : NULL;
+    if (!square || square->inputs[0] != square->inputs[1] || padded.scale != 1 ||
+        !(padded.offset > 0))
+        return NULL;
+    *epsilon = padded.offset;
+    *x = square->inputs[0];
+    return mean;
+}
+
+/* y / sqrt(mean(x^2) + e) = y rsqrt(mean(x^2) + e): one division for each row, not each element.
+ * That is all there is to RMS norm. */
+static kr_value *divide_once(kr_builder *b, const kr_node *node)
+{
+    const kr_node *root = kr_producer_if(node->inputs[1], KR_OP_SQRT);
+    double epsilon;
+    kr_value *x;
+    if (!root || !padded_mean_square(b, root->inputs[0], &epsilon, &x))
+        return NULL;
+    return kr_mul(b, node->inputs[0], kr_unary(b, KR_OP_RSQRT, root->inputs[0]));
+}
+
+/* d rsqrt(mean(d^2) + e) = normalize(x), where d = x - mean(x). Group norm is this between
+ * reshapes. */
+static kr_value *recognise_normalize(kr_builder *b, const kr_node *node)
+{
+    for (int side = 0; side < 2; side++) {
+        const kr_node *root = kr_producer_if(node->inputs[side], KR_OP_RSQRT);
+        double epsilon;
+        kr_value *centred;
+        const kr_node *variance =
+            root ? padded_mean_square(b, root->inputs[0], &epsilon, &centred) : NULL;
+        if (!variance || centred != node->inputs[1 - side] || centred->node->op != KR_OP_SUB)
+            continue;
+        kr_value *x = centred->node->inputs[0];
+        const kr_node *mean = kr_producer_if(centred->node->inputs[1], KR_OP_REDUCE_MEAN);
+        if (mean && mean->inputs[0] == x && mean->attrs.axes == variance->attrs.axes)
+            return kr_normalize(b, x, mean->attrs.axes, epsilon);
+    }
+    return NULL;
+}
+
+const kr_rule kr_norm_rules[] = {
+    {KR_OP_DIV, divide_once},
+    {KR_OP_MUL, recognise_normalize},
+    {0},
+};

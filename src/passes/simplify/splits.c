@@ -1,0 +1,108 @@
+/* A dense layer whose result is only cut into pieces, as with fused queries, keys and values,
+ * becomes a layer for each piece: the same arithmetic, without the copies. */
+#include "passes/simplify/match.h"
+#include "passes/simplify/rules.h"
+
+enum { MAX_DEPTH = 4, MAX_PIECES = 8, MIN_WIDTH = 16 };
+
+/* The only axis that a slice cuts, contiguously and at static places; or -1. */
+static int cut_axis(const kr_node *slice)
+{
+    int found = -1;
+    for (int axis = 0; axis < kr_rank(slice->outputs); axis++) {
+        if (kr_size(slice->outputs, axis) == kr_size(slice->inputs[0], axis))
+            continue;
+        if (found >= 0 || slice->attrs.slice.step.dims[axis] != 1 ||
+            !kr_is_static(slice->attrs.slice.start.dims[axis]) ||
+            !kr_is_static(kr_size(slice->outputs, axis)) ||
+            !kr_is_static(kr_size(slice->inputs[0], axis)))
+            return -1;
+        found = axis;
+    }
+    return found;
+}
+
+/* Whether the value's users are a few slices along the axis that together take no more than it. */
+static bool is_only_cut(const kr_value *value, int axis)
+{
+    int64_t taken = 0;
+    if (value->use_count > MAX_PIECES)
+        return false;
+    KR_FOR_USES (use, value) {
+        if (use->user->op != KR_OP_SLICE || cut_axis(use->user) != axis)
+            return false;
+        taken += kr_size(use->user->outputs, axis);
+    }
+    return taken <= kr_size(value, axis);
+}
+
+/* Elements `start` to `start + size` of `parts` equal parts of an axis. */
+typedef struct piece {
+    int axis;
+    int64_t start, size, parts;
+} piece;
+
+static kr_shape shape_of_piece(kr_shape shape, piece p)
+{
+    return kr_shape_with(shape, p.axis, shape.dims[p.axis] / p.parts * p.size);
+}
+
+/* The axis of `from` that starts where the piece's axis of `to` does, or -1. */
+static int axis_before_reshape(kr_dims *dims, kr_shape from, kr_shape to, piece p)
+{
+    kr_dim outer = kr_shape_count(dims, kr_shape_between(to, 0, p.axis));
+    for (int axis = 0; axis < from.rank; axis++)
+        if (kr_is_static(from.dims[axis]) && from.dims[axis] % p.parts == 0 &&
+            kr_shape_count(dims, kr_shape_between(from, 0, axis)) == outer)
+            return axis;
+    return -1;
+}
+
+static kr_value *piece_of_rows(kr_builder *b, kr_value *x, piece p)
+{
+    int64_t unit = kr_size(x, 0) / p.parts;
+    return kr_slice_axis(b, x, 0, p.start * unit, p.size * unit, 1);
+}
+
+/* The piece of a value, computed by a narrower layer; or NULL, having built nothing. */
+static kr_value *compute_piece(kr_builder *b, const kr_value *value, piece p, int depth)
+{
+    const kr_node *node = value->node;
+    kr_shape shape = shape_of_piece(value->shape, p);
+    if (node->op == KR_OP_DENSE) {
+        if (p.axis != shape.rank - 1 || shape.dims[p.axis] < MIN_WIDTH ||
+            !kr_has_constant_weights(node))
+            return NULL;
+        b->origin = node->origin;
+        kr_value *weights = piece_of_rows(b, node->inputs[1], p);
+        return kr_dense(b, node->inputs[0], weights, piece_of_rows(b, node->inputs[2], p));
+    }
+    if ((node->op != KR_OP_RESHAPE && node->op != KR_OP_TRANSPOSE) || depth == MAX_DEPTH ||
+        node->inputs[0]->use_count > 1)
+        return NULL;
+    p.axis = node->op == KR_OP_TRANSPOSE
+                 ? node->attrs.perm.axes[p.axis]
+                 : axis_before_reshape(b->dims, node->inputs[0]->shape, value->shape, p);
+    kr_value *x = p.axis < 0 ? NULL : compute_piece(b, node->inputs[0], p, depth + 1);
+    if (!x)
+        return NULL;
+    b->origin = node->origin;
+    return node->op == KR_OP_TRANSPOSE ? kr_transpose(b, x, node->attrs.perm)
+                                       : kr_reshape(b, x, shape);
+}
+
+static kr_value *split_dense(kr_builder *b, const kr_node *node)
+{
+    const kr_value *whole = node->inputs[0];
+    int axis = cut_axis(node);
+    if (axis < 0 || !is_only_cut(whole, axis))
+        return NULL;
+    piece p = {axis, node->attrs.slice.start.dims[axis], kr_size(node->outputs, axis),
+               kr_size(whole, axis)};
+    return compute_piece(b, whole, p, 0);
+}
+
+const kr_rule kr_split_rules[] = {
+    {KR_OP_SLICE, split_dense},
+    {0},
+};

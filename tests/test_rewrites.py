@@ -1,0 +1,246 @@
+"""Each rewrite gives the source's values with fewer or cheaper ops, and leaves near misses alone."""
+
+import numpy as np
+import pytest
+
+from support import models
+from support.check import check
+
+random = models.random
+NUMBERS = {
+    "half": 0.5,
+    "one": 1,
+    "two": 2,
+    "three": 3,
+    "six": 6,
+    "zero": 0,
+    "root2": np.sqrt(2),
+    "root_half": np.sqrt(0.5),
+    "k": np.sqrt(2 / np.pi),
+    "c": 0.044715,
+    "wrong": 1.3,
+    "eps": 1e-5,
+    "lowest": np.finfo(np.float32).min,
+    "minus_inf": -np.inf,
+}
+
+
+def convert(inputs, body, outputs="y", feeds=None, flags=(), **constants):
+    """Lists among the constants are int64; the usual numbers are there by name."""
+    words = set(body.replace("(", " ").replace(")", " ").replace(",", " ").split())
+    values = {name: np.float32(value) for name, value in NUMBERS.items() if name in words}
+    values |= {name: np.asarray(value) for name, value in constants.items()}
+    model = models.build(f"({inputs}) => ({outputs}) {{ {body} }}", values, opset=18)
+    return check(model, feeds, flags)
+
+
+def kinds(file):
+    return dict(file.ops)
+
+
+WIDE = {"x": 4 * random(2, 40)}
+
+
+@pytest.mark.parametrize(
+    ("body", "op"),
+    [
+        ("a = Div(x, root2) e = Erf(a) p = Add(e, one) m = Mul(x, p) y = Mul(m, half)", "GELU"),
+        ("a = Mul(root_half, x) e = Erf(a) p = Add(one, e) h = Mul(x, half) y = Mul(p, h)", "GELU"),
+        ("a = Div(x, root2) e = Erf(a) p = Add(e, one) h = Mul(half, p) y = Mul(x, h)", "GELU"),
+        (
+            "q = Pow(x, three) r = Mul(q, c) s = Add(x, r) a = Mul(s, k) t = Tanh(a)"
+            " p = Add(t, one) h = Mul(x, half) y = Mul(h, p)",
+            "GELU",
+        ),
+        (
+            "q = Mul(x, x) r = Mul(q, c) s = Add(r, one) u = Mul(x, k) a = Mul(u, s) t = Tanh(a)"
+            " p = Add(t, one) m = Mul(x, p) y = Div(m, two)",
+            "GELU",
+        ),
+        ("a = Add(x, three) g = Clip(a, zero, six) m = Mul(x, g) y = Div(m, six)", "HARD_SWISH"),
+        ("a = Add(x, three) g = Clip(a, zero, six) d = Div(g, six) y = Mul(d, x)", "HARD_SWISH"),
+        ("g = HardSigmoid<alpha=0.16666667, beta=0.5>(x) y = Mul(x, g)", "HARD_SWISH"),
+        ("n = Neg(x) e = Exp(n) p = Add(e, one) y = Div(one, p)", "LOGISTIC"),
+    ],
+)
+def test_a_spelled_out_activation_is_one_op(body, op):
+    assert kinds(convert("float[2,40] x", body, feeds=WIDE)) == {op: 1}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Div(x, wrong) e = Erf(a) p = Add(e, one) m = Mul(x, p) y = Mul(m, half)",
+        "a = Div(x, root2) e = Erf(a) p = Add(e, wrong) m = Mul(x, p) y = Mul(m, half)",
+        "a = Div(x, root2) e = Erf(a) p = Add(e, one) s = Add(x, one) y = Mul(s, p)",
+        "a = Mul(x, k) t = Tanh(a) p = Add(t, one) y = Mul(x, p)",
+        "g = HardSigmoid(x) y = Mul(x, g)",
+        "a = Add(x, three) g = Clip(a, one, six) y = Mul(x, g)",
+    ],
+)
+def test_a_near_miss_is_not_taken_for_an_activation(body):
+    file = convert("float[2,40] x", body, feeds=WIDE)
+    assert file.ops["GELU"] == file.ops["HARD_SWISH"] == 0
+
+
+def test_spelled_out_silu_is_a_sigmoid_and_a_product():
+    file = convert(
+        "float[2,40] x", "n = Neg(x) e = Exp(n) p = Add(one, e) y = Div(x, p)", feeds=WIDE
+    )
+    assert kinds(file) == {"LOGISTIC": 1, "MUL": 1}
+
+
+def test_spelled_out_layer_norm_is_the_same_as_the_operator():
+    spelled = convert(
+        "float[2,5,16] x",
+        "m = ReduceMean(x, last) d = Sub(x, m) s = Pow(d, two) v = ReduceMean(s, last)"
+        " e = Add(v, eps) r = Sqrt(e) n = Div(d, r) y = Mul(n, g)",
+        last=[-1],
+        g=random(16),
+    )
+    whole = convert("float[2,5,16] x", "y = LayerNormalization(x, g)", g=random(16))
+    assert kinds(spelled) == kinds(whole)
+
+
+def test_rms_norm_divides_nothing():
+    file = convert(
+        "float[2,5,16] x",
+        "s = Pow(x, two) v = ReduceMean(s, last) e = Add(v, eps) r = Sqrt(e) y = Div(x, r)",
+        last=[-1],
+    )
+    assert file.ops["DIV"] == file.ops["POW"] == 0
+
+
+def batch_norm(channels):
+    names = ("scale", "shift", "mean", "variance")
+    return {name: 0.5 + abs(random(channels, seed=i)) for i, name in enumerate(names)}
+
+
+@pytest.mark.parametrize(
+    ("layer", "filter_shape", "op"),
+    [
+        ("Conv<pads=[1,1,1,1]>", (6, 4, 3, 3), "CONV_2D"),
+        ("Conv<group=4>", (8, 1, 3, 3), "DEPTHWISE_CONV_2D"),
+        ("ConvTranspose<strides=[2,2]>", (4, 6, 2, 2), "TRANSPOSE_CONV"),
+    ],
+)
+def test_batch_norm_bias_and_relu_fold_into_a_convolution(layer, filter_shape, op):
+    channels = filter_shape[1] if "Transpose" in layer else filter_shape[0]
+    file = convert(
+        "float[1,4,7,7] x",
+        f"l = {layer}(x, w) n = BatchNormalization(l, scale, shift, mean, variance)"
+        " a = Add(n, bias) y = Relu(a)",
+        flags=["--channels-last"],
+        w=random(*filter_shape),
+        bias=random(channels, 1, 1),
+        **batch_norm(channels),
+    )
+    assert kinds(file) == {op: 1}
+
+
+def test_batch_norm_folds_into_a_grouped_transposed_convolution():
+    file = convert(
+        "float[1,4,5,5] x",
+        "l = ConvTranspose<group=2>(x, w) y = BatchNormalization(l, scale, shift, mean, variance)",
+        w=random(4, 3, 2, 2),
+        **batch_norm(6),
+    )
+    assert file.ops["MUL"] == file.ops["ADD"] == 0
+
+
+def test_a_layer_with_a_second_user_keeps_its_weights():
+    file = convert(
+        "float[3,8] x",
+        "l = MatMul(x, w) y = Mul(l, s) z = Tanh(l)",
+        "y, z",
+        w=random(8, 5),
+        s=random(5),
+    )
+    assert kinds(file) == {"FULLY_CONNECTED": 1, "MUL": 1, "TANH": 1}
+
+
+def test_a_pad_that_amounts_to_same_joins_the_convolution():
+    file = convert(
+        "float[1,3,8,8] x",
+        "p = Pad(x, pads) y = Conv<strides=[2,2]>(p, w)",
+        flags=["--channels-last"],
+        pads=[0, 0, 0, 0, 0, 0, 1, 1],
+        w=random(4, 3, 3, 3),
+    )
+    assert kinds(file) == {"CONV_2D": 1}
+
+
+def test_flatten_before_gemm_permutes_the_weights_instead_of_the_data():
+    file = convert(
+        "float[2,3,6,5] x",
+        "l = Conv(x, f) r = Relu(l) v = Flatten(r) y = Gemm<transB=1>(v, w)",
+        flags=["--channels-last"],
+        f=random(4, 3, 3, 3),
+        w=random(7, 48),
+    )
+    assert kinds(file) == {"CONV_2D": 1, "RESHAPE": 1, "FULLY_CONNECTED": 1}
+
+
+def test_window_partition_is_one_transpose_of_rank_four():
+    file = convert("float[1,2,2,7,7,384] x", "y = Transpose<perm=[0,1,3,2,4,5]>(x)")
+    (transpose,) = (op for op in file.operators if op.name == "TRANSPOSE")
+    assert len(transpose.inputs[0].shape) == 4
+
+
+def test_a_chain_of_reshapes_and_transposes_is_one_transpose():
+    file = convert(
+        "float[4,6,10] x",
+        "a = Transpose<perm=[2,0,1]>(x) b = Reshape(a, first) d = Transpose<perm=[2,0,1]>(b)"
+        " e = Reshape(d, second) y = Transpose<perm=[1,0,2]>(e)",
+        first=[2, 5, 24],
+        second=[8, 3, 10],
+    )
+    assert file.ops["TRANSPOSE"] == 1
+
+
+ATTENTION = """
+    l = MatMul(x, w) f = Add(l, bias) r = Reshape(f, heads) t = Transpose<perm=[2,0,3,1,4]>(r)
+    q, key, v = Split<axis=0, num_outputs=3>(t)
+    qs = Mul(q, half) kt = Transpose<perm=[0,1,2,4,3]>(key) s = MatMul(qs, kt) d = Div(s, three)
+    {mask}
+    p = Softmax(m) n = IsNaN(p) g = Where(n, zero, p) y = MatMul(g, v)
+"""
+PROJECTION = {"w": random(16, 48) / 4, "bias": random(48), "heads": [1, 5, 3, 2, 8]}
+
+
+@pytest.mark.parametrize("mask", ["m = Add(d, causal)", "m = Where(seen, d, lowest)"])
+def test_attention_keeps_only_its_products_mask_and_softmax(mask):
+    seen = np.tril(np.ones((5, 5), bool))
+    constants = {"seen": seen, "causal": np.where(seen, 0, -np.inf).astype(np.float32)}
+    constants = {name: value for name, value in constants.items() if name in mask}
+    file = convert("float[1,5,16] x", ATTENTION.format(mask=mask), **PROJECTION, **constants)
+    del file.ops["RESHAPE"]
+    assert kinds(file) == {
+        "FULLY_CONNECTED": 3,
+        "TRANSPOSE": 3,
+        "BATCH_MATMUL": 2,
+        "ADD": 1,
+        "SOFTMAX": 1,
+    }
+
+
+def test_the_nan_guard_still_clears_a_row_that_is_all_masked():
+    seen = np.tril(np.ones((5, 5), bool), -1)
+    convert(
+        "float[1,5,16] x, bool[5,5] seen",
+        ATTENTION.format(mask="m = Where(seen, d, minus_inf)"),
+        feeds={"seen": seen},
+        **PROJECTION,
+    )
+
+
+def test_equal_nodes_and_equal_weights_are_written_once():
+    weights = random(256, 256)
+    file = convert(
+        "float[1,256] x",
+        "a = Tanh(x) b = Tanh(x) s = Add(a, b) l = MatMul(s, w1) y = MatMul(l, w2) dead = Exp(x)",
+        w1=weights,
+        w2=weights.copy(),
+    )
+    assert kinds(file) == {"TANH": 1, "ADD": 1, "FULLY_CONNECTED": 2}
+    assert len(file.content) < 1.1 * weights.nbytes
