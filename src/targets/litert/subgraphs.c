@@ -25,13 +25,64 @@ static void add_output(kr_tfl_emitter *e, const kr_value *value)
     KR_PUSH(e->arena, e->subgraph->outputs, tensor);
 }
 
+static bool has_dynamic_parameter(const kr_graph *graph)
+{
+    for (int i = 0; i < graph->parameters.count; i++)
+        if (!kr_shape_is_static(graph->parameters.items[i]->shape))
+            return true;
+    return false;
+}
+
+/* Whether some result is computed from constants alone. */
+static bool has_fixed_result(const kr_tfl_emitter *e, const kr_graph *graph)
+{
+    kr_module *module = e->model->module;
+    kr_nodes order = kr_schedule(e->arena, module, graph);
+    int varies = ++module->visit;
+    for (int i = 0; i < order.count; i++) {
+        kr_node *node = order.items[i];
+        if (node->op == KR_OP_PARAMETER)
+            node->visit = varies;
+        for (int j = 0; j < node->input_count; j++)
+            if (node->inputs[j]->node->visit == varies)
+                node->visit = varies;
+    }
+    for (int i = 0; i < graph->result->input_count; i++)
+        if (graph->result->inputs[i]->node->visit != varies)
+            return true;
+    return false;
+}
+
+/* LiteRT prepares regions before it knows whether they run, which goes wrong in three ways. A
+ * branch may fail on the very sizes that its condition excludes. A value that grows from no rows
+ * to one is taken for a scalar that became a vector, and so for static. And IF frees twice a
+ * result that was computed while preparing. */
+static bool must_prepare_late(const kr_tfl_emitter *e, const kr_node *node)
+{
+    return has_dynamic_parameter(node->regions[0]) ||
+           (node->op == KR_OP_IF && (has_fixed_result(e, node->regions[KR_THEN]) ||
+                                     has_fixed_result(e, node->regions[KR_ELSE])));
+}
+
+/* Preparing stops at the first operator whose size depends on data, until that has run. This one
+ * is an empty range over one more input, which holds 1. */
+static void add_barrier(kr_tfl_emitter *e)
+{
+    int one = kr_tfl_new_tensor(e, KR_I32, KR_SCALAR);
+    KR_PUSH(e->arena, e->subgraph->inputs, one);
+    int nothing = kr_tfl_new_tensor(e, KR_I32, KR_SHAPE(0));
+    kr_tfl_add(e, KR_TFL_RANGE, KR_TFL_LIST(one, one, one), KR_TFL_LIST(nothing), NULL);
+}
+
 /* Sizes that are bound outside follow the graph's own parameters. Returns the subgraph's index. */
-static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_symbols outer_sizes)
+static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_symbols outer_sizes,
+                      bool prepare_late)
 {
     kr_tfl_model *model = outer->model;
     kr_tfl_emitter e = {outer->builder, outer->arena,
                         model,          KR_NEW(outer->arena, kr_tfl_subgraph, 1),
                         outer->tensors, outer->is_output};
+    e.node = graph->owner;
     int index = model->subgraphs.count;
     KR_PUSH(e.arena, model->subgraphs, e.subgraph);
     for (int i = 0; i < graph->parameters.count + outer_sizes.count; i++) {
@@ -42,6 +93,8 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
             kr_tfl_provide_size(&e, outer_sizes.items[i - graph->parameters.count], tensor);
         KR_PUSH(e.arena, e.subgraph->inputs, tensor);
     }
+    if (prepare_late)
+        add_barrier(&e);
 
     kr_context *ctx = e.builder->ctx;
     kr_nodes order = kr_schedule(e.arena, model->module, graph);
@@ -73,8 +126,11 @@ void kr_tfl_emit_control(kr_tfl_emitter *e)
         int tensor = kr_tfl_tensor_of(e, &node->outputs[i]);
         KR_PUSH(e->arena, outputs, tensor);
     }
-    int first = emit_graph(e, node->regions[0], sizes);
-    int second = emit_graph(e, node->regions[1], sizes);
+    bool prepare_late = must_prepare_late(e, node);
+    if (prepare_late)
+        KR_PUSH(e->arena, inputs, kr_tfl_sizes(e, KR_SCALAR, &(kr_dim){1}));
+    int first = emit_graph(e, node->regions[0], sizes, prepare_late);
+    int second = emit_graph(e, node->regions[1], sizes, prepare_late);
 
     /* A WHILE carries all its operands, so the body hands back those that do not change. */
     kr_tfl_subgraph *body = e->model->subgraphs.items[second];
@@ -99,7 +155,7 @@ kr_tfl_model *kr_tfl_translate(kr_module *module)
                               NULL,
                               KR_NEW(b.arena, int, module->value_count),
                               KR_NEW(b.arena, bool, module->value_count)};
-    emit_graph(&outside, module->main, (kr_symbols){0});
+    emit_graph(&outside, module->main, (kr_symbols){0}, false);
 
     kr_tfl_subgraph *entry = model->subgraphs.items[0];
     for (int i = 0; i < entry->inputs.count; i++)
