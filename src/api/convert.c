@@ -56,7 +56,7 @@ static void convert(void *argument)
     kr_written written = target->write(import.module, job->output);
     if (job->options.verbose)
         report_origins(&job->report, import.module, &written);
-    kr_report_interface(&job->report, import.module, true);
+    kr_report_interface(&job->report, &import);
     report_summary(job, &written, milliseconds_now() - start);
 }
 

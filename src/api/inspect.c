@@ -106,10 +106,10 @@ static void inspect(void *argument)
     kr_text_append(report, "model   %s: opset %d%s%s\n", kr_printable(report->arena, job->model),
                    import.opset, import.producer && *import.producer ? ", from " : "",
                    kr_printable(report->arena, import.producer ? import.producer : ""));
-    kr_report_interface(report, import.module, import.problems.count == 0);
-    for (int i = 0; import.problems.count && i < import.module->output_names.count; i++)
+    kr_report_interface(report, &import);
+    for (int i = 0; import.problems.count && i < import.output_names.count; i++)
         kr_text_append(report, "output  %s\n",
-                       kr_printable(report->arena, import.module->output_names.items[i]));
+                       kr_printable(report->arena, import.output_names.items[i]));
     report_operators(report, &import);
     report_cost(report, &import);
 

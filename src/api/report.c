@@ -6,9 +6,11 @@
 
 enum { MAX_NAME_COLUMN = 40 };
 
-void kr_report_interface(kr_text *report, const kr_module *module, bool with_outputs)
+void kr_report_interface(kr_text *report, const kr_import *import)
 {
-    int inputs = module->input_names.count;
+    const kr_module *module = import->module;
+    bool with_outputs = import->problems.count == 0;
+    int inputs = import->input_count;
     int count = inputs + (with_outputs ? module->output_names.count : 0), width = 0;
     const char **names = KR_NEW(report->arena, const char *, count);
     for (int i = 0; i < count; i++) {

@@ -2,10 +2,10 @@
 #ifndef KR_API_REPORT_H
 #define KR_API_REPORT_H
 
-#include "ir/graph.h"
+#include "onnx/import.h"
 
-/* A line for each input and, if asked, each output. */
-void kr_report_interface(kr_text *report, const kr_module *module, bool with_outputs);
+/* A line for each input and, unless the import had problems, each output. */
+void kr_report_interface(kr_text *report, const kr_import *import);
 
 /* For example "25.6 M" or "102.1 MB": a number in thousands, with an SI prefix on the unit. */
 const char *kr_amount_text(kr_arena *arena, double amount, const char *unit);

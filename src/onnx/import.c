@@ -38,6 +38,9 @@ static void describe_source(kr_import *import, const kr_proto_model *model)
     kr_arena *arena = &model->ctx->arena;
     import->opset = kr_proto_opset_version(model->opsets, "");
     import->producer = model->producer;
+    import->input_count = model->main->parameters.count;
+    for (int i = 0; i < model->main->results.count; i++)
+        KR_PUSH(arena, import->output_names, model->main->results.items[i]->name);
     for (int i = 0; i < model->metadata.count; i++)
         KR_PUSH(arena, import->module->metadata, model->metadata.items[i]);
     for (int i = 0; i < model->files.count; i++)

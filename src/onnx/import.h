@@ -30,11 +30,13 @@ typedef struct kr_import {
     kr_module *module;
 
     /* A node that cannot be imported is recorded here and the import goes on, to find the others.
-     * The module's results are then whatever could be built, and are good only for looking. */
+     * The module is then good only for looking: its results are whatever could be built, and
+     * parameters after the source's inputs stand in for what could not. */
     kr_problems problems;
 
     /* About the source, its subgraphs included: */
-    int opset;
+    int opset, input_count;
+    KR_LIST(const char *) output_names;
     const char *producer;
     KR_LIST(kr_op_count) op_counts; /* in order of first appearance */
     int64_t parameter_count;        /* elements of floating-point initializers and constants */
