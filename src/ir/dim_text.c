@@ -87,7 +87,7 @@ int64_t kr_require_static(const kr_dims *dims, kr_dim dim, const char *what)
                     "%s must be known at conversion, but it depends on run-time values\n"
                     "export the model with this size as a constant",
                     what);
-        kr_text_append(&flags, " --dim %s=N", kr_dim_text(dims, expr->symbols[i]));
+        kr_text_append(&flags, " --dim %s=SIZE", kr_dim_text(dims, expr->symbols[i]));
     }
     kr_fail(dims->ctx, KR_UNSUPPORTED,
             "%s must be known at conversion, but it is %s\nfix it with%s", what,

@@ -220,7 +220,7 @@ static void bad_sizes_fail_with_their_cause(fixture *f)
     ASSERT_FAILS(f, KR_INVALID_MODEL, "by zero", kr_dim_floor_div(d, n, 0));
     ASSERT_FAILS(f, KR_UNSUPPORTED, "run-time values", kr_require_static(d, found, "k"));
     ASSERT_FAILS(f, KR_UNSUPPORTED, "it is n+1", kr_require_static(d, kr_dim_add(d, n, 1), "k"));
-    assert_string_equal(f->ctx->error.advice, "fix it with --dim n=N");
+    assert_string_equal(f->ctx->error.advice, "fix it with --dim n=SIZE");
 }
 
 int main(void)
