@@ -1,5 +1,7 @@
 """The one check that most tests need."""
 
+import pytest
+
 from . import kerf, litert, models, oracle, tflite
 from .interface import Interface
 
@@ -26,10 +28,18 @@ def check(model, feeds=None, flags=(), tolerance=oracle.TOLERANCE, expect=oracle
     for given in cases:
         case = models.complete_feeds(source, given, interface.symbols)
         expected = expect(model, case)
-        compare("kerf run", kerf.evaluate(model, case), expected)
+        compare("kerf run", kerf.evaluate(model, case, *interface.size_flags), expected)
 
         case = {name: interface.arrange(name, array) for name, array in case.items()}
         expected = [interface.arrange(*output) for output in zip(names, expected, strict=True)]
         for kernels in ("builtin", "xnnpack"):
             compare(f"LiteRT ({kernels})", litert.run(file, case, kernels), expected)
     return file
+
+
+def assert_refused(model, *phrases):
+    """Assert that kerf turns the model down, with a message that holds each phrase."""
+    with pytest.raises(kerf.Refused) as refusal:
+        kerf.convert(model)
+    for phrase in phrases:
+        assert phrase in str(refusal.value)

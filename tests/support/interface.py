@@ -17,6 +17,8 @@ class Interface:
 
         self.inputs = models.inputs(model)
         self.outputs = list(model.graph.output)
+        self.size_flags = [f"--shape={flag}" for flag in options.shape]
+        self.size_flags += [f"--dim={flag}" for flag in options.dim]
         self.shapes = {
             name: [int(size) for size in sizes.split(",") if size]
             for name, sizes in (flag.rsplit("=", 1) for flag in options.shape)
@@ -72,4 +74,6 @@ class Interface:
 
         assert len(file.signatures) == 1
         assert file.signatures[0].inputs == {tensor.name: tensor.index for tensor in file.inputs}
-        assert file.signatures[0].outputs == {tensor.name: tensor.index for tensor in file.outputs}
+        # An output that is listed twice has one entry, for the first.
+        outputs = {tensor.name: tensor.index for tensor in reversed(file.outputs)}
+        assert file.signatures[0].outputs == outputs

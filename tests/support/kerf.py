@@ -64,10 +64,10 @@ def convert(model, *flags):
         return converted.read_bytes()
 
 
-def evaluate(model, feeds):
+def evaluate(model, feeds, *flags):
     """The outputs of `kerf run`, in order."""
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["-o", Path(folder) / "outputs"]
+        flags = [*flags, "-o", Path(folder) / "outputs"]
         for index, (name, value) in enumerate(feeds.items()):
             path = Path(folder) / f"feed{index}.npy"
             np.save(path, np.asarray(value, order="C"))

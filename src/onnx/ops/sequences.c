@@ -104,12 +104,14 @@ static void import_concat(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, (new_axis ? kr_stack : kr_concat)(b, elements, axis));
 }
 
-/* The last chunk may be shorter. */
+/* The last chunk may be shorter. ONNX squeezes only when no chunk size is given, but ONNX Runtime
+ * does so whenever it can. */
 static kr_item split_into_chunks(kr_builder *b, kr_value *x, int axis, kr_dim chunk, bool squeeze)
 {
     int64_t size = kr_require_static(b->dims, kr_size(x, axis), "the size of the split axis");
     if (kr_require_static(b->dims, chunk, "the size of a chunk") <= 0)
         kr_fail(b->ctx, KR_INVALID_MODEL, "the size of a chunk must be positive");
+    squeeze &= kr_min64(chunk, size) == 1;
     kr_item sequence = kr_empty_sequence(b);
     for (int64_t start = 0, length; start < size; start += length) {
         length = kr_min64(chunk, size - start);
@@ -142,13 +144,12 @@ static void import_split(kr_builder *b, kr_onnx_node *node)
     kr_value *x = kr_onnx_input(node, 0), *split = kr_onnx_optional_input(node, 1);
     int axis = kr_onnx_axis(b, kr_onnx_int(node, "axis", 0), kr_rank(x));
     bool squeeze = !kr_onnx_int(node, "keepdims", 1);
-    if (!split)
-        kr_onnx_set_item(node, 0, split_into_chunks(b, x, axis, 1, squeeze));
-    else if (kr_rank(split) == 0)
-        kr_onnx_set_item(node, 0,
-                         split_into_chunks(b, x, axis, kr_element_as_dim(b, split, 0), false));
-    else
+    if (split && kr_rank(split) > 0) {
         kr_onnx_set_item(node, 0, split_by_lengths(b, x, axis, split));
+        return;
+    }
+    kr_dim chunk = split ? kr_element_as_dim(b, split, 0) : 1;
+    kr_onnx_set_item(node, 0, split_into_chunks(b, x, axis, chunk, squeeze));
 }
 
 /* Sequences give the body their elements in step; a tensor is the same each time. */
