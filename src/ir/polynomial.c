@@ -79,8 +79,25 @@ kr_dim kr_polynomial_dim(kr_dims *dims, const kr_polynomial *sum)
                                          .constant = sum->constant});
 }
 
+static int term_count(const kr_dims *dims, kr_dim dim)
+{
+    const kr_expr *expr = kr_is_static(dim) ? NULL : kr_dim_expr(dims, dim);
+    return expr && expr->kind == KR_EXPR_SUM ? expr->count + (expr->constant != 0) : 1;
+}
+
+/* Keeps a result within KR_MAX_TERMS by making the longer sum one term, max(sum, sum). Its value
+ * is the same, but less can be proved about it. */
+static void seal_longer(kr_dims *dims, kr_dim *a, kr_dim *b)
+{
+    kr_dim *longer = term_count(dims, *a) >= term_count(dims, *b) ? a : b;
+    kr_dim twice[] = {*longer, *longer};
+    *longer = kr_dim_intern(dims, (kr_expr){.kind = KR_EXPR_MAX, .count = 2, .operands = twice});
+}
+
 static kr_dim add_multiple(kr_dims *dims, kr_dim a, int64_t factor, kr_dim b)
 {
+    while (term_count(dims, a) + term_count(dims, b) > KR_MAX_TERMS)
+        seal_longer(dims, &a, &b);
     kr_polynomial sum;
     sum.constant = sum.count = 0; /* the arrays are large, and this is hot */
     kr_polynomial_add(dims, &sum, 1, a);
@@ -140,6 +157,8 @@ kr_dim kr_dim_mul(kr_dims *dims, kr_dim a, kr_dim b)
     if (kr_is_static(b))
         return add_multiple(dims, 0, b, a);
 
+    while (term_count(dims, a) * term_count(dims, b) > KR_MAX_TERMS)
+        seal_longer(dims, &a, &b);
     kr_polynomial left = {0}, right = {0}, product = {0};
     kr_polynomial_add(dims, &left, 1, a);
     kr_polynomial_add(dims, &right, 1, b);
