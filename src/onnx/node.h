@@ -15,6 +15,10 @@ typedef struct kr_onnx_op {
     const char *limits; /* for the manual and the refusal: the forms that are refused, and why */
 } kr_onnx_op;
 
+#define KR_ONNX_FAMILY(name) extern const kr_onnx_op kr_onnx_##name##_ops[];
+#include "onnx/ops/families.h"
+#undef KR_ONNX_FAMILY
+
 int kr_onnx_opset(const kr_onnx_node *node); /* of the node's domain */
 int kr_onnx_variant(const kr_onnx_node *node);
 const kr_import_options *kr_onnx_options(const kr_onnx_node *node);

@@ -3,10 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define KR_ONNX_FAMILY(name) extern const kr_onnx_op kr_onnx_##name##_ops[];
-#include "onnx/ops/families.h"
-#undef KR_ONNX_FAMILY
-
 static const kr_onnx_op *const families[] = {
 #define KR_ONNX_FAMILY(name) kr_onnx_##name##_ops,
 #include "onnx/ops/families.h"

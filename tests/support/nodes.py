@@ -5,7 +5,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from . import models, oracle
+from . import kerf, models, oracle
 from .check import check
 
 
@@ -55,6 +55,8 @@ def build_node(op, *operands, fed=1, outputs=1, opset=22, **attributes):
         elif name:
             constants.append(numpy_helper.from_array(_array(value), name))
 
+    while not names[-1]:
+        names.pop()
     results = [f"y{i}" for i in range(outputs)]
     graph = helper.make_graph(
         [helper.make_node(op, names, results, **attributes)],
@@ -73,3 +75,11 @@ def build_node(op, *operands, fed=1, outputs=1, opset=22, **attributes):
 
 def check_node(op, *operands, expect=oracle.run, tolerance=oracle.TOLERANCE, **options):
     return check(*build_node(op, *operands, **options), expect=expect, tolerance=tolerance)
+
+
+def check_evaluation(op, *operands, expect=oracle.run, **options):
+    """Only `kerf run`: for types that LiteRT lacks, and infinities, which its kernels saturate."""
+    model, runs = build_node(op, *operands, **options)
+    for feeds in runs:
+        for got, want in zip(kerf.evaluate(model, feeds), expect(model, feeds), strict=True):
+            oracle.assert_close(got, want)

@@ -1,4 +1,5 @@
 /* Arithmetic, comparisons, logic and casts. */
+#include <float.h>
 #include <math.h>
 
 #include "onnx/ops/operands.h"
@@ -20,23 +21,22 @@ static void import_swapped(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_binary(b, kr_onnx_variant(node), y, x));
 }
 
-static kr_value *combine_inputs(kr_builder *b, kr_onnx_node *node, kr_op op)
+static void import_variadic(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *result = kr_onnx_input(node, 0);
     for (int i = 1; i < kr_onnx_input_count(node); i++)
-        result = kr_binary(b, op, result, kr_onnx_input(node, i));
-    return result;
-}
-
-static void import_variadic(kr_builder *b, kr_onnx_node *node)
-{
-    kr_onnx_set_output(node, 0, combine_inputs(b, node, kr_onnx_variant(node)));
+        result = kr_binary(b, kr_onnx_variant(node), result, kr_onnx_input(node, i));
+    kr_onnx_set_output(node, 0, result);
 }
 
 static void import_mean(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *sum = combine_inputs(b, node, KR_OP_ADD);
-    kr_onnx_set_output(node, 0, kr_binary_scalar(b, KR_OP_DIV, sum, kr_onnx_input_count(node)));
+    kr_value *first = kr_onnx_input(node, 0), *sum = kr_onnx_widen(b, first);
+    int count = kr_onnx_input_count(node);
+    for (int i = 1; i < count; i++)
+        sum = kr_add(b, sum, kr_onnx_widen(b, kr_onnx_input(node, i)));
+    kr_onnx_set_output(node, 0,
+                       kr_cast(b, kr_binary_scalar(b, KR_OP_DIV, sum, count), first->dtype));
 }
 
 static void import_reciprocal(kr_builder *b, kr_onnx_node *node)
@@ -107,29 +107,36 @@ static void import_where(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_select(b, condition, then, otherwise));
 }
 
-/* op is max for a lower bound and min for an upper one. The builder merges the two clamps. */
-static kr_value *apply_bound(kr_builder *b, kr_op op, kr_value *x, kr_value *bound)
+/* A bound that is left out is still finite, so Clip never yields an infinity. */
+static double greatest_finite(kr_dtype dtype)
 {
-    double number;
-    if (!bound)
+    switch (dtype) {
+    case KR_F16: return 0x1.ffcp15;
+    case KR_BF16: return 0x1.fep127;
+    case KR_F32: return FLT_MAX;
+    default: return DBL_MAX;
+    }
+}
+
+/* op is max for the lower bound and min for the upper one. The builder merges two clamps. */
+static kr_value *apply_bound(kr_builder *b, kr_onnx_node *node, kr_op op, kr_value *x)
+{
+    bool lower = op == KR_OP_MAX;
+    double number = lower ? -greatest_finite(x->dtype) : greatest_finite(x->dtype);
+    kr_value *bound = kr_onnx_optional_input(node, lower ? 1 : 2);
+    if (kr_onnx_opset(node) < 11 && kr_onnx_has(node, lower ? "min" : "max"))
+        number = kr_onnx_float(node, lower ? "min" : "max", 0);
+    if (bound && !kr_splat_of(b, kr_onnx_scalar(b, bound, "a bound"), &number))
+        return kr_binary(b, op, x, kr_reshape(b, bound, KR_SCALAR));
+    if (isnan(number))
         return x;
-    bound = kr_onnx_scalar(b, bound, "a bound");
-    if (!kr_splat_of(b, bound, &number))
-        return kr_binary(b, op, x, bound);
-    return op == KR_OP_MAX ? kr_clamp(b, x, number, INFINITY) : kr_clamp(b, x, -INFINITY, number);
+    return lower ? kr_clamp(b, x, number, INFINITY) : kr_clamp(b, x, -INFINITY, number);
 }
 
 static void import_clip(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0);
-    if (kr_onnx_opset(node) < 11) {
-        double low = kr_onnx_float(node, "min", -INFINITY);
-        x = kr_clamp(b, x, low, kr_onnx_float(node, "max", INFINITY));
-    } else {
-        x = apply_bound(b, KR_OP_MAX, x, kr_onnx_optional_input(node, 1));
-        x = apply_bound(b, KR_OP_MIN, x, kr_onnx_optional_input(node, 2));
-    }
-    kr_onnx_set_output(node, 0, x);
+    kr_value *x = apply_bound(b, node, KR_OP_MAX, kr_onnx_input(node, 0));
+    kr_onnx_set_output(node, 0, apply_bound(b, node, KR_OP_MIN, x));
 }
 
 static void cast_input(kr_builder *b, kr_onnx_node *node, kr_dtype dtype)
@@ -182,9 +189,11 @@ static void import_dropout(kr_builder *b, kr_onnx_node *node)
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "it may run in training mode\nexport the model in inference mode");
     kr_onnx_set_output(node, 0, x);
+    /* Before opset 12 the mask means nothing in inference, and ONNX Runtime clears it. */
+    int opset = kr_onnx_opset(node);
     if (kr_onnx_wants_output(node, 1))
         kr_onnx_set_output(node, 1,
-                           kr_full(b, kr_onnx_opset(node) < 10 ? x->dtype : KR_BOOL, x->shape, 1));
+                           kr_full(b, opset < 10 ? x->dtype : KR_BOOL, x->shape, opset >= 12));
 }
 
 const kr_onnx_op kr_onnx_elementwise_ops[] = {

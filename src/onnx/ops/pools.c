@@ -7,7 +7,7 @@ static kr_window with_overhang(kr_builder *b, kr_onnx_node *node, const kr_value
     kr_auto_pad mode = kr_onnx_auto_pad(node);
     if (!kr_onnx_int(node, "ceil_mode", 0) || mode == KR_SAME_UPPER || mode == KR_SAME_LOWER)
         return window;
-    for (int i = 0; i < kr_rank(x) - 2; i++) {
+    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < kr_rank(x); i++) {
         int64_t span = kr_window_span(b->ctx, &window, i), stride = window.stride[i];
         int64_t after = kr_min64(window.after[i] + stride - 1, span - 1);
         kr_dim size = kr_size(x, i + 2);
@@ -41,7 +41,7 @@ static kr_value *average_with_zeros(kr_builder *b, kr_value *x, kr_window window
 static void import_average_pool(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_window window = kr_onnx_window(b, node, x, NULL);
+    kr_window window = kr_onnx_window(b, node, &x, NULL);
     kr_window zeros = kr_onnx_int(node, "count_include_pad", 0) ? window : kr_unit_window();
     kr_onnx_set_output(node, 0, average_with_zeros(b, x, with_overhang(b, node, x, window), zeros));
 }
@@ -65,11 +65,12 @@ static kr_value *numbered(kr_builder *b, kr_shape shape)
     return kr_reshape(b, kr_iota(b, kr_shape_count(b->dims, shape)), shape);
 }
 
-/* Where in its plane each window's first maximum lies, counting in row-major order. */
-static kr_value *locate_maxima(kr_builder *b, kr_value *x, const kr_window *window, kr_value *y)
+/* For each window, the least of the `places` at which x has its maximum y. */
+static kr_value *locate_maxima(kr_builder *b, kr_value *x, const kr_window *window, kr_value *y,
+                               kr_value *places)
 {
-    kr_shape plane = kr_shape_with(kr_shape_with(x->shape, 0, 1), 1, 1), pooled = y->shape;
-    kr_value *places = unfold(b, numbered(b, plane), window, INT32_MAX, pooled);
+    kr_shape pooled = y->shape;
+    places = unfold(b, places, window, INT32_MAX, pooled);
     kr_value *elements = unfold(b, x, window, 0, pooled);
     kr_axes taps = 0;
     for (int axis = 3; axis < kr_rank(elements); axis += 2) {
@@ -93,15 +94,19 @@ static kr_value *to_column_major(kr_builder *b, kr_value *places, kr_shape plane
 static void import_max_pool(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_window window = with_overhang(b, node, x, kr_onnx_window(b, node, x, NULL));
+    kr_window window = kr_onnx_window(b, node, &x, NULL);
+    window = with_overhang(b, node, x, window);
     bool column_major = kr_onnx_int(node, "storage_order", 0);
     kr_value *y = kr_pool(b, KR_OP_MAX_POOL, x, window);
     kr_onnx_set_output(node, 0, y);
     if (!kr_onnx_wants_output(node, 1))
         return;
 
-    kr_shape plane = kr_shape_between(x->shape, 2, kr_rank(x));
-    kr_value *places = locate_maxima(b, x, &window, y);
+    const kr_value *input = kr_onnx_input(node, 0);
+    kr_shape plane = kr_shape_between(input->shape, 2, kr_rank(x));
+    kr_value *places = kr_with_rank(b, numbered(b, plane), kr_rank(x));
+    kr_onnx_window(b, node, &places, NULL); /* crops them like x */
+    places = locate_maxima(b, x, &window, y, places);
     if (column_major)
         places = to_column_major(b, places, plane);
     kr_value *planes = numbered(
@@ -110,18 +115,23 @@ static void import_max_pool(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 1, kr_cast(b, kr_add(b, places, planes), KR_I64));
 }
 
+static kr_shape unpooled_shape(kr_builder *b, const kr_window *window, kr_shape shape)
+{
+    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < shape.rank; i++) {
+        int64_t stride = window->stride[i], padding = window->before[i] + window->after[i];
+        int64_t excess = kr_window_span(b->ctx, window, i) - stride - padding;
+        shape.dims[i + 2] =
+            kr_dim_add(b->dims, kr_dim_mul(b->dims, shape.dims[i + 2], stride), excess);
+    }
+    return shape;
+}
+
 /* The indices count through the whole result, whether or not its shape is given. */
 static void import_max_unpool(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0), *sizes = kr_onnx_optional_input(node, 2);
     kr_window window = kr_onnx_written_window(b, node, x, NULL);
-    kr_shape shape = sizes ? kr_onnx_sizes(b, sizes) : x->shape;
-    for (int i = 0; i < kr_rank(x) - 2 && !sizes; i++) {
-        int64_t excess = kr_window_span(b->ctx, &window, i) - window.stride[i] - window.before[i] -
-                         window.after[i];
-        shape.dims[i + 2] =
-            kr_dim_add(b->dims, kr_dim_mul(b->dims, shape.dims[i + 2], window.stride[i]), excess);
-    }
+    kr_shape shape = sizes ? kr_onnx_sizes(b, sizes) : unpooled_shape(b, &window, x->shape);
     x = kr_merge_axes(b, x, 0, kr_rank(x));
     kr_value *indices = kr_reshape(b, kr_onnx_input(node, 1), KR_SHAPE(kr_size(x, 0), 1));
     kr_value *zeros = kr_full(b, x->dtype, KR_SHAPE(kr_shape_count(b->dims, shape)), 0);
@@ -150,7 +160,8 @@ static kr_value *root(kr_builder *b, kr_value *x, double p, kr_dtype dtype)
 static void import_lp_pool(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_window window = with_overhang(b, node, x, kr_onnx_window(b, node, x, NULL));
+    kr_window window = kr_onnx_window(b, node, &x, NULL);
+    window = with_overhang(b, node, x, window);
     double p = norm_order(b, node), count = 1;
     for (int i = 0; i < KR_MAX_SPATIAL; i++)
         count *= (double)window.size[i];
@@ -174,7 +185,7 @@ static void import_global_lp_pool(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, root(b, sum, p, x->dtype));
 }
 
-#define WINDOW_LIMITS "more than three spatial axes"
+#define WINDOW_LIMITS "more than three spatial axes, or dilation with SAME padding"
 
 const kr_onnx_op kr_onnx_pools_ops[] = {
     {"AveragePool", import_average_pool, .limits = WINDOW_LIMITS},
@@ -183,6 +194,6 @@ const kr_onnx_op kr_onnx_pools_ops[] = {
     {"GlobalMaxPool", import_global_pool, KR_OP_REDUCE_MAX},
     {"LpPool", import_lp_pool, .limits = WINDOW_LIMITS},
     {"MaxPool", import_max_pool, .limits = WINDOW_LIMITS},
-    {"MaxUnpool", import_max_unpool, .limits = WINDOW_LIMITS},
+    {"MaxUnpool", import_max_unpool, .limits = "more than three spatial axes"},
     {0},
 };

@@ -38,15 +38,14 @@ static void unroll(kr_builder *b, sweep *s, int steps)
 }
 
 /* What a loop carries, in order: the time, the state, and the outputs if they are kept. */
-static kr_values pack(kr_builder *b, const sweep *s, kr_value *time, kr_cell_state state,
-                      kr_value *outputs)
+static kr_values pack(kr_builder *b, const sweep *s, kr_value *time)
 {
     kr_values carried = {0, KR_NEW(b->arena, kr_value *, KR_MAX_CELL_STATES + 2)};
     carried.items[carried.count++] = time;
-    for (int i = 0; i < state.count; i++)
-        carried.items[carried.count++] = kr_reshape(b, state.items[i], s->state.items[i]->shape);
+    for (int i = 0; i < s->state.count; i++)
+        carried.items[carried.count++] = s->state.items[i];
     if (s->keeps_outputs)
-        carried.items[carried.count++] = outputs;
+        carried.items[carried.count++] = s->outputs;
     return carried;
 }
 
@@ -71,12 +70,12 @@ static void build_body(kr_builder *b, const sweep *outer)
 {
     kr_value *time = b->graph->parameters.items[0];
     sweep s = unpack(*outer, b->graph->parameters.items);
-    kr_cell_state next = advance(b, &s, time, s.state);
+    s.state = advance(b, &s, time, s.state);
     if (s.keeps_outputs)
-        s.outputs = kr_scatter_nd(b, s.outputs, kr_unsqueeze(b, time, 1), next.items[0],
+        s.outputs = kr_scatter_nd(b, s.outputs, kr_unsqueeze(b, time, 1), s.state.items[0],
                                   KR_SCATTER_REPLACE);
     time = kr_offset(b, time, s.backward ? -1 : 1);
-    kr_return(b, pack(b, &s, time, next, s.outputs));
+    kr_return(b, pack(b, &s, time));
 }
 
 static void loop(kr_builder *b, sweep *s)
@@ -85,8 +84,8 @@ static void loop(kr_builder *b, sweep *s)
     kr_dim steps = kr_size(s->projected, 0),
            first = s->backward ? kr_dim_sub(b->dims, steps, 1) : 0;
     kr_value *time = kr_dims_value(b, KR_I32, KR_SHAPE(1), &first);
-    kr_value *outputs = kr_full(b, h->dtype, kr_shape_with(h->shape, 0, steps), 0);
-    kr_node *node = kr_begin_while(b, pack(b, s, time, s->state, outputs), NULL);
+    s->outputs = kr_full(b, h->dtype, kr_shape_with(h->shape, 0, steps), 0);
+    kr_node *node = kr_begin_while(b, pack(b, s, time), NULL);
     kr_builder condition = kr_region(b, node, KR_CONDITION), body = kr_region(b, node, KR_BODY);
     build_condition(&condition, s);
     build_body(&body, s);

@@ -26,8 +26,9 @@ static kr_value *mean(kr_builder *b, kr_value *x, kr_axes axes)
     if (kr_is_float(x->dtype))
         return kr_reduce(b, KR_OP_REDUCE_MEAN, x, axes);
     kr_dim count = kr_shape_count(b->dims, kr_shape_without(x->shape, ~axes));
-    kr_value *total = sum(b, x, axes);
-    return kr_div(b, total, kr_dim_scalar(b, x->dtype, kr_dim_max(b->dims, count, 1)));
+    kr_value *total = sum(b, x->dtype == KR_U64 ? x : kr_cast(b, x, KR_I64), axes);
+    kr_value *divisor = kr_dim_scalar(b, total->dtype, kr_dim_max(b->dims, count, 1));
+    return kr_cast(b, kr_div(b, total, divisor), x->dtype);
 }
 
 /* The greatest element is taken out first; an infinite one must not be, or it would leave NaN. */
@@ -37,6 +38,15 @@ static kr_value *log_sum_exp(kr_builder *b, kr_value *x, kr_axes axes)
     kr_value *peak = kr_clamp(b, kr_reduce(b, KR_OP_REDUCE_MAX, x, axes), -finite, finite);
     kr_value *total = sum(b, kr_unary(b, KR_OP_EXP, kr_sub(b, x, peak)), axes);
     return kr_add(b, kr_unary(b, KR_OP_LOG, total), peak);
+}
+
+/* As in ONNX Runtime, each exponential is truncated: only the greatest elements count. */
+static kr_value *integer_log_sum_exp(kr_builder *b, kr_value *x, kr_axes axes)
+{
+    kr_value *peak = kr_reduce(b, KR_OP_REDUCE_MAX, x, axes);
+    kr_value *ties = sum(b, kr_cast(b, kr_binary(b, KR_OP_EQUAL, x, peak), KR_F64), axes);
+    kr_value *excess = kr_unary(b, KR_OP_LOG, ties);
+    return kr_cast(b, kr_add(b, excess, kr_cast(b, peak, KR_F64)), x->dtype);
 }
 
 static kr_value *reduce_reals(kr_builder *b, reduction kind, kr_value *x, kr_axes axes)
@@ -50,6 +60,8 @@ static kr_value *reduce_reals(kr_builder *b, reduction kind, kr_value *x, kr_axe
 
 static kr_value *reduce(kr_builder *b, reduction kind, kr_value *x, kr_axes axes)
 {
+    if (kind == LOG_SUM_EXP && !kr_is_float(x->dtype))
+        return integer_log_sum_exp(b, x, axes);
     switch (kind) {
     case SUM: return sum(b, x, axes);
     case MEAN: return mean(b, x, axes);

@@ -40,8 +40,11 @@ static kr_value *slice_by_static_step(kr_builder *b, kr_value *x, int axis, kr_d
     KR_REQUIRE(b, step != 0, "a step must not be 0");
     kr_dim extent = kr_size(x, axis);
     run kept = (step > 0 ? forward_run : backward_run)(dims, start, end, extent);
-    int64_t stride =
-        kr_min64(step > 0 ? step : -step, kr_max64(kr_dim_range(dims, extent).high, 1));
+    int64_t stride = step > 0 ? step : -step;
+    if (stride >= kr_min64(kr_dim_range(dims, extent).high, KR_MAX_SIZE)) {
+        kept.length = kr_dim_min(dims, kept.length, 1); /* rounding up could overflow 32 bits */
+        stride = 1;
+    }
     kr_dim size = kr_dim_ceil_div(dims, kept.length, stride), lowest = kept.first;
     if (step < 0)
         lowest = kr_dim_sub(dims, lowest, kr_dim_mul(dims, kr_dim_sub(dims, size, 1), stride));

@@ -7,14 +7,14 @@
 /* Beyond this, x * x + 1 is x * x even in float64. */
 #define HUGE_ARGUMENT 0x1p28
 
-/* log(u) + (x - (u - 1)) / u, where u = 1 + x: the second term is what rounding u lost.
- * u must be finite and positive. */
+/* log(1 + x) has only absolute accuracy. A damped Newton step on tanh(y / 2) = x / (x + 2) makes
+ * that relative. x must be finite, and not near -1. */
 static kr_value *finite_log1p(kr_builder *b, kr_value *x)
 {
-    kr_value *u = kr_offset(b, x, 1);
-    kr_value *lost = kr_add(b, x, kr_scalar_binary(b, KR_OP_SUB, 1, u));
-    kr_value *correction = kr_div(b, lost, u);
-    return kr_add(b, kr_unary(b, KR_OP_LOG, u), correction);
+    kr_value *u = kr_offset(b, x, 1), *y = kr_unary(b, KR_OP_LOG, u);
+    kr_value *ratio = kr_unary(b, KR_OP_TANH, kr_scale(b, y, 0.5));
+    kr_value *residual = kr_sub(b, x, kr_mul(b, ratio, kr_offset(b, x, 2)));
+    return kr_add(b, y, kr_div(b, residual, u));
 }
 
 static kr_value *log1p_of(kr_builder *b, kr_value *x)

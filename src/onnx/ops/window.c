@@ -63,13 +63,36 @@ void kr_share_padding(kr_dims *dims, kr_window *window, int spatial, kr_dim tota
     window->after[spatial] = mode == KR_SAME_UPPER ? rest : half;
 }
 
-kr_window kr_onnx_window(kr_builder *b, kr_onnx_node *node, const kr_value *x,
-                         const kr_value *filter)
+/* Under SAME, a stride that is longer than the window may leave the last elements uncovered. ONNX
+ * Runtime then skips about half that many at the start; `shortfall` says how it rounds. */
+static kr_value *centre_windows(kr_builder *b, kr_value *x, const kr_window *window, int spatial,
+                                int shortfall)
 {
-    kr_window window = kr_onnx_written_window(b, node, x, filter);
+    int64_t span = kr_window_span(b->ctx, window, spatial), stride = window->stride[spatial];
+    if (stride - span - shortfall < 2)
+        return x;
+    kr_dims *dims = b->dims;
+    kr_dim size = kr_size(x, spatial + 2);
+    kr_dim from_last_start = kr_dim_mod(dims, kr_dim_sub(dims, size, 1), stride);
+    kr_dim slack = kr_dim_sub(dims, from_last_start, span - 1 + shortfall);
+    kr_dim skipped = kr_dim_floor_div(dims, kr_dim_clamp(dims, slack, 0, size), 2);
+    return kr_slice_axis(b, x, spatial + 2, skipped, kr_dim_sub(dims, size, skipped), 1);
+}
+
+kr_window kr_onnx_window(kr_builder *b, kr_onnx_node *node, kr_value **x, const kr_value *filter)
+{
+    kr_window window = kr_onnx_written_window(b, node, *x, filter);
     kr_auto_pad mode = kr_onnx_auto_pad(node);
-    for (int i = 0; i < kr_rank(x) - 2 && (mode == KR_SAME_UPPER || mode == KR_SAME_LOWER); i++)
-        kr_share_padding(b->dims, &window, i,
-                         kr_same_padding(b->dims, &window, i, kr_size(x, i + 2)), mode);
+    if (mode != KR_SAME_UPPER && mode != KR_SAME_LOWER)
+        return window;
+    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < kr_rank(*x); i++) {
+        if (!filter && window.size[i] > 1 && window.dilation[i] > 1)
+            kr_fail(b->ctx, KR_UNSUPPORTED,
+                    "ONNX and ONNX Runtime disagree on the size of a dilated pool with SAME "
+                    "padding\nexport it with explicit pads");
+        *x = centre_windows(b, *x, &window, i, (filter != NULL) + (mode == KR_SAME_LOWER));
+        kr_dim total = kr_same_padding(b->dims, &window, i, kr_size(*x, i + 2));
+        kr_share_padding(b->dims, &window, i, total, mode);
+    }
     return window;
 }

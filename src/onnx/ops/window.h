@@ -17,9 +17,8 @@ void kr_onnx_spatial_list(kr_builder *b, kr_onnx_node *node, const char *name, i
 kr_window kr_onnx_written_window(kr_builder *b, kr_onnx_node *node, const kr_value *x,
                                  const kr_value *filter);
 
-/* The same with auto_pad worked out, for a window that slides. */
-kr_window kr_onnx_window(kr_builder *b, kr_onnx_node *node, const kr_value *x,
-                         const kr_value *filter);
+/* The same with auto_pad worked out, for a window that slides. This may crop x. */
+kr_window kr_onnx_window(kr_builder *b, kr_onnx_node *node, kr_value **x, const kr_value *filter);
 
 /* Splits padding between the two ends. An odd element goes last only under SAME_UPPER. */
 void kr_share_padding(kr_dims *dims, kr_window *window, int spatial, kr_dim total,
