@@ -143,7 +143,7 @@ static kr_dim multiply_terms(kr_dims *dims, kr_dim a, kr_dim b)
         fail_too_complex(dims);
     for (int i = 0; i < more.count; i++) {
         int at = product.count++;
-        for (; at > 0 && product.factors[at - 1] > more.factors[i]; at--)
+        for (; at != 0 && product.factors[at - 1] > more.factors[i]; at--)
             product.factors[at] = product.factors[at - 1];
         product.factors[at] = more.factors[i];
     }
