@@ -117,6 +117,13 @@ kr_output *kr_output_open(kr_context *ctx, const char *path)
     }
 }
 
+void kr_output_reserve(kr_output *output, int64_t size)
+{
+    int code = posix_fallocate(output->descriptor, 0, size);
+    if (code == ENOSPC || code == EFBIG || code == EDQUOT)
+        fail_on(output->ctx, "write", output->path, code);
+}
+
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {

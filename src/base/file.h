@@ -25,6 +25,9 @@ typedef struct kr_output kr_output;
 
 kr_output *kr_output_open(kr_context *ctx, const char *path);
 
+/* Claims the space ahead: a full disk then fails at once, and the writes are quicker. */
+void kr_output_reserve(kr_output *output, int64_t size);
+
 /* Writes may come in any order; gaps read as zeros. */
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size);
 void kr_output_commit(kr_output *output);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* A block of this many rows and columns reads and writes whole cache lines. */
-enum { BLOCK = 16, LANES = 4 };
+enum { BLOCK = 16, LANES = 4, PREFETCHED_ROWS = 256 };
 
 /* Compiles to SSE2 or NEON. */
 typedef uint32_t quad __attribute__((vector_size(LANES * sizeof(uint32_t))));
@@ -108,6 +108,10 @@ static void transpose_words(char *to, int64_t to_pitch, const char *from, int64_
     int64_t quad_rows = rows - rows % LANES, quad_columns = columns - columns % LANES;
     for (int64_t first = 0; first < quad_columns; first += BLOCK) {
         int64_t end = kr_min64(first + BLOCK, quad_columns);
+        /* The processor cannot foresee reads that are a page or more apart. */
+        for (int64_t column = end; column < kr_min64(end + BLOCK, columns); column++)
+            for (int64_t row = 0; row < kr_min64(rows + BLOCK - 1, PREFETCHED_ROWS); row += BLOCK)
+                __builtin_prefetch(from + column * from_pitch + kr_min64(row, rows - 1) * 4);
         for (int64_t row = 0; row < quad_rows; row += LANES)
             for (int64_t column = first; column < end; column += LANES)
                 transpose_quads(to + row * to_pitch + column * 4, to_pitch,

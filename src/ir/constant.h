@@ -63,14 +63,17 @@ const kr_constant *kr_constant_dense(kr_arena *arena, const kr_constant *c);
 const double *kr_constant_reals(kr_arena *arena, const kr_constant *c);
 const int64_t *kr_constant_ints(kr_arena *arena, const kr_constant *c);
 
-/* Hands the row-major bytes to `sink` in cache-sized pieces, in any order, and releases the mapped
+/* Hands the row-major bytes to `sink` piece by piece, and releases the mapped
  * pages behind them. */
 typedef void kr_constant_sink(void *argument, int64_t offset, const void *bytes, size_t size);
 void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink *sink,
                         void *argument);
 
-/* Equal constants have one dtype, shape and bytes; large ones that were reshaped differently may
- * be missed. Hashing reads only a sample. */
+/* Gives back the mapped pages that the constant reads. */
+void kr_constant_release(const kr_constant *c);
+
+/* Equal constants have one dtype, shape and bytes. Hashing reads only a sample, and large constants
+ * whose sources lie in different orders may be missed. */
 uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c);
 bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant *b);
 

@@ -1,66 +1,125 @@
 /* Going through a large constant tile by tile, in memory that does not grow with it. */
-#include <string.h>
-
 #include "ir/constant.h"
 
 /* A tile and its source stay in a core's second-level cache. */
-enum { TILE_SIZE = 256 * 1024, SAMPLE_SIZE = 256 };
+enum { TILE_SIZE = 256 * 1024 };
 
 /* A transposed tile needs this many rows to read whole cache lines of its source. */
 enum { MIN_ROWS = 16, MAX_TILE_SIZE = 16 * TILE_SIZE };
+
+/* Each tile of a transposed matrix reads a little from all over its source, and touching a page
+ * maps its neighbours. Beyond MAX_SPAN, tiles are made large instead, so that there are few, and
+ * each is gathered from one band of the source after another. */
+enum { MAX_SPAN = 40 << 20, BAND_SPAN = 8 << 20, GATHERED_TILE_SIZE = 40 << 20 };
 
 typedef struct stream {
     kr_context *ctx;
     kr_constant_sink *sink;
     void *argument;
-    void *buffer;
+    char *buffer;
+    int64_t capacity;
 } stream;
 
-/* With `compact_only`, spares the views whose span holds much that other tiles will read. */
-static void release_pages(const kr_constant *c, bool compact_only)
+/* The mapped bytes from a view's first element to its last. */
+static int64_t view_span(const kr_constant *c)
 {
-    for (int i = 0; i < c->part_count; i++)
-        release_pages(c->parts[i], compact_only);
-    if (!c->file || kr_shape_is_empty(c->shape))
-        return;
     int64_t span = 1;
     for (int axis = 0; axis < c->shape.rank; axis++)
         span += (c->shape.dims[axis] - 1) * c->strides[axis];
-    if (!compact_only || span == kr_static_count(c->shape))
-        kr_mapping_release(c->file, c->bytes, (size_t)(span * kr_dtype_size(c->dtype)));
+    return c->file && !kr_shape_is_empty(c->shape) ? span * kr_dtype_size(c->dtype) : 0;
 }
 
-static void emit(const stream *s, const kr_constant *tile, int64_t offset)
+static int64_t mapped_span(const kr_constant *c)
+{
+    int64_t span = view_span(c);
+    for (int i = 0; i < c->part_count; i++)
+        span += mapped_span(c->parts[i]);
+    return span;
+}
+
+void kr_constant_release(const kr_constant *c)
+{
+    for (int i = 0; i < c->part_count; i++)
+        kr_constant_release(c->parts[i]);
+    if (c->file)
+        kr_mapping_release(c->file, c->bytes, (size_t)view_span(c));
+}
+
+static int next_long_axis(const kr_constant *c, int axis)
+{
+    while (axis < c->shape.rank && c->shape.dims[axis] == 1)
+        axis++;
+    return axis;
+}
+
+/* Reads a tile into place, halving it along its inner axes until each part's source is small. */
+static void gather(kr_context *ctx, const kr_constant *part, int axis, char *to, const int64_t *strides)
+{
+    kr_arena scratch = {ctx};
+    int size = kr_dtype_size(part->dtype);
+    axis = next_long_axis(part, axis);
+    if (axis < part->shape.rank && mapped_span(part) > BAND_SPAN && kr_constant_size(part) > TILE_SIZE) {
+        int64_t extent = part->shape.dims[axis], half = extent / 2;
+        gather(ctx, kr_constant_slice(&scratch, part, axis, 0, half, 1), axis, to, strides);
+        gather(ctx, kr_constant_slice(&scratch, part, axis, half, extent - half, 1), axis,
+               to + half * strides[axis] * size, strides);
+    } else {
+        const kr_constant *view = part->kind == KR_CONSTANT_VIEW ? part : kr_constant_dense(&scratch, part);
+        kr_strided_copy(to, strides, view->bytes, view->strides, view->shape.rank, view->shape.dims, size);
+        kr_constant_release(part);
+    }
+    kr_arena_clear(&scratch);
+}
+
+static void emit(stream *s, const kr_constant *tile, int64_t offset)
 {
     const void *bytes = kr_constant_bytes(tile);
-    if (!bytes)
+    int64_t size = kr_constant_size(tile), strides[KR_MAX_RANK];
+    if (!bytes && size > s->capacity) {
+        kr_heap_free(s->ctx, s->buffer);
+        s->buffer = kr_heap_alloc(s->ctx, (size_t)(s->capacity = size));
+    }
+    kr_dense_strides(tile->shape.rank, tile->shape.dims, strides);
+    if (!bytes && size > MAX_TILE_SIZE)
+        gather(s->ctx, tile, next_long_axis(tile, 0) + 1, s->buffer, strides);
+    else if (!bytes)
         kr_constant_read(s->ctx, tile, s->buffer);
-    s->sink(s->argument, offset, bytes ? bytes : s->buffer, (size_t)kr_constant_size(tile));
+    s->sink(s->argument, offset, bytes ? bytes : s->buffer, (size_t)size);
 }
 
-static void stream_tiles(const stream *s, const kr_constant *c, int64_t offset)
+/* How many rows make a tile; 1 if each row must be tiled in turn. */
+static int64_t rows_per_tile(const kr_constant *first_row)
+{
+    int64_t row_size = kr_constant_size(first_row);
+    if (mapped_span(first_row) > kr_max64(MAX_SPAN, 2 * row_size))
+        return kr_max64(GATHERED_TILE_SIZE / row_size, 1);
+    int64_t rows = kr_max64(TILE_SIZE / row_size / MIN_ROWS, 1) * MIN_ROWS;
+    return rows * row_size > MAX_TILE_SIZE ? 1 : rows;
+}
+
+static void stream_tiles(stream *s, const kr_constant *c, int64_t offset)
 {
     if (c->kind == KR_CONSTANT_RESHAPED)
         c = c->parts[0];
-    int64_t size = kr_constant_size(c);
-    if (size <= TILE_SIZE) {
+    if (kr_constant_size(c) <= TILE_SIZE) {
         emit(s, c, offset);
         return;
     }
-    int axis = 0;
-    while (c->shape.dims[axis] == 1)
-        axis++;
-    int64_t rows = c->shape.dims[axis], row_size = size / rows;
-    int64_t batch = kr_max64(TILE_SIZE / row_size / MIN_ROWS, 1) * MIN_ROWS;
-    if (batch * row_size > MAX_TILE_SIZE)
-        batch = 1;
-
     kr_arena scratch = {s->ctx};
-    for (int64_t row = 0; row < rows; row += batch) {
-        const kr_constant *tile =
-            kr_constant_slice(&scratch, c, axis, row, kr_min64(batch, rows - row), 1);
+    int axis = next_long_axis(c, 0);
+    int64_t rows = c->shape.dims[axis], row_size = kr_constant_size(c) / rows;
+    int64_t batch = rows_per_tile(kr_constant_slice(&scratch, c, axis, 0, 1, 1));
+    for (int64_t row = 0, released = 0; row < rows; row += batch) {
+        int64_t end = kr_min64(row + batch, rows);
+        const kr_constant *tile = kr_constant_slice(&scratch, c, axis, row, end - row, 1);
         (batch == 1 ? stream_tiles : emit)(s, tile, offset + row * row_size);
-        release_pages(tile, true);
+
+        /* Releasing what later tiles will read again is a waste, unless there is much of it. */
+        const kr_constant *done = kr_constant_slice(&scratch, c, axis, released, end - released, 1);
+        if (kr_constant_size(done) >= BAND_SPAN) {
+            kr_constant_release(done);
+            released = end;
+        }
         kr_arena_clear(&scratch);
     }
 }
@@ -68,66 +127,9 @@ static void stream_tiles(const stream *s, const kr_constant *c, int64_t offset)
 void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink *sink,
                         void *argument)
 {
-    size_t largest_tile = (size_t)kr_min64(kr_constant_size(c), MAX_TILE_SIZE);
-    stream s = {ctx, sink, argument, kr_heap_alloc(ctx, largest_tile)};
+    stream s = {ctx, sink, argument};
     stream_tiles(&s, c, 0);
     kr_heap_free(ctx, s.buffer);
-    if (largest_tile > TILE_SIZE / 4)
-        release_pages(c, false);
-}
-
-/* The first few elements. */
-static const kr_constant *leading_sample(kr_arena *arena, const kr_constant *c)
-{
-    for (int axis = 0; kr_constant_size(c) > SAMPLE_SIZE; axis++) {
-        if (c->kind == KR_CONSTANT_RESHAPED)
-            return leading_sample(arena, c->parts[0]);
-        int64_t row_size = kr_constant_size(c) / c->shape.dims[axis];
-        c = kr_constant_slice(arena, c, axis, 0, kr_max64(SAMPLE_SIZE / row_size, 1), 1);
-    }
-    return c;
-}
-
-uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c)
-{
-    uint64_t hash = kr_hash_bytes(c->dtype, c->shape.dims, (size_t)c->shape.rank * sizeof(kr_dim));
-    kr_arena scratch = {ctx};
-    const kr_constant *sample = leading_sample(&scratch, c);
-    _Alignas(double) unsigned char bytes[SAMPLE_SIZE];
-    kr_constant_read(ctx, sample, bytes);
-    hash = kr_hash_bytes(hash, bytes, (size_t)kr_constant_size(sample));
-    if (sample != c)
-        release_pages(c, false);
-    kr_arena_clear(&scratch);
-    return hash;
-}
-
-bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant *b)
-{
-    if (a == b || a->dtype != b->dtype || !kr_shape_equal(a->shape, b->shape))
-        return a == b;
-    int64_t size = kr_constant_size(a);
-    kr_arena scratch = {ctx};
-    bool equal = true;
-    if (size <= TILE_SIZE) {
-        const void *bytes = kr_constant_dense(&scratch, a)->bytes;
-        equal = memcmp(bytes, kr_constant_dense(&scratch, b)->bytes, (size_t)size) == 0;
-    } else if (a->kind == KR_CONSTANT_RESHAPED || b->kind == KR_CONSTANT_RESHAPED) {
-        equal = a->kind == b->kind && kr_constant_equal(ctx, a->parts[0], b->parts[0]);
-    } else {
-        int axis = 0;
-        while (a->shape.dims[axis] == 1)
-            axis++;
-        int64_t rows = a->shape.dims[axis], half = rows / 2;
-        for (int64_t start = 0, count = half; equal && start < rows; start += count) {
-            count = start ? rows - half : half;
-            const kr_constant *left = kr_constant_slice(&scratch, a, axis, start, count, 1);
-            const kr_constant *right = kr_constant_slice(&scratch, b, axis, start, count, 1);
-            equal = kr_constant_equal(ctx, left, right);
-            release_pages(left, true);
-            release_pages(right, true);
-        }
-    }
-    kr_arena_clear(&scratch);
-    return equal;
+    if (kr_constant_size(c) > TILE_SIZE / 4)
+        kr_constant_release(c);
 }

@@ -1,7 +1,5 @@
 #include "ir/shape.h"
 
-#include <string.h>
-
 #define MAX_ELEMENTS ((int64_t)1 << 56)
 
 kr_shape kr_shape_filled(int rank, kr_dim dim)
@@ -58,7 +56,10 @@ kr_shape kr_shape_insert(kr_context *ctx, kr_shape shape, int axis, kr_dim dim)
 
 bool kr_shape_equal(kr_shape a, kr_shape b)
 {
-    return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof(kr_dim)) == 0;
+    bool equal = a.rank == b.rank;
+    for (int axis = 0; equal && axis < a.rank; axis++)
+        equal = a.dims[axis] == b.dims[axis];
+    return equal;
 }
 
 bool kr_shape_is_static(kr_shape shape)

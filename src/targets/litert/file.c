@@ -322,6 +322,7 @@ int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
     int64_t size = write_model(&w);
 
     kr_output *output = kr_output_open(ctx, path);
+    kr_output_reserve(output, size);
     kr_output_write(output, 0, w.fb.bytes, w.fb.size);
     for (int i = 0; i < w.buffers.count; i++) {
         const buffer *b = w.buffers.items[i];

@@ -1,0 +1,89 @@
+/* Telling whether two constants are equal, without reading much unless they are. */
+#include <string.h>
+
+#include "ir/constant.h"
+
+enum { SAMPLE_SIZE = 256, PIECE_SIZE = 1 << 20 };
+
+/* The axis order in which the constant's source lies, which is the cheap one to read it in. */
+static kr_perm storage_order(const kr_constant *c)
+{
+    kr_perm order = kr_perm_identity(c->shape.rank);
+    if (kr_constant_size(c) <= SAMPLE_SIZE)
+        return order;
+    while (c->kind != KR_CONSTANT_VIEW && c->kind != KR_CONSTANT_RESHAPED)
+        c = c->parts[0];
+    for (int i = 1; i < order.rank && c->kind == KR_CONSTANT_VIEW; i++) {
+        int at = i;
+        for (; at > 0 && c->strides[order.axes[at - 1]] < c->strides[i]; at--)
+            order.axes[at] = order.axes[at - 1];
+        order.axes[at] = i;
+    }
+    return order;
+}
+
+static const kr_constant *first_elements(kr_arena *arena, const kr_constant *c)
+{
+    if (c->kind == KR_CONSTANT_RESHAPED && kr_constant_size(c) > SAMPLE_SIZE)
+        c = c->parts[0];
+    if (kr_constant_size(c) > SAMPLE_SIZE)
+        c = kr_constant_permute(arena, c, storage_order(c));
+    for (int axis = 0; kr_constant_size(c) > SAMPLE_SIZE; axis++) {
+        int64_t row_size = kr_constant_size(c) / c->shape.dims[axis];
+        c = kr_constant_slice(arena, c, axis, 0, kr_max64(SAMPLE_SIZE / row_size, 1), 1);
+    }
+    return c;
+}
+
+uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c)
+{
+    uint64_t hash = kr_hash_bytes(c->dtype, c->shape.dims, (size_t)c->shape.rank * sizeof(kr_dim));
+    kr_arena scratch = {ctx};
+    const kr_constant *sample = first_elements(&scratch, c);
+    _Alignas(double) unsigned char bytes[SAMPLE_SIZE];
+    kr_constant_read(ctx, sample, bytes);
+    hash = kr_hash_bytes(hash, bytes, (size_t)kr_constant_size(sample));
+    if (kr_constant_size(c) > PIECE_SIZE / 16)
+        kr_constant_release(c);
+    kr_arena_clear(&scratch);
+    return hash;
+}
+
+static bool equal_in_halves(kr_arena *arena, const kr_constant *a, const kr_constant *b)
+{
+    int axis = 0;
+    while (a->shape.dims[axis] == 1)
+        axis++;
+    int64_t rows = a->shape.dims[axis], bounds[] = {0, rows / 2, rows};
+    bool equal = true;
+    for (int half = 0; half < 2 && equal; half++) {
+        int64_t start = bounds[half], count = bounds[half + 1] - start;
+        const kr_constant *left = kr_constant_slice(arena, a, axis, start, count, 1);
+        const kr_constant *right = kr_constant_slice(arena, b, axis, start, count, 1);
+        equal = kr_constant_equal(arena->ctx, left, right);
+        kr_constant_release(left);
+        kr_constant_release(right);
+    }
+    return equal;
+}
+
+bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant *b)
+{
+    if (a == b || a->dtype != b->dtype || !kr_shape_equal(a->shape, b->shape))
+        return a == b;
+    int64_t size = kr_constant_size(a);
+    kr_arena scratch = {ctx};
+    bool equal;
+    if (size <= PIECE_SIZE) {
+        const void *bytes = kr_constant_dense(&scratch, a)->bytes;
+        equal = memcmp(bytes, kr_constant_dense(&scratch, b)->bytes, (size_t)size) == 0;
+    } else if (a->kind == KR_CONSTANT_RESHAPED || b->kind == KR_CONSTANT_RESHAPED) {
+        equal = a->kind == b->kind && kr_constant_equal(ctx, a->parts[0], b->parts[0]);
+    } else {
+        kr_perm order = storage_order(a);
+        const kr_constant *left = kr_constant_permute(&scratch, a, order);
+        equal = equal_in_halves(&scratch, left, kr_constant_permute(&scratch, b, order));
+    }
+    kr_arena_clear(&scratch);
+    return equal;
+}
