@@ -1,5 +1,6 @@
 #include "base/dtype.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -44,6 +45,16 @@ double kr_dtype_lowest(kr_dtype dtype)
 double kr_dtype_highest(kr_dtype dtype)
 {
     return dtypes[dtype].highest;
+}
+
+double kr_greatest_finite(kr_dtype dtype)
+{
+    switch (dtype) {
+    case KR_F16: return 0x1.ffcp15;
+    case KR_BF16: return 0x1.fep127;
+    case KR_F32: return FLT_MAX;
+    default: return DBL_MAX;
+    }
 }
 
 bool kr_dtype_holds(kr_dtype to, kr_dtype from)

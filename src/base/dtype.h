@@ -49,6 +49,7 @@ int kr_dtype_size(kr_dtype dtype);
 /* The least and greatest values: infinities for floats. */
 double kr_dtype_lowest(kr_dtype dtype);
 double kr_dtype_highest(kr_dtype dtype);
+double kr_greatest_finite(kr_dtype dtype); /* of a float type; for the others, float64's */
 
 /* Whether every value of `from` is also a value of `to`. */
 bool kr_dtype_holds(kr_dtype to, kr_dtype from);

@@ -67,6 +67,8 @@ def build_node(op, *operands, fed=1, outputs=1, opset=22, **attributes):
     )
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
     model.ir_version = max(model.ir_version, 4)
+    if domain := graph.node[0].domain:
+        model.opset_import.append(helper.make_opsetid(domain, 1))
     count = max(map(len, inputs.values()))
     return model, [
         {name: runs[i % len(runs)] for name, runs in inputs.items()} for i in range(count)

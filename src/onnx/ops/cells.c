@@ -1,68 +1,16 @@
 #include "onnx/ops/cells.h"
 
 #include <math.h>
-#include <strings.h>
-
-#include "onnx/ops/formulas.h"
-
-enum {
-    SIGMOID,
-    TANH,
-    RELU,
-    AFFINE,
-    LEAKY_RELU,
-    THRESHOLDED_RELU,
-    SCALED_TANH,
-    HARD_SIGMOID,
-    ELU,
-    SOFTSIGN,
-    SOFTPLUS,
-    FUNCTION_COUNT
-};
 
 static const struct {
-    const char *name;
-    int parameters; /* none, alpha, or alpha and beta */
-    float alpha, beta;
-} functions[FUNCTION_COUNT] = {
-    [SIGMOID] = {"Sigmoid"},
-    [TANH] = {"Tanh"},
-    [RELU] = {"Relu"},
-    [AFFINE] = {"Affine", 2},
-    [LEAKY_RELU] = {"LeakyRelu", 1, 0.01F},
-    [THRESHOLDED_RELU] = {"ThresholdedRelu", 1, 1},
-    [SCALED_TANH] = {"ScaledTanh", 2},
-    [HARD_SIGMOID] = {"HardSigmoid", 2, 0.2F, 0.5F},
-    [ELU] = {"Elu", 1, 1},
-    [SOFTSIGN] = {"Softsign"},
-    [SOFTPLUS] = {"Softplus"},
-};
-
-static const struct {
-    int gates, function_count, default_functions[KR_MAX_CELL_FUNCTIONS];
+    int gates, function_count;
+    const char *defaults[KR_MAX_CELL_FUNCTIONS];
 } kinds[] = {
-    [KR_RNN] = {1, 1, {TANH}},
-    [KR_GRU] = {3, 2, {SIGMOID, TANH}},
-    [KR_LSTM] = {4, 3, {SIGMOID, TANH, TANH}},
+    [KR_RNN] = {1, 1, {"Tanh"}},
+    [KR_GRU] = {3, 2, {"Sigmoid", "Tanh"}},
+    [KR_LSTM] = {4, 3, {"Sigmoid", "Tanh", "Tanh"}},
 };
 
-static int function_named(kr_builder *b, const char *name)
-{
-    for (int kind = 0; kind < FUNCTION_COUNT; kind++)
-        if (strcasecmp(name, functions[kind].name) == 0)
-            return kind;
-    kr_fail(b->ctx, KR_INVALID_MODEL, "there is no activation named %s", name);
-}
-
-static float take(kr_onnx_floats *list, float fallback)
-{
-    if (list->count == 0)
-        return fallback;
-    list->count--;
-    return *list->items++;
-}
-
-/* Each function takes the next alpha and beta, if it has such a parameter. */
 static void read_functions(kr_builder *b, kr_onnx_node *node, kr_cell *cell, int direction)
 {
     kr_onnx_strings names = kr_onnx_string_list(node, "activations");
@@ -72,14 +20,8 @@ static void read_functions(kr_builder *b, kr_onnx_node *node, kr_cell *cell, int
     KR_REQUIRE(b, names.count == 0 || names.count >= end, "each direction needs %d activations",
                count);
     for (int i = 0; i < end; i++) {
-        int kind = names.count ? function_named(b, names.items[i])
-                               : kinds[cell->kind].default_functions[i % count];
-        kr_cell_function *function = &cell->functions[i % count];
-        function->kind = kind;
-        if (functions[kind].parameters >= 1)
-            function->alpha = take(&alphas, functions[kind].alpha);
-        if (functions[kind].parameters == 2)
-            function->beta = take(&betas, functions[kind].beta);
+        const char *name = names.count ? names.items[i] : kinds[cell->kind].defaults[i % count];
+        cell->functions[i % count] = kr_activation_named(b, name, &alphas, &betas);
     }
 }
 
@@ -153,26 +95,9 @@ kr_value *kr_cell_project(kr_builder *b, const kr_cell *cell, kr_value *x)
     return bias ? kr_add(b, projected, bias) : projected;
 }
 
-static kr_value *apply(kr_builder *b, kr_cell_function f, kr_value *x)
-{
-    switch (f.kind) {
-    case SIGMOID: return kr_unary(b, KR_OP_SIGMOID, x);
-    case TANH: return kr_unary(b, KR_OP_TANH, x);
-    case RELU: return kr_clamp(b, x, 0, INFINITY);
-    case AFFINE: return kr_offset(b, kr_scale(b, x, f.alpha), f.beta);
-    case LEAKY_RELU: return kr_binary_scalar(b, KR_OP_PRELU, x, f.alpha);
-    case THRESHOLDED_RELU: return kr_thresholded_relu(b, x, f.alpha);
-    case SCALED_TANH: return kr_scale(b, kr_unary(b, KR_OP_TANH, kr_scale(b, x, f.beta)), f.alpha);
-    case HARD_SIGMOID: return kr_hard_sigmoid(b, x, f.alpha, f.beta);
-    case ELU: return kr_elu(b, x, f.alpha);
-    case SOFTSIGN: return kr_softsign(b, x);
-    default: return kr_softplus(b, x);
-    }
-}
-
 static kr_value *activate(kr_builder *b, const kr_cell *cell, int function, kr_value *x)
 {
-    return apply(b, cell->functions[function], kr_clamp(b, x, -cell->clip, cell->clip));
+    return kr_activate(b, cell->functions[function], kr_clamp(b, x, -cell->clip, cell->clip));
 }
 
 /* The input, output or forget gate, which may peep at the cell state. */
@@ -195,7 +120,7 @@ static kr_cell_state lstm_step(kr_builder *b, const kr_cell *cell, kr_value *sum
     kr_value *kept = kr_mul(b, forget, c);
     c = kr_add(b, kept, kr_mul(b, input, candidate));
     kr_value *output = lstm_gate(b, cell, sums, OUTPUT, c);
-    return (kr_cell_state){2, {kr_mul(b, output, apply(b, cell->functions[2], c)), c}};
+    return (kr_cell_state){2, {kr_mul(b, output, kr_activate(b, cell->functions[2], c)), c}};
 }
 
 static kr_cell_state gru_step(kr_builder *b, const kr_cell *cell, kr_value *projected, kr_value *h)

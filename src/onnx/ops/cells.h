@@ -2,22 +2,18 @@
 #ifndef KR_ONNX_OPS_CELLS_H
 #define KR_ONNX_OPS_CELLS_H
 
+#include "onnx/ops/named_activations.h"
 #include "onnx/ops/operands.h"
 
 typedef enum kr_cell_kind { KR_RNN, KR_GRU, KR_LSTM } kr_cell_kind;
 
 enum { KR_MAX_CELL_FUNCTIONS = 3, KR_MAX_CELL_STATES = 2 };
 
-typedef struct kr_cell_function {
-    int kind;
-    double alpha, beta;
-} kr_cell_function;
-
 /* The cell of one direction. */
 typedef struct kr_cell {
     kr_cell_kind kind;
     kr_dim hidden;
-    kr_cell_function functions[KR_MAX_CELL_FUNCTIONS];
+    kr_activation functions[KR_MAX_CELL_FUNCTIONS];
     double clip;
     bool couples_gates;       /* LSTM: the forget gate is 1 - the input gate */
     bool linear_before_reset; /* GRU */

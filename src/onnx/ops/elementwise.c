@@ -1,5 +1,4 @@
 /* Arithmetic, comparisons, logic and casts. */
-#include <float.h>
 #include <math.h>
 
 #include "onnx/ops/operands.h"
@@ -107,22 +106,11 @@ static void import_where(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_select(b, condition, then, otherwise));
 }
 
-/* A bound that is left out is still finite, so Clip never yields an infinity. */
-static double greatest_finite(kr_dtype dtype)
-{
-    switch (dtype) {
-    case KR_F16: return 0x1.ffcp15;
-    case KR_BF16: return 0x1.fep127;
-    case KR_F32: return FLT_MAX;
-    default: return DBL_MAX;
-    }
-}
-
 /* op is max for the lower bound and min for the upper one. The builder merges two clamps. */
 static kr_value *apply_bound(kr_builder *b, kr_onnx_node *node, kr_op op, kr_value *x)
 {
     bool lower = op == KR_OP_MAX;
-    double number = lower ? -greatest_finite(x->dtype) : greatest_finite(x->dtype);
+    double number = lower ? -kr_greatest_finite(x->dtype) : kr_greatest_finite(x->dtype);
     kr_value *bound = kr_onnx_optional_input(node, lower ? 1 : 2);
     if (kr_onnx_opset(node) < 11 && kr_onnx_has(node, lower ? "min" : "max"))
         number = kr_onnx_float(node, lower ? "min" : "max", 0);
@@ -133,6 +121,7 @@ static kr_value *apply_bound(kr_builder *b, kr_onnx_node *node, kr_op op, kr_val
     return lower ? kr_clamp(b, x, number, INFINITY) : kr_clamp(b, x, -INFINITY, number);
 }
 
+/* A bound that is left out is still finite, so Clip never yields an infinity. */
 static void import_clip(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = apply_bound(b, node, KR_OP_MAX, kr_onnx_input(node, 0));

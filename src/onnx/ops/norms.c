@@ -1,4 +1,5 @@
 /* Normalizations. Statistics are never taken in less than float32, whatever stash_type allows. */
+#include "onnx/ops/layers.h"
 #include "onnx/ops/operands.h"
 
 enum { MAX_LRN_SIZE = 1024 };
@@ -92,9 +93,9 @@ static kr_axes trailing_axes(kr_builder *b, kr_onnx_node *node, const kr_value *
     return kr_axes_between(kr_onnx_axis(b, kr_onnx_int(node, "axis", -1), kr_rank(x)), kr_rank(x));
 }
 
-static kr_value *inverse_rms(kr_builder *b, kr_onnx_node *node, kr_value *x, kr_axes axes)
+kr_value *kr_inverse_rms(kr_builder *b, kr_value *x, kr_axes axes, double epsilon)
 {
-    return kr_unary(b, KR_OP_RSQRT, kr_offset(b, mean_square(b, x, axes), epsilon_of(node)));
+    return kr_unary(b, KR_OP_RSQRT, kr_offset(b, mean_square(b, x, axes), epsilon));
 }
 
 static void import_layer_norm(kr_builder *b, kr_onnx_node *node)
@@ -109,16 +110,17 @@ static void import_layer_norm(kr_builder *b, kr_onnx_node *node)
     x = kr_onnx_widen(b, x);
     kr_value *centre = mean(b, x, axes);
     kr_onnx_set_output(node, 1, kr_cast(b, centre, stash));
-    kr_onnx_set_output(node, 2,
-                       kr_cast(b, inverse_rms(b, node, kr_sub(b, x, centre), axes), stash));
+    kr_value *inverse = kr_inverse_rms(b, kr_sub(b, x, centre), axes, epsilon_of(node));
+    kr_onnx_set_output(node, 2, kr_cast(b, inverse, stash));
 }
 
 static void import_rms_norm(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_widen(b, kr_onnx_input(node, 0)), *scale = kr_onnx_input(node, 1);
-    kr_onnx_has(node, "stash_type");
-    kr_value *y = kr_mul(b, x, inverse_rms(b, node, x, trailing_axes(b, node, x)));
-    kr_onnx_set_output(node, 0, scale_and_shift(b, kr_cast(b, y, scale->dtype), scale, NULL));
+    kr_value *inverse = kr_inverse_rms(b, x, trailing_axes(b, node, x), epsilon_of(node));
+    kr_value *y = kr_cast(b, kr_mul(b, x, inverse), scale->dtype);
+    kr_onnx_set_output(node, 0, scale_and_shift(b, y, scale, NULL));
+    kr_onnx_set_output(node, 1, kr_cast(b, inverse, kr_onnx_dtype(node, "stash_type", KR_F32)));
 }
 
 /* Where the norm is 0, so is the result. */
@@ -187,5 +189,6 @@ const kr_onnx_op kr_onnx_norms_ops[] = {
     {"LpNormalization", import_lp_norm},
     {"MeanVarianceNormalization", import_mean_variance_norm},
     {"RMSNormalization", import_rms_norm},
+    {"SimplifiedLayerNormalization", import_rms_norm}, /* ONNX Runtime's older name for it */
     {0},
 };

@@ -1,10 +1,10 @@
 /* Matrix products. */
 #include <math.h>
 
+#include "onnx/ops/layers.h"
 #include "onnx/ops/operands.h"
 
-/* A vector is a row on the left and a column on the right, and the result lacks that axis. */
-static kr_value *multiply(kr_builder *b, kr_value *lhs, kr_value *rhs)
+kr_value *kr_onnx_matmul(kr_builder *b, kr_value *lhs, kr_value *rhs)
 {
     bool row = kr_rank(lhs) == 1, column = kr_rank(rhs) == 1;
     lhs = row ? kr_unsqueeze(b, lhs, 0) : lhs;
@@ -17,7 +17,7 @@ static kr_value *multiply(kr_builder *b, kr_value *lhs, kr_value *rhs)
 static void import_matmul(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *lhs = kr_onnx_input(node, 0), *rhs = kr_onnx_input(node, 1);
-    kr_onnx_set_output(node, 0, multiply(b, lhs, rhs));
+    kr_onnx_set_output(node, 0, kr_onnx_matmul(b, lhs, rhs));
 }
 
 static kr_value *factor(kr_builder *b, kr_onnx_node *node, int index, const char *transposed)
@@ -28,18 +28,23 @@ static kr_value *factor(kr_builder *b, kr_onnx_node *node, int index, const char
 }
 
 /* alpha * A * B + beta * C */
-static void import_gemm(kr_builder *b, kr_onnx_node *node)
+kr_value *kr_onnx_gemm(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *lhs = factor(b, node, 0, "transA"), *rhs = factor(b, node, 1, "transB");
     kr_require_rank(b->dims, rhs, "B", 2);
-    kr_value *y = multiply(b, lhs, rhs), *c = kr_onnx_optional_input(node, 2);
+    kr_value *y = kr_onnx_matmul(b, lhs, rhs), *c = kr_onnx_optional_input(node, 2);
     double alpha = kr_onnx_float(node, "alpha", 1), beta = kr_onnx_float(node, "beta", 1);
     if (!kr_is_float(y->dtype) && (alpha != floor(alpha) || beta != floor(beta)))
         y = kr_onnx_widen(b, y);
     y = kr_scale(b, y, alpha);
     if (c && beta != 0)
         y = kr_onnx_apply(b, KR_OP_ADD, y, kr_scale(b, kr_cast(b, c, y->dtype), beta));
-    kr_onnx_set_output(node, 0, kr_cast(b, y, lhs->dtype));
+    return kr_cast(b, y, lhs->dtype);
+}
+
+static void import_gemm(kr_builder *b, kr_onnx_node *node)
+{
+    kr_onnx_set_output(node, 0, kr_onnx_gemm(b, node));
 }
 
 const kr_onnx_op kr_onnx_products_ops[] = {

@@ -65,12 +65,19 @@ static void restrict_to_window(kr_builder *b, kr_attention *a, kr_value *queries
             b, a, kr_binary(b, KR_OP_LESS_EQUAL, keys, kr_offset(b, queries, (double)right)));
 }
 
-/* Where neither a mask nor the bias rules a key out. */
-static kr_value *reachable(kr_builder *b, kr_attention a)
+/* Where a key is visible, with any bias above the cutoff. */
+static kr_value *reachable(kr_builder *b, kr_attention a, double cutoff)
 {
     if (a.bias)
-        kr_restrict_attention(b, &a, kr_binary_scalar(b, KR_OP_NOT_EQUAL, a.bias, -INFINITY));
+        kr_restrict_attention(b, &a, kr_scalar_binary(b, KR_OP_LESS, cutoff, a.bias));
     return a.visible;
+}
+
+/* As in ONNX Runtime, a bias of the lowest finite number hides a key too. */
+static kr_value *sees_any_key(kr_builder *b, const kr_attention *a)
+{
+    double cutoff = a->bias ? -kr_greatest_finite(a->bias->dtype) : 0;
+    return kr_reduce(b, KR_OP_REDUCE_MAX, reachable(b, *a, cutoff), KR_AXIS(3));
 }
 
 static void read_masks(kr_builder *b, kr_onnx_node *node, kr_attention *a)
@@ -85,13 +92,13 @@ static void read_masks(kr_builder *b, kr_onnx_node *node, kr_attention *a)
     int64_t left = reach(b, node, "left_window_size"), right = reach(b, node, "right_window_size");
     restrict_to_window(b, a, queries, left, kr_onnx_int(node, "is_causal", 0) ? 0 : right);
     if (mask || lengths || left >= 0) /* otherwise every query sees the first key */
-        a->sighted = kr_reduce(b, KR_OP_REDUCE_MAX, reachable(b, *a), KR_AXIS(3));
+        a->sighted = sees_any_key(b, a);
 }
 
 static kr_value *chosen_stage(kr_builder *b, kr_onnx_node *node, const kr_attention *a,
                               kr_attended y)
 {
-    kr_value *kept = reachable(b, *a);
+    kr_value *kept = reachable(b, *a, -INFINITY);
     if (kept) /* some runtimes' addition saturates at the lowest finite number */
         y.biased = kr_select(b, kept, y.biased, kr_scalar(b, y.biased->dtype, -INFINITY));
     kr_value *stages[] = {y.scaled, y.capped, y.biased, y.weights};

@@ -1,0 +1,17 @@
+/* The standard operators that fused ones are made of. */
+#ifndef KR_ONNX_OPS_LAYERS_H
+#define KR_ONNX_OPS_LAYERS_H
+
+#include "onnx/node.h"
+
+/* What the node would give if it were a Conv, or a Gemm. */
+kr_value *kr_onnx_conv(kr_builder *b, kr_onnx_node *node);
+kr_value *kr_onnx_gemm(kr_builder *b, kr_onnx_node *node);
+
+/* A vector is a row on the left and a column on the right, and the result lacks that axis. */
+kr_value *kr_onnx_matmul(kr_builder *b, kr_value *lhs, kr_value *rhs);
+
+/* 1 / sqrt(mean(x * x) + epsilon) */
+kr_value *kr_inverse_rms(kr_builder *b, kr_value *x, kr_axes axes, double epsilon);
+
+#endif
