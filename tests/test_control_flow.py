@@ -106,14 +106,15 @@ def test_nested_branches_capture_through_two_levels():
     check(model, [{"c": c, "d": d} for c, d in itertools.product(truths, truths)])
 
 
-def test_branch_teaches_nothing_about_sizes():
+@pytest.mark.parametrize("pairwise", ["m = Reshape(x, pair) a = Neg(m)", "a = Add(x, w)"])
+def test_branch_teaches_nothing_about_sizes(pairwise):
     model = build(
-        """(float[N] x) => (float[N] y) {
+        f"""(float[N] x) => (float[N] y) {{
         n = Size(x)
         c = Equal(n, two)
-        y = If(c) <then_branch = t () => (float[?] a) { m = Reshape(x, pair) a = Add(m, w) },
-                   else_branch = e () => (float[?] b) { b = Neg(x) }>
-        }""",
+        y = If(c) <then_branch = t () => (float[?] a) {{ {pairwise} }},
+                   else_branch = e () => (float[?] b) {{ b = Neg(x) }}>
+        }}""",
         {"two": 2, "pair": [2], "w": random(2)},
     )
     check(model, [{"x": random(2)}, {"x": random(5)}])
@@ -323,6 +324,37 @@ def test_nested_loops_and_branches(inner):
         {"m": inner},
     )
     check(model, trips(1, 3))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "double", "int8", "int64", "uint16", "bool"])
+def test_regions_carry_any_type(dtype):
+    model = build(f"""(int64 n, bool c, {dtype}[2] x) => ({dtype}[?] y, {dtype}[?,2] ys) {{
+        y, ys = Loop(n, "", x) <body = body
+            (int64 i, bool go, {dtype}[?] v) => (bool again, {dtype}[?] w, {dtype}[2] seen) {{
+            again = Identity(go)
+            w = If(c) <then_branch = t () => ({dtype}[?] a) {{ a = Concat<axis = 0>(v, x) }},
+                       else_branch = e () => ({dtype}[?] b) {{ b = Identity(v) }}>
+            seen = Identity(x)
+        }}>
+    }}""")
+    check(model, [c | n for c in BOTH_WAYS for n in trips(0, 3)])
+
+
+def test_carried_value_whose_size_depends_on_data():
+    model = build(
+        """(int64 n, float[7] x) => (float[?] y, int64[?] counts) {
+        y, counts = Loop(n, "", x) <body = body
+            (int64 i, bool go, float[?] v) => (bool again, float[?] w, int64 count) {
+            mean = ReduceMean(v)
+            above = Greater(v, mean)
+            w = Compress(v, above)
+            count = Size(w)
+            again = Greater(count, one)
+        }>
+        }""",
+        {"one": 1},
+    )
+    check(model, trips(0, 1, 5))
 
 
 RANK_CHANGING = """=> (float y) {

@@ -163,7 +163,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
 
     [KR_OP_RESHAPE] = {KR_ANY_DTYPE, KR_MAX_RANK},
     [KR_OP_TRANSPOSE] = {DATA},
-    [KR_OP_BROADCAST] = {DATA},
+    [KR_OP_BROADCAST] = {DATA | KR_ONLY(KR_F64)},
     [KR_OP_TILE] = {DATA},
     [KR_OP_REVERSE] = {DATA, .check = check_reverse},
     [KR_OP_SLICE] = {DATA, 5},
