@@ -19,16 +19,21 @@ static void count_parameters(kr_import *import, const kr_proto_tensor *tensor)
     }
 }
 
-static void count_node(kr_import *import, kr_table *positions, const kr_proto_node *node)
+typedef struct op_tally {
+    kr_table by_op;
+    KR_LIST(kr_op_count *) entries;
+} op_tally;
+
+static void count_node(kr_import *import, op_tally *tally, const kr_proto_node *node)
 {
     kr_arena *arena = &import->module->ctx->arena;
-    int *position = kr_map_get(positions, node->op);
-    if (!position) {
-        position = KR_COPY(arena, int, &import->op_counts.count, 1);
-        kr_map_set(arena, positions, node->op, position);
-        KR_PUSH(arena, import->op_counts, (kr_op_count){node->op});
+    kr_op_count *entry = kr_map_get(&tally->by_op, node->op);
+    if (!entry) {
+        entry = KR_COPY(arena, kr_op_count, &(kr_op_count){node->op}, 1);
+        kr_map_set(arena, &tally->by_op, node->op, entry);
+        KR_PUSH(arena, tally->entries, entry);
     }
-    import->op_counts.items[*position].count++;
+    entry->count++;
     for (int i = 0; i < node->attributes.count; i++)
         count_parameters(import, node->attributes.items[i]->tensor);
 }
@@ -46,14 +51,16 @@ static void describe_source(kr_import *import, const kr_proto_model *model)
     for (int i = 0; i < model->files.count; i++)
         KR_PUSH(arena, import->module->sources, model->files.items[i]);
 
-    kr_table positions = {0};
+    op_tally tally = {0};
     for (int g = 0; g < model->graphs.count; g++) {
         const kr_proto_graph *graph = model->graphs.items[g];
         for (int i = 0; i < graph->initializers.count; i++)
             count_parameters(import, graph->initializers.items[i]);
         for (int i = 0; i < graph->nodes.count; i++)
-            count_node(import, &positions, graph->nodes.items[i]);
+            count_node(import, &tally, graph->nodes.items[i]);
     }
+    for (int i = 0; i < tally.entries.count; i++)
+        KR_PUSH(arena, import->op_counts, *tally.entries.items[i]);
 }
 
 static int64_t allowance_for(const kr_proto_model *model)

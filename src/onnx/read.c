@@ -127,7 +127,17 @@ static void append_reals(const kr_wire *m, kr_proto_attribute *attribute)
 /* Returns the kind of value that the field holds, or 0. */
 static int read_attribute_value(kr_proto_model *model, const kr_wire *m, kr_proto_attribute *a)
 {
-    enum { FLOAT = 2, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS, SPARSE_TENSOR = 22 };
+    enum {
+        FLOAT = 2,
+        INT = 3,
+        STRING = 4,
+        TENSOR = 5,
+        GRAPH = 6,
+        FLOATS = 7,
+        INTS = 8,
+        STRINGS = 9,
+        SPARSE_TENSOR = 22
+    };
     switch (m->field) {
     case FLOAT: a->real = kr_wire_float(m); return KR_ATTRIBUTE_FLOAT;
     case INT: a->integer = kr_wire_int(m); return KR_ATTRIBUTE_INT;
@@ -165,7 +175,7 @@ static kr_proto_attribute *read_attribute(kr_proto_model *model, kr_wire m)
 
 static kr_proto_node *read_node(kr_proto_model *model, kr_wire m)
 {
-    enum { INPUT = 1, OUTPUT, NAME, OP, ATTRIBUTE, DOMAIN_NAME = 7, OVERLOAD };
+    enum { INPUT = 1, OUTPUT = 2, NAME = 3, OP = 4, ATTRIBUTE = 5, DOMAIN_NAME = 7, OVERLOAD = 8 };
     kr_arena *arena = &m.ctx->arena;
     kr_proto_node *node = KR_NEW(arena, kr_proto_node, 1);
     node->name = node->domain = node->overload = node->op = "";
@@ -198,7 +208,14 @@ static kr_proto_graph *new_graph(kr_proto_model *model)
 
 static kr_proto_graph *read_graph(kr_proto_model *model, kr_wire m)
 {
-    enum { NODE = 1, INITIALIZER = 5, INPUT = 11, OUTPUT, VALUE_INFO, SPARSE_INITIALIZER = 15 };
+    enum {
+        NODE = 1,
+        INITIALIZER = 5,
+        INPUT = 11,
+        OUTPUT = 12,
+        VALUE_INFO = 13,
+        SPARSE_INITIALIZER = 15
+    };
     kr_arena *arena = &m.ctx->arena;
     kr_proto_graph *graph = new_graph(model);
     while (kr_wire_next(&m)) {
@@ -221,7 +238,16 @@ static kr_proto_graph *read_graph(kr_proto_model *model, kr_wire m)
 
 static void read_function(kr_proto_model *model, kr_wire m)
 {
-    enum { NAME = 1, INPUT = 4, OUTPUT, NODE = 7, OPSET = 9, DOMAIN_NAME, DEFAULT, OVERLOAD = 13 };
+    enum {
+        NAME = 1,
+        INPUT = 4,
+        OUTPUT = 5,
+        NODE = 7,
+        OPSET = 9,
+        DOMAIN_NAME = 10,
+        DEFAULT = 11,
+        OVERLOAD = 13
+    };
     kr_arena *arena = &m.ctx->arena;
     kr_proto_graph *graph = new_graph(model);
     const char *name = "", *domain = "", *overload = "";
@@ -245,7 +271,7 @@ static void read_function(kr_proto_model *model, kr_wire m)
 
 static void read_model(void *argument)
 {
-    enum { PRODUCER = 2, VERSION, GRAPH = 7, OPSET, METADATA = 14, FUNCTION = 25 };
+    enum { PRODUCER = 2, VERSION = 3, GRAPH = 7, OPSET = 8, METADATA = 14, FUNCTION = 25 };
     kr_proto_model *model = argument;
     kr_arena *arena = &model->ctx->arena;
     const char *version = "";

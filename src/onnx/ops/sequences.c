@@ -108,16 +108,15 @@ static void import_concat(kr_builder *b, kr_onnx_node *node)
  * does so whenever it can. */
 static kr_item split_into_chunks(kr_builder *b, kr_value *x, int axis, kr_dim chunk, bool squeeze)
 {
-    int64_t size = kr_require_static(b->dims, kr_size(x, axis), "the size of the split axis");
+    int64_t size = kr_require_static(b->dims, x->shape.dims[axis], "the size of the split axis");
     if (kr_require_static(b->dims, chunk, "the size of a chunk") <= 0)
         kr_fail(b->ctx, KR_INVALID_MODEL, "the size of a chunk must be positive");
-    squeeze &= kr_min64(chunk, size) == 1;
+    kr_axes dropped = squeeze && kr_min64(chunk, size) == 1 ? KR_AXIS(axis) : 0;
     kr_item sequence = kr_empty_sequence(b);
     for (int64_t start = 0, length; start < size; start += length) {
         length = kr_min64(chunk, size - start);
         kr_value *part = kr_slice_axis(b, x, axis, start, length, 1);
-        sequence =
-            kr_sequence_append(b, sequence, squeeze ? kr_squeeze(b, part, KR_AXIS(axis)) : part);
+        sequence = kr_sequence_append(b, sequence, kr_squeeze(b, part, dropped));
     }
     return sequence;
 }

@@ -116,12 +116,10 @@ void kr_tfl_emit_control(kr_tfl_emitter *e)
     const kr_node *node = e->node;
     kr_symbols sizes = kr_free_symbols(e->arena, e->model->module, node);
     kr_tfl_indices inputs = {0}, outputs = {0};
-    for (int i = 0; i < node->input_count + sizes.count; i++) {
-        int tensor = i < node->input_count
-                         ? kr_tfl_input(e, i)
-                         : kr_tfl_size_list(e, KR_SHAPE(sizes.items[i - node->input_count]));
-        KR_PUSH(e->arena, inputs, tensor);
-    }
+    for (int i = 0; i < node->input_count; i++)
+        KR_PUSH(e->arena, inputs, kr_tfl_input(e, i));
+    for (int i = 0; i < sizes.count; i++)
+        KR_PUSH(e->arena, inputs, kr_tfl_size_list(e, KR_SHAPE(sizes.items[i])));
     for (int i = 0; i < node->output_count; i++) {
         int tensor = kr_tfl_tensor_of(e, &node->outputs[i]);
         KR_PUSH(e->arena, outputs, tensor);
@@ -134,7 +132,9 @@ void kr_tfl_emit_control(kr_tfl_emitter *e)
 
     /* A WHILE carries all its operands, so the body hands back those that do not change. */
     kr_tfl_subgraph *body = e->model->subgraphs.items[second];
-    for (int i = outputs.count; node->op == KR_OP_WHILE && i < inputs.count; i++) {
+    for (int i = 0; node->op == KR_OP_WHILE && i < inputs.count; i++) {
+        if (i < node->output_count)
+            continue;
         kr_tfl_tensor operand = e->subgraph->tensors.items[inputs.items[i]];
         int unused = kr_tfl_new_tensor(e, operand.dtype, operand.shape);
         KR_PUSH(e->arena, outputs, unused);
