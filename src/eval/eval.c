@@ -28,6 +28,7 @@ typedef struct machine {
     int *use_counts;     /* by value id, among the nodes that run */
     shared **slots;      /* by value id */
     const kr_node *current;
+    uint64_t calls;
 } machine;
 
 /* With one reference. Unless the tensor borrows its bytes, it gets new ones. */
@@ -82,6 +83,7 @@ static void run_kernel(machine *m, const kr_node *node)
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = operand(m, node, i)->tensor;
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
+    call.serial = m->calls++;
     shared *outputs[KR_MAX_OUTPUTS] = {0};
     int count = call.output_count;
     for (int i = 0; i < count; i++) {

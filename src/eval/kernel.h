@@ -24,6 +24,7 @@ typedef struct kr_call {
     int input_count, output_count;
     const kr_tensor *inputs;
     kr_tensor *outputs;
+    uint64_t serial; /* how many calls the run has made before */
 } kr_call;
 
 typedef void kr_kernel(const kr_call *call);

@@ -27,6 +27,11 @@ void kr_eval_reshape(const kr_call *call)
     memcpy(call->outputs->bytes, call->inputs->bytes, (size_t)kr_tensor_size(call->outputs));
 }
 
+void kr_eval_bitcast(const kr_call *call)
+{
+    kr_eval_reshape(call);
+}
+
 void kr_eval_broadcast(const kr_call *call)
 {
     kr_strides strides = kr_strides_of(call->inputs->shape);

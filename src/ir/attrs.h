@@ -74,11 +74,11 @@ typedef struct kr_resize_attrs {
 typedef union kr_attrs {
     int axis;         /* concat, gather, softmax, arg_min, arg_max */
     kr_axes axes;     /* reductions, reverse */
-    kr_dtype dtype;   /* cast */
+    kr_dtype dtype;   /* cast, bitcast */
     kr_shape shape;   /* reshape, broadcast; the repeats of tile */
     kr_perm perm;     /* transpose */
     kr_bounds bounds; /* clamp */
-    kr_dim count;     /* iota, top_k, nonzero */
+    kr_dim count;     /* iota, top_k, nonzero, nms */
     kr_window window; /* pools */
     kr_conv_attrs conv;
     kr_resize_attrs resize;
@@ -100,6 +100,10 @@ typedef union kr_attrs {
         kr_axes axes;
         double epsilon;
     } normalize;
+    struct {
+        kr_dim count;
+        int seed;
+    } random;
     struct {
         bool transpose_lhs, transpose_rhs;
     } matmul;

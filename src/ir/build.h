@@ -30,6 +30,12 @@ kr_value *kr_iota(kr_builder *b, kr_dim count);
 bool kr_splat_of(kr_builder *b, const kr_value *value, double *number);
 bool kr_is_splat(kr_builder *b, const kr_value *value, double number);
 
+/* ---- Random numbers (ops/random.c) ---- */
+
+/* random_uniform, from 0 up to 1, or random_normal, as float32. Each run of the node draws new
+ * numbers. A seed other than 0 asks that a target draw the same series whenever it is loaded. */
+kr_value *kr_random(kr_builder *b, kr_op op, kr_shape shape, int seed);
+
 /* ---- Dimensions as values, and values as dimensions (ops/dims.c) ---- */
 
 enum { KR_MAX_DIM_ELEMENTS = 64 };
@@ -71,6 +77,9 @@ kr_value *kr_clamp(kr_builder *b, kr_value *x, double low, double high);
 
 /* As kr_convert_elements. */
 kr_value *kr_cast(kr_builder *b, kr_value *x, kr_dtype dtype);
+
+/* The same bits in a dtype of the same size. A byte other than 0 becomes true. */
+kr_value *kr_bitcast(kr_builder *b, kr_value *x, kr_dtype dtype);
 
 static inline kr_value *kr_add(kr_builder *b, kr_value *x, kr_value *y)
 {
@@ -206,6 +215,15 @@ double kr_scatter_identity(kr_scatter_mode mode, kr_dtype dtype);
 
 /* The int64 coordinates [count, rank] of the true elements, in row-major order. */
 kr_value *kr_nonzero(kr_builder *b, kr_value *mask);
+
+/* ---- Non-maximum suppression (ops/nms.c) ---- */
+
+/* Goes through the boxes[count, 4] of positive priority, from the highest, and keeps each unless
+ * its intersection over union with one already kept is `overlap` or more. A box is two opposite
+ * corners, and no two priorities are equal. Returns `most` int32 indices, filled up with zeros, and
+ * the number kept. */
+kr_values kr_nms(kr_builder *b, kr_value *boxes, kr_value *priorities, kr_value *overlap,
+                 kr_dim most);
 
 /* ---- Control flow (ops/control.c) ----
  *

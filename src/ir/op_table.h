@@ -13,6 +13,8 @@
     X(CONSTANT,       constant,       constant,       KR_ANY_DTYPE, KR_PLUMBING) \
     X(DIMS,           dims,           dims,           KR_ANY_DTYPE, 0) \
     X(IOTA,           iota,           iota,           KR_ANY_DTYPE, 0) \
+    X(RANDOM_UNIFORM, random_uniform, random,         KR_ANY_DTYPE, KR_OPAQUE) \
+    X(RANDOM_NORMAL,  random_normal,  random,         KR_ANY_DTYPE, KR_OPAQUE) \
     X(IF,             if,             branch,         KR_ANY_DTYPE, KR_OPAQUE) \
     X(WHILE,          while,          loop,           KR_ANY_DTYPE, KR_OPAQUE) \
     \
@@ -38,6 +40,7 @@
     X(NOT,            not,            unary,          KR_BITS,      KR_ELEMENTWISE) \
     X(CLAMP,          clamp,          clamp,          KR_FLOATS,    KR_ELEMENTWISE) \
     X(CAST,           cast,           cast,           KR_ANY_DTYPE, KR_ELEMENTWISE) \
+    X(BITCAST,        bitcast,        bitcast,        KR_NUMBERS,   0) \
     \
     X(ADD,            add,            binary,         KR_NUMBERS,   KR_ELEMENTWISE | KR_COMMUTES) \
     X(SUB,            sub,            binary,         KR_NUMBERS,   KR_ELEMENTWISE) \
@@ -91,6 +94,7 @@
     X(GATHER,         gather,         gather,         KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(GATHER_ND,      gather_nd,      gather_nd,      KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(SCATTER_ND,     scatter_nd,     scatter_nd,     KR_ANY_DTYPE, 0) \
+    X(NMS,            nms,            nms,            KR_ONLY(KR_F32), 0) \
     X(NONZERO,        nonzero,        nonzero,        KR_ONLY(KR_BOOL), 0)
 /* clang-format on */
 

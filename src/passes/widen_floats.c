@@ -8,7 +8,8 @@ static bool is_foreign(const kr_target *target, const kr_node *node)
 {
     kr_dtype dtype = kr_node_dtype(node);
     return kr_is_float(dtype) && !kr_target_has(target, KR_OP_ADD, dtype) && node->input_count &&
-           node->op != KR_OP_CAST && !kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING);
+           node->op != KR_OP_CAST && node->op != KR_OP_BITCAST &&
+           !kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING);
 }
 
 static bool has_foreign_floats(const kr_compilation *c)

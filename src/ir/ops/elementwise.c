@@ -101,6 +101,21 @@ kr_value *kr_cast(kr_builder *b, kr_value *x, kr_dtype dtype)
     return kr_build(b, KR_OP_CAST, KR_VALUES(x), &(kr_attrs){.dtype = dtype});
 }
 
+const kr_family kr_family_bitcast = {
+    .fields = KR_FIELDS(KR_FIELD("dtype", DTYPE, dtype)),
+    .infer = infer_cast,
+    .aligned = kr_all_aligned,
+};
+
+kr_value *kr_bitcast(kr_builder *b, kr_value *x, kr_dtype dtype)
+{
+    KR_REQUIRE(b, kr_dtype_size(x->dtype) == kr_dtype_size(dtype), "%s and %s differ in size",
+               kr_dtype_name(x->dtype), kr_dtype_name(dtype));
+    if (x->dtype == dtype || x->dtype == KR_BOOL || dtype == KR_BOOL)
+        return kr_cast(b, x, dtype);
+    return kr_build(b, KR_OP_BITCAST, KR_VALUES(x), &(kr_attrs){.dtype = dtype});
+}
+
 /* Whether `x op y` is x for any x. */
 static bool is_identity(kr_builder *b, kr_op op, const kr_value *y)
 {

@@ -77,11 +77,14 @@
     X(HARD_SWISH, 117, 0) \
     X(IF, 118, 92) \
     X(WHILE, 119, 93) \
+    X(NON_MAX_SUPPRESSION_V4, 120, 0) \
     X(SELECT_V2, 123, 0) \
     X(BATCH_MATMUL, 126, 101) \
     X(CUMSUM, 128, 102) \
     X(BROADCAST_TO, 130, 0) \
     X(REDUCE_ALL, 140, 27) \
+    X(RANDOM_STANDARD_NORMAL, 146, 114) \
+    X(RANDOM_UNIFORM, 148, 114) \
     X(GELU, 150, 116) \
     X(UNSORTED_SEGMENT_PROD, 153, 0) \
     X(UNSORTED_SEGMENT_MAX, 154, 0) \
@@ -89,6 +92,7 @@
     X(ATAN2, 156, 0) \
     X(UNSORTED_SEGMENT_MIN, 157, 0) \
     X(SIGN, 158, 0) \
+    X(BITCAST, 159, 0) \
     X(BITWISE_XOR, 160, 0)
 /* clang-format on */
 

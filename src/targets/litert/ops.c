@@ -304,6 +304,26 @@ static void emit_iota(kr_tfl_emitter *e, kr_tfl_builtin builtin)
     kr_tfl_finish(e, builtin, KR_TFL_LIST(first, end, step), NULL);
 }
 
+/* LiteRT starts a seeded series afresh whenever it prepares the operator, which in a loop may be on
+ * every trip; so there it gets no seed. */
+static void emit_random(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    const kr_node *node = e->node;
+    int shape = kr_tfl_size_list(e, node->outputs->shape);
+    kr_tfl_finish(e, builtin, KR_TFL_LIST(shape),
+                  KR_TFL_OPTIONS(KR_FB_LONG(node->graph->owner ? 0 : node->attrs.random.seed)));
+}
+
+static void emit_nms(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    static const float zero = 0;
+    int most = scalar(e, e->node->attrs.count);
+    int least = kr_tfl_constant(e, kr_constant_view(e->arena, KR_F32, KR_SCALAR, &zero, NULL));
+    kr_tfl_finish(
+        e, builtin,
+        KR_TFL_LIST(kr_tfl_input(e, 0), kr_tfl_input(e, 1), most, kr_tfl_input(e, 2), least), NULL);
+}
+
 #define AS(op, emit, builtin) [KR_OP_##op] = {emit_##emit, KR_TFL_##builtin}
 
 static const struct {
@@ -312,6 +332,8 @@ static const struct {
 } translations[KR_OP_COUNT] = {
     AS(DIMS, dims, CAST),
     AS(IOTA, iota, RANGE),
+    AS(RANDOM_UNIFORM, random, RANDOM_UNIFORM),
+    AS(RANDOM_NORMAL, random, RANDOM_STANDARD_NORMAL),
     AS(ABS, plain, ABS),
     AS(NEG, plain, NEG),
     AS(SIGN, plain, SIGN),
@@ -333,6 +355,7 @@ static const struct {
     AS(NOT, plain, LOGICAL_NOT),
     AS(CLAMP, clamp, RELU),
     AS(CAST, plain, CAST),
+    AS(BITCAST, plain, BITCAST),
     AS(ADD, arithmetic, ADD),
     AS(SUB, arithmetic, SUB),
     AS(MUL, arithmetic, MUL),
@@ -380,6 +403,7 @@ static const struct {
     AS(GATHER, along_axis, GATHER),
     AS(GATHER_ND, plain, GATHER_ND),
     AS(SCATTER_ND, scatter, UNSORTED_SEGMENT_SUM),
+    AS(NMS, nms, NON_MAX_SUPPRESSION_V4),
     AS(NONZERO, plain, WHERE),
 };
 

@@ -97,6 +97,8 @@ static const char *check_scatter(kr_builder *b, const kr_node *node)
 static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_DIMS] = {I32 | I64},
     [KR_OP_IOTA] = {I32},
+    [KR_OP_RANDOM_UNIFORM] = {F32},
+    [KR_OP_RANDOM_NORMAL] = {F32},
     [KR_OP_IF] = {KR_ANY_DTYPE, KR_MAX_RANK},
     [KR_OP_WHILE] = {KR_ANY_DTYPE, KR_MAX_RANK},
 
@@ -121,6 +123,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NOT] = {BOOL},
     [KR_OP_CLAMP] = {F32, .check = check_clamp},
     [KR_OP_CAST] = {KR_ANY_DTYPE, .check = check_cast},
+    [KR_OP_BITCAST] = {KR_ANY_DTYPE, KR_MAX_RANK},
 
     [KR_OP_ADD] = {NUMBERS, .fuses_clamp = true},
     [KR_OP_SUB] = {NUMBERS, .fuses_clamp = true},
@@ -172,6 +175,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_GATHER] = {DATA},
     [KR_OP_GATHER_ND] = {DATA},
     [KR_OP_SCATTER_ND] = {F32 | I32, .check = check_scatter},
+    [KR_OP_NMS] = {F32},
     [KR_OP_NONZERO] = {BOOL, 8},
 };
 
