@@ -120,3 +120,28 @@ kr_shape kr_shape_with_listed(kr_builder *b, kr_shape shape, kr_shape axes)
     int rank = kr_shape_join(b->ctx, shape, axes).rank;
     return kr_spread_over_axes(b, unlisted_axes(b, axes, rank), shape, kr_shape_filled(rank, 1));
 }
+
+kr_shape kr_shape_around_axis(kr_dims *dims, kr_shape shape, kr_dim axis)
+{
+    kr_shape view = KR_SHAPE(0, 0, 0);
+    for (int i = 0; i < shape.rank; i++) {
+        kr_dim chosen = kr_dim_is(dims, axis, i);
+        int bounds[] = {0, i, i + 1, shape.rank};
+        for (int part = 0; part < 3; part++) {
+            kr_dim size =
+                kr_shape_count(dims, kr_shape_between(shape, bounds[part], bounds[part + 1]));
+            view.dims[part] = kr_dim_add(dims, view.dims[part], kr_dim_mul(dims, chosen, size));
+        }
+    }
+    return view;
+}
+
+int kr_onnx_running_axis(kr_builder *b, kr_onnx_node *node, kr_value **x)
+{
+    kr_shape axes = kr_onnx_axis_list(b, node, 0, 1, kr_rank(*x));
+    KR_REQUIRE(b, axes.rank == 1, "there must be one axis");
+    if (kr_is_static(axes.dims[0]))
+        return (int)axes.dims[0];
+    *x = kr_reshape(b, *x, kr_shape_around_axis(b->dims, (*x)->shape, axes.dims[0]));
+    return 1;
+}

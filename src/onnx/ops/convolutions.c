@@ -1,16 +1,11 @@
 #include "onnx/ops/layers.h"
 #include "onnx/ops/window.h"
 
-static int64_t group_count(kr_builder *b, kr_onnx_node *node)
-{
-    return kr_onnx_has(node, "group") ? kr_onnx_count(b, node, "group") : 1;
-}
-
 kr_value *kr_onnx_conv(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0), *filter = kr_onnx_input(node, 1);
     kr_conv_attrs attrs = {kr_onnx_window(b, node, &x, filter), .out_axis = 0, .in_axis = 1};
-    attrs.groups = group_count(b, node);
+    attrs.groups = kr_onnx_count_or_one(b, node, "group");
     return kr_conv(b, KR_OP_CONV, x, filter, kr_onnx_optional_input(node, 2), attrs);
 }
 
@@ -63,7 +58,7 @@ static void import_conv_transpose(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0), *filter = kr_onnx_input(node, 1);
     kr_conv_attrs attrs = {transposed_window(b, node, x, filter), .out_axis = 1, .in_axis = 0};
-    attrs.groups = group_count(b, node);
+    attrs.groups = kr_onnx_count_or_one(b, node, "group");
     kr_value *bias = kr_onnx_optional_input(node, 2);
     kr_onnx_set_output(node, 0, kr_conv(b, KR_OP_CONV_TRANSPOSE, x, filter, bias, attrs));
 }

@@ -5,9 +5,12 @@
 
 #include "ir/build.h"
 
+#define KR_TAU 6.283185307179586 /* 2 pi */
+
 /* ---- transcendental.c ---- */
 
 kr_value *kr_expm1(kr_builder *b, kr_value *x);
+kr_value *kr_log1p(kr_builder *b, kr_value *x);
 kr_value *kr_softplus(kr_builder *b, kr_value *x);
 
 /* ---- activations.c ---- */

@@ -36,6 +36,24 @@ int64_t kr_onnx_count(kr_builder *b, kr_onnx_node *node, const char *name)
     return count;
 }
 
+int64_t kr_onnx_count_or_one(kr_builder *b, kr_onnx_node *node, const char *name)
+{
+    return kr_onnx_has(node, name) ? kr_onnx_count(b, node, name) : 1;
+}
+
+kr_dim kr_onnx_size_input(kr_builder *b, kr_onnx_node *node, int index, const char *name)
+{
+    kr_dim size = kr_element_as_dim(b, kr_onnx_scalar(b, kr_onnx_input(node, index), name), 0);
+    KR_REQUIRE(b, !kr_is_static(size) || (size >= 0 && size <= KR_MAX_SIZE),
+               "%s must not be negative, and must fit in 32 bits", name);
+    return size;
+}
+
+kr_value *kr_onnx_pick(kr_builder *b, kr_value *x, int axis, int index)
+{
+    return kr_squeeze(b, kr_slice_axis(b, x, axis, index, 1, 1), KR_AXIS(axis));
+}
+
 void kr_onnx_require_shape(kr_builder *b, const kr_value *value, const char *name, kr_shape shape)
 {
     KR_REQUIRE(b, kr_shape_compatible(b->dims, value->shape, shape),

@@ -22,6 +22,13 @@ kr_value *kr_onnx_input_of_rank(kr_builder *b, kr_onnx_node *node, int least);
 
 /* An attribute that counts something: from 1 to KR_MAX_SIZE. */
 int64_t kr_onnx_count(kr_builder *b, kr_onnx_node *node, const char *name);
+int64_t kr_onnx_count_or_one(kr_builder *b, kr_onnx_node *node, const char *name);
+
+/* An input that holds one size. */
+kr_dim kr_onnx_size_input(kr_builder *b, kr_onnx_node *node, int index, const char *name);
+
+/* The slice at one index of an axis, without that axis. */
+kr_value *kr_onnx_pick(kr_builder *b, kr_value *x, int axis, int index);
 
 void kr_onnx_require_shape(kr_builder *b, const kr_value *value, const char *name, kr_shape shape);
 
@@ -68,5 +75,12 @@ kr_shape kr_shape_without_listed(kr_builder *b, kr_shape shape, kr_shape axes);
 
 /* The list names the new unit axes by their places in the result. */
 kr_shape kr_shape_with_listed(kr_builder *b, kr_shape shape, kr_shape axes);
+
+/* The shape as three axes: all before the given one, that one, and all after it. */
+kr_shape kr_shape_around_axis(kr_dims *dims, kr_shape shape, kr_dim axis);
+
+/* The axis of a running total, from input 1. If it is chosen at run time, *x is reshaped around it.
+ */
+int kr_onnx_running_axis(kr_builder *b, kr_onnx_node *node, kr_value **x);
 
 #endif

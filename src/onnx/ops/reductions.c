@@ -122,35 +122,12 @@ static void import_arg_reduce(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, index, KR_I64));
 }
 
-/* For an axis chosen at run time, the tensor is seen as [before, axis, after]. */
-static kr_shape around_axis(kr_dims *dims, kr_shape shape, kr_dim axis)
-{
-    kr_shape view = KR_SHAPE(0, 0, 0);
-    for (int i = 0; i < shape.rank; i++) {
-        kr_dim chosen = kr_dim_is(dims, axis, i);
-        int bounds[] = {0, i, i + 1, shape.rank};
-        for (int part = 0; part < 3; part++) {
-            kr_dim size =
-                kr_shape_count(dims, kr_shape_between(shape, bounds[part], bounds[part + 1]));
-            view.dims[part] = kr_dim_add(dims, view.dims[part], kr_dim_mul(dims, chosen, size));
-        }
-    }
-    return view;
-}
-
 static void import_cumsum(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input_of_rank(b, node, 1), *y;
+    kr_value *x = kr_onnx_input_of_rank(b, node, 1), *y = x;
     bool exclusive = kr_onnx_int(node, "exclusive", 0), reverse = kr_onnx_int(node, "reverse", 0);
-    kr_shape axes = kr_onnx_axis_list(b, node, 0, 1, kr_rank(x));
-    KR_REQUIRE(b, axes.rank == 1, "there must be one axis");
-    if (kr_is_static(axes.dims[0])) {
-        y = kr_cumsum(b, x, (int)axes.dims[0], exclusive, reverse);
-    } else {
-        y = kr_reshape(b, x, around_axis(b->dims, x->shape, axes.dims[0]));
-        y = kr_reshape(b, kr_cumsum(b, y, 1, exclusive, reverse), x->shape);
-    }
-    kr_onnx_set_output(node, 0, y);
+    int axis = kr_onnx_running_axis(b, node, &y);
+    kr_onnx_set_output(node, 0, kr_reshape(b, kr_cumsum(b, y, axis, exclusive, reverse), x->shape));
 }
 
 static kr_value *hardmax(kr_builder *b, kr_value *x, int axis)

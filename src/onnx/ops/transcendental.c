@@ -17,7 +17,7 @@ static kr_value *finite_log1p(kr_builder *b, kr_value *x)
     return kr_add(b, y, kr_div(b, residual, u));
 }
 
-static kr_value *log1p_of(kr_builder *b, kr_value *x)
+kr_value *kr_log1p(kr_builder *b, kr_value *x)
 {
     kr_value *small = kr_binary_scalar(b, KR_OP_LESS, kr_unary(b, KR_OP_ABS, x), 0.5);
     kr_value *plain = kr_unary(b, KR_OP_LOG, kr_offset(b, x, 1));
@@ -129,13 +129,13 @@ static kr_value *atanh_of(kr_builder *b, kr_value *x)
 {
     kr_value *a = kr_unary(b, KR_OP_ABS, x);
     kr_value *odds = kr_div(b, a, kr_scalar_binary(b, KR_OP_SUB, 1, a));
-    return with_sign_of(b, x, kr_scale(b, log1p_of(b, kr_scale(b, odds, 2)), 0.5));
+    return with_sign_of(b, x, kr_scale(b, kr_log1p(b, kr_scale(b, odds, 2)), 0.5));
 }
 
 /* clang-format off */
 #define FUNCTIONS(X) \
     X(Acos, acos_of) X(Acosh, acosh_of) X(Asin, asin_of) X(Asinh, asinh_of) X(Atan, atan_of) \
-    X(Atanh, atanh_of) X(Cosh, cosh_of) X(Erf, erf_of) X(Expm1, kr_expm1) X(Log1p, log1p_of) \
+    X(Atanh, atanh_of) X(Cosh, cosh_of) X(Erf, erf_of) X(Expm1, kr_expm1) X(Log1p, kr_log1p) \
     X(Mish, mish_of) X(Sinh, sinh_of) X(Softplus, kr_softplus) X(Softsign, kr_softsign) \
     X(Tan, tan_of)
 

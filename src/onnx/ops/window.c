@@ -36,16 +36,13 @@ static void read_size(kr_builder *b, kr_onnx_node *node, const kr_value *filter,
         kr_same_size(b->dims, size[i], "kernel_shape", kr_size(filter, i + 2), "the filter's size");
 }
 
-kr_window kr_onnx_written_window(kr_builder *b, kr_onnx_node *node, const kr_value *x,
-                                 const kr_value *filter)
+kr_window kr_onnx_window_steps(kr_builder *b, kr_onnx_node *node, int count)
 {
-    int count = kr_rank(x) - 2;
     KR_REQUIRE(b, count >= 1, "the input needs a batch, a channel and a spatial axis");
     if (count > KR_MAX_SPATIAL)
         kr_fail(b->ctx, KR_UNSUPPORTED, "windows have at most %d spatial axes", KR_MAX_SPATIAL);
     kr_window window = kr_unit_window();
     int64_t pads[2 * KR_MAX_SPATIAL] = {0};
-    read_size(b, node, filter, count, window.size);
     kr_onnx_spatial_list(b, node, "strides", count, window.stride);
     kr_onnx_spatial_list(b, node, "dilations", count, window.dilation);
     kr_onnx_spatial_list(b, node, "pads", 2 * count, pads);
@@ -53,6 +50,14 @@ kr_window kr_onnx_written_window(kr_builder *b, kr_onnx_node *node, const kr_val
         window.before[i] = pads[i];
         window.after[i] = pads[count + i];
     }
+    return window;
+}
+
+kr_window kr_onnx_written_window(kr_builder *b, kr_onnx_node *node, const kr_value *x,
+                                 const kr_value *filter)
+{
+    kr_window window = kr_onnx_window_steps(b, node, kr_rank(x) - 2);
+    read_size(b, node, filter, kr_rank(x) - 2, window.size);
     return window;
 }
 

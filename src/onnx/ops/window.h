@@ -12,6 +12,10 @@ kr_auto_pad kr_onnx_auto_pad(kr_onnx_node *node);
 void kr_onnx_spatial_list(kr_builder *b, kr_onnx_node *node, const char *name, int count,
                           int64_t *to);
 
+/* The strides, dilations and `pads` of a window with `count` spatial axes. Its size is left at 1.
+ */
+kr_window kr_onnx_window_steps(kr_builder *b, kr_onnx_node *node, int count);
+
 /* The window over x as written: padding is that of `pads`. Its size is the filter's, or without one
  * that of kernel_shape. */
 kr_window kr_onnx_written_window(kr_builder *b, kr_onnx_node *node, const kr_value *x,
