@@ -1,6 +1,7 @@
 /* Every operator family: the file ops/NAME.c defines the table kr_onnx_NAME_ops. This list is
  * included once for each meaning of KR_ONNX_FAMILY, so it has no guard. */
 KR_ONNX_FAMILY(activations)
+KR_ONNX_FAMILY(bits)
 KR_ONNX_FAMILY(branches)
 KR_ONNX_FAMILY(constants)
 KR_ONNX_FAMILY(convolutions)
@@ -23,8 +24,10 @@ KR_ONNX_FAMILY(patches)
 KR_ONNX_FAMILY(pools)
 KR_ONNX_FAMILY(prefixes)
 KR_ONNX_FAMILY(products)
+KR_ONNX_FAMILY(random)
 KR_ONNX_FAMILY(recurrent)
 KR_ONNX_FAMILY(reductions)
+KR_ONNX_FAMILY(refused)
 KR_ONNX_FAMILY(regions)
 KR_ONNX_FAMILY(reshaping)
 KR_ONNX_FAMILY(resize)
