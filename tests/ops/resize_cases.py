@@ -4,9 +4,11 @@ import math
 import random
 from dataclasses import dataclass, field
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 from onnx import helper
+from onnx.reference.ops import op_resize
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from support import models, oracle
@@ -64,6 +66,18 @@ def as_operand(name, value):
     return np.asarray(value, np.int64 if name == "sizes" else np.float32)
 
 
+def mended_reference(model, feeds):
+    """The reference reads one element too far left at a position a hair above an integer."""
+    positions = op_resize._compute_x_ori
+
+    def rounded(*args):
+        found, outside = positions(*args)
+        return np.round(found, 10), outside
+
+    with mock.patch.object(op_resize, "_compute_x_ori", rounded):
+        return reference(model, feeds)
+
+
 def exact_positions(grid, length, size):
     scale, half = Fraction(size, length), Fraction(1, 2)
     if grid == "align_corners":
@@ -102,13 +116,23 @@ class Case:
         return {"x": models.random(*self.shape)} | operands
 
     def expected(self):
-        """None if no oracle settles it."""
+        """None if the case cannot be judged."""
+        y = self._by_oracle()
+        if y is None or (y.size and np.ptp(y) < 0.05 and np.abs(y).max() > 0):
+            return None  # the tolerance is a share of the range
+        # RESIZE_BILINEAR and XNNPACK's SUM stop with an error if a tensor turns out empty.
+        interpolates_nothing = self.given["mode"] != "nearest" and not y.size
+        return None if interpolates_nothing and (any(self.dynamic) or self.fed) else y
+
+    def _by_oracle(self):
         model, feeds = self.model(), self.feeds()
         try:
             (y,) = oracle.run(model, feeds)
         except ORT_REFUSALS:
             return self._by_reference(model, feeds)
         grid, rounding = self.given.get("grid"), self.given.get("nearest_mode")
+        if grid == "tf_crop_and_resize" and self._misplaces_fill(y.shape):
+            return None
         if self.given["mode"] != "nearest" or grid == "tf_crop_and_resize" or not y.size:
             return y
         if "sizes" in self.given and "keep_aspect_ratio_policy" not in self.given:
@@ -116,6 +140,15 @@ class Case:
         if grid == "half_pixel_symmetric" and self._has_symmetric_tie(y.shape):
             return None
         return y
+
+    def _misplaces_fill(self, sizes):
+        """ONNX Runtime's antialiasing kernel fills a channels-last image as if it were
+        channels-first, and fills an axis that it has copied as if it had cropped it."""
+        kernel = self.given["mode"] == "cubic" or self.given.get("antialias")
+        starts = dict(zip(self._axes(), self.given["roi"], strict=False))
+        scales = self._by_axis("scales") if "scales" in self.given else {}
+        copies = any(scale != 1 and sizes[a] == self.shape[a] for a, scale in scales.items())
+        return kernel and (copies or (len(self.shape) == 4 and starts.get(1, 0) != 0))
 
     def _has_symmetric_tie(self, sizes):
         """Whether the result hangs on the last bits of a scale."""
@@ -137,17 +170,16 @@ class Case:
                 return True
         return False
 
+    def _axes(self):
+        return [axis % len(self.shape) for axis in self.given.get("axes", range(len(self.shape)))]
+
     def _by_axis(self, operand):
-        axes = self.given.get("axes", range(len(self.shape)))
-        return {
-            axis % len(self.shape): value
-            for axis, value in zip(axes, self.given[operand], strict=True)
-        }
+        return dict(zip(self._axes(), self.given[operand], strict=True))
 
     def _by_reference(self, model, feeds):
         if self.opset < 11 or self.given["grid"] == "tf_half_pixel_for_nn":
             return None
-        (y,) = reference(model, feeds)
+        (y,) = mended_reference(model, feeds)
         for axis, scale in self._by_axis("scales").items() if "scales" in self.given else ():
             if y.shape[axis] != int(np.float32(scale) * np.float32(self.shape[axis])):
                 return None  # the reference's sizes are not the float32 product

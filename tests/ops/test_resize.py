@@ -31,7 +31,6 @@ def results(model, feeds, *flags):
 
 @pytest.mark.parametrize("seed", range(SWEEP_SIZE))
 def test_random(seed):
-    case, expected = None, None
     for attempt in range(100):
         case = random_case(f"{seed} {attempt}")
         if (expected := case.expected()) is not None:
@@ -261,6 +260,47 @@ def test_channels_last_bytes_are_within_one_of_fixed_point():
 def test_integers_that_onnx_runtime_refuses_round_and_saturate(dtype, mode):
     x = pixels(dtype, 1, 2, 5, 6)
     check(resize(x.shape, dtype, mode=mode, scales=[1, 1, 2, 2]), {"x": x}, expect=reference)
+
+
+def test_channels_last_cubic_copies_an_axis_that_keeps_its_size():
+    check(resize([1, 4, 4, 2], mode="cubic", scales=[1, 2, 1.2, 1]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "given"),
+    [
+        (
+            [6, 9],
+            "float32",
+            {"axes": [-2, -1], "sizes": [4, 4], "keep_aspect_ratio_policy": "not_larger"},
+        ),
+        ([8, 8], "int8", {"antialias": 1, "sizes": [8, 5]}),
+        (
+            [1, 3, 3, 2],
+            "float32",
+            {
+                "antialias": 1,
+                "grid": "tf_crop_and_resize",
+                "sizes": [1, 4, 5, 2],
+                "roi": [0, -0.2, 0.1, 0, 1, 0.9, 1.2, 1],
+            },
+        ),
+        (
+            [8, 8],
+            "float32",
+            {
+                "antialias": 1,
+                "grid": "tf_crop_and_resize",
+                "scales": [1.1, 0.25],
+                "roi": [-0.2, 0.1, 1.1, 0.7],
+            },
+        ),
+    ],
+    ids=["negative axes ignored", "negative bytes clipped", "fill misplaced", "copied and filled"],
+)
+def test_faults_of_onnx_runtime_are_not_copied(shape, dtype, given):
+    x = pixels(dtype, *shape)
+    check(resize(shape, dtype, mode="linear", **given), {"x": x}, expect=reference)
 
 
 def test_float64():

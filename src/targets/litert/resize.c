@@ -111,7 +111,7 @@ static bool may_drift(kr_dims *dims, const kr_resize_attrs *resize, kr_dim size)
 static grids grids_of_axis(kr_dims *dims, const kr_node *node, int axis)
 {
     const kr_resize_attrs *resize = &node->attrs.resize;
-    kr_dim from = kr_size(node->inputs[0], axis), to = kr_size(node->outputs, axis);
+    kr_dim from = node->inputs[0]->shape.dims[axis], to = node->outputs->shape.dims[axis];
     if (!kr_has_axis(resize->axes, axis))
         return ALL_GRIDS & ~(may_drift(dims, resize, from) ? KR_ONLY(KR_LITERT_ASYMMETRIC) : 0);
     if (kr_is_static(from) && kr_is_static(to))
