@@ -78,7 +78,8 @@ kr_value *kr_clamp(kr_builder *b, kr_value *x, double low, double high);
 /* As kr_convert_elements. */
 kr_value *kr_cast(kr_builder *b, kr_value *x, kr_dtype dtype);
 
-/* The same bits in a dtype of the same size. A byte other than 0 becomes true. */
+/* The same bytes as another dtype. A smaller one adds a last axis, and a larger one takes it.
+ * A byte other than 0 becomes true. */
 kr_value *kr_bitcast(kr_builder *b, kr_value *x, kr_dtype dtype);
 
 static inline kr_value *kr_add(kr_builder *b, kr_value *x, kr_value *y)

@@ -4,12 +4,27 @@
 
 static const char reason[] = "compute in float32";
 
+/* Whether it is the narrowing that this pass put after a producer, and not one of the model's. */
+static bool was_widened(const kr_value *x)
+{
+    return x->node->op == KR_OP_CAST && x->node->reason == reason;
+}
+
+/* Moving float64 takes no arithmetic, so it need not lose digits. */
+static bool moves_exact_doubles(const kr_node *node)
+{
+    bool exact = kr_op_is(node->op, KR_MOVES_DATA) && kr_node_dtype(node) == KR_F64;
+    for (int i = 0; i < node->input_count; i++)
+        exact &= !was_widened(node->inputs[i]);
+    return exact;
+}
+
 static bool is_foreign(const kr_target *target, const kr_node *node)
 {
     kr_dtype dtype = kr_node_dtype(node);
     return kr_is_float(dtype) && !kr_target_has(target, KR_OP_ADD, dtype) && node->input_count &&
            node->op != KR_OP_CAST && node->op != KR_OP_BITCAST &&
-           !kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING);
+           !kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING) && !moves_exact_doubles(node);
 }
 
 static bool has_foreign_floats(const kr_compilation *c)
@@ -23,12 +38,9 @@ static bool has_foreign_floats(const kr_compilation *c)
     return found;
 }
 
-/* Skips the narrowing that this pass put after the producer, but not one that the model asks for.
- */
 static kr_value *widened(kr_builder *b, kr_value *x)
 {
-    const kr_node *cast = kr_producer_if(x, KR_OP_CAST);
-    return cast && cast->reason == reason ? cast->inputs[0] : kr_cast(b, x, KR_F32);
+    return was_widened(x) ? x->node->inputs[0] : kr_cast(b, x, KR_F32);
 }
 
 static kr_value *widen(kr_builder *b, const kr_node *node, void *argument)

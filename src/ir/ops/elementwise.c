@@ -101,17 +101,45 @@ kr_value *kr_cast(kr_builder *b, kr_value *x, kr_dtype dtype)
     return kr_build(b, KR_OP_CAST, KR_VALUES(x), &(kr_attrs){.dtype = dtype});
 }
 
+static void infer_bitcast(kr_dims *dims, kr_node *node)
+{
+    kr_shape shape = node->inputs[0]->shape;
+    int from = kr_dtype_size(node->inputs[0]->dtype), to = kr_dtype_size(node->attrs.dtype);
+    if (from > to)
+        shape = kr_shape_insert(dims->ctx, shape, shape.rank, from / to);
+    if (from < to) {
+        KR_REQUIRE(dims, shape.rank > 0 && shape.dims[shape.rank - 1] == to / from,
+                   "the last axis must hold one %s", kr_dtype_name(node->attrs.dtype));
+        shape = kr_shape_between(shape, 0, shape.rank - 1);
+    }
+    node->outputs->dtype = node->attrs.dtype;
+    node->outputs->shape = shape;
+}
+
+static int aligned_if_same_size(const kr_node *node)
+{
+    return kr_rank(node->inputs[0]) == kr_rank(node->outputs);
+}
+
+static kr_value *fold_bitcast(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    kr_value *x = node->inputs[0];
+    if (x->dtype != node->attrs.dtype && kr_producer_if(x, KR_OP_BITCAST))
+        x = x->node->inputs[0];
+    return x->dtype == node->attrs.dtype ? x : NULL;
+}
+
 const kr_family kr_family_bitcast = {
     .fields = KR_FIELDS(KR_FIELD("dtype", DTYPE, dtype)),
-    .infer = infer_cast,
-    .aligned = kr_all_aligned,
+    .infer = infer_bitcast,
+    .aligned = aligned_if_same_size,
+    .fold = fold_bitcast,
 };
 
 kr_value *kr_bitcast(kr_builder *b, kr_value *x, kr_dtype dtype)
 {
-    KR_REQUIRE(b, kr_dtype_size(x->dtype) == kr_dtype_size(dtype), "%s and %s differ in size",
-               kr_dtype_name(x->dtype), kr_dtype_name(dtype));
-    if (x->dtype == dtype || x->dtype == KR_BOOL || dtype == KR_BOOL)
+    if (x->dtype == KR_BOOL || dtype == KR_BOOL)
         return kr_cast(b, x, dtype);
     return kr_build(b, KR_OP_BITCAST, KR_VALUES(x), &(kr_attrs){.dtype = dtype});
 }

@@ -100,8 +100,16 @@ static bool all_equal(kr_arena *arena, const kr_constant *c, double *number)
     for (int64_t i = 1; i < kr_static_count(c->shape); i++)
         if (elements[i] != *number)
             return false;
-    /* A double would not tell larger integers apart. */
-    return kr_is_float(c->dtype) || (*number < 0x1p53 && *number > -0x1p53);
+    if (kr_is_float(c->dtype) || (*number < 0x1p53 && *number > -0x1p53))
+        return true;
+    /* A double does not tell larger integers apart, but stands for the one that it converts to. */
+    int64_t meant;
+    kr_store_reals(&meant, c->dtype, number, 1);
+    const int64_t *integers = kr_constant_ints(arena, c);
+    for (int64_t i = 0; i < kr_static_count(c->shape); i++)
+        if (integers[i] != meant)
+            return false;
+    return true;
 }
 
 bool kr_splat_of(kr_builder *b, const kr_value *value, double *number)

@@ -5,7 +5,10 @@ static void import_bitcast(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
     KR_REQUIRE(b, kr_onnx_has(node, "to"), "the attribute to is missing");
-    kr_onnx_set_output(node, 0, kr_bitcast(b, x, kr_onnx_dtype(node, "to", x->dtype)));
+    kr_dtype dtype = kr_onnx_dtype(node, "to", x->dtype);
+    KR_REQUIRE(b, kr_dtype_size(x->dtype) == kr_dtype_size(dtype), "%s and %s differ in size",
+               kr_dtype_name(x->dtype), kr_dtype_name(dtype));
+    kr_onnx_set_output(node, 0, kr_bitcast(b, x, dtype));
 }
 
 /* Packing changes the base: codes are the digits of a group's number, whose bits fill words. Digits

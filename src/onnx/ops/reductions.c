@@ -91,6 +91,11 @@ static kr_value *reduce_flagged(kr_builder *b, reduction kind, kr_value *x, kr_s
                                     kr_dim_if_less(b->dims, 0, flag, size, 1));
         }
     }
+    if (kr_shape_is_empty(x->shape) && kr_shape_is_static(x->shape)) {
+        /* Whichever the axes are, any element of the result comes from no elements. */
+        kr_value *none = kr_empty(b, x->dtype, kr_shape_filled(flags.rank, 0));
+        return kr_broadcast(b, reduce(b, kind, none, kr_axes_between(0, flags.rank)), result);
+    }
     return kr_reshape(b, reduce(b, kind, kr_reshape(b, x, split), axes), result);
 }
 

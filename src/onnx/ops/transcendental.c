@@ -21,7 +21,9 @@ kr_value *kr_log1p(kr_builder *b, kr_value *x)
 {
     kr_value *small = kr_binary_scalar(b, KR_OP_LESS, kr_unary(b, KR_OP_ABS, x), 0.5);
     kr_value *plain = kr_unary(b, KR_OP_LOG, kr_offset(b, x, 1));
-    return kr_select(b, small, finite_log1p(b, x), plain);
+    kr_value *near = kr_select(b, small, finite_log1p(b, x), plain);
+    /* Not every target's logarithm keeps infinity and NaN. */
+    return kr_select(b, kr_binary_scalar(b, KR_OP_LESS, x, INFINITY), near, x);
 }
 
 /* tanh(x / 2) * (exp(x) + 1) */
@@ -29,6 +31,12 @@ kr_value *kr_expm1(kr_builder *b, kr_value *x)
 {
     kr_value *ratio = kr_unary(b, KR_OP_TANH, kr_scale(b, x, 0.5));
     return kr_mul(b, ratio, kr_offset(b, kr_unary(b, KR_OP_EXP, x), 1));
+}
+
+/* It is never below x; saying so keeps an infinity that a target's product would round. */
+static kr_value *expm1_of(kr_builder *b, kr_value *x)
+{
+    return kr_binary(b, KR_OP_MAX, kr_expm1(b, x), x);
 }
 
 /* max(x, 0) + log1p(exp(-|x|)) */
@@ -135,7 +143,7 @@ static kr_value *atanh_of(kr_builder *b, kr_value *x)
 /* clang-format off */
 #define FUNCTIONS(X) \
     X(Acos, acos_of) X(Acosh, acosh_of) X(Asin, asin_of) X(Asinh, asinh_of) X(Atan, atan_of) \
-    X(Atanh, atanh_of) X(Cosh, cosh_of) X(Erf, erf_of) X(Expm1, kr_expm1) X(Log1p, kr_log1p) \
+    X(Atanh, atanh_of) X(Cosh, cosh_of) X(Erf, erf_of) X(Expm1, expm1_of) X(Log1p, kr_log1p) \
     X(Mish, mish_of) X(Sinh, sinh_of) X(Softplus, kr_softplus) X(Softsign, kr_softsign) \
     X(Tan, tan_of)
 

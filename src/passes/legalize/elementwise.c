@@ -31,18 +31,24 @@ static kr_value *lower_clamp(kr_builder *b, const kr_node *node, kr_demand deman
     return bounds.high < INFINITY ? kr_binary_scalar(b, KR_OP_MIN, x, bounds.high) : x;
 }
 
+static kr_value *lower_rsqrt(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    return kr_scalar_binary(b, KR_OP_DIV, 1, kr_unary(b, KR_OP_SQRT, node->inputs[0]));
+}
+
 static kr_value *is_negative(kr_builder *b, kr_value *x)
 {
     return kr_binary_scalar(b, KR_OP_LESS, x, 0);
 }
 
 /* rem(x, y) = sign(x) mod(|x|, |y|) */
-static kr_value *lower_rem(kr_builder *b, const kr_node *node, kr_demand demand)
+static kr_value *lower_float_rem(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
     kr_value *x = node->inputs[0], *y = node->inputs[1];
-    if (kr_dtype_in(x->dtype, KR_UNSIGNED))
-        return kr_binary(b, KR_OP_MOD, x, y);
+    if (!kr_is_float(x->dtype))
+        return NULL;
     kr_value *dividend = kr_unary(b, KR_OP_ABS, x);
     kr_value *magnitude = kr_binary(b, KR_OP_MOD, dividend, kr_unary(b, KR_OP_ABS, y));
     return kr_mul(b, magnitude, kr_unary(b, KR_OP_SIGN, x));
@@ -54,21 +60,6 @@ static kr_value *lower_prelu(kr_builder *b, const kr_node *node, kr_demand deman
     kr_value *x = node->inputs[0];
     kr_value *scaled = kr_mul(b, x, node->inputs[1]);
     return kr_select(b, is_negative(b, x), scaled, x);
-}
-
-static kr_value *lower_abs(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    (void)demand;
-    kr_value *x = node->inputs[0];
-    if (kr_dtype_in(x->dtype, KR_UNSIGNED))
-        return x;
-    return kr_binary(b, KR_OP_MAX, x, kr_unary(b, KR_OP_NEG, x));
-}
-
-static kr_value *lower_integer_sign(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    (void)demand;
-    return kr_is_float(node->outputs->dtype) ? NULL : kr_clamp(b, node->inputs[0], -1, 1);
 }
 
 static kr_value *lower_logical_xor(kr_builder *b, const kr_node *node, kr_demand demand)
@@ -89,10 +80,9 @@ static kr_value *broadcast_operands(kr_builder *b, const kr_node *node, kr_deman
 const kr_lowering kr_elementwise_lowerings[] = {
     {"compute erf from tanh", KR_OP_ERF, KR_LACKS_OP, lower_erf},
     {"clamp with a minimum and a maximum", KR_OP_CLAMP, KR_LACKS_OP | KR_LACKS_FORM, lower_clamp},
-    {"take a remainder with the dividend's sign", KR_OP_REM, KR_LACKS_OP, lower_rem},
+    {"divide by a square root", KR_OP_RSQRT, KR_LACKS_OP | KR_LACKS_FORM, lower_rsqrt},
+    {"take a remainder with the dividend's sign", KR_OP_REM, KR_LACKS_OP, lower_float_rem},
     {"spell out prelu", KR_OP_PRELU, KR_LACKS_OP | KR_LACKS_DTYPE, lower_prelu},
-    {"take an absolute value", KR_OP_ABS, KR_LACKS_DTYPE, lower_abs},
-    {"take a sign", KR_OP_SIGN, KR_LACKS_DTYPE, lower_integer_sign},
     {"take an exclusive or", KR_OP_XOR, KR_LACKS_DTYPE, lower_logical_xor},
     {"give the operands one shape", KR_OP_ATAN2, KR_LACKS_FORM, broadcast_operands},
     {0},

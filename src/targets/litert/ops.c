@@ -50,6 +50,13 @@ static void emit_arithmetic(kr_tfl_emitter *e, kr_tfl_builtin builtin)
     kr_tfl_finish(e, builtin, all_inputs(e), KR_TFL_OPTIONS(ACTIVATION(e)));
 }
 
+/* Only a NaN in the second operand comes through, so a constant goes first. */
+static void emit_extreme(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    int first = kr_constant_of(e->node->inputs[1]) != NULL;
+    kr_tfl_finish(e, builtin, KR_TFL_LIST(kr_tfl_input(e, first), kr_tfl_input(e, !first)), NULL);
+}
+
 static void emit_gelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     kr_tfl_finish(e, builtin, all_inputs(e),
@@ -362,8 +369,8 @@ static const struct {
     AS(DIV, arithmetic, DIV),
     AS(MOD, plain, FLOOR_MOD),
     AS(POW, plain, POW),
-    AS(MIN, plain, MINIMUM),
-    AS(MAX, plain, MAXIMUM),
+    AS(MIN, extreme, MINIMUM),
+    AS(MAX, extreme, MAXIMUM),
     AS(ATAN2, plain, ATAN2),
     AS(PRELU, prelu, PRELU),
     AS(AND, plain, LOGICAL_AND),

@@ -1,5 +1,6 @@
 /* What LiteRT accepts. An op, type or rank is here only if both the builtin kernel and XNNPACK
  * either get it right or pass it up; past some of these ranks the runtime aborts. */
+#include <float.h>
 #include <math.h>
 
 #include "passes/legalize/windows.h"
@@ -12,9 +13,11 @@
 #define I64 KR_ONLY(KR_I64)
 #define BOOL KR_ONLY(KR_BOOL)
 
-/* XNNPACK takes 8-bit tensors for quantized ones, so plain ones are widened even to be moved. */
 #define NUMBERS (F32 | I32 | I64)
 #define DATA (NUMBERS | BOOL)
+
+/* Arithmetic on these is for quantized tensors only, but plain ones can be moved. */
+#define NARROW (KR_ONLY(KR_I8) | KR_ONLY(KR_U8) | KR_ONLY(KR_I16))
 
 const char kr_litert_filter_order[] = "the filter's axes are in another order";
 
@@ -30,8 +33,20 @@ static const char *check_clamp(kr_builder *b, const kr_node *node)
 static const char *check_cast(kr_builder *b, const kr_node *node)
 {
     (void)b;
-    bool has_u64 = node->inputs[0]->dtype == KR_U64 || node->outputs->dtype == KR_U64;
-    return has_u64 ? "it has no kernels for uint64" : NULL;
+    kr_dtype from = node->inputs[0]->dtype, to = node->outputs->dtype;
+    if (from == KR_U64 || to == KR_U64)
+        return "it has no kernels for uint64";
+    bool saturates = kr_is_float(from) && kr_dtype_in(to, KR_INTEGERS & ~KR_INDICES);
+    return saturates ? "it saturates where the model would wrap" : NULL;
+}
+
+/* XNNPACK's gives NaN for 0, which is what models add an epsilon to avoid. */
+static const char *check_rsqrt(kr_builder *b, const kr_node *node)
+{
+    const kr_node *sum = kr_producer_if(node->inputs[0], KR_OP_ADD);
+    double epsilon;
+    bool is_guarded = sum && kr_splat_of(b, sum->inputs[1], &epsilon) && epsilon >= FLT_MIN;
+    return is_guarded ? NULL : "its operand may be 0";
 }
 
 static const char *check_same_shapes(kr_builder *b, const kr_node *node)
@@ -109,7 +124,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CEIL] = {F32},
     [KR_OP_ROUND] = {F32},
     [KR_OP_SQRT] = {F32},
-    [KR_OP_RSQRT] = {F32},
+    [KR_OP_RSQRT] = {F32, .check = check_rsqrt},
     [KR_OP_EXP] = {F32},
     [KR_OP_LOG] = {F32},
     [KR_OP_SIN] = {F32},
@@ -130,7 +145,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_MUL] = {NUMBERS, .fuses_clamp = true},
     [KR_OP_DIV] = {F32 | I32, .max_broadcast_rank = 5, .fuses_clamp = true},
     [KR_OP_MOD] = {NUMBERS, .max_broadcast_rank = 4},
-    [KR_OP_POW] = {F32 | I32, .max_broadcast_rank = 4},
+    [KR_OP_POW] = {F32, .max_broadcast_rank = 4}, /* int32 fails on a negative exponent */
     [KR_OP_MIN] = {NUMBERS, .max_broadcast_rank = 5},
     [KR_OP_MAX] = {NUMBERS, .max_broadcast_rank = 5},
     [KR_OP_ATAN2] = {F32, .check = check_same_shapes},
@@ -142,7 +157,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NOT_EQUAL] = {DATA, .max_broadcast_rank = 4},
     [KR_OP_LESS] = {NUMBERS, .max_broadcast_rank = 4},
     [KR_OP_LESS_EQUAL] = {NUMBERS, .max_broadcast_rank = 4},
-    [KR_OP_SELECT] = {DATA, .max_broadcast_rank = 5},
+    [KR_OP_SELECT] = {DATA | NARROW, .max_broadcast_rank = 5},
 
     [KR_OP_REDUCE_SUM] = {NUMBERS},
     [KR_OP_REDUCE_MEAN] = {F32},
@@ -165,15 +180,15 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_RESIZE] = {F32, .check = kr_litert_check_resize},
 
     [KR_OP_RESHAPE] = {KR_ANY_DTYPE, KR_MAX_RANK},
-    [KR_OP_TRANSPOSE] = {DATA},
-    [KR_OP_BROADCAST] = {DATA | KR_ONLY(KR_F64)},
-    [KR_OP_TILE] = {DATA},
-    [KR_OP_REVERSE] = {DATA, .check = check_reverse},
-    [KR_OP_SLICE] = {DATA, 5},
-    [KR_OP_CONCAT] = {DATA},
-    [KR_OP_PAD] = {NUMBERS, 5, .check = check_pad},
-    [KR_OP_GATHER] = {DATA},
-    [KR_OP_GATHER_ND] = {DATA},
+    [KR_OP_TRANSPOSE] = {DATA | NARROW},
+    [KR_OP_BROADCAST] = {DATA | NARROW | KR_ONLY(KR_F64)},
+    [KR_OP_TILE] = {DATA | NARROW},
+    [KR_OP_REVERSE] = {DATA | NARROW, .check = check_reverse},
+    [KR_OP_SLICE] = {DATA | NARROW, 5},
+    [KR_OP_CONCAT] = {DATA | NARROW},
+    [KR_OP_PAD] = {NUMBERS | NARROW, 5, .check = check_pad},
+    [KR_OP_GATHER] = {DATA | NARROW},
+    [KR_OP_GATHER_ND] = {DATA | NARROW},
     [KR_OP_SCATTER_ND] = {F32 | I32, .check = check_scatter},
     [KR_OP_NMS] = {F32},
     [KR_OP_NONZERO] = {BOOL, 8},
@@ -204,6 +219,7 @@ const kr_target kr_target_litert = {
     .max_rank = 6,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
+    .saturates = true, /* the builtin kernels; XNNPACK does not */
     .lowerings =
         (const kr_lowering *const[]){kr_litert_lowerings, kr_litert_resize_lowerings, NULL},
     .write = write,

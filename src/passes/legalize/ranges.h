@@ -1,0 +1,11 @@
+/* Bounds on the elements of integer tensors, for lowerings that have a cheaper form within them. */
+#ifndef KR_PASSES_LEGALIZE_RANGES_H
+#define KR_PASSES_LEGALIZE_RANGES_H
+
+#include "ir/build.h"
+
+/* Whether every element of every data operand is proved to lie strictly between -limit and limit.
+ */
+bool kr_operands_within(kr_builder *b, const kr_node *node, double limit);
+
+#endif
