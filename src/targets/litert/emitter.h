@@ -56,4 +56,8 @@ void kr_tfl_emit_control(kr_tfl_emitter *e);
 
 bool kr_tfl_is_depthwise(const kr_node *conv);
 
+/* ---- The finished subgraph (aliases.c) ---- */
+
+void kr_tfl_protect_aliases(kr_tfl_emitter *e);
+
 #endif

@@ -108,6 +108,7 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
     }
     for (int i = 0; i < graph->result->input_count; i++)
         add_output(&e, graph->result->inputs[i]);
+    kr_tfl_protect_aliases(&e);
     return index;
 }
 
