@@ -73,11 +73,22 @@ static kr_values fold_constants(kr_builder *b, const kr_node *node)
     return values;
 }
 
-static kr_value *fold_to_one(kr_builder *b, const kr_node *node)
+/* An empty result needs no operand: it is a constant, reshaped if some size is symbolic. */
+static kr_value *fold_empty(kr_builder *b, const kr_node *node)
 {
     const kr_value *result = node->outputs;
-    if (kr_shape_is_empty(result->shape) && kr_shape_is_static(result->shape))
+    if (kr_shape_is_static(result->shape))
         return kr_empty(b, result->dtype, result->shape);
+    bool is_folded = node->op == KR_OP_RESHAPE && kr_constant_of(node->inputs[0]);
+    if (is_folded || node->op == KR_OP_NONZERO) /* which must run to reveal its size */
+        return NULL;
+    return kr_reshape(b, kr_empty(b, result->dtype, KR_SHAPE(0)), result->shape);
+}
+
+static kr_value *fold_to_one(kr_builder *b, const kr_node *node)
+{
+    if (kr_shape_is_empty(node->outputs->shape))
+        return fold_empty(b, node);
     const kr_family *family = kr_ops[node->op].family;
     kr_value *simpler = family->fold ? family->fold(b, node) : NULL;
     return simpler ? simpler : kr_fold_symbolic(b, node);

@@ -17,10 +17,18 @@ static void infer_matmul(kr_dims *dims, kr_node *node)
         dims->ctx, batch, KR_SHAPE(kr_size(lhs, -3 - lhs_inner), kr_size(rhs, -3 - rhs_inner)));
 }
 
+/* A sum of no products is zero. */
+static kr_value *fold_matmul(kr_builder *b, const kr_node *node)
+{
+    bool is_empty = kr_shape_is_empty(node->inputs[0]->shape);
+    return is_empty ? kr_full(b, node->outputs->dtype, node->outputs->shape, 0) : NULL;
+}
+
 const kr_family kr_family_matmul = {
     .fields = KR_FIELDS(KR_FIELD("transpose_lhs", BOOL, matmul.transpose_lhs),
                         KR_FIELD("transpose_rhs", BOOL, matmul.transpose_rhs)),
     .infer = infer_matmul,
+    .fold = fold_matmul,
 };
 
 kr_value *kr_matmul(kr_builder *b, kr_value *lhs, kr_value *rhs)
@@ -44,7 +52,13 @@ static void infer_dense(kr_dims *dims, kr_node *node)
     node->outputs->shape = kr_shape_with(x->shape, kr_rank(x) - 1, outputs);
 }
 
-const kr_family kr_family_dense = {.infer = infer_dense};
+static kr_value *fold_dense(kr_builder *b, const kr_node *node)
+{
+    bool is_empty = kr_shape_is_empty(node->inputs[0]->shape);
+    return is_empty ? kr_broadcast(b, node->inputs[2], node->outputs->shape) : NULL;
+}
+
+const kr_family kr_family_dense = {.infer = infer_dense, .fold = fold_dense};
 
 kr_value *kr_dense(kr_builder *b, kr_value *x, kr_value *weights, kr_value *bias)
 {
