@@ -116,10 +116,17 @@ static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand d
 static kr_value *reverse_one_axis(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
+    kr_axes axes = node->attrs.axes, others = axes & (axes - 1);
+    return others ? kr_reverse(b, kr_reverse(b, node->inputs[0], axes - others), others) : NULL;
+}
+
+static kr_value *reverse_by_gathering(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
     kr_value *x = node->inputs[0];
-    for (int axis = 0; axis < kr_rank(x); axis++)
-        x = kr_reverse(b, x, node->attrs.axes & KR_AXIS(axis));
-    return x;
+    int axis = __builtin_ctz(node->attrs.axes);
+    kr_value *backwards = kr_reverse(b, kr_iota(b, kr_size(x, axis)), KR_AXIS(0));
+    return kr_gather(b, x, backwards, axis);
 }
 
 const kr_lowering kr_movement_lowerings[] = {
@@ -127,5 +134,6 @@ const kr_lowering kr_movement_lowerings[] = {
     {"gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK, gather_nd_by_rows},
     {"scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_FORM, scatter_by_rows},
     {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_FORM, reverse_one_axis},
+    {"reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_FORM, reverse_by_gathering},
     {0},
 };

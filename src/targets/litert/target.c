@@ -91,10 +91,16 @@ static const char *check_pad(kr_builder *b, const kr_node *node)
     return node->attrs.pad.mode == KR_PAD_CONSTANT ? NULL : "it does not pad with a constant";
 }
 
+/* The kernel takes rows of no elements for rows of one, and runs past the tensor's end. */
 static const char *check_reverse(kr_builder *b, const kr_node *node)
 {
-    (void)b;
-    return node->attrs.axes & (node->attrs.axes - 1) ? "it has several axes" : NULL;
+    kr_axes axes = node->attrs.axes;
+    if (axes & (axes - 1))
+        return "it has several axes";
+    for (int axis = kr_rank(node->outputs) - 1; KR_AXIS(axis) > axes; axis--)
+        if (!kr_dim_differ(b->dims, kr_size(node->outputs, axis), 0))
+            return "a later axis may be empty";
+    return NULL;
 }
 
 static const char *check_scatter(kr_builder *b, const kr_node *node)
