@@ -48,32 +48,46 @@ static kr_value *add_mask(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
+/* Where a value differs from an infinity. A sum is judged by its terms, since some runtimes add
+ * with saturation. */
+static kr_value *avoids(kr_builder *b, kr_value *value, double infinity, int depth)
+{
+    const kr_node *sum = depth < MAX_DEPTH ? kr_producer_if(value, KR_OP_ADD) : NULL;
+    if (!sum)
+        return infinity < 0 ? kr_scalar_binary(b, KR_OP_LESS, infinity, value)
+                            : kr_binary_scalar(b, KR_OP_LESS, value, infinity);
+    for (int side = 0; side < 2; side++)
+        if (is_finite(b, sum->inputs[side], 0))
+            return avoids(b, sum->inputs[1 - side], infinity, depth + 1);
+    kr_value *first = avoids(b, sum->inputs[0], infinity, depth + 1);
+    return kr_binary(b, KR_OP_AND, first, avoids(b, sum->inputs[1], infinity, depth + 1));
+}
+
 /* The rows of a mask that leave a softmax something to weigh. */
 static kr_value *open_rows(kr_builder *b, kr_value *mask, int axis)
 {
-    kr_value *any = kr_reduce(b, KR_OP_REDUCE_MAX, kr_scalar_binary(b, KR_OP_LESS, -INFINITY, mask),
-                              KR_AXIS(axis));
-    kr_value *all = kr_reduce(b, KR_OP_REDUCE_MIN, kr_binary_scalar(b, KR_OP_LESS, mask, INFINITY),
-                              KR_AXIS(axis));
+    kr_value *any = kr_reduce(b, KR_OP_REDUCE_MAX, avoids(b, mask, -INFINITY, 0), KR_AXIS(axis));
+    kr_value *all = kr_reduce(b, KR_OP_REDUCE_MIN, avoids(b, mask, INFINITY, 0), KR_AXIS(axis));
     return kr_binary(b, KR_OP_AND, any, all);
 }
 
-/* select(isnan(p), 0, p), with p = softmax(scores + mask), clears the rows that the mask shuts.
+/* select(isnan(p), fill, p), with p = softmax(scores + mask), fills the rows that the mask shuts.
  * Those can be told from the mask alone; often there are none. */
 static kr_value *drop_nan_guard(kr_builder *b, const kr_node *node)
 {
-    kr_value *weights = node->inputs[2];
+    kr_value *fill = node->inputs[1], *weights = node->inputs[2];
     const kr_node *test = kr_producer_if(node->inputs[0], KR_OP_NOT_EQUAL);
     const kr_node *softmax = kr_producer_if(weights, KR_OP_SOFTMAX);
     if (!test || !softmax || test->inputs[0] != weights || test->inputs[1] != weights ||
-        !kr_is_splat(b, node->inputs[1], 0) ||
         !kr_shape_equal(weights->shape, node->outputs->shape))
         return NULL;
     if (is_finite(b, softmax->inputs[0], 0))
         return weights;
 
     const kr_node *sum = kr_producer_if(softmax->inputs[0], KR_OP_ADD);
-    for (int side = 0; sum && side < 2; side++) {
+    if (!sum)
+        return NULL;
+    for (int side = 0; side < 2 && kr_is_splat(b, fill, 0); side++) {
         kr_value *scores = sum->inputs[side], *mask = sum->inputs[1 - side];
         if (kr_constant_of(scores) || !is_finite(b, scores, 0))
             continue;
@@ -84,7 +98,7 @@ static kr_value *drop_nan_guard(kr_builder *b, const kr_node *node)
         weights = kr_reapply(b, softmax, kr_add(b, scores, safe));
         return kr_mul(b, weights, kr_cast(b, open, mask->dtype));
     }
-    return NULL;
+    return kr_select(b, open_rows(b, sum->outputs, softmax->attrs.axis), weights, fill);
 }
 
 const kr_rule kr_attention_rules[] = {
