@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from support import kerf
+from support import kerf, models
+from support.check import check
 from support.models import random
 from support.nodes import build_node, check_node, shapes
 
@@ -62,3 +63,9 @@ def test_max_unpool(shape):
 @pytest.mark.parametrize("x", [random(2, 3, 4), IMAGES])
 def test_global_pools(op, x):
     check_node(op, x, opset=21)
+
+
+def test_padding_loses_after_a_clip_whose_bounds_cross():
+    text = """(float[1,1,4,4] x) => (y) {
+        c = Clip(x, low, high) y = MaxPool<kernel_shape=[3,3], pads=[2,0,0,1]>(c) }"""
+    check(models.build(text, {"low": 0.0, "high": -1.0}))

@@ -61,3 +61,9 @@ def test_unsorted_axes_of_a_high_rank():
 def test_invalid_nodes(operands, cause):
     with pytest.raises(kerf.Refused, match=cause):
         kerf.convert(build_node("Slice", random(2, 5), *operands)[0])
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1])
+def test_an_open_end_with_a_step_known_only_at_run_time(end):
+    steps = (np.array([2]), np.array([-2]))
+    check_node("Slice", random(3, 7), [3], [end], [1], steps)

@@ -107,6 +107,8 @@ static kr_dim backward_end(kr_builder *b, kr_value *ends, int index, kr_dim end,
                                  index);
     }
     kr_dim flipped = kr_dim_if_less(b->dims, step, 0, kr_dim_clamp(b->dims, open, 0, 1), 0);
+    if (!kr_is_static(flipped)) /* choosing at run time is 32-bit arithmetic */
+        end = kr_dim_min(b->dims, end, KR_MAX_RUNTIME_DIM);
     return kr_dim_if_less(b->dims, 0, flipped, kr_dim_sub(b->dims, 0, end), end);
 }
 

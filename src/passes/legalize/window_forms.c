@@ -22,7 +22,8 @@ static double losing_value(const kr_value *x)
     while (x->node->op == KR_OP_TRANSPOSE || x->node->op == KR_OP_RESHAPE)
         x = x->node->inputs[0];
     const kr_node *clamp = kr_producer_if(x, KR_OP_CLAMP);
-    return clamp && clamp->attrs.bounds.low >= 0 ? 0 : kr_dtype_lowest(x->dtype);
+    bool is_positive = clamp && clamp->attrs.bounds.low >= 0 && clamp->attrs.bounds.high >= 0;
+    return is_positive ? 0 : kr_dtype_lowest(x->dtype);
 }
 
 /* The maximum or the mean of an unpadded window's taps, axis by axis. */
