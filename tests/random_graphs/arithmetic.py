@@ -3,7 +3,12 @@
 import numpy as np
 from onnx import helper
 
-from .graph import is_static, least, require
+from .graph import at, is_static, least, require
+
+
+def _at_times_one(g, size):
+    sizes = tuple(g.one(1, at(size, run), at(size, run)) for run in range(g.run_count))
+    return sizes if len(set(sizes)) > 1 and g.chance(0.5) else size
 
 
 def partner(g, x, dtype=None):
@@ -21,6 +26,8 @@ def partner(g, x, dtype=None):
     if g.chance(0.2):  # x is stretched too
         wider = [g.size() if size == 1 else size for size in [1, *x.shape]]
         shape = g.broadcastable(wider)
+    if g.run_count > 1 and g.chance(0.15):  # stretched in some runs only
+        shape = [_at_times_one(g, size) for size in shape]
     return g.tensor(shape, dtype, fed=0.3)
 
 
@@ -42,6 +49,7 @@ def binary(g, x):
         return g.either_way(g.one("And", "Or", "Xor"), x, other)
     if g.chance(0.8):
         return g.either_way(g.one("Add", "Add", "Sub", "Mul", "Mul", "Min", "Max"), x, other)
+    require(x.dtype.itemsize > 1)  # or the divisor might wrap to zero
     divisor = g.op("Add", g.op("Abs", other), np.ones((), x.dtype))
     if x.is_float and g.chance(0.3):
         return g.op("Pow", divisor, g.one(2.0, 3.0, 0.5, -1.0, g.op("Tanh", x)))
@@ -63,7 +71,8 @@ def select(g, x):
 
 def cast(g, x):
     require(x.is_exact)
-    dtype = np.dtype(g.one(np.float32, np.float32, np.int32, np.int64, bool))
+    narrow = [] if x.is_float else [np.int8, np.uint8]  # a float out of range has no value
+    dtype = np.dtype(g.one(*[np.float32] * 3, np.int32, np.int64, bool, *narrow))
     return g.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
 
 
@@ -153,6 +162,7 @@ def gemm(g, x):
     return g.op("Gemm", x, weights, bias, transA=int(turn_x), transB=int(turn_weights), **scales)
 
 
+FOR_EMPTY = [activation, binary, compare, select, cast, cumsum]
 STEPS = {
     activation: 4,
     binary: 6,

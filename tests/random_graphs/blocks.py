@@ -81,7 +81,7 @@ def _masked(g, scores, guarded):
     lowest = -np.inf if guarded else g.one(-np.inf, -1e4, float(np.finfo(np.float32).min))
     if not guarded or g.chance(0.5):
         for array in keep.runs:
-            array[..., 0] = True
+            array[..., :1] = True
     if g.chance(0.3):
         return g.op("Where", keep, scores, lowest)
     return g.either_way("Add", scores, g.op("Where", keep, 0.0, lowest))

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import tempfile
+import traceback
 from pathlib import Path
 
 from support import oracle
@@ -26,6 +27,7 @@ def _serve(connection, log):
         try:
             connection.send((function(argument), None))
         except Exception as error:
+            error.add_note(traceback.format_exc())
             connection.send((None, error))
 
 

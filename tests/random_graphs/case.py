@@ -59,11 +59,12 @@ class Case:
                 yield replace(self, cuts=(*self.cuts, value))
 
     def __str__(self):
-        model = self.model()
+        graph = self.model().graph
+        graph.ClearField("initializer")
         lines = [f"opset {self.graph.opset} {' '.join(self.flags)}"]
         for value in self._needed():
-            if not value.node and value.runs[0].size <= 14:
+            if value.constant or value.steers:
                 runs = value.runs[: 1 if value.constant else None]
-                texts = (np.array2string(array.ravel(), precision=4) for array in runs)
-                lines.append(f"{value.name} = {', then '.join(texts)}")
-        return "\n".join([onnx.printer.to_text(model.graph), *lines])
+                texts = (np.array2string(array.ravel(), 1000, 4, threshold=14) for array in runs)
+                lines.append(f"{value.name}{list(value.shape)} = {', then '.join(texts)}")
+        return "\n".join([onnx.printer.to_text(graph), *lines])

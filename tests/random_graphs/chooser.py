@@ -15,7 +15,7 @@ class Chooser(Graph):
         super().__init__(self.one(*OPSETS), self.one(1, 1, 1, 1, 3, 3), np.random.default_rng(seed))
         self.pool = []  # the values that steps may use
         # With few distinct sizes, a mix-up of axes gives wrong numbers instead of an error.
-        self.sizes = [self.between(2, 6) for _ in range(self.one(1, 2, 4))]
+        self.sizes = [self.one(2, 3, 4, 4, 5, 6, 8, 12) for _ in range(self.one(1, 2, 4))]
 
     def one(self, *options):
         return self.random.choice(options)

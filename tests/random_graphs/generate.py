@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from . import arithmetic, blocks, formulas, movement, resize, windows
+from . import arithmetic, blocks, formulas, indexing, movement, resize, windows
 from .case import Case
 from .chooser import Chooser
 from .graph import Unfit, at, require
 
 STEPS = {
     step: weight
-    for module in (arithmetic, movement, windows, resize, formulas, blocks)
+    for module in (arithmetic, movement, indexing, windows, resize, formulas, blocks)
     for step, weight in module.STEPS.items()
 }
+# XNNPACK fails when an operand of a product, a window or a softmax turns out to be empty.
+FOR_EMPTY = {*arithmetic.FOR_EMPTY, *movement.FOR_EMPTY}
 MOST_ATTEMPTS = 40
 FIRST_ELEMENTS = 400
 
@@ -21,23 +23,26 @@ def _first_input(g):
     shape = [g.one(g.size(), g.size(), g.size(), 8) for _ in range(rank)]
     shape[0] = g.one(shape[0], 1, 2)
     if g.run_count > 1:
-        symbols = [(1, 2, 3), (4, 1, 5), (6, 4, 2), (5, 8, 3)]
+        symbols = [(1, 2, 3), (4, 1, 5), (6, 4, 2), (5, 8, 3)] * 4 + [(2, 0, 1)]
         for axis in {g.one(0, g.between(0, rank - 1), rank - 1) for _ in range(g.between(1, 3))}:
             shape[axis] = g.one(*symbols)
     while max(np.prod([at(n, run) for n in shape]) for run in range(g.run_count)) > FIRST_ELEMENTS:
         shape[g.between(0, rank - 1)] = g.one(1, 2, 2, 3)
-    return g.fed(shape, g.one(*[np.float32] * 12, np.int32, np.int64, bool))
+    return g.fed(shape, g.one(*[np.float32] * 16, np.int32, np.int64, bool, np.int8))
 
 
 def _take_step(g, step):
     """The step's results, and now and then a value from within it, to be given a second user."""
-    start = len(g.values)
+    start, x = len(g.values), g.one(g.pool[-1], g.pool[-1], g.one(*g.pool))
     try:
-        results = step(g, g.one(g.pool[-1], g.pool[-1], g.one(*g.pool)))
+        require(step in FOR_EMPTY or not x.is_empty)
+        results = step(g, x)
         results = results if isinstance(results, list) else [results]
         require(all(value.is_usable() for value in results))
-        require(not any(value.is_empty for value in results) or g.chance(0.5))
+        require(step in FOR_EMPTY or not any(value.is_empty for value in results))
         inner = [value for value in g.values[start:] if value.node and value not in results]
+        # LiteRT's builtin sums saturate, so they make no NaN out of masks.
+        inner = [value for value in inner if value.node.op_type != "IsNaN"]
         tapped = [g.one(*inner)] if inner and g.chance(0.2) else []
         return results, [value for value in tapped if value.is_usable()]
     except Unfit:
@@ -56,7 +61,7 @@ def generate(seed):
         results, inner = _take_step(g, g.random.choices(list(STEPS), weights)[0])
         usable += inner + results
         tapped += inner
-        g.pool += [value for value in inner + results if not value.is_empty]
+        g.pool += [value for value in inner + results if not value.is_empty or g.chance(0.5)]
         steps_left -= bool(results)
         if steps_left == 0 or (usable and attempt >= MOST_ATTEMPTS):
             break

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from .graph import at, is_static, least, require
+from .graph import is_static, least, require
 
 INT64 = np.iinfo(np.int64)
 
@@ -168,21 +168,6 @@ def pad(g, x):
     return g.op("Pad", x, g.operand(amounts), fill, named, mode=mode)
 
 
-def gather(g, x):
-    axis = g.axis(x)
-    shape = [g.one(1, 2, g.size()) for _ in range(g.one(0, 1, 1, 2))]
-    dtype = g.one(np.int64, np.int32)
-
-    def indices(size):
-        return np.asarray(g.generator.integers(-size, size, shape), dtype)
-
-    if g.chance(0.3):
-        chosen = g.input([indices(at(x.shape[axis], run)) for run in range(g.run_count)])
-    else:
-        chosen = indices(least(x.shape[axis]))
-    return g.op("Gather", x, chosen, axis=g.spell(axis, x.rank))
-
-
 def blocks(g, x):
     require(x.rank == 4 and is_static(x.shape[1]))
     block = g.one(2, 2, 3)
@@ -194,6 +179,20 @@ def blocks(g, x):
     return g.op("DepthToSpace", x, blocksize=block, mode=g.one(None, "DCR", "CRD"))
 
 
+def from_constant(g, x):
+    """Rearranged weights, which are large enough to stay lazy."""
+    y = g.constant(g.array([g.one(4, 6, 7) for _ in range(g.one(3, 4))]))
+    for _ in range(g.between(1, 4)):
+        y = g.one(transpose, reshape, slice_, concat, pad, tile, scale)(g, y)
+        require(not y.is_empty)
+    return g.op("Add", y, g.fed(g.broadcastable(y.shape)))
+
+
+def scale(g, x):
+    return g.op("Mul", x, g.tensor(g.broadcastable(x.shape), fed=0))
+
+
+FOR_EMPTY = [transpose, unit_axes, flatten, concat, split, slice_, tile, expand, pad]
 STEPS = {
     transpose: 5,
     reshape: 5,
@@ -206,6 +205,6 @@ STEPS = {
     tile: 2.5,
     expand: 2,
     pad: 3,
-    gather: 2,
+    from_constant: 1.5,
     blocks: 2,
 }

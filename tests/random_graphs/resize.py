@@ -79,7 +79,7 @@ def resize(g, x):
     crop = _crop(g, listed, axes) if is_crop else omitted
     if g.chance(0.5):
         return g.op("Resize", x, crop, _scales(g, listed, axes), **attributes)
-    if "axes" in attributes:
+    if min(attributes.get("axes", [-1])) >= 0:  # under a policy, ONNX Runtime ignores the others
         attributes["keep_aspect_ratio_policy"] = g.one(None, "not_larger", "not_smaller")
     return g.op("Resize", x, crop, omitted, _sizes(g, x, listed, axes), **attributes)
 

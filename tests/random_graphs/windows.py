@@ -81,7 +81,7 @@ def conv_transpose(g, x):
 
 
 def pool(g, x):
-    require_image(x)
+    require(3 <= x.rank <= 5)
     if g.chance(0.15):
         return g.op(g.one("GlobalAveragePool", "GlobalMaxPool"), x)
     kernel, attributes = _window(g, x)
