@@ -29,7 +29,13 @@ class Operator:
     version: int
     inputs: list  # of Tensor; None for one that is left out
     outputs: list
-    options: object  # the schema's object, such as Conv2DOptionsT, or None
+    table: schema.Operator = field(repr=False)
+
+    @property
+    def options(self):
+        """The schema's object, such as Conv2DOptionsT, or None."""
+        unpacked = schema.OperatorT.InitFromObj(self.table)
+        return unpacked.builtinOptions or unpacked.builtinOptions2
 
 
 @dataclass(frozen=True)
@@ -50,35 +56,39 @@ class Description:
     content: bytes = field(repr=False)
 
 
-def _items(vector):
-    return [] if vector is None else list(vector)
+def _each(table, name):
+    """A vector of tables. Reading only the fields in use is much faster than unpacking them all."""
+    return [getattr(table, name)(i) for i in range(getattr(table, f"{name}Length")())]
+
+
+def _ints(vector):
+    return tuple(vector.tolist()) if isinstance(vector, np.ndarray) else ()
 
 
 def _tensor(index, tensor):
-    stored = tuple(map(int, _items(tensor.shape)))
-    shape = tuple(map(int, _items(tensor.shapeSignature))) or stored
-    name = (tensor.name or b"").decode()
+    stored = _ints(tensor.ShapeAsNumpy())
+    shape = _ints(tensor.ShapeSignatureAsNumpy()) or stored
+    name = (tensor.Name() or b"").decode()
     assert fits(stored, shape), f"{name}: shape {stored} contradicts shape_signature {shape}"
-    return Tensor(index, name, np.dtype(_TYPES[tensor.type].lower()), shape)
+    return Tensor(index, name, np.dtype(_TYPES[tensor.Type()].lower()), shape)
 
 
 def _operator(operator, codes, tensors):
-    code = codes[operator.opcodeIndex]
+    code = codes[operator.OpcodeIndex()]
     return Operator(
         name=_OPERATORS[max(code.builtinCode, code.deprecatedBuiltinCode)],
         version=code.version,
-        inputs=[tensors[i] if i >= 0 else None for i in _items(operator.inputs)],
-        outputs=[tensors[i] for i in _items(operator.outputs)],
-        options=operator.builtinOptions or operator.builtinOptions2,
+        inputs=[tensors[i] if i >= 0 else None for i in _ints(operator.InputsAsNumpy())],
+        outputs=[tensors[i] for i in _ints(operator.OutputsAsNumpy())],
+        table=operator,
     )
 
 
 def _signature(signature):
-    def indices(entries):
-        return {entry.name.decode(): entry.tensorIndex for entry in _items(entries)}
+    def indices(name):
+        return {entry.Name().decode(): entry.TensorIndex() for entry in _each(signature, name)}
 
-    key = signature.signatureKey.decode()
-    return Signature(key, indices(signature.inputs), indices(signature.outputs))
+    return Signature(signature.SignatureKey().decode(), indices("Inputs"), indices("Outputs"))
 
 
 def fits(sizes, shape):
@@ -89,20 +99,22 @@ def fits(sizes, shape):
 
 
 def describe(content):
-    model = schema.ModelT.InitFromPackedBuf(content, 0)
+    model = schema.Model.GetRootAs(content, 0)
+    graphs = _each(model, "Subgraphs")
+    codes = [schema.OperatorCodeT.InitFromObj(code) for code in _each(model, "OperatorCodes")]
     tensors = [
-        [_tensor(index, tensor) for index, tensor in enumerate(_items(graph.tensors))]
-        for graph in model.subgraphs
+        [_tensor(index, tensor) for index, tensor in enumerate(_each(graph, "Tensors"))]
+        for graph in graphs
     ]
     operators = [
-        _operator(operator, model.operatorCodes, own)
-        for graph, own in zip(model.subgraphs, tensors, strict=True)
-        for operator in _items(graph.operators)
+        _operator(operator, codes, own)
+        for graph, own in zip(graphs, tensors, strict=True)
+        for operator in _each(graph, "Operators")
     ]
     return Description(
-        inputs=[tensors[0][i] for i in _items(model.subgraphs[0].inputs)],
-        outputs=[tensors[0][i] for i in _items(model.subgraphs[0].outputs)],
-        signatures=[_signature(signature) for signature in _items(model.signatureDefs)],
+        inputs=[tensors[0][i] for i in _ints(graphs[0].InputsAsNumpy())],
+        outputs=[tensors[0][i] for i in _ints(graphs[0].OutputsAsNumpy())],
+        signatures=[_signature(signature) for signature in _each(model, "SignatureDefs")],
         ops=Counter(operator.name for operator in operators),
         operators=operators,
         tensors=tensors,
