@@ -45,3 +45,8 @@ def test_a_nan_guard_does_not_rely_on_sums_of_infinities(bias, fill):
         p = Softmax(m) n = IsNaN(p) y = Where(n, fill, p) }}"""
     model = models.build(text, {"fixed": random(3), "zero": 0.0, "lowest": -np.inf, "fill": fill})
     check(model, {"keep": np.tril(np.ones((3, 3), bool), -1)})
+
+
+def test_prelu_of_data_that_its_slope_stretches():
+    text = "(float[4,1] x) => (y) { t = Tile(x, repeats) y = PRelu(t, slope) }"
+    check(models.build(text, {"repeats": [1, 3], "slope": random(3)}))

@@ -141,4 +141,6 @@ class Chooser(Graph):
     def pad(self, x, amounts, mode="constant", fill=None):
         if self.opset >= 11:
             return self.op("Pad", x, amounts, fill, mode=mode)
-        return self.op("Pad", x, pads=amounts, mode=mode, value=fill and float(fill))
+        return self.op(
+            "Pad", x, pads=amounts, mode=mode, value=None if fill is None else float(fill)
+        )

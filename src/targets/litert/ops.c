@@ -75,8 +75,7 @@ static void emit_prelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     const kr_node *node = e->node;
     double slope;
-    if (kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) &&
-        kr_splat_of(e->builder, node->inputs[1], &slope))
+    if (kr_splat_of(e->builder, node->inputs[1], &slope))
         kr_tfl_finish(e, KR_TFL_LEAKY_RELU, KR_TFL_LIST(kr_tfl_input(e, 0)),
                       KR_TFL_OPTIONS(KR_FB_FLOAT((float)slope)));
     else

@@ -55,6 +55,13 @@ static const char *check_same_shapes(kr_builder *b, const kr_node *node)
     return kr_shape_equal(node->inputs[0]->shape, node->inputs[1]->shape) ? NULL : "it broadcasts";
 }
 
+static const char *check_prelu(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) ? NULL
+                                                                        : "its data is broadcast";
+}
+
 static const char *check_softmax(kr_builder *b, const kr_node *node)
 {
     (void)b;
@@ -155,7 +162,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_MIN] = {NUMBERS, .max_broadcast_rank = 5},
     [KR_OP_MAX] = {NUMBERS, .max_broadcast_rank = 5},
     [KR_OP_ATAN2] = {F32, .check = check_same_shapes},
-    [KR_OP_PRELU] = {F32, .max_broadcast_rank = 4},
+    [KR_OP_PRELU] = {F32, .max_broadcast_rank = 4, .check = check_prelu},
     [KR_OP_AND] = {BOOL, .max_broadcast_rank = 4},
     [KR_OP_OR] = {BOOL, .max_broadcast_rank = 4},
     [KR_OP_XOR] = {I32, .max_broadcast_rank = 4},
