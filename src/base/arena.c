@@ -4,7 +4,8 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum { CHUNK_SIZE = 64 * 1024, ALIGNMENT = alignof(max_align_t) };
+/* Chunks grow with the arena, so that a small one is cheap and a large one gets huge pages. */
+enum { MIN_CHUNK_SIZE = 16 << 10, MAX_CHUNK_SIZE = 32 << 20, ALIGNMENT = alignof(max_align_t) };
 
 struct kr_chunk {
     kr_chunk *next;
@@ -25,11 +26,13 @@ static char *reserve(kr_arena *arena, size_t size)
     return add_chunk(arena, size); /* a block each, so that AddressSanitizer sees overruns */
 #else
     size = (size / ALIGNMENT + 1) * ALIGNMENT;
-    if (size > CHUNK_SIZE / 4)
-        return add_chunk(arena, size);
     if (size > arena->room) {
-        arena->next = add_chunk(arena, CHUNK_SIZE);
-        arena->room = CHUNK_SIZE;
+        size_t chunk_size = (size_t)kr_min64(MIN_CHUNK_SIZE + 2 * (int64_t)arena->total, MAX_CHUNK_SIZE);
+        if (size > chunk_size / 4)
+            return add_chunk(arena, size);
+        arena->next = add_chunk(arena, chunk_size);
+        arena->room = chunk_size;
+        arena->total += chunk_size;
     }
     arena->next += size;
     arena->room -= size;

@@ -25,7 +25,7 @@ typedef struct kr_arena {
     kr_context *ctx;
     kr_chunk *chunks;
     char *next;
-    size_t room;
+    size_t room, total;
 } kr_arena;
 
 typedef struct kr_error {

@@ -41,27 +41,29 @@ typedef struct kr_values {
 
 typedef KR_LIST(kr_node *) kr_nodes;
 
+/* What a traversal reads comes first, to share a cache line. */
 struct kr_node {
     kr_op op;
     int id;          /* below module->node_count, for side tables */
     kr_graph *graph; /* NULL once removed */
-    int input_count, input_capacity, output_count;
+    int input_count, output_count;
     kr_value **inputs;
-    kr_use *uses; /* uses[i] is this node's entry among the uses of inputs[i] */
     kr_value *outputs;
-    kr_attrs attrs;
     kr_graph *regions[2]; /* if: then, else; while: condition, body */
+    int visit;            /* see module->visit */
+    bool queued;          /* for the rewriter */
+    bool failed;          /* a problem has been recorded for it */
 
-    /* A clamp on the result. Only the last pass before writing sets it. */
-    const kr_bounds *activation;
+    kr_use *uses; /* uses[i] is this node's entry among the uses of inputs[i] */
+    int input_capacity;
+    uint64_t hash;
 
     const kr_origin *origin; /* NULL for the interface and what serves only it */
     const char *reason;      /* why a lowering added the node */
 
-    uint64_t hash;
-    int visit;   /* see module->visit */
-    bool queued; /* for the rewriter */
-    bool failed; /* a problem has been recorded for it */
+    /* A clamp on the result. Only the last pass before writing sets it. */
+    const kr_bounds *activation;
+    kr_attrs attrs;
 };
 
 /* A region's parameters match its owner's operands: all of a while's, and all after the condition
