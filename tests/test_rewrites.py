@@ -244,3 +244,132 @@ def test_equal_nodes_and_equal_weights_are_written_once():
     )
     assert kinds(file) == {"TANH": 1, "ADD": 1, "FULLY_CONNECTED": 2}
     assert len(file.content) < 1.1 * weights.nbytes
+
+
+def test_a_norm_leaves_its_scale_and_shift_in_the_layers_after_it():
+    plain, fused = (
+        convert(
+            "float[2,5,16] x",
+            f"n = LayerNormalization(x, g, shift) a = MatMul(n, w1) y = {second}",
+            "a, y",
+            g=random(16),
+            shift=random(16, seed=1),
+            w1=random(16, 8),
+            w2=random(16, 4),
+        )
+        for second in ("Tanh(n)", "MatMul(n, w2)")
+    )
+    assert (fused.ops["MUL"], fused.ops["ADD"]) == (plain.ops["MUL"] - 1, plain.ops["ADD"] - 1)
+
+
+def filter_shapes(file):
+    return [op.inputs[1].shape for op in file.operators if op.name.endswith("CONV_2D")]
+
+
+def test_taps_that_meet_only_padding_are_dropped():
+    file = convert(
+        "float[1,3,5,9] x", "y = Conv<dilations=[6,6], pads=[6,6,6,6]>(x, w)", w=random(4, 3, 3, 3)
+    )
+    assert filter_shapes(file) == [(4, 1, 3, 3)]
+
+
+@pytest.mark.parametrize("strides", ["[1,1]", "[2,3]"])
+def test_a_convolution_that_is_mostly_padding_goes_tap_by_tap(strides):
+    file = convert(
+        "float[N,64,7,9] x",
+        f"y = Conv<dilations=[5,6], pads=[5,6,5,6], strides={strides}>(x, w, bias)",
+        w=random(64, 64, 3, 3),
+        bias=random(64),
+    )
+    assert set(filter_shapes(file)) == {(64, 1, 1, 64)}
+
+
+@pytest.mark.parametrize(
+    ("image", "kernel", "attributes"),
+    [
+        ("9,8", (7, 7), "pads=[3,3,3,3]"),
+        ("2,3", (7, 7), "pads=[3,3,3,3]"),
+        ("H,W", (7, 7), "pads=[3,3,3,3], strides=[2,2]"),
+        ("20,33", (6, 5), "pads=[0,1,2,0], strides=[3,2], dilations=[2,1]"),
+        ("6,40", (2, 31), "pads=[0,15,0,15]"),
+        ("40", (31,), "pads=[30,0]"),
+    ],
+)
+def test_a_large_depthwise_filter_is_applied_in_bands(image, kernel, attributes):
+    file = convert(
+        f"float[1,4,{image}] x",
+        f"y = Conv<group=4, {attributes}>(x, w, bias)",
+        w=random(4, 1, *kernel),
+        bias=random(4),
+    )
+    assert max(height * width for _, height, width, _ in filter_shapes(file)) <= 25
+
+
+PHASES = """
+    p00 = Slice(x, at00, ends, axes, steps) p01 = Slice(x, at01, ends, axes, steps)
+    p10 = Slice(x, at10, ends, axes, steps) p11 = Slice(x, at11, ends, axes, steps)
+"""
+PHASE_BOUNDS = {f"at{i}{j}": [i, j] for i in (0, 1) for j in (0, 1)} | {
+    "ends": [99, 99],
+    "steps": [2, 2],
+}
+
+
+@pytest.mark.parametrize("order", ["p00, p10, p01, p11", "p11, p00, p01, p10"])
+def test_a_focus_stem_is_one_convolution(order):
+    file = convert(
+        "float[1,3,12,10] x",
+        PHASES + f"j = Concat<axis=1>({order}) y = Conv<pads=[1,1,1,1]>(j, w)",
+        flags=["--channels-last"],
+        w=random(8, 12, 3, 3),
+        axes=[2, 3],
+        **PHASE_BOUNDS,
+    )
+    assert kinds(file) == {"CONV_2D": 1}
+
+
+@pytest.mark.parametrize("order", ["p00, p10, p01, p11", "p00, p01, p10, p11"])
+@pytest.mark.parametrize(("axes", "joined"), [([1, 2], 3), ([2, 3], 1), ([1, 3], 2)])
+def test_patch_merging_is_one_transpose(order, axes, joined):
+    file = convert(
+        "float[2,4,6,8] x",
+        PHASES + f"y = Concat<axis={joined}>({order})",
+        axes=axes,
+        **PHASE_BOUNDS,
+    )
+    assert set(file.ops) <= {"RESHAPE", "TRANSPOSE"}
+    assert file.ops["TRANSPOSE"] == 1
+
+
+def shuffle_unit(n):
+    return f"""
+        keep{n}, work{n} = Split<axis=1, num_outputs=2>(s{n}) l{n} = Conv(work{n}, w{n})
+        j{n} = Concat<axis=1>(keep{n}, l{n}) g{n} = Reshape(j{n}, groups)
+        t{n} = Transpose<perm=[0,2,1,3,4]>(g{n}) s{n + 1} = Reshape(t{n}, whole)
+    """
+
+
+@pytest.mark.parametrize(("outputs", "transposes"), [("y", 0), ("y, s3", 3)])
+def test_channel_shuffles_fold_into_filters_unless_one_is_seen(outputs, transposes):
+    file = convert(
+        "float[1,12,4,5] s0",
+        "".join(map(shuffle_unit, range(3)))
+        + "d = Conv<group=12, pads=[1,1,1,1]>(s3, depthwise, bias) r = Relu(d) y = Conv(r, last)",
+        outputs,
+        flags=["--channels-last"],
+        groups=[1, 2, 6, 4, 5],
+        whole=[1, 12, 4, 5],
+        depthwise=random(12, 1, 3, 3),
+        bias=random(12),
+        last=random(7, 12, 1, 1),
+        **{f"w{n}": random(6, 6, 1, 1, seed=n) for n in range(3)},
+    )
+    assert file.ops["TRANSPOSE"] == transposes
+
+
+def test_pieces_that_are_joined_again_are_not_cut():
+    file = convert(
+        "float[2,8] x",
+        "p, q = Split<axis=1, num_outputs=2>(x) t = Tanh(q) y = Concat<axis=1>(p, q, t)",
+    )
+    assert kinds(file) == {"SLICE": 1, "TANH": 1, "CONCATENATION": 1}

@@ -2,9 +2,6 @@
 
 #include "ir/graph.h"
 
-#define DECLARE(id, name, family, ...) extern const kr_family kr_family_##family;
-KR_OPS(DECLARE)
-
 #define DESCRIBE(id, name, family, dtypes, traits) {#name, &kr_family_##family, dtypes, traits},
 const kr_op_info kr_ops[KR_OP_COUNT] = {KR_OPS(DESCRIBE)};
 

@@ -48,6 +48,9 @@ typedef struct kr_family {
     unsigned steering;
 } kr_family;
 
+#define KR_DECLARE_FAMILY(id, name, family, ...) extern const kr_family kr_family_##family;
+KR_OPS(KR_DECLARE_FAMILY)
+
 typedef struct kr_op_info {
     const char *name;
     const kr_family *family;

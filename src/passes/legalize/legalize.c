@@ -3,10 +3,6 @@
 #include "passes/legalize/lowering.h"
 #include "passes/simplify/rules.h"
 
-#define KR_LOWERINGS(name) extern const kr_lowering kr_##name##_lowerings[];
-#include "passes/legalize/tables.h"
-#undef KR_LOWERINGS
-
 static const kr_lowering *const shared_lowerings[] = {
 #define KR_LOWERINGS(name) kr_##name##_lowerings,
 #include "passes/legalize/tables.h"

@@ -23,4 +23,8 @@ typedef struct kr_lowering {
     kr_value *(*apply)(kr_builder *b, const kr_node *node, kr_demand demand);
 } kr_lowering;
 
+#define KR_LOWERINGS(name) extern const kr_lowering kr_##name##_lowerings[];
+#include "passes/legalize/tables.h"
+#undef KR_LOWERINGS
+
 #endif

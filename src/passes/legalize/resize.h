@@ -15,6 +15,4 @@ typedef struct kr_resize_operands {
 kr_value *kr_expand_resize(kr_builder *b, kr_value *x, const kr_resize_attrs *resize,
                            const kr_resize_operands *operands);
 
-extern const kr_lowering kr_resize_lowerings[];
-
 #endif

@@ -1,4 +1,4 @@
-/* Identities of elementwise ops. */
+/* Small identities of elementwise ops and of indexing. */
 #include <math.h>
 
 #include "passes/simplify/match.h"
@@ -58,12 +58,41 @@ static kr_value *narrow_indices(kr_builder *b, const kr_node *node)
     return kr_build(b, node->op, KR_VALUES(node->inputs[0], cast->inputs[0]), &node->attrs);
 }
 
+/* Whether `next` continues where `slice` ends along the axis, and is like it along the others. */
+static bool continues(kr_dims *dims, const kr_node *slice, const kr_node *next, int axis)
+{
+    if (!slice || !next || slice->inputs[0] != next->inputs[0] ||
+        slice->attrs.slice.step.dims[axis] != 1)
+        return false;
+    kr_shape start = slice->attrs.slice.start;
+    start.dims[axis] = kr_dim_add(dims, start.dims[axis], kr_size(slice->outputs, axis));
+    return kr_shape_equal(start, next->attrs.slice.start) &&
+           kr_shape_equal(slice->attrs.slice.step, next->attrs.slice.step);
+}
+
+/* concat(x[a:b], x[b:c]) = x[a:c] */
+static kr_value *rejoin_slices(kr_builder *b, const kr_node *node)
+{
+    int axis = node->attrs.axis;
+    kr_values parts = {0, KR_NEW(b->arena, kr_value *, node->input_count)};
+    for (int i = 0; i < node->input_count; i++) {
+        const kr_node *last =
+            parts.count ? kr_producer_if(parts.items[parts.count - 1], KR_OP_SLICE) : NULL;
+        if (!continues(b->dims, last, kr_producer_if(node->inputs[i], KR_OP_SLICE), axis)) {
+            parts.items[parts.count++] = node->inputs[i];
+            continue;
+        }
+        kr_shape size = last->outputs->shape;
+        size.dims[axis] = kr_dim_add(b->dims, size.dims[axis], kr_size(node->inputs[i], axis));
+        parts.items[parts.count - 1] =
+            kr_slice(b, last->inputs[0], last->attrs.slice.start, size, last->attrs.slice.step);
+    }
+    return parts.count < node->input_count ? kr_concat(b, parts, axis) : NULL;
+}
+
 const kr_rule kr_algebra_rules[] = {
-    {KR_OP_MAX, bound_as_clamp},
-    {KR_OP_MIN, bound_as_clamp},
-    {KR_OP_POW, expand_power},
-    {KR_ANY_ELEMENTWISE, sink_broadcast},
-    {KR_OP_GATHER, narrow_indices},
-    {KR_OP_GATHER_ND, narrow_indices},
-    {0},
+    {KR_OP_CONCAT, rejoin_slices},        {KR_OP_MAX, bound_as_clamp},
+    {KR_OP_MIN, bound_as_clamp},          {KR_OP_POW, expand_power},
+    {KR_ANY_ELEMENTWISE, sink_broadcast}, {KR_OP_GATHER, narrow_indices},
+    {KR_OP_GATHER_ND, narrow_indices},    {0},
 };

@@ -4,10 +4,17 @@
 
 #include "passes/rewrite.h"
 
-extern const kr_rule kr_algebra_rules[], kr_activation_rules[], kr_norm_rules[],
-    kr_attention_rules[], kr_linear_rules[], kr_scale_rules[], kr_split_rules[];
+/* The tables of the simplify pass, in the order in which they are tried. */
+/* clang-format off */
+#define KR_SIMPLIFY_TABLES(X) \
+    X(algebra) X(activation) X(norm) X(attention) X(linear) X(scale) X(split) X(phase) X(tap) \
+    X(shuffle)
+/* clang-format on */
+
+#define KR_DECLARE_RULES(name) extern const kr_rule kr_##name##_rules[];
+KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
 
 /* For when the layout is settled: these would hide transposes from the solver. */
-extern const kr_rule kr_movement_rules[];
+KR_DECLARE_RULES(movement)
 
 #endif

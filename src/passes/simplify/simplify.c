@@ -1,10 +1,10 @@
 #include "passes/simplify/rules.h"
 
+#define LIST(name) kr_##name##_rules,
+
 static void simplify(kr_compilation *c)
 {
-    static const kr_rule *const tables[] = {
-        kr_algebra_rules, kr_activation_rules, kr_norm_rules,  kr_attention_rules,
-        kr_linear_rules,  kr_scale_rules,      kr_split_rules, NULL};
+    static const kr_rule *const tables[] = {KR_SIMPLIFY_TABLES(LIST) NULL};
     kr_rewrite(c, kr_apply_rules, kr_rule_set_new(&c->module->ctx->arena, tables));
 }
 

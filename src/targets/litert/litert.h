@@ -6,6 +6,11 @@
 extern const kr_target kr_target_litert;
 extern const kr_lowering kr_litert_lowerings[];
 
+/* XNNPACK's depthwise kernels take this many taps. Beyond that it runs a matrix product for each
+ * channel, some ten times slower, so a larger filter is applied in pieces. */
+enum { KR_LITERT_DEPTHWISE_TAPS = 25, KR_LITERT_DEPTHWISE_PIECES = 64 };
+extern const char kr_litert_many_taps[];
+
 /* The objection to a convolution that is right in all else. */
 extern const char kr_litert_filter_order[];
 

@@ -19,6 +19,7 @@
 /* Arithmetic on these is for quantized tensors only, but plain ones can be moved. */
 #define NARROW (KR_ONLY(KR_I8) | KR_ONLY(KR_U8) | KR_ONLY(KR_I16))
 
+const char kr_litert_many_taps[] = "it has too many taps to be fast";
 const char kr_litert_filter_order[] = "the filter's axes are in another order";
 
 static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}, {-1, 1}};
@@ -85,6 +86,11 @@ static const char *check_window(kr_builder *b, const kr_node *node)
 static const char *check_conv(kr_builder *b, const kr_node *node)
 {
     int out_axis = kr_tfl_is_depthwise(node) ? 3 : 0;
+    const int64_t *size = node->attrs.window.size;
+    if (out_axis && kr_rank(node->outputs) == 4 && size[0] * size[1] > KR_LITERT_DEPTHWISE_TAPS &&
+        size[0] * size[1] <= KR_LITERT_DEPTHWISE_TAPS * KR_LITERT_DEPTHWISE_PIECES &&
+        kr_size(node->inputs[1], node->attrs.conv.out_axis) == node->attrs.conv.groups)
+        return kr_litert_many_taps;
     const char *objection = check_window(b, node);
     if (!objection &&
         (node->attrs.conv.out_axis != out_axis || node->attrs.conv.in_axis != 3 - out_axis))
