@@ -110,7 +110,9 @@ static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand d
     if (mode == KR_SCATTER_REPLACE)
         return kr_reshape(b, replace_rows(b, rows, numbers, updates), x->shape);
     kr_value *combined = scatter_onto(b, kr_size(rows, 0), numbers, updates, mode);
-    return kr_reshape(b, kr_binary(b, combiners[mode], rows, combined), x->shape);
+    if (!kr_is_splat(b, x, kr_scatter_identity(mode, x->dtype)))
+        combined = kr_binary(b, combiners[mode], rows, combined);
+    return kr_reshape(b, combined, x->shape);
 }
 
 static kr_value *reverse_one_axis(kr_builder *b, const kr_node *node, kr_demand demand)
