@@ -221,7 +221,8 @@ kr_value *kr_nonzero(kr_builder *b, kr_value *mask);
 
 /* Goes through the boxes[count, 4] of positive priority, from the highest, and keeps each unless
  * its intersection over union with one already kept is `overlap` or more. A box is two opposite
- * corners, and no two priorities are equal. Returns `most` int32 indices, filled up with zeros, and
+ * corners. Those that take part have distinct priorities, and each would suppress a copy of itself
+ * (LiteRT keeps any other over and over). Returns `most` int32 indices, filled up with zeros, and
  * the number kept. */
 kr_values kr_nms(kr_builder *b, kr_value *boxes, kr_value *priorities, kr_value *overlap,
                  kr_dim most);

@@ -105,6 +105,13 @@ kr_value *kr_gather_elements(kr_builder *b, kr_value *x, kr_value *indices, int 
                     kr_shape_filled(rank, 1));
 }
 
+kr_value *kr_sum_by_place(kr_builder *b, kr_value *terms, kr_value *places, kr_dim count)
+{
+    kr_value *blank = kr_full(b, terms->dtype, KR_SHAPE(count), 0);
+    places = kr_unsqueeze(b, places, kr_rank(places));
+    return kr_scatter_nd(b, blank, places, terms, KR_SCATTER_ADD);
+}
+
 kr_value *kr_reverse_sequences(kr_builder *b, kr_value *x, kr_value *lengths, int time_axis)
 {
     kr_require_rank(b->dims, lengths, "sequence_lens", 1);

@@ -47,6 +47,9 @@ kr_value *kr_gather_elements(kr_builder *b, kr_value *x, kr_value *indices, int 
 /* The coordinates, for gather_nd and scatter_nd, of the elements that kr_gather_elements reads. */
 kr_value *kr_element_coordinates(kr_builder *b, kr_value *indices, int axis);
 
+/* A vector of `count` sums, each of the terms whose place is its index. */
+kr_value *kr_sum_by_place(kr_builder *b, kr_value *terms, kr_value *places, kr_dim count);
+
 /* Reverses the first lengths[i] steps of sequence i. Time and batch are the two leading axes. */
 kr_value *kr_reverse_sequences(kr_builder *b, kr_value *x, kr_value *lengths, int time_axis);
 

@@ -5,13 +5,12 @@
 #include "onnx/ops/operands.h"
 #include "onnx/ops/repeat.h"
 
-/* A contest is among the boxes of one image, for one class. */
+/* A contest is among the boxes of one image, for one class. Its places go by falling score. */
 typedef struct contests {
     kr_value *boxes;      /* [image * box, 4] */
-    kr_value *entrants;   /* [contest, place]: the boxes by falling score, ties to the first */
-    kr_value *priorities; /* likewise; positive for those whose score suffices */
+    kr_value *entrants;   /* [contest, place]: rows of `boxes` */
+    kr_value *priorities; /* likewise; 0 or less for those that take no part */
     kr_value *overlap;
-    kr_dim classes, boxes_per_image;
 } contests;
 
 /* A box of negative width overlaps nothing, as does one of none. */
@@ -35,10 +34,25 @@ static kr_value *least_overlap(kr_builder *b, kr_value *threshold)
     return kr_clamp(b, next, FLT_MIN, INFINITY);
 }
 
-/* Sorts only as many boxes as pass the threshold in some contest. */
-static void rank_boxes(kr_builder *b, contests *c, kr_value *scores, kr_value *threshold)
+/* Whether each box would suppress a copy of itself. The others neither suppress nor are suppressed:
+ * they have no area, or the threshold is 1. */
+static kr_value *can_suppress(kr_builder *b, const contests *c)
 {
-    kr_dim places = c->boxes_per_image;
+    kr_value *corner = kr_slice_axis(b, c->boxes, 1, 0, 2, 1);
+    kr_value *sides = kr_sub(b, kr_slice_axis(b, c->boxes, 1, 2, 2, 1), corner);
+    kr_value *height = kr_onnx_pick(b, sides, 1, 0);
+    kr_value *area = kr_unary(b, KR_OP_ABS, kr_mul(b, height, kr_onnx_pick(b, sides, 1, 1)));
+    kr_value *can = kr_scalar_binary(b, KR_OP_LESS_EQUAL, FLT_MIN, area);
+    can = kr_binary(b, KR_OP_AND, can, kr_binary_scalar(b, KR_OP_LESS, area, FLT_MAX / 2));
+    return kr_binary(b, KR_OP_AND, can, kr_binary_scalar(b, KR_OP_LESS_EQUAL, c->overlap, 1));
+}
+
+/* The boxes in order of place, ties going to the first. There are only as many places as some
+ * contest has scores above the threshold; *priorities counts those down to 1. */
+static kr_value *rank_boxes(kr_builder *b, kr_value *scores, kr_value *threshold,
+                            kr_value **priorities)
+{
+    kr_dim places = kr_size(scores, 1);
     kr_value *counts = kr_dim_scalar(b, KR_I32, places);
     if (threshold) {
         threshold = kr_onnx_scalar(b, threshold, "score_threshold");
@@ -48,34 +62,60 @@ static void rank_boxes(kr_builder *b, contests *c, kr_value *scores, kr_value *t
         kr_dim most = kr_element_as_dim(b, kr_reduce(b, KR_OP_REDUCE_MAX, counts, KR_AXIS(0)), 0);
         places = kr_dim_min(b->dims, kr_dim_max(b->dims, most, 1), places);
     }
-    c->entrants = kr_top_k(b, scores, places).items[1];
-    kr_value *priorities = kr_cast(b, kr_sub(b, counts, kr_iota(b, places)), KR_F32);
-    c->priorities = kr_broadcast(b, priorities, c->entrants->shape);
+    *priorities = kr_cast(b, kr_sub(b, counts, kr_iota(b, places)), KR_F32);
+    return kr_top_k(b, scores, places).items[1];
 }
 
-/* Fills in one row of the winners, which are -1 where there is none. */
-static void hold_contest(kr_builder *b, kr_value *index, kr_value **winners, const void *argument)
+/* Lists the winning places in one row of the table, which keeps its -1 after the last. */
+static void hold_contest(kr_builder *b, kr_value *index, kr_value **table, const void *argument)
 {
     const contests *c = argument;
-    kr_value *image = kr_div(b, index, kr_dim_scalar(b, KR_I32, c->classes));
-    kr_value *first_box = kr_mul(b, image, kr_dim_scalar(b, KR_I32, c->boxes_per_image));
-    kr_value *entrants = kr_gather(b, c->entrants, index, 0);
-    kr_value *boxes = kr_gather(b, c->boxes, kr_add(b, entrants, first_box), 0);
-    kr_dim most = kr_size(*winners, 1);
+    kr_value *boxes = kr_gather(b, c->boxes, kr_gather(b, c->entrants, index, 0), 0);
+    kr_dim most = kr_size(*table, 1);
     kr_values kept = kr_nms(b, boxes, kr_gather(b, c->priorities, index, 0), c->overlap, most);
-
     kr_value *filled = kr_binary(b, KR_OP_LESS, kr_iota(b, most), kept.items[1]);
-    kr_value *here =
-        kr_binary(b, KR_OP_EQUAL, kr_positions(b, KR_I32, (*winners)->shape, 0), index);
-    kr_value *row = kr_gather(b, entrants, kept.items[0], 0);
-    *winners = kr_select(b, kr_binary(b, KR_OP_AND, here, filled), row, *winners);
+    kr_value *here = kr_binary(b, KR_OP_EQUAL, kr_positions(b, KR_I32, (*table)->shape, 0), index);
+    *table = kr_select(b, kr_binary(b, KR_OP_AND, here, filled), kept.items[0], *table);
 }
 
-/* From [image, class, place] to a row of image, class and box for each winner. */
-static kr_value *list_winners(kr_builder *b, kr_value *winners)
+/* [contest, place]: 1 for a winner, else 0. */
+static kr_value *hold_contests(kr_builder *b, const contests *c, kr_dim most)
 {
-    kr_value *places = kr_nonzero(b, kr_scalar_binary(b, KR_OP_LESS_EQUAL, 0, winners));
-    kr_value *boxes = kr_unsqueeze(b, kr_cast(b, kr_gather_nd(b, winners, places), KR_I64), 1);
+    kr_shape shape = c->entrants->shape;
+    kr_value *table = kr_full(b, KR_I32, kr_shape_with(shape, 1, most), -1);
+    kr_repeat(b, shape.dims[0], (kr_values){1, &table}, hold_contest, c);
+    kr_value *won = kr_cast(b, kr_scalar_binary(b, KR_OP_LESS_EQUAL, 0, table), KR_I32);
+    kr_value *rows = kr_positions(b, KR_I32, shape, 0);
+    kr_value *firsts = kr_mul(b, rows, kr_dim_scalar(b, KR_I32, shape.dims[1]));
+    kr_value *places = kr_add(b, kr_clamp(b, table, 0, INFINITY), firsts);
+    return kr_reshape(b, kr_sum_by_place(b, won, places, kr_shape_count(b->dims, shape)), shape);
+}
+
+/* [contest, place]: whether the box is among the first `most` that nothing suppresses. */
+static kr_value *choose(kr_builder *b, contests c, kr_dim most)
+{
+    kr_value *contends = kr_gather(b, can_suppress(b, &c), c.entrants, 0);
+    kr_value *passes = kr_cast(b, kr_scalar_binary(b, KR_OP_LESS, 0, c.priorities), KR_I32);
+    c.priorities = kr_select(b, contends, c.priorities, kr_scalar(b, KR_F32, 0));
+    kr_value *stays = kr_select(b, contends, hold_contests(b, &c, most), passes);
+    kr_value *ordinals = kr_cumsum(b, stays, 1, false, false);
+    kr_value *early = kr_binary(b, KR_OP_LESS_EQUAL, ordinals, kr_dim_scalar(b, KR_I32, most));
+    return kr_binary(b, KR_OP_AND, early, kr_cast(b, stays, KR_BOOL));
+}
+
+static kr_dim most_per_class(kr_builder *b, kr_value *limit, kr_dim places)
+{
+    if (!limit)
+        return 0;
+    kr_dim most = kr_element_as_dim(b, kr_onnx_scalar(b, limit, "max_output_boxes_per_class"), 0);
+    return kr_dim_min(b->dims, kr_dim_clamp(b->dims, most, 0, KR_MAX_SIZE), places);
+}
+
+/* A row of image, class and box for each chosen place. Operands are [image, class, place]. */
+static kr_value *list_chosen(kr_builder *b, kr_value *chosen, kr_value *order)
+{
+    kr_value *places = kr_nonzero(b, kr_reshape(b, chosen, order->shape));
+    kr_value *boxes = kr_unsqueeze(b, kr_cast(b, kr_gather_nd(b, order, places), KR_I64), 1);
     return kr_concat(b, KR_VALUES(kr_slice_axis(b, places, 1, 0, 2, 1), boxes), 1);
 }
 
@@ -84,25 +124,22 @@ static void import_nms(kr_builder *b, kr_onnx_node *node)
     kr_value *boxes = kr_onnx_input(node, 0), *scores = kr_onnx_input(node, 1);
     kr_require_rank(b->dims, scores, "scores", 3);
     kr_onnx_require_shape(b, boxes, "boxes", KR_SHAPE(kr_size(scores, 0), kr_size(scores, 2), 4));
-    contests c = {kr_merge_axes(b, boxes, 0, 2), .classes = kr_size(scores, 1),
-                  .boxes_per_image = kr_size(scores, 2)};
+    contests c = {kr_merge_axes(b, boxes, 0, 2)};
     if (kr_onnx_int(node, "center_point_box", 0))
         c.boxes = corners_from_centres(b, c.boxes);
     c.overlap = least_overlap(b, kr_onnx_optional_input(node, 3));
-    rank_boxes(b, &c, kr_merge_axes(b, scores, 0, 2), kr_onnx_optional_input(node, 4));
-
-    kr_value *limit = kr_onnx_optional_input(node, 2);
-    kr_dim most =
-        limit ? kr_element_as_dim(b, kr_onnx_scalar(b, limit, "max_output_boxes_per_class"), 0) : 0;
-    most = kr_dim_min(b->dims, kr_dim_clamp(b->dims, most, 0, KR_MAX_SIZE), kr_size(c.entrants, 1));
-    kr_value *winners = kr_full(b, KR_I32, kr_shape_with(c.entrants->shape, 1, most), -1);
-    if (kr_shape_is_empty(winners->shape)) {
+    kr_value *order = rank_boxes(b, kr_merge_axes(b, scores, 0, 2), kr_onnx_optional_input(node, 4),
+                                 &c.priorities);
+    kr_dim most = most_per_class(b, kr_onnx_optional_input(node, 2), kr_size(order, 1));
+    if (most == 0 || kr_shape_is_empty(scores->shape)) {
         kr_onnx_set_output(node, 0, kr_empty(b, KR_I64, KR_SHAPE(0, 3)));
         return;
     }
-    kr_repeat(b, kr_size(winners, 0), (kr_values){1, &winners}, hold_contest, &c);
-    winners = kr_reshape(b, winners, kr_shape_with(scores->shape, 2, most));
-    kr_onnx_set_output(node, 0, list_winners(b, winners));
+    order = kr_split_axis(b, order, 0, kr_shape_between(scores->shape, 0, 2));
+    kr_value *images = kr_positions(b, KR_I32, order->shape, 0);
+    kr_value *first_boxes = kr_mul(b, images, kr_dim_scalar(b, KR_I32, kr_size(scores, 2)));
+    c.entrants = kr_merge_axes(b, kr_add(b, order, first_boxes), 0, 2);
+    kr_onnx_set_output(node, 0, list_chosen(b, choose(b, c, most), order));
 }
 
 const kr_onnx_op kr_onnx_suppression_ops[] = {

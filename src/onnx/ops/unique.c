@@ -44,13 +44,6 @@ static kr_value *starts_run(kr_builder *b, kr_value *sorted)
     return kr_binary(b, KR_OP_OR, differs, kr_binary_scalar(b, KR_OP_LESS, earlier, 0));
 }
 
-/* result[i] is the sum of the terms whose place is i. */
-static kr_value *sum_by_place(kr_builder *b, kr_value *terms, kr_value *places, kr_dim count)
-{
-    kr_value *blank = kr_full(b, KR_I32, KR_SHAPE(count), 0);
-    return kr_scatter_nd(b, blank, kr_unsqueeze(b, places, 1), terms, KR_SCATTER_ADD);
-}
-
 static void import_unique(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
@@ -64,15 +57,16 @@ static void import_unique(kr_builder *b, kr_onnx_node *node)
     kr_value *starts = starts_run(b, kr_gather(b, keys, order, 0));
     kr_value *firsts = kr_gather(b, order, kr_squeeze(b, kr_nonzero(b, starts), KR_AXIS(1)), 0);
     kr_value *runs = kr_offset(b, kr_cumsum(b, kr_cast(b, starts, KR_I32), 0, false, false), -1);
-    kr_value *inverse = sum_by_place(b, runs, order, count);
+    kr_value *inverse = kr_sum_by_place(b, runs, order, count);
     kr_dim distinct = kr_size(firsts, 0);
     if (!kr_onnx_int(node, "sorted", 1)) {
         kr_value *appearance = rising_order(b, firsts);
         firsts = kr_gather(b, firsts, appearance, 0);
-        kr_value *places = sum_by_place(b, kr_iota(b, distinct), appearance, distinct);
+        kr_value *places = kr_sum_by_place(b, kr_iota(b, distinct), appearance, distinct);
         inverse = kr_gather(b, places, inverse, 0);
     }
-    kr_value *counts = sum_by_place(b, kr_full(b, KR_I32, KR_SHAPE(count), 1), inverse, distinct);
+    kr_value *counts =
+        kr_sum_by_place(b, kr_full(b, KR_I32, KR_SHAPE(count), 1), inverse, distinct);
     kr_onnx_set_output(node, 0, kr_gather(b, x, firsts, axis));
     kr_onnx_set_output(node, 1, kr_cast(b, firsts, KR_I64));
     kr_onnx_set_output(node, 2, kr_cast(b, inverse, KR_I64));
