@@ -1,5 +1,5 @@
 /* Pooling over regions of interest. Each step takes one sample from every bin of every region, so
- * no tensor is larger than the result; regions that need fewer steps sit the others out.
+ * no tensor is larger than the result; a bin that needs fewer steps spends the rest harmlessly.
  *
  * What varies by region and bin is laid out as [region, row, column]. */
 #include <math.h>
@@ -7,6 +7,8 @@
 #include "onnx/ops/interpolation.h"
 #include "onnx/ops/repeat.h"
 #include "onnx/ops/window.h"
+
+enum { OUTSIDE = -2 }; /* a position that reads only zeros */
 
 typedef struct region_axis {
     kr_value *start;   /* of each bin */
@@ -30,7 +32,7 @@ static regions begin_regions(kr_builder *b, kr_value *x, kr_value *boxes, int bo
     kr_require_rank(b->dims, boxes, "rois", 2);
     kr_onnx_require_shape(b, boxes, "rois", KR_SHAPE(kr_size(boxes, 0), box_length));
     KR_REQUIRE(b, pooled.dims[0] > 0 && pooled.dims[1] > 0, "the output's size must be positive");
-    return (regions){kr_images_of(b, kr_onnx_widen(b, x), KR_BORDER_EDGE),
+    return (regions){kr_images_of(b, kr_onnx_widen(b, x), KR_BORDER_ZEROS),
                      .bins = kr_shape_insert(b->ctx, pooled, 0, kr_size(boxes, 0)),
                      .op = KR_OP_MAX};
 }
@@ -46,18 +48,19 @@ static kr_dim most_samples(kr_builder *b, kr_value *samples)
     return kr_dim_max(b->dims, kr_element_as_dim(b, most, 0), 1);
 }
 
-/* Which of a bin's samples along one axis a step takes. */
+/* Which of a bin's samples along one axis a step takes. A maximum starts over when it runs out. */
 static kr_value *sample_number(kr_builder *b, const regions *r, kr_value *step, int axis)
 {
     kr_value *columns = kr_dim_scalar(b, KR_I32, r->most_columns);
-    return kr_binary(b, axis == 0 ? KR_OP_DIV : KR_OP_MOD, step, columns);
+    kr_value *number = kr_binary(b, axis == 0 ? KR_OP_DIV : KR_OP_MOD, step, columns);
+    if (r->op != KR_OP_MAX)
+        return number;
+    return kr_binary(b, KR_OP_MOD, number, kr_clamp(b, r->axes[axis].samples, 1, INFINITY));
 }
 
-/* A condition on each axis, as one on the samples' channels. */
-static kr_value *on_both_axes(kr_builder *b, kr_value *const *conditions)
+static kr_value *outside_unless(kr_builder *b, kr_value *condition, kr_value *position)
 {
-    return kr_unsqueeze(
-        b, kr_with_rank(b, kr_binary(b, KR_OP_AND, conditions[0], conditions[1]), 3), 3);
+    return kr_select(b, condition, position, kr_scalar(b, position->dtype, OUTSIDE));
 }
 
 /* [region, row, column, channel]; a bin without samples is 0. */
@@ -69,12 +72,7 @@ static kr_value *pool(kr_builder *b, regions *r, kr_step *step)
     kr_shape shape = kr_shape_insert(b->ctx, r->bins, 3, kr_size(r->images.pixels, 1));
     kr_value *y = kr_full(b, dtype, shape, r->op == KR_OP_MAX ? -INFINITY : 0);
     kr_repeat(b, kr_dim_mul(b->dims, most_rows, r->most_columns), (kr_values){1, &y}, step, r);
-
-    kr_value *sampled[2];
-    for (int i = 0; i < 2; i++)
-        sampled[i] = kr_scalar_binary(b, KR_OP_LESS, 0, r->axes[i].samples);
-    kr_value *zero = kr_scalar(b, dtype, 0);
-    return kr_select(b, on_both_axes(b, sampled), y, zero);
+    return y;
 }
 
 /* ---- RoiAlign ---- */
@@ -113,26 +111,27 @@ static kr_value *sample_position(kr_builder *b, region_axis axis, kr_value *numb
 }
 
 /* A sample up to one pixel outside the image reads its edge, and one further out is 0. */
+static kr_value *onto_image(kr_builder *b, kr_value *position, kr_dim size)
+{
+    kr_value *end = kr_dim_scalar(b, position->dtype, size);
+    kr_value *near = kr_scalar_binary(b, KR_OP_LESS_EQUAL, -1, position);
+    near = kr_binary(b, KR_OP_AND, near, kr_binary(b, KR_OP_LESS_EQUAL, position, end));
+    position = kr_clamp(b, position, 0, INFINITY);
+    return outside_unless(b, near, kr_binary(b, KR_OP_MIN, position, kr_offset(b, end, -1)));
+}
+
 static void add_aligned_sample(kr_builder *b, kr_value *step, kr_value **y, const void *argument)
 {
     const regions *r = argument;
-    kr_value *wanted[2], *near[2];
     kr_taps taps[2];
     for (int i = 0; i < 2; i++) {
         kr_value *number = sample_number(b, r, step, i);
-        kr_value *position = sample_position(b, r->axes[i], number);
-        kr_value *size = kr_dim_scalar(b, position->dtype, r->images.size.dims[i]);
-        wanted[i] = kr_binary(b, KR_OP_LESS, number, r->axes[i].samples);
-        near[i] = kr_scalar_binary(b, KR_OP_LESS_EQUAL, -1, position);
-        near[i] = kr_binary(b, KR_OP_AND, near[i], kr_binary(b, KR_OP_LESS_EQUAL, position, size));
-        position = kr_clamp(b, position, 0, INFINITY);
-        position = kr_binary(b, KR_OP_MIN, position, kr_offset(b, size, -1));
-        taps[i] = kr_taps_at(b, position, KR_LINEAR);
+        kr_value *wanted = kr_binary(b, KR_OP_LESS, number, r->axes[i].samples);
+        kr_value *position =
+            onto_image(b, sample_position(b, r->axes[i], number), r->images.size.dims[i]);
+        taps[i] = kr_taps_at(b, outside_unless(b, wanted, position), KR_LINEAR);
     }
-    kr_value *sample = kr_sample(b, &r->images, r->numbers, taps, r->op);
-    kr_value *zero = kr_scalar(b, sample->dtype, 0);
-    kr_value *next = kr_binary(b, r->op, *y, kr_select(b, on_both_axes(b, near), sample, zero));
-    *y = kr_select(b, on_both_axes(b, wanted), next, *y);
+    *y = kr_binary(b, r->op, *y, kr_sample(b, &r->images, r->numbers, taps, r->op));
 }
 
 /* The mode "max" takes the greatest of the weighted pixels, not of their sums. */
@@ -186,15 +185,14 @@ static region_axis whole_axis(kr_builder *b, kr_onnx_node *node, const regions *
     return (region_axis){edges[0], .samples = kr_sub(b, edges[1], edges[0])};
 }
 
-/* A bin with fewer pixels than there are steps reads its first ones again. */
 static void add_pixel(kr_builder *b, kr_value *step, kr_value **y, const void *argument)
 {
     const regions *r = argument;
     kr_taps taps[2];
     for (int i = 0; i < 2; i++) {
-        kr_value *count = kr_binary_scalar(b, KR_OP_MAX, r->axes[i].samples, 1);
-        kr_value *number = kr_binary(b, KR_OP_MOD, sample_number(b, r, step, i), count);
-        taps[i] = (kr_taps){1, {kr_add(b, r->axes[i].start, number)}};
+        kr_value *number = sample_number(b, r, step, i);
+        kr_value *wanted = kr_binary(b, KR_OP_LESS, number, r->axes[i].samples);
+        taps[i] = (kr_taps){1, {outside_unless(b, wanted, kr_add(b, r->axes[i].start, number))}};
     }
     *y = kr_binary(b, r->op, *y, kr_sample(b, &r->images, r->numbers, taps, r->op));
 }
