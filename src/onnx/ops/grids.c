@@ -54,13 +54,15 @@ static void import_grid_sample(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, kr_move_axis(b, y, last, 1), x->dtype));
 }
 
-/* A column with one coordinate of each pixel's centre. */
+/* A column with one coordinate of each pixel's centre. It is counted back from the far end, where
+ * ONNX Runtime puts a lone aligned pixel. */
 static kr_value *centres(kr_builder *b, kr_dtype dtype, kr_shape size, int axis, bool aligned)
 {
     kr_dim span = kr_dim_max(b->dims, kr_dim_sub(b->dims, size.dims[axis], aligned), 1);
-    kr_value *index = kr_cast(b, kr_flat_positions(b, size, axis), dtype);
-    kr_value *twice = kr_offset(b, kr_scale(b, index, 2), aligned ? 0 : 1);
-    return kr_unsqueeze(b, kr_offset(b, kr_div(b, twice, kr_dim_scalar(b, dtype, span)), -1), 1);
+    kr_value *last = kr_dim_scalar(b, KR_I32, kr_dim_sub(b->dims, size.dims[axis], 1));
+    kr_value *back = kr_cast(b, kr_sub(b, kr_flat_positions(b, size, axis), last), dtype);
+    kr_value *twice = kr_offset(b, kr_scale(b, back, 2), aligned ? 0 : -1);
+    return kr_unsqueeze(b, kr_offset(b, kr_div(b, twice, kr_dim_scalar(b, dtype, span)), 1), 1);
 }
 
 static void import_affine_grid(kr_builder *b, kr_onnx_node *node)

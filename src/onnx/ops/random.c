@@ -49,10 +49,17 @@ static void import_random_like(kr_builder *b, kr_onnx_node *node)
     set_random_output(b, node, x->shape, x->dtype);
 }
 
+/* ONNX Runtime runs the operator's function body, which compares the wrong way round. From opset 22
+ * on it refuses the operator, and the specification stands. */
 static void import_bernoulli(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0), *chances = kr_cast(b, x, KR_F32);
     kr_value *y = kr_binary(b, KR_OP_LESS, draw(b, node, KR_OP_RANDOM_UNIFORM, x->shape), chances);
+    if (kr_onnx_opset(node) < 22) {
+        kr_notify(b->ctx, "before opset 22, Bernoulli gives 1 with probability 1 - p, as in ONNX "
+                          "Runtime; from then on with probability p, as ONNX specifies");
+        y = kr_unary(b, KR_OP_NOT, y);
+    }
     kr_onnx_set_output(node, 0, kr_cast(b, y, kr_onnx_dtype(node, "dtype", x->dtype)));
 }
 
