@@ -35,6 +35,12 @@ static kr_dtype dtype_for(const numeral *n)
     return n->greatest < INT32_MAX ? KR_I32 : KR_I64;
 }
 
+static kr_value *sum_last_axis(kr_builder *b, kr_value *x)
+{
+    kr_axes last = KR_AXIS(kr_onnx_axis(b, -1, kr_rank(x)));
+    return kr_squeeze(b, kr_reduce(b, KR_OP_REDUCE_SUM, x, last), last);
+}
+
 /* An incomplete last numeral is filled with zeros. */
 static kr_value *join_digits(kr_builder *b, kr_value *digits, numeral n)
 {
@@ -46,8 +52,7 @@ static kr_value *join_digits(kr_builder *b, kr_value *digits, numeral n)
                     KR_PAD_CONSTANT, NULL);
     digits = kr_split_axis(b, digits, last, KR_SHAPE(count, n.length));
     kr_value *terms = kr_mul(b, digits, kr_ints(b, digits->dtype, KR_SHAPE(n.length), n.places));
-    return kr_squeeze(b, kr_reduce(b, KR_OP_REDUCE_SUM, terms, KR_AXIS(last + 1)),
-                      KR_AXIS(last + 1));
+    return sum_last_axis(b, terms);
 }
 
 /* A quotient that is below `limit`. Targets lack an int64 division, so it counts multiples. */
@@ -59,8 +64,7 @@ static kr_value *small_quotient(kr_builder *b, kr_value *x, kr_value *divisors, 
     kr_value *counts = kr_offset(b, kr_cast(b, kr_iota(b, limit - 1), KR_I64), 1);
     kr_value *multiples = kr_mul(b, kr_unsqueeze(b, divisors, 1), counts);
     kr_value *fits = kr_binary(b, KR_OP_LESS_EQUAL, multiples, kr_unsqueeze(b, x, rank));
-    kr_value *sum = kr_reduce(b, KR_OP_REDUCE_SUM, kr_cast(b, fits, KR_I32), KR_AXIS(rank));
-    return kr_squeeze(b, sum, KR_AXIS(rank));
+    return sum_last_axis(b, kr_cast(b, fits, KR_I32));
 }
 
 static kr_value *split_digits(kr_builder *b, kr_value *numbers, numeral n)
@@ -93,7 +97,7 @@ static numeral group_of(kr_builder *b, kr_onnx_node *node)
 static numeral in_bits(numeral group)
 {
     int length = 1;
-    while (group.greatest >> length)
+    for (int64_t rest = group.greatest; rest > 1; rest /= 2)
         length++;
     return numeral_of(2, length);
 }

@@ -174,10 +174,12 @@ static term settle_sizes(kr_builder *b, const equation *e, term t)
 
 static term take_diagonals(kr_builder *b, term t)
 {
-    for (int axis = t.labels.rank - 1; axis > 0; axis--) {
+    for (int axis = 1; axis < t.labels.rank;) {
         int first = axis_of(t.labels, t.labels.dims[axis]);
-        if (first == axis)
+        if (first == axis) {
+            axis++;
             continue;
+        }
         kr_dim size = kr_size(t.value, axis);
         kr_value *square =
             kr_merge_axes(b, kr_move_axis(b, t.value, axis, first), first, first + 2);
