@@ -46,19 +46,23 @@ static void check_names(const kr_compilation *c)
     }
 }
 
-static void turn_input(kr_builder *b, kr_value *input)
+static void turn_input(kr_builder *b, int index)
 {
-    kr_perm to_last = kr_perm_move(kr_rank(input), 1, kr_rank(input) - 1);
-    kr_perm back = kr_perm_invert(to_last);
-    input->shape = kr_shape_permute(input->shape, to_last);
+    kr_value *old = b->graph->parameters.items[index];
+    kr_perm to_last = kr_perm_move(kr_rank(old), 1, kr_rank(old) - 1),
+            back = kr_perm_invert(to_last);
+    kr_value *input = kr_parameter(b, old->dtype, kr_shape_permute(old->shape, to_last));
+    b->graph->parameters.items[index] = input;
+    b->graph->parameters.count--;
+
     kr_value *restored = kr_transpose(b, input, back);
-    for (const kr_use *use = input->uses, *next; use; use = next) {
-        next = use->next;
-        kr_node *user = use->user;
-        if (user->op == KR_OP_BIND)
+    while (old->uses) {
+        kr_node *user = old->uses->user;
+        bool reads_a_size = user->op == KR_OP_BIND; /* which needs no transpose */
+        if (reads_a_size)
             user->attrs.bind.axis = back.axes[user->attrs.bind.axis];
-        else if (user != restored->node)
-            kr_node_set_input(b->module, user, kr_use_index(use), restored);
+        kr_node_set_input(b->module, user, kr_use_index(old->uses),
+                          reads_a_size ? input : restored);
     }
 }
 
@@ -71,11 +75,9 @@ static void turn_interface(kr_compilation *c)
         return;
     check_names(c);
 
-    /* The users of an input must not be mistaken for nodes over its new shape. */
-    module->unique = (kr_table){0};
     for (int i = 0; i < module->input_names.count; i++)
         if (is_chosen(c, module->input_names.items[i], module->main->parameters.items[i]))
-            turn_input(&b, module->main->parameters.items[i]);
+            turn_input(&b, i);
 
     kr_node *result = module->main->result;
     for (int i = 0; i < module->output_names.count; i++) {
