@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.models import random
-from support.nodes import check_evaluation, check_node, reference, shapes
+from support.nodes import check_evaluation, check_node, formula, reference, shapes
 
 KINDS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
 DATA = tuple(abs(x) + 0.5 for x in shapes((2, 3, 4), (3, 1, 5)))
@@ -69,3 +69,15 @@ def test_cumsum(axis, exclusive, reverse):
 @pytest.mark.parametrize("axis", [{}, {"axis": 0}])
 def test_softmax(op, opset, axis):
     check_node(op, DATA, opset=opset, **axis)
+
+
+@pytest.mark.parametrize("kind", ["Mean", "Sum"])
+@pytest.mark.parametrize(
+    ("sizes", "axes"),
+    [([(1, 500, 400, 4)], [1, 2]), ([(2, 3, 5), (700, 300, 4)], [0, 1]), ([(200_000, 4)], [0])],
+)
+def test_long_sums_stay_accurate(kind, sizes, axes):
+    """Terms that are alike all round the same way, as those of a flat background do."""
+    runs = tuple(np.broadcast_to(random(size[-1]), size) for size in sizes)
+    exact = formula(lambda x: getattr(np, kind.lower())(x, tuple(axes), float).astype(x.dtype))
+    check_node(f"Reduce{kind}", runs, axes, keepdims=0, expect=exact)

@@ -1,5 +1,60 @@
 /* Ops that combine elements along axes. */
+#include "passes/legalize/reductions.h"
+
 #include "passes/legalize/lowering.h"
+
+/* This many terms, added in order, stay within a few millionths of their sum. */
+enum { MAX_TERMS = 4096 };
+
+static int longest_axis(kr_builder *b, const kr_value *x, kr_axes axes)
+{
+    int longest = 0;
+    int64_t most = -1;
+    for (int axis = 0; axis < kr_rank(x); axis++) {
+        int64_t size = kr_dim_range(b->dims, kr_size(x, axis)).high;
+        if (kr_has_axis(axes, axis) && size > most) {
+            longest = axis;
+            most = size;
+        }
+    }
+    return longest;
+}
+
+/* The divisor that splits a size most evenly into blocks; 1 if none is known. */
+static int64_t block_count(kr_dim size)
+{
+    int64_t best = 1;
+    for (int64_t count = 2; kr_is_static(size) && count <= kr_min64(size / count, MAX_TERMS);
+         count++)
+        best = size % count == 0 ? count : best;
+    return best;
+}
+
+bool kr_is_long_sum(kr_builder *b, const kr_node *node)
+{
+    const kr_value *x = node->inputs[0];
+    kr_axes axes = node->attrs.axes;
+    kr_dim terms = kr_shape_count(b->dims, kr_shape_without(x->shape, ~axes));
+    if (!kr_is_float(x->dtype) || kr_dim_at_most(b->dims, terms, MAX_TERMS))
+        return false;
+    return axes != KR_AXIS(longest_axis(b, x, axes)) ||
+           (block_count(terms) > 1 && kr_rank(x) < KR_MAX_RANK);
+}
+
+/* Several axes are reduced one at a time, and a lone one is split into two. */
+static kr_value *sum_in_stages(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    int axis = longest_axis(b, x, node->attrs.axes);
+    kr_axes others = node->attrs.axes & ~KR_AXIS(axis);
+    if (others)
+        return kr_reduce(b, node->op, kr_reduce(b, node->op, x, KR_AXIS(axis)), others);
+    int64_t blocks = block_count(kr_size(x, axis));
+    x = kr_split_axis(b, x, axis, KR_SHAPE(blocks, kr_size(x, axis) / blocks));
+    return kr_reshape(b, kr_reduce(b, node->op, x, kr_axes_between(axis, axis + 2)),
+                      node->outputs->shape);
+}
 
 /* The mean is subtracted before squaring, or a large one would swamp the variance. */
 static kr_value *lower_normalize(kr_builder *b, const kr_node *node, kr_demand demand)
@@ -41,6 +96,8 @@ static kr_value *lower_matmul(kr_builder *b, const kr_node *node, kr_demand dema
 
 const kr_lowering kr_reductions_lowerings[] = {
     {"spell out a normalization", KR_OP_NORMALIZE, KR_LACKS_OP, lower_normalize},
+    {"keep a long sum accurate", KR_OP_REDUCE_SUM, KR_LACKS_FORM, sum_in_stages},
+    {"keep a long sum accurate", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, sum_in_stages},
     {"take a softmax along the last axis", KR_OP_SOFTMAX, KR_LACKS_FORM, softmax_on_last_axis},
     {"take a softmax along the last axis", KR_OP_LOG_SOFTMAX, KR_LACKS_FORM, softmax_on_last_axis},
     {"multiply integer matrices", KR_OP_MATMUL, KR_LACKS_DTYPE, lower_matmul},

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
@@ -61,6 +62,11 @@ static const char *check_prelu(kr_builder *b, const kr_node *node)
     (void)b;
     return kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) ? NULL
                                                                         : "its data is broadcast";
+}
+
+static const char *check_sum(kr_builder *b, const kr_node *node)
+{
+    return kr_is_long_sum(b, node) ? "it would round too many terms" : NULL;
 }
 
 static const char *check_softmax(kr_builder *b, const kr_node *node)
@@ -178,8 +184,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_LESS_EQUAL] = {NUMBERS, .max_broadcast_rank = 4},
     [KR_OP_SELECT] = {DATA | NARROW, .max_broadcast_rank = 5},
 
-    [KR_OP_REDUCE_SUM] = {NUMBERS},
-    [KR_OP_REDUCE_MEAN] = {F32},
+    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = check_sum},
+    [KR_OP_REDUCE_MEAN] = {F32, .check = check_sum},
     [KR_OP_REDUCE_PROD] = {NUMBERS},
     [KR_OP_REDUCE_MIN] = {DATA},
     [KR_OP_REDUCE_MAX] = {DATA},
