@@ -3,10 +3,11 @@
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
 C_FILES = $(shell find $(wildcard bench examples include src tests) -name '*.[ch]')
-TESTS := not slow and not corpus
+TESTS := not slow and not corpus and not published
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-all unit-tests lint format corpus bench clean packages tools configure
+.PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
+    packages tools configure
 .NOTPARALLEL:
 
 all: packages
@@ -23,7 +24,10 @@ test: all unit-tests lint
 	$(BIN)/python -m pytest -n auto -m "$(TESTS)"
 
 test-all: TESTS :=
-test-all: corpus test
+test-all: corpus published test
+
+test-published: all tools published
+	$(BIN)/python -m pytest -n auto -m published
 
 unit-tests: configure
 	cmake --build build/sanitize --parallel $(JOBS)
@@ -43,6 +47,10 @@ format: tools
 
 corpus:
 	@scripts/make-corpus.sh
+
+published:
+	@scripts/make-corpus.sh --environment-only
+	.corpus-env/bin/python bench/published_models.py .published
 
 bench: all corpus
 	@scripts/install-packages.sh time

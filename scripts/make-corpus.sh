@@ -25,6 +25,7 @@ if ! is_current .corpus-env "$environment"; then
     .corpus-env/bin/python -m pip install --quiet -r requirements/corpus.txt
     echo "$environment" >.corpus-env/digest
 fi
+[ "${1-}" != --environment-only ] || exit 0
 
 models=$(digest .corpus-env/digest bench/export_models.py $(LC_ALL=C ls bench/corpus/*.py))
 if ! is_current .corpus "$models"; then
