@@ -52,9 +52,12 @@ published:
 	@scripts/make-corpus.sh --environment-only
 	.corpus-env/bin/python bench/published_models.py .published
 
-bench: all corpus
+bench: all corpus tools
 	@scripts/install-packages.sh time
-	.corpus-env/bin/python bench/convert_speed.py
+	@scripts/make-peers.sh
+	$(BIN)/python bench/convert_speed.py
+	$(BIN)/python bench/latency.py
+	$(BIN)/python bench/scale.py
 
 clean:
 	rm -rf build

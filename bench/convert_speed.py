@@ -1,118 +1,114 @@
-"""Time `kerf convert` against `cp` of the same file, and print a Markdown table."""
+"""Time `kerf convert` against `cp` and onnx2tf on the same file, and print a Markdown table."""
 
 import argparse
 import os
-import platform
+import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-KERF = os.environ.get("KERF", ROOT / "build" / "kerf")
-CORPUS = ROOT / ".corpus"
-BUDGET_FACTOR = 3
-BUDGET_SLACK_MS = 50
+from common import (
+    CORPUS,
+    KERF,
+    PEERS,
+    Command,
+    elapsed_ms,
+    hardware,
+    peak_bytes,
+    peer_output,
+    print_header,
+    print_row,
+)
 
-Command = list[str | Path]
+BUDGET_FACTOR = 2
+BUDGET_SLACK_MS = 30
+ONNX2TF_TOOLS = PEERS / "onnx2tf" / "bin"
 
 
 @dataclass(frozen=True)
-class Measurement:
-    copy_ms: float
-    convert_ms: float
+class Cost:
+    ms: float
     peak_bytes: int
 
-    @property
-    def within_budget(self) -> bool:
-        return self.convert_ms <= BUDGET_FACTOR * self.copy_ms + BUDGET_SLACK_MS
+
+def measure_kerf(model: Path, runs: int, folder: Path) -> tuple[float, Cost]:
+    """The time of `cp`, and kerf's cost."""
+    destination = folder / "out.tflite"
+    copy: Command = ["cp", model, destination]
+    convert: Command = [KERF, "convert", model, "-o", destination]
+    peak = peak_bytes(convert, folder)  # also warms the page cache
+    destination.unlink()
+    # Interleaved, so that a busy spell slows both alike.
+    times = [(elapsed_ms(copy, destination), elapsed_ms(convert, destination)) for _ in range(runs)]
+    copy_ms, convert_ms = (statistics.median(side) for side in zip(*times, strict=True))
+    return copy_ms, Cost(convert_ms, peak)
 
 
-def run(command: Command) -> None:
-    subprocess.run(command, check=True, capture_output=True, text=True)
-
-
-def elapsed_ms(command: Command, destination: Path) -> float:
+def measure_onnx2tf(model: Path, folder: Path) -> Cost | None:
+    """Also keeps its float32 file, for latency.py."""
+    kept = peer_output("onnx2tf", model)
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    kept.unlink(missing_ok=True)
+    copy = shutil.copy(model, folder)  # it overwrites its input
+    path = f"PATH={ONNX2TF_TOOLS}{os.pathsep}{os.environ['PATH']}"  # it runs onnxsim by name
     start = time.perf_counter()
-    run(command)
-    elapsed = time.perf_counter() - start
-    # Left in place, the file would be freed, or written back, during the next timing.
-    destination.unlink()
-    return 1000 * elapsed
+    try:
+        peak = peak_bytes(
+            ["env", "-C", folder, path, "onnx2tf", "-i", copy, "-o", "out", "-n"], folder
+        )
+    except subprocess.CalledProcessError:
+        return None
+    cost = Cost(1000 * (time.perf_counter() - start), peak)
+    shutil.move(folder / "out" / f"{model.stem}_float32.tflite", kept)
+    return cost
 
 
-def peak_bytes(command: Command, destination: Path) -> int:
-    """A child inherits its parent's peak, so the parent must be GNU time, not this process."""
-    report = destination.with_suffix(".rss")
-    run(["time", "--format=%M", f"--output={report}", *command])
-    destination.unlink()
-    return 1024 * int(report.read_text())
-
-
-def measure(model: Path, runs: int) -> Measurement:
-    # Beside the model, so that both commands read and write on one file system.
-    with tempfile.TemporaryDirectory(dir=model.parent) as folder:
-        destination = Path(folder) / "out.tflite"
-        copy: Command = ["cp", model, destination]
-        convert: Command = [KERF, "convert", model, "-o", destination]
-
-        elapsed_ms(copy, destination)  # warms the page cache
-        peak = peak_bytes(convert, destination)
-        copies, conversions = [], []
-        for _ in range(runs):  # interleaved, so that a busy spell slows both alike
-            copies.append(elapsed_ms(copy, destination))
-            conversions.append(elapsed_ms(convert, destination))
-    return Measurement(statistics.median(copies), statistics.median(conversions), peak)
-
-
-def processor() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
-
-
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", type=Path, help="default: the whole corpus")
-    parser.add_argument("--runs", type=int, default=9, help="timings of each command")
+    parser.add_argument("--runs", type=int, default=9, help="timings of cp and of kerf")
+    parser.add_argument(
+        "--alone", action="store_true", help="leave out onnx2tf, which takes minutes"
+    )
     args = parser.parse_args()
-    models: list[Path] = args.models or sorted(CORPUS.glob("*.onnx"))
+    models: list[Path] = [model.resolve() for model in args.models] or sorted(CORPUS.glob("*.onnx"))
     if not models:
         parser.error("there are no models: run `make corpus` first")
 
-    budget = f"Within {BUDGET_FACTOR} x cp + {BUDGET_SLACK_MS} ms"
-    print_row("Model", "Size (MB)", "cp (ms)", "kerf (ms)", "Ratio", "Peak RSS (MB)", budget)
-    print_row("---", *["---:"] * 5, "---")
-    failures = []
+    budget = f"{BUDGET_FACTOR} x cp + {BUDGET_SLACK_MS} (ms)"
+    print_header(
+        "Model",
+        "Size (MB)",
+        "cp (ms)",
+        "kerf (ms)",
+        budget,
+        "kerf peak (MB)",
+        "onnx2tf (s)",
+        "onnx2tf peak (MB)",
+    )
+    speedups, over = [], []
     for model in models:
-        try:
-            result = measure(model, args.runs)
-        except subprocess.CalledProcessError as error:
-            failures.append(f"{model.stem}: exit status {error.returncode}\n{error.stderr}")
-            print_row(model.stem, *[""] * 5, "failed")
-            continue
-        print_row(
-            model.stem,
-            f"{model.stat().st_size / 1e6:.1f}",
-            f"{result.copy_ms:.1f}",
-            f"{result.convert_ms:.1f}",
-            f"{result.convert_ms / result.copy_ms:.2f}",
-            f"{result.peak_bytes / 1e6:.0f}",
-            "yes" if result.within_budget else "**no**",
-        )
-    print(f"\nMedians of {args.runs} runs, warm page cache; {processor()}, {os.cpu_count()} cores.")
-    for failure in failures:
-        print(failure, file=sys.stderr)
-    return 1 if failures else 0
+        # Beside the model, so that every command reads and writes on one file system.
+        with tempfile.TemporaryDirectory(dir=model.parent) as folder:
+            copy_ms, ours = measure_kerf(model, args.runs, Path(folder))
+            theirs = None if args.alone else measure_onnx2tf(model, Path(folder))
+        os.sync()  # or the next model's timings would pay for this one's files
+        limit = BUDGET_FACTOR * copy_ms + BUDGET_SLACK_MS
+        figures = (model.stat().st_size / 1e6, copy_ms, ours.ms, limit)
+        peer = (f"{theirs.ms / 1000:.1f}", f"{theirs.peak_bytes / 1e6:.0f}") if theirs else ("", "")
+        print_row(model.stem, *(f"{x:.1f}" for x in figures), f"{ours.peak_bytes / 1e6:.0f}", *peer)
+        speedups += [theirs.ms / ours.ms] if theirs else []
+        over += [model.stem] if ours.ms > limit else []
+
+    print(f"\nOver the budget: {', '.join(over) or 'none'}.")
+    if speedups:
+        mean = statistics.geometric_mean(speedups)
+        print(f"Speed-up over onnx2tf, geometric mean of {len(speedups)}: {mean:.0f}.")
+    print(f"Medians of {args.runs} runs (onnx2tf: one), warm page cache; {hardware()}.\n")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

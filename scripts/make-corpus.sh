@@ -1,16 +1,8 @@
 #!/bin/sh
 # Builds .corpus-env and exports the models into .corpus, unless they are up to date.
-# Each folder keeps a digest of what it was made from, since a checkout changes file times.
 set -eu
 cd "$(dirname "$0")/.."
-
-digest() {
-    cat "$@" | sha256sum
-}
-
-is_current() {
-    [ "$(cat "$1/digest" 2>/dev/null)" = "$2" ]
-}
+. scripts/digests.sh
 
 environment=$(digest requirements/corpus-conda.txt requirements/corpus.txt)
 if ! is_current .corpus-env "$environment"; then

@@ -1,0 +1,53 @@
+"""What the benchmarks share: where things are, running commands, and printing tables."""
+
+import os
+import platform
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+KERF = Path(os.environ.get("KERF", ROOT / "build" / "kerf"))
+CORPUS = ROOT / ".corpus"
+PEERS = ROOT / ".peers"
+
+Command = list[str | Path]
+
+
+def peer_output(peer: str, model: Path) -> Path:
+    return PEERS / "out" / peer / f"{model.stem}.tflite"
+
+
+def run(command: Command) -> None:
+    subprocess.run(command, check=True, capture_output=True, text=True)
+
+
+def elapsed_ms(command: Command, destination: Path) -> float:
+    start = time.perf_counter()
+    run(command)
+    elapsed = time.perf_counter() - start
+    # Left in place, the file would be freed, or written back, during the next timing.
+    destination.unlink()
+    return 1000 * elapsed
+
+
+def peak_bytes(command: Command, folder: Path) -> int:
+    """A child inherits its parent's peak, so the parent must be GNU time, not this process."""
+    report = folder / "peak"
+    run(["time", "--format=%M", f"--output={report}", *command])
+    return 1024 * int(report.read_text())
+
+
+def hardware() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.machine()}, {os.cpu_count()} cores"
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_header(first: str, *figures: str) -> None:
+    print_row(first, *figures)
+    print_row("---", *["---:"] * len(figures))

@@ -1,0 +1,138 @@
+"""Compare the latency of kerf's output with its peers', and print Markdown tables.
+
+Each peer's file is raced against a kerf file with the same input and output layouts.
+"""
+
+import argparse
+import statistics
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from common import CORPUS, KERF, hardware, peer_output, print_header, print_row, run
+from runner import Array, Runner, channels_last, error_share
+
+PEER_NAMES = ("onnx2tf", "litert-torch")
+MAX_ERROR = 1e-3  # of the output's range, against PyTorch; a file that is further off is wrong
+MIN_RUNS = 15
+
+
+@dataclass(frozen=True)
+class Sample:
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Race:
+    kerf_ms: float
+    peer_ms: float
+    kerf_moved: int
+    peer_moved: int
+    peer_is_right: bool
+
+
+def load_sample(model: Path) -> Sample:
+    graph = onnx.load(model).graph
+    arrays = np.load(model.with_suffix(".npz"))
+    return Sample(*({v.name: arrays[v.name] for v in side} for side in (graph.input, graph.output)))
+
+
+def convert(model: Path, turned: list[str], folder: Path) -> Path:
+    path = folder / "kerf.tflite"
+    flags = [f"--channels-last={','.join(turned)}"] if turned else []
+    run([KERF, "convert", model, "-o", path, *flags])
+    return path
+
+
+def turned_outputs(runner: Runner, sample: Sample) -> tuple[list[str], float]:
+    """The outputs that come channels-last, and the largest error."""
+    turned, worst = [], 0.0
+    for actual, (name, expected) in zip(runner.outputs(), sample.outputs.items(), strict=True):
+        errors = [error_share(actual, layout) for layout in (expected, channels_last(expected))]
+        if errors[1] < errors[0]:
+            turned.append(name)
+        worst = max(worst, min(errors))
+    return turned, worst
+
+
+def race(model: Path, sample: Sample, peer: Path, seconds: float, folder: Path) -> Race | None:
+    try:
+        theirs = Runner(peer, sample.inputs)
+        turned, peer_error = turned_outputs(theirs, sample)
+    except (ValueError, RuntimeError):  # the file is missing, or does not load or run
+        return None
+    path = convert(model, theirs.turned + turned, folder)
+    ours = Runner(path, sample.inputs)
+    if turned_outputs(ours, sample)[1] > MAX_ERROR:
+        raise SystemExit(f"{model.stem}: kerf's output is wrong")
+
+    runs = max(MIN_RUNS, int(1000 * seconds / (ours.run_ms() + theirs.run_ms())))
+    times = [(ours.run_ms(), theirs.run_ms()) for _ in range(runs)]
+    kerf_ms, peer_ms = (statistics.median(side) for side in zip(*times, strict=True))
+    moved = (Runner(file, sample.inputs, delegate=False).moved_bytes() for file in (path, peer))
+    return Race(kerf_ms, peer_ms, next(moved), next(moved), peer_error <= MAX_ERROR)
+
+
+def print_races(peer: str, races: dict[str, Race | None]) -> None:
+    print_header(
+        "Model", "kerf (ms)", f"{peer} (ms)", "Ratio", "kerf moves (MB)", f"{peer} moves (MB)"
+    )
+    for name, r in races.items():
+        if r is None:
+            print_row(name, "", "no file that runs", "", "", "")
+            continue
+        figures = (
+            r.kerf_ms,
+            r.peer_ms,
+            r.kerf_ms / r.peer_ms,
+            r.kerf_moved / 1e6,
+            r.peer_moved / 1e6,
+        )
+        print_row(
+            name + ("" if r.peer_is_right else f" ({peer} is wrong)"),
+            *(f"{x:.2f}" for x in figures),
+        )
+    ratios = [r.kerf_ms / r.peer_ms for r in races.values() if r and r.peer_is_right]
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        print(f"\nGeometric mean of {len(ratios)}: {mean:.2f}. Worst: {max(ratios):.2f}.\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path, help="default: the whole corpus")
+    parser.add_argument("--seconds", type=float, default=2, help="to spend on each race")
+    args = parser.parse_args()
+
+    races: dict[str, dict[str, Race | None]] = {peer: {} for peer in PEER_NAMES}
+    outside: dict[str, Counter[str]] = {}
+    for model in args.models or sorted(CORPUS.glob("*.onnx")):
+        sample = load_sample(model)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            outside[model.stem] = Runner(
+                convert(model, [], folder), sample.inputs
+            ).ops_outside_xnnpack()
+            for peer in PEER_NAMES:
+                races[peer][model.stem] = race(
+                    model, sample, peer_output(peer, model), args.seconds, folder
+                )
+
+    for peer in PEER_NAMES:
+        print_races(peer, races[peer])
+    print_row("Model", "Ops outside XNNPACK")
+    print_row("---", "---")
+    for model_name, ops in outside.items():
+        print_row(
+            model_name, ", ".join(f"{op} {count}" for op, count in ops.most_common()) or "none"
+        )
+    print(f"\nMedians of interleaved runs on one thread; {hardware()}.")
+
+
+if __name__ == "__main__":
+    main()

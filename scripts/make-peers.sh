@@ -1,0 +1,30 @@
+#!/bin/sh
+# Gives each converter that `make bench` compares against an environment of its own in .peers, and
+# has litert-torch convert the corpus. Run `make corpus` first.
+set -eu
+cd "$(dirname "$0")/.."
+. scripts/digests.sh
+
+wanted=$(digest requirements/onnx2tf.txt)
+if ! is_current .peers/onnx2tf "$wanted"; then
+    rm -rf .peers/onnx2tf
+    micromamba create --yes --quiet --prefix "$PWD/.peers/onnx2tf" --override-channels \
+        --channel conda-forge python=3.12 pip
+    .peers/onnx2tf/bin/python -m pip install --quiet -r requirements/onnx2tf.txt
+    echo "$wanted" >.peers/onnx2tf/digest
+fi
+
+# On top of the corpus's environment, so that it converts the same models with the same PyTorch.
+wanted=$(digest requirements/litert-torch.txt .corpus-env/digest)
+if ! is_current .peers/litert-torch "$wanted"; then
+    .corpus-env/bin/python -m venv --clear --system-site-packages .peers/litert-torch
+    .peers/litert-torch/bin/python -m pip install --quiet -r requirements/litert-torch.txt
+    echo "$wanted" >.peers/litert-torch/digest
+fi
+
+wanted=$(digest .peers/litert-torch/digest .corpus/digest bench/export_litert_torch.py)
+if ! is_current .peers/out/litert-torch "$wanted"; then
+    rm -rf .peers/out/litert-torch
+    .peers/litert-torch/bin/python bench/export_litert_torch.py .peers/out/litert-torch
+    echo "$wanted" >.peers/out/litert-torch/digest
+fi
