@@ -107,3 +107,8 @@ def test_depth_and_space(mode):
 def test_invalid_nodes(op, operands, attributes, cause):
     with pytest.raises(kerf.Refused, match=cause):
         kerf.convert(build_node(op, np.zeros((2, 3, 4), np.float32), *operands, **attributes)[0])
+
+
+def test_a_transpose_of_rank_7_that_no_merging_shortens():
+    file = check_node("Transpose", random(2, 3, 2, 3, 2, 2, 3), perm=[4, 6, 2, 1, 5, 3, 0])
+    assert file.ops["TRANSPOSE"] <= 3

@@ -111,6 +111,11 @@ def batch_norm(g, x):
     return g.op("BatchNormalization", x, scale, shift, mean, variance, epsilon=g.one(None, 0.1))
 
 
+def require_groups(x, groups):
+    """Over one element, ONNX Runtime's norms give their rounding error, magnified."""
+    require(all(array[0].size > groups for array in x.runs))
+
+
 def norm(g, x):
     require(x.is_float and x.rank >= 1)
     epsilon = g.one(None, 0.1)
@@ -121,7 +126,8 @@ def norm(g, x):
         if g.opset >= 23 and not shift:
             return g.op("RMSNormalization", x, scale, **options)
         return g.op("LayerNormalization", x, scale, shift, **options)
-    require(x.rank >= 3)
+    require(x.rank >= 3 and is_static(x.shape[1]))
+    require_groups(x, x.shape[1])
     scale, shift = g.tensor(x.shape[1:2]), g.tensor(x.shape[1:2])
     if g.opset >= 21 and g.chance(0.5):
         groups = g.divisor(x.shape[1])

@@ -2,6 +2,7 @@
 
 import math
 
+from .arithmetic import require_groups
 from .graph import is_static, require
 
 
@@ -90,6 +91,7 @@ def layer_norm(g, x):
 def group_norm(g, x):
     require(x.is_float and x.rank >= 3)
     groups = g.divisor(x.shape[1])
+    require_groups(x, groups)
     grouped = g.op("Reshape", x, [0, groups, -1])
     if g.chance(0.7):
         scale, shift = [g.near(1.0)] * groups, [g.one(*[0.0] * 9, 0.1)] * groups

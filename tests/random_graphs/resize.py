@@ -37,9 +37,9 @@ def _attributes(g, mode):
     return attributes
 
 
-def _crop(g, listed, axes):
-    starts = [g.one(0.0, 0.25, 0.375, -0.25) if axis in axes else 0.0 for axis in listed]
-    ends = [g.one(1.0, 0.75, 0.625, 1.25) if axis in axes else 1.0 for axis in listed]
+def _crop(g, listed, axes, margin):
+    starts = [g.one(0.0, 0.25, 0.375, -margin) if axis in axes else 0.0 for axis in listed]
+    ends = [g.one(1.0, 0.75, 0.625, 1 + margin) if axis in axes else 1.0 for axis in listed]
     return g.operand(starts + ends, np.float32)
 
 
@@ -76,7 +76,10 @@ def resize(g, x):
         attributes["axes"] = [g.spell(axis, x.rank) for axis in listed]
     omitted = None if g.opset >= 13 else np.empty(0, np.float32)
     is_crop = attributes["coordinate_transformation_mode"] == "tf_crop_and_resize"
-    crop = _crop(g, listed, axes) if is_crop else omitted
+    # On channels-last images, ONNX Runtime's wider filters put the fill in the wrong places.
+    is_wide = mode == "cubic" or attributes.get("antialias")
+    margin = 0.0 if is_wide and x.rank == 4 and axes == [1, 2] else 0.25
+    crop = _crop(g, listed, axes, margin) if is_crop else omitted
     if g.chance(0.5):
         return g.op("Resize", x, crop, _scales(g, listed, axes), **attributes)
     if min(attributes.get("axes", [-1])) >= 0:  # under a policy, ONNX Runtime ignores the others

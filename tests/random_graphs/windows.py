@@ -13,9 +13,9 @@ def _each_axis(g, x, *options):
     return [g.one(*options) for _ in x.shape[2:]]
 
 
-def _window(g, x):
+def _window(g, x, extra_padding=2):
     """A kernel, and the attributes that place it."""
-    kernel = _each_axis(g, x, 1, 2, 3, 3, 4)
+    kernel = _each_axis(g, x, 1, 1, 2, 2, 3, 3, 3, 4, 5)
     strides = _each_axis(g, x, 1, 1, 2, 2, 3) if g.chance(0.6) else None
     dilations = _each_axis(g, x, 1, 2, 2, 3) if g.chance(0.2) else None
     attributes = {"strides": strides, "dilations": dilations}
@@ -26,7 +26,8 @@ def _window(g, x):
     elif style == "centred":
         attributes["pads"] = [size // 2 for size in kernel] * 2
     elif style == "any":
-        attributes["pads"] = [g.between(0, size - 1) for size in kernel * 2]
+        extra = g.one(0, 0, extra_padding)
+        attributes["pads"] = [g.between(0, size - 1 + extra) for size in kernel * 2]
     return kernel, attributes
 
 
@@ -52,8 +53,6 @@ def _groups(g, x):
 def conv(g, x, width=None):
     require_image(x)
     kernel, attributes = _window(g, x)
-    if g.chance(0.15) and "pads" in attributes:  # more than a pool may have
-        attributes["pads"] = [amount + g.between(0, 2) for amount in attributes["pads"]]
     _require_room(x, kernel, attributes)
     groups = 1 if width else _groups(g, x)
     width = width or (g.size() if groups == 1 else groups * g.one(1, 1, 2, 3))
@@ -84,7 +83,7 @@ def pool(g, x):
     require(3 <= x.rank <= 5)
     if g.chance(0.15):
         return g.op(g.one("GlobalAveragePool", "GlobalMaxPool"), x)
-    kernel, attributes = _window(g, x)
+    kernel, attributes = _window(g, x, extra_padding=0)
     _require_room(x, kernel, attributes)
     if g.opset >= 10 and "auto_pad" not in attributes:
         attributes["ceil_mode"] = g.one(0, 0, 1)

@@ -3,7 +3,7 @@
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
-enum { EASY_RANK = 4 };
+enum { EASY_RANK = 4, HIGHEST_RANK = 6 };
 
 /* A transpose that leaves the elements in order is a reshape. */
 static kr_value *transpose_as_reshape(kr_builder *b, const kr_node *node)
@@ -23,7 +23,6 @@ typedef struct shuffle {
 
 static kr_value *apply_shuffle(kr_builder *b, shuffle s, kr_shape result)
 {
-    kr_compress_transpose(b->dims, &s.shape, &s.perm);
     return kr_reshape(b, kr_transpose(b, kr_reshape(b, s.x, s.shape), s.perm), result);
 }
 
@@ -34,7 +33,8 @@ static const kr_node *private_transpose(const kr_value *value)
     return kr_private_producer_if(reshape ? reshape->inputs[0] : value, KR_OP_TRANSPOSE);
 }
 
-/* Two transposes with a reshape between are one, of the factors that both sides share. */
+/* Two transposes with a reshape between are one, of the factors that both sides share. Above the
+ * rank that runtimes take, it would only be split into steps again. */
 static kr_value *merge_across_reshape(kr_builder *b, const kr_node *node)
 {
     const kr_node *inner = private_transpose(node->inputs[0]);
@@ -46,7 +46,8 @@ static kr_value *merge_across_reshape(kr_builder *b, const kr_node *node)
     kr_perm onward = kr_permute_factors(&factors, 1, node->attrs.perm);
     shuffle s = {inner->inputs[0], kr_shape_permute(factors.sizes, back),
                  kr_perm_compose(kr_perm_invert(back), onward)};
-    return apply_shuffle(b, s, node->outputs->shape);
+    kr_compress_transpose(b->dims, &s.shape, &s.perm);
+    return s.perm.rank <= HIGHEST_RANK ? apply_shuffle(b, s, node->outputs->shape) : NULL;
 }
 
 static kr_value *lower_rank(kr_builder *b, const kr_node *node)
