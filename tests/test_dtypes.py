@@ -5,7 +5,7 @@ import pytest
 
 from support import kerf, models
 from support.check import check
-from support.nodes import build_node, check_node, formula, reference
+from support.nodes import build_node, check_node, formula, reference, shapes
 
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 each_integer = pytest.mark.parametrize("dtype", INTEGERS, ids=str)
@@ -87,6 +87,22 @@ def test_division(op, attributes, function, dtype):
     check_node(op, x, y, fed=2, expect=exactly(function, dtype), **attributes)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "uint64"])
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [("BitwiseOr", np.bitwise_or), ("Div", np.floor_divide), ("Max", np.maximum)],
+)
+def test_scalars_high_ranks_and_dynamic_sizes(op, function, dtype):
+    for left, right in [
+        ([()], [()]),
+        ([(2, 1, 2, 1, 2, 1, 2)], [(3, 1, 3, 1, 3, 1)]),
+        ([(2, 3), (4, 1), (0, 2)], [(3,), (1,), (2,)]),
+    ]:
+        x = shapes(*left, dtype=dtype)
+        y = tuple(run + 1 for run in shapes(*right, dtype=dtype, seed=1))
+        check_node(op, x, y, expect=formula(function))
+
+
 @each_integer
 @pytest.mark.parametrize("direction", ["LEFT", "RIGHT"])
 def test_shift(direction, dtype):
@@ -150,6 +166,22 @@ def test_movement(move, dtype):
     x = numbers(dtype)[:15].reshape(3, 5)
     file = check_node(move.split()[0], x, *operands, expect=formula(function), **attributes)
     assert not file.ops["CAST"] or dtype not in ("int8", "uint8", "int16")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_an_image_is_rearranged_without_casts(dtype):
+    text = f"""({dtype}[N,H,W,3] image) => (y) {{
+        flipped = Slice(image, last, before_first, width, last)
+        pair = Concat<axis=3>(image, flipped)
+        framed = Pad(pair, pads, fill)
+        cropped = Slice(framed, first, last, width)
+        y = Transpose<perm=[0,3,1,2]>(cropped)
+    }}"""
+    constants = {"first": [1], "last": [-1], "before_first": [-999], "width": [2]}
+    constants |= {"pads": [0, 1, 2, 0, 0, 2, 3, 0], "fill": np.array(114, dtype)}
+    images = [np.resize(numbers(np.dtype(dtype)), (2, size, 40, 3)) for size in (1, 33)]
+    file = check(models.build(text, constants), [{"image": image} for image in images])
+    assert not file.ops["CAST"]
 
 
 @each_integer

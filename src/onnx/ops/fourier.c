@@ -8,6 +8,19 @@
 /* Up to the first length, the matrix is worth storing. One of the second takes a gigabyte. */
 enum { MAX_DIRECT_LENGTH = 512, MAX_PRIME_LENGTH = 8192, MAX_LENGTH = 1 << 26 };
 
+/* The sine or cosine of n equal steps around the circle. In float32, the angles of the quarter
+ * turns are too coarse to give zeros. */
+static kr_value *around_circle(kr_builder *b, kr_op op, kr_value *angles, kr_dim n)
+{
+    kr_value *wave = kr_unary(b, op, angles);
+    if (wave->dtype == KR_F64)
+        return wave;
+    kr_value *quarters = kr_scale(b, kr_positions(b, KR_I32, angles->shape, 0), 4);
+    kr_value *past = kr_binary(b, KR_OP_MOD, quarters, kr_dim_scalar(b, KR_I32, n));
+    kr_value *between = kr_cast(b, past, KR_BOOL);
+    return kr_select(b, between, wave, kr_unary(b, KR_OP_ROUND, wave));
+}
+
 /* [rows, columns, parts, 2]: the matrices that multiply by exp(sign * 2 pi i * row * column / n).
  */
 static kr_value *rotations(kr_builder *b, const kr_value *x, kr_dim n, int sign, kr_shape grid)
@@ -16,8 +29,8 @@ static kr_value *rotations(kr_builder *b, const kr_value *x, kr_dim n, int sign,
     kr_value *turns = kr_cast(b, kr_iota(b, n), precise);
     turns = kr_div(b, turns, kr_dim_scalar(b, precise, n));
     kr_value *angles = kr_along_axis(b, kr_scale(b, turns, sign * KR_TAU), 0, 3);
-    kr_value *cosine = kr_cast(b, kr_unary(b, KR_OP_COS, angles), x->dtype);
-    kr_value *sine = kr_cast(b, kr_unary(b, KR_OP_SIN, angles), x->dtype);
+    kr_value *cosine = kr_cast(b, around_circle(b, KR_OP_COS, angles, n), x->dtype);
+    kr_value *sine = kr_cast(b, around_circle(b, KR_OP_SIN, angles, n), x->dtype);
     kr_value *roots = kr_concat(b, KR_VALUES(cosine, sine), 2);
     if (kr_size(x, -1) == 2) {
         kr_value *turned = kr_concat(b, KR_VALUES(kr_unary(b, KR_OP_NEG, sine), cosine), 2);
