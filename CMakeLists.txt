@@ -41,6 +41,10 @@ file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(kerf ${program_sources})
 target_link_libraries(kerf PRIVATE libkerf)
 
+add_executable(list_operators tools/list_operators.c)
+target_include_directories(list_operators PRIVATE src)
+target_link_libraries(list_operators PRIVATE libkerf)
+
 if(KERF_UNIT_TESTS)
     enable_testing()
     include(cmake/UnitTests.cmake)

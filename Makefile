@@ -2,12 +2,12 @@
 
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
-C_FILES = $(shell find $(wildcard bench examples include src tests) -name '*.[ch]')
+C_FILES = $(shell find $(wildcard bench examples include src tests tools) -name '*.[ch]')
 TESTS := not slow and not corpus and not published
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
-    packages tools configure
+    node-tests operators packages tools configure
 .NOTPARALLEL:
 
 all: packages
@@ -44,6 +44,14 @@ format: tools
 	@echo $(C_FILES) | xargs $(BIN)/clang-format -i
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
+
+# These two rewrite files that the tests compare with the code.
+node-tests: all tools
+	PYTHONPATH=tests $(BIN)/python -m support.node_survey
+
+operators: all
+	@mkdir -p docs
+	build/list_operators > docs/operators.md
 
 corpus:
 	@scripts/make-corpus.sh
