@@ -373,3 +373,41 @@ def test_pieces_that_are_joined_again_are_not_cut():
         "p, q = Split<axis=1, num_outputs=2>(x) t = Tanh(q) y = Concat<axis=1>(p, q, t)",
     )
     assert kinds(file) == {"SLICE": 1, "TANH": 1, "CONCATENATION": 1}
+
+
+@pytest.mark.parametrize(("widths", "layers"), [((4, 4, 8), 1), ((8, 8, 8), 2), ((24, 24, 4), 3)])
+@pytest.mark.parametrize("op", ["MatMul", "Conv"])
+def test_sibling_layers_merge_only_when_narrow(op, widths, layers):
+    shapes = [(10, n) if op == "MatMul" else (n, 3, 3, 3) for n in widths]
+    file = convert(
+        "float[2,3,5,10] x",
+        f"a = {op}(x, w0) l = {op}(x, w1) b = Mul(l, three) y = {op}(x, w2)",
+        "a, b, y",
+        **{f"w{i}": random(*shape, seed=i) for i, shape in enumerate(shapes)},
+    )
+    assert file.ops["FULLY_CONNECTED"] + file.ops["CONV_2D"] == layers
+
+
+@pytest.mark.parametrize(
+    ("image", "kernel", "pads"),
+    [
+        ("1,48,28,28", (3, 3), [1, 1, 1, 1]),
+        ("N,48,30,29", (3, 3), [1, 1, 1, 1]),
+        ("2,48,25,22", (3, 3), [0, 0, 0, 0]),
+        ("1,48,30,32", (3, 5), [2, 0, 1, 3]),
+    ],
+)
+def test_winograd_halves_the_products_of_a_wide_convolution(image, kernel, pads):
+    def filters(*flags):
+        return filter_shapes(
+            convert(
+                f"float[{image}] x",
+                f"l = Conv<pads={pads}>(x, w, bias) y = Relu(l)",
+                flags=flags,
+                w=random(32, 48, *kernel),
+                bias=10 * random(32),
+            )
+        )
+
+    assert filters().count((32, 1, kernel[1], 48)) == 6
+    assert filters("--skip-pass", "winograd") == [(32, *kernel, 48)]

@@ -113,6 +113,18 @@ static void set_resize_size_rule(const setting *s)
     s->options->import.resize_size_epsilon = epsilon;
 }
 
+static void set_skip_pass(const setting *s)
+{
+    kr_passes passes = kr_pipeline(s->ctx);
+    for (int i = 0; i < passes.count; i++) {
+        if (passes.items[i]->is_optional && strcmp(passes.items[i]->name, s->value) == 0) {
+            KR_PUSH(&s->ctx->arena, s->options->passes.skipped, passes.items[i]);
+            return;
+        }
+    }
+    reject(s, "`kerf passes` lists no such pass that can be skipped", "winograd");
+}
+
 static void set_verbose(const setting *s)
 {
     s->options->verbose = true;
@@ -133,6 +145,7 @@ static const struct {
     {"feed", set_feed, VALUE},
     {"resize-size-rule", set_resize_size_rule, VALUE},
     {"shape", set_shape, VALUE},
+    {"skip-pass", set_skip_pass, VALUE},
     {"to", set_target, VALUE},
     {"verbose", set_verbose, NO_VALUE},
     {"verify-passes", set_verify_passes, NO_VALUE},

@@ -30,6 +30,7 @@ static const char usage[] =
     "  --resize-size-rule RULE      float32 (the default) or epsilon\n"
     "  --feed NAME=FILE.npy         the data for an input\n"
     "  --verbose                    convert: what each node became; inspect: the final graph\n"
+    "  --skip-pass NAME             leave out a pass that serves only speed\n"
     "  --verify-passes              check the graph's structure after each pass\n"
     "  -h, --help, --version\n"
     "\n"
@@ -45,6 +46,7 @@ static const struct option flags[] = {
     {"help", no_argument, NULL, 'h'},
     {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"skip-pass", required_argument, NULL, CONVERT | INSPECT},
     {"to", required_argument, NULL, CONVERT | INSPECT},
     {"verbose", no_argument, NULL, CONVERT | INSPECT},
     {"verify-passes", no_argument, NULL, CONVERT | INSPECT},

@@ -72,6 +72,9 @@ typedef struct step {
 static void run_step(void *argument)
 {
     const step *s = argument;
+    for (int i = 0; i < s->c->options.skipped.count; i++)
+        if (s->c->options.skipped.items[i] == s->pass)
+            return;
     if (s->pass->applies && !s->pass->applies(s->c))
         return;
     s->pass->run(s->c);
@@ -103,6 +106,8 @@ void kr_print_passes(kr_text *text, kr_passes passes)
         const kr_pass *pass = passes.items[i];
         kr_text_append(text, "%-7s %-17s %s\n", phase_names[pass->phase], pass->name,
                        pass->summary);
+        if (pass->is_optional)
+            kr_text_append(text, "%28sunless --skip-pass names it\n", "");
         if (pass->condition)
             kr_text_append(text, "%28sonly if %s\n", "", pass->condition);
         for (const kr_order *order = pass->order; order && order->other; order++)

@@ -5,9 +5,12 @@
 #include "ir/problem.h"
 #include "passes/target.h"
 
+typedef struct kr_pass kr_pass;
+
 typedef struct kr_pass_options {
     bool all_channels_last; /* every input and output of rank 3 or more */
     KR_LIST(const char *) channels_last;
+    KR_LIST(const kr_pass *) skipped;
     bool verify; /* after each pass */
 } kr_pass_options;
 
@@ -23,8 +26,6 @@ typedef enum kr_phase {
     KR_MIDDLE, /* chooses how */
     KR_BACK,   /* fits it to the target */
 } kr_phase;
-
-typedef struct kr_pass kr_pass;
 
 typedef struct kr_order {
     enum { KR_BEFORE, KR_AFTER } relation;
@@ -47,6 +48,8 @@ struct kr_pass {
     /* It edits the graph behind the rewriter's back, so dead nodes must be removed afterwards and
      * the others folded again. Types never need inferring anew: a replacement keeps its type. */
     bool needs_cleanup;
+
+    bool is_optional; /* it serves only speed, so a user may skip it */
 };
 
 typedef KR_LIST(const kr_pass *) kr_passes;
@@ -62,7 +65,7 @@ void kr_run_passes(kr_compilation *c, kr_passes passes);
 void kr_print_passes(kr_text *text, kr_passes passes);
 
 extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simplify,
-    kr_pass_keep_infinities, kr_pass_decompose, kr_pass_assign_layout, kr_pass_legalize,
-    kr_pass_fuse_activations, kr_pass_check_target;
+    kr_pass_keep_infinities, kr_pass_decompose, kr_pass_assign_layout, kr_pass_winograd,
+    kr_pass_legalize, kr_pass_fuse_activations, kr_pass_check_target;
 
 #endif

@@ -39,6 +39,7 @@ typedef struct kr_target {
     int max_rank;
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;
+    bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
     bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
 
     /* Its own lowerings, tried before the shared ones; see passes/legalize/lowering.h. */

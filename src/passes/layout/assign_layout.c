@@ -133,4 +133,5 @@ const kr_pass kr_pass_assign_layout = {
     .order = KR_ORDER({KR_AFTER, &kr_pass_channels_last, "the interface pins the layout"}),
     .run = assign_layout,
     .needs_cleanup = true,
+    .is_optional = true,
 };

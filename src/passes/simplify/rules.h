@@ -17,4 +17,7 @@ KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
 /* For when the layout is settled: these would hide transposes from the solver. */
 KR_DECLARE_RULES(movement)
 
+/* For then too, when each layer has long taken in its own scale and bias. */
+KR_DECLARE_RULES(sibling)
+
 #endif

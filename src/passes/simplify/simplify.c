@@ -14,4 +14,5 @@ const kr_pass kr_pass_simplify = {
     .phase = KR_FRONT,
     .order = KR_ORDER({KR_BEFORE, &kr_pass_decompose, "it would undo what the target needs"}),
     .run = simplify,
+    .is_optional = true,
 };

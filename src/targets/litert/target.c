@@ -245,6 +245,7 @@ const kr_target kr_target_litert = {
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
     .saturates = true, /* the builtin kernels; XNNPACK does not */
+    .convolves_directly = true,
     .lowerings =
         (const kr_lowering *const[]){kr_litert_lowerings, kr_litert_resize_lowerings, NULL},
     .write = write,
