@@ -102,6 +102,20 @@ def test_spelled_out_layer_norm_is_the_same_as_the_operator():
     assert kinds(spelled) == kinds(whole)
 
 
+@pytest.mark.parametrize(
+    ("ending", "op"), [("y = Div(e, t)", "SOFTMAX"), ("l = Log(t) y = Sub(s, l)", "LOG_SOFTMAX")]
+)
+@pytest.mark.parametrize(("summed", "count"), [([-1], 1), ([0], 0)])
+def test_a_spelled_out_softmax_is_one_op_if_its_axes_agree(ending, op, summed, count):
+    file = convert(
+        "float[4,4] x",
+        f"m = ReduceMax(x, last) s = Sub(x, m) e = Exp(s) t = ReduceSum(e, summed) {ending}",
+        last=[-1],
+        summed=summed,
+    )
+    assert file.ops[op] == count
+
+
 def test_rms_norm_divides_nothing():
     file = convert(
         "float[2,5,16] x",

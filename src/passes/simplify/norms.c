@@ -49,7 +49,45 @@ static kr_value *recognise_normalize(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
+/* If `total` is the sum along one axis of exp(x - max(x)), returns that difference. */
+static const kr_node *shifted_logits(const kr_value *total, int *axis)
+{
+    const kr_node *sum = kr_producer_if(total, KR_OP_REDUCE_SUM);
+    const kr_node *exp = sum ? kr_producer_if(sum->inputs[0], KR_OP_EXP) : NULL;
+    const kr_node *shift = exp ? kr_producer_if(exp->inputs[0], KR_OP_SUB) : NULL;
+    const kr_node *max = shift ? kr_producer_if(shift->inputs[1], KR_OP_REDUCE_MAX) : NULL;
+    if (!max || max->inputs[0] != shift->inputs[0] || max->attrs.axes != sum->attrs.axes)
+        return NULL;
+    for (*axis = 0; *axis < kr_rank(total); ++*axis)
+        if (sum->attrs.axes == KR_AXIS(*axis))
+            return shift;
+    return NULL;
+}
+
+/* exp(s) / sum(exp(s)) = softmax(x), where s = x - max(x). */
+static kr_value *recognise_softmax(kr_builder *b, const kr_node *node)
+{
+    int axis;
+    const kr_node *shift = shifted_logits(node->inputs[1], &axis);
+    if (!shift || node->inputs[1]->node->inputs[0] != node->inputs[0])
+        return NULL;
+    return kr_softmax(b, KR_OP_SOFTMAX, shift->inputs[0], axis);
+}
+
+/* s - log(sum(exp(s))) = log_softmax(x), likewise. */
+static kr_value *recognise_log_softmax(kr_builder *b, const kr_node *node)
+{
+    int axis;
+    const kr_node *log = kr_producer_if(node->inputs[1], KR_OP_LOG);
+    const kr_node *shift = log ? shifted_logits(log->inputs[0], &axis) : NULL;
+    if (!shift || shift->outputs != node->inputs[0])
+        return NULL;
+    return kr_softmax(b, KR_OP_LOG_SOFTMAX, shift->inputs[0], axis);
+}
+
 const kr_rule kr_norm_rules[] = {
+    {KR_OP_DIV, recognise_softmax},
+    {KR_OP_SUB, recognise_log_softmax},
     {KR_OP_DIV, divide_once},
     {KR_OP_MUL, recognise_normalize},
     {0},
