@@ -1,6 +1,7 @@
 """Compare the latency of kerf's output with its peers', and print Markdown tables.
 
-Each peer's file is raced against a kerf file with the same input and output layouts.
+Each peer's file is raced against a kerf file with the same input and output layouts, and
+with static shapes where the peer's are static.
 """
 
 import argparse
@@ -42,9 +43,8 @@ def load_sample(model: Path) -> Sample:
     return Sample(*({v.name: arrays[v.name] for v in side} for side in (graph.input, graph.output)))
 
 
-def convert(model: Path, turned: list[str], folder: Path) -> Path:
+def convert(model: Path, flags: list[str], folder: Path) -> Path:
     path = folder / "kerf.tflite"
-    flags = [f"--channels-last={','.join(turned)}"] if turned else []
     run([KERF, "convert", model, "-o", path, *flags])
     return path
 
@@ -66,7 +66,9 @@ def race(model: Path, sample: Sample, peer: Path, seconds: float, folder: Path) 
         turned, peer_error = turned_outputs(theirs, sample)
     except (ValueError, RuntimeError):  # the file is missing, or does not load or run
         return None
-    path = convert(model, theirs.turned + turned, folder)
+    flags = [f"--channels-last={name}" for name in theirs.turned + turned]
+    flags += [f"--shape={name}={sample.inputs[name].shape}" for name in theirs.fixed]
+    path = convert(model, flags, folder)
     ours = Runner(path, sample.inputs)
     if turned_outputs(ours, sample)[1] > MAX_ERROR:
         raise SystemExit(f"{model.stem}: kerf's output is wrong")

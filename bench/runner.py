@@ -32,13 +32,16 @@ class Runner:
             str(path), num_threads=1, experimental_op_resolver_type=kernels
         )
         self.turned: list[str] = []  # the inputs that the file takes channels-last
+        self.fixed: list[str] = []  # and those whose shape it fixes
         self.feeds: dict[int, Array] = {}
         for detail, (name, array) in zip(
             self.interpreter.get_input_details(), inputs.items(), strict=True
         ):
             if -1 in detail["shape_signature"]:
                 self.interpreter.resize_tensor_input(detail["index"], array.shape)
-            elif tuple(detail["shape"]) != array.shape:
+            else:
+                self.fixed.append(name)
+            if name in self.fixed and tuple(detail["shape"]) != array.shape:
                 self.turned.append(name)
                 array = channels_last(array)
             self.feeds[detail["index"]] = np.ascontiguousarray(array, detail["dtype"])

@@ -27,7 +27,8 @@ static char *reserve(kr_arena *arena, size_t size)
 #else
     size = (size / ALIGNMENT + 1) * ALIGNMENT;
     if (size > arena->room) {
-        size_t chunk_size = (size_t)kr_min64(MIN_CHUNK_SIZE + 2 * (int64_t)arena->total, MAX_CHUNK_SIZE);
+        size_t chunk_size =
+            (size_t)kr_min64(MIN_CHUNK_SIZE + 2 * (int64_t)arena->total, MAX_CHUNK_SIZE);
         if (size > chunk_size / 4)
             return add_chunk(arena, size);
         arena->next = add_chunk(arena, chunk_size);

@@ -53,19 +53,23 @@ static int next_long_axis(const kr_constant *c, int axis)
 }
 
 /* Reads a tile into place, halving it along its inner axes until each part's source is small. */
-static void gather(kr_context *ctx, const kr_constant *part, int axis, char *to, const int64_t *strides)
+static void gather(kr_context *ctx, const kr_constant *part, int axis, char *to,
+                   const int64_t *strides)
 {
     kr_arena scratch = {ctx};
     int size = kr_dtype_size(part->dtype);
     axis = next_long_axis(part, axis);
-    if (axis < part->shape.rank && mapped_span(part) > BAND_SPAN && kr_constant_size(part) > TILE_SIZE) {
+    if (axis < part->shape.rank && mapped_span(part) > BAND_SPAN &&
+        kr_constant_size(part) > TILE_SIZE) {
         int64_t extent = part->shape.dims[axis], half = extent / 2;
         gather(ctx, kr_constant_slice(&scratch, part, axis, 0, half, 1), axis, to, strides);
         gather(ctx, kr_constant_slice(&scratch, part, axis, half, extent - half, 1), axis,
                to + half * strides[axis] * size, strides);
     } else {
-        const kr_constant *view = part->kind == KR_CONSTANT_VIEW ? part : kr_constant_dense(&scratch, part);
-        kr_strided_copy(to, strides, view->bytes, view->strides, view->shape.rank, view->shape.dims, size);
+        const kr_constant *view =
+            part->kind == KR_CONSTANT_VIEW ? part : kr_constant_dense(&scratch, part);
+        kr_strided_copy(to, strides, view->bytes, view->strides, view->shape.rank, view->shape.dims,
+                        size);
         kr_constant_release(part);
     }
     kr_arena_clear(&scratch);

@@ -6,7 +6,7 @@ enum {
     /* A matrix product does a multiply-add for every input element, where gathering makes three
      * passes for each tap. So the product wins up to this many input elements to a tap; far more on
      * the last axis, where a gather copies elements one by one. */
-    ELEMENTS_PER_TAP = 16,
+    ELEMENTS_PER_TAP = 32,
     ELEMENTS_PER_SCATTERED_TAP = 128,
     MAX_MATRIX_ELEMENTS = 1 << 20,
 
