@@ -52,6 +52,20 @@ static bool combine(kr_dims *dims, kr_op op, kr_dim a, kr_dim b, kr_dim *result)
     }
 }
 
+/* A target works out each distinct expression by itself, which for a list of indices costs far more
+ * than one op on the whole list. What a lowering builds is never needed as a shape. */
+static bool is_worth_following(const kr_builder *b, const kr_dim *elements, int64_t count)
+{
+    int distinct = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t first = 0;
+        while (elements[first] != elements[i])
+            first++;
+        distinct += first == i && !kr_is_static(elements[i]);
+    }
+    return distinct <= (b->reason ? 1 : KR_MAX_RANK);
+}
+
 static kr_value *fold_elementwise(kr_builder *b, const kr_node *node,
                                   const kr_constant *const *operands)
 {
@@ -63,9 +77,12 @@ static kr_value *fold_elementwise(kr_builder *b, const kr_node *node,
             kr_constant_ints(b->arena, kr_constant_broadcast(b->arena, operand, result->shape));
     }
     kr_dim elements[KR_MAX_DIM_ELEMENTS];
-    for (int64_t i = 0; i < kr_static_count(result->shape); i++)
+    int64_t count = kr_static_count(result->shape);
+    for (int64_t i = 0; i < count; i++)
         if (!combine(b->dims, node->op, sides[0][i], sides[1][i], &elements[i]))
             return NULL;
+    if (!is_worth_following(b, elements, count))
+        return NULL;
     return kr_dims_value(b, result->dtype, result->shape, elements);
 }
 

@@ -49,3 +49,9 @@ def test_pad_attributes_and_axes():
 @pytest.mark.parametrize("shape", [[5, 4], ([3, 8], [9, 2])])
 def test_center_crop_pad(shape):
     check_node("CenterCropPad", IMAGES, shape, axes=[-1, 1])
+
+
+@pytest.mark.parametrize("width", [8, 64])
+def test_reflecting_a_dynamic_axis_takes_no_op_for_each_element(width):
+    file = check_node("Pad", shapes((1, 70), (1, 99)), [0, width, 0, width], mode="reflect")
+    assert file.ops.total() < 30

@@ -116,3 +116,9 @@ def test_attention_refuses_operands_that_do_not_fit(query, mask, message):
     model, _ = build_node("Attention", random(*query), key, key, random(*mask), opset=23)
     with pytest.raises(kerf.Refused, match=message):
         kerf.convert(model)
+
+
+def test_positions_after_a_growing_cache_take_no_op_for_each_token():
+    x, past = random(1, 2, 48, 4), shapes((1, 2, 3, 4), (1, 2, 7, 4))
+    file = check_node("Attention", x, x, x, None, past, past, outputs=3, opset=23, is_causal=1)
+    assert file.ops.total() < 30
