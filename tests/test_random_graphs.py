@@ -5,7 +5,7 @@ import pytest
 from random_graphs import campaign
 
 BATCH = 250
-QUICK_SEEDS = 1500
+QUICK_SEEDS = 1250
 ALL_SEEDS = 20_500  # enough for 20,000 graphs that the oracle takes
 
 

@@ -89,7 +89,7 @@ class Value:
 
     def is_usable(self):
         for array in self.runs:
-            if array.ndim != self.rank or array.ndim > MOST_AXES or array.size > MOST_ELEMENTS:
+            if array.ndim != self.rank or array.size > MOST_ELEMENTS:
                 return False
         return all(map(conditioning.is_bounded, self.runs)) and (
             self.is_exact
@@ -160,6 +160,7 @@ class Graph:
             ]
         except Exception as refusal:
             raise Unfit from refusal
+        require(all(array.ndim <= MOST_AXES for array in runs[0]))
         for value, arrays in zip(new, zip(*runs, strict=True), strict=True):
             value.computed = value.disturbed = arrays
         if not all(value.is_exact for value in new):

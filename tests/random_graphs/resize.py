@@ -62,13 +62,41 @@ def _sizes(g, x, listed, axes):
     return g.size_list([resized(axis) if axis in axes else g.size_of(x, axis) for axis in listed])
 
 
+def _ties_are_exact(attributes, size, new_size, scale):
+    """ONNX Runtime divides by a rounded scale, which can tip a tie to either side."""
+    grid = attributes.get("coordinate_transformation_mode", "asymmetric")
+    shift = (size - new_size / scale) / 2 if grid == "half_pixel_symmetric" else 0
+    if grid in ("align_corners", "tf_crop_and_resize") or (shift == 0 and scale * 64 % 1 == 0):
+        return True
+    positions = (np.arange(new_size) + 0.5 * (grid != "asymmetric")) / scale + shift
+    positions -= 0.5 * (grid not in ("asymmetric", "tf_half_pixel_for_nn"))
+    positions -= 0.5 * ("round" in (attributes.get("nearest_mode", "floor") or "round"))
+    return not np.any((np.abs(positions - positions.round()) < 1e-4) & (positions > 0.25))
+
+
+def _require_exact_ties(x, y, listed, attributes, target):
+    policy = {"not_larger": min, "not_smaller": max}.get(attributes.get("keep_aspect_ratio_policy"))
+    for old, new, numbers in zip(x.runs, y.runs, target.runs, strict=True):
+        scales = numbers.astype(float) if target.is_float else numbers / np.take(old.shape, listed)
+        for axis, scale in zip(listed, scales, strict=True):
+            scale = policy(scales) if policy else scale
+            require(_ties_are_exact(attributes, old.shape[axis], new.shape[axis], scale))
+
+
+def _resize(g, x, op, operands, listed, attributes):
+    y = g.op(op, x, *operands, **attributes)
+    if attributes["mode"] == "nearest" and not y.is_empty:
+        _require_exact_ties(x, y, listed, attributes, operands[-1])
+    return y
+
+
 def resize(g, x):
     mode = g.one("nearest", "nearest", "linear", "linear", "cubic") if x.is_float else "nearest"
     require(x.rank >= 1)
     axes, listed = _axes(g, x, mode), range(x.rank)
     if g.opset < 11:
         op = "Resize" if g.opset == 10 else "Upsample"
-        return g.op(op, x, _scales(g, listed, axes), mode=mode)
+        return _resize(g, x, op, [_scales(g, listed, axes)], listed, {"mode": mode})
 
     attributes = _attributes(g, mode)
     if g.opset >= 18 and g.chance(0.4):
@@ -81,10 +109,10 @@ def resize(g, x):
     margin = 0.0 if is_wide and x.rank == 4 and axes == [1, 2] else 0.25
     crop = _crop(g, listed, axes, margin) if is_crop else omitted
     if g.chance(0.5):
-        return g.op("Resize", x, crop, _scales(g, listed, axes), **attributes)
+        return _resize(g, x, "Resize", [crop, _scales(g, listed, axes)], listed, attributes)
     if min(attributes.get("axes", [-1])) >= 0:  # under a policy, ONNX Runtime ignores the others
         attributes["keep_aspect_ratio_policy"] = g.one(None, "not_larger", "not_smaller")
-    return g.op("Resize", x, crop, omitted, _sizes(g, x, listed, axes), **attributes)
+    return _resize(g, x, "Resize", [crop, omitted, _sizes(g, x, listed, axes)], listed, attributes)
 
 
 STEPS = {resize: 8}
