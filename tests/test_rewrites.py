@@ -425,3 +425,15 @@ def test_winograd_halves_the_products_of_a_wide_convolution(image, kernel, pads)
 
     assert filters().count((32, 1, kernel[1], 48)) == 6
     assert filters("--skip-pass", "winograd") == [(32, *kernel, 48)]
+
+
+def test_an_embedding_and_its_transposed_copy_are_written_once():
+    table = random(2000, 160)
+    file = convert(
+        "int64[4] ids",
+        "e = Gather(table, ids) y = MatMul(e, head)",
+        feeds={"ids": np.array([3, 1999, 0, 7])},
+        table=table,
+        head=table.T.copy(),
+    )
+    assert len(file.content) < 1.1 * table.nbytes

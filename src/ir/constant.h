@@ -73,7 +73,7 @@ void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink 
 void kr_constant_release(const kr_constant *c);
 
 /* Equal constants have one dtype, shape and bytes. Hashing reads only a sample, and large constants
- * whose sources lie in different orders may be missed. */
+ * that were reshaped differently may be missed. */
 uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c);
 bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant *b);
 

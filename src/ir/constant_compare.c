@@ -3,14 +3,12 @@
 
 #include "ir/constant.h"
 
-enum { SAMPLE_SIZE = 256, PIECE_SIZE = 1 << 20 };
+enum { SMALL_SIZE = 512, SAMPLE_SIZE = 128, SAMPLED_ROWS = 3, PIECE_SIZE = 1 << 20 };
 
 /* The axis order in which the constant's source lies, which is the cheap one to read it in. */
 static kr_perm storage_order(const kr_constant *c)
 {
     kr_perm order = kr_perm_identity(c->shape.rank);
-    if (kr_constant_size(c) <= SAMPLE_SIZE)
-        return order;
     while (c->kind != KR_CONSTANT_VIEW && c->kind != KR_CONSTANT_RESHAPED)
         c = c->parts[0];
     for (int i = 1; i < order.rank && c->kind == KR_CONSTANT_VIEW; i++) {
@@ -22,15 +20,18 @@ static kr_perm storage_order(const kr_constant *c)
     return order;
 }
 
-static const kr_constant *first_elements(kr_arena *arena, const kr_constant *c)
+/* A few elements from all over, at places that depend only on the shape. */
+static const kr_constant *sample_of(kr_arena *arena, const kr_constant *c)
 {
-    if (c->kind == KR_CONSTANT_RESHAPED && kr_constant_size(c) > SAMPLE_SIZE)
+    if (kr_constant_size(c) <= SMALL_SIZE)
+        return c;
+    if (c->kind == KR_CONSTANT_RESHAPED)
         c = c->parts[0];
-    if (kr_constant_size(c) > SAMPLE_SIZE)
-        c = kr_constant_permute(arena, c, storage_order(c));
-    for (int axis = 0; kr_constant_size(c) > SAMPLE_SIZE; axis++) {
-        int64_t row_size = kr_constant_size(c) / c->shape.dims[axis];
-        c = kr_constant_slice(arena, c, axis, 0, kr_max64(SAMPLE_SIZE / row_size, 1), 1);
+    for (int axis = 0; axis < c->shape.rank && kr_constant_size(c) > SAMPLE_SIZE; axis++) {
+        int64_t extent = c->shape.dims[axis], row_size = kr_constant_size(c) / extent;
+        int64_t count = kr_min64(extent, kr_max64(SAMPLE_SIZE / row_size, SAMPLED_ROWS));
+        int64_t step = extent / count;
+        c = kr_constant_slice(arena, c, axis, step / 2, count, step);
     }
     return c;
 }
@@ -39,10 +40,8 @@ uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c)
 {
     uint64_t hash = kr_hash_bytes(c->dtype, c->shape.dims, (size_t)c->shape.rank * sizeof(kr_dim));
     kr_arena scratch = {ctx};
-    const kr_constant *sample = first_elements(&scratch, c);
-    _Alignas(double) unsigned char bytes[SAMPLE_SIZE];
-    kr_constant_read(ctx, sample, bytes);
-    hash = kr_hash_bytes(hash, bytes, (size_t)kr_constant_size(sample));
+    const kr_constant *sample = kr_constant_dense(&scratch, sample_of(&scratch, c));
+    hash = kr_hash_bytes(hash, sample->bytes, (size_t)kr_constant_size(sample));
     if (kr_constant_size(c) > PIECE_SIZE / 16)
         kr_constant_release(c);
     kr_arena_clear(&scratch);
