@@ -32,6 +32,7 @@ class Sample:
 class Race:
     kerf_ms: float
     peer_ms: float
+    ratio: float  # the median over pairs of runs, which a slow spell leaves alone
     kerf_moved: int
     peer_moved: int
     peer_is_right: bool
@@ -76,8 +77,9 @@ def race(model: Path, sample: Sample, peer: Path, seconds: float, folder: Path) 
     runs = max(MIN_RUNS, int(1000 * seconds / (ours.run_ms() + theirs.run_ms())))
     times = [(ours.run_ms(), theirs.run_ms()) for _ in range(runs)]
     kerf_ms, peer_ms = (statistics.median(side) for side in zip(*times, strict=True))
+    ratio = statistics.median(first / second for first, second in times)
     moved = (Runner(file, sample.inputs, delegate=False).moved_bytes() for file in (path, peer))
-    return Race(kerf_ms, peer_ms, next(moved), next(moved), peer_error <= MAX_ERROR)
+    return Race(kerf_ms, peer_ms, ratio, next(moved), next(moved), peer_error <= MAX_ERROR)
 
 
 def print_races(peer: str, races: dict[str, Race | None]) -> None:
@@ -91,7 +93,7 @@ def print_races(peer: str, races: dict[str, Race | None]) -> None:
         figures = (
             r.kerf_ms,
             r.peer_ms,
-            r.kerf_ms / r.peer_ms,
+            r.ratio,
             r.kerf_moved / 1e6,
             r.peer_moved / 1e6,
         )
@@ -99,7 +101,7 @@ def print_races(peer: str, races: dict[str, Race | None]) -> None:
             name + ("" if r.peer_is_right else f" ({peer} is wrong)"),
             *(f"{x:.2f}" for x in figures),
         )
-    ratios = [r.kerf_ms / r.peer_ms for r in races.values() if r and r.peer_is_right]
+    ratios = [r.ratio for r in races.values() if r and r.peer_is_right]
     if ratios:
         mean = statistics.geometric_mean(ratios)
         print(f"\nGeometric mean of {len(ratios)}: {mean:.2f}. Worst: {max(ratios):.2f}.\n")

@@ -437,3 +437,39 @@ def test_an_embedding_and_its_transposed_copy_are_written_once():
         head=table.T.copy(),
     )
     assert len(file.content) < 1.1 * table.nbytes
+
+
+BLOCK = """
+    n = LayerNormalization(x, g) q = MatMul(n, wq) r = Reshape(q, heads)
+    t = Transpose<perm=[0,2,1,3]>(r) kt = Transpose<perm=[0,2,3,1]>(keys) s = MatMul(t, kt)
+    p = Softmax(s) v = Transpose<perm=[0,2,1,3]>(keys) a = MatMul(p, v)
+    u = Transpose<perm=[0,2,1,3]>(a) o = Reshape(u, whole) h = Add(x, o) l = MatMul(h, w) e = Tanh(l)
+    z = Add(h, e) y = Gather<axis=1>(z, token)
+"""
+
+
+@pytest.mark.parametrize(("outputs", "rows"), [("y", [1, 1]), ("y, h", [6, 1])])
+def test_only_the_token_that_is_read_is_computed(outputs, rows):
+    file = convert(
+        "float[N,6,8] x, float[N,6,2,4] keys",
+        BLOCK,
+        outputs,
+        g=random(8),
+        wq=random(8, 8),
+        w=random(8, 8, seed=1),
+        heads=[-1, 6, 2, 4],
+        whole=[-1, 6, 8],
+        token=2,
+    )
+    layers = [op for op in file.operators if op.name == "FULLY_CONNECTED"]
+    assert [op.inputs[0].shape[1] for op in layers] == rows
+
+
+@pytest.mark.parametrize(("length", "softmaxes"), [(900, 3), (100, 1)])
+def test_large_attention_goes_head_by_head(length, softmaxes):
+    file = convert(
+        f"float[1,3,{length},4] q, float[1,1,4,{length}] keys, float[1,3,{length},2] v,"
+        f" float[{length}] mask",
+        "s = MatMul(q, keys) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)",
+    )
+    assert file.ops["SOFTMAX"] == softmaxes

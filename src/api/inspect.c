@@ -41,7 +41,9 @@ static void report_operators(kr_text *report, kr_import *import)
 
 static kr_dim multiply_accumulates(kr_dims *dims, const kr_node *node)
 {
-    const kr_value *x = node->input_count ? node->inputs[0] : NULL;
+    if (node->input_count == 0)
+        return 0;
+    const kr_value *x = node->inputs[0];
     const kr_conv_attrs *conv = &node->attrs.conv;
     kr_shape each;
     switch (node->op) {

@@ -30,7 +30,7 @@ kr_value *kr_dims_value(kr_builder *b, kr_dtype dtype, kr_shape shape, const kr_
 
 kr_value *kr_dim_scalar(kr_builder *b, kr_dtype dtype, kr_dim dim)
 {
-    return kr_dims_value(b, dtype, KR_SCALAR, &dim);
+    return kr_dims_value(b, dtype, KR_SCALAR, KR_SHAPE(dim).dims);
 }
 
 const kr_constant *kr_dim_elements(kr_builder *b, const kr_value *value)

@@ -2,7 +2,7 @@
 #include "passes/layout/min_cut.h"
 
 #define UNLIMITED (INT64_MAX / 2)
-enum { SOURCE, SINK, FIRST_CHOICE, NONE = -1 };
+enum { NONE = -1, SOURCE, SINK, FIRST_CHOICE };
 
 typedef struct arc {
     int head, next; /* arcs come in pairs: i ^ 1 is the reverse of i */

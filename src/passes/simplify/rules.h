@@ -8,7 +8,7 @@
 /* clang-format off */
 #define KR_SIMPLIFY_TABLES(X) \
     X(algebra) X(activation) X(norm) X(attention) X(linear) X(scale) X(split) X(phase) X(tap) \
-    X(shuffle)
+    X(shuffle) X(slice)
 /* clang-format on */
 
 #define KR_DECLARE_RULES(name) extern const kr_rule kr_##name##_rules[];
@@ -17,7 +17,8 @@ KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
 /* For when the layout is settled: these would hide transposes from the solver. */
 KR_DECLARE_RULES(movement)
 
-/* For then too, when each layer has long taken in its own scale and bias. */
+/* For then too: these cut up what the other rules need to see whole. */
 KR_DECLARE_RULES(sibling)
+KR_DECLARE_RULES(head)
 
 #endif

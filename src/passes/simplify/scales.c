@@ -39,7 +39,7 @@ static kr_value *scale_upstream(kr_builder *b, kr_value *value, double factor, i
         return NULL;
     if (kr_owns_weights(node))
         return kr_scale(b, value, factor);
-    for (int i = 0; i < node->input_count && passes_scale(node, i); i++) {
+    for (int i = 0; i < 2 && passes_scale(node, i); i++) {
         kr_value *operands[] = {node->inputs[0], node->inputs[node->input_count - 1]};
         operands[i] = scale_upstream(b, operands[i], factor, depth + 1);
         if (!operands[i])
