@@ -128,12 +128,15 @@ def channel_shuffle(g, x):
     batch, image = g.size_of(x, 0), g.sizes_of(x, range(2, x.rank))
     y = g.reshape(x, [batch, groups, width, *image])
     y = g.reshape(g.transpose(y, 0, 2, 1, *range(3, x.rank + 1)), [batch, -1, *image])
+    if g.chance(0.3):
+        filters = g.tensor([groups * width, 1, *[1] * len(image)], fed=0)
+        return windows.conv(g, g.op("Conv", y, filters, group=groups * width), g.size())
     cut = g.one(groups * width // 2, g.between(1, groups * width - 1))
     if g.chance(0.5):
         kept, changed = g.split(y, 1, [cut, groups * width - cut])
     else:
         kept, changed = g.slice(y, [0], [cut], [1]), g.slice(y, [cut], [INT64.max], [1])
-    return [kept, windows.conv(g, changed)]
+    return [windows.conv(g, kept) if g.chance(0.5) else kept, windows.conv(g, changed)]
 
 
 def window_partition(g, x):
@@ -165,8 +168,8 @@ def focus(g, x):
             return g.slice(g.slice(x, [row], end, [2], [2]), [column], end, [3], [2])
         return g.slice(x, [row, column], end * 2, [2, 3], [2, 2])
 
-    axis = g.one(*[1] * 9, 2)
-    return windows.conv(g, g.op("Concat", *(part(*corner) for corner in corners), axis=axis))
+    joined = g.op("Concat", *(part(*corner) for corner in corners), axis=g.one(*[1] * 8, 0, 2))
+    return windows.conv(g, joined) if g.chance(0.7) else joined
 
 
 STEPS = {

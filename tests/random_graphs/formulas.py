@@ -102,4 +102,13 @@ def group_norm(g, x):
     return _affine(g, y, [x.shape[1]] + [1] * (x.rank - 2))
 
 
-STEPS = {gelu: 2, silu: 0.7, hard_swish: 1.5, layer_norm: 2, group_norm: 1.5}
+def spelled_softmax(g, x):
+    require(x.is_float and x.rank >= 1)
+    axis = g.axis(x)
+    shifted = g.op("Sub", x, g.with_axes("ReduceMax", x, [axis]))
+    powers = g.op("Exp", shifted)
+    total = g.with_axes("ReduceSum", powers, [g.one(axis, axis, axis, g.axis(x))])
+    return g.op("Div", powers, total) if g.chance(0.5) else g.op("Sub", shifted, g.op("Log", total))
+
+
+STEPS = {spelled_softmax: 0.5, gelu: 2, silu: 0.7, hard_swish: 1.5, layer_norm: 2, group_norm: 1.5}

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from . import arithmetic, blocks, formulas, indexing, movement, resize, windows
+from . import arithmetic, blocks, formulas, indexing, large, movement, resize, windows
 from .case import Case
 from .chooser import Chooser
 from .graph import Unfit, at, require
 
 STEPS = {
     step: weight
-    for module in (arithmetic, movement, indexing, windows, resize, formulas, blocks)
+    for module in (arithmetic, movement, indexing, windows, resize, formulas, blocks, large)
     for step, weight in module.STEPS.items()
 }
 # XNNPACK fails when an operand of a product, a window or a softmax turns out to be empty.
