@@ -1,4 +1,4 @@
-"""Each rewrite gives the source's values with fewer or cheaper ops, and leaves near misses alone."""
+"""Each rewrite keeps the values with fewer or cheaper ops, and leaves near misses alone."""
 
 import numpy as np
 import pytest
@@ -443,8 +443,8 @@ BLOCK = """
     n = LayerNormalization(x, g) q = MatMul(n, wq) r = Reshape(q, heads)
     t = Transpose<perm=[0,2,1,3]>(r) kt = Transpose<perm=[0,2,3,1]>(keys) s = MatMul(t, kt)
     p = Softmax(s) v = Transpose<perm=[0,2,1,3]>(keys) a = MatMul(p, v)
-    u = Transpose<perm=[0,2,1,3]>(a) o = Reshape(u, whole) h = Add(x, o) l = MatMul(h, w) e = Tanh(l)
-    z = Add(h, e) y = Gather<axis=1>(z, token)
+    u = Transpose<perm=[0,2,1,3]>(a) o = Reshape(u, whole) h = Add(x, o)
+    l = MatMul(h, w) e = Tanh(l) z = Add(h, e) y = Gather<axis=1>(z, token)
 """
 
 
