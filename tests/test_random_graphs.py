@@ -14,7 +14,7 @@ def batches():
         yield pytest.param(first, marks=[pytest.mark.slow] if first >= QUICK_SEEDS else [])
 
 
-@pytest.mark.parametrize("first", batches())
+@pytest.mark.parametrize("first", list(batches()))
 def test_random_graphs(first):
     reports = list(campaign.run(range(first, first + BATCH)))
     if any(reports):
