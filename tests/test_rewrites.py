@@ -116,6 +116,20 @@ def test_a_spelled_out_softmax_is_one_op_if_its_axes_agree(ending, op, summed, c
     assert file.ops[op] == count
 
 
+def test_a_group_norm_of_one_group_takes_any_layout():
+    file = convert(
+        "float[N,6,5,4] x",
+        "l = Conv(x, w) r = Reshape(l, flat) n = InstanceNormalization(r, gain, shift)"
+        " s = Shape(l) y = Reshape(n, s)",
+        flags=["--channels-last"],
+        w=random(6, 6, 1, 1),
+        flat=[0, 1, -1],
+        gain=np.float32([1]),
+        shift=np.float32([0]),
+    )
+    assert file.ops["TRANSPOSE"] == 0
+
+
 def test_rms_norm_divides_nothing():
     file = convert(
         "float[2,5,16] x",

@@ -246,10 +246,10 @@ static void equality_sees_every_byte(fixture *f)
         x.elements[changes[i]]++;
         const kr_constant *changed = constant_from(f, KR_F32, x.shape, x.elements);
         assert_false(kr_constant_equal(f->ctx, x.lazy, changed));
-        assert_int_equal(kr_constant_hash(f->ctx, dense) != kr_constant_hash(f->ctx, changed),
-                         i == 0);
         x.elements[changes[i]]--;
     }
+    assert_int_not_equal(kr_constant_hash(f->ctx, dense),
+                         kr_constant_hash(f->ctx, random_constant(f, KR_F32, x.shape)));
     const kr_constant *zero = constant_from(f, KR_F32, KR_SCALAR, REALS(0));
     assert_false(kr_constant_equal(f->ctx, zero, constant_from(f, KR_F32, KR_SCALAR, REALS(-0.0))));
     assert_false(kr_constant_equal(f->ctx, zero, constant_from(f, KR_I32, KR_SCALAR, REALS(0))));

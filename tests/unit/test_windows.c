@@ -59,8 +59,11 @@ static void matmul_broadcasts_and_transposes(fixture *f)
                            element(&b, matrices(at[0], at[1], k, at[3], right));
         }
         kr_attrs attrs = {.matmul = {left, right}};
-        assert_sums(f, kr_build(f->b, KR_OP_MATMUL, KR_VALUES(a.value, b.value), &attrs), shape,
-                    sums);
+        kr_value *product = kr_build(f->b, KR_OP_MATMUL, KR_VALUES(a.value, b.value), &attrs);
+        if (depth == 0) /* the builder knows the answer, and does not store it */
+            assert_true(kr_shape_equal(product->shape, shape) && kr_is_splat(f->b, product, 0));
+        else
+            assert_sums(f, product, shape, sums);
     }
 }
 

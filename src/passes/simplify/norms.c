@@ -1,4 +1,5 @@
 /* Normalizations that exporters spell out. */
+#include "passes/layout/factors.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
@@ -49,6 +50,27 @@ static kr_value *recognise_normalize(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
+/* normalize(reshape(x)) = reshape(normalize(x)), if the reshape only merges normalized axes. A
+ * group norm of one group is exported so, and the merged axes would pin its layout. */
+static kr_value *normalize_before_merging(kr_builder *b, const kr_node *node)
+{
+    const kr_node *reshape = kr_producer_if(node->inputs[0], KR_OP_RESHAPE);
+    kr_factors factors;
+    if (!reshape ||
+        !kr_common_factors(b->dims, reshape->inputs[0]->shape, node->outputs->shape, &factors))
+        return NULL;
+    kr_axes sides[2] = {0, 0}; /* the axes of x that are not normalized, and those that are */
+    for (int f = 0; f < factors.sizes.rank; f++)
+        sides[kr_has_axis(node->attrs.normalize.axes, factors.owners[1][f])] |=
+            KR_AXIS(factors.owners[0][f]);
+    if (sides[0] & sides[1] ||
+        __builtin_popcount(sides[1]) <=
+            __builtin_popcount(node->attrs.normalize.axes & ~kr_unit_axes(node->outputs->shape)))
+        return NULL;
+    kr_value *y = kr_normalize(b, reshape->inputs[0], sides[1], node->attrs.normalize.epsilon);
+    return kr_reshape(b, y, node->outputs->shape);
+}
+
 /* If `total` is the sum along one axis of exp(x - max(x)), returns that difference. */
 static const kr_node *shifted_logits(const kr_value *total, int *axis)
 {
@@ -88,6 +110,7 @@ static kr_value *recognise_log_softmax(kr_builder *b, const kr_node *node)
 const kr_rule kr_norm_rules[] = {
     {KR_OP_DIV, recognise_softmax},
     {KR_OP_SUB, recognise_log_softmax},
+    {KR_OP_NORMALIZE, normalize_before_merging},
     {KR_OP_DIV, divide_once},
     {KR_OP_MUL, recognise_normalize},
     {0},
