@@ -61,7 +61,6 @@ published:
 	.corpus-env/bin/python bench/published_models.py .published
 
 bench: all corpus tools
-	@scripts/install-packages.sh time
 	@scripts/make-peers.sh
 	$(BIN)/python bench/convert_speed.py
 	$(BIN)/python bench/latency.py
@@ -74,6 +73,7 @@ packages:
 	@scripts/install-packages.sh gcc libc6-dev cmake libnanopb-dev libblis-serial-dev
 
 tools:
+	@scripts/install-packages.sh time
 	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt
 
 # The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.

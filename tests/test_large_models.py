@@ -1,0 +1,25 @@
+"""Weights that are too large to transpose in one piece, or to hold in one FlatBuffer."""
+
+import numpy as np
+import pytest
+
+from common import peak_bytes
+from runner import Runner
+from support import kerf, models, oracle
+from synthetic import write_heavy_model
+
+
+@pytest.mark.parametrize(
+    ("width", "most_megabytes"), [(4100, 100), pytest.param(16384, 256, marks=pytest.mark.slow)]
+)
+def test_large_weights_convert_in_little_memory(tmp_path, width, most_megabytes):
+    model, converted = tmp_path / "model.onnx", tmp_path / "model.tflite"
+    x = models.random(1, width)
+    expected = write_heavy_model(model, x).astype(np.float32)
+    peak = peak_bytes([kerf.PROGRAM, "convert", model, "-o", converted], tmp_path)
+    model.with_suffix(".data").unlink()
+    outputs = [Runner(converted, {"x": x}, delegate).outputs()[0] for delegate in (True, False)]
+    converted.unlink()
+    for output in outputs:
+        oracle.assert_close(output, expected, "y", oracle.TOLERANCE)
+    assert peak < most_megabytes * 1e6
