@@ -131,6 +131,8 @@ static void stream_tiles(stream *s, const kr_constant *c, int64_t offset)
 void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink *sink,
                         void *argument)
 {
+    if (kr_shape_is_empty(c->shape))
+        return;
     stream s = {ctx, sink, argument};
     stream_tiles(&s, c, 0);
     kr_heap_free(ctx, s.buffer);
