@@ -77,7 +77,7 @@ static kr_value *hoist_slice(kr_builder *b, const kr_node *node)
         if (axes[i] == BLOCKED)
             return NULL;
     }
-    kr_value *operands[3];
+    kr_value *operands[3] = {0};
     for (int i = 0; i < count; i++)
         operands[i] = axes[i] == UNCUT
                           ? producer->inputs[i]
