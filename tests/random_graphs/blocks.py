@@ -168,7 +168,10 @@ def focus(g, x):
             return g.slice(g.slice(x, [row], end, [2], [2]), [column], end, [3], [2])
         return g.slice(x, [row, column], end * 2, [2, 3], [2, 2])
 
-    joined = g.op("Concat", *(part(*corner) for corner in corners), axis=g.one(*[1] * 8, 0, 2))
+    parts = [part(*corner) for corner in corners]
+    # ONNX requires this, though ONNX Runtime does not look at a part that is empty.
+    require(all(other.shape == parts[0].shape for other in parts))
+    joined = g.op("Concat", *parts, axis=g.one(*[1] * 8, 0, 2))
     return windows.conv(g, joined) if g.chance(0.7) else joined
 
 
