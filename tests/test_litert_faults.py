@@ -50,3 +50,11 @@ def test_a_nan_guard_does_not_rely_on_sums_of_infinities(bias, fill):
 def test_prelu_of_data_that_its_slope_stretches():
     text = "(float[4,1] x) => (y) { t = Tile(x, repeats) y = PRelu(t, slope) }"
     check(models.build(text, {"repeats": [1, 3], "slope": random(3)}))
+
+
+def test_sizes_as_a_tensor_of_high_rank():
+    model = models.build(
+        "(float[N,M] x) => (y) { s = Shape(x) y = Reshape(s, deep) }",
+        {"deep": [1, 1, 1, 2, 1, 1, 1]},
+    )
+    check(model)

@@ -135,7 +135,7 @@ static const char *check_scatter(kr_builder *b, const kr_node *node)
 }
 
 static const kr_op_support ops[KR_OP_COUNT] = {
-    [KR_OP_DIMS] = {I32 | I64},
+    [KR_OP_DIMS] = {I32 | I64, KR_MAX_RANK},
     [KR_OP_IOTA] = {I32},
     [KR_OP_RANDOM_UNIFORM] = {F32},
     [KR_OP_RANDOM_NORMAL] = {F32},
