@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Larger constants are told apart by address while the graph is built: reading one is not free. */
+/* Larger constants are told apart by their sources while the graph is built: reading one is not
+ * free. */
 enum { MAX_COMPARED_SIZE = 512, MAX_PRINTED_ELEMENTS = 8 };
 
 #define FIELD(type, attrs, field) (*(type *)((char *)(attrs) + (field)->offset))
@@ -35,36 +36,52 @@ static span significant_bytes(const kr_field *field, const kr_attrs *attrs)
     case KR_FIELD_SHAPE: return (span){shape->dims, (size_t)shape->rank * sizeof(kr_dim)};
     case KR_FIELD_AXIS_REALS: return (span){at, KR_MAX_RANK * sizeof(float)};
     case KR_FIELD_SPATIAL: return (span){at, KR_MAX_SPATIAL * sizeof(kr_dim)};
-    case KR_FIELD_CONSTANT:
-    case KR_FIELD_DIM_TENSOR: return (span){at, sizeof(void *)};
     default: return (span){at, sizeof(int)};
     }
+}
+
+static uint64_t hash_field(kr_context *ctx, uint64_t seed, const kr_field *field,
+                           const kr_attrs *attrs)
+{
+    if (is_small_constant(field, attrs))
+        return seed ^ kr_constant_hash(ctx, FIELD(const kr_constant *, attrs, field));
+    if (field->kind != KR_FIELD_CONSTANT) {
+        span value = significant_bytes(field, attrs);
+        return kr_hash_bytes(seed, value.bytes, value.size);
+    }
+    const kr_constant *c = FIELD(const kr_constant *, attrs, field);
+    while (c->part_count)
+        c = c->parts[0];
+    seed = kr_hash_bytes(seed, c->shape.dims, (size_t)c->shape.rank * sizeof(kr_dim));
+    return kr_hash_int(seed, (uintptr_t)c->bytes);
 }
 
 uint64_t kr_attrs_hash(kr_context *ctx, const kr_field *fields, const kr_attrs *attrs)
 {
     uint64_t hash = 0;
-    for (const kr_field *field = fields; field && field->name; field++) {
-        span value = significant_bytes(field, attrs);
-        hash = is_small_constant(field, attrs)
-                   ? hash ^ kr_constant_hash(ctx, FIELD(const kr_constant *, attrs, field))
-                   : kr_hash_bytes(hash, value.bytes, value.size);
-    }
+    for (const kr_field *field = fields; field && field->name; field++)
+        hash = hash_field(ctx, hash, field, attrs);
     return hash;
+}
+
+static bool field_equal(kr_context *ctx, const kr_field *field, const kr_attrs *a,
+                        const kr_attrs *b)
+{
+    if (field->kind == KR_FIELD_CONSTANT || field->kind == KR_FIELD_DIM_TENSOR) {
+        const kr_constant *left = FIELD(const kr_constant *, a, field);
+        const kr_constant *right = FIELD(const kr_constant *, b, field);
+        return is_small_constant(field, a) ? kr_constant_equal(ctx, left, right)
+                                           : kr_constant_same(left, right);
+    }
+    span left = significant_bytes(field, a), right = significant_bytes(field, b);
+    return left.size == right.size && memcmp(left.bytes, right.bytes, left.size) == 0;
 }
 
 bool kr_attrs_equal(kr_context *ctx, const kr_field *fields, const kr_attrs *a, const kr_attrs *b)
 {
-    for (const kr_field *field = fields; field && field->name; field++) {
-        span left = significant_bytes(field, a), right = significant_bytes(field, b);
-        bool equal =
-            is_small_constant(field, a)
-                ? kr_constant_equal(ctx, FIELD(const kr_constant *, a, field),
-                                    FIELD(const kr_constant *, b, field))
-                : left.size == right.size && memcmp(left.bytes, right.bytes, left.size) == 0;
-        if (!equal)
+    for (const kr_field *field = fields; field && field->name; field++)
+        if (!field_equal(ctx, field, a, b))
             return false;
-    }
     return true;
 }
 

@@ -98,9 +98,9 @@ kr_value *kr_build(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *at
 
 kr_values kr_rebuild(kr_builder *b, kr_node *node)
 {
-    if (kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING))
+    if (!node->changed || kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING))
         return KR_NO_VALUES;
-    kr_table_remove(&b->module->unique, node->hash, node);
+    node->changed = false;
     uint64_t hash = 0;
     kr_values equivalent = find_equivalent(b, node, &hash);
     if (!equivalent.count)

@@ -110,6 +110,7 @@ void kr_node_append_input(kr_module *module, kr_node *node, kr_value *value)
 void kr_node_set_input(kr_module *module, kr_node *node, int index, kr_value *value)
 {
     kr_table_remove(&module->unique, node->hash, node);
+    node->changed = true;
     release_input(module, node, index);
     link_input(node, index, value);
     observe(module, node);

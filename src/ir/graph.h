@@ -52,6 +52,7 @@ struct kr_node {
     kr_graph *regions[2]; /* if: then, else; while: condition, body */
     int visit;            /* see module->visit */
     bool queued;          /* for the rewriter */
+    bool changed;         /* it has had an operand replaced since the builder saw it */
     bool failed;          /* a problem has been recorded for it */
 
     kr_use *uses; /* uses[i] is this node's entry among the uses of inputs[i] */

@@ -157,3 +157,17 @@ kr_nodes kr_sweep(kr_arena *arena, kr_module *module)
     remove_unvisited(module, module->main);
     return order;
 }
+
+bool kr_any_node(const kr_graph *graph, bool (*test)(const kr_node *node, const void *argument),
+                 const void *argument)
+{
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const kr_node *node = graph->nodes.items[i];
+        if (node->graph && test(node, argument))
+            return true;
+        for (int r = 0; r < 2 && node->graph && node->regions[r]; r++)
+            if (kr_any_node(node->regions[r], test, argument))
+                return true;
+    }
+    return false;
+}

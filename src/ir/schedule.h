@@ -15,6 +15,11 @@ kr_nodes kr_schedule_module(kr_arena *arena, kr_module *module);
  * as by kr_schedule_module. */
 kr_nodes kr_sweep(kr_arena *arena, kr_module *module);
 
+/* Whether any node passes the test. It is much cheaper than a schedule, but dead nodes may count.
+ */
+bool kr_any_node(const kr_graph *graph, bool (*test)(const kr_node *node, const void *argument),
+                 const void *argument);
+
 typedef KR_LIST(kr_dim) kr_symbols;
 
 /* The symbols that a node reads and that are bound outside it, each once. */

@@ -88,9 +88,17 @@ static void keep_infinities(kr_compilation *c)
     kr_arena_clear(&scratch);
 }
 
-static bool target_saturates(const kr_compilation *c)
+static bool is_observed_masking(const kr_node *node, const void *compilation)
 {
-    return c->target->saturates;
+    kr_context *ctx = ((const kr_compilation *)compilation)->module->ctx;
+    return node->op == KR_OP_ADD && is_observed(node->outputs, true, &(int){SEARCH_BUDGET}) &&
+           (is_mask(ctx, node->inputs[0], &(int){SEARCH_BUDGET}) ||
+            is_mask(ctx, node->inputs[1], &(int){SEARCH_BUDGET}));
+}
+
+static bool is_needed(const kr_compilation *c)
+{
+    return c->target->saturates && kr_any_node(c->module->main, is_observed_masking, c);
 }
 
 const kr_pass kr_pass_keep_infinities = {
@@ -99,8 +107,8 @@ const kr_pass kr_pass_keep_infinities = {
     .phase = KR_MIDDLE,
     .order = KR_ORDER({KR_AFTER, &kr_pass_simplify, "its rules expect sums as the model has them"},
                       {KR_BEFORE, &kr_pass_decompose, "a softmax must still be whole"}),
-    .condition = "the target's sums stop at the greatest finite number",
-    .applies = target_saturates,
+    .condition = "there is such a sum, and the target's stop at the greatest finite number",
+    .applies = is_needed,
     .run = keep_infinities,
     .needs_cleanup = true,
 };

@@ -27,15 +27,14 @@ static bool is_foreign(const kr_target *target, const kr_node *node)
            !kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING) && !moves_exact_doubles(node);
 }
 
+static bool is_foreign_to(const kr_node *node, const void *target)
+{
+    return is_foreign(target, node);
+}
+
 static bool has_foreign_floats(const kr_compilation *c)
 {
-    kr_arena scratch = {c->module->ctx};
-    kr_nodes order = kr_schedule_module(&scratch, c->module);
-    bool found = false;
-    for (int i = 0; i < order.count && !found; i++)
-        found = is_foreign(c->target, order.items[i]);
-    kr_arena_clear(&scratch);
-    return found;
+    return kr_any_node(c->module->main, is_foreign_to, c->target);
 }
 
 static kr_value *widened(kr_builder *b, kr_value *x)

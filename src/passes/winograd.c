@@ -1,6 +1,7 @@
 /* Halves the multiplications of a filter that is three rows high: Winograd's F(4,3), along the
  * height. Four rows of the result come from six combinations of six rows of the data, each
  * convolved with one combination of the filter's rows, where the direct way takes twelve. */
+#include "ir/schedule.h"
 #include "passes/legalize/windows.h"
 #include "passes/rewrite.h"
 #include "passes/simplify/match.h"
@@ -135,13 +136,15 @@ static kr_value *rewrite_conv(kr_builder *b, const kr_node *node, void *allowanc
     return apply_winograd(b, node);
 }
 
+static bool is_candidate(const kr_node *node, const void *argument)
+{
+    (void)argument;
+    return node->op == KR_OP_CONV && pays(node);
+}
+
 static bool has_candidates(const kr_compilation *c)
 {
-    const kr_nodes *nodes = &c->module->main->nodes;
-    for (int i = 0; i < nodes->count && c->target->convolves_directly; i++)
-        if (nodes->items[i]->graph && nodes->items[i]->op == KR_OP_CONV && pays(nodes->items[i]))
-            return true;
-    return false;
+    return c->target->convolves_directly && kr_any_node(c->module->main, is_candidate, NULL);
 }
 
 static void winograd(kr_compilation *c)
