@@ -66,10 +66,13 @@ const kr_mapping *kr_map_file(kr_context *ctx, const char *path)
 
 void kr_mapping_release(const kr_mapping *file, const void *first, size_t size)
 {
+    /* The system may have mapped all of the huge page that holds either end. */
+    const size_t grain = 2 << 20;
     size_t offset = (size_t)((const unsigned char *)first - file->bytes);
-    size_t slack = offset % (size_t)sysconf(_SC_PAGESIZE);
+    size_t start = offset / grain * grain, end = (offset + size + grain - 1) / grain * grain;
     if (size)
-        madvise((void *)(file->bytes + offset - slack), size + slack, MADV_DONTNEED);
+        madvise((void *)(file->bytes + start), (end < file->size ? end : file->size) - start,
+                MADV_DONTNEED);
 }
 
 bool kr_mapping_is_at(const kr_mapping *file, const char *path)

@@ -137,11 +137,16 @@ typedef struct kr_proto_model {
     KR_LIST(kr_property) metadata;
     KR_LIST(const kr_mapping *) files; /* the model's own comes first */
     kr_table external_files;           /* by location */
+    int64_t released;                  /* where reading was when pages were last let go */
 } kr_proto_model;
 
 /* ---- read.c ---- */
 
 kr_proto_model *kr_proto_read(kr_context *ctx, const char *path);
+
+/* Lets a file's pages go whenever reading has moved far since the last time. */
+void kr_proto_release_behind(kr_proto_model *model, const kr_mapping *file,
+                             const unsigned char *place);
 kr_property kr_proto_read_property(kr_wire message);
 
 /* What tells one function from the others. */

@@ -206,6 +206,17 @@ static kr_proto_graph *new_graph(kr_proto_model *model)
     return graph;
 }
 
+void kr_proto_release_behind(kr_proto_model *model, const kr_mapping *file,
+                             const unsigned char *place)
+{
+    enum { INTERVAL = 8 << 20 };
+    int64_t offset = place - file->bytes;
+    if (kr_max64(offset - model->released, model->released - offset) < INTERVAL)
+        return;
+    kr_mapping_release(file, file->bytes, file->size);
+    model->released = offset;
+}
+
 static kr_proto_graph *read_graph(kr_proto_model *model, kr_wire m)
 {
     enum {
@@ -219,6 +230,7 @@ static kr_proto_graph *read_graph(kr_proto_model *model, kr_wire m)
     kr_arena *arena = &m.ctx->arena;
     kr_proto_graph *graph = new_graph(model);
     while (kr_wire_next(&m)) {
+        kr_proto_release_behind(model, model->files.items[0], m.rest.first);
         switch (m.field) {
         case NODE: KR_PUSH(arena, graph->nodes, read_node(model, kr_wire_message(&m))); break;
         case INITIALIZER:

@@ -223,6 +223,10 @@ static const char *admit(loader *l)
     return NULL;
 }
 
+/* Touching a byte may map megabytes around it, so biases and the like, which folding reads, are
+ * copied. */
+enum { MAX_COPIED_SIZE = 16 << 10 };
+
 void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor)
 {
     loader l = {model->ctx, model, tensor};
@@ -231,7 +235,13 @@ void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor)
         return;
     const kr_mapping *file = NULL;
     const unsigned char *bytes = tensor->values ? sparse_bytes(&l) : dense_bytes(&l, &file);
-    tensor->constant = kr_constant_view(&l.ctx->arena, l.dtype, l.shape, bytes, file);
+    const unsigned char *kept = file && l.size <= MAX_COPIED_SIZE
+                                    ? KR_COPY(&l.ctx->arena, unsigned char, bytes, l.size)
+                                    : NULL;
+    tensor->constant =
+        kr_constant_view(&l.ctx->arena, l.dtype, l.shape, kept ? kept : bytes, kept ? NULL : file);
+    if (kept)
+        kr_proto_release_behind(model, file, bytes);
 }
 
 const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *tensor)
