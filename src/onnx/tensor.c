@@ -240,7 +240,7 @@ void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor)
                                     : NULL;
     tensor->constant =
         kr_constant_view(&l.ctx->arena, l.dtype, l.shape, kept ? kept : bytes, kept ? NULL : file);
-    if (kept)
+    if (file)
         kr_proto_release_behind(model, file, bytes);
 }
 
