@@ -157,17 +157,6 @@ const kr_constant *kr_read_npy(kr_context *ctx, const char *path)
     return kr_constant_permute(arena, stored, perm);
 }
 
-typedef struct writer {
-    kr_output *output;
-    int64_t data_offset;
-} writer;
-
-static void write_piece(void *argument, int64_t offset, const void *bytes, size_t size)
-{
-    const writer *w = argument;
-    kr_output_write(w->output, w->data_offset + offset, bytes, size);
-}
-
 void kr_write_npy(kr_context *ctx, kr_output *output, const kr_constant *array)
 {
     kr_arena scratch = {ctx};
@@ -187,7 +176,6 @@ void kr_write_npy(kr_context *ctx, kr_output *output, const kr_constant *array)
     kr_output_write(output, 0, magic, MAGIC_SIZE);
     kr_output_write(output, MAGIC_SIZE, version_and_length, sizeof version_and_length);
     kr_output_write(output, (int64_t)start, header.chars, header.length);
-    kr_constant_stream(ctx, array, write_piece,
-                       &(writer){output, (int64_t)(start + header.length)});
+    kr_constant_write(ctx, array, output, (int64_t)(start + header.length));
     kr_arena_clear(&scratch);
 }

@@ -69,6 +69,9 @@ typedef void kr_constant_sink(void *argument, int64_t offset, const void *bytes,
 void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink *sink,
                         void *argument);
 
+/* Streams the bytes into a file, from `position` on. */
+void kr_constant_write(kr_context *ctx, const kr_constant *c, kr_output *output, int64_t position);
+
 /* Gives back the mapped pages that the constant reads. */
 void kr_constant_release(const kr_constant *c);
 

@@ -139,3 +139,19 @@ void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink 
     if (kr_constant_size(c) > TILE_SIZE / 4)
         kr_constant_release(c);
 }
+
+typedef struct destination {
+    kr_output *output;
+    int64_t position;
+} destination;
+
+static void write_piece(void *argument, int64_t offset, const void *bytes, size_t size)
+{
+    const destination *to = argument;
+    kr_output_write(to->output, to->position + offset, bytes, size);
+}
+
+void kr_constant_write(kr_context *ctx, const kr_constant *c, kr_output *output, int64_t position)
+{
+    kr_constant_stream(ctx, c, write_piece, &(destination){output, position});
+}

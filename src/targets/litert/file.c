@@ -290,17 +290,6 @@ static int64_t write_model(writer *w)
     return write_buffer_tables(w, at[MODEL_BUFFERS]);
 }
 
-typedef struct destination {
-    kr_output *output;
-    int64_t position;
-} destination;
-
-static void write_piece(void *argument, int64_t offset, const void *bytes, size_t size)
-{
-    const destination *to = argument;
-    kr_output_write(to->output, to->position + offset, bytes, size);
-}
-
 int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
 {
     kr_context *ctx = model->module->ctx;
@@ -315,7 +304,7 @@ int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
         const buffer *b = w.buffers.items[i];
         uint32_t length = (uint32_t)kr_constant_size(b->data);
         kr_output_write(output, b->position - 4, &length, sizeof length);
-        kr_constant_stream(ctx, b->data, write_piece, &(destination){output, b->position});
+        kr_constant_write(ctx, b->data, output, b->position);
     }
     kr_output_write(output, size - SLACK, (const char[SLACK]){0}, SLACK);
     kr_output_commit(output);
