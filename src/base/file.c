@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/spool.h"
 #include "base/text.h"
 
 struct kr_output {
@@ -18,6 +19,7 @@ struct kr_output {
     const char *destination; /* with links followed */
     const char *temporary;   /* NULL unless it is ours to remove */
     int descriptor;
+    kr_spool *spool;
 };
 
 _Noreturn static void fail_on(kr_context *ctx, const char *action, const char *path, int code)
@@ -113,6 +115,7 @@ kr_output *kr_output_open(kr_context *ctx, const char *path)
             output->temporary = temporary;
             if (replaces)
                 fchmod(output->descriptor, old.st_mode & 0777);
+            output->spool = kr_spool_new(ctx, output->descriptor);
             return output;
         }
         if (errno != EEXIST)
@@ -129,18 +132,16 @@ void kr_output_reserve(kr_output *output, int64_t size)
 
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t written = pwrite(output->descriptor, (const char *)bytes + done, size - done,
-                                 position + (int64_t)done);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno != EINTR)
-            fail_on(output->ctx, "write", output->path, errno);
-    }
+    int code = kr_spool_write(output->spool, position, bytes, size);
+    if (code)
+        fail_on(output->ctx, "write", output->path, code);
 }
 
 void kr_output_commit(kr_output *output)
 {
+    int code = kr_spool_finish(output->spool);
+    if (code)
+        fail_on(output->ctx, "write", output->path, code);
     int descriptor = output->descriptor;
     output->descriptor = -1;
     if (close(descriptor) != 0 || rename(output->temporary, output->destination) != 0)

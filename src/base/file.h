@@ -28,7 +28,8 @@ kr_output *kr_output_open(kr_context *ctx, const char *path);
 /* Claims the space ahead: a full disk then fails at once, and the writes are quicker. */
 void kr_output_reserve(kr_output *output, int64_t size);
 
-/* Writes may come in any order; gaps read as zeros. */
+/* Writes may come in any order, but are quickest end to end; gaps read as zeros. A failure may
+ * show only in a later write, or on commit. */
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size);
 void kr_output_commit(kr_output *output);
 

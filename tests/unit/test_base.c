@@ -108,6 +108,23 @@ static void an_output_appears_only_on_commit(fixture *f)
     assert_int_equal(count_temporary_files(f), 1);
 }
 
+static void later_writes_win_in_a_large_output(fixture *f)
+{
+    enum { SIZE = 9 << 20 };
+    char *expected = KR_NEW(&f->ctx->arena, char, SIZE);
+    const char *path = temporary_path(f, "out");
+    kr_output *output = kr_output_open(f->ctx, path);
+    kr_output_write(output, 0, expected, SIZE);
+    for (int i = 1; i < 40; i++) {
+        int64_t position = random_between(f, 0, SIZE - 1);
+        size_t size = (size_t)random_between(f, 0, (SIZE - position) >> i % 16);
+        memset(expected + position, i, size);
+        kr_output_write(output, position, expected + position, size);
+    }
+    kr_output_commit(output);
+    assert_file(f, path, expected, SIZE);
+}
+
 static void an_abandoned_output_leaves_nothing(fixture *f)
 {
     const char *path = write_temporary(f, "out", "old", 3);
@@ -160,6 +177,7 @@ int main(void)
         UNIT_TEST(the_table_matches_a_plain_set),
         UNIT_TEST(a_map_keeps_the_last_value_of_each_key),
         UNIT_TEST(an_output_appears_only_on_commit),
+        UNIT_TEST(later_writes_win_in_a_large_output),
         UNIT_TEST(an_abandoned_output_leaves_nothing),
         UNIT_TEST(replacing_a_file_keeps_its_links_and_mode),
         UNIT_TEST(file_errors_name_the_path_and_the_reason),

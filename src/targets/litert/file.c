@@ -300,13 +300,17 @@ int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
     kr_output *output = kr_output_open(ctx, path);
     kr_output_reserve(output, size);
     kr_output_write(output, 0, w.fb.bytes, w.fb.size);
+    static const char zeros[ALIGNMENT];
+    int64_t end = (int64_t)w.fb.size;
     for (int i = 0; i < w.buffers.count; i++) {
         const buffer *b = w.buffers.items[i];
         uint32_t length = (uint32_t)kr_constant_size(b->data);
+        kr_output_write(output, end, zeros, (size_t)(b->position - 4 - end));
         kr_output_write(output, b->position - 4, &length, sizeof length);
         kr_constant_write(ctx, b->data, output, b->position);
+        end = b->position + kr_constant_size(b->data);
     }
-    kr_output_write(output, size - SLACK, (const char[SLACK]){0}, SLACK);
+    kr_output_write(output, end, zeros, SLACK);
     kr_output_commit(output);
     kr_arena_clear(&scratch);
     return size;
