@@ -8,6 +8,9 @@
 void *kr_arena_alloc(kr_arena *arena, int64_t count, size_t item_size);
 void *kr_arena_copy(kr_arena *arena, const void *items, int64_t count, size_t item_size);
 
+/* The same, not zeroed: the part of a large block that is never used then costs nothing. */
+void *kr_arena_reserve(kr_arena *arena, int64_t count, size_t item_size);
+
 /* Frees all that the arena holds; it can be used again. */
 void kr_arena_clear(kr_arena *arena);
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MAX_NOTICES = 64, HUGE_PAGE_SIZE = 2 << 20 };
+enum { MAX_NOTICES = 64 };
 
 struct kr_block {
     kr_block *previous, *next;
@@ -86,23 +86,23 @@ void kr_notify(kr_context *ctx, const char *format, ...)
 }
 
 /* Faulting a large block in by small pages costs more than filling it. */
-static void prefer_huge_pages(char *memory, size_t size)
+static void *allocate(size_t size)
 {
 #ifdef MADV_HUGEPAGE
-    size_t skip = -(uintptr_t)memory % HUGE_PAGE_SIZE;
-    if (size >= skip + HUGE_PAGE_SIZE)
-        madvise(memory + skip, (size - skip) / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
-#else
-    (void)memory, (void)size;
+    void *memory;
+    if (size >= KR_HUGE_PAGE_SIZE && posix_memalign(&memory, KR_HUGE_PAGE_SIZE, size) == 0) {
+        madvise(memory, size - size % KR_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+        return memory;
+    }
 #endif
+    return malloc(size);
 }
 
 void *kr_heap_alloc(kr_context *ctx, size_t size)
 {
-    kr_block *block = size < PTRDIFF_MAX / 2 ? malloc(sizeof(kr_block) + size) : NULL;
+    kr_block *block = size < PTRDIFF_MAX / 2 ? allocate(sizeof(kr_block) + size) : NULL;
     if (!block)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
-    prefer_huge_pages(block->payload, size);
     *block = (kr_block){.next = ctx->blocks};
     if (ctx->blocks)
         ctx->blocks->previous = block;

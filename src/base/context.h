@@ -62,6 +62,8 @@ _Noreturn void kr_rethrow(kr_context *ctx);
 /* Tells the user of something that is no error. Repeats are dropped. */
 void kr_notify(kr_context *ctx, const char *format, ...) KR_PRINTF(2);
 
+enum { KR_HUGE_PAGE_SIZE = 2 << 20 };
+
 /* Uninitialized memory that can be freed early; the context frees what is left. */
 void *kr_heap_alloc(kr_context *ctx, size_t size);
 void kr_heap_free(kr_context *ctx, void *memory);

@@ -32,7 +32,7 @@ static span significant_bytes(const kr_field *field, const kr_attrs *attrs)
     case KR_FIELD_REAL: return (span){at, sizeof(double)};
     case KR_FIELD_DIM:
     case KR_FIELD_NEW_SYMBOL: return (span){at, sizeof(kr_dim)};
-    case KR_FIELD_PERM: return (span){perm->axes, (size_t)perm->rank * sizeof(int)};
+    case KR_FIELD_PERM: return (span){perm->axes, (size_t)perm->rank * sizeof *perm->axes};
     case KR_FIELD_SHAPE: return (span){shape->dims, (size_t)shape->rank * sizeof(kr_dim)};
     case KR_FIELD_AXIS_REALS: return (span){at, KR_MAX_RANK * sizeof(float)};
     case KR_FIELD_SPATIAL: return (span){at, KR_MAX_SPATIAL * sizeof(kr_dim)};

@@ -2,6 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/fold.h"
+#include "ir/unique.h"
 
 kr_builder kr_builder_for(kr_module *module)
 {
@@ -16,47 +17,15 @@ static kr_values outputs_of(kr_builder *b, const kr_node *node)
     return outputs;
 }
 
-static uint64_t hash_node(kr_context *ctx, const kr_node *node)
-{
-    uint64_t hash = kr_attrs_hash(ctx, kr_ops[node->op].family->fields, &node->attrs);
-    hash = kr_hash_int(kr_hash_int(hash, node->op), (uint64_t)node->graph->result->id);
-    for (int i = 0; i < node->input_count; i++)
-        hash = kr_hash_int(hash, (uint64_t)node->inputs[i]->id);
-    return hash;
-}
-
-typedef struct node_key {
-    kr_context *ctx;
-    const kr_node *node;
-} node_key;
-
-static bool same_node(const void *item, const void *argument)
-{
-    const node_key *key = argument;
-    const kr_node *a = item, *b = key->node;
-    bool same = a->op == b->op && a->graph == b->graph && a->input_count == b->input_count &&
-                a->activation == b->activation;
-    for (int i = 0; same && i < a->input_count; i++)
-        same = a->inputs[i] == b->inputs[i];
-    return same && kr_attrs_equal(key->ctx, kr_ops[a->op].family->fields, &a->attrs, &b->attrs);
-}
-
 /* Returns the values that make `node` needless, or none; then *hash is where it belongs. */
 static kr_values find_equivalent(kr_builder *b, const kr_node *node, uint64_t *hash)
 {
     kr_values folded = node->activation ? KR_NO_VALUES : kr_fold(b, node);
     if (folded.count)
         return folded;
-    *hash = hash_node(b->ctx, node);
-    const kr_node *twin =
-        kr_table_find(&b->module->unique, *hash, same_node, &(node_key){b->ctx, node});
+    *hash = kr_node_hash(b->ctx, node);
+    const kr_node *twin = kr_unique_find(b->module, node, *hash);
     return twin ? outputs_of(b, twin) : KR_NO_VALUES;
-}
-
-static void make_findable(kr_builder *b, kr_node *node, uint64_t hash)
-{
-    node->hash = hash;
-    kr_table_insert(b->arena, &b->module->unique, hash, node);
 }
 
 kr_values kr_build_all(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs)
@@ -87,7 +56,7 @@ kr_values kr_build_all(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs
     if (equivalent.count)
         return equivalent;
     kr_node *node = kr_node_add(b->module, b->graph, &draft);
-    make_findable(b, node, hash);
+    kr_unique_insert(b->module, node, hash);
     return outputs_of(b, node);
 }
 
@@ -104,7 +73,7 @@ kr_values kr_rebuild(kr_builder *b, kr_node *node)
     uint64_t hash = 0;
     kr_values equivalent = find_equivalent(b, node, &hash);
     if (!equivalent.count)
-        make_findable(b, node, hash);
+        kr_unique_insert(b->module, node, hash);
     return equivalent;
 }
 

@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include "ir/unique.h"
+
 kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate)
 {
     kr_module *module = KR_NEW(&dims->ctx->arena, kr_module, 1);
@@ -74,30 +76,43 @@ static void reserve_inputs(kr_module *module, kr_node *node, int capacity)
         link_input(node, i, old[i]);
 }
 
+static void define_outputs(kr_module *module, kr_node *node, kr_value *outputs,
+                           const kr_value *types, int count)
+{
+    node->outputs = outputs;
+    node->output_count = count;
+    for (int i = 0; i < count; i++)
+        outputs[i] = (kr_value){types[i].dtype, types[i].shape, node, module->value_count++};
+}
+
 kr_node *kr_node_add(kr_module *module, kr_graph *graph, const kr_node *draft)
 {
-    kr_node *node = KR_NEW(&module->ctx->arena, kr_node, 1);
-    *node = (kr_node){draft->op,
-                      module->node_count++,
-                      graph,
-                      .attrs = draft->attrs,
-                      .origin = draft->origin,
-                      .reason = draft->reason};
-    reserve_inputs(module, node, draft->input_count);
+    /* In this order, all that a traversal reads of the four lies together. */
+    kr_arena *arena = &module->ctx->arena;
+    kr_use *uses = KR_NEW(arena, kr_use, draft->input_count);
+    kr_value *outputs = KR_NEW(arena, kr_value, draft->output_count);
+    kr_value **inputs = KR_NEW(arena, kr_value *, draft->input_count);
+    kr_node *node = KR_NEW(arena, kr_node, 1);
+    node->op = draft->op;
+    node->id = module->node_count++;
+    node->graph = graph;
+    node->inputs = inputs;
+    node->uses = uses;
+    node->input_capacity = draft->input_count;
+    node->origin = draft->origin;
+    node->reason = draft->reason;
+    node->attrs = draft->attrs;
     for (int i = 0; i < draft->input_count; i++)
         link_input(node, node->input_count++, draft->inputs[i]);
-    kr_node_set_outputs(module, node, draft->outputs, draft->output_count);
-    KR_PUSH(&module->ctx->arena, graph->nodes, node);
+    define_outputs(module, node, outputs, draft->outputs, draft->output_count);
+    KR_PUSH(arena, graph->nodes, node);
     observe(module, node);
     return node;
 }
 
 void kr_node_set_outputs(kr_module *module, kr_node *node, const kr_value *types, int count)
 {
-    node->outputs = KR_NEW(&module->ctx->arena, kr_value, count);
-    node->output_count = count;
-    for (int i = 0; i < count; i++)
-        node->outputs[i] = (kr_value){types[i].dtype, types[i].shape, node, module->value_count++};
+    define_outputs(module, node, KR_NEW(&module->ctx->arena, kr_value, count), types, count);
 }
 
 void kr_node_append_input(kr_module *module, kr_node *node, kr_value *value)
@@ -109,7 +124,7 @@ void kr_node_append_input(kr_module *module, kr_node *node, kr_value *value)
 
 void kr_node_set_input(kr_module *module, kr_node *node, int index, kr_value *value)
 {
-    kr_table_remove(&module->unique, node->hash, node);
+    kr_unique_remove(module, node);
     node->changed = true;
     release_input(module, node, index);
     link_input(node, index, value);
@@ -118,7 +133,7 @@ void kr_node_set_input(kr_module *module, kr_node *node, int index, kr_value *va
 
 void kr_node_remove(kr_module *module, kr_node *node)
 {
-    kr_table_remove(&module->unique, node->hash, node);
+    kr_unique_remove(module, node);
     for (int i = 0; i < node->input_count; i++)
         release_input(module, node, i);
     node->graph = NULL;

@@ -32,6 +32,8 @@ struct kr_value {
     int id; /* below module->value_count, for side tables */
     int use_count;
     kr_use *uses;
+    kr_node *filed; /* see ir/unique.h */
+    bool overflowed;
 };
 
 typedef struct kr_values {
@@ -54,6 +56,8 @@ struct kr_node {
     bool queued;          /* for the rewriter */
     bool changed;         /* it has had an operand replaced since the builder saw it */
     bool failed;          /* a problem has been recorded for it */
+    bool is_filed;        /* see ir/unique.h */
+    const kr_node *ahead; /* a hint: what the last traversal entered soon after it */
 
     kr_use *uses; /* uses[i] is this node's entry among the uses of inputs[i] */
     int input_capacity;
@@ -96,7 +100,7 @@ struct kr_module {
     KR_LIST(const kr_mapping *) sources; /* the files that it was read from */
 
     kr_node_evaluator *evaluate;
-    kr_table unique; /* nodes by op, operands and attributes */
+    kr_table unique; /* see ir/unique.h */
     int node_count, value_count;
     int visit;          /* a traversal takes the next number, and marks nodes with it */
     kr_nodes *observer; /* if set, gets each node that is made, or whose neighbours change */
@@ -143,6 +147,22 @@ static inline kr_node *kr_private_producer_if(const kr_value *value, kr_op op)
 static inline const kr_constant *kr_constant_of(const kr_value *value)
 {
     return value->node->op == KR_OP_CONSTANT ? value->node->attrs.constant : NULL;
+}
+
+/* A long graph outgrows the caches, so a loop over its nodes asks for them this far ahead. */
+enum { KR_LOOKAHEAD = 8 };
+
+static inline void kr_prefetch_node(const kr_node *node)
+{
+    enum { LINE = 64, BEFORE = 2 * LINE, AFTER = 3 * LINE }; /* see kr_node_add */
+    for (int offset = -BEFORE; offset < AFTER; offset += LINE)
+        __builtin_prefetch((const char *)node + offset);
+}
+
+static inline void kr_prefetch_at(kr_nodes nodes, int index)
+{
+    if (index >= 0 && index < nodes.count)
+        kr_prefetch_node(nodes.items[index]);
 }
 
 /* The raw edits under the builder and the rewriter. */

@@ -96,6 +96,11 @@ static void seal_longer(kr_dims *dims, kr_dim *a, kr_dim *b)
 
 static kr_dim add_multiple(kr_dims *dims, kr_dim a, int64_t factor, kr_dim b)
 {
+    if (kr_is_static(a) && kr_is_static(b)) { /* by far the commonest case */
+        int64_t total = kr_checked_add(dims->ctx, a, kr_checked_mul(dims->ctx, factor, b));
+        if (kr_is_static(total))
+            return total;
+    }
     while (term_count(dims, a) + term_count(dims, b) > KR_MAX_TERMS)
         seal_longer(dims, &a, &b);
     kr_polynomial sum;

@@ -63,6 +63,8 @@ typedef struct scheduler {
     int entered, finished; /* marks */
     bool enter_regions, keep_binders;
     kr_nodes order;
+    kr_node *trail[KR_LOOKAHEAD]; /* the last nodes entered */
+    unsigned steps;
 } scheduler;
 
 static void schedule_graph(scheduler *s, const kr_graph *graph);
@@ -77,8 +79,16 @@ static kr_node *next_dependency(const scheduler *s, frame *f)
                                     : NULL;
 }
 
-static frame enter(const scheduler *s, kr_node *node)
+static frame enter(scheduler *s, kr_node *node)
 {
+    /* Following operands waits on memory at each step, unless the last traversal shows the way. */
+    if (node->ahead)
+        kr_prefetch_node(node->ahead);
+    kr_node **behind = &s->trail[s->steps++ % KR_LOOKAHEAD];
+    if (*behind)
+        (*behind)->ahead = node;
+    *behind = node;
+
     node->visit = s->entered;
     return (frame){node, kr_free_symbols(s->arena, s->module, node)};
 }
@@ -99,6 +109,8 @@ static void visit(scheduler *s, kr_node *root)
             node->visit = s->finished;
             KR_PUSH(s->arena, s->order, node);
             stack.count--;
+            if (stack.count > KR_LOOKAHEAD)
+                kr_prefetch_node(stack.items[stack.count - KR_LOOKAHEAD].node);
         } else if (next->graph == root->graph && next->visit != s->finished) {
             if (next->visit == s->entered)
                 kr_fail(s->module->ctx, KR_INTERNAL_ERROR, "the graph has a cycle through %s",
@@ -140,6 +152,7 @@ static void remove_unvisited(kr_module *module, kr_graph *graph)
     int kept = 0;
     for (int i = 0; i < graph->nodes.count; i++) {
         kr_node *node = graph->nodes.items[i];
+        kr_prefetch_at(graph->nodes, i + KR_LOOKAHEAD);
         for (int r = 0; r < 2 && node->regions[r]; r++)
             remove_unvisited(module, node->regions[r]);
         if (node->visit == module->visit)

@@ -188,14 +188,6 @@ kr_perm kr_perm_invert(kr_perm perm)
     return inverse;
 }
 
-kr_perm kr_perm_compose(kr_perm first, kr_perm second)
-{
-    kr_perm both = {second.rank};
-    for (int axis = 0; axis < second.rank; axis++)
-        both.axes[axis] = first.axes[second.axes[axis]];
-    return both;
-}
-
 bool kr_perm_is_identity(kr_perm perm)
 {
     return kr_perm_keeps_order(perm, kr_shape_filled(perm.rank, 2));

@@ -15,7 +15,7 @@ typedef struct kr_shape {
 /* Axis i of the result is axis `axes[i]` of the operand. */
 typedef struct kr_perm {
     int rank;
-    int axes[KR_MAX_RANK];
+    uint16_t axes[KR_MAX_RANK];
 } kr_perm;
 
 typedef uint32_t kr_axes;
@@ -71,8 +71,16 @@ const char *kr_type_text(const kr_dims *dims, kr_dtype dtype, kr_shape shape);
 kr_perm kr_perm_identity(int rank);
 kr_perm kr_perm_move(int rank, int from, int to); /* the other axes keep their order */
 kr_perm kr_perm_invert(kr_perm perm);
-kr_perm kr_perm_compose(kr_perm first, kr_perm second); /* as transposing twice */
 bool kr_perm_is_identity(kr_perm perm);
+
+/* As transposing twice. */
+static inline kr_perm kr_perm_compose(kr_perm first, kr_perm second)
+{
+    kr_perm both = {second.rank};
+    for (int axis = 0; axis < second.rank; axis++)
+        both.axes[axis] = first.axes[second.axes[axis]];
+    return both;
+}
 
 /* Whether it leaves the elements of a tensor of this shape in order, moving only unit axes. */
 bool kr_perm_keeps_order(kr_perm perm, kr_shape shape);

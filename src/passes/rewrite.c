@@ -84,6 +84,7 @@ static void drain(void *argument)
     worklist *w = argument;
     for (queue_touched(w); w->pending.count; queue_touched(w)) {
         kr_node *node = w->current = w->pending.items[--w->pending.count];
+        kr_prefetch_at(w->pending, w->pending.count - KR_LOOKAHEAD);
         node->queued = false;
         if (is_attached(node) && !node->failed)
             step(w, node);

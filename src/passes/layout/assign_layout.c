@@ -1,16 +1,10 @@
 /* States each graph's layout problem, and rebuilds the graph as solved. */
 #include "ir/schedule.h"
+#include "ir/unique.h"
 #include "passes/layout/problem.h"
 
 enum { NOMINAL_SIZE = 64 };
 #define MAX_BUFFER_SIZE ((int64_t)1 << 32) /* keeps the sum of all costs in range */
-
-kr_perm kr_port_order(const kr_port *port, const kr_turn *turn)
-{
-    if (!port->turns)
-        return port->view;
-    return kr_perm_compose(port->view, port->is_output ? turn->output : turn->inputs);
-}
 
 static int64_t nominal_size(kr_dim_values *sizes, const kr_value *value)
 {
@@ -47,7 +41,7 @@ static void add_site(kr_layout_problem *p, kr_node *node, kr_dim_values *sizes)
     for (int i = 0; i < node->output_count; i++) {
         kr_value *value = &node->outputs[i];
         kr_buffer *buffer = KR_NEW(p->arena, kr_buffer, 1);
-        *buffer = (kr_buffer){value, nominal_size(sizes, value)};
+        *buffer = (kr_buffer){value, nominal_size(sizes, value), kr_unit_axes(value->shape)};
         p->views[value->id] = (kr_port){.buffer = buffer, .view = kr_perm_identity(kr_rank(value))};
         kr_port *port = &site->ports[node->input_count + i];
         *port = (kr_port){site, .is_output = true, .turns = turning > 0};
@@ -61,6 +55,7 @@ static void state_problem(kr_layout_problem *p, kr_nodes order)
     kr_dim_values *sizes = kr_dim_values_nominal(p->arena, p->builder.dims, NOMINAL_SIZE);
     for (int i = 0; i < order.count; i++) {
         kr_node *node = order.items[i];
+        kr_prefetch_at(order, i + KR_LOOKAHEAD);
         if (node->op == KR_OP_TRANSPOSE && p->views[node->inputs[0]->id].buffer) {
             kr_port view = p->views[node->inputs[0]->id];
             view.view = kr_perm_compose(view.view, node->attrs.perm);
@@ -118,11 +113,13 @@ static void assign_layout(kr_compilation *c)
     /* A turned op must not be merged with one that is yet to turn: that could close a cycle. */
     for (int i = 0; i < problem.sites.count; i++)
         if (is_turned(&problem.sites.items[i]->turn))
-            kr_table_remove(&module->unique, problem.sites.items[i]->node->hash,
-                            problem.sites.items[i]->node);
-    for (int i = 0; i < problem.sites.count; i++)
+            kr_unique_remove(module, problem.sites.items[i]->node);
+    for (int i = 0; i < problem.sites.count; i++) {
+        if (i + KR_LOOKAHEAD < problem.sites.count)
+            kr_prefetch_node(problem.sites.items[i + KR_LOOKAHEAD]->node);
         if (is_turned(&problem.sites.items[i]->turn))
             turn_site(&problem.builder, problem.sites.items[i]);
+    }
     kr_arena_clear(&scratch);
 }
 

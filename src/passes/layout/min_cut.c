@@ -16,6 +16,7 @@ typedef struct vertex {
 struct kr_cut {
     kr_arena *arena;
     int choice_count;
+    int64_t (*prices)[2]; /* of each choice's answers, whatever the others are */
     KR_LIST(vertex) vertices;
     KR_LIST(arc) arcs;
 };
@@ -41,21 +42,30 @@ static void add_arc(kr_cut *cut, int tail, int head, int64_t room)
 kr_cut *kr_cut_new(kr_arena *arena, int choice_count)
 {
     kr_cut *cut = KR_NEW(arena, kr_cut, 1);
-    *cut = (kr_cut){arena, choice_count};
+    *cut = (kr_cut){arena, choice_count, kr_arena_alloc(arena, choice_count, sizeof *cut->prices)};
     while (cut->vertices.count < FIRST_CHOICE + choice_count)
         add_vertex(cut);
     return cut;
 }
 
-/* A vertex for "any" is dragged to the side of each member that gives the answer. */
+/* An arc that is cut if `member` gives the answer and `other` does not. */
+static void tie(kr_cut *cut, int member, int other, bool answer, int64_t cost)
+{
+    add_arc(cut, answer ? member : other, answer ? other : member, cost);
+}
+
 void kr_cut_charge_any(kr_cut *cut, const int *choices, int count, bool answer, int64_t cost)
 {
-    int any = count == 1 ? FIRST_CHOICE + choices[0] : add_vertex(cut);
-    add_arc(cut, answer ? any : SOURCE, answer ? SINK : any, cost);
-    for (int i = 0; i < count && count > 1; i++) {
-        int member = FIRST_CHOICE + choices[i];
-        add_arc(cut, answer ? member : any, answer ? any : member, UNLIMITED);
+    if (count <= 2) { /* the first gives the answer, or else only the second does */
+        cut->prices[choices[0]][answer] += cost;
+        if (count == 2)
+            tie(cut, FIRST_CHOICE + choices[1], FIRST_CHOICE + choices[0], answer, cost);
+        return;
     }
+    int any = add_vertex(cut); /* dragged to the side of each member that gives the answer */
+    tie(cut, any, answer ? SINK : SOURCE, answer, cost);
+    for (int i = 0; i < count; i++)
+        tie(cut, FIRST_CHOICE + choices[i], any, answer, UNLIMITED);
 }
 
 /* Numbers the vertices by their distance from the source, and says whether the sink is reached. */
@@ -115,10 +125,26 @@ static int64_t fill_levels(kr_cut *cut, int *path)
     }
 }
 
+/* Returns what is paid for either answer. Only the rest needs an arc, and most choices have none.
+ */
+static int64_t add_prices(kr_cut *cut)
+{
+    int64_t certain = 0;
+    for (int i = 0; i < cut->choice_count; i++) {
+        int64_t no = cut->prices[i][false], yes = cut->prices[i][true];
+        certain += kr_min64(no, yes);
+        if (no > yes)
+            add_arc(cut, SOURCE, FIRST_CHOICE + i, no - yes);
+        else if (yes > no)
+            add_arc(cut, FIRST_CHOICE + i, SINK, yes - no);
+    }
+    return certain;
+}
+
 int64_t kr_cut_solve(kr_cut *cut, bool *answers)
 {
     int *scratch = KR_NEW(cut->arena, int, cut->vertices.count);
-    int64_t flow = 0;
+    int64_t flow = add_prices(cut);
     while (find_levels(cut, scratch))
         flow += fill_levels(cut, scratch);
     for (int i = 0; i < cut->choice_count; i++)

@@ -22,7 +22,8 @@ typedef struct kr_port {
 
 struct kr_buffer {
     kr_value *value;
-    int64_t size;             /* in bytes, with nominal sizes for symbols */
+    int64_t size; /* in bytes, with nominal sizes for symbols */
+    kr_axes unit_axes;
     KR_LIST(kr_port *) ports; /* the maker's is first */
     int move;                 /* the last one that priced it */
 };
@@ -53,7 +54,12 @@ typedef struct kr_layout_problem {
 } kr_layout_problem;
 
 /* The order, in the buffer's own axes, for which a port asks when its op has this turn. */
-kr_perm kr_port_order(const kr_port *port, const kr_turn *turn);
+static inline kr_perm kr_port_order(const kr_port *port, const kr_turn *turn)
+{
+    if (!port->turns)
+        return port->view;
+    return kr_perm_compose(port->view, port->is_output ? turn->output : turn->inputs);
+}
 
 kr_attrs kr_turned_attrs(const kr_node *node, const kr_turn *turn);
 

@@ -12,27 +12,44 @@ enum { MAX_ROUNDS = 6, MAX_PROPOSALS = 8 };
 /* A transpose of unit axes is only a reshape. It costs a token, which settles ties. */
 enum { TOKEN_COST = 1, BYTE_COST = 16 };
 
+/* One order of a buffer, and who asks for it. */
+typedef struct demand {
+    uint64_t key;
+    bool is_certain;         /* some port asks for it whatever is chosen */
+    KR_LIST(int) choices[2]; /* that ask for it if they say no, and if they say yes */
+} demand;
+
 typedef struct move {
     kr_layout_problem *problem;
     kr_arena *arena;
     int number;
     KR_LIST(kr_site *) sites;
     KR_LIST(kr_buffer *) buffers;
+    KR_LIST(demand) demands; /* reused from buffer to buffer */
+    int demand_count;
 } move;
 
-/* Packs an order into a number, leaving some axes out. */
-static uint64_t order_key(kr_perm order, kr_axes ignored)
+/* Packs into a number the order that a port asks for, leaving some axes out. */
+static uint64_t port_key(const kr_port *port, const kr_turn *turn, kr_axes ignored)
 {
+    const kr_perm *step = port->is_output ? &turn->output : &turn->inputs;
     uint64_t key = 0;
-    for (int i = 0; i < order.rank; i++)
-        if (!kr_has_axis(ignored, order.axes[i]))
-            key = key << 4 | (uint64_t)(order.axes[i] + 1);
+    for (int i = 0; i < port->view.rank; i++) {
+        int axis = port->view.axes[port->turns ? step->axes[i] : i];
+        if (!kr_has_axis(ignored, axis))
+            key = key << 4 | (uint64_t)(axis + 1);
+    }
     return key;
 }
 
 static uint64_t turn_key(const kr_turn *turn)
 {
-    return kr_hash_int(kr_hash_int(0, order_key(turn->inputs, 0)), order_key(turn->output, 0));
+    uint64_t keys[2] = {0};
+    for (int i = 0; i < turn->inputs.rank; i++)
+        keys[0] = keys[0] << 4 | turn->inputs.axes[i];
+    for (int i = 0; i < turn->output.rank; i++)
+        keys[1] = keys[1] << 4 | turn->output.axes[i];
+    return kr_hash_int(kr_hash_int(0, keys[0]), keys[1]);
 }
 
 /* Whether the target would take the op in this turn: a softmax must keep its axis last. */
@@ -106,44 +123,43 @@ static void spread(move *m)
     }
 }
 
-/* One order of a buffer, and who asks for it. */
-typedef struct demand {
-    uint64_t key;
-    bool is_certain;         /* some port asks for it whatever is chosen */
-    KR_LIST(int) choices[2]; /* that ask for it if they say no, and if they say yes */
-} demand;
-
-typedef KR_LIST(demand) demands;
-
-static demand *demand_for(kr_arena *arena, demands *list, uint64_t key)
+static demand *demand_for(move *m, uint64_t key)
 {
-    for (int i = 0; i < list->count; i++)
-        if (list->items[i].key == key)
-            return &list->items[i];
-    KR_PUSH(arena, *list, (demand){key});
-    return &list->items[list->count - 1];
+    for (int i = 0; i < m->demand_count; i++)
+        if (m->demands.items[i].key == key)
+            return &m->demands.items[i];
+    if (m->demand_count == m->demands.count)
+        KR_PUSH(m->arena, m->demands, (demand){0});
+    demand *d = &m->demands.items[m->demand_count++];
+    d->key = key;
+    d->is_certain = false;
+    d->choices[0].count = d->choices[1].count = 0;
+    return d;
 }
 
-/* Charges for each order that the buffer may be asked for, and returns what is charged now. An
- * order that both answers can ask for is charged to each: too much at worst, and right for now. */
-static int64_t charge(move *m, kr_cut *cut, const kr_buffer *buffer, kr_axes ignored, int64_t cost)
+static void list_demands(move *m, const kr_buffer *buffer, kr_axes ignored)
 {
-    demands list = {0};
+    m->demand_count = 0;
     for (int i = 0; i < buffer->ports.count; i++) {
         const kr_port *port = buffer->ports.items[i];
         const kr_site *site = port->site;
-        uint64_t keys[2] = {order_key(kr_port_order(port, &site->turn), ignored)};
-        keys[1] = site->move == m->number ? order_key(kr_port_order(port, &site->proposal), ignored)
-                                          : keys[0];
+        uint64_t keys[2] = {port_key(port, &site->turn, ignored)};
+        keys[1] = site->move == m->number ? port_key(port, &site->proposal, ignored) : keys[0];
         for (int answer = 0; answer < 2; answer++) {
-            demand *d = demand_for(m->arena, &list, keys[answer]);
+            demand *d = demand_for(m, keys[answer]);
             d->is_certain |= keys[0] == keys[1];
             KR_PUSH(m->arena, d->choices[answer], site->choice);
         }
     }
+}
+
+/* Charges for each order that the buffer may be asked for, and returns what is charged now. An
+ * order that both answers can ask for is charged to each: too much at worst, and right for now. */
+static int64_t charge_demands(const move *m, kr_cut *cut, int64_t cost)
+{
     int64_t current = 0;
-    for (int i = 0; i < list.count; i++) {
-        const demand *d = &list.items[i];
+    for (int i = 0; i < m->demand_count; i++) {
+        const demand *d = &m->demands.items[i];
         for (int answer = 0; answer < 2 && !d->is_certain; answer++)
             if (d->choices[answer].count)
                 kr_cut_charge_any(cut, d->choices[answer].items, d->choices[answer].count, answer,
@@ -153,16 +169,21 @@ static int64_t charge(move *m, kr_cut *cut, const kr_buffer *buffer, kr_axes ign
     return current;
 }
 
+static int64_t charge(move *m, kr_cut *cut, const kr_buffer *buffer)
+{
+    list_demands(m, buffer, 0);
+    int64_t tokens = charge_demands(m, cut, TOKEN_COST);
+    if (buffer->unit_axes)
+        list_demands(m, buffer, buffer->unit_axes);
+    return tokens + charge_demands(m, cut, buffer->size * BYTE_COST);
+}
+
 static bool choose(move *m)
 {
     kr_cut *cut = kr_cut_new(m->arena, m->sites.count);
     int64_t current = 0;
-    for (int i = 0; i < m->buffers.count; i++) {
-        const kr_buffer *buffer = m->buffers.items[i];
-        current += charge(m, cut, buffer, 0, TOKEN_COST);
-        current +=
-            charge(m, cut, buffer, kr_unit_axes(buffer->value->shape), buffer->size * BYTE_COST);
-    }
+    for (int i = 0; i < m->buffers.count; i++)
+        current += charge(m, cut, m->buffers.items[i]);
     bool *answers = KR_NEW(m->arena, bool, m->sites.count);
     if (kr_cut_solve(cut, answers) >= current)
         return false;
@@ -175,10 +196,10 @@ static bool choose(move *m)
 static bool is_contested(const kr_buffer *buffer)
 {
     const kr_port *maker = buffer->ports.items[0];
-    uint64_t made = order_key(kr_port_order(maker, &maker->site->turn), 0);
+    uint64_t made = port_key(maker, &maker->site->turn, 0);
     for (int i = 1; i < buffer->ports.count; i++) {
         const kr_port *port = buffer->ports.items[i];
-        if (order_key(kr_port_order(port, &port->site->turn), 0) != made)
+        if (port_key(port, &port->site->turn, 0) != made)
             return true;
     }
     return false;
@@ -195,7 +216,7 @@ static bool settle(kr_layout_problem *p, kr_buffer *buffer, int *move_count)
         const kr_port *port = buffer->ports.items[i];
         kr_perm order = kr_port_order(port, &port->site->turn);
         int known = 0;
-        seeds[seed_count] = order_key(order, 0);
+        seeds[seed_count] = port_key(port, &port->site->turn, 0);
         while (seeds[known] != seeds[seed_count])
             known++;
         if (known < seed_count)

@@ -109,6 +109,7 @@ static void check_target(kr_compilation *c)
     kr_nodes order = kr_schedule_module(&scratch, module);
     for (int i = 0; i < order.count; i++) {
         const kr_node *node = order.items[i];
+        kr_prefetch_at(order, i + KR_LOOKAHEAD);
         if (!node->failed && !kr_try(module->ctx, require_acceptance, &(inspection){c, node}))
             kr_record_problem(module->dims, &c->problems, node->origin, node->reason);
     }

@@ -15,9 +15,10 @@ static size_t extend(kr_flatbuffer *fb, size_t size, size_t alignment)
     size_t start = (fb->size + alignment - 1) / alignment * alignment;
     if (start + size > fb->capacity) {
         fb->capacity = 2 * (start + size);
-        unsigned char *moved = KR_NEW(fb->arena, unsigned char, (int64_t)fb->capacity);
+        unsigned char *moved = kr_arena_reserve(fb->arena, (int64_t)fb->capacity, 1);
         fb->bytes = fb->size ? memcpy(moved, fb->bytes, fb->size) : moved;
     }
+    memset(fb->bytes + fb->size, 0, start + size - fb->size);
     fb->size = start + size;
     return start;
 }

@@ -100,6 +100,7 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
     kr_nodes order = kr_schedule(e.arena, model->module, graph);
     for (int i = 0; i < order.count; i++) {
         e.node = order.items[i];
+        kr_prefetch_at(order, i + KR_LOOKAHEAD);
         if (kr_op_is(e.node->op, KR_PLUMBING) || kr_try(ctx, emit_current, &e))
             continue;
         if (!e.node->regions[0])
