@@ -81,3 +81,12 @@ def test_long_sums_stay_accurate(kind, sizes, axes):
     runs = tuple(np.broadcast_to(random(size[-1]), size) for size in sizes)
     exact = formula(lambda x: getattr(np, kind.lower())(x, tuple(axes), float).astype(x.dtype))
     check_node(f"Reduce{kind}", runs, axes, keepdims=0, expect=exact)
+
+
+@pytest.mark.parametrize(
+    ("size", "axes", "stages"),
+    [((2, 768), [1], 1), ((2, 1024), [1], 1), ((2, 1280), [1], 2), ((2, 60, 49), [1, 2], 2)],
+)
+def test_only_long_means_are_staged(size, axes, stages):
+    file = check_node("ReduceMean", random(*size), axes)
+    assert file.ops["MEAN"] == stages

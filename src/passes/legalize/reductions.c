@@ -3,8 +3,9 @@
 
 #include "passes/legalize/lowering.h"
 
-/* This many terms, added in order, stay within a few millionths of their sum. */
-enum { MAX_TERMS = 4096 };
+/* This many terms, added in order, stay within a few millionths of their sum. Any fewer would split
+ * the layer norms of common transformers. */
+enum { MAX_TERMS = 1024, MAX_BLOCKS = 4096 };
 
 static int longest_axis(kr_builder *b, const kr_value *x, kr_axes axes)
 {
@@ -24,7 +25,7 @@ static int longest_axis(kr_builder *b, const kr_value *x, kr_axes axes)
 static int64_t block_count(kr_dim size)
 {
     int64_t best = 1;
-    for (int64_t count = 2; kr_is_static(size) && count <= kr_min64(size / count, MAX_TERMS);
+    for (int64_t count = 2; kr_is_static(size) && count <= kr_min64(size / count, MAX_BLOCKS);
          count++)
         best = size % count == 0 ? count : best;
     return best;
