@@ -177,6 +177,9 @@ kr_value *kr_with_rank(kr_builder *b, kr_value *x, int rank); /* adds leading un
 /* Makes one axis of those from `first` up to `end`; of none, a unit axis. */
 kr_value *kr_merge_axes(kr_builder *b, kr_value *x, int first, int end);
 
+/* x as [all before the axis, the axis, all after it]. */
+kr_value *kr_around_axis(kr_builder *b, kr_value *x, int axis);
+
 /* Replaces one axis by several. */
 kr_value *kr_split_axis(kr_builder *b, kr_value *x, int axis, kr_shape factors);
 

@@ -29,6 +29,13 @@ static inline kr_values kr_inputs_of(const kr_node *node)
     return (kr_values){node->input_count, node->inputs};
 }
 
+/* The same in a list of their own, which may be edited. */
+static inline kr_values kr_copy_inputs(kr_arena *arena, const kr_node *node)
+{
+    return (kr_values){node->input_count,
+                       KR_COPY(arena, kr_value *, node->inputs, node->input_count)};
+}
+
 /* Operands may come from enclosing graphs: they are passed in as arguments. `attrs` may be NULL. */
 kr_values kr_build_all(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs);
 kr_value *kr_build(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs);

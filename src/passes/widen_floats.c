@@ -51,8 +51,7 @@ static kr_value *widen(kr_builder *b, const kr_node *node, void *argument)
     kr_notify(b->ctx, "%s computes the model's %s operations in float32", target->title,
               kr_dtype_name(dtype));
 
-    kr_values inputs = {node->input_count,
-                        KR_COPY(b->arena, kr_value *, node->inputs, node->input_count)};
+    kr_values inputs = kr_copy_inputs(b->arena, node);
     for (int i = 0; i < inputs.count; i++)
         if (inputs.items[i]->dtype == dtype)
             inputs.items[i] = widened(b, inputs.items[i]);

@@ -81,6 +81,11 @@ kr_value *kr_merge_axes(kr_builder *b, kr_value *x, int first, int end)
     return replace_axes(b, x, first, end, KR_SHAPE(size));
 }
 
+kr_value *kr_around_axis(kr_builder *b, kr_value *x, int axis)
+{
+    return kr_merge_axes(b, kr_merge_axes(b, x, axis + 1, kr_rank(x)), 0, axis);
+}
+
 kr_value *kr_split_axis(kr_builder *b, kr_value *x, int axis, kr_shape factors)
 {
     return replace_axes(b, x, axis, axis + 1, factors);

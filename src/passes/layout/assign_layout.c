@@ -85,8 +85,7 @@ static void turn_site(kr_builder *b, const kr_site *site)
     b->graph = node->graph;
     b->origin = node->origin;
     b->reason = "change the layout";
-    kr_values inputs = {node->input_count,
-                        KR_COPY(b->arena, kr_value *, node->inputs, node->input_count)};
+    kr_values inputs = kr_copy_inputs(b->arena, node);
     for (int i = 0; i < inputs.count; i++)
         if (site->ports[i].turns)
             inputs.items[i] = kr_transpose(b, inputs.items[i], site->turn.inputs);

@@ -62,7 +62,7 @@ static bool is_acceptable(kr_layout_problem *p, const kr_node *node, const kr_tu
     operand.shape = kr_shape_permute(operand.shape, turn->inputs);
     result.shape = kr_shape_permute(result.shape, turn->output);
     kr_node turned = *node;
-    turned.inputs = KR_COPY(p->arena, kr_value *, node->inputs, node->input_count);
+    turned.inputs = kr_copy_inputs(p->arena, node).items;
     turned.inputs[0] = &operand;
     turned.outputs = &result;
     turned.attrs = kr_turned_attrs(node, turn);

@@ -8,8 +8,7 @@ typedef kr_value *converter(kr_builder *b, kr_value *x, kr_dtype dtype);
 
 static kr_values rebuild_in(kr_builder *b, const kr_node *node, kr_dtype dtype, converter *convert)
 {
-    kr_values inputs = {node->input_count,
-                        KR_COPY(b->arena, kr_value *, node->inputs, node->input_count)};
+    kr_values inputs = kr_copy_inputs(b->arena, node);
     for (int i = 0; i < inputs.count; i++)
         if (kr_is_data_operand(node->op, i))
             inputs.items[i] = convert(b, inputs.items[i], dtype);

@@ -63,12 +63,6 @@ static kr_value *merge_elementwise(kr_builder *b, const kr_node *node, kr_demand
         b, kr_build(b, node->op, (kr_values){node->input_count, operands}, &node->attrs), shape);
 }
 
-/* x as [all before, the axis, all after]. */
-static kr_value *around(kr_builder *b, kr_value *x, int axis)
-{
-    return kr_merge_axes(b, kr_merge_axes(b, x, axis + 1, kr_rank(x)), 0, axis);
-}
-
 static kr_shape in_the_middle(kr_dim dim, kr_dim others)
 {
     return KR_SHAPE(others, dim, others);
@@ -102,7 +96,7 @@ static kr_value *axis_by_axis(kr_builder *b, const kr_node *node, kr_demand dema
     kr_value *x = node->inputs[0];
     for (int axis = 0; axis < kr_rank(node->outputs); axis++) {
         kr_shape shape = kr_shape_with(x->shape, axis, kr_size(node->outputs, axis));
-        x = kr_reshape(b, act_along(b, node, axis, around(b, x, axis)), shape);
+        x = kr_reshape(b, act_along(b, node, axis, kr_around_axis(b, x, axis)), shape);
     }
     return x;
 }
@@ -119,7 +113,7 @@ static kr_value *around_the_axis(kr_builder *b, const kr_node *node, kr_demand d
             inputs.items[i] = kr_merge_axes(b, x, 0, kr_rank(x));
         else
             inputs.items[i] =
-                axis == kr_rank(x) - 1 ? kr_merge_axes(b, x, 0, axis) : around(b, x, axis);
+                axis == kr_rank(x) - 1 ? kr_merge_axes(b, x, 0, axis) : kr_around_axis(b, x, axis);
     }
     kr_attrs attrs = node->attrs;
     attrs.axis = 1;
@@ -130,8 +124,7 @@ static kr_value *around_the_axis(kr_builder *b, const kr_node *node, kr_demand d
 static kr_value *as_matrix(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
-    kr_values inputs = {node->input_count,
-                        KR_COPY(b->arena, kr_value *, node->inputs, node->input_count)};
+    kr_values inputs = kr_copy_inputs(b->arena, node);
     inputs.items[0] = kr_merge_axes(b, inputs.items[0], 0, kr_rank(inputs.items[0]) - 1);
     kr_values results = kr_build_all(b, node->op, inputs, &node->attrs);
     for (int i = 1; i < results.count; i++)

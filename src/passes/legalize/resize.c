@@ -13,12 +13,6 @@ enum {
     MAX_UNROLLED_TAPS = 4,
 };
 
-/* The data as [all before the axis, the axis, all after it]. */
-static kr_value *around_axis(kr_builder *b, kr_value *x, int axis)
-{
-    return kr_merge_axes(b, kr_merge_axes(b, x, axis + 1, kr_rank(x)), 0, axis);
-}
-
 static bool is_innermost(const kr_value *x, int axis)
 {
     return kr_shape_is_all(kr_shape_between(x->shape, axis + 1, kr_rank(x)), 1);
@@ -54,7 +48,7 @@ static kr_value *multiply_by_matrix(kr_builder *b, kr_value *x, int axis, kr_tap
     kr_value *matrix = weight_matrix(b, taps, kr_size(x, axis), x->dtype);
     if (is_innermost(x, axis))
         return kr_dense(b, kr_merge_axes(b, x, axis, kr_rank(x)), matrix, NULL);
-    return kr_matmul(b, matrix, around_axis(b, x, axis));
+    return kr_matmul(b, matrix, kr_around_axis(b, x, axis));
 }
 
 static kr_value *row_of(kr_builder *b, kr_value *table, int64_t row)
@@ -77,7 +71,7 @@ static kr_value *add_each_tap(kr_builder *b, kr_value *x, int axis, kr_taps taps
 static kr_value *reduce_over_taps(kr_builder *b, kr_value *x, int axis, kr_taps taps)
 {
     kr_value *weights = kr_unsqueeze(b, kr_cast(b, taps.weights, x->dtype), 2);
-    kr_value *terms = kr_gather(b, around_axis(b, x, axis), taps.indices, 1);
+    kr_value *terms = kr_gather(b, kr_around_axis(b, x, axis), taps.indices, 1);
     return kr_reduce(b, KR_OP_REDUCE_SUM, kr_mul(b, terms, weights), KR_AXIS(1));
 }
 

@@ -118,10 +118,20 @@ bool kr_owns_weights(const kr_node *layer)
             kr_static_count(layer->inputs[1]->shape) <= SMALL_WEIGHTS);
 }
 
+int kr_axis_before_reshape(kr_dims *dims, const kr_node *reshape, int axis)
+{
+    kr_shape from = reshape->inputs[0]->shape, to = reshape->outputs->shape;
+    kr_dim outer = kr_shape_count(dims, kr_shape_between(to, 0, axis));
+    for (int i = 0; i < from.rank; i++)
+        if ((from.dims[i] != 1 || to.dims[axis] == 1) &&
+            kr_shape_count(dims, kr_shape_between(from, 0, i)) == outer)
+            return i;
+    return -1;
+}
+
 kr_value *kr_reapply(kr_builder *b, const kr_node *node, kr_value *first)
 {
-    kr_values inputs = {node->input_count,
-                        KR_COPY(b->arena, kr_value *, node->inputs, node->input_count)};
+    kr_values inputs = kr_copy_inputs(b->arena, node);
     inputs.items[0] = first;
     kr_builder as_before = *b;
     as_before.origin = node->origin;

@@ -43,6 +43,10 @@ bool kr_has_constant_weights(const kr_node *layer);
 /* Whether a changed copy of the weights would replace them, or else is too small to matter. */
 bool kr_owns_weights(const kr_node *layer);
 
+/* The axis of a reshape's operand that starts where this axis of its result does, or -1. It has a
+ * size other than 1, unless the given axis has that size too. */
+int kr_axis_before_reshape(kr_dims *dims, const kr_node *reshape, int axis);
+
 /* The same op again, with another first operand. */
 kr_value *kr_reapply(kr_builder *b, const kr_node *node, kr_value *first);
 

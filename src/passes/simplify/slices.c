@@ -30,17 +30,6 @@ static int same_axis_unless_broadcast(const kr_value *operand, int axis, kr_dim 
     return kr_size(operand, axis) == extent ? axis : kr_size(operand, axis) == 1 ? UNCUT : BLOCKED;
 }
 
-static int axis_before_reshape(kr_dims *dims, const kr_node *reshape, cut c)
-{
-    kr_shape from = reshape->inputs[0]->shape;
-    kr_dim outer = kr_shape_count(dims, kr_shape_between(reshape->outputs->shape, 0, c.axis));
-    for (int axis = 0; axis < from.rank; axis++)
-        if (from.dims[axis] == c.extent &&
-            kr_shape_count(dims, kr_shape_between(from, 0, axis)) == outer)
-            return axis;
-    return BLOCKED;
-}
-
 /* The axis along which an operand must be cut to cut the result. */
 static int operand_axis(kr_dims *dims, const kr_node *node, int operand, cut c)
 {
@@ -49,7 +38,10 @@ static int operand_axis(kr_dims *dims, const kr_node *node, int operand, cut c)
         return same_axis_unless_broadcast(node->inputs[operand], c.axis, c.extent);
     switch (node->op) {
     case KR_OP_TRANSPOSE: return node->attrs.perm.axes[c.axis];
-    case KR_OP_RESHAPE: return axis_before_reshape(dims, node, c);
+    case KR_OP_RESHAPE: {
+        int axis = kr_axis_before_reshape(dims, node, c.axis);
+        return axis >= 0 && kr_size(node->inputs[0], axis) == c.extent ? axis : BLOCKED;
+    }
     case KR_OP_SOFTMAX: return c.axis == node->attrs.axis ? BLOCKED : c.axis;
     case KR_OP_NORMALIZE: return kr_has_axis(node->attrs.normalize.axes, c.axis) ? BLOCKED : c.axis;
     case KR_OP_REDUCE_MEAN: return c.axis;

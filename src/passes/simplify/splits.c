@@ -47,17 +47,6 @@ static kr_shape shape_of_piece(kr_shape shape, piece p)
     return kr_shape_with(shape, p.axis, shape.dims[p.axis] / p.parts * p.size);
 }
 
-/* The axis of `from` that starts where the piece's axis of `to` does, or -1. */
-static int axis_before_reshape(kr_dims *dims, kr_shape from, kr_shape to, piece p)
-{
-    kr_dim outer = kr_shape_count(dims, kr_shape_between(to, 0, p.axis));
-    for (int axis = 0; axis < from.rank; axis++)
-        if (kr_is_static(from.dims[axis]) && from.dims[axis] % p.parts == 0 &&
-            kr_shape_count(dims, kr_shape_between(from, 0, axis)) == outer)
-            return axis;
-    return -1;
-}
-
 static kr_value *piece_of_rows(kr_builder *b, kr_value *x, piece p)
 {
     int64_t unit = kr_size(x, 0) / p.parts;
@@ -80,10 +69,12 @@ static kr_value *compute_piece(kr_builder *b, const kr_value *value, piece p, in
     if ((node->op != KR_OP_RESHAPE && node->op != KR_OP_TRANSPOSE) || depth == MAX_DEPTH ||
         node->inputs[0]->use_count > 1)
         return NULL;
-    p.axis = node->op == KR_OP_TRANSPOSE
-                 ? node->attrs.perm.axes[p.axis]
-                 : axis_before_reshape(b->dims, node->inputs[0]->shape, value->shape, p);
-    kr_value *x = p.axis < 0 ? NULL : compute_piece(b, node->inputs[0], p, depth + 1);
+    p.axis = node->op == KR_OP_TRANSPOSE ? node->attrs.perm.axes[p.axis]
+                                         : kr_axis_before_reshape(b->dims, node, p.axis);
+    kr_dim extent = p.axis < 0 ? 0 : kr_size(node->inputs[0], p.axis);
+    if (p.axis < 0 || !kr_is_static(extent) || extent % p.parts != 0)
+        return NULL;
+    kr_value *x = compute_piece(b, node->inputs[0], p, depth + 1);
     if (!x)
         return NULL;
     b->origin = node->origin;
