@@ -44,7 +44,8 @@ static kr_problems one_for_each_origin(const kr_module *module, kr_problems all)
 
 kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target)
 {
-    kr_compilation c = {import->module, target, job->options.passes, import->problems};
+    kr_compilation c = {import->module, target, job->options.passes, import->problems,
+                        .report = &job->report};
     kr_run_passes(&c, kr_pipeline(&job->work));
     c.problems = one_for_each_origin(c.module, c.problems);
     return c;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Larger constants are told apart by their sources while the graph is built: reading one is not
- * free. */
+ * free. So are quantized ones, which differ by more than their values. */
 enum { MAX_COMPARED_SIZE = 512, MAX_PRINTED_ELEMENTS = 8 };
 
 #define FIELD(type, attrs, field) (*(type *)((char *)(attrs) + (field)->offset))
@@ -16,9 +16,10 @@ typedef struct span {
 
 static bool is_small_constant(const kr_field *field, const kr_attrs *attrs)
 {
-    return field->kind == KR_FIELD_DIM_TENSOR ||
-           (field->kind == KR_FIELD_CONSTANT &&
-            kr_constant_size(FIELD(const kr_constant *, attrs, field)) <= MAX_COMPARED_SIZE);
+    if (field->kind != KR_FIELD_CONSTANT)
+        return field->kind == KR_FIELD_DIM_TENSOR;
+    const kr_constant *c = FIELD(const kr_constant *, attrs, field);
+    return kr_constant_size(c) <= MAX_COMPARED_SIZE && c->kind != KR_CONSTANT_DECODED;
 }
 
 /* The bytes that identify a field's value, without padding or unused entries. */
@@ -70,8 +71,9 @@ static bool field_equal(kr_context *ctx, const kr_field *field, const kr_attrs *
     if (field->kind == KR_FIELD_CONSTANT || field->kind == KR_FIELD_DIM_TENSOR) {
         const kr_constant *left = FIELD(const kr_constant *, a, field);
         const kr_constant *right = FIELD(const kr_constant *, b, field);
-        return is_small_constant(field, a) ? kr_constant_equal(ctx, left, right)
-                                           : kr_constant_same(left, right);
+        return is_small_constant(field, a) && is_small_constant(field, b)
+                   ? kr_constant_equal(ctx, left, right)
+                   : kr_constant_same(left, right);
     }
     span left = significant_bytes(field, a), right = significant_bytes(field, b);
     return left.size == right.size && memcmp(left.bytes, right.bytes, left.size) == 0;
@@ -171,6 +173,8 @@ static void print_reals(kr_text *text, const float *list, int count)
 static void print_constant(kr_text *text, const kr_constant *c)
 {
     int64_t count = kr_static_count(c->shape);
+    if (c->kind == KR_CONSTANT_DECODED)
+        kr_text_append(text, "dequantized %s ", kr_dtype_name(c->parts[0]->dtype));
     if (count > MAX_PRINTED_ELEMENTS) {
         kr_text_append(text, "[...]");
         return;

@@ -112,6 +112,16 @@ static inline kr_value *kr_offset(kr_builder *b, kr_value *x, double addend)
     return kr_binary_scalar(b, KR_OP_ADD, x, addend);
 }
 
+/* ---- Quantization (ops/quantization.c); ir/encoding.h has more ----
+ *
+ * The scale is float32, the zero has the dtype of the codes, and all three operands broadcast. */
+
+/* x / scale, rounded half to even, plus zero, and saturated. */
+kr_value *kr_quantize(kr_builder *b, kr_value *x, kr_value *scale, kr_value *zero);
+
+/* (codes - zero) * scale, as float32. */
+kr_value *kr_dequantize(kr_builder *b, kr_value *codes, kr_value *scale, kr_value *zero);
+
 /* ---- Along axes (ops/reductions.c) ---- */
 
 /* Reduced axes stay, with size 1. Over no elements, the result is the op's identity. */

@@ -67,7 +67,7 @@ kr_value *kr_build(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *at
 
 kr_values kr_rebuild(kr_builder *b, kr_node *node)
 {
-    if (!node->changed || kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING))
+    if (!node->changed || node->arithmetic || kr_op_is(node->op, KR_OPAQUE | KR_PLUMBING))
         return KR_NO_VALUES;
     node->changed = false;
     uint64_t hash = 0;

@@ -18,8 +18,8 @@ static bool has_lazy_rows(const kr_constant *c)
     return c->kind != KR_CONSTANT_RESHAPED || c->parts[0]->shape.dims[0] == c->shape.dims[0];
 }
 
-static const kr_constant *combine(kr_arena *arena, kr_constant draft,
-                                  const kr_constant *const *parts)
+const kr_constant *kr_constant_combine(kr_arena *arena, kr_constant draft,
+                                       const kr_constant *const *parts)
 {
     kr_constant *c = KR_COPY(arena, kr_constant, &draft, 1);
     c->parts = KR_COPY(arena, const kr_constant *, (const void *)parts, c->part_count);
@@ -106,11 +106,17 @@ const kr_constant *kr_constant_reshape(kr_arena *arena, const kr_constant *c, kr
         return kr_constant_view(arena, c->dtype, shape, "", NULL);
     if (c->kind == KR_CONSTANT_RESHAPED)
         c = c->parts[0];
+    if (c->kind == KR_CONSTANT_DECODED) { /* which stays outermost, for writers to find */
+        kr_constant *draft = copy_of(arena, c, shape);
+        for (int i = 0; i < c->part_count; i++)
+            draft->parts[i] = kr_constant_reshape(arena, c->parts[i], shape);
+        return kr_constant_combine(arena, *draft, draft->parts);
+    }
     const kr_constant *result = reshape_parts(arena, c, shape);
-    return result
-               ? result
-               : combine(arena,
-                         (kr_constant){KR_CONSTANT_RESHAPED, c->dtype, shape, .part_count = 1}, &c);
+    return result ? result
+                  : kr_constant_combine(
+                        arena,
+                        (kr_constant){KR_CONSTANT_RESHAPED, c->dtype, shape, .part_count = 1}, &c);
 }
 
 const kr_constant *kr_constant_permute(kr_arena *arena, const kr_constant *c, kr_perm perm)
@@ -198,7 +204,7 @@ const kr_constant *kr_constant_concat(kr_arena *arena, const kr_constant *const 
     }
     if (draft.part_count == 0)
         return kr_constant_reshape(arena, parts[0], draft.shape);
-    return draft.part_count == 1 ? kept[0] : combine(arena, draft, kept);
+    return draft.part_count == 1 ? kept[0] : kr_constant_combine(arena, draft, kept);
 }
 
 const kr_constant *kr_constant_cast(kr_arena *arena, const kr_constant *c, kr_dtype dtype)
@@ -207,13 +213,14 @@ const kr_constant *kr_constant_cast(kr_arena *arena, const kr_constant *c, kr_dt
         return c;
     if (c->kind == KR_CONSTANT_RESHAPED)
         return kr_constant_reshape(arena, kr_constant_cast(arena, c->parts[0], dtype), c->shape);
-    return combine(arena, (kr_constant){KR_CONSTANT_CAST, dtype, c->shape, .part_count = 1}, &c);
+    return kr_constant_combine(
+        arena, (kr_constant){KR_CONSTANT_CAST, dtype, c->shape, .part_count = 1}, &c);
 }
 
 const kr_constant *kr_constant_scale(kr_arena *arena, const kr_constant *c,
                                      const kr_constant *factor)
 {
     const kr_constant *parts[] = {c, kr_constant_broadcast(arena, factor, c->shape)};
-    return combine(arena, (kr_constant){KR_CONSTANT_SCALED, KR_F32, c->shape, .part_count = 2},
-                   parts);
+    return kr_constant_combine(
+        arena, (kr_constant){KR_CONSTANT_SCALED, KR_F32, c->shape, .part_count = 2}, parts);
 }

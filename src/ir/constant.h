@@ -15,6 +15,8 @@ typedef enum kr_constant_kind {
     KR_CONSTANT_CAST,     /* parts[0] in this dtype */
     KR_CONSTANT_CONCAT,   /* along `axis` */
     KR_CONSTANT_RESHAPED, /* parts[0], whose strides cannot express this shape */
+    KR_CONSTANT_ENCODED,  /* parts[0] quantized by the scales and zeros after it; ir/encoding.h */
+    KR_CONSTANT_DECODED,  /* likewise dequantized */
 } kr_constant_kind;
 
 typedef struct kr_constant {
@@ -29,11 +31,18 @@ typedef struct kr_constant {
 
     int axis, part_count;
     const struct kr_constant **parts;
+
+    kr_range codes; /* see kr_coded */
+    bool allows_hybrid;
 } kr_constant;
 
 /* Borrows row-major bytes, which must outlive it. */
 const kr_constant *kr_constant_view(kr_arena *arena, kr_dtype dtype, kr_shape shape,
                                     const void *bytes, const kr_mapping *file);
+
+/* The draft, with these parts. */
+const kr_constant *kr_constant_combine(kr_arena *arena, kr_constant draft,
+                                       const kr_constant *const *parts);
 
 const kr_constant *kr_constant_reshape(kr_arena *arena, const kr_constant *c, kr_shape shape);
 const kr_constant *kr_constant_permute(kr_arena *arena, const kr_constant *c, kr_perm perm);

@@ -91,7 +91,9 @@ bool kr_constant_same(const kr_constant *a, const kr_constant *b)
 {
     bool same = a->kind == b->kind && a->dtype == b->dtype && kr_shape_equal(a->shape, b->shape) &&
                 a->bytes == b->bytes && a->part_count == b->part_count &&
-                (a->kind != KR_CONSTANT_CONCAT || a->axis == b->axis);
+                (a->kind != KR_CONSTANT_CONCAT || a->axis == b->axis) &&
+                a->codes.low == b->codes.low && a->codes.high == b->codes.high &&
+                a->allows_hybrid == b->allows_hybrid;
     for (int axis = 0; same && axis < a->shape.rank; axis++)
         same = a->strides[axis] == b->strides[axis];
     for (int i = 0; same && i < a->part_count; i++)

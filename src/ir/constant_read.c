@@ -1,7 +1,7 @@
 /* Computing the elements of a lazy constant. */
 #include <string.h>
 
-#include "ir/constant.h"
+#include "ir/encoding.h"
 
 int64_t kr_constant_size(const kr_constant *c)
 {
@@ -88,6 +88,8 @@ void kr_constant_read(kr_context *ctx, const kr_constant *c, void *to)
         break;
     case KR_CONSTANT_CONCAT: read_concat(ctx, c, to); break;
     case KR_CONSTANT_RESHAPED: kr_constant_read(ctx, c->parts[0], to); break;
+    case KR_CONSTANT_ENCODED: kr_read_encoded(ctx, c, to); break;
+    case KR_CONSTANT_DECODED: kr_read_decoded(ctx, c, to); break;
     }
     kr_heap_free(ctx, temporary);
 }

@@ -35,8 +35,9 @@ static bool within_budget(const kr_node *node, const kr_constant *const *operand
     int64_t size = result_size(node), allowance = 0;
     if (node->op == KR_OP_BROADCAST || node->op == KR_OP_TILE)
         return size <= SMALL_SIZE;
-    /* Widening floats is how they are computed with; widening integers undoes a quantization. */
-    if (node->op == KR_OP_CAST && kr_is_float(operands[0]->dtype))
+    /* Widening floats is how they are computed with. Widening integers undoes a quantization,
+     * unless the result remembers them. */
+    if ((node->op == KR_OP_CAST && kr_is_float(operands[0]->dtype)) || node->op == KR_OP_DEQUANTIZE)
         return true;
     for (int i = 0; i < node->input_count && allowance < size; i++)
         allowance += kr_constant_size(operands[i]);
@@ -62,7 +63,8 @@ static kr_values fold_constants(kr_builder *b, const kr_node *node)
     const kr_constant *results[KR_MAX_OUTPUTS] = {0};
     if (family->defer)
         results[0] = family->defer(b->arena, node, operands);
-    if (results[0] && kr_constant_size(results[0]) <= SMALL_SIZE)
+    if (results[0] && kr_constant_size(results[0]) <= SMALL_SIZE &&
+        results[0]->kind != KR_CONSTANT_DECODED)
         results[0] = kr_constant_dense(b->arena, results[0]);
     if (!results[0])
         b->module->evaluate(b->arena, node, operands, results);

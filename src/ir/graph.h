@@ -43,6 +43,20 @@ typedef struct kr_values {
 
 typedef KR_LIST(kr_node *) kr_nodes;
 
+/* How a target runs a node whose types are float. Only quantizing passes, which come last, set it.
+ */
+typedef enum kr_arithmetic {
+    KR_AS_TYPED,
+
+    /* In one integer kernel, with the dequantize nodes that make its float operands and the one
+     * quantize node that uses its result. Constant operands are coded (ir/encoding.h). */
+    KR_INTEGER,
+
+    /* A layer with coded weights, which rounds each row of its input (of a convolution, each image)
+     * to 8 bits over that row's own range, multiplies integers, and gives floats. */
+    KR_HYBRID,
+} kr_arithmetic;
+
 /* What a traversal reads comes first, to share a cache line. */
 struct kr_node {
     kr_op op;
@@ -68,6 +82,7 @@ struct kr_node {
 
     /* A clamp on the result. Only the last pass before writing sets it. */
     const kr_bounds *activation;
+    kr_arithmetic arithmetic;
     kr_attrs attrs;
 };
 

@@ -41,6 +41,8 @@
     X(CLAMP,          clamp,          clamp,          KR_FLOATS,    KR_ELEMENTWISE) \
     X(CAST,           cast,           cast,           KR_ANY_DTYPE, KR_ELEMENTWISE) \
     X(BITCAST,        bitcast,        bitcast,        KR_NUMBERS,   0) \
+    X(QUANTIZE,       quantize,       quantize,       KR_ONLY(KR_F32), KR_ELEMENTWISE) \
+    X(DEQUANTIZE,     dequantize,     dequantize,     KR_CODES | KR_ONLY(KR_I32), KR_ELEMENTWISE) \
     \
     X(ADD,            add,            binary,         KR_NUMBERS,   KR_ELEMENTWISE | KR_COMMUTES) \
     X(SUB,            sub,            binary,         KR_NUMBERS,   KR_ELEMENTWISE) \

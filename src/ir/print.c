@@ -37,6 +37,8 @@ static void print_node(printer *p, const kr_node *node, int indent)
                    node->output_count ? kr_rank(node->outputs) : 0);
     if (node->activation)
         kr_text_append(text, " clamp=[%g,%g]", node->activation->low, node->activation->high);
+    if (node->arithmetic)
+        kr_text_append(text, node->arithmetic == KR_INTEGER ? " integer" : " hybrid");
     if (node->origin && !kr_op_is(node->op, KR_PLUMBING))
         kr_text_append(text, "  # %s", kr_printable(text->arena, node->origin->name));
     kr_text_append(text, "\n");

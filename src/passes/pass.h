@@ -2,7 +2,9 @@
 #ifndef KR_PASSES_PASS_H
 #define KR_PASSES_PASS_H
 
+#include "eval/samples.h"
 #include "ir/problem.h"
+#include "passes/quantize/options.h"
 #include "passes/target.h"
 
 typedef struct kr_pass kr_pass;
@@ -12,13 +14,24 @@ typedef struct kr_pass_options {
     KR_LIST(const char *) channels_last;
     KR_LIST(const kr_pass *) skipped;
     bool verify; /* after each pass */
+    kr_quantize_options quantize;
 } kr_pass_options;
+
+/* Told, on the caller's thread, how far a long step has come. `tell` may be NULL. */
+typedef struct kr_progress {
+    void (*tell)(void *argument, const char *step, int done, int total);
+    void *argument;
+} kr_progress;
 
 typedef struct kr_compilation {
     kr_module *module;
     const kr_target *target;
     kr_pass_options options;
     kr_problems problems; /* the passes go on after one, so as to find the others */
+
+    kr_samples *samples; /* for calibration; or NULL */
+    kr_progress progress;
+    kr_text *report; /* for what a pass has to tell, in whole lines */
 } kr_compilation;
 
 typedef enum kr_phase {

@@ -3,6 +3,7 @@
 #define KR_PASSES_TARGET_H
 
 #include "ir/builder.h"
+#include "ir/encoding.h"
 
 typedef struct kr_op_support {
     kr_dtypes dtypes;       /* that it computes in; none if the target lacks the op */
@@ -15,6 +16,30 @@ typedef struct kr_op_support {
 
     bool fuses_clamp; /* it can apply one of the target's activations to its result */
 } kr_op_support;
+
+/* What a target asks of a node that is to run as KR_INTEGER. */
+typedef struct kr_integer_support {
+    kr_dtypes dtypes;      /* of its codes, which all have one; none if it has no such kernel */
+    kr_dtypes slow_dtypes; /* in which dequantizing, computing and quantizing again is faster */
+    bool keeps_encoding;   /* its float operands and its result must share one */
+    bool wants_symmetry;   /* of its second operand: that zero must be the middle code */
+
+    /* If not empty, the result's codes must span just this, with `high` one step past the last.
+     * In 16 bits, where every zero is 0, that goes for `high` only. */
+    kr_bounds fixed_range;
+
+    /* Why the kernel would go wrong on this form or these encodings, or NULL. There is an encoding
+     * for each float operand; that of a layer's weights has their greatest scale. */
+    const char *(*check)(kr_builder *b, const kr_node *node, const kr_encoding *operands,
+                         kr_encoding result);
+} kr_integer_support;
+
+typedef struct kr_quantized_support {
+    const kr_integer_support *ops; /* by kr_op */
+
+    /* Whether this layer can run as KR_HYBRID on such weights. Their codes are not read. */
+    bool (*takes_hybrid)(const kr_node *layer, const kr_coded *weights);
+} kr_quantized_support;
 
 /* One op of the written model. */
 typedef struct kr_written_op {
@@ -41,6 +66,8 @@ typedef struct kr_target {
     int activation_count;
     bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
     bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
+
+    const kr_quantized_support *quantized;
 
     /* Its own lowerings, tried before the shared ones; see passes/legalize/lowering.h. */
     const struct kr_lowering *const *lowerings;

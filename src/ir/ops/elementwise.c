@@ -2,7 +2,7 @@
 
 #include "ir/ops/rules.h"
 
-static void infer_elementwise(kr_dims *dims, kr_node *node)
+void kr_infer_elementwise(kr_dims *dims, kr_node *node)
 {
     kr_shape shape = node->inputs[0]->shape;
     for (int i = 1; i < node->input_count; i++) {
@@ -20,7 +20,7 @@ static kr_value *fold_unary(kr_builder *b, const kr_node *node)
 }
 
 const kr_family kr_family_unary = {
-    .infer = infer_elementwise,
+    .infer = kr_infer_elementwise,
     .aligned = kr_all_aligned,
     .fold = fold_unary,
 };
@@ -48,7 +48,7 @@ static kr_value *fold_clamp(kr_builder *b, const kr_node *node)
 
 const kr_family kr_family_clamp = {
     .fields = KR_FIELDS(KR_FIELD("low", REAL, bounds.low), KR_FIELD("high", REAL, bounds.high)),
-    .infer = infer_elementwise,
+    .infer = kr_infer_elementwise,
     .aligned = kr_all_aligned,
     .fold = fold_clamp,
 };
@@ -65,7 +65,7 @@ kr_value *kr_clamp(kr_builder *b, kr_value *x, double low, double high)
 
 static void infer_cast(kr_dims *dims, kr_node *node)
 {
-    infer_elementwise(dims, node);
+    kr_infer_elementwise(dims, node);
     node->outputs->dtype = node->attrs.dtype;
 }
 
@@ -185,7 +185,7 @@ static const kr_constant *defer_binary(kr_arena *arena, const kr_node *node,
 }
 
 const kr_family kr_family_binary = {
-    .infer = infer_elementwise,
+    .infer = kr_infer_elementwise,
     .aligned = kr_all_aligned,
     .fold = fold_binary,
     .defer = defer_binary,
@@ -193,7 +193,7 @@ const kr_family kr_family_binary = {
 
 static void infer_compare(kr_dims *dims, kr_node *node)
 {
-    infer_elementwise(dims, node);
+    kr_infer_elementwise(dims, node);
     node->outputs->dtype = KR_BOOL;
 }
 
@@ -203,7 +203,7 @@ const kr_family kr_family_compare = {
     .fold = fold_binary,
 };
 
-static kr_value *build_broadcasting(kr_builder *b, kr_op op, kr_values operands)
+kr_value *kr_build_broadcasting(kr_builder *b, kr_op op, kr_values operands)
 {
     int rank = 0;
     for (int i = 0; i < operands.count; i++)
@@ -215,7 +215,7 @@ static kr_value *build_broadcasting(kr_builder *b, kr_op op, kr_values operands)
 
 kr_value *kr_binary(kr_builder *b, kr_op op, kr_value *x, kr_value *y)
 {
-    return build_broadcasting(b, op, KR_VALUES(x, y));
+    return kr_build_broadcasting(b, op, KR_VALUES(x, y));
 }
 
 kr_value *kr_binary_scalar(kr_builder *b, kr_op op, kr_value *x, double y)
@@ -232,7 +232,7 @@ static void infer_select(kr_dims *dims, kr_node *node)
 {
     KR_REQUIRE(dims, node->inputs[0]->dtype == KR_BOOL, "the condition must be bool, not %s",
                kr_dtype_name(node->inputs[0]->dtype));
-    infer_elementwise(dims, node);
+    kr_infer_elementwise(dims, node);
 }
 
 static kr_value *fold_select(kr_builder *b, const kr_node *node)
@@ -252,5 +252,5 @@ const kr_family kr_family_select = {
 
 kr_value *kr_select(kr_builder *b, kr_value *condition, kr_value *then, kr_value *otherwise)
 {
-    return build_broadcasting(b, KR_OP_SELECT, KR_VALUES(condition, then, otherwise));
+    return kr_build_broadcasting(b, KR_OP_SELECT, KR_VALUES(condition, then, otherwise));
 }

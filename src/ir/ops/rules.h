@@ -17,6 +17,10 @@ void kr_require_axes(kr_dims *dims, const kr_value *value, kr_axes axes);
 /* A constant at any length, where kr_full would leave a long one as a broadcast. */
 kr_value *kr_zero_bias(kr_builder *b, kr_dtype dtype, kr_dim count);
 
+/* The type rule of an elementwise op, and the way to build one from operands of any ranks. */
+void kr_infer_elementwise(kr_dims *dims, kr_node *node);
+kr_value *kr_build_broadcasting(kr_builder *b, kr_op op, kr_values operands);
+
 int kr_all_aligned(const kr_node *node);
 int kr_first_aligned(const kr_node *node);
 

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "ir/encoding.h"
+
 enum { MAX_DEPTH = 6, MAX_PEELS = 8, SMALL_WEIGHTS = 1024 };
 
 static bool multiply(kr_cubic a, kr_cubic b, kr_cubic *product)
@@ -113,7 +115,7 @@ bool kr_has_constant_weights(const kr_node *layer)
 
 bool kr_owns_weights(const kr_node *layer)
 {
-    return kr_has_constant_weights(layer) &&
+    return kr_has_constant_weights(layer) && !kr_is_coded(layer->inputs[1]) &&
            (layer->inputs[1]->use_count == 1 ||
             kr_static_count(layer->inputs[1]->shape) <= SMALL_WEIGHTS);
 }

@@ -40,7 +40,8 @@ int kr_layer_channel_axis(const kr_node *layer);
 /* Whether its weights and bias are constants. */
 bool kr_has_constant_weights(const kr_node *layer);
 
-/* Whether a changed copy of the weights would replace them, or else is too small to matter. */
+/* Whether a changed copy of the weights would replace them, or else is too small to matter.
+ * Quantized weights are never changed. */
 bool kr_owns_weights(const kr_node *layer);
 
 /* The axis of a reshape's operand that starts where this axis of its result does, or -1. It has a

@@ -1,0 +1,28 @@
+/* A module made ready to run many times, on several threads at once. */
+#ifndef KR_EVAL_PROGRAM_H
+#define KR_EVAL_PROGRAM_H
+
+#include "ir/graph.h"
+
+typedef struct kr_program kr_program;
+
+/* Schedules the module, and computes its constants once. */
+kr_program *kr_program_new(kr_module *module);
+
+/* Call this after editing the module. Constants that were computed before are not again. */
+void kr_program_update(kr_program *program);
+void kr_program_free(kr_program *program);
+
+/* Sees each input and each result of a node, in regions too, whenever it is computed. The elements
+ * are row-major and aligned, and last only for the call. */
+typedef struct kr_observer {
+    void (*see)(void *argument, const kr_value *value, kr_shape shape, const void *elements);
+    void *argument;
+} kr_observer;
+
+/* As kr_evaluate. It changes nothing but the arena and its context, which gets any failure, so
+ * threads may share a program. The observer may be NULL. */
+const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
+                                   const kr_constant *const *inputs, const kr_observer *observer);
+
+#endif

@@ -1,0 +1,84 @@
+/* Integers that stand for reals: real = scale * (code - zero). */
+#ifndef KR_IR_ENCODING_H
+#define KR_IR_ENCODING_H
+
+#include "ir/graph.h"
+
+/* ---- One scale for a whole tensor (encoding.c) ---- */
+
+typedef struct kr_encoding {
+    kr_dtype dtype;
+    float scale; /* 0 for a tensor that is not encoded */
+    int32_t zero;
+} kr_encoding;
+
+kr_range kr_codes_of(kr_dtype dtype); /* all its values; it has at most 32 bits */
+
+/* The finest encoding that covers the bounds and 0. */
+kr_encoding kr_encoding_over(kr_dtype dtype, kr_bounds bounds, bool symmetric);
+
+/* The least and the greatest real that it can stand for. */
+kr_bounds kr_encoding_bounds(kr_encoding encoding);
+
+/* The same reals in the codes of another dtype of the same size. */
+kr_encoding kr_encoding_as(kr_encoding encoding, kr_dtype dtype);
+
+static inline bool kr_encoding_equal(kr_encoding a, kr_encoding b)
+{
+    return a.dtype == b.dtype && a.scale == b.scale && a.zero == b.zero;
+}
+
+/* That of a quantize or dequantize node with one constant, positive scale and one constant zero.
+ * Any other node has none. */
+kr_encoding kr_encoding_of(const kr_node *node);
+
+kr_value *kr_encode(kr_builder *b, kr_value *reals, kr_encoding encoding);
+kr_value *kr_decode(kr_builder *b, kr_value *codes, kr_encoding encoding);
+
+/* ---- Constants (constant_coded.c) ----
+ *
+ * Dequantizing a constant gives a float32 constant that remembers its codes through permutations,
+ * slices and reshapes. Passes treat it as any weight, and a writer stores the codes. */
+
+typedef struct kr_coded {
+    const kr_constant *codes; /* integers; or float16, which has no scales or zeros */
+    kr_range range;           /* that the codes keep to, which may be less than their dtype's */
+
+    /* Float32, and of the codes' rank. Each axis has their size or 1, but the last may have one
+     * entry for each of several equal blocks. */
+    const kr_constant *scales, *zeros;
+
+    /* A layer with these weights may also round its input to 8 bits, so as to multiply integers. */
+    bool allows_hybrid;
+} kr_coded;
+
+const kr_constant *kr_constant_decode(kr_arena *arena, kr_coded coded);
+
+/* Whether the constant was decoded, and from what. Scales that cannot vary along an axis have size
+ * 1 there. */
+bool kr_constant_coded(kr_arena *arena, const kr_constant *c, kr_coded *coded);
+
+/* The codes nearest to float32 reals, ties to even, given all of `coded` but its codes. The dtype
+ * has at most 16 bits. */
+const kr_constant *kr_constant_encode(kr_arena *arena, const kr_constant *reals, kr_dtype dtype,
+                                      kr_coded coded);
+
+/* What a quantize or dequantize node of this shape gives for constant operands. */
+const kr_constant *kr_constant_code(kr_arena *arena, kr_op op, kr_shape shape,
+                                    const kr_constant *const *operands);
+
+static inline bool kr_is_coded(const kr_value *value)
+{
+    return kr_constant_of(value) && kr_constant_of(value)->kind == KR_CONSTANT_DECODED;
+}
+
+static inline bool kr_fits_nibbles(kr_range range)
+{
+    return range.low >= -8 && range.high <= 7;
+}
+
+/* For kr_constant_read. */
+void kr_read_encoded(kr_context *ctx, const kr_constant *c, void *to);
+void kr_read_decoded(kr_context *ctx, const kr_constant *c, float *to);
+
+#endif

@@ -1,0 +1,31 @@
+/* What the user asks of quantization. All zeros is none. */
+#ifndef KR_PASSES_QUANTIZE_OPTIONS_H
+#define KR_PASSES_QUANTIZE_OPTIONS_H
+
+#include "base/arena.h"
+#include "base/dtype.h"
+
+typedef enum kr_scheme {
+    KR_UNQUANTIZED,
+    KR_SCHEME_FP16, /* these three change only weights */
+    KR_SCHEME_DYNAMIC,
+    KR_SCHEME_INT4,
+    KR_SCHEME_INT8, /* these two are calibrated */
+    KR_SCHEME_INT16X8,
+} kr_scheme;
+
+typedef struct kr_quantize_options {
+    kr_scheme scheme;
+    bool per_tensor; /* one scale for all of a layer's weights */
+    bool integer_only;
+    kr_dtype interface; /* of the inputs and outputs that are float32 in the source */
+    double min_snr;     /* in decibels; 0 for no demand */
+    KR_LIST(const char *) kept_float;
+} kr_quantize_options;
+
+static inline bool kr_is_calibrated(kr_scheme scheme)
+{
+    return scheme >= KR_SCHEME_INT8;
+}
+
+#endif
