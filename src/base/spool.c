@@ -5,7 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BLOCK_SIZE = 1 << 20, BLOCK_COUNT = 4 };
+/* Larger blocks would leave the cache before they are written. */
+enum { BLOCK_SIZE = 256 << 10, BLOCK_COUNT = 4 };
 
 typedef struct block {
     int64_t position;
