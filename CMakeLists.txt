@@ -20,10 +20,6 @@ add_compile_definitions(_DEFAULT_SOURCE _POSIX_C_SOURCE=200809L)
 add_compile_options(-ffp-contract=off)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wformat=2 -Wno-missing-field-initializers)
-# GCC copies and clears a structure of a few hundred bytes with `rep`, which is slow to start.
-if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-    add_compile_options($<$<CONFIG:Release>:-mstringop-strategy=libcall>)
-endif()
 if(KERF_WERROR)
     add_compile_options(-Werror)
 endif()
