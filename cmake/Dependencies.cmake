@@ -3,7 +3,7 @@
 set(missing_packages "")
 
 # SUBDIR is where Debian keeps one of several interchangeable builds. Nothing outside it counts:
-# the plain cblas.h belongs to whichever BLAS the system prefers.
+# the plain blis.h belongs to whichever build the system prefers.
 function(kerf_find_dependency name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;HEADER;LIBRARY;SUBDIR" "")
     string(TOUPPER "KERF_${name}" prefix)
@@ -21,7 +21,7 @@ function(kerf_find_dependency name)
 endfunction()
 
 kerf_find_dependency(nanopb PACKAGE libnanopb-dev HEADER pb_decode.h LIBRARY libprotobuf-nanopb.a)
-kerf_find_dependency(blis PACKAGE libblis-serial-dev HEADER blis-serial/cblas.h LIBRARY libblis.a
+kerf_find_dependency(blis PACKAGE libblis-serial-dev HEADER blis-serial/blis.h LIBRARY libblis.a
                      SUBDIR blis-serial)
 if(KERF_UNIT_TESTS)
     kerf_find_dependency(cmocka PACKAGE libcmocka-dev HEADER cmocka.h LIBRARY cmocka)

@@ -2,7 +2,7 @@
 #include "eval/eval.h"
 #include "eval/kernel.h"
 
-/* These steer the run instead of computing, so kr_evaluate does them itself. */
+/* These steer the run instead of computing, so the machine does them itself. */
 #define kr_eval_parameter NULL
 #define kr_eval_result NULL
 #define kr_eval_bind NULL
@@ -50,13 +50,24 @@ kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor 
                      draft.output_count, inputs,  outputs};
 }
 
-void kr_run_call(const kr_call *call, const kr_bounds *activation)
+static void run_hybrid(kr_call call)
+{
+    kr_tensor *inputs = KR_COPY(call.scratch, kr_tensor, call.inputs, call.input_count);
+    inputs[0] = kr_round_hybrid_input(&call);
+    call.inputs = inputs;
+    kernels[call.op](&call);
+}
+
+void kr_run_call(const kr_call *call, const kr_node *node)
 {
     if (kr_shape_is_empty(call->outputs->shape))
         return;
-    kernels[call->op](call);
-    if (activation)
-        kr_clamp_tensor(call->outputs, call->outputs, *activation);
+    if (node->arithmetic == KR_HYBRID)
+        run_hybrid(*call);
+    else
+        kernels[call->op](call);
+    if (node->activation)
+        kr_clamp_tensor(call->outputs, call->outputs, *node->activation);
 }
 
 void kr_evaluate_node(kr_arena *arena, const kr_node *node, const kr_constant *const *inputs,
@@ -74,6 +85,6 @@ void kr_evaluate_node(kr_arena *arena, const kr_node *node, const kr_constant *c
         y->bytes = KR_NEW(arena, char, kr_tensor_size(y));
         outputs[i] = kr_constant_view(arena, y->dtype, y->shape, y->bytes, NULL);
     }
-    kr_run_call(&call, node->activation);
+    kr_run_call(&call, node);
     kr_arena_clear(&scratch);
 }

@@ -5,6 +5,7 @@
 typedef struct matcher {
     kr_arena *arena;
     const kr_module *module;
+    const kr_dims *dims;
     const kr_constant *const *inputs;
     kr_dim_values *symbols;
     const char **sources; /* by expression: the input that gave a symbol its value, or NULL */
@@ -20,7 +21,7 @@ static const char *input_name(const matcher *m, int input)
 
 _Noreturn static void refuse(const matcher *m, int input, const char *detail)
 {
-    const kr_dims *dims = m->module->dims;
+    const kr_dims *dims = m->dims;
     kr_fail(dims->ctx, KR_INVALID_MODEL, "%s is %s, but the model wants %s%s", input_name(m, input),
             kr_type_text(dims, m->inputs[input]->dtype, m->inputs[input]->shape),
             kr_value_type_text(dims, m->module->main->parameters.items[input]), detail);
@@ -28,13 +29,13 @@ _Noreturn static void refuse(const matcher *m, int input, const char *detail)
 
 static void bind_symbol(const matcher *m, int input, kr_dim wanted, int64_t found)
 {
-    const kr_expr *expr = kr_is_static(wanted) ? NULL : kr_dim_expr(m->module->dims, wanted);
+    const kr_expr *expr = kr_is_static(wanted) ? NULL : kr_dim_expr(m->dims, wanted);
     if (!expr || expr->kind != KR_EXPR_SYMBOL || m->sources[kr_dim_index(wanted)])
         return;
     int64_t nearest = kr_max64(expr->range.low, kr_min64(found, expr->range.high));
     if (nearest != found)
         refuse(m, input,
-               kr_format(m->arena, ", where %s is at %s %lld", kr_dim_text(m->module->dims, wanted),
+               kr_format(m->arena, ", where %s is at %s %lld", kr_dim_text(m->dims, wanted),
                          found < nearest ? "least" : "most", (long long)nearest));
     kr_dim_values_set(m->symbols, wanted, found);
     m->sources[kr_dim_index(wanted)] = input_name(m, input);
@@ -42,7 +43,7 @@ static void bind_symbol(const matcher *m, int input, kr_dim wanted, int64_t foun
 
 static void check_size(const matcher *m, int input, kr_dim wanted, int64_t found)
 {
-    const kr_dims *dims = m->module->dims;
+    const kr_dims *dims = m->dims;
     if (kr_dim_evaluate(m->symbols, wanted) == found)
         return;
     kr_text detail = {m->arena};
@@ -67,11 +68,11 @@ static void visit_axes(const matcher *m, void (*visit)(const matcher *, int, kr_
     }
 }
 
-void kr_match_inputs(kr_arena *scratch, const kr_module *module, const kr_constant *const *inputs,
-                     kr_dim_values *symbols)
+void kr_match_inputs(kr_arena *scratch, const kr_module *module, const kr_dims *dims,
+                     const kr_constant *const *inputs, kr_dim_values *symbols)
 {
-    matcher m = {scratch, module, inputs, symbols,
-                 KR_NEW(scratch, const char *, module->dims->exprs.count)};
+    matcher m = {scratch, module,  dims,
+                 inputs,  symbols, KR_NEW(scratch, const char *, dims->exprs.count)};
     visit_axes(&m, bind_symbol);
     visit_axes(&m, check_size);
 }

@@ -38,7 +38,10 @@ KR_OPS(KR_DECLARE_KERNEL)
 /* Types the outputs; the caller then gives them bytes. `symbols` may be NULL if none is read. */
 kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor *inputs,
                         kr_dim_values *symbols);
-void kr_run_call(const kr_call *call, const kr_bounds *activation);
+void kr_run_call(const kr_call *call, const kr_node *node);
+
+/* The first input as a KR_HYBRID layer sees it. */
+kr_tensor kr_round_hybrid_input(const kr_call *call);
 
 void kr_clamp_tensor(const kr_tensor *to, const kr_tensor *from, kr_bounds bounds);
 int64_t kr_count_true(const kr_tensor *mask);

@@ -1,5 +1,5 @@
-/* Matrix products. float16 and bfloat16 are widened, and share float32's path through BLAS. */
-#include <cblas.h>
+/* Matrix products. float16 and bfloat16 are widened, and share float32's path through BLIS. */
+#include <blis.h>
 #include <limits.h>
 #include <string.h>
 
@@ -18,20 +18,26 @@ static int blas_size(kr_context *ctx, int64_t size)
     return (int)size;
 }
 
-/* BLAS wants a positive pitch even of an empty matrix. */
-static int blas_pitch(kr_context *ctx, kr_matrix matrix)
+/* BLIS wants a positive pitch even of an empty matrix. */
+static int row_step(kr_context *ctx, kr_matrix matrix)
 {
-    return blas_size(ctx, kr_max64(matrix.pitch, 1));
+    return matrix.transposed ? 1 : blas_size(ctx, kr_max64(matrix.pitch, 1));
 }
 
+static int column_step(kr_context *ctx, kr_matrix matrix)
+{
+    return row_step(ctx, kr_matrix_transpose(matrix));
+}
+
+/* Not through CBLAS, whose wrappers write to globals. */
 void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
 {
-    cblas_sgemm(product.transposed ? CblasColMajor : CblasRowMajor,
-                lhs.transposed == product.transposed ? CblasNoTrans : CblasTrans,
-                rhs.transposed == product.transposed ? CblasNoTrans : CblasTrans,
-                blas_size(ctx, product.rows), blas_size(ctx, product.columns),
-                blas_size(ctx, lhs.columns), 1, lhs.elements, blas_pitch(ctx, lhs), rhs.elements,
-                blas_pitch(ctx, rhs), adds ? 1 : 0, product.elements, blas_pitch(ctx, product));
+    float one = 1, kept = adds;
+    bli_sgemm(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, blas_size(ctx, product.rows),
+              blas_size(ctx, product.columns), blas_size(ctx, lhs.columns), &one, lhs.elements,
+              row_step(ctx, lhs), column_step(ctx, lhs), rhs.elements, row_step(ctx, rhs),
+              column_step(ctx, rhs), &kept, product.elements, row_step(ctx, product),
+              column_step(ctx, product));
 }
 
 /* One matrix of a tensor, before any transposition. */

@@ -9,11 +9,12 @@ typedef struct kr_program kr_program;
 /* Schedules the module, and computes its constants once. */
 kr_program *kr_program_new(kr_module *module);
 
-/* Call this after editing the module. Constants that were computed before are not again. */
+/* Call this after editing the module. Constants that were computed before are not again: they are
+ * known by their address, and held until the program is freed. */
 void kr_program_update(kr_program *program);
 void kr_program_free(kr_program *program);
 
-/* Sees each input and each result of a node, in regions too, whenever it is computed. The elements
+/* Sees each value but the constants, in regions too, whenever it is computed. The elements
  * are row-major and aligned, and last only for the call. */
 typedef struct kr_observer {
     void (*see)(void *argument, const kr_value *value, kr_shape shape, const void *elements);

@@ -122,6 +122,19 @@ static void an_activation_clamps_the_result(fixture *f)
     assert_elements(f, outputs[1], KR_SHAPE(3), REALS(0, 0, 1));
 }
 
+static void a_hybrid_layer_rounds_each_row(fixture *f)
+{
+    kr_value *x = input(f, "x", KR_F32, KR_SHAPE(4, 3));
+    kr_value *identity = value_from(f, KR_F32, KR_SHAPE(3, 3), REALS(1, 0, 0, 0, 1, 0, 0, 0, 1));
+    kr_value *bias = kr_full(f->b, KR_F32, KR_SHAPE(3), 0);
+    kr_value *y = kr_build(f->b, KR_OP_DENSE, KR_VALUES(x, identity, bias), NULL);
+    y->node->arithmetic = KR_HYBRID;
+    kr_return(f->b, KR_VALUES(y));
+    const double *rows = REALS(255, 7.25, 100.75, -10, 500, 4.5, 0, 0, 0, 1, INFINITY, 2);
+    assert_elements(f, RUN(f, constant_from(f, KR_F32, x->shape, rows))[0], x->shape,
+                    REALS(255, 7, 101, -10, 500, 4, 0, 0, 0, NAN, NAN, NAN));
+}
+
 static void inputs_must_fit_the_interface(fixture *f)
 {
     kr_dim n = kr_dim_declare(f->dims, "n");
@@ -158,7 +171,7 @@ int main(void)
         UNIT_TEST(one_module_runs_at_any_size),     UNIT_TEST(sizes_may_depend_on_data),
         UNIT_TEST(only_the_taken_branch_runs),      UNIT_TEST(a_loop_swaps_and_grows_its_values),
         UNIT_TEST(an_activation_clamps_the_result), UNIT_TEST(inputs_must_fit_the_interface),
-        UNIT_TEST(a_failure_is_blamed_on_its_node),
+        UNIT_TEST(a_failure_is_blamed_on_its_node), UNIT_TEST(a_hybrid_layer_rounds_each_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
-/* Running a whole module: the order of nodes, control flow and the lifetimes of tensors. */
-#include "eval/eval.h"
+/* Running a program: control flow and the lifetimes of tensors. */
+#include "eval/machine.h"
 
 #include <stdalign.h>
 
@@ -7,7 +7,6 @@
 #include "eval/kernel.h"
 #include "ir/build.h"
 #include "ir/print.h"
-#include "ir/schedule.h"
 
 /* Each use that is yet to run holds a reference, so a tensor goes with its last use. */
 typedef struct shared {
@@ -17,16 +16,16 @@ typedef struct shared {
 } shared;
 
 typedef struct machine {
-    kr_module *module;
+    kr_context *ctx;
+    const kr_program *program;
+    const kr_observer *observer;
     const kr_constant *const *inputs;
     shared **outputs;
     kr_arena arena;   /* for the run */
     kr_arena scratch; /* for one node */
+    kr_dims dims;     /* the module's, but failing and allocating in this run's context */
     kr_dim_values *symbols;
-    kr_nodes order;      /* of all graphs together */
-    kr_nodes *schedules; /* by the id of a graph's return node */
-    int *use_counts;     /* by value id, among the nodes that run */
-    shared **slots;      /* by value id */
+    shared **slots; /* by value id */
     const kr_node *current;
     uint64_t calls;
 } machine;
@@ -35,7 +34,7 @@ typedef struct machine {
 static shared *share(const machine *m, kr_tensor tensor)
 {
     size_t size = tensor.bytes ? 0 : (size_t)kr_tensor_size(&tensor);
-    shared *s = kr_heap_alloc(m->module->ctx, sizeof *s + size);
+    shared *s = kr_heap_alloc(m->ctx, sizeof *s + size);
     s->tensor = tensor;
     s->references = 1;
     if (!tensor.bytes)
@@ -43,12 +42,12 @@ static shared *share(const machine *m, kr_tensor tensor)
     return s;
 }
 
-static shared *share_constant(const machine *m, const kr_constant *c, bool may_borrow)
+/* Computes the elements if they are not given. */
+static shared *share_constant(const machine *m, const kr_constant *c, const void *elements)
 {
-    void *bytes = may_borrow ? (void *)kr_constant_bytes(c) : NULL;
-    shared *s = share(m, (kr_tensor){c->dtype, c->shape, bytes});
-    if (!bytes)
-        kr_constant_read(m->module->ctx, c, s->storage);
+    shared *s = share(m, (kr_tensor){c->dtype, c->shape, (void *)elements});
+    if (!elements)
+        kr_constant_read(m->ctx, c, s->storage);
     return s;
 }
 
@@ -61,14 +60,16 @@ static shared *retain(shared *s)
 static void release(const machine *m, shared *s)
 {
     if (--s->references == 0)
-        kr_heap_free(m->module->ctx, s);
+        kr_heap_free(m->ctx, s);
 }
 
 /* Turns the caller's reference into one for each use of the value. */
 static void define(const machine *m, const kr_value *value, shared *s)
 {
+    if (m->observer && value->node->op != KR_OP_CONSTANT)
+        m->observer->see(m->observer->argument, value, s->tensor.shape, s->tensor.bytes);
     m->slots[value->id] = s;
-    s->references += m->use_counts[value->id];
+    s->references += m->program->use_counts[value->id];
     release(m, s);
 }
 
@@ -90,20 +91,17 @@ static void run_kernel(machine *m, const kr_node *node)
         outputs[i] = share(m, call.outputs[i]);
         call.outputs[i] = outputs[i]->tensor;
     }
-    kr_run_call(&call, node->activation);
+    kr_run_call(&call, node);
     for (int i = 0; i < count; i++)
         define(m, &node->outputs[i], outputs[i]);
     kr_arena_clear(&m->scratch);
 }
 
-/* A region may run many times, so its constants are computed and aligned once, and kept. */
-static void run_constant(machine *m, const kr_node *node)
+static void run_constant(const machine *m, const kr_node *node)
 {
     const kr_constant *c = node->attrs.constant;
-    shared **kept = &m->slots[node->outputs->id];
-    if (node->graph->owner && !*kept)
-        *kept = share_constant(m, c, false);
-    define(m, node->outputs, node->graph->owner ? retain(*kept) : share_constant(m, c, true));
+    const void *ready = m->program->elements[node->outputs->id];
+    define(m, node->outputs, share_constant(m, c, ready ? ready : kr_constant_bytes(c)));
 }
 
 static int64_t scalar_of(const shared *s)
@@ -152,7 +150,7 @@ static bool continues(machine *m, const kr_node *loop, shared *const *carried)
 static void run_control(machine *m, const kr_node *node)
 {
     shared **values =
-        (shared **)kr_heap_alloc(m->module->ctx, (size_t)node->output_count * sizeof(shared *));
+        (shared **)kr_heap_alloc(m->ctx, (size_t)node->output_count * sizeof(shared *));
     if (node->op == KR_OP_IF) {
         run_region(m, node, scalar_of(operand(m, node, 0)) ? KR_THEN : KR_ELSE, values, values);
     } else {
@@ -163,12 +161,12 @@ static void run_control(machine *m, const kr_node *node)
     }
     for (int i = 0; i < node->output_count; i++)
         define(m, &node->outputs[i], values[i]);
-    kr_heap_free(m->module->ctx, (void *)values);
+    kr_heap_free(m->ctx, (void *)values);
 }
 
 static void run_graph(machine *m, const kr_graph *graph, shared **results)
 {
-    kr_nodes order = m->schedules[graph->result->id];
+    kr_nodes order = m->program->schedules[graph->result->id];
     for (int n = 0; n < order.count; n++) {
         const kr_node *node = m->current = order.items[n];
         switch (node->op) {
@@ -188,51 +186,32 @@ static void run_graph(machine *m, const kr_graph *graph, shared **results)
     }
 }
 
-static void plan(machine *m)
-{
-    m->schedules = KR_NEW(&m->arena, kr_nodes, m->module->node_count);
-    m->use_counts = KR_NEW(&m->arena, int, m->module->value_count);
-    m->slots = KR_NEW(&m->arena, shared *, m->module->value_count);
-    m->order = kr_schedule_module(&m->arena, m->module);
-    for (int n = 0; n < m->order.count; n++) {
-        kr_node *node = m->order.items[n];
-        KR_PUSH(&m->arena, m->schedules[node->graph->result->id], node);
-        for (int i = 0; i < node->input_count; i++)
-            m->use_counts[node->inputs[i]->id]++;
-    }
-}
-
 static void run_main(void *argument)
 {
     machine *m = argument;
-    const kr_graph *graph = m->module->main;
-    kr_match_inputs(&m->arena, m->module, m->inputs, m->symbols);
-    plan(m);
-    for (int i = 0; i < graph->parameters.count; i++)
-        define(m, graph->parameters.items[i], share_constant(m, m->inputs[i], true));
-    run_graph(m, graph, m->outputs);
+    const kr_module *module = m->program->module;
+    kr_match_inputs(&m->arena, module, &m->dims, m->inputs, m->symbols);
+    for (int i = 0; i < module->main->parameters.count; i++)
+        define(m, module->main->parameters.items[i],
+               share_constant(m, m->inputs[i], kr_aligned_bytes(m->inputs[i])));
+    run_graph(m, module->main, m->outputs);
 }
 
-static void release_kept_constants(const machine *m)
+const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
+                                   const kr_constant *const *inputs, const kr_observer *observer)
 {
-    for (int n = 0; n < m->order.count; n++) {
-        const kr_node *node = m->order.items[n];
-        if (node->op == KR_OP_CONSTANT && node->graph->owner && m->slots[node->outputs->id])
-            release(m, m->slots[node->outputs->id]);
-    }
-}
-
-const kr_constant **kr_evaluate(kr_arena *arena, kr_module *module,
-                                const kr_constant *const *inputs)
-{
-    kr_context *ctx = module->ctx;
+    kr_context *ctx = arena->ctx;
+    const kr_module *module = program->module;
     int count = module->main->result->input_count;
-    machine m = {module, inputs, .arena = {ctx}, .scratch = {ctx}};
+    machine m = {
+        ctx, program, observer, inputs, .arena = {ctx}, .scratch = {ctx}, .dims = *module->dims};
+    m.dims.ctx = ctx;
     m.outputs = KR_NEW(&m.arena, shared *, count);
-    m.symbols = kr_dim_values_new(&m.arena, module->dims);
+    m.slots = KR_NEW(&m.arena, shared *, module->value_count);
+    m.symbols = kr_dim_values_new(&m.arena, &m.dims);
     if (!kr_try(ctx, run_main, &m)) {
         if (m.current)
-            kr_blame(module->dims, &ctx->error, m.current->origin, m.current->reason);
+            kr_blame(&m.dims, &ctx->error, m.current->origin, m.current->reason);
         kr_rethrow(ctx);
     }
 
@@ -243,7 +222,6 @@ const kr_constant **kr_evaluate(kr_arena *arena, kr_module *module,
         outputs[i] = kr_constant_view(arena, y->dtype, y->shape, bytes, NULL);
         release(&m, m.outputs[i]);
     }
-    release_kept_constants(&m);
     kr_arena_clear(&m.arena);
     return outputs;
 }

@@ -1,0 +1,145 @@
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the C library's switch for sched_getaffinity */
+#define _GNU_SOURCE
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+/* Threads run this far ahead of collection, so that a slow task does not idle the others. */
+enum { SLOTS_PER_THREAD = 3 };
+
+typedef struct slot {
+    kr_context ctx;
+    const kr_tasks *tasks;
+    int index;
+    void *result;
+    bool succeeded;
+    bool done; /* under the crew's lock */
+} slot;
+
+/* The slots are a ring, which holds the tasks from `collected` up to `started`. */
+typedef struct crew {
+    kr_context *ctx;
+    kr_tasks tasks;
+    int slot_count, thread_count;
+    slot *slots;
+    pthread_t *threads;
+
+    pthread_mutex_t lock; /* for all below */
+    pthread_cond_t changed;
+    int started, collected;
+    bool stopping;
+} crew;
+
+static int core_count(void)
+{
+#ifdef CPU_COUNT
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return CPU_COUNT(&allowed);
+#endif
+    return (int)kr_max64(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+static void perform(void *argument)
+{
+    slot *s = argument;
+    s->result = s->tasks->perform(s->tasks->argument, &s->ctx.arena, s->index);
+}
+
+/* Called with the lock held, which it lets go while the task runs. */
+static void perform_next(crew *c)
+{
+    slot *s = &c->slots[c->started % c->slot_count];
+    s->tasks = &c->tasks;
+    s->index = c->started++;
+    pthread_mutex_unlock(&c->lock);
+    kr_context_init(&s->ctx);
+    s->succeeded = kr_try(&s->ctx, perform, s);
+    pthread_mutex_lock(&c->lock);
+    s->done = true;
+    c->stopping |= !s->succeeded; /* the tasks before it have all started */
+    pthread_cond_broadcast(&c->changed);
+}
+
+static void *work(void *argument)
+{
+    crew *c = argument;
+    pthread_mutex_lock(&c->lock);
+    while (!c->stopping && c->started < c->tasks.count) {
+        if (c->started - c->collected < c->slot_count)
+            perform_next(c);
+        else
+            pthread_cond_wait(&c->changed, &c->lock);
+    }
+    pthread_mutex_unlock(&c->lock);
+    return NULL;
+}
+
+static void collect(crew *c, slot *s)
+{
+    for (const kr_notice *notice = s->ctx.notices; notice; notice = notice->next)
+        kr_notify(c->ctx, "%s", notice->text);
+    if (!s->succeeded) {
+        c->ctx->error = s->ctx.error;
+        kr_rethrow(c->ctx);
+    }
+    c->tasks.collect(c->tasks.argument, s->result, s->index);
+    kr_context_destroy(&s->ctx);
+}
+
+static void collect_all(void *argument)
+{
+    crew *c = argument;
+    while (c->collected < c->tasks.count) {
+        slot *s = &c->slots[c->collected % c->slot_count];
+        pthread_mutex_lock(&c->lock);
+        if (c->thread_count == 0)
+            perform_next(c);
+        while (!s->done)
+            pthread_cond_wait(&c->changed, &c->lock);
+        pthread_mutex_unlock(&c->lock);
+
+        collect(c, s);
+
+        pthread_mutex_lock(&c->lock);
+        s->done = false;
+        c->collected++;
+        pthread_cond_broadcast(&c->changed);
+        pthread_mutex_unlock(&c->lock);
+    }
+}
+
+static void dismiss(crew *c)
+{
+    pthread_mutex_lock(&c->lock);
+    c->stopping = true;
+    pthread_cond_broadcast(&c->changed);
+    pthread_mutex_unlock(&c->lock);
+    for (int i = 0; i < c->thread_count; i++)
+        pthread_join(c->threads[i], NULL);
+    for (int i = 0; i < c->slot_count; i++)
+        kr_context_destroy(&c->slots[i].ctx);
+    pthread_cond_destroy(&c->changed);
+    pthread_mutex_destroy(&c->lock);
+}
+
+void kr_perform_tasks(kr_context *ctx, kr_tasks tasks)
+{
+    kr_arena scratch = {ctx};
+    int wanted = (int)kr_min64(core_count(), tasks.count);
+    crew c = {ctx, tasks, wanted * SLOTS_PER_THREAD, .lock = PTHREAD_MUTEX_INITIALIZER,
+              .changed = PTHREAD_COND_INITIALIZER};
+    c.slots = KR_NEW(&scratch, slot, c.slot_count);
+    c.threads = KR_NEW(&scratch, pthread_t, wanted);
+    while (wanted > 1 && c.thread_count < wanted &&
+           pthread_create(&c.threads[c.thread_count], NULL, work, &c) == 0)
+        c.thread_count++;
+
+    bool succeeded = kr_try(ctx, collect_all, &c);
+    dismiss(&c);
+    kr_arena_clear(&scratch);
+    if (!succeeded)
+        kr_rethrow(ctx);
+}

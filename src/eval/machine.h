@@ -1,0 +1,29 @@
+/* What program.c prepares, and machine.c runs. */
+#ifndef KR_EVAL_MACHINE_H
+#define KR_EVAL_MACHINE_H
+
+#include "eval/program.h"
+
+struct kr_program {
+    kr_module *module;
+
+    kr_arena plan;       /* holds all that an update replaces: */
+    kr_nodes order;      /* of all graphs together */
+    kr_nodes *schedules; /* by the id of a graph's return node */
+    int *use_counts;     /* by value id, among the nodes that run */
+
+    /* By value id: a constant's aligned elements, or NULL if each run has to compute them. */
+    const void **elements;
+
+    kr_arena store;
+    kr_table computed; /* what the store holds, by constant */
+};
+
+/* The elements of a constant if they exist, row-major and aligned; else NULL. */
+static inline const void *kr_aligned_bytes(const kr_constant *c)
+{
+    const void *bytes = kr_constant_bytes(c);
+    return (uintptr_t)bytes % (size_t)kr_dtype_size(c->dtype) == 0 ? bytes : NULL;
+}
+
+#endif
