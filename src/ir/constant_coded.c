@@ -121,14 +121,9 @@ static bool next_run(runs *r)
     return true;
 }
 
-/* Adding 1.5 * 2^23 leaves no bits for a fraction; unlike nearbyint, that vectorises anywhere.
- * NaN gives the least code. */
 static int32_t nearest_code(float real, float scale, float zero, float low, float high)
 {
-    float steps = real / scale;
-    steps = steps > low ? steps : low;
-    steps = steps < high ? steps : high;
-    return (int32_t)(steps + 0x1.8p23F - 0x1.8p23F + zero);
+    return (int32_t)(kr_nearest_step(real / scale, low, high) + zero);
 }
 
 void kr_read_encoded(kr_context *ctx, const kr_constant *c, void *to)

@@ -2,7 +2,28 @@
 #ifndef KR_IR_ENCODING_H
 #define KR_IR_ENCODING_H
 
+#include <math.h>
+
 #include "ir/graph.h"
+
+static inline kr_bounds kr_hull(kr_bounds a, kr_bounds b)
+{
+    return (kr_bounds){fmin(a.low, b.low), fmax(a.high, b.high)};
+}
+
+static inline double kr_magnitude(kr_bounds bounds)
+{
+    return fmax(-bounds.low, bounds.high);
+}
+
+/* The nearest whole number within bounds of at most 22 bits, ties to even; for NaN, the least.
+ * Adding 1.5 * 2^23 leaves no bits for a fraction, and unlike nearbyint it vectorises anywhere. */
+static inline float kr_nearest_step(float steps, float low, float high)
+{
+    steps = steps > low ? steps : low;
+    steps = steps < high ? steps : high;
+    return steps + 0x1.8p23F - 0x1.8p23F;
+}
 
 /* ---- One scale for a whole tensor (encoding.c) ---- */
 

@@ -1,0 +1,66 @@
+/* How each node of a float graph is to be quantized.
+ *
+ * A plan keeps the graph's own operands, so it can be changed and applied again and again: that is
+ * how alternatives are measured. Nothing may sweep or rewrite the graph until the last time. */
+#ifndef KR_PASSES_QUANTIZE_PLAN_H
+#define KR_PASSES_QUANTIZE_PLAN_H
+
+#include "passes/rewrite.h"
+
+typedef struct kr_reading {
+    kr_value *value;          /* the operand in the float graph */
+    const kr_constant *coded; /* what replaces it, if it is a constant; or NULL */
+    kr_encoding encoding;     /* in which the node reads it, if any; see kr_integer_support */
+} kr_reading;
+
+typedef struct kr_step {
+    kr_node *node;
+    kr_arithmetic arithmetic;
+    kr_reading *operands;
+    kr_encoding result;    /* in which all users find it, if any */
+    const char *why_float; /* completes "it stays float, since ..."; NULL if it needs no mention */
+    bool is_suspended;     /* for now, the node is to be as it was */
+} kr_step;
+
+typedef struct kr_plan {
+    kr_compilation *c;
+    kr_builder builder;
+    int count;
+    kr_step *steps;    /* for all nodes of all graphs, operands first */
+    kr_step **by_node; /* by node id */
+} kr_plan;
+
+/* One that changes nothing. */
+kr_plan kr_plan_new(kr_compilation *c);
+void kr_reset_step(kr_step *step);
+
+static inline kr_step *kr_maker_of(const kr_plan *plan, const kr_value *value)
+{
+    return plan->by_node[value->node->id];
+}
+
+/* Whether the operand holds reals that only running gives. */
+static inline bool kr_is_activation(const kr_value *value)
+{
+    return value->dtype == KR_F32 && !kr_constant_of(value);
+}
+
+/* Whether the node does any work on floats. */
+bool kr_touches_floats(const kr_node *node);
+
+const kr_integer_support *kr_integer_support_for(const kr_plan *plan, const kr_node *node);
+
+/* The encoding that the target demands of this op's result, if any. */
+kr_encoding kr_fixed_encoding(const kr_integer_support *support, kr_dtype dtype);
+
+/* Why the target cannot run the step as KR_INTEGER with the encodings that it has, or NULL. */
+const char *kr_integer_objection(kr_plan *plan, const kr_step *step);
+
+/* Makes the graph as planned, wherever a step's encodings differ from those of its operands by
+ * dequantizing and quantizing again. */
+void kr_apply_plan(kr_plan *plan);
+
+/* Lists the source nodes that stay float, by operator and reason (listing.c). */
+void kr_report_float_steps(const kr_plan *plan);
+
+#endif

@@ -1,0 +1,49 @@
+/* Choosing codes for constants. Weights are read row by row, and never held whole. */
+#ifndef KR_PASSES_QUANTIZE_WEIGHTS_H
+#define KR_PASSES_QUANTIZE_WEIGHTS_H
+
+#include "passes/quantize/plan.h"
+
+/* The axis of a layer's weights that has its outputs. */
+int kr_weights_out_axis(const kr_node *layer);
+
+/* A layer's weights with their outputs first and their inputs last. */
+const kr_constant *kr_weight_rows(kr_arena *arena, const kr_node *layer,
+                                  const kr_constant *weights);
+
+/* Visits the slices along axis 0 of a float32 constant, in order. */
+typedef void kr_row_visitor(void *argument, int64_t index, const float *row, int64_t length);
+void kr_visit_rows(kr_context *ctx, const kr_constant *c, kr_row_visitor *visit, void *argument);
+
+/* The least and greatest of some numbers and 0. Both are NaN if a number is. */
+kr_bounds kr_extremes(const float *numbers, int64_t count);
+kr_bounds kr_constant_extremes(kr_context *ctx, const kr_constant *c);
+
+/* For each slice along the axis, the scale at which its greatest magnitude is 127; with
+ * `per_tensor`, the greatest of those for all. NULL if some weight is not finite. */
+float *kr_byte_scales(kr_arena *arena, const kr_constant *weights, int axis, bool per_tensor);
+
+/* Symmetric int8, with a scale for each slice along the axis. It borrows the scales. */
+const kr_constant *kr_code_as_bytes(kr_arena *arena, const kr_constant *weights, int axis,
+                                    const float *scales);
+
+/* A matrix in 4 bits, with the scale that rounds each block of a row best. NULL if the scales
+ * would not fit float16. */
+const kr_constant *kr_code_as_nibbles(kr_arena *arena, const kr_constant *weights, int64_t block);
+
+/* NULL if float16 would lose some weight's magnitude, or most of the precision. */
+const kr_constant *kr_code_as_halves(kr_arena *arena, const kr_constant *weights);
+
+const kr_constant *kr_code_with(kr_arena *arena, const kr_constant *c, kr_encoding encoding);
+
+/* The greatest code of a bias that leaves a layer's accumulators room for the products. */
+static inline int64_t kr_bias_limit(kr_dtype activations)
+{
+    return (int64_t)1 << (kr_dtype_size(activations) > 1 ? 44 : 30);
+}
+
+/* Given the encoding of a layer's data and its coded weights, codes this bias to suit them, and
+ * fills in the readings of both. Returns false if the bias does not fit the accumulators. */
+bool kr_code_bias(kr_arena *arena, kr_step *layer, const double *bias);
+
+#endif
