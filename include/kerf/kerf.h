@@ -30,6 +30,11 @@ void kr_job_free(kr_job *job);
  * NULL for a flag that has none. Those that name a tensor or a symbol may be set repeatedly. */
 kr_status kr_set_option(kr_job *job, const char *name, const char *value);
 
+/* Has long steps, such as calibration, tell how far they have come: `done` of `total`. The callback
+ * runs on the thread that called the command, and must not use the job. NULL turns it off. */
+typedef void kr_progress_callback(void *argument, const char *step, int done, int total);
+void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument);
+
 /* Writes the model for a target. On failure, whatever was at `output` is still there. */
 kr_status kr_convert(kr_job *job, const char *model, const char *output);
 

@@ -42,10 +42,29 @@ static kr_problems one_for_each_origin(const kr_module *module, kr_problems all)
     return distinct;
 }
 
+_Noreturn static void refuse_to_overwrite(kr_context *ctx, const char *path)
+{
+    kr_fail(ctx, KR_BAD_USAGE, "%s is part of the input\nchoose another output path",
+            kr_printable(&ctx->arena, path));
+}
+
+static kr_samples *open_samples(kr_job *job, const kr_import *import)
+{
+    /* A partial import has stand-ins for an interface. */
+    if (job->options.samples.data.count == 0 || import->problems.count)
+        return NULL;
+    kr_samples *samples = kr_open_samples(import->module, &job->options.samples);
+    if (job->output && kr_is_sample_file(samples, job->output))
+        refuse_to_overwrite(&job->work, job->output);
+    return samples;
+}
+
 kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target)
 {
     kr_compilation c = {import->module, target, job->options.passes, import->problems,
-                        .report = &job->report};
+                        .progress = job->progress};
+    c.samples = open_samples(job, import);
+    c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
     kr_run_passes(&c, kr_pipeline(&job->work));
     c.problems = one_for_each_origin(c.module, c.problems);
     return c;
@@ -67,7 +86,5 @@ void kr_protect_sources(const kr_module *module, const char *path)
 {
     for (int i = 0; i < module->sources.count; i++)
         if (kr_mapping_is_at(module->sources.items[i], path))
-            kr_fail(module->ctx, KR_BAD_USAGE,
-                    "%s is part of the input\nchoose another output path",
-                    kr_printable(&module->ctx->arena, path));
+            refuse_to_overwrite(module->ctx, path);
 }

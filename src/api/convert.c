@@ -49,14 +49,17 @@ static void convert(void *argument)
     const kr_target *target = job->options.target;
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
+    kr_check_quantize_options(&job->work, &job->options);
     kr_import import = kr_import_onnx(&job->work, job->model, &job->options.import);
     kr_protect_sources(import.module, job->output);
-    kr_require_no_problems(job, kr_compile(job, &import, target).problems);
+    kr_compilation compiled = kr_compile(job, &import, target);
+    kr_require_no_problems(job, compiled.problems);
 
     kr_written written = target->write(import.module, job->output);
     if (job->options.verbose)
         report_origins(&job->report, import.module, &written);
     kr_report_interface(&job->report, &import);
+    kr_text_append(&job->report, "%s", kr_text_string(compiled.report));
     report_summary(job, &written, milliseconds_now() - start);
 }
 

@@ -104,6 +104,7 @@ static void inspect(void *argument)
 {
     kr_job *job = argument;
     kr_text *report = &job->report;
+    kr_check_quantize_options(&job->work, &job->options);
     kr_import import = kr_import_onnx(&job->work, job->model, &job->options.import);
     kr_text_append(report, "model   %s: opset %d%s%s\n", kr_printable(report->arena, job->model),
                    import.opset, import.producer && *import.producer ? ", from " : "",
@@ -117,7 +118,9 @@ static void inspect(void *argument)
 
     const kr_target *target =
         job->options.target ? job->options.target : kr_choose_target(&job->work, NULL, NULL);
-    kr_problems problems = kr_compile(job, &import, target).problems;
+    kr_compilation compiled = kr_compile(job, &import, target);
+    kr_problems problems = compiled.problems;
+    kr_text_append(report, "%s", kr_text_string(compiled.report));
     if (job->options.verbose && problems.count == 0) {
         kr_text_append(report, "\n");
         kr_print_module(report, import.module);
@@ -135,5 +138,6 @@ static void inspect(void *argument)
 kr_status kr_inspect(kr_job *job, const char *model)
 {
     job->model = model;
+    job->output = NULL;
     return kr_job_run(job, inspect);
 }

@@ -36,6 +36,11 @@ void kr_job_free(kr_job *job)
     free(job);
 }
 
+void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument)
+{
+    job->progress = (kr_progress){callback, argument};
+}
+
 kr_status kr_job_take_error(kr_job *job, const kr_context *ctx)
 {
     const kr_error *error = &ctx->error;

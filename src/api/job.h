@@ -13,6 +13,7 @@ typedef struct kr_feed {
 typedef struct kr_options {
     kr_import_options import;
     kr_pass_options passes;
+    kr_sample_options samples;
     const kr_target *target; /* NULL to go by the output's extension */
     KR_LIST(kr_feed) feeds;
     bool verbose;
@@ -21,6 +22,7 @@ typedef struct kr_options {
 struct kr_job {
     kr_context settings; /* owns the options */
     kr_options options;
+    kr_progress progress;
 
     kr_context work; /* owns all that a command makes, and is emptied when it ends */
     const char *model, *output;
@@ -40,8 +42,11 @@ kr_status kr_job_take_error(kr_job *job, const kr_context *ctx);
  * default one. */
 const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path);
 
+/* Refuses options that contradict each other. */
+void kr_check_quantize_options(kr_context *ctx, const kr_options *options);
+
 /* Runs the passes on an imported model. The problems are the import's and then the passes', one
- * for each source node. */
+ * for each source node. What the passes have to tell is in a report of its own. */
 kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target);
 
 /* Fails with the first problem, if there is one. */

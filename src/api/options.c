@@ -2,31 +2,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/job.h"
+#include "api/setting.h"
 
-typedef struct setting {
-    kr_context *ctx;
-    kr_options *options;
-    const char *name, *value;
-} setting;
-
-_Noreturn static void reject(const setting *s, const char *fault, const char *example)
+void kr_reject_setting(const kr_setting *s, const char *fault, const char *example)
 {
     kr_fail(s->ctx, KR_BAD_USAGE, "--%s %s: %s\nwrite it like --%s %s", s->name,
             kr_printable(&s->ctx->arena, s->value), fault, s->name, example);
 }
 
-static const char *kept(const setting *s, const char *text, size_t length)
+static const char *kept(const kr_setting *s, const char *text, size_t length)
 {
     return kr_string_from(&s->ctx->arena, text, length);
 }
 
-/* Splits NAME=VALUE at `equals`, and returns the value. */
-static const char *split(const setting *s, const char *equals, const char **name,
-                         const char *example)
+const char *kr_split_setting(const kr_setting *s, const char *equals, const char **name,
+                             const char *example)
 {
     if (!equals || equals == s->value)
-        reject(s, "the name is missing", example);
+        kr_reject_setting(s, "the name is missing", example);
     *name = kept(s, s->value, (size_t)(equals - s->value));
     return equals + 1;
 }
@@ -37,46 +30,47 @@ static const char *skip_any(const char *text, const char *characters)
 }
 
 /* Reads a size and the blanks around it. "?" and -1 both give -1. */
-static int64_t read_size(const setting *s, const char **text, const char *example)
+static int64_t read_size(const kr_setting *s, const char **text, const char *example)
 {
     const char *start = skip_any(*text, " ");
     char *end = (char *)start + 1;
     int64_t size = *start == '?' ? -1 : strtoll(start, &end, 10);
     if (end == start || size < -1 || size > KR_MAX_SIZE)
-        reject(s, "a size must be a whole number from 0 to 2147483647", example);
+        kr_reject_setting(s, "a size must be a whole number from 0 to 2147483647", example);
     *text = skip_any(end, " ");
     return size;
 }
 
-static void set_shape(const setting *s)
+static void set_shape(const kr_setting *s)
 {
     static const char example[] = "input=1,3,224,224";
     kr_shape_option option = {0};
-    const char *text = skip_any(split(s, strrchr(s->value, '='), &option.input, example), " [(");
+    const char *text =
+        skip_any(kr_split_setting(s, strrchr(s->value, '='), &option.input, example), " [(");
     while (*skip_any(text, " ])")) {
         if (option.shape.rank == KR_MAX_RANK)
-            reject(s, "there are too many axes", example);
+            kr_reject_setting(s, "there are too many axes", example);
         option.shape.dims[option.shape.rank++] = read_size(s, &text, example);
         if (*text == ',' || *text == 'x')
             text++;
         else if (*skip_any(text, " ])"))
-            reject(s, "sizes are separated by commas", example);
+            kr_reject_setting(s, "sizes are separated by commas", example);
     }
     KR_PUSH(&s->ctx->arena, s->options->import.shapes, option);
 }
 
-static void set_dim(const setting *s)
+static void set_dim(const kr_setting *s)
 {
     static const char example[] = "batch=1";
     kr_dim_option option;
-    const char *text = split(s, strrchr(s->value, '='), &option.symbol, example);
+    const char *text = kr_split_setting(s, strrchr(s->value, '='), &option.symbol, example);
     option.size = read_size(s, &text, example);
     if (*text || option.size < 0)
-        reject(s, "the size must be one whole number", example);
+        kr_reject_setting(s, "the size must be one whole number", example);
     KR_PUSH(&s->ctx->arena, s->options->import.dims, option);
 }
 
-static void set_channels_last(const setting *s)
+static void set_channels_last(const kr_setting *s)
 {
     kr_pass_options *passes = &s->options->passes;
     passes->all_channels_last |= !s->value;
@@ -90,30 +84,30 @@ static void set_channels_last(const setting *s)
     }
 }
 
-static void set_feed(const setting *s)
+static void set_feed(const kr_setting *s)
 {
     kr_feed feed = {NULL, s->value};
     const char *equals = strchr(s->value, '=');
     if (equals)
-        feed.path = split(s, equals, &feed.name, "input=image.npy");
+        feed.path = kr_split_setting(s, equals, &feed.name, "input=image.npy");
     feed.path = kept(s, feed.path, strlen(feed.path));
     KR_PUSH(&s->ctx->arena, s->options->feeds, feed);
 }
 
-static void set_target(const setting *s)
+static void set_target(const kr_setting *s)
 {
     s->options->target = kr_choose_target(s->ctx, s->value, NULL);
 }
 
-static void set_resize_size_rule(const setting *s)
+static void set_resize_size_rule(const kr_setting *s)
 {
     bool epsilon = strcmp(s->value, "epsilon") == 0;
     if (!epsilon && strcmp(s->value, "float32") != 0)
-        reject(s, "the rule must be float32 or epsilon", "epsilon");
+        kr_reject_setting(s, "the rule must be float32 or epsilon", "epsilon");
     s->options->import.resize_size_epsilon = epsilon;
 }
 
-static void set_skip_pass(const setting *s)
+static void set_skip_pass(const kr_setting *s)
 {
     kr_passes passes = kr_pipeline(s->ctx);
     for (int i = 0; i < passes.count; i++) {
@@ -122,27 +116,36 @@ static void set_skip_pass(const setting *s)
             return;
         }
     }
-    reject(s, "`kerf passes` lists no such pass that can be skipped", "winograd");
+    kr_reject_setting(s, "`kerf passes` lists no such pass that can be skipped", "winograd");
 }
 
-static void set_verbose(const setting *s)
+static void set_verbose(const kr_setting *s)
 {
     s->options->verbose = true;
 }
 
-static void set_verify_passes(const setting *s)
+static void set_verify_passes(const kr_setting *s)
 {
     s->options->passes.verify = true;
 }
 
 static const struct {
     const char *name;
-    void (*set)(const setting *s);
+    kr_setter *set;
     enum { NO_VALUE, OPTIONAL_VALUE, VALUE } takes;
 } table[] = {
+    {"calibration", kr_set_calibration, VALUE},
+    {"calibration-mean", kr_set_calibration_mean, VALUE},
+    {"calibration-scale", kr_set_calibration_scale, VALUE},
     {"channels-last", set_channels_last, OPTIONAL_VALUE},
     {"dim", set_dim, VALUE},
     {"feed", set_feed, VALUE},
+    {"integer-only", kr_set_integer_only, NO_VALUE},
+    {"io-type", kr_set_io_type, VALUE},
+    {"keep-float", kr_set_keep_float, VALUE},
+    {"min-snr", kr_set_min_snr, VALUE},
+    {"per-tensor", kr_set_per_tensor, NO_VALUE},
+    {"quantize", kr_set_quantize, VALUE},
     {"resize-size-rule", set_resize_size_rule, VALUE},
     {"shape", set_shape, VALUE},
     {"skip-pass", set_skip_pass, VALUE},
@@ -153,7 +156,7 @@ static const struct {
 
 static void apply(void *argument)
 {
-    const setting *s = argument;
+    const kr_setting *s = argument;
     for (int i = 0; i < KR_COUNT_OF(table); i++) {
         if (strcmp(table[i].name, s->name) != 0)
             continue;
@@ -169,6 +172,6 @@ static void apply(void *argument)
 kr_status kr_set_option(kr_job *job, const char *name, const char *value)
 {
     job->error[0] = '\0';
-    setting s = {&job->settings, &job->options, name, value};
+    kr_setting s = {&job->settings, &job->options, name, value};
     return kr_try(s.ctx, apply, &s) ? KR_OK : kr_job_take_error(job, s.ctx);
 }

@@ -22,7 +22,7 @@ struct kr_output {
     kr_spool *spool;
 };
 
-_Noreturn static void fail_on(kr_context *ctx, const char *action, const char *path, int code)
+void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int code)
 {
     char reason[128] = "unknown error";
     strerror_r(code, reason, sizeof reason);
@@ -49,7 +49,7 @@ const kr_mapping *kr_map_file(kr_context *ctx, const char *path)
     kr_mapping *file = kr_heap_resource(ctx, sizeof *file, unmap);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not hang us */
     if (descriptor < 0)
-        fail_on(ctx, "read", path, errno);
+        kr_fail_on_file(ctx, "read", path, errno);
 
     struct stat status;
     const void *bytes = "";
@@ -60,10 +60,15 @@ const kr_mapping *kr_map_file(kr_context *ctx, const char *path)
     int code = errno;
     close(descriptor);
     if (bytes == MAP_FAILED)
-        fail_on(ctx, "read", path, code);
+        kr_fail_on_file(ctx, "read", path, code);
     require_regular(ctx, "read", path, status.st_mode);
     *file = (kr_mapping){bytes, (size_t)status.st_size, status.st_dev, status.st_ino};
     return file;
+}
+
+void kr_unmap_file(kr_context *ctx, const kr_mapping *file)
+{
+    kr_heap_free(ctx, (void *)file);
 }
 
 void kr_mapping_release(const kr_mapping *file, const void *first, size_t size)
@@ -119,7 +124,7 @@ kr_output *kr_output_open(kr_context *ctx, const char *path)
             return output;
         }
         if (errno != EEXIST)
-            fail_on(ctx, "write", path, errno);
+            kr_fail_on_file(ctx, "write", path, errno);
     }
 }
 
@@ -127,25 +132,25 @@ void kr_output_reserve(kr_output *output, int64_t size)
 {
     int code = posix_fallocate(output->descriptor, 0, size);
     if (code == ENOSPC || code == EFBIG || code == EDQUOT)
-        fail_on(output->ctx, "write", output->path, code);
+        kr_fail_on_file(output->ctx, "write", output->path, code);
 }
 
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size)
 {
     int code = kr_spool_write(output->spool, position, bytes, size);
     if (code)
-        fail_on(output->ctx, "write", output->path, code);
+        kr_fail_on_file(output->ctx, "write", output->path, code);
 }
 
 void kr_output_commit(kr_output *output)
 {
     int code = kr_spool_finish(output->spool);
     if (code)
-        fail_on(output->ctx, "write", output->path, code);
+        kr_fail_on_file(output->ctx, "write", output->path, code);
     int descriptor = output->descriptor;
     output->descriptor = -1;
     if (close(descriptor) != 0 || rename(output->temporary, output->destination) != 0)
-        fail_on(output->ctx, "write", output->path, errno);
+        kr_fail_on_file(output->ctx, "write", output->path, errno);
     output->temporary = NULL;
 }
 
@@ -157,9 +162,9 @@ void kr_make_folder(kr_context *ctx, const char *path)
             continue;
         const char *prefix = kr_string_from(&ctx->arena, path, end);
         if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
-            fail_on(ctx, "create", prefix, errno);
+            kr_fail_on_file(ctx, "create", prefix, errno);
     }
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
-        fail_on(ctx, "create", path, length ? EEXIST : ENOENT);
+        kr_fail_on_file(ctx, "create", path, length ? EEXIST : ENOENT);
 }

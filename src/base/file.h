@@ -12,6 +12,7 @@ typedef struct kr_mapping {
 } kr_mapping;
 
 const kr_mapping *kr_map_file(kr_context *ctx, const char *path);
+void kr_unmap_file(kr_context *ctx, const kr_mapping *file); /* sooner than that */
 
 /* Gives back the memory under a range. It stays readable, at the cost of a page fault. */
 void kr_mapping_release(const kr_mapping *file, const void *first, size_t size);
@@ -35,5 +36,8 @@ void kr_output_commit(kr_output *output);
 
 /* Creates a folder and its missing parents. */
 void kr_make_folder(kr_context *ctx, const char *path);
+
+/* Fails with "cannot ACTION PATH" and the meaning of an errno. */
+_Noreturn void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int code);
 
 #endif

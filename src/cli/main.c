@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "kerf/kerf.h"
+#include "progress.h"
 
 enum { DONE, MODEL_AT_FAULT, USAGE };
 
@@ -34,16 +35,39 @@ static const char usage[] =
     "  --verify-passes              check the graph's structure after each pass\n"
     "  -h, --help, --version\n"
     "\n"
+    "Quantization, for convert and inspect:\n"
+    "  --quantize SCHEME            fp16, dynamic or int4, which change only weights;\n"
+    "                               int8 or int16x8, which need --calibration\n"
+    "  --calibration [NAME=]DATA    an input's samples: a .npy file whose axis 0 counts them,\n"
+    "                               or a folder of .npy files or of JPEG and PNG images\n"
+    "  --calibration-mean [NAME=]M  the input gets (pixel - M) / S, for pixels from 0 to 255;\n"
+    "  --calibration-scale [NAME=]S each is one number, or one for each channel: R,G,B\n"
+    "  --per-tensor                 one scale for a layer's weights, not one for each channel\n"
+    "  --io-type TYPE               float32 (the default), int8, uint8 or int16\n"
+    "  --min-snr DB                 keep enough layers precise to reach this signal-to-noise "
+    "ratio\n"
+    "  --keep-float NAME            leave this node unquantized\n"
+    "  --integer-only               fail rather than leave an op in float\n"
+    "\n"
     "Exit status: 0 done, 1 the model or a file is at fault, 2 wrong usage.\n";
 
 /* Each flag's value is the set of commands that take it, kept clear of the short options. */
 enum { CONVERT = 1 << 8, INSPECT = 1 << 9, RUN = 1 << 10, PASSES = 1 << 11 };
 
 static const struct option flags[] = {
+    {"calibration", required_argument, NULL, CONVERT | INSPECT},
+    {"calibration-mean", required_argument, NULL, CONVERT | INSPECT},
+    {"calibration-scale", required_argument, NULL, CONVERT | INSPECT},
     {"channels-last", optional_argument, NULL, CONVERT | INSPECT},
     {"dim", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"feed", required_argument, NULL, RUN},
     {"help", no_argument, NULL, 'h'},
+    {"integer-only", no_argument, NULL, CONVERT | INSPECT},
+    {"io-type", required_argument, NULL, CONVERT | INSPECT},
+    {"keep-float", required_argument, NULL, CONVERT | INSPECT},
+    {"min-snr", required_argument, NULL, CONVERT | INSPECT},
+    {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
+    {"quantize", required_argument, NULL, CONVERT | INSPECT},
     {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"skip-pass", required_argument, NULL, CONVERT | INSPECT},
@@ -106,6 +130,16 @@ static bool is_spelled_out(char **argv, const struct option *flag)
     return strcspn(word + 2, "=") == strlen(flag->name);
 }
 
+static kr_status perform(kr_job *job, const command *c, const char *model, const char *output)
+{
+    switch (c->id) {
+    case CONVERT: return kr_convert(job, model, output);
+    case INSPECT: return kr_inspect(job, model);
+    case RUN: return kr_run(job, model, output);
+    default: return kr_list_passes(job);
+    }
+}
+
 /* argv[0] is the command's name. */
 static int execute(kr_job *job, const command *c, int argc, char **argv)
 {
@@ -140,13 +174,11 @@ static int execute(kr_job *job, const command *c, int argc, char **argv)
     if (c->output && (!output || !*output))
         return misuse("%s needs -o %s", c->name, c->output);
 
-    const char *model = argv[optind];
-    switch (c->id) {
-    case CONVERT: return finish(job, kr_convert(job, model, output));
-    case INSPECT: return finish(job, kr_inspect(job, model));
-    case RUN: return finish(job, kr_run(job, model, output));
-    default: return finish(job, kr_list_passes(job));
-    }
+    progress_bar bar = {0};
+    attach_bar(&bar, job);
+    kr_status status = perform(job, c, argv[optind], output);
+    clear_bar(&bar);
+    return finish(job, status);
 }
 
 int main(int argc, char **argv)

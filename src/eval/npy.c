@@ -7,6 +7,7 @@
 
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_SIZE = sizeof magic - 1, LENGTH_AT = MAGIC_SIZE + 2, DATA_ALIGNMENT = 64 };
+enum { MAX_SPAN = 4 << 20 }; /* of the file, read between releases */
 
 /* NumPy has no bfloat16. */
 static const char *const type_codes[KR_DTYPE_COUNT] = {
@@ -17,6 +18,7 @@ static const char *const type_codes[KR_DTYPE_COUNT] = {
 
 typedef struct reader {
     kr_context *ctx;
+    kr_arena *arena;
     const char *name; /* printable */
     const kr_mapping *file;
     const char *header;
@@ -63,7 +65,7 @@ static void read_header(reader *r)
         length = length << 8 | r->file->bytes[i - 1];
     r->data_offset = start + length;
     require_size(r, r->data_offset);
-    r->header = kr_string_from(&r->ctx->arena, r->file->bytes + start, length);
+    r->header = kr_string_from(r->arena, r->file->bytes + start, length);
 }
 
 static const char *skip(const char *text, const char *characters)
@@ -89,7 +91,7 @@ static kr_dtype read_dtype(const reader *r, bool *big_endian)
             return (kr_dtype)dtype;
 
     const char *kind =
-        kr_format(&r->ctx->arena, "elements of the type '%.*s'", (int)kr_min64(length, 16), code);
+        kr_format(r->arena, "elements of the type '%.*s'", (int)kr_min64(length, 16), code);
     switch (code[0]) {
     case 'O': kind = "Python objects"; break;
     case 'S':
@@ -100,7 +102,7 @@ static kr_dtype read_dtype(const reader *r, bool *big_endian)
     }
     kr_fail(r->ctx, KR_FILE_ERROR,
             "cannot read %s: it holds %s\nsave an array of floats, integers or bools", r->name,
-            kr_printable(&r->ctx->arena, kind));
+            kr_printable(r->arena, kind));
 }
 
 static kr_shape read_shape(const reader *r)
@@ -124,18 +126,9 @@ static kr_shape read_shape(const reader *r)
     return shape;
 }
 
-static const void *swap_bytes(kr_arena *arena, const unsigned char *bytes, int64_t count, int size)
+kr_npy kr_open_npy(kr_arena *arena, const char *path)
 {
-    unsigned char *swapped = KR_NEW(arena, unsigned char, count *size);
-    for (int64_t i = 0; i < count * size; i++)
-        swapped[i] = bytes[i ^ (size - 1)];
-    return swapped;
-}
-
-const kr_constant *kr_read_npy(kr_context *ctx, const char *path)
-{
-    kr_arena *arena = &ctx->arena;
-    reader r = {ctx, kr_printable(arena, path), kr_map_file(ctx, path)};
+    reader r = {arena->ctx, arena, kr_printable(arena, path), kr_map_file(arena->ctx, path)};
     read_header(&r);
     bool big_endian;
     kr_dtype dtype = read_dtype(&r, &big_endian);
@@ -147,14 +140,59 @@ const kr_constant *kr_read_npy(kr_context *ctx, const char *path)
     require_size(&r, r.data_offset + (size_t)(count * kr_dtype_size(dtype)));
 
     const unsigned char *bytes = r.file->bytes + r.data_offset;
-    if (big_endian)
-        bytes = swap_bytes(arena, bytes, count, kr_dtype_size(dtype));
     kr_perm perm = kr_perm_identity(shape.rank);
     for (int axis = 0; axis < shape.rank && fortran; axis++)
         perm.axes[axis] = shape.rank - 1 - axis;
-    const kr_constant *stored = kr_constant_view(arena, dtype, kr_shape_permute(shape, perm), bytes,
-                                                 big_endian ? NULL : r.file);
-    return kr_constant_permute(arena, stored, perm);
+    const kr_constant *stored =
+        kr_constant_view(arena, dtype, kr_shape_permute(shape, perm), bytes, r.file);
+    return (kr_npy){r.file, kr_constant_permute(arena, stored, perm), perm, big_endian};
+}
+
+/* A small slice of an array in Fortran's order is spread over the whole file. */
+static void gather(kr_arena *arena, const kr_constant *view, unsigned char *to)
+{
+    int axis = 0;
+    while (axis < view->shape.rank && view->shape.dims[axis] == 1)
+        axis++;
+    int64_t size = axis < view->shape.rank ? view->shape.dims[axis] : 0;
+    if (size == 0 || size * view->strides[axis] * kr_dtype_size(view->dtype) <= MAX_SPAN) {
+        kr_constant_read(arena->ctx, view, to);
+        kr_constant_release(view);
+        return;
+    }
+    const kr_constant *half = kr_constant_slice(arena, view, axis, 0, size / 2, 1);
+    gather(arena, half, to);
+    gather(arena, kr_constant_slice(arena, view, axis, size / 2, size - size / 2, 1),
+           to + kr_constant_size(half));
+}
+
+static void swap_bytes(unsigned char *bytes, int64_t length, int size)
+{
+    for (int64_t i = 0; i < length; i++) {
+        int64_t mirror = i ^ (size - 1);
+        if (mirror > i) {
+            unsigned char byte = bytes[i];
+            bytes[i] = bytes[mirror];
+            bytes[mirror] = byte;
+        }
+    }
+}
+
+const kr_constant *kr_copy_from_npy(kr_arena *arena, kr_npy npy, const kr_constant *slice)
+{
+    const kr_constant *stored = kr_constant_permute(arena, slice, npy.order);
+    unsigned char *bytes = kr_arena_reserve(arena, kr_constant_size(stored), 1);
+    gather(arena, stored, bytes);
+    if (npy.big_endian)
+        swap_bytes(bytes, kr_constant_size(stored), kr_dtype_size(stored->dtype));
+    stored = kr_constant_view(arena, stored->dtype, stored->shape, bytes, NULL);
+    return kr_constant_permute(arena, stored, npy.order);
+}
+
+const kr_constant *kr_read_npy(kr_context *ctx, const char *path)
+{
+    kr_npy npy = kr_open_npy(&ctx->arena, path);
+    return npy.big_endian ? kr_copy_from_npy(&ctx->arena, npy, npy.array) : npy.array;
 }
 
 void kr_write_npy(kr_context *ctx, kr_output *output, const kr_constant *array)

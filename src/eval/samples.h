@@ -4,7 +4,26 @@
 
 #include "ir/graph.h"
 
+enum { KR_MAX_CHANNELS = 4 };
+
+/* One number for all channels, or one for each. */
+typedef struct kr_channel_option {
+    const char *input; /* NULL if the user named none */
+    int count;
+    double values[KR_MAX_CHANNELS];
+} kr_channel_option;
+
+typedef KR_LIST(kr_channel_option) kr_channel_options;
+
+typedef struct kr_sample_options {
+    KR_LIST(const char *) data; /* NAME=PATH or PATH: only the model can tell which */
+    kr_channel_options means, scales;
+} kr_sample_options;
+
 typedef struct kr_samples kr_samples;
+
+/* Finds the files, and checks the arrays' shapes against the module's present interface. */
+kr_samples *kr_open_samples(const kr_module *module, const kr_sample_options *options);
 
 int kr_sample_count(const kr_samples *samples); /* at least 1 */
 
@@ -14,5 +33,8 @@ const kr_constant **kr_load_sample(kr_arena *arena, const kr_samples *samples, i
 
 /* From now on, gives this input transposed: the model's interface has changed. */
 void kr_turn_samples(kr_samples *samples, int input, kr_perm perm);
+
+/* Whether `path` is one of the files, by any name or link. */
+bool kr_is_sample_file(const kr_samples *samples, const char *path);
 
 #endif

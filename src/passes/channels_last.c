@@ -46,7 +46,7 @@ static void check_names(const kr_compilation *c)
     }
 }
 
-static void turn_input(kr_builder *b, int index)
+static void turn_input(kr_builder *b, kr_samples *samples, int index)
 {
     kr_value *old = b->graph->parameters.items[index];
     kr_perm to_last = kr_perm_move(kr_rank(old), 1, kr_rank(old) - 1),
@@ -54,6 +54,8 @@ static void turn_input(kr_builder *b, int index)
     kr_value *input = kr_parameter(b, old->dtype, kr_shape_permute(old->shape, to_last));
     b->graph->parameters.items[index] = input;
     b->graph->parameters.count--;
+    if (samples)
+        kr_turn_samples(samples, index, to_last);
 
     kr_value *restored = kr_transpose(b, input, back);
     while (old->uses) {
@@ -77,7 +79,7 @@ static void turn_interface(kr_compilation *c)
 
     for (int i = 0; i < module->input_names.count; i++)
         if (is_chosen(c, module->input_names.items[i], module->main->parameters.items[i]))
-            turn_input(&b, i);
+            turn_input(&b, c->samples, i);
 
     kr_node *result = module->main->result;
     for (int i = 0; i < module->output_names.count; i++) {

@@ -1,0 +1,150 @@
+/* The options of quantization, and which of them go together. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "api/setting.h"
+
+static const char *const scheme_names[] = {
+    [KR_SCHEME_FP16] = "fp16", [KR_SCHEME_DYNAMIC] = "dynamic", [KR_SCHEME_INT4] = "int4",
+    [KR_SCHEME_INT8] = "int8", [KR_SCHEME_INT16X8] = "int16x8",
+};
+
+void kr_set_quantize(const kr_setting *s)
+{
+    for (int scheme = KR_SCHEME_FP16; scheme < KR_COUNT_OF(scheme_names); scheme++) {
+        if (strcasecmp(s->value, scheme_names[scheme]) == 0) {
+            s->options->passes.quantize.scheme = (kr_scheme)scheme;
+            return;
+        }
+    }
+    kr_reject_setting(s, "the scheme must be fp16, dynamic, int4, int8 or int16x8", "int8");
+}
+
+void kr_set_io_type(const kr_setting *s)
+{
+    static const kr_dtype allowed[] = {KR_F32, KR_I8, KR_U8, KR_I16};
+    for (int i = 0; i < KR_COUNT_OF(allowed); i++) {
+        if (strcasecmp(s->value, kr_dtype_name(allowed[i])) == 0) {
+            s->options->passes.quantize.interface = allowed[i];
+            return;
+        }
+    }
+    kr_reject_setting(s, "the type must be float32, int8, uint8 or int16", "int8");
+}
+
+void kr_set_per_tensor(const kr_setting *s)
+{
+    s->options->passes.quantize.per_tensor = true;
+}
+
+void kr_set_integer_only(const kr_setting *s)
+{
+    s->options->passes.quantize.integer_only = true;
+}
+
+void kr_set_min_snr(const kr_setting *s)
+{
+    char *end;
+    double decibels = strtod(s->value, &end);
+    end += strspn(end, " ");
+    if (!isfinite(decibels) || decibels <= 0 || (*end && strcasecmp(end, "dB") != 0))
+        kr_reject_setting(s, "the ratio must be a positive number of decibels", "30");
+    s->options->passes.quantize.min_snr = decibels;
+}
+
+static const char *kept_value(const kr_setting *s, const char *example)
+{
+    if (!*s->value)
+        kr_reject_setting(s, "the value is empty", example);
+    return kr_string_from(&s->ctx->arena, s->value, strlen(s->value));
+}
+
+void kr_set_keep_float(const kr_setting *s)
+{
+    const char *name = kept_value(s, "/head/Conv");
+    KR_PUSH(&s->ctx->arena, s->options->passes.quantize.kept_float, name);
+}
+
+void kr_set_calibration(const kr_setting *s)
+{
+    const char *data = kept_value(s, "input=samples.npy");
+    KR_PUSH(&s->ctx->arena, s->options->samples.data, data);
+}
+
+/* Reads [NAME=]LIST, where the list may be written as Python or NumPy prints one. */
+static kr_channel_option read_channels(const kr_setting *s, const char *example)
+{
+    kr_channel_option option = {0};
+    const char *equals = strrchr(s->value, '=');
+    const char *text = equals ? kr_split_setting(s, equals, &option.input, example) : s->value;
+    text += strspn(text, " \t[(");
+    do {
+        char *end;
+        double number = strtod(text, &end);
+        if (end == text || !isfinite(number) || !strchr(", \t\r\n])", *end))
+            kr_reject_setting(s, "it must be a number, or numbers separated by commas", example);
+        if (option.count == KR_MAX_CHANNELS)
+            kr_reject_setting(s, "there are more numbers than an image has channels", example);
+        option.values[option.count++] = number;
+        text = end + strspn(end, " \t");
+        text += *text == ',';
+    } while (text[strspn(text, " \t\r\n])")]);
+    return option;
+}
+
+void kr_set_calibration_mean(const kr_setting *s)
+{
+    kr_channel_option option = read_channels(s, "123.675,116.28,103.53");
+    KR_PUSH(&s->ctx->arena, s->options->samples.means, option);
+}
+
+void kr_set_calibration_scale(const kr_setting *s)
+{
+    static const char example[] = "58.395,57.12,57.375";
+    kr_channel_option option = read_channels(s, example);
+    for (int i = 0; i < option.count; i++)
+        if (option.values[i] == 0)
+            kr_reject_setting(s, "values are divided by the scale, so it cannot be 0", example);
+    KR_PUSH(&s->ctx->arena, s->options->samples.scales, option);
+}
+
+static void refuse_if(kr_context *ctx, bool contradicts, const char *cause, const char *advice)
+{
+    if (contradicts)
+        kr_fail(ctx, KR_BAD_USAGE, "%s\n%s", cause, advice);
+}
+
+void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
+{
+    static const char calibrate[] = "use --quantize int8 or int16x8, with --calibration";
+    const kr_quantize_options *q = &options->passes.quantize;
+    const kr_sample_options *samples = &options->samples;
+    bool calibrated = kr_is_calibrated(q->scheme), has_data = samples->data.count > 0;
+    if (calibrated && !has_data)
+        kr_fail(ctx, KR_BAD_USAGE,
+                "--quantize %s needs data, from which to find the ranges of activations\n"
+                "add --calibration [NAME=]DATA, or use --quantize dynamic, which needs none",
+                scheme_names[q->scheme]);
+    refuse_if(ctx, !calibrated && q->interface != KR_F32,
+              "--io-type needs ranges for the inputs and outputs, which only calibration finds",
+              calibrate);
+    refuse_if(ctx, !calibrated && q->integer_only,
+              "--integer-only needs integer activations, which only calibration gives", calibrate);
+    refuse_if(ctx, !calibrated && q->min_snr > 0,
+              "--min-snr chooses among the layers of a calibrated model", calibrate);
+    refuse_if(ctx, !q->scheme && has_data, "--calibration has no use without --quantize",
+              "add --quantize int8");
+    refuse_if(ctx, !q->scheme && q->kept_float.count, "--keep-float has no use without --quantize",
+              "add --quantize with a scheme");
+    refuse_if(ctx, q->per_tensor && !calibrated && q->scheme != KR_SCHEME_DYNAMIC,
+              "--per-tensor is about the scales of int8 weights",
+              "use it with --quantize dynamic, int8 or int16x8");
+    refuse_if(ctx, q->integer_only && q->kept_float.count,
+              "--keep-float asks for float ops, which --integer-only forbids",
+              "drop one of the two");
+    refuse_if(ctx, !has_data && (samples->means.count || samples->scales.count),
+              "--calibration-mean and --calibration-scale apply to calibration data, not the model",
+              "add --calibration [NAME=]DATA, or drop them");
+}

@@ -1,0 +1,26 @@
+/* One option being set from the text that a user typed. */
+#ifndef KR_API_SETTING_H
+#define KR_API_SETTING_H
+
+#include "api/job.h"
+
+typedef struct kr_setting {
+    kr_context *ctx;
+    kr_options *options;
+    const char *name, *value;
+} kr_setting;
+
+typedef void kr_setter(const kr_setting *s);
+
+_Noreturn void kr_reject_setting(const kr_setting *s, const char *fault, const char *example);
+
+/* Splits NAME=VALUE at `equals`, and returns the value. */
+const char *kr_split_setting(const kr_setting *s, const char *equals, const char **name,
+                             const char *example);
+
+/* In quantize_options.c. */
+kr_setter kr_set_calibration, kr_set_calibration_mean, kr_set_calibration_scale,
+    kr_set_integer_only, kr_set_io_type, kr_set_keep_float, kr_set_min_snr, kr_set_per_tensor,
+    kr_set_quantize;
+
+#endif
