@@ -1,9 +1,10 @@
 /* Works around a fault in LiteRT's memory planner.
  *
- * Some builtin kernels write over an operand that nothing else reads, and a reshape shares the
- * memory of its operand. Of such a chain of aliases the planner checks only the two ends. So with
- * `a = x + y; b = reshape(a); c = b * z`, it lets c overwrite a although a has other readers.
- * Giving b a second reader prevents that, and a reshape that nothing uses costs nothing. */
+ * Some builtin kernels write over an operand that nothing else reads, and a reshape or
+ * bitcast shares the memory of its operand. Of such a chain of aliases the planner checks only the
+ * two ends. So with `a = x + y; b = reshape(a); c = b * z`, it lets c overwrite a although a has
+ * other readers. Giving b a second reader prevents that, and a reshape that nothing uses costs
+ * nothing. */
 #include "targets/litert/emitter.h"
 
 typedef struct usage {
@@ -18,6 +19,11 @@ static bool may_overwrite(kr_tfl_builtin builtin)
            builtin == KR_TFL_DIV || builtin == KR_TFL_SOFTMAX;
 }
 
+static bool shares_memory(kr_tfl_builtin builtin)
+{
+    return builtin == KR_TFL_RESHAPE || builtin == KR_TFL_BITCAST;
+}
+
 static usage *survey(const kr_tfl_emitter *e)
 {
     const kr_tfl_subgraph *subgraph = e->subgraph;
@@ -30,12 +36,12 @@ static usage *survey(const kr_tfl_emitter *e)
     }
     for (int i = 0; i < subgraph->operators.count; i++) {
         const kr_tfl_operator *op = &subgraph->operators.items[i];
-        if (op->builtin != KR_TFL_RESHAPE && !may_overwrite(op->builtin))
+        if (!shares_memory(op->builtin) && !may_overwrite(op->builtin))
             continue;
         usage from = tensors[op->inputs.items[0]], *to = &tensors[op->outputs.items[0]];
         to->is_alias = true;
-        to->hides_readers = op->builtin == KR_TFL_RESHAPE &&
-                            (from.hides_readers || (from.is_alias && from.reads > 1));
+        to->hides_readers =
+            shares_memory(op->builtin) && (from.hides_readers || (from.is_alias && from.reads > 1));
     }
     return tensors;
 }
@@ -48,9 +54,8 @@ static bool is_word(const kr_tfl_tensor *tensor)
 
 static void add_reader(kr_tfl_emitter *e, int tensor)
 {
-    kr_dtype dtype = e->subgraph->tensors.items[tensor].dtype;
     kr_dim count = kr_shape_count(e->builder->dims, e->subgraph->tensors.items[tensor].shape);
-    kr_tfl_reshape(e, tensor, kr_tfl_new_tensor(e, dtype, KR_SHAPE(1, count)));
+    kr_tfl_reshape(e, tensor, kr_tfl_tensor_like(e, tensor, KR_SHAPE(1, count)));
 }
 
 void kr_tfl_protect_aliases(kr_tfl_emitter *e)

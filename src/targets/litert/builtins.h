@@ -9,6 +9,7 @@
     X(CONCATENATION, 2, 10) \
     X(CONV_2D, 3, 1) \
     X(DEPTHWISE_CONV_2D, 4, 2) \
+    X(DEQUANTIZE, 6, 0) \
     X(FLOOR, 8, 0) \
     X(FULLY_CONNECTED, 9, 8) \
     X(LOGISTIC, 14, 0) \
@@ -73,6 +74,7 @@
     X(COS, 108, 0) \
     X(WHERE, 109, 0) \
     X(ELU, 111, 0) \
+    X(QUANTIZE, 114, 0) \
     X(ROUND, 116, 0) \
     X(HARD_SWISH, 117, 0) \
     X(IF, 118, 92) \

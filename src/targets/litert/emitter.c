@@ -16,18 +16,33 @@ int kr_tfl_constant(kr_tfl_emitter *e, const kr_constant *data)
     return index;
 }
 
+int kr_tfl_tensor_like(kr_tfl_emitter *e, int tensor, kr_shape shape)
+{
+    int index = kr_tfl_new_tensor(e, kr_tfl_at(e, tensor)->dtype, shape);
+    kr_tfl_at(e, index)->quantization = kr_tfl_at(e, tensor)->quantization;
+    return index;
+}
+
+static int first_tensor_of(kr_tfl_emitter *e, const kr_value *value)
+{
+    if (kr_constant_of(value))
+        return kr_tfl_decoded(e, kr_constant_of(value));
+    if (value->node->op == KR_OP_DEQUANTIZE)
+        return kr_tfl_dequantized(e, value->node);
+    return kr_tfl_label(e, kr_tfl_new_tensor(e, value->dtype, value->shape),
+                        kr_tfl_label_of(e, value));
+}
+
 int kr_tfl_tensor_of(kr_tfl_emitter *e, const kr_value *value)
 {
-    const kr_constant *data = kr_constant_of(value);
     if (!e->tensors[value->id])
-        e->tensors[value->id] = 1 + (data ? kr_tfl_constant(e, data)
-                                          : kr_tfl_new_tensor(e, value->dtype, value->shape));
+        e->tensors[value->id] = 1 + first_tensor_of(e, value);
     return e->tensors[value->id] - 1;
 }
 
 int kr_tfl_input(kr_tfl_emitter *e, int index)
 {
-    return e->tensors[e->node->inputs[index]->id] - 1;
+    return e->operands.items[index];
 }
 
 static kr_tfl_indices kept(kr_arena *arena, kr_tfl_indices list)

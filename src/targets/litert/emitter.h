@@ -3,6 +3,7 @@
 #define KR_TARGETS_LITERT_EMITTER_H
 
 #include "ir/build.h"
+#include "ir/encoding.h"
 #include "targets/litert/model.h"
 
 typedef struct kr_tfl_emitter {
@@ -10,10 +11,12 @@ typedef struct kr_tfl_emitter {
     kr_arena *arena;
     kr_tfl_model *model;
     kr_tfl_subgraph *subgraph;
-    int *tensors;        /* by value id: the tensor's index plus one */
-    bool *is_output;     /* by value id */
-    kr_table sizes;      /* the tensors that hold dimensions, and shapes */
-    const kr_node *node; /* being translated */
+    int *tensors;            /* by value id: the tensor's index plus one */
+    bool *is_output;         /* by value id */
+    kr_table sizes;          /* the tensors that hold dimensions, and shapes */
+    const kr_node *node;     /* being translated */
+    kr_tfl_indices operands; /* its tensors */
+    kr_encoding *labels;     /* by value id, or NULL for none at all */
 } kr_tfl_emitter;
 
 #define KR_TFL_LIST(...)                                                                           \
@@ -24,7 +27,16 @@ typedef struct kr_tfl_emitter {
 
 int kr_tfl_new_tensor(kr_tfl_emitter *e, kr_dtype dtype, kr_shape shape);
 int kr_tfl_constant(kr_tfl_emitter *e, const kr_constant *data);
+int kr_tfl_tensor_like(kr_tfl_emitter *e, int tensor, kr_shape shape);
+
+/* Reals are dequantized when they are first asked for, so never if only their codes are read. */
 int kr_tfl_tensor_of(kr_tfl_emitter *e, const kr_value *value);
+
+/* Valid until the next tensor is made. */
+static inline kr_tfl_tensor *kr_tfl_at(const kr_tfl_emitter *e, int tensor)
+{
+    return &e->subgraph->tensors.items[tensor];
+}
 
 /* The tensor of one of the current node's operands. All have one by now, so this adds nothing. */
 int kr_tfl_input(kr_tfl_emitter *e, int index);
@@ -49,7 +61,33 @@ int kr_tfl_size_list(kr_tfl_emitter *e, kr_shape list);
 /* Notes that a tensor of the shape [1] holds a symbol that is bound outside the subgraph. */
 void kr_tfl_provide_size(kr_tfl_emitter *e, kr_dim symbol, int tensor);
 
-/* ---- The current node (ops.c, subgraphs.c) ---- */
+/* ---- The encodings on integer tensors (labels.c) ---- */
+
+void kr_tfl_choose_labels(kr_tfl_emitter *e, const kr_graph *graph, kr_nodes order);
+kr_encoding kr_tfl_label_of(const kr_tfl_emitter *e, const kr_value *value);
+kr_encoding kr_tfl_output_label(const kr_tfl_emitter *e, const kr_value *value);
+
+/* Puts the label, if it is one, on a new tensor, and returns that. */
+int kr_tfl_label(kr_tfl_emitter *e, int tensor, kr_encoding label);
+
+/* The value's tensor, or an alias of it, with just this label or none. */
+int kr_tfl_labelled(kr_tfl_emitter *e, const kr_value *value, kr_encoding label);
+
+/* ---- Coded constants (weights.c) ---- */
+
+/* As operands of integer and hybrid kernels. */
+int kr_tfl_codes(kr_tfl_emitter *e, const kr_value *constant);
+int kr_tfl_bias(kr_tfl_emitter *e, const kr_value *constant, kr_encoding data, int weights);
+int kr_tfl_hybrid_weights(kr_tfl_emitter *e, const kr_value *constant);
+
+/* Any constant in its own dtype, though the file holds its codes if it can. */
+int kr_tfl_decoded(kr_tfl_emitter *e, const kr_constant *constant);
+
+/* ---- The current node (quantized.c, ops.c, subgraphs.c) ---- */
+
+/* Finds its operands and results, and then emits it. */
+void kr_tfl_translate_node(kr_tfl_emitter *e);
+int kr_tfl_dequantized(kr_tfl_emitter *e, const kr_node *dequantize);
 
 void kr_tfl_emit_node(kr_tfl_emitter *e);
 void kr_tfl_emit_control(kr_tfl_emitter *e);

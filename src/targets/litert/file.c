@@ -8,20 +8,23 @@ enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUF
 enum { MODEL_METADATA = 6, MODEL_SIGNATURES };
 enum { CODE_SHORT = 0, CODE_VERSION = 2, CODE_FULL = 3 };
 enum { GRAPH_TENSORS, GRAPH_INPUTS, GRAPH_OUTPUTS, GRAPH_OPERATORS, GRAPH_NAME };
-enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME };
+enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTIZATION };
 enum { TENSOR_SIGNATURE = 7, TENSOR_HAS_RANK };
+enum { AFFINE_SCALES = 2, AFFINE_ZEROS, DETAILS_TAG, DETAILS, AFFINE_AXIS };
+enum { BLOCK_SCALES, BLOCK_ZEROS, BLOCK_SIZE };
 enum { OP_CODE, OP_INPUTS, OP_OUTPUTS, OP_OPTIONS_TAG, OP_OPTIONS };
 enum { BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE };
 enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY };
 enum { NAMED_NAME, NAMED_INDEX }; /* of both a signature's entry and a piece of metadata */
 
-enum { SCHEMA_VERSION = 3, LAST_SHORT_CODE = 127, ALIGNMENT = 64 };
+enum { SCHEMA_VERSION = 3, LAST_SHORT_CODE = 127, ALIGNMENT = 64, TYPE_INT4 = 17, BLOCKWISE = 2 };
 
 /* XNNPACK may read this far past the end of a weight. */
 enum { SLACK = 16 };
 
 typedef struct buffer {
     const kr_constant *data;
+    bool is_packed;
     int index;
     int64_t position;
 } buffer;
@@ -44,23 +47,31 @@ typedef struct writer {
 typedef struct content_key {
     kr_context *ctx;
     const kr_constant *data;
+    bool is_packed;
 } content_key;
 
 static bool has_content(const void *item, const void *argument)
 {
     const content_key *key = argument;
-    return kr_constant_equal(key->ctx, ((const buffer *)item)->data, key->data);
+    const buffer *b = item;
+    return b->is_packed == key->is_packed && (kr_constant_same(b->data, key->data) ||
+                                              kr_constant_equal(key->ctx, b->data, key->data));
 }
 
-static int buffer_index(writer *w, const kr_constant *data)
+static int64_t stored_size(const buffer *b)
+{
+    return kr_constant_size(b->data) / (b->is_packed ? 2 : 1);
+}
+
+static int buffer_index(writer *w, const kr_constant *data, bool is_packed)
 {
     if (!data || kr_constant_size(data) == 0)
         return 0;
     uint64_t hash = kr_constant_hash(w->ctx, data);
-    buffer *found =
-        kr_table_find(&w->buffers_by_content, hash, has_content, &(content_key){w->ctx, data});
+    buffer *found = kr_table_find(&w->buffers_by_content, hash, has_content,
+                                  &(content_key){w->ctx, data, is_packed});
     if (!found) {
-        found = KR_COPY(w->arena, buffer, (&(buffer){data, w->buffers.count + 1}), 1);
+        found = KR_COPY(w->arena, buffer, (&(buffer){data, is_packed, w->buffers.count + 1}), 1);
         KR_PUSH(w->arena, w->buffers, found);
         kr_table_insert(w->arena, &w->buffers_by_content, hash, found);
     }
@@ -89,14 +100,35 @@ static void write_shape(writer *w, kr_fb_slot slot, kr_shape shape, int32_t unkn
     kr_fb_write_ints(&w->fb, slot, sizes, shape.rank);
 }
 
+static void write_quantization(writer *w, kr_fb_slot slot, const kr_tfl_quantization *q)
+{
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    if (q->block_size) {
+        kr_fb_table table = {{[DETAILS_TAG] = KR_FB_BYTE(BLOCKWISE), [DETAILS] = KR_FB_REFERENCE}};
+        kr_fb_table blocks = {{[BLOCK_SCALES] = KR_FB_INT(q->block_scales),
+                               [BLOCK_ZEROS] = KR_FB_INT(-1),
+                               [BLOCK_SIZE] = KR_FB_INT(q->block_size)}};
+        kr_fb_write_table(&w->fb, slot, &table, at);
+        kr_fb_write_table(&w->fb, at[DETAILS], &blocks, NULL);
+        return;
+    }
+    kr_fb_table table = {{[AFFINE_SCALES] = KR_FB_REFERENCE,
+                          [AFFINE_ZEROS] = KR_FB_REFERENCE,
+                          [AFFINE_AXIS] = KR_FB_INT(q->axis)}};
+    kr_fb_write_table(&w->fb, slot, &table, at);
+    kr_fb_write_floats(&w->fb, at[AFFINE_SCALES], q->scales, q->count);
+    kr_fb_write_longs(&w->fb, at[AFFINE_ZEROS], q->zeros, q->count);
+}
+
 static void write_tensor(writer *w, kr_fb_slot slot, const kr_tfl_tensor *tensor)
 {
     bool is_dynamic = !kr_shape_is_static(tensor->shape);
     kr_fb_table table = {{
         [TENSOR_SHAPE] = KR_FB_REFERENCE,
-        [TENSOR_TYPE] = KR_FB_BYTE(kr_tfl_type_code(tensor->dtype)),
-        [TENSOR_BUFFER] = KR_FB_INT(buffer_index(w, tensor->data)),
+        [TENSOR_TYPE] = KR_FB_BYTE(tensor->is_packed ? TYPE_INT4 : kr_tfl_type_code(tensor->dtype)),
+        [TENSOR_BUFFER] = KR_FB_INT(buffer_index(w, tensor->data, tensor->is_packed)),
         [TENSOR_NAME] = KR_FB_REFERENCE,
+        [TENSOR_QUANTIZATION] = KR_FB_REFERENCE_IF(tensor->quantization),
         [TENSOR_SIGNATURE] = KR_FB_REFERENCE_IF(is_dynamic),
         [TENSOR_HAS_RANK] = KR_FB_BYTE(true),
     }};
@@ -106,6 +138,8 @@ static void write_tensor(writer *w, kr_fb_slot slot, const kr_tfl_tensor *tensor
     if (is_dynamic)
         write_shape(w, at[TENSOR_SIGNATURE], tensor->shape, -1);
     kr_fb_write_string(&w->fb, at[TENSOR_NAME], tensor->name);
+    if (tensor->quantization)
+        write_quantization(w, at[TENSOR_QUANTIZATION], tensor->quantization);
 }
 
 static void write_operator(writer *w, kr_fb_slot slot, const kr_tfl_subgraph *subgraph,
@@ -220,7 +254,7 @@ static void write_metadata(writer *w, kr_fb_slot slot)
         kr_property property = module->metadata.items[filled.items[i]];
         const kr_constant *text = kr_constant_view(
             w->arena, KR_U8, KR_SHAPE((kr_dim)strlen(property.value)), property.value, NULL);
-        write_named_index(w, slot, metadata_name(w, property.key), buffer_index(w, text));
+        write_named_index(w, slot, metadata_name(w, property.key), buffer_index(w, text, false));
     }
 }
 
@@ -230,7 +264,7 @@ static int64_t place_buffers(writer *w, int64_t position)
     for (int i = 0; i < w->buffers.count; i++) {
         buffer *b = w->buffers.items[i];
         b->position = (position + 4 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-        position = kr_checked_add(w->ctx, b->position, kr_constant_size(b->data));
+        position = kr_checked_add(w->ctx, b->position, stored_size(b));
     }
     return position + SLACK;
 }
@@ -246,7 +280,7 @@ static int64_t write_buffer_tables(writer *w, kr_fb_slot slot)
 
     kr_fb_slot *places = KR_NEW(w->arena, kr_fb_slot, w->buffers.count);
     for (int i = 0; i < w->buffers.count; i++) {
-        int64_t size = kr_constant_size(w->buffers.items[i]->data);
+        int64_t size = stored_size(w->buffers.items[i]);
         kr_fb_table table = {{[BUFFER_DATA] = KR_FB_REFERENCE}};
         if (by_offset)
             table =
@@ -304,11 +338,12 @@ int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
     int64_t end = (int64_t)w.fb.size;
     for (int i = 0; i < w.buffers.count; i++) {
         const buffer *b = w.buffers.items[i];
-        uint32_t length = (uint32_t)kr_constant_size(b->data);
+        uint32_t length = (uint32_t)stored_size(b);
         kr_output_write(output, end, zeros, (size_t)(b->position - 4 - end));
         kr_output_write(output, b->position - 4, &length, sizeof length);
-        kr_constant_write(ctx, b->data, output, b->position);
-        end = b->position + kr_constant_size(b->data);
+        (b->is_packed ? kr_tfl_write_nibbles : kr_constant_write)(ctx, b->data, output,
+                                                                  b->position);
+        end = b->position + stored_size(b);
     }
     kr_output_write(output, end, zeros, SLACK);
     kr_output_commit(output);

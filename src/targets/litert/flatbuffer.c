@@ -88,6 +88,22 @@ void kr_fb_write_ints(kr_flatbuffer *fb, kr_fb_slot slot, const int32_t *items, 
         kr_fb_patch(fb, first + 4 * (size_t)i, (uint64_t)items[i], 4);
 }
 
+void kr_fb_write_longs(kr_flatbuffer *fb, kr_fb_slot slot, const int64_t *items, int count)
+{
+    if (extend(fb, 0, 4) % 8 == 0) /* the items are aligned, not the count before them */
+        append(fb, 0, 4);
+    size_t first = write_vector(fb, slot, (size_t)count, 8 * (size_t)count);
+    for (int i = 0; i < count; i++)
+        kr_fb_patch(fb, first + 8 * (size_t)i, (uint64_t)items[i], 8);
+}
+
+void kr_fb_write_floats(kr_flatbuffer *fb, kr_fb_slot slot, const double *items, int count)
+{
+    size_t first = kr_fb_write_slots(fb, slot, count);
+    for (int i = 0; i < count; i++)
+        kr_fb_patch(fb, first + 4 * (size_t)i, kr_fb_float_bits((float)items[i]), 4);
+}
+
 void kr_fb_write_string(kr_flatbuffer *fb, kr_fb_slot slot, const char *string)
 {
     size_t length = strlen(string), first = write_vector(fb, slot, length, length + 1);

@@ -42,6 +42,8 @@ kr_fb_slot kr_fb_begin(kr_flatbuffer *fb, const char identifier[4]);
 void kr_fb_write_table(kr_flatbuffer *fb, kr_fb_slot slot, const kr_fb_table *table,
                        kr_fb_slot positions[KR_FB_MAX_FIELDS]);
 void kr_fb_write_ints(kr_flatbuffer *fb, kr_fb_slot slot, const int32_t *items, int count);
+void kr_fb_write_longs(kr_flatbuffer *fb, kr_fb_slot slot, const int64_t *items, int count);
+void kr_fb_write_floats(kr_flatbuffer *fb, kr_fb_slot slot, const double *items, int count);
 void kr_fb_write_string(kr_flatbuffer *fb, kr_fb_slot slot, const char *string);
 
 /* A vector of references. Returns the slot of the first; the others follow, 4 bytes apart. */

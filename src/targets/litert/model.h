@@ -8,11 +8,24 @@
 
 typedef KR_LIST(int32_t) kr_tfl_indices;
 
+typedef struct kr_tfl_quantization {
+    int count; /* 1, or the size of the axis */
+    const double *scales;
+    const int64_t *zeros;
+    int axis;
+
+    /* Or instead, for blocks along the last axis: */
+    int block_size;
+    int block_scales; /* a float16 tensor */
+} kr_tfl_quantization;
+
 typedef struct kr_tfl_tensor {
     kr_dtype dtype;
     kr_shape shape;
     const kr_constant *data;
     const char *name;
+    const kr_tfl_quantization *quantization;
+    bool is_packed; /* its int8 data is stored as int4 */
 } kr_tfl_tensor;
 
 typedef struct kr_tfl_operator {
@@ -47,6 +60,10 @@ int kr_tfl_type_code(kr_dtype dtype);
 int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op);
 
 kr_tfl_model *kr_tfl_translate(kr_module *module);
+
+/* As kr_constant_write, with two of an even number of int8 elements to the byte. */
+void kr_tfl_write_nibbles(kr_context *ctx, const kr_constant *codes, kr_output *output,
+                          int64_t position);
 
 /* Returns the file's size. */
 int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path);

@@ -20,14 +20,6 @@ static int activation_code(const kr_bounds *activation)
 
 #define ACTIVATION(e) KR_FB_BYTE(activation_code((e)->node->activation))
 
-static kr_tfl_indices all_inputs(kr_tfl_emitter *e)
-{
-    kr_tfl_indices inputs = {0};
-    for (int i = 0; i < e->node->input_count; i++)
-        KR_PUSH(e->arena, inputs, kr_tfl_input(e, i));
-    return inputs;
-}
-
 static int scalar(kr_tfl_emitter *e, kr_dim value)
 {
     return kr_tfl_sizes(e, KR_SCALAR, &value);
@@ -42,12 +34,15 @@ static void finish_with(kr_tfl_emitter *e, kr_tfl_builtin builtin, int second,
 
 static void emit_plain(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    kr_tfl_finish(e, builtin, all_inputs(e), NULL);
+    kr_tfl_finish(e, builtin, e->operands, NULL);
 }
 
 static void emit_arithmetic(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    kr_tfl_finish(e, builtin, all_inputs(e), KR_TFL_OPTIONS(ACTIVATION(e)));
+    kr_fb_table options = {{ACTIVATION(e)}};
+    if (builtin != KR_TFL_MUL && kr_tfl_at(e, kr_tfl_input(e, 0))->dtype == KR_I16)
+        options = (kr_fb_table){{ACTIVATION(e), KR_FB_BYTE(false)}}; /* not only powers of two */
+    kr_tfl_finish(e, builtin, e->operands, &options);
 }
 
 /* Only a NaN in the second operand comes through, so a constant goes first. */
@@ -59,16 +54,22 @@ static void emit_extreme(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 
 static void emit_gelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    kr_tfl_finish(e, builtin, all_inputs(e),
+    kr_tfl_finish(e, builtin, e->operands,
                   KR_TFL_OPTIONS(KR_FB_BYTE(e->node->op == KR_OP_GELU_TANH)));
+}
+
+static kr_tfl_builtin clamp_to(const kr_bounds *bounds)
+{
+    int code = activation_code(bounds);
+    return code == ACTIVATION_RELU    ? KR_TFL_RELU
+           : code == ACTIVATION_RELU6 ? KR_TFL_RELU6
+                                      : KR_TFL_RELU_N1_TO_1;
 }
 
 static void emit_clamp(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    int code = activation_code(&e->node->attrs.bounds);
-    emit_plain(e, code == ACTIVATION_RELU    ? builtin
-                  : code == ACTIVATION_RELU6 ? KR_TFL_RELU6
-                                             : KR_TFL_RELU_N1_TO_1);
+    (void)builtin;
+    emit_plain(e, clamp_to(&e->node->attrs.bounds));
 }
 
 static void emit_prelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
@@ -120,7 +121,7 @@ static void emit_cumsum(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 
 static void emit_softmax(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    kr_tfl_finish(e, builtin, all_inputs(e), KR_TFL_OPTIONS(KR_FB_FLOAT(1)));
+    kr_tfl_finish(e, builtin, e->operands, KR_TFL_OPTIONS(KR_FB_FLOAT(1)));
 }
 
 static void emit_top_k(kr_tfl_emitter *e, kr_tfl_builtin builtin)
@@ -131,16 +132,28 @@ static void emit_top_k(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 static void emit_matmul(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     const kr_attrs *attrs = &e->node->attrs;
-    kr_tfl_finish(e, builtin, all_inputs(e),
+    kr_tfl_finish(e, builtin, e->operands,
                   KR_TFL_OPTIONS(KR_FB_BYTE(attrs->matmul.transpose_lhs),
                                  KR_FB_BYTE(attrs->matmul.transpose_rhs)));
 }
 
+/* The builtin kernel for blocks forgets the activation. XNNPACK fuses a separate one again. */
 static void emit_dense(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    bool keep_rank = kr_rank(e->node->outputs) != 2;
-    kr_tfl_finish(e, builtin, all_inputs(e),
-                  KR_TFL_OPTIONS(ACTIVATION(e), {0}, KR_FB_BYTE(keep_rank)));
+    const kr_node *node = e->node;
+    const kr_tfl_quantization *weights = kr_tfl_at(e, kr_tfl_input(e, 1))->quantization;
+    bool clamps_apart = node->activation && weights && weights->block_size;
+    kr_fb_table options = {{
+        KR_FB_BYTE(activation_code(clamps_apart ? NULL : node->activation)),
+        {0},
+        KR_FB_BYTE(kr_rank(node->outputs) != 2),
+        {node->arithmetic == KR_HYBRID, true}, /* its input is rounded with a zero of its own */
+    }};
+    int product = clamps_apart ? kr_tfl_new_tensor(e, KR_F32, node->outputs->shape)
+                               : kr_tfl_tensor_of(e, node->outputs);
+    kr_tfl_add(e, builtin, e->operands, KR_TFL_LIST(product), &options);
+    if (clamps_apart)
+        kr_tfl_finish(e, clamp_to(node->activation), KR_TFL_LIST(product), NULL);
 }
 
 /* Widths come before heights. */
@@ -162,13 +175,13 @@ static void emit_conv(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     const kr_conv_attrs *conv = &e->node->attrs.conv;
     if (kr_tfl_is_depthwise(e->node))
-        kr_tfl_finish(e, KR_TFL_DEPTHWISE_CONV_2D, all_inputs(e),
+        kr_tfl_finish(e, KR_TFL_DEPTHWISE_CONV_2D, e->operands,
                       KR_TFL_OPTIONS(PADDING_AND_STRIDES(e),
                                      KR_FB_INT(kr_size(e->node->outputs, 3) / conv->groups),
                                      ACTIVATION(e), PAIR(conv->window.dilation)));
     else
         kr_tfl_finish(
-            e, builtin, all_inputs(e),
+            e, builtin, e->operands,
             KR_TFL_OPTIONS(PADDING_AND_STRIDES(e), ACTIVATION(e), PAIR(conv->window.dilation)));
 }
 
@@ -183,7 +196,7 @@ static void emit_conv_transpose(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 static void emit_pool(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     kr_tfl_finish(
-        e, builtin, all_inputs(e),
+        e, builtin, e->operands,
         KR_TFL_OPTIONS(PADDING_AND_STRIDES(e), PAIR(e->node->attrs.window.size), ACTIVATION(e)));
 }
 
@@ -261,7 +274,7 @@ static void emit_slice(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 
 static void emit_along_axis(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    kr_tfl_finish(e, builtin, all_inputs(e), KR_TFL_OPTIONS(KR_FB_INT(e->node->attrs.axis)));
+    kr_tfl_finish(e, builtin, e->operands, KR_TFL_OPTIONS(KR_FB_INT(e->node->attrs.axis)));
 }
 
 static void emit_pad(kr_tfl_emitter *e, kr_tfl_builtin builtin)
@@ -273,7 +286,7 @@ static void emit_pad(kr_tfl_emitter *e, kr_tfl_builtin builtin)
         amounts[axis][1] = node->attrs.pad.after.dims[axis];
     }
     int table = kr_tfl_sizes(e, KR_SHAPE(kr_rank(node->outputs), 2), (const kr_dim *)amounts);
-    if (kr_is_splat(e->builder, node->inputs[1], 0))
+    if (kr_is_splat(e->builder, node->inputs[1], kr_tfl_label_of(e, node->outputs).zero))
         finish_with(e, builtin, table, NULL);
     else
         kr_tfl_finish(e, KR_TFL_PADV2, KR_TFL_LIST(kr_tfl_input(e, 0), table, kr_tfl_input(e, 1)),

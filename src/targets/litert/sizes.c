@@ -70,7 +70,8 @@ static int shape_of(kr_tfl_emitter *e, const kr_value *value)
     const entry *known = kr_table_find(&e->sizes, hash_list(&list), same_list, &list);
     if (known)
         return known->tensor;
-    int input = kr_tfl_tensor_of(e, value);
+    const kr_node *dequantize = kr_producer_if(value, KR_OP_DEQUANTIZE);
+    int input = kr_tfl_tensor_of(e, dequantize ? dequantize->inputs[0] : value);
     list.tensor = kr_tfl_new_tensor(e, KR_I32, list.shape);
     kr_tfl_add(e, KR_TFL_SHAPE, KR_TFL_LIST(input), KR_TFL_LIST(list.tensor),
                KR_TFL_OPTIONS(KR_FB_BYTE(kr_tfl_type_code(KR_I32))));

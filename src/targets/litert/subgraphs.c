@@ -5,19 +5,16 @@
 
 static void emit_current(void *emitter)
 {
-    kr_tfl_emitter *e = emitter;
-    for (int i = 0; i < e->node->input_count; i++)
-        kr_tfl_tensor_of(e, e->node->inputs[i]);
-    kr_tfl_emit_node(e);
+    kr_tfl_translate_node(emitter);
 }
 
 /* An output needs a tensor of its own, which some operator writes. */
 static void add_output(kr_tfl_emitter *e, const kr_value *value)
 {
-    int tensor = kr_tfl_tensor_of(e, value);
+    int tensor = kr_tfl_labelled(e, value, kr_tfl_output_label(e, value));
     if (kr_op_is(value->node->op, KR_PLUMBING) || value->node->op == KR_OP_DIMS ||
         e->is_output[value->id]) {
-        int copy = kr_tfl_new_tensor(e, value->dtype, value->shape);
+        int copy = kr_tfl_tensor_like(e, tensor, value->shape);
         kr_tfl_reshape(e, tensor, copy);
         tensor = copy;
     }
@@ -83,6 +80,8 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
                         model,          KR_NEW(outer->arena, kr_tfl_subgraph, 1),
                         outer->tensors, outer->is_output};
     e.node = graph->owner;
+    kr_nodes order = kr_schedule(e.arena, model->module, graph);
+    kr_tfl_choose_labels(&e, graph, order);
     int index = model->subgraphs.count;
     KR_PUSH(e.arena, model->subgraphs, e.subgraph);
     for (int i = 0; i < graph->parameters.count + outer_sizes.count; i++) {
@@ -97,7 +96,6 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
         add_barrier(&e);
 
     kr_context *ctx = e.builder->ctx;
-    kr_nodes order = kr_schedule(e.arena, model->module, graph);
     for (int i = 0; i < order.count; i++) {
         e.node = order.items[i];
         kr_prefetch_at(order, i + KR_LOOKAHEAD);

@@ -42,6 +42,17 @@ static const char *check_cast(kr_builder *b, const kr_node *node)
     return saturates ? "it saturates where the model would wrap" : NULL;
 }
 
+static const char *check_coding(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    kr_encoding encoding = kr_encoding_of(node);
+    if (!encoding.scale)
+        return "it lacks one constant, positive scale and one constant zero point";
+    if (!kr_dtype_in(encoding.dtype, NARROW))
+        return "its codes are not int8, uint8 or int16";
+    return encoding.dtype == KR_I16 && encoding.zero ? "its 16-bit codes have a zero point" : NULL;
+}
+
 /* XNNPACK's gives NaN for 0, which is what models add an epsilon to avoid. */
 static const char *check_rsqrt(kr_builder *b, const kr_node *node)
 {
@@ -164,6 +175,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CLAMP] = {F32, .check = check_clamp},
     [KR_OP_CAST] = {KR_ANY_DTYPE, .check = check_cast},
     [KR_OP_BITCAST] = {KR_ANY_DTYPE, KR_MAX_RANK},
+    [KR_OP_QUANTIZE] = {F32, .check = check_coding},
+    [KR_OP_DEQUANTIZE] = {NARROW, .check = check_coding},
 
     [KR_OP_ADD] = {NUMBERS, .fuses_clamp = true},
     [KR_OP_SUB] = {NUMBERS, .fuses_clamp = true},
@@ -212,7 +225,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_SLICE] = {DATA | NARROW, 5},
     [KR_OP_CONCAT] = {DATA | NARROW},
     [KR_OP_PAD] = {NUMBERS | NARROW, 5, .check = check_pad},
-    [KR_OP_GATHER] = {DATA | NARROW},
+    [KR_OP_GATHER] = {DATA | NARROW | KR_ONLY(KR_F16)},
     [KR_OP_GATHER_ND] = {DATA | NARROW},
     [KR_OP_SCATTER_ND] = {F32 | I32, .check = check_scatter},
     [KR_OP_NMS] = {F32},
@@ -246,6 +259,7 @@ const kr_target kr_target_litert = {
     .activation_count = KR_COUNT_OF(activations),
     .saturates = true, /* the builtin kernels; XNNPACK does not */
     .convolves_directly = true,
+    .quantized = &kr_litert_quantized,
     .lowerings =
         (const kr_lowering *const[]){kr_litert_lowerings, kr_litert_resize_lowerings, NULL},
     .write = write,
