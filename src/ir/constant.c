@@ -81,7 +81,7 @@ static int concat_axis_after_reshape(const kr_constant *c, kr_shape shape)
 static const kr_constant *reshape_parts(kr_arena *arena, const kr_constant *c, kr_shape shape)
 {
     kr_constant *result = copy_of(arena, c, shape);
-    if (c->kind == KR_CONSTANT_VIEW)
+    if (!c->part_count)
         return restride(c, shape, result->strides) ? result : NULL;
     if (c->kind == KR_CONSTANT_CONCAT) {
         result->axis = concat_axis_after_reshape(c, shape);
@@ -100,23 +100,49 @@ static const kr_constant *reshape_parts(kr_arena *arena, const kr_constant *c, k
     return result;
 }
 
+/* It stays outermost, for writers to find, unless that would store a scale for each element. */
+static const kr_constant *reshape_decoded(kr_arena *arena, const kr_constant *c, kr_shape shape)
+{
+    kr_constant *draft = copy_of(arena, c, shape);
+    for (int i = 0; i < c->part_count; i++) {
+        draft->parts[i] = kr_constant_reshape(arena, c->parts[i], shape);
+        if (i > 0 && !has_lazy_rows(draft->parts[i]))
+            return NULL;
+    }
+    return kr_constant_combine(arena, *draft, draft->parts);
+}
+
 const kr_constant *kr_constant_reshape(kr_arena *arena, const kr_constant *c, kr_shape shape)
 {
     if (kr_shape_is_empty(shape))
         return kr_constant_view(arena, c->dtype, shape, "", NULL);
     if (c->kind == KR_CONSTANT_RESHAPED)
         c = c->parts[0];
-    if (c->kind == KR_CONSTANT_DECODED) { /* which stays outermost, for writers to find */
-        kr_constant *draft = copy_of(arena, c, shape);
-        for (int i = 0; i < c->part_count; i++)
-            draft->parts[i] = kr_constant_reshape(arena, c->parts[i], shape);
-        return kr_constant_combine(arena, *draft, draft->parts);
-    }
-    const kr_constant *result = reshape_parts(arena, c, shape);
+    const kr_constant *result =
+        (c->kind == KR_CONSTANT_DECODED ? reshape_decoded : reshape_parts)(arena, c, shape);
     return result ? result
                   : kr_constant_combine(
                         arena,
                         (kr_constant){KR_CONSTANT_RESHAPED, c->dtype, shape, .part_count = 1}, &c);
+}
+
+/* If a reshape only merges axes, the permutation of its source that does what `perm` does to it. */
+static bool permute_source(const kr_constant *reshaped, kr_perm perm, kr_perm *wider)
+{
+    kr_shape source = reshaped->parts[0]->shape;
+    int starts[KR_MAX_RANK + 1] = {0};
+    for (int axis = 0, next = 0; axis < perm.rank; axis++) {
+        int64_t count = 1;
+        while (count < reshaped->shape.dims[axis])
+            count *= source.dims[next++];
+        if (count != reshaped->shape.dims[axis])
+            return false;
+        starts[axis + 1] = axis + 1 < perm.rank ? next : source.rank;
+    }
+    for (int axis = 0; axis < perm.rank; axis++)
+        for (int i = starts[perm.axes[axis]]; i < starts[perm.axes[axis] + 1]; i++)
+            wider->axes[wider->rank++] = i;
+    return true;
 }
 
 const kr_constant *kr_constant_permute(kr_arena *arena, const kr_constant *c, kr_perm perm)
@@ -124,6 +150,10 @@ const kr_constant *kr_constant_permute(kr_arena *arena, const kr_constant *c, kr
     kr_shape shape = kr_shape_permute(c->shape, perm);
     if (c->kind == KR_CONSTANT_RESHAPED && kr_perm_keeps_order(perm, c->shape))
         return kr_constant_reshape(arena, c, shape);
+    kr_perm wider = {0};
+    if (c->kind == KR_CONSTANT_RESHAPED && c->parts[0]->kind == KR_CONSTANT_DECODED &&
+        permute_source(c, perm, &wider))
+        return kr_constant_reshape(arena, kr_constant_permute(arena, c->parts[0], wider), shape);
     if (c->kind == KR_CONSTANT_RESHAPED)
         c = kr_constant_dense(arena, c);
     kr_constant *result = copy_of(arena, c, shape);
@@ -174,6 +204,11 @@ const kr_constant *kr_constant_slice(kr_arena *arena, const kr_constant *c, int 
     kr_constant *result = copy_of(arena, c, shape);
     if (c->kind == KR_CONSTANT_VIEW) {
         result->bytes += start * c->strides[axis] * kr_dtype_size(c->dtype);
+        result->strides[axis] *= step;
+    } else if (c->kind == KR_CONSTANT_PACKED) {
+        int64_t bit = c->first_bit + start * c->strides[axis] * c->packing.bits;
+        result->bytes += bit / 8;
+        result->first_bit = (int)(bit % 8);
         result->strides[axis] *= step;
     }
     for (int i = 0; i < c->part_count; i++)

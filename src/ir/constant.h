@@ -17,7 +17,13 @@ typedef enum kr_constant_kind {
     KR_CONSTANT_RESHAPED, /* parts[0], whose strides cannot express this shape */
     KR_CONSTANT_ENCODED,  /* parts[0] quantized by the scales and zeros after it; ir/encoding.h */
     KR_CONSTANT_DECODED,  /* likewise dequantized */
+    KR_CONSTANT_PACKED,   /* a view whose elements are fields of bytes, from the low bits up */
 } kr_constant_kind;
+
+typedef struct kr_packing {
+    int bits; /* of a field: 2, 4 or 8 */
+    enum { KR_UNSIGNED_FIELDS, KR_TWOS_COMPLEMENT, KR_OFFSET_BINARY } sign;
+} kr_packing;
 
 typedef struct kr_constant {
     kr_constant_kind kind;
@@ -34,11 +40,18 @@ typedef struct kr_constant {
 
     kr_range codes; /* see kr_coded */
     bool allows_hybrid;
+
+    kr_packing packing;
+    int first_bit; /* in the first byte */
 } kr_constant;
 
 /* Borrows row-major bytes, which must outlive it. */
 const kr_constant *kr_constant_view(kr_arena *arena, kr_dtype dtype, kr_shape shape,
                                     const void *bytes, const kr_mapping *file);
+
+/* The row-major fields of some bytes, as uint8 or int8. Its `codes` are all that a field holds. */
+const kr_constant *kr_constant_unpack(kr_arena *arena, const kr_constant *bytes, kr_shape shape,
+                                      kr_packing packing);
 
 /* The draft, with these parts. */
 const kr_constant *kr_constant_combine(kr_arena *arena, kr_constant draft,
@@ -64,6 +77,7 @@ const void *kr_constant_bytes(const kr_constant *c);
 
 /* Computes all elements in row-major order. */
 void kr_constant_read(kr_context *ctx, const kr_constant *c, void *to);
+void kr_read_packed(const kr_constant *c, uint8_t *to);
 
 /* The same constant as a row-major view, computed into the arena if need be. */
 const kr_constant *kr_constant_dense(kr_arena *arena, const kr_constant *c);

@@ -9,9 +9,9 @@ enum { SMALL_SIZE = 512, SAMPLE_SIZE = 128, SAMPLED_ROWS = 3, PIECE_SIZE = 1 << 
 static kr_perm storage_order(const kr_constant *c)
 {
     kr_perm order = kr_perm_identity(c->shape.rank);
-    while (c->kind != KR_CONSTANT_VIEW && c->kind != KR_CONSTANT_RESHAPED)
+    while (c->part_count && c->kind != KR_CONSTANT_RESHAPED)
         c = c->parts[0];
-    for (int i = 1; i < order.rank && c->kind == KR_CONSTANT_VIEW; i++) {
+    for (int i = 1; i < order.rank && !c->part_count; i++) {
         int at = i;
         for (; at > 0 && c->strides[order.axes[at - 1]] < c->strides[i]; at--)
             order.axes[at] = order.axes[at - 1];
@@ -93,7 +93,8 @@ bool kr_constant_same(const kr_constant *a, const kr_constant *b)
                 a->bytes == b->bytes && a->part_count == b->part_count &&
                 (a->kind != KR_CONSTANT_CONCAT || a->axis == b->axis) &&
                 a->codes.low == b->codes.low && a->codes.high == b->codes.high &&
-                a->allows_hybrid == b->allows_hybrid;
+                a->allows_hybrid == b->allows_hybrid && a->first_bit == b->first_bit &&
+                a->packing.sign == b->packing.sign;
     for (int axis = 0; same && axis < a->shape.rank; axis++)
         same = a->strides[axis] == b->strides[axis];
     for (int i = 0; same && i < a->part_count; i++)

@@ -89,6 +89,7 @@ void kr_constant_read(kr_context *ctx, const kr_constant *c, void *to)
     case KR_CONSTANT_CONCAT: read_concat(ctx, c, to); break;
     case KR_CONSTANT_RESHAPED: kr_constant_read(ctx, c->parts[0], to); break;
     case KR_CONSTANT_ENCODED: kr_read_encoded(ctx, c, to); break;
+    case KR_CONSTANT_PACKED: kr_read_packed(c, to); break;
     case KR_CONSTANT_DECODED: kr_read_decoded(ctx, c, to); break;
     }
     kr_heap_free(ctx, temporary);

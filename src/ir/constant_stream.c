@@ -26,6 +26,8 @@ static int64_t view_span(const kr_constant *c)
     int64_t span = 1;
     for (int axis = 0; axis < c->shape.rank; axis++)
         span += (c->shape.dims[axis] - 1) * c->strides[axis];
+    if (c->kind == KR_CONSTANT_PACKED)
+        span = (c->first_bit + span * c->packing.bits + 7) / 8;
     return c->file && !kr_shape_is_empty(c->shape) ? span * kr_dtype_size(c->dtype) : 0;
 }
 

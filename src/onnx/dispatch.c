@@ -34,7 +34,8 @@ static void note_operands(kr_onnx_node *node)
     int count = kr_onnx_input_count(node);
     kr_value **operands = KR_NEW(node->builder.arena, kr_value *, count);
     for (int i = 0; i < count; i++)
-        operands[i] = kr_scope_get(node->scope, node->proto->inputs[i]).tensor;
+        if (!kr_packed_initializer(node->proto->inputs[i]))
+            operands[i] = kr_scope_get(node->scope, node->proto->inputs[i]).tensor;
     node->origin->operands = operands;
     node->origin->operand_count = count;
 }

@@ -5,6 +5,7 @@
 static const struct {
     kr_dtype dtype;
     const char *lacking;
+    kr_packing packing;
 } types[] = {
     [1] = {KR_F32},
     [2] = {KR_U8},
@@ -26,12 +27,12 @@ static const struct {
     [18] = {.lacking = "float8e4m3fnuz"},
     [19] = {.lacking = "float8e5m2"},
     [20] = {.lacking = "float8e5m2fnuz"},
-    [21] = {.lacking = "uint4"},
-    [22] = {.lacking = "int4"},
+    [21] = {.lacking = "uint4", {4, KR_UNSIGNED_FIELDS}},
+    [22] = {.lacking = "int4", {4, KR_TWOS_COMPLEMENT}},
     [23] = {.lacking = "float4e2m1"},
     [24] = {.lacking = "float8e8m0"},
-    [25] = {.lacking = "uint2"},
-    [26] = {.lacking = "int2"},
+    [25] = {.lacking = "uint2", {2, KR_UNSIGNED_FIELDS}},
+    [26] = {.lacking = "int2", {2, KR_TWOS_COMPLEMENT}},
     [27] = {.lacking = "float6e2m3"},
     [28] = {.lacking = "float6e3m2"},
 };
@@ -47,6 +48,11 @@ bool kr_proto_has_dtype(int64_t element_type, kr_dtype *dtype)
         return false;
     *dtype = types[element_type].dtype;
     return true;
+}
+
+kr_packing kr_proto_packing(int64_t element_type)
+{
+    return is_known(element_type) ? types[element_type].packing : (kr_packing){0};
 }
 
 const char *kr_proto_type_refusal(kr_arena *arena, const char *what, int64_t element_type)

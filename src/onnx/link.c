@@ -85,8 +85,9 @@ static void attach_infos(kr_proto_graph *graph, kr_proto_infos infos)
     }
 }
 
-/* Finds what a name means in a graph, and makes that live. */
-static kr_definition *use(linker *l, kr_proto_graph *graph, const char *name)
+/* Finds what a name means in a graph, and makes that live. A result has no reader. */
+static kr_definition *use(linker *l, kr_proto_graph *graph, const char *name,
+                          const kr_proto_node *reader)
 {
     kr_definition *definition = kr_map_get(&graph->names, name);
     kr_proto_node *captor = NULL;
@@ -105,6 +106,7 @@ static kr_definition *use(linker *l, kr_proto_graph *graph, const char *name)
         definition->producer->mark = KR_NODE_LIVE;
         KR_PUSH(l->arena, graph->pending, definition->producer);
     }
+    definition->sole_reader = definition->used ? NULL : reader;
     definition->used = true;
     return definition;
 }
@@ -130,7 +132,7 @@ static void link_node(linker *l, kr_proto_graph *graph, kr_proto_node *node)
     node->inputs = KR_NEW(l->arena, kr_definition *, node->input_names.count);
     for (int i = 0; i < node->input_names.count; i++)
         if (*node->input_names.items[i])
-            node->inputs[i] = use(l, graph, node->input_names.items[i]);
+            node->inputs[i] = use(l, graph, node->input_names.items[i], node);
     link_attributes(l, node->attributes, graph, node);
     node->opset = kr_proto_opset_version(l->opsets, node->domain);
     if (!node->opset)
@@ -200,7 +202,7 @@ static void link_graph(linker *l, kr_proto_graph *graph)
     attach_infos(graph, graph->value_infos);
 
     for (int i = 0; i < graph->outputs.count; i++)
-        KR_PUSH(l->arena, graph->results, use(l, graph, graph->outputs.items[i].name));
+        KR_PUSH(l->arena, graph->results, use(l, graph, graph->outputs.items[i].name, NULL));
     while (graph->pending.count)
         link_node(l, graph, graph->pending.items[--graph->pending.count]);
     order_nodes(l, graph);

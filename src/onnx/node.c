@@ -1,4 +1,6 @@
 /* A node's inputs and outputs, and the checks on axes and sizes that operators share. */
+#include <string.h>
+
 #include "onnx/importer.h"
 
 int kr_onnx_opset(const kr_onnx_node *node)
@@ -40,6 +42,39 @@ kr_value *kr_onnx_input(kr_onnx_node *node, int index)
 kr_value *kr_onnx_optional_input(kr_onnx_node *node, int index)
 {
     return kr_onnx_item(node, index).kind == KR_ITEM_OMITTED ? NULL : kr_onnx_input(node, index);
+}
+
+static const kr_definition *definition_of(const kr_onnx_node *node, int input)
+{
+    return input < kr_onnx_input_count(node) ? node->proto->inputs[input] : NULL;
+}
+
+kr_value *kr_onnx_codes_input(kr_onnx_node *node, int index)
+{
+    const kr_constant *packed = kr_packed_initializer(definition_of(node, index));
+    if (!packed)
+        return kr_onnx_optional_input(node, index);
+    node->inputs_asked = (int)kr_max64(node->inputs_asked, index + 1);
+    return kr_constant_value(&node->builder, packed);
+}
+
+bool kr_onnx_comes_from(const kr_onnx_node *node, int input, const char *op)
+{
+    const kr_definition *read = definition_of(node, input);
+    return read && read->producer && strcmp(read->producer->op, op) == 0;
+}
+
+bool kr_onnx_is_only_cast_to_float(const kr_onnx_node *node, int output)
+{
+    const kr_proto_node *cast =
+        kr_onnx_wants_output(node, output) ? node->proto->outputs[output]->sole_reader : NULL;
+    for (int i = 0; cast && strcmp(cast->op, "Cast") == 0 && i < cast->attributes.count; i++) {
+        const kr_proto_attribute *to = cast->attributes.items[i];
+        kr_dtype dtype;
+        if (strcmp(to->name, "to") == 0)
+            return kr_proto_has_dtype(to->integer, &dtype) && kr_is_float(dtype) && dtype != KR_F64;
+    }
+    return false;
 }
 
 int kr_onnx_output_count(const kr_onnx_node *node)

@@ -21,6 +21,7 @@ typedef struct kr_proto_tensor {
     /* Loading sets one of these. */
     const kr_constant *constant;
     const char *refusal;
+    const kr_constant *packed; /* beside the refusal, for integers of 2 or 4 bits */
 } kr_proto_tensor;
 
 typedef struct kr_proto_dim {
@@ -77,11 +78,17 @@ typedef struct kr_definition {
     int slot; /* its index among the graph's definitions */
     bool used;
     kr_proto_node *producer;
+    const kr_proto_node *sole_reader; /* if it is used just once, and by a node */
     kr_proto_tensor *initializer;
     const kr_proto_info *info; /* may be stale */
 } kr_definition;
 
 typedef KR_LIST(kr_definition *) kr_definitions;
+
+static inline const kr_constant *kr_packed_initializer(const kr_definition *definition)
+{
+    return definition && definition->initializer ? definition->initializer->packed : NULL;
+}
 
 struct kr_proto_node {
     const char *name; /* its own, or else that of its first output */
@@ -169,6 +176,7 @@ const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *ten
 /* ---- element_type.c ---- */
 
 bool kr_proto_has_dtype(int64_t element_type, kr_dtype *dtype);
+kr_packing kr_proto_packing(int64_t element_type); /* no bits, unless it is a narrow integer */
 
 /* Why `what` cannot have an element type for which there is no dtype. */
 const char *kr_proto_type_refusal(kr_arena *arena, const char *what, int64_t element_type);

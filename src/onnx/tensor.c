@@ -227,21 +227,40 @@ static const char *admit(loader *l)
  * copied. */
 enum { MAX_COPIED_SIZE = 16 << 10 };
 
+static const kr_constant *load(const loader *l)
+{
+    const kr_mapping *file = NULL;
+    const unsigned char *bytes = l->tensor->values ? sparse_bytes(l) : dense_bytes(l, &file);
+    const unsigned char *kept = file && l->size <= MAX_COPIED_SIZE
+                                    ? KR_COPY(&l->ctx->arena, unsigned char, bytes, l->size)
+                                    : NULL;
+    if (file)
+        kr_proto_release_behind(l->model, file, bytes);
+    return kr_constant_view(&l->ctx->arena, l->dtype, l->shape, kept ? kept : bytes,
+                            kept ? NULL : file);
+}
+
+/* Narrow integers are stored as their bytes would be. */
+static const kr_constant *load_packed(loader *l, kr_packing packing)
+{
+    l->dtype = KR_U8;
+    measure(l);
+    kr_shape shape = l->shape;
+    int64_t per_byte = 8 / packing.bits;
+    l->size = l->size / per_byte + (l->size % per_byte != 0);
+    l->shape = KR_SHAPE(l->size);
+    return kr_constant_unpack(&l->ctx->arena, load(l), shape, packing);
+}
+
 void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor)
 {
     loader l = {model->ctx, model, tensor};
+    kr_packing packing = kr_proto_packing(tensor->element_type);
     tensor->refusal = admit(&l);
-    if (tensor->refusal)
-        return;
-    const kr_mapping *file = NULL;
-    const unsigned char *bytes = tensor->values ? sparse_bytes(&l) : dense_bytes(&l, &file);
-    const unsigned char *kept = file && l.size <= MAX_COPIED_SIZE
-                                    ? KR_COPY(&l.ctx->arena, unsigned char, bytes, l.size)
-                                    : NULL;
-    tensor->constant =
-        kr_constant_view(&l.ctx->arena, l.dtype, l.shape, kept ? kept : bytes, kept ? NULL : file);
-    if (file)
-        kr_proto_release_behind(model, file, bytes);
+    if (!tensor->refusal)
+        tensor->constant = load(&l);
+    else if (packing.bits && !tensor->values && tensor->dims.count <= KR_MAX_RANK)
+        tensor->packed = load_packed(&l, packing);
 }
 
 const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *tensor)

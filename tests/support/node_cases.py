@@ -28,11 +28,7 @@ TYPES = COUNTED_TYPES | _types("FLOAT16 BFLOAT16 DOUBLE UINT16 UINT32 UINT64")
 
 RANDOM = "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 TEXT = "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"
-QUANTIZED = (
-    "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger "
-    "QLinearConv QLinearMatMul QuantizeLinear"
-)
-LEFT_OUT = {*RANDOM.split(), *TEXT.split(), *QUANTIZED.split(), "ImageDecoder"}
+LEFT_OUT = {*RANDOM.split(), *TEXT.split(), "DequantizePacked", "ImageDecoder"}
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,18 @@
 #include "onnx/ops/layers.h"
 #include "onnx/ops/window.h"
 
+kr_value *kr_onnx_convolve(kr_builder *b, kr_onnx_node *node, kr_value *x, kr_value *filter,
+                           kr_value *bias)
+{
+    kr_conv_attrs attrs = {kr_onnx_window(b, node, &x, filter), .out_axis = 0, .in_axis = 1};
+    attrs.groups = kr_onnx_count_or_one(b, node, "group");
+    return kr_conv(b, KR_OP_CONV, x, filter, bias, attrs);
+}
+
 kr_value *kr_onnx_conv(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0), *filter = kr_onnx_input(node, 1);
-    kr_conv_attrs attrs = {kr_onnx_window(b, node, &x, filter), .out_axis = 0, .in_axis = 1};
-    attrs.groups = kr_onnx_count_or_one(b, node, "group");
-    return kr_conv(b, KR_OP_CONV, x, filter, kr_onnx_optional_input(node, 2), attrs);
+    return kr_onnx_convolve(b, node, x, filter, kr_onnx_optional_input(node, 2));
 }
 
 static void import_conv(kr_builder *b, kr_onnx_node *node)

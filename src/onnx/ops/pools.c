@@ -1,3 +1,4 @@
+#include "onnx/ops/layers.h"
 #include "onnx/ops/window.h"
 
 /* Under ceil_mode the last window may overhang the padding, so long as it starts before it. */
@@ -38,12 +39,16 @@ static kr_value *average_with_zeros(kr_builder *b, kr_value *x, kr_window window
     return kr_pool(b, KR_OP_AVERAGE_POOL, pad_spatially(b, x, &zeros, 0), window);
 }
 
-static void import_average_pool(kr_builder *b, kr_onnx_node *node)
+kr_value *kr_onnx_average_pool(kr_builder *b, kr_onnx_node *node, kr_value *x)
 {
-    kr_value *x = kr_onnx_input(node, 0);
     kr_window window = kr_onnx_window(b, node, &x, NULL);
     kr_window zeros = kr_onnx_int(node, "count_include_pad", 0) ? window : kr_unit_window();
-    kr_onnx_set_output(node, 0, average_with_zeros(b, x, with_overhang(b, node, x, window), zeros));
+    return average_with_zeros(b, x, with_overhang(b, node, x, window), zeros);
+}
+
+static void import_average_pool(kr_builder *b, kr_onnx_node *node)
+{
+    kr_onnx_set_output(node, 0, kr_onnx_average_pool(b, node, kr_onnx_input(node, 0)));
 }
 
 /* Replaces each spatial axis of x by two: the windows that `pooled` has, and their elements. */

@@ -20,19 +20,20 @@ static void import_matmul(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_onnx_matmul(b, lhs, rhs));
 }
 
-static kr_value *factor(kr_builder *b, kr_onnx_node *node, int index, const char *transposed)
+static kr_value *factor(kr_builder *b, kr_onnx_node *node, kr_value *x, const char *transposed)
 {
-    kr_value *x = kr_onnx_input(node, index);
     int last = kr_rank(x) - 1;
     return kr_onnx_int(node, transposed, 0) && last > 0 ? kr_move_axis(b, x, last, last - 1) : x;
 }
 
 /* alpha * A * B + beta * C */
-kr_value *kr_onnx_gemm(kr_builder *b, kr_onnx_node *node)
+kr_value *kr_onnx_multiply_add(kr_builder *b, kr_onnx_node *node, kr_value *lhs, kr_value *rhs,
+                               kr_value *c)
 {
-    kr_value *lhs = factor(b, node, 0, "transA"), *rhs = factor(b, node, 1, "transB");
+    lhs = factor(b, node, lhs, "transA");
+    rhs = factor(b, node, rhs, "transB");
     kr_require_rank(b->dims, rhs, "B", 2);
-    kr_value *y = kr_onnx_matmul(b, lhs, rhs), *c = kr_onnx_optional_input(node, 2);
+    kr_value *y = kr_onnx_matmul(b, lhs, rhs);
     double alpha = kr_onnx_float(node, "alpha", 1), beta = kr_onnx_float(node, "beta", 1);
     if (!kr_is_float(y->dtype) && (alpha != floor(alpha) || beta != floor(beta)))
         y = kr_onnx_widen(b, y);
@@ -40,6 +41,12 @@ kr_value *kr_onnx_gemm(kr_builder *b, kr_onnx_node *node)
     if (c && beta != 0)
         y = kr_onnx_apply(b, KR_OP_ADD, y, kr_scale(b, kr_cast(b, c, y->dtype), beta));
     return kr_cast(b, y, lhs->dtype);
+}
+
+kr_value *kr_onnx_gemm(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *lhs = kr_onnx_input(node, 0), *rhs = kr_onnx_input(node, 1);
+    return kr_onnx_multiply_add(b, node, lhs, rhs, kr_onnx_optional_input(node, 2));
 }
 
 static void import_gemm(kr_builder *b, kr_onnx_node *node)

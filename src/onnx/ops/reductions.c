@@ -1,6 +1,7 @@
 /* Operators that combine elements along axes. */
 #include <float.h>
 
+#include "onnx/ops/layers.h"
 #include "onnx/ops/operands.h"
 
 typedef enum reduction {
@@ -145,15 +146,19 @@ static kr_value *hardmax(kr_builder *b, kr_value *x, int axis)
 }
 
 /* Before opset 13, these work on all the axes from `axis` on, as one. */
+kr_value *kr_onnx_softmax(kr_builder *b, kr_op op, kr_value *x, int axis, int64_t opset)
+{
+    kr_value *y = opset < 13 ? kr_merge_axes(b, x, axis, kr_rank(x)) : x;
+    y = op == KR_OP_ARG_MAX ? hardmax(b, y, axis) : kr_softmax(b, op, y, axis);
+    return kr_reshape(b, y, x->shape);
+}
+
 static void import_softmax(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    bool merges = kr_onnx_opset(node) < 13;
-    int axis = kr_onnx_axis(b, kr_onnx_int(node, "axis", merges ? 1 : -1), kr_rank(x));
-    kr_op op = kr_onnx_variant(node);
-    kr_value *y = merges ? kr_merge_axes(b, x, axis, kr_rank(x)) : x;
-    y = op == KR_OP_ARG_MAX ? hardmax(b, y, axis) : kr_softmax(b, op, y, axis);
-    kr_onnx_set_output(node, 0, kr_reshape(b, y, x->shape));
+    int opset = kr_onnx_opset(node);
+    int axis = kr_onnx_axis(b, kr_onnx_int(node, "axis", opset < 13 ? 1 : -1), kr_rank(x));
+    kr_onnx_set_output(node, 0, kr_onnx_softmax(b, kr_onnx_variant(node), x, axis, opset));
 }
 
 const kr_onnx_op kr_onnx_reductions_ops[] = {

@@ -2,18 +2,10 @@
 #include "onnx/node.h"
 
 #define STRINGS "it works on strings, and kerf has only numbers and booleans"
-#define QUANTIZED "quantized operators are not supported yet"
 
 const kr_onnx_op kr_onnx_refused_ops[] = {
-    {"ConvInteger", .limits = QUANTIZED},
-    {"DequantizeLinear", .limits = QUANTIZED},
-    {"DequantizePacked", .limits = QUANTIZED},
-    {"DynamicQuantizeLinear", .limits = QUANTIZED},
+    {"DequantizePacked", .limits = "no target has the block formats of GGUF"},
     {"ImageDecoder", .limits = "no target decodes images, so that is left to the application"},
-    {"MatMulInteger", .limits = QUANTIZED},
-    {"QLinearConv", .limits = QUANTIZED},
-    {"QLinearMatMul", .limits = QUANTIZED},
-    {"QuantizeLinear", .limits = QUANTIZED},
     {"RegexFullMatch", .limits = STRINGS},
     {"StringConcat", .limits = STRINGS},
     {"StringNormalizer", .limits = STRINGS},

@@ -15,25 +15,6 @@ static kr_value *matmul_as_dense(kr_builder *b, const kr_node *node)
     return kr_dense(b, x, kr_transpose(b, kr_squeeze(b, weights, batch), KR_PERM(1, 0)), NULL);
 }
 
-/* Whether a binary op's second operand varies only along the axis, and does not enlarge the first.
- */
-static bool is_by_channel(const kr_node *node, int axis)
-{
-    return kr_shape_is_all(kr_shape_with(node->inputs[1]->shape, axis, 1), 1) &&
-           kr_shape_equal(node->inputs[0]->shape, node->outputs->shape);
-}
-
-/* The layer that makes the node's first operand for it alone, if its weights and bias are constant
- * and the second operand is a constant that varies only by channel. */
-static const kr_node *layer_before(const kr_node *node)
-{
-    const kr_node *layer = node->inputs[0]->node;
-    bool matches = node->inputs[0]->use_count == 1 && kr_constant_of(node->inputs[1]) &&
-                   kr_has_constant_weights(layer) &&
-                   is_by_channel(node, kr_layer_channel_axis(layer));
-    return matches ? layer : NULL;
-}
-
 static kr_value *relayer(kr_builder *b, const kr_node *layer, kr_value *weights, kr_value *bias)
 {
     b->origin = layer->origin;
@@ -48,7 +29,7 @@ static kr_value *flattened(kr_builder *b, kr_value *x)
 /* layer(x, W, bias) + c = layer(x, W, bias + c), and likewise minus. */
 static kr_value *fold_shift(kr_builder *b, const kr_node *node)
 {
-    const kr_node *layer = layer_before(node);
+    const kr_node *layer = kr_layer_before(node);
     if (!layer)
         return NULL;
     kr_value *shift = flattened(b, node->inputs[1]);
@@ -75,7 +56,7 @@ static kr_value *scale_outputs(kr_builder *b, const kr_node *layer, kr_value *fa
 /* layer(x, W, bias) * c = layer(x, W c, bias c), and likewise divided. */
 static kr_value *fold_scale(kr_builder *b, const kr_node *node)
 {
-    const kr_node *layer = layer_before(node);
+    const kr_node *layer = kr_layer_before(node);
     if (!layer || !kr_owns_weights(layer))
         return NULL;
     kr_value *factors = flattened(b, node->inputs[1]);
@@ -139,7 +120,7 @@ static const kr_node *step_before(kr_builder *b, const kr_node *layer, kr_op op)
 {
     const kr_node *step = kr_producer_if(layer->inputs[0], op);
     int axis = kr_layer_channel_axis(layer);
-    bool matches = step && kr_constant_of(step->inputs[1]) && is_by_channel(step, axis) &&
+    bool matches = step && kr_constant_of(step->inputs[1]) && kr_is_by_channel(step, axis) &&
                    feeds_only_layers(step->outputs, axis) &&
                    kr_is_finite_constant(b, step->inputs[1]);
     return matches ? step : NULL;

@@ -113,6 +113,21 @@ bool kr_has_constant_weights(const kr_node *layer)
            kr_constant_of(layer->inputs[2]);
 }
 
+bool kr_is_by_channel(const kr_node *node, int axis)
+{
+    return kr_shape_is_all(kr_shape_with(node->inputs[1]->shape, axis, 1), 1) &&
+           kr_shape_equal(node->inputs[0]->shape, node->outputs->shape);
+}
+
+const kr_node *kr_layer_before(const kr_node *node)
+{
+    const kr_node *layer = node->inputs[0]->node;
+    bool matches = node->inputs[0]->use_count == 1 && kr_constant_of(node->inputs[1]) &&
+                   kr_has_constant_weights(layer) &&
+                   kr_is_by_channel(node, kr_layer_channel_axis(layer));
+    return matches ? layer : NULL;
+}
+
 bool kr_owns_weights(const kr_node *layer)
 {
     return kr_has_constant_weights(layer) && !kr_is_coded(layer->inputs[1]) &&

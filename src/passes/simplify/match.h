@@ -40,6 +40,14 @@ int kr_layer_channel_axis(const kr_node *layer);
 /* Whether its weights and bias are constants. */
 bool kr_has_constant_weights(const kr_node *layer);
 
+/* Whether a binary op's second operand varies only along the axis, and does not enlarge the first.
+ */
+bool kr_is_by_channel(const kr_node *node, int axis);
+
+/* The layer that makes the node's first operand for it alone, if its weights and bias are constant
+ * and the second operand is a constant that varies only by channel. */
+const kr_node *kr_layer_before(const kr_node *node);
+
 /* Whether a changed copy of the weights would replace them, or else is too small to matter.
  * Quantized weights are never changed. */
 bool kr_owns_weights(const kr_node *layer);

@@ -1,0 +1,194 @@
+/* Brings a quantized model to one form: float ops between dequantize and quantize nodes, and layers
+ * whose weights keep their codes. */
+#include "passes/simplify/quantization.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "passes/simplify/match.h"
+#include "passes/simplify/rules.h"
+
+enum { MAX_DEPTH = 16 };
+
+bool kr_picks_elements(const kr_node *node)
+{
+    switch (node->op) {
+    case KR_OP_MIN:
+    case KR_OP_MAX:
+    case KR_OP_MAX_POOL: return true;
+    case KR_OP_RESIZE:
+        return node->attrs.resize.filter == KR_NEAREST && node->attrs.resize.grid != KR_GRID_CROP;
+    default: return kr_op_is(node->op, KR_MOVES_DATA);
+    }
+}
+
+static bool is_picked_from_quantize(const kr_value *codes)
+{
+    const kr_node *node = codes->node;
+    for (int depth = 0; depth < MAX_DEPTH && kr_picks_elements(node); depth++)
+        node = node->inputs[node->op == KR_OP_SELECT]->node;
+    return node != codes->node && node->op == KR_OP_QUANTIZE;
+}
+
+/* dequantize(pick(codes)) = pick(dequantize(codes)). Terminates because dequantize nodes only move
+ * toward the quantize nodes. */
+static kr_value *hoist_dequantize(kr_builder *b, const kr_node *node)
+{
+    kr_encoding encoding = kr_encoding_of(node);
+    const kr_node *pick = node->inputs[0]->node;
+    if (!encoding.scale || !is_picked_from_quantize(node->inputs[0]))
+        return NULL;
+    kr_values operands = kr_copy_inputs(b->arena, pick);
+    for (int i = 0; i < operands.count; i++)
+        if (kr_is_data_operand(pick->op, i))
+            operands.items[i] = kr_decode(b, operands.items[i], encoding);
+    b->origin = pick->origin;
+    return kr_build(b, pick->op, operands, &pick->attrs);
+}
+
+/* ---- Tables ---- */
+
+/* The scales or zeros that go with the gathered codes. */
+static kr_value *gather_along(kr_builder *b, const kr_node *gather, const kr_constant *c)
+{
+    kr_value *all = kr_constant_value(b, c), *indices = gather->inputs[1];
+    int axis = gather->attrs.axis;
+    return kr_size(all, axis) == 1
+               ? kr_split_axis(b, all, axis, kr_shape_filled(kr_rank(indices), 1))
+               : kr_gather(b, all, indices, axis);
+}
+
+/* Gives each block of the last axis a row of its own. */
+static kr_value *in_blocks(kr_builder *b, kr_value *x, int64_t blocks)
+{
+    int64_t size = kr_size(x, -1);
+    return kr_split_axis(b, x, kr_rank(x) - 1,
+                         size == 1 ? KR_SHAPE(1, 1) : KR_SHAPE(blocks, size / blocks));
+}
+
+kr_value *kr_gather_codes(kr_builder *b, const kr_node *gather)
+{
+    kr_coded table;
+    if (!kr_constant_coded(b->arena, kr_constant_of(gather->inputs[0]), &table) ||
+        !kr_dtype_in(table.codes->dtype, KR_CODES))
+        return NULL;
+    int last = table.codes->shape.rank - 1, axis = gather->attrs.axis;
+    int64_t blocks = table.scales->shape.dims[last];
+    bool is_blocked = blocks != 1 && blocks != table.codes->shape.dims[last];
+    if ((is_blocked && axis == last) ||
+        (table.zeros->shape.dims[last] != 1 && table.zeros->shape.dims[last] != blocks))
+        return NULL;
+
+    kr_value *codes = kr_gather(b, kr_constant_value(b, table.codes), gather->inputs[1], axis);
+    kr_value *scale = gather_along(b, gather, kr_constant_dense(b->arena, table.scales));
+    kr_value *zero = gather_along(b, gather, kr_constant_dense(b->arena, table.zeros));
+    double step, middle;
+    if (kr_splat_of(b, scale, &step) && step >= FLT_MIN && kr_splat_of(b, zero, &middle))
+        return kr_decode(b, codes, (kr_encoding){codes->dtype, (float)step, (int32_t)middle});
+    kr_value *steps = kr_cast(b, codes, KR_F32);
+    if (is_blocked) {
+        steps = in_blocks(b, steps, blocks);
+        scale = in_blocks(b, scale, blocks);
+        zero = in_blocks(b, zero, blocks);
+    }
+    return kr_reshape(b, kr_mul(b, kr_sub(b, steps, zero), scale), gather->outputs->shape);
+}
+
+/* ---- Layers ---- */
+
+static kr_value *with_weights(kr_builder *b, const kr_node *layer, kr_coded weights, kr_value *bias)
+{
+    b->origin = layer->origin;
+    kr_value *decoded = kr_constant_value(b, kr_constant_decode(b->arena, weights));
+    return kr_build(b, layer->op, KR_VALUES(layer->inputs[0], decoded, bias), &layer->attrs);
+}
+
+/* layer(x, codes scales, bias) * c = layer(x, codes (scales c), bias c), and likewise divided. */
+static kr_value *fold_into_scales(kr_builder *b, const kr_node *node)
+{
+    const kr_node *layer = kr_layer_before(node);
+    kr_coded weights;
+    if (!layer || !kr_constant_coded(b->arena, kr_constant_of(layer->inputs[1]), &weights) ||
+        !weights.scales || (layer->op == KR_OP_CONV_TRANSPOSE && layer->attrs.conv.groups > 1))
+        return NULL;
+    kr_value *factors = kr_merge_axes(b, node->inputs[1], 0, kr_rank(node->inputs[1]));
+    if (node->op == KR_OP_DIV)
+        factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
+    if (!kr_is_finite_constant(b, factors))
+        return NULL;
+    int axis = layer->op == KR_OP_DENSE ? 0 : layer->attrs.conv.out_axis;
+    kr_value *scales = kr_constant_value(b, weights.scales);
+    if (kr_static_count(kr_shape_with(scales->shape, axis, 1)) != 1)
+        return NULL;
+    scales = kr_mul(b, scales, kr_along_axis(b, factors, axis, kr_rank(scales)));
+    weights.scales = kr_constant_dense(b->arena, kr_constant_of(scales));
+    return with_weights(b, layer, weights, kr_mul(b, layer->inputs[2], factors));
+}
+
+/* ---- Dynamic quantization ---- */
+
+static const kr_node *unshaped(const kr_value *value)
+{
+    const kr_node *reshape = kr_producer_if(value, KR_OP_RESHAPE);
+    return reshape ? reshape->inputs[0]->node : value->node;
+}
+
+/* The quantize node, with a zero worked out from the data, whose codes a layer reads although it
+ * may do its own rounding. */
+static const kr_node *rounding_before(const kr_node *layer)
+{
+    if (!kr_has_constant_weights(layer) || !kr_constant_of(layer->inputs[1])->allows_hybrid)
+        return NULL;
+    const kr_node *dequantize = kr_producer_if(layer->inputs[0], KR_OP_DEQUANTIZE);
+    const kr_node *quantize =
+        dequantize ? kr_producer_if(dequantize->inputs[0], KR_OP_QUANTIZE) : NULL;
+    bool matches = quantize && quantize->inputs[2] == dequantize->inputs[2] &&
+                   unshaped(quantize->inputs[2])->op == KR_OP_QUANTIZE;
+    return matches ? quantize : NULL;
+}
+
+static kr_value *without_rounding(kr_builder *b, const kr_node *layer, const kr_node *quantize)
+{
+    kr_notify(b->ctx, "the model rounds its layers' inputs over their whole range; that is left to "
+                      "the runtime's own kernels, so results differ by rounding noise");
+    return kr_reapply(b, layer, quantize->inputs[0]);
+}
+
+/* layer(dequantize(quantize(x))) is about layer(x). */
+static kr_value *skip_rounding(kr_builder *b, const kr_node *node)
+{
+    const kr_node *quantize = rounding_before(node);
+    return quantize && node->inputs[0]->node->inputs[1] == quantize->inputs[1]
+               ? without_rounding(b, node, quantize)
+               : NULL;
+}
+
+/* float(int(layer(codes - zero))) * (scale c) is about layer(x) * c. */
+static kr_value *skip_integer_sums(kr_builder *b, const kr_node *node)
+{
+    for (int side = 0; side < 2; side++) {
+        const kr_node *real = kr_producer_if(node->inputs[side], KR_OP_CAST);
+        const kr_node *sums = real ? kr_producer_if(real->inputs[0], KR_OP_CAST) : NULL;
+        const kr_node *layer = sums ? sums->inputs[0]->node : NULL;
+        const kr_node *quantize = layer ? rounding_before(layer) : NULL;
+        const kr_node *scales = unshaped(node->inputs[!side]);
+        if (!quantize || node->outputs->dtype != KR_F32 || scales->op != KR_OP_MUL ||
+            unshaped(scales->inputs[0]) != unshaped(quantize->inputs[1]) ||
+            !kr_constant_of(scales->inputs[1]) ||
+            !kr_is_splat(b, layer->inputs[0]->node->inputs[1], 1))
+            continue;
+        kr_value *y = without_rounding(b, layer, quantize);
+        return kr_mul(b, y, kr_reshape(b, scales->inputs[1], node->inputs[!side]->shape));
+    }
+    return NULL;
+}
+
+const kr_rule kr_quantization_rules[] = {
+    {KR_OP_DEQUANTIZE, hoist_dequantize},
+    {KR_OP_GATHER, kr_gather_codes},
+    {KR_OP_MUL, fold_into_scales},
+    {KR_OP_DIV, fold_into_scales},
+    {KR_OP_MUL, skip_integer_sums},
+    {KR_OP_DENSE, skip_rounding},
+    {0},
+};
