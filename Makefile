@@ -70,7 +70,8 @@ clean:
 	rm -rf build
 
 packages:
-	@scripts/install-packages.sh gcc libc6-dev cmake libnanopb-dev libblis-serial-dev
+	@scripts/install-packages.sh gcc libc6-dev cmake libnanopb-dev libblis-serial-dev \
+	    libturbojpeg0-dev libpng-dev zlib1g-dev
 
 tools:
 	@scripts/install-packages.sh time

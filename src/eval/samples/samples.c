@@ -102,7 +102,7 @@ static kr_source *find_sources(const kr_module *module, const kr_sample_options 
 static int count_samples(kr_context *ctx, kr_source *source)
 {
     kr_settle_channels(ctx, source);
-    kr_count_array_rows(ctx, source);
+    (source->has_images ? kr_count_image_rows : kr_count_array_rows)(ctx, source);
     const char *path = kr_printable(&ctx->arena, source->path);
     long long rows = source->row_count, batch = source->rows_per_sample;
     if (rows == 0)
@@ -157,7 +157,8 @@ static kr_row read_row(kr_arena *arena, const kr_source *source, int64_t row)
     for (int count = source->files.count; count > 1; count -= count / 2)
         if (file[count / 2].first_row <= row)
             file += count / 2;
-    return kr_read_array_row(arena, source, file->path, row - file->first_row);
+    return source->has_images ? kr_read_image_row(arena, source, file->path)
+                              : kr_read_array_row(arena, source, file->path, row - file->first_row);
 }
 
 /* The rows of a sample, joined. It has the place of the first. */
@@ -182,7 +183,7 @@ static kr_row read_sample(kr_arena *arena, const kr_source *source, int index)
                     kr_place_text(arena, sample.place), kr_sizes_text(arena, each),
                     kr_place_text(arena, row.place), kr_sizes_text(arena, row.values->shape),
                     source->name);
-        kr_store_row(&scratch, source, row, bytes + i * size);
+        kr_store_row(&scratch, source, row, i, bytes + i * size);
         kr_arena_clear(&scratch);
     }
     each.dims[0] *= source->rows_per_sample;

@@ -57,10 +57,11 @@ kr_row kr_read_image_row(kr_arena *arena, const kr_source *source, const char *p
 
 /* Finds the channel axis, if the images, the mean or the scale need one. */
 void kr_settle_channels(kr_context *ctx, kr_source *source);
+int64_t kr_channel_count(const kr_source *source);
 
-/* Writes the row in the input's dtype, with the mean and scale applied. Fails on a value that the
- * input cannot take. */
-void kr_store_row(kr_arena *arena, const kr_source *source, kr_row row, void *to);
+/* Writes the row at this position of a sample in the input's dtype, with the mean and scale
+ * applied. Fails on a value that the input cannot take. */
+void kr_store_row(kr_arena *arena, const kr_source *source, kr_row row, int64_t position, void *to);
 
 const char *kr_place_text(kr_arena *arena, kr_place place);
 

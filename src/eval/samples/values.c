@@ -44,6 +44,11 @@ static int find_channel_axis(kr_context *ctx, const kr_source *source)
     return -1;
 }
 
+int64_t kr_channel_count(const kr_source *source)
+{
+    return source->channel_axis < 0 ? 1 : source->shape.dims[source->channel_axis];
+}
+
 static bool is_by_channel(const kr_channel_option *option)
 {
     return option && option->count > 1;
@@ -52,7 +57,7 @@ static bool is_by_channel(const kr_channel_option *option)
 static void check_count(kr_context *ctx, const kr_source *source, const kr_channel_option *option,
                         const char *flag)
 {
-    int channels = source->channel_axis < 0 ? 1 : (int)source->shape.dims[source->channel_axis];
+    int channels = (int)kr_channel_count(source);
     if (is_by_channel(option) && option->count != channels)
         kr_fail(ctx, KR_BAD_USAGE,
                 "--%s has %d numbers, but the input \"%s\" is %s, with %d channel%s\n"
@@ -74,12 +79,12 @@ static double number_for(const kr_channel_option *option, int64_t channel, doubl
     return option ? option->values[channel % option->count] : otherwise;
 }
 
-/* Along the channel axis the row starts at `first`, which is 0 unless that axis was split. */
-static void normalize(const kr_source *source, kr_shape shape, double *values)
+static void normalize(const kr_source *source, kr_shape shape, int64_t position, double *values)
 {
     int64_t count = kr_static_count(shape);
     int64_t run = kr_static_count(kr_shape_between(shape, source->channel_axis + 1, shape.rank));
-    for (int64_t start = 0, channel = 0; start < count; start += run, channel++) {
+    int64_t channel = source->channel_axis == 0 ? position : 0; /* a row may be one channel */
+    for (int64_t start = 0; start < count; start += run, channel++) {
         double mean = number_for(source->mean, channel, 0);
         double scale = number_for(source->scale, channel, 1);
         for (int64_t i = start; i < start + run; i++)
@@ -106,7 +111,7 @@ static void check_values(kr_arena *arena, const kr_source *source, kr_place plac
     }
 }
 
-void kr_store_row(kr_arena *arena, const kr_source *source, kr_row row, void *to)
+void kr_store_row(kr_arena *arena, const kr_source *source, kr_row row, int64_t position, void *to)
 {
     const kr_constant *found = kr_constant_dense(arena, row.values);
     int64_t count = kr_static_count(found->shape);
@@ -114,7 +119,7 @@ void kr_store_row(kr_arena *arena, const kr_source *source, kr_row row, void *to
     kr_load_reals(values, found->dtype, found->bytes, 1, count);
     bool is_changed = source->mean || source->scale || source->has_images;
     if (is_changed)
-        normalize(source, found->shape, values);
+        normalize(source, found->shape, position, values);
     for (int64_t i = 0; source->has_images && !kr_is_float(source->dtype) && i < count; i++)
         values[i] = nearbyint(values[i]);
     check_values(arena, source, row.place, values, count);
