@@ -18,6 +18,7 @@ typedef struct kr_origin {
     int index; /* in module->origins */
     int operand_count;
     kr_value **operands; /* for their types; an omitted one is NULL */
+    const char *output;  /* the name of the first, if any */
 } kr_origin;
 
 typedef struct kr_use {

@@ -27,6 +27,8 @@ static void give_origin(kr_onnx_node *node)
         name = kr_format(node->builder.arena, "%s/%s", call->origin->name, name);
     node->builder.origin = node->origin =
         kr_origin_new(node->builder.module, name, node->proto->op);
+    if (!call && node->proto->output_names.count)
+        node->origin->output = node->proto->output_names.items[0];
 }
 
 static void note_operands(kr_onnx_node *node)

@@ -144,7 +144,8 @@ static bool is_candidate(const kr_node *node, const void *argument)
 
 static bool has_candidates(const kr_compilation *c)
 {
-    return c->target->convolves_directly && kr_any_node(c->module->main, is_candidate, NULL);
+    return c->target->convolves_directly && c->options.quantize.scheme == KR_UNQUANTIZED &&
+           kr_any_node(c->module->main, is_candidate, NULL);
 }
 
 static void winograd(kr_compilation *c)
@@ -157,7 +158,8 @@ const kr_pass kr_pass_winograd = {
     .summary = "halves the multiplications of wide 3x3 convolutions on large images",
     .phase = KR_MIDDLE,
     .order = KR_ORDER({KR_AFTER, &kr_pass_assign_layout, "interleaving rows would pin the layout"}),
-    .condition = "the model has such a convolution, and the target does not do this itself",
+    .condition =
+        "the model has such a convolution in float, and the target does not do this itself",
     .applies = has_candidates,
     .run = winograd,
     .is_optional = true,

@@ -70,11 +70,16 @@ kr_bounds kr_extremes(const float *numbers, int64_t count)
                                                 : (kr_bounds){-magnitudes[0], magnitudes[1]};
 }
 
+kr_bounds kr_join_extremes(kr_bounds a, kr_bounds b)
+{
+    return isnan(a.low) || isnan(b.low) ? (kr_bounds){NAN, NAN} : kr_hull(a, b);
+}
+
 static void widen_extremes(void *argument, int64_t index, const float *row, int64_t length)
 {
     (void)index;
-    kr_bounds *all = argument, found = kr_extremes(row, length);
-    *all = isnan(found.low) || isnan(all->low) ? (kr_bounds){NAN, NAN} : kr_hull(*all, found);
+    kr_bounds *all = argument;
+    *all = kr_join_extremes(*all, kr_extremes(row, length));
 }
 
 kr_bounds kr_constant_extremes(kr_context *ctx, const kr_constant *c)

@@ -17,6 +17,7 @@ void kr_visit_rows(kr_context *ctx, const kr_constant *c, kr_row_visitor *visit,
 
 /* The least and greatest of some numbers and 0. Both are NaN if a number is. */
 kr_bounds kr_extremes(const float *numbers, int64_t count);
+kr_bounds kr_join_extremes(kr_bounds a, kr_bounds b);
 kr_bounds kr_constant_extremes(kr_context *ctx, const kr_constant *c);
 
 /* For each slice along the axis, the scale at which its greatest magnitude is 127; with

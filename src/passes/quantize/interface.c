@@ -1,0 +1,65 @@
+/* --io-type: the model takes and gives the codes themselves. */
+#include "passes/quantize/calibration.h"
+
+/* Parts whose ranges differ this much leave the smaller fewer than four of eight bits. */
+enum { MIXED_RANGES = 16 };
+
+static void take_codes(kr_builder *b, int index, kr_encoding encoding)
+{
+    kr_value *reals = b->graph->parameters.items[index];
+    kr_value *codes = kr_parameter(b, encoding.dtype, reals->shape);
+    b->graph->parameters.items[index] = codes;
+    b->graph->parameters.count--;
+    kr_replace_uses(b->module, kr_encode(b, reals, encoding), codes);
+}
+
+static void warn_of_mixed_ranges(const kr_calibration *cal, const kr_value *result,
+                                 const char *name)
+{
+    while (result->node->op == KR_OP_RESHAPE || result->node->op == KR_OP_TRANSPOSE)
+        result = kr_maker_of(&cal->plan, result)->operands->value;
+    const kr_step *concat = kr_maker_of(&cal->plan, result);
+    double greatest = kr_magnitude(cal->statistics[result->id]->extremes), least = greatest;
+    for (int i = 0; concat->node->op == KR_OP_CONCAT && i < concat->node->input_count; i++) {
+        double part = kr_magnitude(cal->statistics[concat->operands[i].value->id]->extremes);
+        least = part > 0 ? fmin(least, part) : least;
+    }
+    if (greatest > MIXED_RANGES * least && !kr_is_wide(cal->options->interface))
+        kr_notify(cal->arena->ctx,
+                  "the output \"%s\" joins parts that reach %.3g and %.3g, and one 8-bit scale "
+                  "loses the smaller; --io-type int16 or float32 keeps both",
+                  kr_printable(cal->arena, name), least, greatest);
+}
+
+static void require_encoding(const kr_calibration *cal, kr_encoding encoding, const char *name)
+{
+    if (!encoding.scale)
+        kr_fail(cal->arena->ctx, KR_UNSUPPORTED,
+                "\"%s\" is constant, or holds infinities or NaN, so it has no %s form\n"
+                "leave out --io-type",
+                kr_printable(cal->arena, name), kr_dtype_name(cal->options->interface));
+}
+
+void kr_expose_codes(kr_calibration *cal)
+{
+    if (cal->options->interface == KR_F32)
+        return;
+    kr_module *module = cal->plan.c->module;
+    kr_builder b = kr_builder_for(module);
+    kr_node *results = module->main->result;
+    for (int i = 0; i < results->input_count; i++) {
+        kr_reading reading = cal->plan.by_node[results->id]->operands[i];
+        if (reading.value->dtype != KR_F32)
+            continue;
+        require_encoding(cal, reading.encoding, module->output_names.items[i]);
+        warn_of_mixed_ranges(cal, reading.value, module->output_names.items[i]);
+        kr_node_set_input(module, results, i, kr_encode(&b, results->inputs[i], reading.encoding));
+    }
+    for (int i = 0; i < module->main->parameters.count; i++) {
+        const kr_value *input = module->main->parameters.items[i];
+        if (input->dtype != KR_F32)
+            continue;
+        require_encoding(cal, kr_maker_of(&cal->plan, input)->result, module->input_names.items[i]);
+        take_codes(&b, i, kr_maker_of(&cal->plan, input)->result);
+    }
+}

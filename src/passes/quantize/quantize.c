@@ -1,0 +1,69 @@
+/* The quantize pass. */
+#include <string.h>
+
+#include "ir/schedule.h"
+#include "passes/quantize/schemes.h"
+
+const char kr_kept_float[] = "--keep-float names it";
+
+const bool *kr_kept_origins(const kr_compilation *c)
+{
+    const kr_module *module = c->module;
+    kr_arena *arena = &module->ctx->arena;
+    bool *is_kept = KR_NEW(arena, bool, module->origins.count);
+    for (int i = 0; i < c->options.quantize.kept_float.count; i++) {
+        const char *name = c->options.quantize.kept_float.items[i];
+        bool is_found = false;
+        for (int j = 0; j < module->origins.count; j++) {
+            const kr_origin *origin = module->origins.items[j];
+            if (strcmp(origin->name, name) == 0 ||
+                (origin->output && strcmp(origin->output, name) == 0))
+                is_found = is_kept[j] = true;
+        }
+        if (!is_found)
+            kr_fail(module->ctx, KR_BAD_USAGE,
+                    "--keep-float: no node or tensor is named \"%s\"\n"
+                    "`kerf convert --verbose` lists the nodes",
+                    kr_printable(arena, name));
+    }
+    return is_kept;
+}
+
+static bool is_quantized(const kr_node *node, const void *argument)
+{
+    (void)argument;
+    return node->op == KR_OP_QUANTIZE || (node->op == KR_OP_CONSTANT && kr_is_coded(node->outputs));
+}
+
+static void quantize(kr_compilation *c)
+{
+    if (c->problems.count) /* a partial import cannot run */
+        return;
+    if (!kr_is_calibrated(c->options.quantize.scheme)) {
+        kr_quantize_weights(c);
+        return;
+    }
+    if (kr_any_node(c->module->main, is_quantized, NULL))
+        kr_fail(c->module->ctx, KR_BAD_USAGE,
+                "the model is quantized already\nconvert it without --quantize, which keeps its "
+                "scales, or start from the float model");
+    kr_quantize_calibrated(c);
+}
+
+static bool is_asked_for(const kr_compilation *c)
+{
+    return c->options.quantize.scheme != KR_UNQUANTIZED;
+}
+
+const kr_pass kr_pass_quantize = {
+    .name = "quantize",
+    .summary = "codes the weights and, given samples, the tensors between layers",
+    .phase = KR_BACK,
+    .order = KR_ORDER(
+        {KR_AFTER, &kr_pass_fuse_activations, "each tensor that is stored needs its own range"},
+        {KR_BEFORE, &kr_pass_check_target, "the target must accept what it adds"}),
+    .condition = "--quantize is given",
+    .applies = is_asked_for,
+    .run = quantize,
+    .needs_cleanup = true,
+};

@@ -1,0 +1,172 @@
+/* The range that each tensor's codes should cover: no more than its users can tell apart, which
+ * keeps masks and pad values out; and within that, what gives the least squared error. */
+#include "passes/quantize/calibration.h"
+
+/* An error from clipping counts this many times one from rounding. It always has the same sign, so
+ * later sums do not average it out; and new inputs will clip more than the samples did. */
+#define CLIPPING_WEIGHT 4.0
+
+/* Sixteen bits can spare one for inputs that are greater than any sample. */
+#define WIDE_HEADROOM 2.0
+
+static const kr_bounds everything = {-INFINITY, INFINITY}, nothing = {INFINITY, -INFINITY};
+
+static bool is_sigmoid_of(const kr_plan *plan, const kr_value *gate, const kr_value *x)
+{
+    return gate->node->op == KR_OP_SIGMOID && kr_maker_of(plan, gate)->operands->value == x;
+}
+
+/* Beyond these bounds the operand no longer changes the result, to 1 part in 10,000; or changes it
+ * only beyond the bounds that are cared about in turn. */
+static kr_bounds care_for_operand(const kr_calibration *cal, const kr_step *step, int index)
+{
+    const kr_node *node = step->node;
+    if (!node->output_count || node->outputs->dtype != KR_F32 || node->regions[0])
+        return node->op == KR_OP_BIND ? nothing : everything;
+    const kr_value *x = step->operands[index].value;
+    const kr_value *other = step->operands[node->input_count == 2 ? 1 - index : index].value;
+    kr_bounds care = cal->tensors[node->outputs->id].care;
+    care = node->activation ? kr_confine(care, *node->activation) : care;
+
+    /* A float result may be read on a logarithmic scale, where its small values matter too. */
+    bool is_rounded = step->arithmetic == KR_INTEGER;
+    switch (node->op) {
+    case KR_OP_CLAMP: return kr_confine(care, node->attrs.bounds);
+    case KR_OP_HARD_SWISH: return (kr_bounds){-3, INFINITY};
+    case KR_OP_GELU:
+    case KR_OP_GELU_TANH: return (kr_bounds){-4.1, INFINITY};
+    case KR_OP_TANH: return is_rounded ? (kr_bounds){-5, 5} : everything;
+    case KR_OP_SIGMOID: return is_rounded ? (kr_bounds){-9.2, 9.2} : everything;
+    case KR_OP_MUL:
+        return is_sigmoid_of(&cal->plan, other, x) ? (kr_bounds){-11.7, INFINITY} : everything;
+    case KR_OP_SOFTMAX:
+        return is_rounded && cal->statistics[x->id]->wants_row_peaks
+                   ? (kr_bounds){cal->statistics[x->id]->least_row_peak - 12, INFINITY}
+                   : everything;
+    case KR_OP_ADD: {
+        kr_bounds addend = cal->statistics[other->id]->extremes;
+        return isnan(addend.low) ? everything
+                                 : (kr_bounds){care.low - addend.high, care.high - addend.low};
+    }
+    case KR_OP_MAX_POOL:
+    case KR_OP_REDUCE_MAX:
+    case KR_OP_MAX:
+        return kr_confine(care,
+                          (kr_bounds){cal->statistics[node->outputs->id]->extremes.low, INFINITY});
+    case KR_OP_REDUCE_MIN:
+    case KR_OP_MIN:
+        return kr_confine(
+            care, (kr_bounds){-INFINITY, cal->statistics[node->outputs->id]->extremes.high});
+    default: return kr_op_is(node->op, KR_MOVES_DATA) ? care : everything;
+    }
+}
+
+static void find_care(kr_calibration *cal)
+{
+    const kr_plan *plan = &cal->plan;
+    for (int n = 0; n < plan->count; n++)
+        for (int i = 0; i < plan->steps[n].node->output_count; i++)
+            cal->tensors[plan->steps[n].node->outputs[i].id].care = nothing;
+    for (int n = plan->count - 1; n >= 0; n--) {
+        const kr_step *step = &plan->steps[n];
+        for (int i = 0; i < step->node->output_count; i++) {
+            kr_bounds *care = &cal->tensors[step->node->outputs[i].id].care;
+            *care = care->low <= care->high ? *care : everything;
+        }
+        for (int i = 0; i < step->node->input_count; i++) {
+            kr_bounds *care = &cal->tensors[step->operands[i].value->id].care;
+            if (step->operands[i].value->dtype == KR_F32)
+                *care = kr_hull(*care, care_for_operand(cal, step, i));
+        }
+    }
+}
+
+/* The summed squared error of rounding to steps within a range. */
+static double error_within(const kr_histogram *histogram, kr_bounds extent, kr_bounds range,
+                           double step, double clipping_weight)
+{
+    double total = 0;
+    for (int sign = 0; sign < 2; sign++) {
+        double end = sign ? -extent.low : extent.high, limit = sign ? -range.low : range.high;
+        for (int bin = 1; bin < KR_BINS; bin++) {
+            if (!histogram->bins[sign][bin])
+                continue;
+            double x = fmin(kr_bin_magnitude(histogram, bin), end), excess = fmax(x - limit, 0);
+            total += (double)histogram->bins[sign][bin] *
+                     (fmin(x * x, step * step / 12) + clipping_weight * excess * excess);
+        }
+    }
+    return total;
+}
+
+/* Draws in each end in turn while that lessens the error, which has one valley. */
+static kr_bounds best_byte_range(const kr_histogram *histogram, kr_bounds extent)
+{
+    static const double shrinking = 0.97;
+    kr_bounds best = extent;
+    double least = error_within(histogram, extent, best, (best.high - best.low) / 255, 0);
+    for (int side = 0, failures = 0; failures < 2; side ^= 1) {
+        kr_bounds tried = {best.low * (side ? shrinking : 1), best.high * (side ? 1 : shrinking)};
+        double error =
+            error_within(histogram, extent, tried, (tried.high - tried.low) / 255, CLIPPING_WEIGHT);
+        failures = error < least ? 0 : failures + 1;
+        best = error < least ? tried : best;
+        least = fmin(least, error);
+    }
+    return best;
+}
+
+static kr_bounds extent_of(const kr_calibration *cal, const kr_value *value)
+{
+    kr_bounds extremes = cal->statistics[value->id]->extremes;
+    return isnan(extremes.low)
+               ? everything
+               : kr_hull(kr_confine(extremes, cal->tensors[value->id].care), (kr_bounds){0, 0});
+}
+
+static kr_bounds range_for(const kr_calibration *cal, const kr_value *value)
+{
+    const kr_statistics *s = cal->statistics[value->id];
+    kr_bounds extent = extent_of(cal, value);
+    if (kr_constant_of(value) || !isfinite(kr_magnitude(extent)))
+        return extent;
+    if (cal->options->scheme == KR_SCHEME_INT16X8) {
+        kr_bounds roomy = {extent.low * WIDE_HEADROOM, extent.high * WIDE_HEADROOM};
+        roomy = kr_confine(roomy, cal->tensors[value->id].care);
+        return value->node->activation ? kr_confine(roomy, *value->node->activation) : roomy;
+    }
+    /* A model's greatest results are its answer. And under a mask, the histogram sees little else. */
+    bool may_clip = cal->tensors[value->id].feeds_layer && s->histogram &&
+                    !kr_is_wide(cal->nodes[value->node->id].dtype) &&
+                    kr_magnitude(s->extremes) < 64 * kr_magnitude(extent);
+    return may_clip ? best_byte_range(s->histogram, extent) : extent;
+}
+
+void kr_choose_ranges(kr_calibration *cal)
+{
+    find_care(cal);
+    for (int n = 0; n < cal->plan.count; n++) {
+        const kr_node *node = cal->plan.steps[n].node;
+        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++) {
+            cal->tensors[y->id].is_adopted = false;
+            if (y->dtype == KR_F32)
+                cal->tensors[y->id].range = range_for(cal, y);
+        }
+    }
+}
+
+double kr_rounding_error(const kr_calibration *cal, const kr_value *value, kr_encoding encoding)
+{
+    const kr_statistics *s = cal->statistics[value->id];
+    return s->histogram ? error_within(s->histogram, extent_of(cal, value),
+                                       kr_encoding_bounds(encoding), encoding.scale, 1) /
+                              (double)s->count
+                        : 0;
+}
+
+double kr_mean_square(const kr_statistics *s)
+{
+    return s->histogram
+               ? error_within(s->histogram, s->extremes, (kr_bounds){0, 0}, 0, 1) / (double)s->count
+               : 0;
+}

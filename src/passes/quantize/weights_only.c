@@ -1,0 +1,125 @@
+/* fp16, dynamic and int4: the schemes that change only weights, and need no data. */
+#include "passes/quantize/schemes.h"
+#include "passes/quantize/trial.h"
+#include "passes/quantize/weights.h"
+#include "passes/simplify/match.h"
+
+/* Fewer elements than this save less than their scales and operators take. */
+enum { LEAST_ELEMENTS = 1024, LEAST_PER_SCALE = 32 };
+
+enum { BLOCK = 32 };
+
+static const kr_constant *large_constant(const kr_value *value)
+{
+    bool is_large = value->dtype == KR_F32 && kr_constant_of(value) && !kr_is_coded(value) &&
+                    kr_static_count(value->shape) >= LEAST_ELEMENTS;
+    return is_large ? kr_constant_of(value) : NULL;
+}
+
+static const kr_constant *as_bytes(kr_plan *plan, const kr_constant *weights, int axis)
+{
+    const float *scales =
+        kr_byte_scales(plan->builder.arena, weights, axis, plan->c->options.quantize.per_tensor);
+    return scales ? kr_code_as_bytes(plan->builder.arena, weights, axis, scales) : NULL;
+}
+
+static bool has_long_slices(const kr_constant *c, int axis)
+{
+    return kr_static_count(c->shape) / c->shape.dims[axis] >= LEAST_PER_SCALE;
+}
+
+const kr_constant *kr_code_table(kr_plan *plan, const kr_step *gather)
+{
+    const kr_constant *table = large_constant(gather->operands->value);
+    int axis = gather->node->attrs.axis;
+    return table && has_long_slices(table, axis) ? as_bytes(plan, table, axis) : NULL;
+}
+
+static bool takes_hybrid(const kr_plan *plan, const kr_node *layer, const kr_constant *weights)
+{
+    const kr_quantized_support *support = plan->c->target->quantized;
+    kr_coded coded;
+    return support && support->takes_hybrid &&
+           kr_constant_coded(plan->builder.arena, weights, &coded) &&
+           support->takes_hybrid(layer, &coded);
+}
+
+/* Layers that share weights, as the steps of a recurrent network do, share their codes. */
+static const kr_constant *code_weights(kr_plan *plan, const kr_node *layer, const kr_step **coders)
+{
+    const kr_value *value = layer->inputs[1];
+    const kr_constant *weights = kr_constant_of(value), *coded = NULL;
+    const kr_step *earlier = coders[value->id];
+    if (earlier && earlier->node->op == KR_OP_DENSE && layer->op == KR_OP_DENSE)
+        return earlier->operands[1].coded;
+    coders[value->id] = plan->by_node[layer->id];
+    if (plan->c->options.quantize.scheme == KR_SCHEME_INT4 && layer->op == KR_OP_DENSE &&
+        kr_size(value, 1) % BLOCK == 0)
+        coded = kr_code_as_nibbles(plan->builder.arena, weights, BLOCK);
+    return coded ? coded : as_bytes(plan, weights, kr_weights_out_axis(layer));
+}
+
+static void plan_integer_weights(kr_plan *plan, kr_step *step, const kr_step **coders)
+{
+    const kr_node *node = step->node;
+    if (node->op == KR_OP_GATHER)
+        step->operands->coded = kr_code_table(plan, step);
+    if (!kr_has_constant_weights(node) || !large_constant(node->inputs[1]))
+        return;
+    const kr_constant *coded = code_weights(plan, node, coders);
+    step->arithmetic = takes_hybrid(plan, node, coded) ? KR_HYBRID : KR_AS_TYPED;
+    if (coded && (step->arithmetic || has_long_slices(coded, kr_weights_out_axis(node))))
+        step->operands[1].coded = coded;
+    if (!step->arithmetic)
+        step->why_float = coded ? "it has no fast kernel for integer weights and float data"
+                                : "it meets infinities or NaN";
+}
+
+/* Biases stay, since they are few and their errors do not average out. */
+static void plan_half_weights(kr_plan *plan, kr_step *step, const kr_constant **halves)
+{
+    for (int i = 0; i < step->node->input_count && step->node->op != KR_OP_RETURN; i++) {
+        const kr_value *value = step->operands[i].value;
+        if (!large_constant(value) || (kr_is_layer(step->node) && i == 2))
+            continue;
+        if (!halves[value->id])
+            halves[value->id] = kr_code_as_halves(plan->builder.arena, kr_constant_of(value));
+        step->operands[i].coded = halves[value->id];
+        if (!halves[value->id] && kr_is_layer(step->node))
+            step->why_float = "its weights are beyond the range of float16";
+    }
+}
+
+static void plan_weights(kr_plan *plan)
+{
+    kr_arena *arena = plan->builder.arena;
+    int value_count = plan->c->module->value_count;
+    const bool *is_kept = kr_kept_origins(plan->c);
+    const kr_constant **halves = KR_NEW(arena, const kr_constant *, value_count);
+    const kr_step **coders = KR_NEW(arena, const kr_step *, value_count);
+    for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        if (step->node->origin && is_kept[step->node->origin->index])
+            step->why_float = kr_touches_floats(step->node) ? kr_kept_float : NULL;
+        else if (plan->c->options.quantize.scheme == KR_SCHEME_FP16)
+            plan_half_weights(plan, step, halves);
+        else
+            plan_integer_weights(plan, step, coders);
+    }
+}
+
+void kr_quantize_weights(kr_compilation *c)
+{
+    kr_plan plan = kr_plan_new(c);
+    plan_weights(&plan);
+    kr_report_float_steps(&plan);
+    if (!c->samples) {
+        kr_apply_plan(&plan);
+        kr_text_append(c->report, "snr     not measured: that takes --calibration data\n");
+        return;
+    }
+    kr_trial trial = kr_begin_trial(c);
+    kr_survey(&trial, "running in float", trial.measured, NULL);
+    kr_apply_plan(&plan);
+    kr_report_deviations(&trial, kr_compare(&trial, "measuring", trial.measured));
+    kr_program_free(trial.program);
+}
