@@ -33,6 +33,7 @@ typedef struct kr_calibration {
     kr_plan plan;
     kr_arena *arena;
     const kr_quantize_options *options;
+    int node_count;             /* when the plan was made */
     kr_statistics **statistics; /* by value id, for all that are float32 */
     kr_node_choice *nodes;      /* by node id */
     kr_tensor_choice *tensors;  /* by value id */
@@ -42,6 +43,9 @@ static inline bool kr_is_wide(kr_dtype dtype)
 {
     return dtype == KR_I16;
 }
+
+/* Edits the float graph, given statistics by channel and the selection. The plan is then spent. */
+void kr_equalize(kr_calibration *cal);
 
 /* Takes the three steps, and applies the plan. */
 void kr_plan_integers(kr_calibration *cal);

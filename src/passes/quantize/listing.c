@@ -5,6 +5,8 @@
 
 enum { NAMED_NODES = 3 };
 
+const char kr_among_floats[] = "it is not between integer operations";
+
 typedef struct group {
     const char *op, *reason;
     int count;
@@ -22,18 +24,30 @@ static group *group_for(kr_arena *arena, groups *all, const char *op, const char
     return &all->items[all->count - 1];
 }
 
+/* Of the nodes that a source node became, the one with a reason of its own speaks for all. */
+static const char **reasons_by_origin(const kr_plan *plan)
+{
+    const char **reasons =
+        KR_NEW(plan->builder.arena, const char *, plan->c->module->origins.count);
+    for (const kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        const char **reason = step->node->origin ? &reasons[step->node->origin->index] : NULL;
+        if (reason && step->why_float && (!*reason || *reason == kr_among_floats))
+            *reason = step->why_float;
+    }
+    return reasons;
+}
+
 void kr_report_float_steps(const kr_plan *plan)
 {
     kr_text *report = plan->c->report;
     kr_arena *arena = report->arena;
-    bool *is_listed = KR_NEW(arena, bool, plan->c->module->origins.count);
+    const char **reasons = reasons_by_origin(plan);
     groups all = {0};
-    for (int n = 0; n < plan->count; n++) {
-        const kr_origin *origin = plan->steps[n].node->origin;
-        if (!plan->steps[n].why_float || !origin || is_listed[origin->index])
+    for (int i = 0; i < plan->c->module->origins.count; i++) {
+        const kr_origin *origin = plan->c->module->origins.items[i];
+        if (!reasons[i])
             continue;
-        is_listed[origin->index] = true;
-        group *g = group_for(arena, &all, origin->op, plan->steps[n].why_float);
+        group *g = group_for(arena, &all, origin->op, reasons[i]);
         if (g->count++ < NAMED_NODES)
             g->named[g->count - 1] = origin;
     }

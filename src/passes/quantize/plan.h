@@ -60,6 +60,9 @@ const char *kr_integer_objection(kr_plan *plan, const kr_step *step);
  * dequantizing and quantizing again. */
 void kr_apply_plan(kr_plan *plan);
 
+/* The reason of a node that could be integer, if its neighbours were. */
+extern const char kr_among_floats[];
+
 /* Lists the source nodes that stay float, by operator and reason (listing.c). */
 void kr_report_float_steps(const kr_plan *plan);
 

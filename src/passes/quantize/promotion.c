@@ -24,12 +24,39 @@ static void sort(costs all)
         qsort(all.items, (size_t)all.count, sizeof(cost), worst_first);
 }
 
+static double power_of(const kr_calibration *cal, const kr_value *value)
+{
+    return kr_mean_square(cal->statistics[value->id]);
+}
+
+/* By value id: the share of a tensor's relative error that may reach the results. A small term of
+ * a sum, such as a residual branch, passes on little. */
+static const double *influences(const kr_calibration *cal)
+{
+    double *all = KR_NEW(cal->arena, double, cal->plan.c->module->value_count);
+    for (int n = cal->plan.count - 1; n >= 0; n--) {
+        const kr_step *step = &cal->plan.steps[n];
+        const kr_value *y = step->node->outputs;
+        bool is_real = step->node->output_count == 1 && y->dtype == KR_F32;
+        double total = is_real && step->node->op == KR_OP_ADD ? power_of(cal, y) : 0;
+        for (int i = 0; i < step->node->input_count; i++) {
+            const kr_value *x = step->operands[i].value;
+            double share = total > 0 ? fmin(power_of(cal, x) / total, 1) : 1;
+            all[x->id] = fmin(all[x->id] + share * (is_real ? all[y->id] : 1), 1);
+        }
+    }
+    return all;
+}
+
 static costs estimated_costs(kr_calibration *cal)
 {
+    const double *influence = influences(cal);
     costs all = {0};
     for (kr_step *step = cal->plan.steps; step < cal->plan.steps + cal->plan.count; step++)
         if (step->arithmetic == KR_INTEGER && cal->nodes[step->node->id].is_weighted)
-            KR_PUSH(cal->arena, all, (cost){step, -10 * log10(kr_estimate_noise(cal, step))});
+            KR_PUSH(cal->arena, all,
+                    (cost){step, -10 * log10(influence[step->node->outputs->id] *
+                                             kr_estimate_noise(cal, step))});
     sort(all);
     return all;
 }

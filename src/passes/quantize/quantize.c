@@ -3,6 +3,8 @@
 
 #include "ir/schedule.h"
 #include "passes/quantize/schemes.h"
+#include "passes/simplify/match.h"
+#include "passes/simplify/quantization.h"
 
 const char kr_kept_float[] = "--keep-float names it";
 
@@ -35,19 +37,31 @@ static bool is_quantized(const kr_node *node, const void *argument)
     return node->op == KR_OP_QUANTIZE || (node->op == KR_OP_CONSTANT && kr_is_coded(node->outputs));
 }
 
+/* A lookup in a coded table should decode only the entries that it finds. */
+static kr_value *look_up_codes(kr_builder *b, const kr_node *node, void *argument)
+{
+    const kr_target *target = ((const kr_compilation *)argument)->target;
+    kr_coded table;
+    if (node->op != KR_OP_GATHER || node->arithmetic ||
+        !kr_constant_coded(b->arena, kr_constant_of(node->inputs[0]), &table) ||
+        !kr_target_has(target, KR_OP_GATHER, table.codes->dtype))
+        return NULL;
+    if (table.scales)
+        return kr_gather_codes(b, node);
+    return kr_cast(b, kr_reapply(b, node, kr_constant_value(b, table.codes)), KR_F32);
+}
+
 static void quantize(kr_compilation *c)
 {
+    bool is_calibrated = kr_is_calibrated(c->options.quantize.scheme);
     if (c->problems.count) /* a partial import cannot run */
         return;
-    if (!kr_is_calibrated(c->options.quantize.scheme)) {
-        kr_quantize_weights(c);
-        return;
-    }
-    if (kr_any_node(c->module->main, is_quantized, NULL))
+    if (is_calibrated && kr_any_node(c->module->main, is_quantized, NULL))
         kr_fail(c->module->ctx, KR_BAD_USAGE,
                 "the model is quantized already\nconvert it without --quantize, which keeps its "
                 "scales, or start from the float model");
-    kr_quantize_calibrated(c);
+    (is_calibrated ? kr_quantize_calibrated : kr_quantize_weights)(c);
+    kr_rewrite(c, look_up_codes, c);
 }
 
 static bool is_asked_for(const kr_compilation *c)
@@ -65,5 +79,4 @@ const kr_pass kr_pass_quantize = {
     .condition = "--quantize is given",
     .applies = is_asked_for,
     .run = quantize,
-    .needs_cleanup = true,
 };

@@ -111,7 +111,8 @@ static void find_fed(const kr_calibration *cal, const kr_step *step, standing *a
     for (int i = 0; i < node->input_count; i++)
         if (kr_is_activation(step->operands[i].value))
             has_integers &= all[step->operands[i].value->node->id].is_fed;
-    s->is_needed = !s->objection && (cal->nodes[node->id].is_weighted || cal->options->integer_only);
+    s->is_needed =
+        !s->objection && (cal->nodes[node->id].is_weighted || cal->options->integer_only);
     s->is_fed = s->is_needed || (!s->objection && has_integers);
 }
 
@@ -127,10 +128,11 @@ static void find_needed(const kr_calibration *cal, const kr_step *step, standing
     standing *s = &all[node->id];
     demand d = demands[node->id];
     if (kr_touches_floats(node) && !s->objection && d.some_integer)
-        s->is_needed |= s->is_fed ||
-                        (!d.some_float && only_selects(node) && float_operand_count(step, false));
+        s->is_needed |=
+            s->is_fed || (!d.some_float && only_selects(node) && float_operand_count(step, false));
     if (kr_touches_floats(node))
-        s->leads_to_wide = cal->nodes[node->id].is_weighted ? cal->nodes[node->id].is_promoted : d.some_wide;
+        s->leads_to_wide =
+            cal->nodes[node->id].is_weighted ? cal->nodes[node->id].is_promoted : d.some_wide;
     for (int i = 0; i < node->input_count && node->op != KR_OP_BIND; i++) {
         if (!kr_is_activation(step->operands[i].value))
             continue;
@@ -159,11 +161,12 @@ static void settle(kr_calibration *cal, kr_step *step, standing s)
     kr_dtype chosen = is_wide && kr_dtype_in(KR_I16, support->dtypes) ? KR_I16 : usual_dtype(cal);
 
     /* Codes are cheaper to move than floats, and lose nothing by it. */
-    bool moves_codes = follows_integers && only_selects(node) && float_operand_count(step, true) == 1;
+    bool moves_codes =
+        follows_integers && only_selects(node) && float_operand_count(step, true) == 1;
     if (s.objection)
         step->why_float = s.objection;
     else if (!s.is_needed && !moves_codes)
-        step->why_float = "it is not between integer operations";
+        step->why_float = kr_among_floats;
     else if (kr_dtype_in(chosen, support->slow_dtypes) && !cal->options->integer_only)
         step->why_float = "that is faster than its integer kernel";
     else
