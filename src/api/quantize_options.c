@@ -48,7 +48,7 @@ void kr_set_min_snr(const kr_setting *s)
 {
     char *end;
     double decibels = strtod(s->value, &end);
-    end += strspn(end, " ");
+    end += strspn(end, " \t\r\n");
     if (!isfinite(decibels) || decibels <= 0 || (*end && strcasecmp(end, "dB") != 0))
         kr_reject_setting(s, "the ratio must be a positive number of decibels", "30");
     s->options->passes.quantize.min_snr = decibels;

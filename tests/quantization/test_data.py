@@ -149,6 +149,18 @@ def test_the_report_lies_between_the_interface_and_the_summary():
     assert "\n".join(lines[2:-1]) in inspected
 
 
+def test_data_only_measures_a_scheme_that_changes_weights():
+    model, flags = dense(1, 3, 8, 12), ["--quantize", "dynamic"]
+    assert "dB" in kerf.output(*command(model, save("d.npy", DATA), *flags))
+    assert Path("out.tflite").read_bytes() == kerf.convert(model, *flags)
+
+
+def test_a_model_that_will_not_import_is_reported_before_its_data():
+    model = models.build("(float[1,4] x) => (float[1,4] y) { y = Relu(x) }")
+    model.graph.node[0].op_type = "Unheard"
+    assert "Unheard" in refusal(model, "absent")
+
+
 @pytest.mark.parametrize("source", ["d/00001.npy", "d"])
 def test_the_output_may_not_replace_data(source):
     folder("d", DATA)
