@@ -7,7 +7,7 @@ TESTS := not slow and not corpus and not published
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
-    node-tests operators packages tools configure
+    trained bench-quantization node-tests operators packages tools configure
 .NOTPARALLEL:
 
 all: packages
@@ -60,11 +60,18 @@ published:
 	@scripts/make-corpus.sh --environment-only
 	.corpus-env/bin/python bench/published_models.py .published
 
-bench: all corpus tools
+trained:
+	@scripts/make-trained.sh
+
+bench: all corpus tools bench-quantization
 	@scripts/make-peers.sh
 	$(BIN)/python bench/convert_speed.py
 	$(BIN)/python bench/latency.py
 	$(BIN)/python bench/scale.py
+
+bench-quantization: all corpus trained tools
+	$(BIN)/python bench/quantization.py
+	$(BIN)/python bench/calibration_speed.py
 
 clean:
 	rm -rf build

@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 KERF = Path(os.environ.get("KERF", ROOT / "build" / "kerf"))
 CORPUS = ROOT / ".corpus"
 PEERS = ROOT / ".peers"
+TRAINED = ROOT / ".trained"
 
 Command = list[str | Path]
 
@@ -18,8 +19,10 @@ def peer_output(peer: str, model: Path) -> Path:
     return PEERS / "out" / peer / f"{model.stem}.tflite"
 
 
-def run(command: Command) -> None:
-    subprocess.run(command, check=True, capture_output=True, text=True)
+def run(command: Command) -> str:
+    """What it printed, on either stream."""
+    result = subprocess.run(command, check=True, capture_output=True, text=True)
+    return result.stdout + result.stderr
 
 
 def elapsed_ms(command: Command, destination: Path) -> float:

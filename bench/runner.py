@@ -56,6 +56,12 @@ class Runner:
         self.interpreter.invoke()
         return 1000 * (time.thread_time() - start)
 
+    def run(self, inputs: dict[str, Array]) -> list[Array]:
+        """On other inputs, which must be in the file's own layout."""
+        self.feeds = dict(zip(self.feeds, inputs.values(), strict=True))
+        self.run_ms()
+        return self.outputs()
+
     def outputs(self) -> list[Array]:
         return [
             self.interpreter.get_tensor(d["index"]) for d in self.interpreter.get_output_details()

@@ -1,0 +1,148 @@
+"""Export trained models at static shapes, with real inputs to calibrate on and to be judged on.
+
+OUT_DIR/NAME gets model.onnx, calibration.npz and held_out.npz, whose arrays are keyed by input name
+and count samples along axis 0. `make trained` runs this in the corpus environment; it needs PyPI
+and Hugging Face.
+
+The images are crops of eight photographs. No crop is in both sets, but the photographs are, so
+crops may overlap. The sentences are from Python's language reference, and none is in both sets.
+"""
+
+import argparse
+import random
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor, nn
+
+from published_models import export, from_wheel
+
+CALIBRATION_COUNT = 64
+HELD_OUT_COUNT = 200
+SIDE = 224
+TOKENS = 64
+PHOTOGRAPHS = (
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "hubble_deep_field.jpg",
+    "ihc.png",
+    "motorcycle_left.png",
+    "retina.jpg",
+    "rocket.jpg",
+)
+
+
+@cache
+def crops() -> Tensor:
+    """Distinct squares, of 0.4 to 1 times the shorter side, from each photograph in turn."""
+    with tempfile.TemporaryDirectory() as folder:
+        from_wheel("scikit-image==0.26.0", tuple(f"/data/{x}" for x in PHOTOGRAPHS), Path(folder))
+        photographs = [Image.open(Path(folder, name)).convert("RGB") for name in PHOTOGRAPHS]
+    rng = random.Random(0)
+    squares: dict[object, Any] = {}
+    while len(squares) < CALIBRATION_COUNT + HELD_OUT_COUNT:
+        index = len(squares) % len(photographs)
+        width, height = photographs[index].size
+        side = round(rng.uniform(0.4, 1) * min(width, height))
+        left, top = rng.randint(0, width - side), rng.randint(0, height - side)
+        box = left, top, left + side, top + side
+        squares[index, box] = photographs[index].resize((SIDE, SIDE), Image.Resampling.BICUBIC, box)
+    return torch.from_numpy(np.stack(list(squares.values()))).permute(0, 3, 1, 2).contiguous() / 255
+
+
+def images(mean: Sequence[float], deviation: Sequence[float]) -> dict[str, Tensor]:
+    centred = crops() - torch.tensor(mean).view(3, 1, 1)
+    return {"image": centred / torch.tensor(deviation).view(3, 1, 1)}
+
+
+def sentences() -> list[str]:
+    """Whole sentences of prose, without code, tables or headings."""
+    paragraphs = (" ".join(x.split()) for text in topics.values() for x in text.split("\n\n"))
+    pieces = (piece for x in paragraphs for piece in re.split(r"(?<=\.) (?=[A-Z])", x))
+    prose = {piece for piece in pieces if re.fullmatch(r"[A-Z][\w ,;'\"()-]{30,250}\.", piece)}
+    return random.Random(0).sample(sorted(prose), CALIBRATION_COUNT + HELD_OUT_COUNT)
+
+
+def save(model: nn.Module, inputs: dict[str, Tensor], output: str, folder: Path) -> None:
+    export(model, {name: x[:1] for name, x in inputs.items()}, [output], {}, folder / "model.onnx")
+    parts = {"calibration": slice(CALIBRATION_COUNT), "held_out": slice(CALIBRATION_COUNT, None)}
+    for part, span in parts.items():
+        np.savez(folder / part, **{name: x[span].numpy() for name, x in inputs.items()})
+
+
+def export_timm(checkpoint: str, folder: Path) -> None:
+    model = timm.create_model(checkpoint, pretrained=True)
+    save(model, images(model.pretrained_cfg["mean"], model.pretrained_cfg["std"]), "logits", folder)
+
+
+class Classifier(nn.Module):
+    def __init__(self, checkpoint: str) -> None:
+        super().__init__()
+        self.model = transformers.AutoModelForImageClassification.from_pretrained(
+            checkpoint, attn_implementation="eager"
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.model(pixel_values=image).logits
+
+
+def export_classifier(checkpoint: str, folder: Path) -> None:
+    processor = transformers.AutoImageProcessor.from_pretrained(checkpoint)
+    inputs = images(processor.image_mean, processor.image_std)
+    # Half as many are held out, since each takes four times as long as on resnet50.
+    count = CALIBRATION_COUNT + HELD_OUT_COUNT // 2
+    save(Classifier(checkpoint), {name: x[:count] for name, x in inputs.items()}, "logits", folder)
+
+
+class Embedder(nn.Module):
+    """The mean over the tokens that are not padding, scaled to unit length."""
+
+    def __init__(self, checkpoint: str) -> None:
+        super().__init__()
+        self.model = transformers.AutoModel.from_pretrained(checkpoint, attn_implementation="eager")
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        hidden = self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        weights = attention_mask.unsqueeze(-1).float()
+        return nn.functional.normalize((hidden * weights).sum(1) / weights.sum(1))
+
+
+def export_embedder(checkpoint: str, folder: Path) -> None:
+    tokens = transformers.AutoTokenizer.from_pretrained(checkpoint)(
+        sentences(), padding="max_length", truncation=True, max_length=TOKENS, return_tensors="pt"
+    )
+    inputs = {name: tokens[name] for name in ("input_ids", "attention_mask")}
+    save(Embedder(checkpoint), inputs, "embedding", folder)
+
+
+MODELS: dict[str, Callable[[Path], None]] = {
+    "resnet18": partial(export_timm, "resnet18.a1_in1k"),
+    "minilm": partial(export_embedder, "sentence-transformers/all-MiniLM-L6-v2"),
+    "resnet50": partial(export_timm, "resnet50.a1_in1k"),
+    "vit": partial(export_classifier, "google/vit-base-patch16-224"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Export trained models with real inputs.")
+    parser.add_argument("out_dir", type=Path, metavar="OUT_DIR")
+    out_dir = parser.parse_args().out_dir
+    for name, make in MODELS.items():
+        (out_dir / name).mkdir(parents=True, exist_ok=True)
+        make(out_dir / name)
+        print(out_dir / name, flush=True)
+
+
+if __name__ == "__main__":
+    main()
