@@ -74,6 +74,13 @@ bool kr_constant_coded(kr_arena *arena, const kr_constant *c, kr_coded *coded)
     return true;
 }
 
+const kr_constant *kr_constant_before_cast(const kr_constant *c)
+{
+    c = c->kind == KR_CONSTANT_RESHAPED ? c->parts[0] : c;
+    bool matches = c->kind == KR_CONSTANT_CAST && c->parts[0]->kind == KR_CONSTANT_DECODED;
+    return matches ? c->parts[0] : NULL;
+}
+
 /* ---- Reading ---- */
 
 /* The runs of elements, in row-major order, that share a scale and a zero. */

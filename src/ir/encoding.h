@@ -79,6 +79,9 @@ const kr_constant *kr_constant_decode(kr_arena *arena, kr_coded coded);
  * 1 there. */
 bool kr_constant_coded(kr_arena *arena, const kr_constant *c, kr_coded *coded);
 
+/* The decoded constant that this one is only a cast of, and perhaps a reshape; or NULL. */
+const kr_constant *kr_constant_before_cast(const kr_constant *c);
+
 /* The codes nearest to float32 reals, ties to even, given all of `coded` but its codes. The dtype
  * has at most 16 bits. */
 const kr_constant *kr_constant_encode(kr_arena *arena, const kr_constant *reals, kr_dtype dtype,

@@ -1,6 +1,7 @@
 #include "ir/fold.h"
 
 #include "ir/build.h"
+#include "ir/encoding.h"
 
 /* A result may be this large, or as large as its operands; any larger, it stays an op. */
 enum { FOLD_BUDGET = 4 << 20 };
@@ -64,7 +65,7 @@ static kr_values fold_constants(kr_builder *b, const kr_node *node)
     if (family->defer)
         results[0] = family->defer(b->arena, node, operands);
     if (results[0] && kr_constant_size(results[0]) <= SMALL_SIZE &&
-        results[0]->kind != KR_CONSTANT_DECODED)
+        results[0]->kind != KR_CONSTANT_DECODED && !kr_constant_before_cast(results[0]))
         results[0] = kr_constant_dense(b->arena, results[0]);
     if (!results[0])
         b->module->evaluate(b->arena, node, operands, results);

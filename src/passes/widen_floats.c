@@ -37,16 +37,33 @@ static bool has_foreign_floats(const kr_compilation *c)
     return kr_any_node(c->module->main, is_foreign_to, c->target);
 }
 
+/* What is dequantized need not be rounded to a narrower float, and so stays known for what it is.
+ */
 static kr_value *widened(kr_builder *b, kr_value *x)
 {
-    return was_widened(x) ? x->node->inputs[0] : kr_cast(b, x, KR_F32);
+    const kr_constant *c = kr_constant_of(x);
+    const kr_constant *reals = c ? kr_constant_before_cast(c) : NULL;
+    if (reals)
+        return kr_constant_value(b, kr_constant_reshape(b->arena, reals, c->shape));
+    const kr_node *cast = kr_producer_if(x, KR_OP_CAST);
+    bool is_dequantized = cast && kr_producer_if(cast->inputs[0], KR_OP_DEQUANTIZE);
+    return was_widened(x) || is_dequantized ? x->node->inputs[0] : kr_cast(b, x, KR_F32);
+}
+
+/* Nor need what is about to be quantized. */
+static kr_value *quantize_unrounded(kr_builder *b, const kr_node *node)
+{
+    const kr_node *cast = kr_producer_if(node->inputs[0], KR_OP_CAST);
+    if (!cast || !was_widened(cast->inputs[0]))
+        return NULL;
+    return kr_quantize(b, widened(b, cast->inputs[0]), node->inputs[1], node->inputs[2]);
 }
 
 static kr_value *widen(kr_builder *b, const kr_node *node, void *argument)
 {
     const kr_target *target = ((const kr_compilation *)argument)->target;
     if (!is_foreign(target, node))
-        return NULL;
+        return node->op == KR_OP_QUANTIZE ? quantize_unrounded(b, node) : NULL;
     kr_dtype dtype = kr_node_dtype(node);
     kr_notify(b->ctx, "%s computes the model's %s operations in float32", target->title,
               kr_dtype_name(dtype));

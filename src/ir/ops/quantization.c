@@ -50,8 +50,10 @@ const kr_constant *kr_constant_code(kr_arena *arena, kr_op op, kr_shape shape,
     kr_dtype dtype = operands[2]->dtype;
     kr_coded coded = {data, kr_codes_of(dtype), operands[1],
                       kr_constant_cast(arena, operands[2], KR_F32)};
-    if (op == KR_OP_DEQUANTIZE && data->kind == KR_CONSTANT_PACKED)
+    if (op == KR_OP_DEQUANTIZE && data->kind == KR_CONSTANT_PACKED) {
         coded.range = data->codes;
+        coded.allows_hybrid = true; /* no other kernel keeps such weights small */
+    }
     return op == KR_OP_QUANTIZE ? kr_constant_encode(arena, data, dtype, coded)
                                 : kr_constant_decode(arena, coded);
 }

@@ -119,7 +119,7 @@ static kr_value *planned_operand(kr_plan *plan, const kr_step *step, kr_reading 
     kr_value *value = reading.value, *codes = codes_from_maker(plan, value);
     if (codes && step->node->op == KR_OP_BIND) /* which wants only a size */
         return codes;
-    if (codes)
+    if (codes && codes->node != step->node) /* else it is the model's own quantize */
         value = kr_decode(b, codes, kr_maker_of(plan, value)->result);
     if (!reading.encoding.scale || step->is_suspended || kr_constant_of(value))
         return value;

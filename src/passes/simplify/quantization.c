@@ -30,9 +30,8 @@ static bool is_picked_from_quantize(const kr_value *codes)
     return node != codes->node && node->op == KR_OP_QUANTIZE;
 }
 
-/* dequantize(pick(codes)) = pick(dequantize(codes)). Terminates because dequantize nodes only move
- * toward the quantize nodes. */
-static kr_value *hoist_dequantize(kr_builder *b, const kr_node *node)
+/* Terminates because dequantize nodes only move toward the quantize nodes. */
+kr_value *kr_hoist_dequantize(kr_builder *b, const kr_node *node)
 {
     kr_encoding encoding = kr_encoding_of(node);
     const kr_node *pick = node->inputs[0]->node;
@@ -43,7 +42,28 @@ static kr_value *hoist_dequantize(kr_builder *b, const kr_node *node)
         if (kr_is_data_operand(pick->op, i))
             operands.items[i] = kr_decode(b, operands.items[i], encoding);
     b->origin = pick->origin;
+    b->reason = pick->reason;
     return kr_build(b, pick->op, operands, &pick->attrs);
+}
+
+/* No kernel takes uint16. */
+static kr_value *make_signed(kr_builder *b, const kr_node *node)
+{
+    return kr_encoding_of(node).dtype == KR_U16 ? kr_retype_pair(b, node, KR_I16) : NULL;
+}
+
+kr_value *kr_retype_pair(kr_builder *b, const kr_node *dequantize, kr_dtype dtype)
+{
+    const kr_node *quantize = kr_producer_if(dequantize->inputs[0], KR_OP_QUANTIZE);
+    kr_encoding encoding = kr_encoding_of(dequantize);
+    if (!quantize || !encoding.scale || encoding.dtype == dtype ||
+        kr_dtype_size(encoding.dtype) != kr_dtype_size(dtype) ||
+        !kr_encoding_equal(kr_encoding_of(quantize), encoding))
+        return NULL;
+    kr_builder before = *b;
+    before.origin = quantize->origin;
+    encoding = kr_encoding_as(encoding, dtype);
+    return kr_decode(b, kr_encode(&before, quantize->inputs[0], encoding), encoding);
 }
 
 /* ---- Tables ---- */
@@ -184,7 +204,8 @@ static kr_value *skip_integer_sums(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_quantization_rules[] = {
-    {KR_OP_DEQUANTIZE, hoist_dequantize},
+    {KR_OP_DEQUANTIZE, kr_hoist_dequantize},
+    {KR_OP_DEQUANTIZE, make_signed},
     {KR_OP_GATHER, kr_gather_codes},
     {KR_OP_MUL, fold_into_scales},
     {KR_OP_DIV, fold_into_scales},

@@ -104,7 +104,10 @@ static const char *check_conv(kr_builder *b, const kr_node *node)
 {
     int out_axis = kr_tfl_is_depthwise(node) ? 3 : 0;
     const int64_t *size = node->attrs.window.size;
-    if (out_axis && kr_rank(node->outputs) == 4 && size[0] * size[1] > KR_LITERT_DEPTHWISE_TAPS &&
+    bool stays_whole = /* for an integer kernel, which cannot give partial sums */
+        kr_is_coded(node->inputs[1]) && !kr_constant_of(node->inputs[1])->allows_hybrid;
+    if (out_axis && !stays_whole && kr_rank(node->outputs) == 4 &&
+        size[0] * size[1] > KR_LITERT_DEPTHWISE_TAPS &&
         size[0] * size[1] <= KR_LITERT_DEPTHWISE_TAPS * KR_LITERT_DEPTHWISE_PIECES &&
         kr_size(node->inputs[1], node->attrs.conv.out_axis) == node->attrs.conv.groups)
         return kr_litert_many_taps;

@@ -1,0 +1,274 @@
+/* The planner for models that come quantized. It invents no scale: it finds the encodings in which
+ * the model already has each value, and joins dequantize, op and quantize into one kernel. */
+#include "passes/quantize/imported.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "ir/schedule.h"
+#include "passes/simplify/match.h"
+#include "passes/simplify/quantization.h"
+
+typedef struct planner {
+    kr_plan plan;
+    kr_dtype bytes; /* in which all 8-bit kernels run */
+
+    /* By value. */
+    kr_encoding *held;   /* its elements are just reals that this encoding has codes for */
+    kr_encoding *wanted; /* it ends in this encoding, so rounding it at once changes nothing */
+} planner;
+
+static const kr_encoding none = {0};
+
+static kr_encoding in_bytes(kr_dtype bytes, kr_encoding encoding)
+{
+    bool is_byte = encoding.scale && kr_dtype_size(encoding.dtype) == 1;
+    return is_byte ? kr_encoding_as(encoding, bytes) : encoding;
+}
+
+/* The layout puts its transposes where tensors are smallest, which is within the pairs. */
+static kr_value *retype_pair(kr_builder *b, const kr_node *node, void *bytes)
+{
+    if (node->op != KR_OP_DEQUANTIZE)
+        return NULL;
+    kr_value *hoisted = kr_hoist_dequantize(b, node);
+    return hoisted ? hoisted : kr_retype_pair(b, node, *(const kr_dtype *)bytes);
+}
+
+/* ---- Encodings ---- */
+
+/* Whether rounding its operands is the same as rounding its result. */
+static bool commutes_with_rounding(const kr_node *node)
+{
+    return kr_picks_elements(node) || node->op == KR_OP_CLAMP || node->op == KR_OP_REDUCE_MIN ||
+           node->op == KR_OP_REDUCE_MAX;
+}
+
+static kr_encoding wanted_by_all(const planner *p, const kr_value *value)
+{
+    kr_encoding common = none;
+    KR_FOR_USES (use, value) {
+        const kr_node *user = use->user;
+        if (user->op == KR_OP_BIND)
+            continue;
+        kr_encoding encoding = user->op == KR_OP_QUANTIZE ? in_bytes(p->bytes, kr_encoding_of(user))
+                               : commutes_with_rounding(user) ? p->wanted[user->outputs->id]
+                                                              : none;
+        if (!encoding.scale || (common.scale && !kr_encoding_equal(encoding, common)))
+            return none;
+        common = encoding;
+    }
+    return common;
+}
+
+static bool is_on_grid(double real, kr_encoding encoding)
+{
+    kr_bounds reach = kr_encoding_bounds(encoding);
+    return real >= reach.low && real <= reach.high &&
+           (float)round(real / encoding.scale) * encoding.scale == (float)real;
+}
+
+static bool is_only_max_pooled(const kr_value *value)
+{
+    KR_FOR_USES (use, value)
+        if (use->user->op != KR_OP_MAX_POOL && use->user->op != KR_OP_BIND)
+            return false;
+    return true;
+}
+
+/* The least code serves as well as minus infinity to pad for a maximum. */
+static bool fits_constant(planner *p, const kr_node *node, const kr_value *constant,
+                          kr_encoding encoding)
+{
+    kr_builder *b = &p->plan.builder;
+    double real;
+    if (kr_encoding_equal(in_bytes(p->bytes, kr_constant_encoding(b->arena, constant)), encoding))
+        return true;
+    return kr_splat_of(b, constant, &real) &&
+           (is_on_grid(real, encoding) ||
+            (real == -INFINITY && node->op == KR_OP_PAD && is_only_max_pooled(node->outputs)));
+}
+
+static bool keeps_grid(const kr_bounds *clamp, kr_encoding encoding)
+{
+    kr_bounds reach = kr_encoding_bounds(encoding);
+    return !clamp || ((clamp->low <= reach.low || is_on_grid(clamp->low, encoding)) &&
+                      (clamp->high >= reach.high || is_on_grid(clamp->high, encoding)));
+}
+
+static kr_encoding held_by(planner *p, const kr_node *node)
+{
+    if (node->op == KR_OP_DEQUANTIZE)
+        return in_bytes(p->bytes, kr_encoding_of(node));
+    kr_encoding common = none;
+    for (int i = 0; i < node->input_count && commutes_with_rounding(node); i++) {
+        if (!kr_is_activation(node->inputs[i]))
+            continue;
+        kr_encoding encoding = p->held[node->inputs[i]->id];
+        if (!encoding.scale || (common.scale && !kr_encoding_equal(encoding, common)))
+            return none;
+        common = encoding;
+    }
+    for (int i = 0; i < node->input_count && common.scale; i++)
+        if (node->inputs[i]->dtype == KR_F32 && kr_constant_of(node->inputs[i]) &&
+            !fits_constant(p, node, node->inputs[i], common))
+            return none;
+    const kr_bounds *clamp = node->op == KR_OP_CLAMP ? &node->attrs.bounds : node->activation;
+    return common.scale && keeps_grid(clamp, common) ? common : none;
+}
+
+/* ---- Steps ---- */
+
+/* A constant keeps its own encoding, and one number is exact in an encoding made for it. */
+static kr_encoding own_encoding(planner *p, const kr_value *constant, kr_dtype dtype)
+{
+    kr_builder *b = &p->plan.builder;
+    kr_encoding encoding = in_bytes(p->bytes, kr_constant_encoding(b->arena, constant));
+    double real;
+    if (encoding.scale || !kr_splat_of(b, constant, &real) || !isfinite(real))
+        return encoding;
+    return kr_encoding_over(dtype, real == 0 ? (kr_bounds){0, 1} : (kr_bounds){real, real}, true);
+}
+
+static void read_as(kr_arena *arena, kr_reading *reading, kr_encoding encoding)
+{
+    reading->encoding = encoding;
+    if (encoding.scale && kr_constant_of(reading->value) &&
+        !kr_encoding_equal(kr_constant_encoding(arena, reading->value), encoding))
+        reading->coded = kr_code_with(arena, kr_constant_of(reading->value), encoding);
+}
+
+/* An op that only picks works in the encoding that it gets or, failing that, in the one it gives.
+ */
+static const char *plan_pick(planner *p, kr_step *step)
+{
+    int id = step->node->outputs->id;
+    step->result = p->held[id].scale ? p->held[id] : p->wanted[id];
+    for (int i = 0; i < step->node->input_count; i++)
+        if (step->operands[i].value->dtype == KR_F32)
+            read_as(p->plan.builder.arena, &step->operands[i], step->result);
+    return kr_integer_objection(&p->plan, step);
+}
+
+/* A kernel whose result has a fixed scale will do if that is about as fine as the model's: rounding
+ * twice then stays within one step. */
+static kr_encoding result_encoding(const planner *p, const kr_node *node)
+{
+    kr_encoding wanted = p->wanted[node->outputs->id];
+    if (!wanted.scale)
+        return none;
+    kr_encoding fixed = kr_fixed_encoding(kr_integer_support_for(&p->plan, node), wanted.dtype);
+    return fixed.scale && fixed.scale < 1.5 * wanted.scale ? fixed : wanted;
+}
+
+static const char *plan_arithmetic(planner *p, kr_step *step)
+{
+    const kr_node *node = step->node;
+    step->result = result_encoding(p, node);
+    kr_dtype dtype = step->result.scale ? step->result.dtype : p->bytes;
+    for (int i = 0; i < (kr_is_layer(node) ? 1 : node->input_count); i++) {
+        const kr_value *x = node->inputs[i];
+        if (x->dtype == KR_F32)
+            read_as(p->plan.builder.arena, &step->operands[i],
+                    kr_constant_of(x) ? own_encoding(p, x, dtype) : p->held[x->id]);
+    }
+    const char *objection = kr_is_layer(node) && step->operands->encoding.scale
+                                ? kr_read_integer_weights(&p->plan, step)
+                                : NULL;
+    objection = objection ? objection : kr_integer_objection(&p->plan, step);
+    bool is_slow = kr_dtype_in(dtype, kr_integer_support_for(&p->plan, node)->slow_dtypes);
+    return objection || !is_slow ? objection : "its integer kernel is slower";
+}
+
+/* Whether the model has a quantized tensor on either side of the node. */
+static bool meets_codes(const planner *p, const kr_node *node)
+{
+    bool meets = node->output_count && p->wanted[node->outputs->id].scale;
+    for (int i = 0; i < node->input_count; i++)
+        meets |= p->held[node->inputs[i]->id].scale != 0;
+    return meets;
+}
+
+static void plan_integer(planner *p, kr_step *step)
+{
+    const kr_node *node = step->node;
+    bool picks = commutes_with_rounding(node) && node->outputs->dtype == KR_F32;
+    const char *objection = picks ? plan_pick(p, step) : plan_arithmetic(p, step);
+    if (objection)
+        kr_reset_step(step);
+    step->why_float = objection;
+    step->arithmetic = objection ? KR_AS_TYPED : KR_INTEGER;
+    if (step->result.scale)
+        p->held[node->outputs->id] = step->result;
+}
+
+static void plan_hybrid(planner *p, kr_step *step)
+{
+    const char *objection = kr_read_hybrid_weights(&p->plan, step);
+    if (objection)
+        kr_reset_step(step);
+    step->why_float = objection;
+    step->arithmetic = objection ? KR_AS_TYPED : KR_HYBRID;
+}
+
+static void plan_step(planner *p, kr_step *step)
+{
+    const kr_node *node = step->node;
+    step->arithmetic = node->arithmetic;
+    if (node->output_count && node->outputs->dtype == KR_F32)
+        p->held[node->outputs->id] = held_by(p, node);
+    if (node->arithmetic || node->op == KR_OP_QUANTIZE || node->op == KR_OP_DEQUANTIZE ||
+        !kr_touches_floats(node))
+        return;
+    if (node->output_count && meets_codes(p, node))
+        plan_integer(p, step);
+    if (!step->arithmetic && kr_has_constant_weights(node) &&
+        kr_constant_of(node->inputs[1])->allows_hybrid)
+        plan_hybrid(p, step);
+}
+
+static void plan_imported(kr_compilation *c)
+{
+    kr_arena *arena = &c->module->ctx->arena;
+    kr_dtype bytes = kr_choose_byte_dtype(c);
+    kr_rewrite(c, retype_pair, &bytes);
+    planner p = {kr_plan_new(c), bytes, KR_NEW(arena, kr_encoding, c->module->value_count),
+                 KR_NEW(arena, kr_encoding, c->module->value_count)};
+    for (int n = p.plan.count - 1; n >= 0; n--) {
+        const kr_node *node = p.plan.steps[n].node;
+        if (node->output_count && kr_is_activation(node->outputs))
+            p.wanted[node->outputs->id] = wanted_by_all(&p, node->outputs);
+    }
+    for (int n = 0; n < p.plan.count; n++)
+        plan_step(&p, &p.plan.steps[n]);
+    kr_report_float_steps(&p.plan);
+    kr_apply_plan(&p.plan);
+}
+
+static bool is_quantized(const kr_node *node, const void *argument)
+{
+    (void)argument;
+    return node->op == KR_OP_QUANTIZE ||
+           (node->op == KR_OP_CONSTANT && node->attrs.constant->allows_hybrid);
+}
+
+static bool is_needed(const kr_compilation *c)
+{
+    return c->target->quantized && !c->problems.count &&
+           !kr_is_calibrated(c->options.quantize.scheme) &&
+           kr_any_node(c->module->main, is_quantized, NULL);
+}
+
+const kr_pass kr_pass_join_quantized = {
+    .name = "join-quantized",
+    .summary = "makes integer kernels of the ops between a model's own dequantize and quantize",
+    .phase = KR_BACK,
+    .order = KR_ORDER({KR_AFTER, &kr_pass_fuse_activations, "a kernel takes in its activation"},
+                      {KR_AFTER, &kr_pass_quantize, "it takes the graph for a float one"},
+                      {KR_BEFORE, &kr_pass_check_target, "the target must accept what it adds"}),
+    .condition = "the model comes quantized",
+    .applies = is_needed,
+    .run = plan_imported,
+    .needs_cleanup = true,
+    .is_optional = true,
+};
