@@ -2,7 +2,8 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
+
+#include "base/vector.h"
 
 enum { BATCH = 256 };
 
@@ -64,28 +65,14 @@ bool kr_dtype_holds(kr_dtype to, kr_dtype from)
     return dtypes[to].digits >= dtypes[from].digits && dtypes[to].lowest <= dtypes[from].lowest;
 }
 
-static float float_from_bits(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static uint32_t bits_from_float(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static float from_f16(uint16_t half)
+KR_INLINE float from_f16(uint16_t half)
 {
     /* Scaling moves the exponent to float32's bias and normalizes subnormals. */
     uint32_t magnitude = (uint32_t)(half & 0x7fff) << 13;
     uint32_t bits = (half & 0x7c00) == 0x7c00
                         ? magnitude | 0x7f800000
-                        : bits_from_float(float_from_bits(magnitude) * 0x1p112F);
-    return float_from_bits(bits | (uint32_t)(half & 0x8000) << 16);
+                        : kr_bits_from_float(kr_float_from_bits(magnitude) * 0x1p112F);
+    return kr_float_from_bits(bits | (uint32_t)(half & 0x8000) << 16);
 }
 
 static uint16_t to_f16(double value)
@@ -100,14 +87,27 @@ static uint16_t to_f16(double value)
     return (uint16_t)(sign | (((unsigned)(exponent + 14) << 10) + significand));
 }
 
+/* The same, in a form that vectorizes. */
+KR_INLINE uint16_t float_to_f16(float value)
+{
+    float magnitude = fabsf(value);
+    uint32_t bits = kr_bits_from_float(magnitude);
+    uint32_t normal = (bits - ((127 - 15) << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
+    /* The last place of 0.5 is the least float16. */
+    uint32_t subnormal = kr_bits_from_float(magnitude + 0.5F) - kr_bits_from_float(0.5F);
+    uint32_t finite = magnitude < 0x1p-14F ? subnormal : normal;
+    uint32_t half = magnitude < 65520 ? finite : isnan(value) ? 0x7e00 : 0x7c00;
+    return (uint16_t)(half | (kr_bits_from_float(value) >> 16 & 0x8000));
+}
+
 static float from_bf16(uint16_t half)
 {
-    return float_from_bits((uint32_t)half << 16);
+    return kr_float_from_bits((uint32_t)half << 16);
 }
 
 static uint16_t to_bf16(double value)
 {
-    uint32_t bits = bits_from_float((float)value);
+    uint32_t bits = kr_bits_from_float((float)value);
     return (uint16_t)(isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
@@ -223,11 +223,36 @@ void kr_store_ints(void *to, kr_dtype dtype, const int64_t *from, int64_t count)
     }
 }
 
+/* Weights and codes skip the wide lanes. Returns false for other dtypes. */
+KR_VECTORIZED static bool load_floats(kr_loose_float *to, kr_dtype dtype, const void *from,
+                                      int64_t count)
+{
+    const int64_t stride = 1;
+    switch (dtype) {
+    case KR_F16: LOAD(uint16_t, from_f16(x)); return true;
+    case KR_I8: LOAD(int8_t, x); return true;
+    case KR_I16: LOAD(int16_t, x); return true;
+    case KR_U8: LOAD(uint8_t, x); return true;
+    default: return false;
+    }
+}
+
+KR_VECTORIZED static void store_halves(void *to, const kr_loose_float *from, int64_t count)
+{
+    STORE(uint16_t, float_to_f16(from[i]))
+}
+
 void kr_convert_elements(void *to, kr_dtype to_dtype, const void *from, kr_dtype from_dtype,
                          int64_t count)
 {
     if (to_dtype == from_dtype && count > 0) {
         memcpy(to, from, (size_t)(count * kr_dtype_size(to_dtype)));
+        return;
+    }
+    if (to_dtype == KR_F32 && load_floats(to, from_dtype, from, count))
+        return;
+    if (to_dtype == KR_F16 && from_dtype == KR_F32) {
+        store_halves(to, from, count);
         return;
     }
     /* Going through double would round an int64 twice; the integer lane cannot tell a uint64. */

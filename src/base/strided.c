@@ -65,11 +65,18 @@ static inline void copy_elements(char *to, int64_t to_step, const char *from, in
         memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
 }
 
+static void fill_words(char *restrict to, const char *restrict from, int64_t count)
+{
+    copy_elements(to, 1, from, 0, count, 4);
+}
+
 static void copy_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
                      int size)
 {
     if (to_step == 1 && from_step == 1)
         memcpy(to, from, (size_t)(count * size));
+    else if (to_step == 1 && from_step == 0 && size == 4)
+        fill_words(to, from, count);
     else if (size == 4)
         copy_elements(to, to_step, from, from_step, count, 4);
     else if (size == 8)

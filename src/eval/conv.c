@@ -5,7 +5,7 @@
 #include "eval/window.h"
 #include "ir/build.h"
 
-/* Elements in a tile's patches: enough for BLAS to reach its speed, and to stay in cache. */
+/* Elements in a tile's patches: enough for BLIS to reach its speed, and to stay in cache. */
 enum { PATCH_BUDGET = 1 << 19 };
 
 typedef struct convolution {
@@ -92,6 +92,35 @@ static void add_strided(float *totals, const kr_strides *total_strides, const fl
             totals[w.offset[0] + i * w.step[0]] += x[w.offset[1] + i * w.step[1]];
 }
 
+static bool meets_padding(const convolution *c, kr_box tile)
+{
+    kr_tap first = kr_find_tap(c->window, 0, tile, c->samples.shape);
+    kr_tap last = kr_find_tap(c->window, c->taps - 1, tile, c->samples.shape);
+    return !kr_shape_equal(first.positions.extents, tile.extents) ||
+           !kr_shape_equal(last.positions.extents, tile.extents);
+}
+
+/* Channels-last patches that miss the padding are one strided view, in which taps that are
+ * neighbours join into longer runs. */
+static void copy_whole_patches(const convolution *c, kr_box tile, float *patches)
+{
+    int spatials = c->rank - 2, rank = 2 * spatials + 1;
+    kr_strides strides = kr_strides_of(c->samples.shape), view = {0};
+    kr_strides steps = kr_sample_steps(c->window, c->samples.shape);
+    kr_shape shape = kr_shape_filled(rank, c->sample_channels);
+    view.of[rank - 1] = 1;
+    for (int i = 0; i < spatials; i++) {
+        shape.dims[i] = tile.extents.dims[1 + i];
+        view.of[i] = steps.of[1 + i];
+        shape.dims[spatials + i] = c->window->size[i];
+        if (c->window->size[i] > 1)
+            view.of[spatials + i] = strides.of[1 + i] * c->window->dilation[i];
+    }
+    kr_shape first = kr_find_tap(c->window, 0, tile, c->samples.shape).first_sample;
+    kr_fill_strided(&(kr_tensor){KR_F32, shape, patches},
+                    kr_tensor_at(&c->samples, kr_offset_of(first, &strides)), &view);
+}
+
 /* Copies the samples under a tile's windows to the patches, or adds the patches to them. The
  * patches are laid out like the tile, with a filter's row in place of the channels. */
 static void exchange_patches(const convolution *c, kr_box tile, int64_t group, float *patches)
@@ -101,11 +130,15 @@ static void exchange_patches(const convolution *c, kr_box tile, int64_t group, f
     kr_strides strides = kr_strides_of(shape);
     int64_t tap_stride = strides.of[axis] * c->tap_step;
     strides.of[axis] *= c->channel_step;
+    tile.first.dims[axis] = group * c->sample_channels;
+    tile.extents.dims[axis] = c->sample_channels;
+    if (!c->spreads && c->window->channels_last && !meets_padding(c, tile)) {
+        copy_whole_patches(c, tile, patches);
+        return;
+    }
     if (!c->spreads)
         memset(patches, 0, (size_t)kr_static_count(shape) * sizeof(float));
 
-    tile.first.dims[axis] = group * c->sample_channels;
-    tile.extents.dims[axis] = c->sample_channels;
     kr_strides sample_strides = kr_strides_of(c->samples.shape);
     kr_strides steps = kr_sample_steps(c->window, c->samples.shape);
     for (int64_t i = 0; i < c->taps; i++) {
@@ -125,32 +158,49 @@ static void exchange_patches(const convolution *c, kr_box tile, int64_t group, f
     }
 }
 
-/* Some channels at some consecutive positions of an image of this shape, with a row a channel. */
-static kr_matrix channel_rows(const convolution *c, float *first, kr_shape image, int64_t channels,
-                              int64_t positions)
+/* Some channels at some consecutive positions of an image, with a row for each channel. */
+static kr_matrix channel_rows(const convolution *c, const kr_tensor *image, kr_box tile,
+                              int64_t group, int64_t channels)
 {
-    int64_t pitch = c->window->channels_last ? image.dims[c->channel_axis]
-                                             : kr_static_count(kr_shape_between(image, 2, c->rank));
-    return (kr_matrix){first, channels, positions, pitch, c->window->channels_last};
+    kr_shape shape = image->shape;
+    kr_strides strides = kr_strides_of(shape);
+    int64_t first =
+        kr_offset_of(kr_shape_with(tile.first, c->channel_axis, group * channels), &strides);
+    int64_t pitch = c->window->channels_last ? shape.dims[c->channel_axis]
+                                             : kr_static_count(kr_shape_between(shape, 2, c->rank));
+    return (kr_matrix){kr_tensor_at(image, first), channels, kr_static_count(tile.extents), pitch,
+                       c->window->channels_last};
 }
 
+/* Without patches, the samples themselves are the columns. */
 static void convolve_tile(const convolution *c, kr_box tile, int64_t group, float *patches)
 {
-    int64_t count = kr_static_count(tile.extents), row_length = c->sample_channels * c->taps;
-    kr_strides strides = kr_strides_of(c->positions.shape);
-    kr_shape first = kr_shape_with(tile.first, c->channel_axis, group * c->position_channels);
-    kr_matrix positions =
-        channel_rows(c, kr_tensor_at(&c->positions, kr_offset_of(first, &strides)),
-                     c->positions.shape, c->position_channels, count);
-    kr_matrix columns = channel_rows(
-        c, patches, kr_shape_with(tile.extents, c->channel_axis, row_length), row_length, count);
+    int64_t row_length = c->sample_channels * c->taps;
+    kr_tensor patched = {KR_F32, kr_shape_with(tile.extents, c->channel_axis, row_length), patches};
+    kr_matrix columns = patches
+                            ? channel_rows(c, &patched, kr_whole_box(tile.extents), 0, row_length)
+                            : channel_rows(c, &c->samples, tile, group, row_length);
+    kr_matrix positions = channel_rows(c, &c->positions, tile, group, c->position_channels);
     kr_matrix filter = {kr_tensor_at(&c->filter, group * c->position_channels * row_length),
                         c->position_channels, row_length, row_length};
     if (c->spreads)
-        kr_multiply(c->ctx, columns, kr_matrix_transpose(filter), positions, false);
-    exchange_patches(c, tile, group, patches);
+        kr_multiply(c->ctx, columns, kr_matrix_transpose(filter), positions, !patches);
+    if (patches)
+        exchange_patches(c, tile, group, patches);
     if (!c->spreads)
         kr_multiply(c->ctx, positions, filter, columns, true);
+}
+
+/* Whether each position has just the sample in its own place. */
+static bool is_pointwise(const convolution *c)
+{
+    for (int spatial = 0; spatial < c->rank - 2; spatial++) {
+        int axis = kr_spatial_axis(c->window, spatial);
+        if (c->window->stride[spatial] != 1 || c->window->before[spatial] != 0 ||
+            c->positions.shape.dims[axis] != c->samples.shape.dims[axis])
+            return false;
+    }
+    return c->taps == 1;
 }
 
 /* Tiles are whole along the later spatial axes, so that their positions are consecutive. */
@@ -165,7 +215,10 @@ static void convolve_in_tiles(kr_arena *scratch, const convolution *c)
         largest.dims[axis] = (shape.dims[axis] - 1) / grid.dims[axis] + 1;
         room /= shape.dims[axis];
     }
-    float *patches = KR_NEW(scratch, float, kr_static_count(largest) * row_length);
+    float *patches =
+        is_pointwise(c)
+            ? NULL
+            : kr_arena_reserve(scratch, kr_static_count(largest) * row_length, sizeof(float));
 
     for (int64_t index = 0; index < kr_static_count(grid); index++) {
         kr_box tile = kr_whole_box(largest);
@@ -197,6 +250,8 @@ static convolution describe(const kr_call *call)
 
 void kr_eval_conv(const kr_call *call)
 {
+    if (kr_convolve_depthwise(call))
+        return;
     convolution c = describe(call);
     bool depthwise = c.groups > 1 && kr_min64(c.position_channels, c.sample_channels) == 1;
     kr_dtype dtype = depthwise || call->outputs->dtype == KR_F64 ? KR_F64 : KR_F32;

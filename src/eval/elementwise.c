@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "eval/kernel.h"
+#include "eval/floats.h"
 
 #define EACH(member, expression)                                                                   \
     for (int64_t i = 0; i < count; i++) {                                                          \
@@ -60,6 +60,9 @@ static void map_integers(kr_op op, kr_dtype dtype, kr_number *batch, int64_t cou
 void kr_eval_unary(const kr_call *call)
 {
     const kr_tensor *x = call->inputs;
+    if (x->dtype == KR_F32 &&
+        kr_map_floats(call->op, call->outputs->bytes, x->bytes, kr_tensor_count(x)))
+        return;
     for (int64_t done = 0, total = kr_tensor_count(x); done < total; done += KR_BATCH) {
         kr_number batch[KR_BATCH];
         int64_t count = kr_min64(KR_BATCH, total - done);
@@ -75,6 +78,11 @@ void kr_eval_unary(const kr_call *call)
 /* Integers come here only as the result of a node with an activation. */
 void kr_clamp_tensor(const kr_tensor *to, const kr_tensor *from, kr_bounds bounds)
 {
+    if (from->dtype == KR_F32) {
+        kr_deliver_output(to, from);
+        kr_clamp_floats(to->bytes, kr_tensor_count(to), bounds);
+        return;
+    }
     for (int64_t done = 0, total = kr_tensor_count(from); done < total; done += KR_BATCH) {
         kr_number batch[KR_BATCH];
         int64_t count = kr_min64(KR_BATCH, total - done);
@@ -115,15 +123,18 @@ static kr_walk walk_operands(const kr_call *call)
 
 void kr_eval_binary(const kr_call *call)
 {
-    int64_t stored = 0;
-    for (kr_walk w = walk_operands(call); w.length; kr_walk_next(&w))
+    const kr_tensor *x = call->inputs;
+    kr_walk w = walk_operands(call);
+    if (x->dtype == KR_F32 &&
+        kr_combine_floats(call->op, call->outputs->bytes, x[0].bytes, x[1].bytes, w))
+        return;
+    for (int64_t stored = 0; w.length; kr_walk_next(&w))
         for (int64_t done = 0; done < w.length; done += KR_BATCH) {
             kr_number sides[2][KR_BATCH];
             int64_t count = kr_min64(KR_BATCH, w.length - done);
             for (int i = 0; i < 2; i++)
-                kr_load(sides[i], &call->inputs[i], w.offset[i] + done * w.step[i], w.step[i],
-                        count);
-            kr_combine(call->ctx, call->op, call->inputs->dtype, sides[0], sides[1], count);
+                kr_load(sides[i], &x[i], w.offset[i] + done * w.step[i], w.step[i], count);
+            kr_combine(call->ctx, call->op, x->dtype, sides[0], sides[1], count);
             kr_store(call->outputs, stored, sides[0], count);
             stored += count;
         }

@@ -8,10 +8,15 @@
 #include "ir/build.h"
 #include "ir/print.h"
 
+/* The system would take back a large block, and then fault in each page of the next one. So a few
+ * are kept for the tensors to come. */
+enum { SPARE_COUNT = 8, MIN_SPARE_SIZE = 64 << 10, MAX_WASTE = 4 };
+
 /* Each use that is yet to run holds a reference, so a tensor goes with its last use. */
 typedef struct shared {
     kr_tensor tensor;
     int references;
+    size_t capacity;
     alignas(max_align_t) char storage[];
 } shared;
 
@@ -26,15 +31,42 @@ typedef struct machine {
     kr_dims dims;     /* the module's, but failing and allocating in this run's context */
     kr_dim_values *symbols;
     shared **slots; /* by value id */
+    shared *spares[SPARE_COUNT];
+    int spare_count;
     const kr_node *current;
     uint64_t calls;
 } machine;
 
-/* With one reference. Unless the tensor borrows its bytes, it gets new ones. */
-static shared *share(const machine *m, kr_tensor tensor)
+static void free_spares(machine *m)
 {
-    size_t size = tensor.bytes ? 0 : (size_t)kr_tensor_size(&tensor);
+    while (m->spare_count > 0)
+        kr_heap_free(m->ctx, m->spares[--m->spare_count]);
+}
+
+/* Spares go before more memory is taken, so that they never add to the peak. */
+static shared *allocate(machine *m, size_t size)
+{
+    if (size >= MIN_SPARE_SIZE) {
+        shared **best = NULL;
+        for (shared **s = m->spares; s < m->spares + m->spare_count; s++)
+            if ((*s)->capacity >= size && (!best || (*s)->capacity <= (*best)->capacity))
+                best = s;
+        if (best && (*best)->capacity / MAX_WASTE <= size) {
+            shared *taken = *best;
+            *best = m->spares[--m->spare_count];
+            return taken;
+        }
+        free_spares(m);
+    }
     shared *s = kr_heap_alloc(m->ctx, sizeof *s + size);
+    s->capacity = size;
+    return s;
+}
+
+/* With one reference. Unless the tensor borrows its bytes, it gets new ones. */
+static shared *share(machine *m, kr_tensor tensor)
+{
+    shared *s = allocate(m, tensor.bytes ? 0 : (size_t)kr_tensor_size(&tensor));
     s->tensor = tensor;
     s->references = 1;
     if (!tensor.bytes)
@@ -43,7 +75,7 @@ static shared *share(const machine *m, kr_tensor tensor)
 }
 
 /* Computes the elements if they are not given. */
-static shared *share_constant(const machine *m, const kr_constant *c, const void *elements)
+static shared *share_constant(machine *m, const kr_constant *c, const void *elements)
 {
     shared *s = share(m, (kr_tensor){c->dtype, c->shape, (void *)elements});
     if (!elements)
@@ -57,14 +89,18 @@ static shared *retain(shared *s)
     return s;
 }
 
-static void release(const machine *m, shared *s)
+static void release(machine *m, shared *s)
 {
-    if (--s->references == 0)
+    if (--s->references > 0)
+        return;
+    if (s->capacity >= MIN_SPARE_SIZE && m->spare_count < SPARE_COUNT)
+        m->spares[m->spare_count++] = s;
+    else
         kr_heap_free(m->ctx, s);
 }
 
 /* Turns the caller's reference into one for each use of the value. */
-static void define(const machine *m, const kr_value *value, shared *s)
+static void define(machine *m, const kr_value *value, shared *s)
 {
     if (m->observer && value->node->op != KR_OP_CONSTANT)
         m->observer->see(m->observer->argument, value, s->tensor.shape, s->tensor.bytes);
@@ -78,6 +114,19 @@ static shared *operand(const machine *m, const kr_node *node, int index)
     return m->slots[node->inputs[index]->id];
 }
 
+static void compute(machine *m, const kr_node *node, const kr_call *call)
+{
+    shared *outputs[KR_MAX_OUTPUTS] = {0};
+    int count = call->output_count;
+    for (int i = 0; i < count; i++) {
+        outputs[i] = share(m, call->outputs[i]);
+        call->outputs[i] = outputs[i]->tensor;
+    }
+    kr_run_call(call, node);
+    for (int i = 0; i < count; i++)
+        define(m, &node->outputs[i], outputs[i]);
+}
+
 static void run_kernel(machine *m, const kr_node *node)
 {
     kr_tensor *inputs = KR_NEW(&m->scratch, kr_tensor, node->input_count);
@@ -85,19 +134,17 @@ static void run_kernel(machine *m, const kr_node *node)
         inputs[i] = operand(m, node, i)->tensor;
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
     call.serial = m->calls++;
-    shared *outputs[KR_MAX_OUTPUTS] = {0};
-    int count = call.output_count;
-    for (int i = 0; i < count; i++) {
-        outputs[i] = share(m, call.outputs[i]);
-        call.outputs[i] = outputs[i]->tensor;
+    if (node->op == KR_OP_RESHAPE && !node->activation && operand(m, node, 0)->references == 1) {
+        shared *x = operand(m, node, 0); /* at its last use, so it need not be copied */
+        x->tensor.shape = call.outputs->shape;
+        define(m, node->outputs, retain(x));
+    } else {
+        compute(m, node, &call);
     }
-    kr_run_call(&call, node);
-    for (int i = 0; i < count; i++)
-        define(m, &node->outputs[i], outputs[i]);
     kr_arena_clear(&m->scratch);
 }
 
-static void run_constant(const machine *m, const kr_node *node)
+static void run_constant(machine *m, const kr_node *node)
 {
     const kr_constant *c = node->attrs.constant;
     const void *ready = m->program->elements[node->outputs->id];
@@ -215,12 +262,14 @@ const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
         kr_rethrow(ctx);
     }
 
+    free_spares(&m);
     const kr_constant **outputs = KR_NEW(arena, const kr_constant *, count);
     for (int i = 0; i < count; i++) {
         const kr_tensor *y = &m.outputs[i]->tensor;
         const char *bytes = KR_COPY(arena, char, y->bytes, kr_tensor_size(y));
         outputs[i] = kr_constant_view(arena, y->dtype, y->shape, bytes, NULL);
         release(&m, m.outputs[i]);
+        free_spares(&m);
     }
     kr_arena_clear(&m.arena);
     return outputs;

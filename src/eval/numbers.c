@@ -1,7 +1,7 @@
 /* Arithmetic on batches of numbers, which every kernel that combines two elements shares. */
 #include <math.h>
 
-#include "eval/kernel.h"
+#include "eval/floats.h"
 
 #define EACH(member, expression)                                                                   \
     for (int64_t i = 0; i < count; i++) {                                                          \
@@ -145,7 +145,7 @@ kr_number *kr_identities(kr_arena *arena, kr_op op, kr_dtype dtype, int64_t coun
                                         : op == KR_OP_MUL;
     kr_tensor element = {dtype, KR_SCALAR, &(kr_number){0}};
     kr_store_reals(element.bytes, dtype, &identity, 1);
-    kr_number *numbers = KR_NEW(arena, kr_number, count);
+    kr_number *numbers = kr_arena_reserve(arena, count, sizeof *numbers);
     kr_load(numbers, &element, 0, 0, count);
     return numbers;
 }
@@ -165,7 +165,10 @@ void kr_accumulate(kr_context *ctx, kr_op op, kr_number *totals, const kr_stride
                    const kr_tensor *x, const kr_strides *strides, kr_shape extents)
 {
     const int64_t *both[] = {total_strides->of, strides->of};
-    for (kr_walk w = kr_walk_rows(extents.rank, extents.dims, 2, both); w.length; kr_walk_next(&w))
+    kr_walk w = kr_walk_rows(extents.rank, extents.dims, 2, both);
+    if (x->dtype == KR_F32 && kr_accumulate_floats(op, totals, x->bytes, w))
+        return;
+    for (; w.length; kr_walk_next(&w))
         for (int64_t done = 0; done < w.length; done += KR_BATCH) {
             kr_number batch[KR_BATCH];
             int64_t count = kr_min64(KR_BATCH, w.length - done);

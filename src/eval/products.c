@@ -5,6 +5,9 @@
 
 #include "eval/kernel.h"
 
+/* BLIS would skip packing for most layers, but that is faster only for the thinnest. */
+enum { MIN_PACKED_SIDE = 24 };
+
 kr_matrix kr_matrix_transpose(kr_matrix matrix)
 {
     return (kr_matrix){matrix.elements, matrix.columns, matrix.rows, matrix.pitch,
@@ -33,11 +36,14 @@ static int column_step(kr_context *ctx, kr_matrix matrix)
 void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
 {
     float one = 1, kept = adds;
-    bli_sgemm(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, blas_size(ctx, product.rows),
-              blas_size(ctx, product.columns), blas_size(ctx, lhs.columns), &one, lhs.elements,
-              row_step(ctx, lhs), column_step(ctx, lhs), rhs.elements, row_step(ctx, rhs),
-              column_step(ctx, rhs), &kept, product.elements, row_step(ctx, product),
-              column_step(ctx, product));
+    rntm_t settings = BLIS_RNTM_INITIALIZER;
+    if (kr_min64(product.rows, product.columns) >= MIN_PACKED_SIDE)
+        bli_rntm_disable_l3_sup(&settings);
+    bli_sgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, blas_size(ctx, product.rows),
+                 blas_size(ctx, product.columns), blas_size(ctx, lhs.columns), &one, lhs.elements,
+                 row_step(ctx, lhs), column_step(ctx, lhs), rhs.elements, row_step(ctx, rhs),
+                 column_step(ctx, rhs), &kept, product.elements, row_step(ctx, product),
+                 column_step(ctx, product), NULL, &settings);
 }
 
 /* One matrix of a tensor, before any transposition. */

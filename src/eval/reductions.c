@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "eval/kernel.h"
+#include "eval/floats.h"
 
 static kr_op combining_op(kr_op reduction)
 {
@@ -144,6 +144,12 @@ static void softmax(kr_number *x, int64_t count, bool logarithm)
 void kr_eval_softmax(const kr_call *call)
 {
     lines all = lines_along(call, call->attrs->axis);
+    if (call->op == KR_OP_SOFTMAX && call->inputs->dtype == KR_F32 && all.stride == 1) {
+        for (int64_t start = 0; start < all.count * all.length; start += all.length)
+            kr_softmax_floats(kr_tensor_at(call->outputs, start), kr_tensor_at(call->inputs, start),
+                              all.length);
+        return;
+    }
     for (int64_t line = 0; line < all.count; line++) {
         load_line(call, &all, line);
         softmax(all.numbers, all.length, call->op == KR_OP_LOG_SOFTMAX);

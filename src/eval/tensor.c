@@ -46,7 +46,8 @@ kr_tensor kr_stage_output(kr_arena *arena, const kr_tensor *output, kr_dtype dty
     size_t size = (size_t)kr_dtype_size(dtype);
     if (output->dtype == dtype && (uintptr_t)output->bytes % size == 0)
         return *output;
-    return (kr_tensor){dtype, output->shape, kr_arena_alloc(arena, kr_tensor_count(output), size)};
+    return (kr_tensor){dtype, output->shape,
+                       kr_arena_reserve(arena, kr_tensor_count(output), size)};
 }
 
 void kr_deliver_output(const kr_tensor *output, const kr_tensor *staged)

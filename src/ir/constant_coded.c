@@ -1,6 +1,5 @@
 /* Lazy constants that quantize and dequantize. */
-#include <string.h>
-
+#include "base/vector.h"
 #include "ir/encoding.h"
 
 enum { SOURCE, SCALES, ZEROS, PART_COUNT };
@@ -105,13 +104,6 @@ static runs runs_of(kr_arena *arena, const kr_constant *c)
     return r;
 }
 
-static float float_at(const void *bytes, int64_t index)
-{
-    float value;
-    memcpy(&value, (const char *)bytes + index * (int64_t)sizeof value, sizeof value);
-    return value;
-}
-
 static bool next_run(runs *r)
 {
     r->first += r->count;
@@ -123,37 +115,38 @@ static bool next_run(runs *r)
     if (!r->rows.length)
         return false;
     r->count = r->rows.step[0] || r->rows.step[1] ? 1 : r->rows.length;
-    r->scale = float_at(r->scales->bytes, r->rows.offset[0] + r->within * r->rows.step[0]);
-    r->zero = float_at(r->zeros->bytes, r->rows.offset[1] + r->within * r->rows.step[1]);
+    const kr_loose_float *scales = (const void *)r->scales->bytes,
+                         *zeros = (const void *)r->zeros->bytes;
+    r->scale = scales[r->rows.offset[0] + r->within * r->rows.step[0]];
+    r->zero = zeros[r->rows.offset[1] + r->within * r->rows.step[1]];
     return true;
 }
 
-static int32_t nearest_code(float real, float scale, float zero, float low, float high)
+KR_INLINE int32_t nearest_code(float real, float scale, float zero, float low, float high)
 {
     return (int32_t)(kr_nearest_step(real / scale, low, high) + zero);
 }
 
-void kr_read_encoded(kr_context *ctx, const kr_constant *c, void *to)
+KR_VECTORIZED void kr_read_encoded(kr_context *ctx, const kr_constant *c, void *to)
 {
     kr_arena scratch = {ctx};
-    const void *reals = kr_constant_dense(&scratch, c->parts[SOURCE])->bytes;
+    const kr_loose_float *reals =
+        (const void *)kr_constant_dense(&scratch, c->parts[SOURCE])->bytes;
     for (runs r = runs_of(&scratch, c); next_run(&r);) {
         float scale = r.scale, zero = r.zero;
         float low = (float)c->codes.low - zero, high = (float)c->codes.high - zero;
         int64_t end = r.first + r.count;
         if (kr_dtype_size(c->dtype) == 1)
             for (int64_t i = r.first; i < end; i++)
-                ((uint8_t *)to)[i] =
-                    (uint8_t)nearest_code(float_at(reals, i), scale, zero, low, high);
+                ((uint8_t *)to)[i] = (uint8_t)nearest_code(reals[i], scale, zero, low, high);
         else
             for (int64_t i = r.first; i < end; i++)
-                ((uint16_t *)to)[i] =
-                    (uint16_t)nearest_code(float_at(reals, i), scale, zero, low, high);
+                ((uint16_t *)to)[i] = (uint16_t)nearest_code(reals[i], scale, zero, low, high);
     }
     kr_arena_clear(&scratch);
 }
 
-void kr_read_decoded(kr_context *ctx, const kr_constant *c, float *to)
+KR_VECTORIZED void kr_read_decoded(kr_context *ctx, const kr_constant *c, float *to)
 {
     kr_arena scratch = {ctx};
     kr_constant_read(ctx, kr_constant_cast(&scratch, c->parts[SOURCE], KR_F32), to);

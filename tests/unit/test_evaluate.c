@@ -135,6 +135,35 @@ static void a_hybrid_layer_rounds_each_row(fixture *f)
                     REALS(255, 7, 101, -10, 500, 4, 0, 0, 0, NAN, NAN, NAN));
 }
 
+static void a_product_of_no_terms_is_zero(fixture *f)
+{
+    kr_value *x = input(f, "x", KR_F32, KR_SHAPE(30, kr_dim_declare(f->dims, "n")));
+    kr_return(f->b, KR_VALUES(kr_matmul(f->b, x, kr_transpose(f->b, x, KR_PERM(1, 0)))));
+    assert_elements(f, RUN(f, counting(f, KR_SHAPE(30, 0)))[0], KR_SHAPE(30, 30),
+                    KR_NEW(f->arena, double, 900));
+}
+
+/* Blocks are handed on, to larger tensors and smaller, and reshaped in place. */
+static void large_tensors_share_memory_safely(fixture *f)
+{
+    enum { SIZE = 1 << 16 };
+    kr_value *x = input(f, "x", KR_F32, KR_SHAPE(SIZE)), *kept = kr_offset(f->b, x, 1), *y = kept;
+    for (int round = 0; round < 6; round++) {
+        y = kr_concat(f->b, KR_VALUES(kr_offset(f->b, y, 1), kept), 0);
+        y = kr_slice_axis(f->b, kr_reshape(f->b, y, KR_SHAPE(2, SIZE)), 0, 0, 1, 1);
+        y = kr_reshape(f->b, y, x->shape);
+    }
+    kr_return(f->b, KR_VALUES(kr_reshape(f->b, kept, KR_SHAPE(1, SIZE)), y, kept));
+    const kr_constant *data = random_constant(f, KR_F32, x->shape), **outputs = RUN(f, data);
+    const double *reals = kr_constant_reals(f->arena, data);
+    double *expected = KR_NEW(f->arena, double, SIZE);
+    for (int output = 0; output < 3; output++) {
+        for (int i = 0; i < SIZE; i++)
+            expected[i] = reals[i] + (output == 1 ? 7 : 1);
+        assert_elements(f, outputs[output], output ? x->shape : KR_SHAPE(1, SIZE), expected);
+    }
+}
+
 static void inputs_must_fit_the_interface(fixture *f)
 {
     kr_dim n = kr_dim_declare(f->dims, "n");
@@ -168,10 +197,11 @@ static void a_failure_is_blamed_on_its_node(fixture *f)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        UNIT_TEST(one_module_runs_at_any_size),     UNIT_TEST(sizes_may_depend_on_data),
-        UNIT_TEST(only_the_taken_branch_runs),      UNIT_TEST(a_loop_swaps_and_grows_its_values),
-        UNIT_TEST(an_activation_clamps_the_result), UNIT_TEST(inputs_must_fit_the_interface),
-        UNIT_TEST(a_failure_is_blamed_on_its_node), UNIT_TEST(a_hybrid_layer_rounds_each_row),
+        UNIT_TEST(one_module_runs_at_any_size),       UNIT_TEST(sizes_may_depend_on_data),
+        UNIT_TEST(only_the_taken_branch_runs),        UNIT_TEST(a_loop_swaps_and_grows_its_values),
+        UNIT_TEST(an_activation_clamps_the_result),   UNIT_TEST(inputs_must_fit_the_interface),
+        UNIT_TEST(a_failure_is_blamed_on_its_node),   UNIT_TEST(a_product_of_no_terms_is_zero),
+        UNIT_TEST(large_tensors_share_memory_safely), UNIT_TEST(a_hybrid_layer_rounds_each_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -174,6 +174,25 @@ static void convolutions_match_in_every_layout(fixture *f)
     }
 }
 
+/* Channels-last, in float32: depthwise, without padding, and with one tap. */
+static void convolutions_match_on_their_short_cuts(fixture *f)
+{
+    for (int round = 0; round < 180; round++) {
+        int rank = (int)random_between(f, 3, 5), depthwise = round % 3 == 0;
+        kr_perm layout = random_perm(f, rank);
+        kr_conv_attrs conv = {round % 3 == 2 ? kr_unit_window() : random_window(f, rank),
+                              random_between(f, 1, depthwise ? 19 : 2), layout.axes[0],
+                              layout.axes[1]};
+        conv.window.channels_last = true;
+        for (int i = 0; i < KR_MAX_SPATIAL && !depthwise; i++)
+            conv.window.before[i] = conv.window.after[i] = 0;
+        int64_t inputs = depthwise ? 1 : 3, outputs = depthwise ? 1 : round % 10 ? 2 : 25;
+        check_conv(f, round % 6 == 5 ? KR_OP_CONV_TRANSPOSE : KR_OP_CONV, KR_F32, conv,
+                   random_image(f, &conv.window, rank, conv.groups * inputs),
+                   conv.groups * outputs);
+    }
+}
+
 /* The patches exceed one tile: by whole rows, and within a row. */
 static void large_convolutions_match_across_tiles(fixture *f)
 {
@@ -183,6 +202,8 @@ static void large_convolutions_match_across_tiles(fixture *f)
     check_conv(f, KR_OP_CONV, KR_F32, conv, KR_SHAPE(1, 1, 80, 81), 1);
     conv.window.channels_last = true;
     check_conv(f, KR_OP_CONV_TRANSPOSE, KR_F32, conv, KR_SHAPE(1, 1, 5301, 1), 1);
+    conv.window.before[0] = conv.window.after[1] = 0;
+    check_conv(f, KR_OP_CONV, KR_F32, conv, KR_SHAPE(1, 70, 60, 2), 1);
 }
 
 static void a_convolution_of_no_channels_is_its_bias(fixture *f)
@@ -228,6 +249,7 @@ int main(void)
         UNIT_TEST(matmul_broadcasts_and_transposes),
         UNIT_TEST(dense_adds_its_bias_to_each_row),
         UNIT_TEST(convolutions_match_in_every_layout),
+        UNIT_TEST(convolutions_match_on_their_short_cuts),
         UNIT_TEST(large_convolutions_match_across_tiles),
         UNIT_TEST(a_convolution_of_no_channels_is_its_bias),
         UNIT_TEST(padding_takes_no_part_in_pools),

@@ -1,0 +1,194 @@
+/* The loops have no calls, and only such branches as become selections, so that they vectorize. */
+#include "eval/floats.h"
+
+#include <math.h>
+
+/* ---- Functions of one number ---- */
+
+/* e to the power x + tail, where x is at most 0, and the tail is what x had no digits for. */
+KR_INLINE float decay(float x, float tail)
+{
+    const float rounder = 0x1.8p23F; /* a sum with it has an integer in its low bits */
+    const float ln2_head = 0x1.62ep-1F, ln2_tail = (float)(M_LN2 - 0x1.62ep-1);
+    bool vanishes = x < -105;
+    x = vanishes ? 0 : x;
+    float rounded = (x + tail) * (float)M_LOG2E + rounder, twos = rounded - rounder;
+    float r = x - twos * ln2_head + (tail - twos * ln2_tail), square = r * r;
+    float late = 1 / 24.0F + r * (1 / 120.0F) + square * (1 / 720.0F + r * (1 / 5040.0F));
+    float series = 1 + (r + square * (0.5F + r * (1 / 6.0F) + square * late));
+
+    /* In two steps, since the result may be subnormal. */
+    float power = kr_float_from_bits((kr_bits_from_float(rounded) + 127 + 64) << 23);
+    return vanishes ? 0 : series * power * 0x1p-64F;
+}
+
+KR_INLINE float sigmoid(float x)
+{
+    float small = decay(-fabsf(x), 0);
+    return (x < 0 ? small : 1) / (1 + small);
+}
+
+/* The chance that a standard normal variable exceeds t >= 0 is exp(-t * t / 2) * u * p(u - 1/2),
+ * where u = 4 / (4 + t). p is a least-squares fit up to t = 15, with a relative error of 7e-8. */
+KR_INLINE float normal_tail(float t)
+{
+    t = t > 15 ? 15 : t;
+    float u = 4 / (4 + t), v = u - 0.5F, square = v * v;
+    float p = 0.0097674001F + v * 0.019254446F;
+    p = p * square + (-0.0558859259F - v * 0.0504588857F);
+    p = p * square + (0.241596296F + v * 0.0602006987F);
+    p = p * square + (0.387137294F + v * 0.373047203F);
+    p = 0.188821286F + v * (0.303948283F + v * p);
+    float head = kr_float_from_bits(kr_bits_from_float(t) & ~0xfffU); /* has an exact square */
+    return decay(-0.5F * head * head, 0.5F * (head - t) * (head + t)) * (u * p);
+}
+
+KR_INLINE float gelu(float x)
+{
+    float tail = normal_tail(fabsf(x));
+    return x * (x < 0 ? tail : 1 - tail);
+}
+
+KR_INLINE float gelu_tanh(float x)
+{
+    return x * sigmoid((float)(M_2_SQRTPI * M_SQRT2) * (x + 0.044715F * x * x * x));
+}
+
+KR_INLINE float clamped(float x, float low, float high)
+{
+    float raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
+#define EACH(expression)                                                                           \
+    for (int64_t i = 0; i < count; i++)                                                            \
+        y[i] = (expression);
+
+KR_VECTORIZED bool kr_map_floats(kr_op op, float *y, const kr_loose_float *x, int64_t count)
+{
+    switch (op) {
+    case KR_OP_SIGMOID: EACH(sigmoid(x[i])) return true;
+    case KR_OP_GELU: EACH(gelu(x[i])) return true;
+    case KR_OP_GELU_TANH: EACH(gelu_tanh(x[i])) return true;
+    case KR_OP_HARD_SWISH: EACH(x[i] * (clamped(x[i] + 3, 0, 6) / 6)) return true;
+    default: return false;
+    }
+}
+
+KR_VECTORIZED void kr_clamp_floats(float *x, int64_t count, kr_bounds bounds)
+{
+    float low = (float)bounds.low, high = (float)bounds.high;
+    for (int64_t i = 0; i < count; i++)
+        x[i] = clamped(x[i], low, high);
+}
+
+/* ---- Functions of two. Each op is passed down as a constant, to get loops of its own. ---- */
+
+KR_INLINE float combined(kr_op op, float a, float b)
+{
+    switch (op) {
+    case KR_OP_ADD: return a + b;
+    case KR_OP_SUB: return a - b;
+    case KR_OP_MUL: return a * b;
+    case KR_OP_DIV: return a / b;
+    case KR_OP_MIN: return isnan(b) || b < a ? b : a;
+    case KR_OP_MAX: return isnan(b) || b > a ? b : a;
+    default: return a < 0 ? a * b : a;
+    }
+}
+
+KR_INLINE bool combine_rows(kr_op op, float *restrict y, const kr_loose_float *lhs,
+                            const kr_loose_float *rhs, kr_walk *w)
+{
+    for (int64_t count = w->length; w->length; y += count, kr_walk_next(w)) {
+        const kr_loose_float *a = lhs + w->offset[0], *b = rhs + w->offset[1];
+        float first_a = *a, first_b = *b;
+        if (w->step[0] == 0)
+            EACH(combined(op, first_a, b[i]))
+        else if (w->step[1] == 0)
+            EACH(combined(op, a[i], first_b))
+        else
+            EACH(combined(op, a[i], b[i]))
+    }
+    return true;
+}
+
+KR_VECTORIZED bool kr_combine_floats(kr_op op, float *y, const kr_loose_float *a,
+                                     const kr_loose_float *b, kr_walk w)
+{
+    switch (op) {
+    case KR_OP_ADD: return combine_rows(KR_OP_ADD, y, a, b, &w);
+    case KR_OP_SUB: return combine_rows(KR_OP_SUB, y, a, b, &w);
+    case KR_OP_MUL: return combine_rows(KR_OP_MUL, y, a, b, &w);
+    case KR_OP_DIV: return combine_rows(KR_OP_DIV, y, a, b, &w);
+    case KR_OP_MIN: return combine_rows(KR_OP_MIN, y, a, b, &w);
+    case KR_OP_MAX: return combine_rows(KR_OP_MAX, y, a, b, &w);
+    case KR_OP_PRELU: return combine_rows(KR_OP_PRELU, y, a, b, &w);
+    default: return false;
+    }
+}
+
+/* ---- Totals, which stay in double ---- */
+
+KR_INLINE double joined(kr_op op, double total, double x)
+{
+    if (op == KR_OP_ADD)
+        return total + x;
+    return isnan(x) || (op == KR_OP_MIN ? x < total : x > total) ? x : total;
+}
+
+/* A compiler may not reorder one total, but it can vectorize several. */
+KR_INLINE double folded(kr_op op, double total, const kr_loose_float *x, int64_t count)
+{
+    enum { LANES = 32 };
+    int64_t done = 0;
+    if (count >= LANES) {
+        double lanes[LANES];
+        for (int i = 0; i < LANES; i++)
+            lanes[i] = x[i];
+        for (done = LANES; done + LANES <= count; done += LANES)
+            for (int i = 0; i < LANES; i++)
+                lanes[i] = joined(op, lanes[i], x[done + i]);
+        for (int half = LANES / 2; half > 0; half /= 2)
+            for (int i = 0; i < half; i++)
+                lanes[i] = joined(op, lanes[i], lanes[half + i]);
+        total = joined(op, total, lanes[0]);
+    }
+    for (; done < count; done++)
+        total = joined(op, total, x[done]);
+    return total;
+}
+
+KR_INLINE bool accumulate_rows(kr_op op, kr_number *totals, const kr_loose_float *x, kr_walk *w)
+{
+    for (int64_t count = w->length; w->length; kr_walk_next(w)) {
+        double *y = &totals[w->offset[0]].real;
+        const kr_loose_float *row = x + w->offset[1];
+        if (w->step[0] == 0)
+            *y = folded(op, *y, row, count);
+        else
+            EACH(joined(op, y[i], row[i]))
+    }
+    return true;
+}
+
+KR_VECTORIZED bool kr_accumulate_floats(kr_op op, kr_number *totals, const kr_loose_float *x,
+                                        kr_walk w)
+{
+    if (w.step[0] > 1 || w.step[1] != 1)
+        return false;
+    switch (op) {
+    case KR_OP_ADD: return accumulate_rows(KR_OP_ADD, totals, x, &w);
+    case KR_OP_MIN: return accumulate_rows(KR_OP_MIN, totals, x, &w);
+    case KR_OP_MAX: return accumulate_rows(KR_OP_MAX, totals, x, &w);
+    default: return false;
+    }
+}
+
+KR_VECTORIZED void kr_softmax_floats(float *y, const kr_loose_float *x, int64_t count)
+{
+    float peak = (float)folded(KR_OP_MAX, -INFINITY, x, count);
+    EACH(decay(x[i] - peak, 0))
+    float total = (float)folded(KR_OP_ADD, 0, y, count);
+    EACH(y[i] / total)
+}

@@ -1,0 +1,23 @@
+/* Short cuts for the float32 ops that networks spend their time in.
+ *
+ * They agree with the general kernels, which compute in double: exactly in plain arithmetic and on
+ * special values, and else to a few units in the last place. Those that return a bool decline the
+ * ops that they do not have. */
+#ifndef KR_EVAL_FLOATS_H
+#define KR_EVAL_FLOATS_H
+
+#include "base/vector.h"
+#include "eval/kernel.h"
+
+bool kr_map_floats(kr_op op, float *y, const kr_loose_float *x, int64_t count);
+void kr_clamp_floats(float *x, int64_t count, kr_bounds bounds);
+void kr_softmax_floats(float *y, const kr_loose_float *x, int64_t count);
+
+/* The walk gives the rows of a and b, with steps of 0 or 1; y is dense. */
+bool kr_combine_floats(kr_op op, float *y, const kr_loose_float *a, const kr_loose_float *b,
+                       kr_walk w);
+
+/* As kr_accumulate. The walk gives the rows of the totals and of x. */
+bool kr_accumulate_floats(kr_op op, kr_number *totals, const kr_loose_float *x, kr_walk w);
+
+#endif
