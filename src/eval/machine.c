@@ -43,7 +43,7 @@ static void free_spares(machine *m)
         kr_heap_free(m->ctx, m->spares[--m->spare_count]);
 }
 
-/* Spares go before more memory is taken, so that they never add to the peak. */
+/* Spares go before more memory is taken, so that they add little to the peak. */
 static shared *allocate(machine *m, size_t size)
 {
     if (size >= MIN_SPARE_SIZE) {
@@ -93,7 +93,7 @@ static void release(machine *m, shared *s)
 {
     if (--s->references > 0)
         return;
-    if (s->capacity >= MIN_SPARE_SIZE && m->spare_count < SPARE_COUNT)
+    if (m->program->runs_often && s->capacity >= MIN_SPARE_SIZE && m->spare_count < SPARE_COUNT)
         m->spares[m->spare_count++] = s;
     else
         kr_heap_free(m->ctx, s);
@@ -262,15 +262,14 @@ const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
         kr_rethrow(ctx);
     }
 
-    free_spares(&m);
     const kr_constant **outputs = KR_NEW(arena, const kr_constant *, count);
     for (int i = 0; i < count; i++) {
         const kr_tensor *y = &m.outputs[i]->tensor;
         const char *bytes = KR_COPY(arena, char, y->bytes, kr_tensor_size(y));
         outputs[i] = kr_constant_view(arena, y->dtype, y->shape, bytes, NULL);
         release(&m, m.outputs[i]);
-        free_spares(&m);
     }
+    free_spares(&m);
     kr_arena_clear(&m.arena);
     return outputs;
 }

@@ -6,6 +6,7 @@
 
 struct kr_program {
     kr_module *module;
+    bool runs_often; /* so it spends memory to save time */
 
     kr_arena plan;       /* holds all that an update replaces: */
     kr_nodes order;      /* of all graphs together */

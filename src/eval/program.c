@@ -30,7 +30,7 @@ static const void *elements_of(kr_program *p, const kr_constant *c)
 }
 
 /* A region may run many times, so its constants are always computed ahead. */
-static void prepare(kr_program *p, bool computes_all)
+static void prepare(kr_program *p)
 {
     kr_arena_clear(&p->plan);
     p->order = kr_schedule_module(&p->plan, p->module);
@@ -42,16 +42,16 @@ static void prepare(kr_program *p, bool computes_all)
         KR_PUSH(&p->plan, p->schedules[node->graph->result->id], node);
         for (int i = 0; i < node->input_count; i++)
             p->use_counts[node->inputs[i]->id]++;
-        if (node->op == KR_OP_CONSTANT && (computes_all || node->graph->owner))
+        if (node->op == KR_OP_CONSTANT && (p->runs_often || node->graph->owner))
             p->elements[node->outputs->id] = elements_of(p, node->attrs.constant);
     }
 }
 
-static kr_program *new_program(kr_module *module, bool computes_all)
+static kr_program *new_program(kr_module *module, bool runs_often)
 {
     kr_program *p = kr_heap_alloc(module->ctx, sizeof *p);
-    *p = (kr_program){module, .plan = {module->ctx}, .store = {module->ctx}};
-    prepare(p, computes_all);
+    *p = (kr_program){module, runs_often, .plan = {module->ctx}, .store = {module->ctx}};
+    prepare(p);
     return p;
 }
 
@@ -62,7 +62,7 @@ kr_program *kr_program_new(kr_module *module)
 
 void kr_program_update(kr_program *program)
 {
-    prepare(program, true);
+    prepare(program);
 }
 
 void kr_program_free(kr_program *program)

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "eval/eval.h"
+#include "eval/program.h"
 #include "ir/verify.h"
 #include "support.h"
 
@@ -13,13 +14,19 @@ static kr_value *input(fixture *f, const char *name, kr_dtype dtype, kr_shape sh
     return kr_parameter(f->b, dtype, shape);
 }
 
-/* Also checks that the run leaves nothing on the heap but what is in the arena that it is given. */
+/* Also checks that a program gives the same, and that neither run leaves anything on the heap but
+ * what is in the arena that it is given. */
 static const kr_constant **run(fixture *f, const kr_constant *const *inputs)
 {
     kr_verify(f->module);
     const kr_block *newest = f->ctx->blocks;
     kr_arena scratch = {f->ctx};
-    kr_evaluate(&scratch, f->module, inputs);
+    const kr_constant **outputs = kr_evaluate(&scratch, f->module, inputs);
+    kr_program *program = kr_program_new(f->module);
+    const kr_constant **again = kr_program_run(&scratch, program, inputs, NULL);
+    for (int i = 0; i < f->module->main->result->input_count; i++)
+        assert_true(kr_constant_equal(f->ctx, outputs[i], again[i]));
+    kr_program_free(program);
     kr_arena_clear(&scratch);
     assert_ptr_equal(f->ctx->blocks, newest);
     return kr_evaluate(f->arena, f->module, inputs);
