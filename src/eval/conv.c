@@ -104,18 +104,16 @@ static bool meets_padding(const convolution *c, kr_box tile)
  * neighbours join into longer runs. */
 static void copy_whole_patches(const convolution *c, kr_box tile, float *patches)
 {
-    int spatials = c->rank - 2, rank = 2 * spatials + 1;
-    kr_strides strides = kr_strides_of(c->samples.shape), view = {0};
-    kr_strides steps = kr_sample_steps(c->window, c->samples.shape);
-    kr_shape shape = kr_shape_filled(rank, c->sample_channels);
-    view.of[rank - 1] = 1;
-    for (int i = 0; i < spatials; i++) {
-        shape.dims[i] = tile.extents.dims[1 + i];
-        view.of[i] = steps.of[1 + i];
-        shape.dims[spatials + i] = c->window->size[i];
-        if (c->window->size[i] > 1)
-            view.of[spatials + i] = strides.of[1 + i] * c->window->dilation[i];
+    const kr_window *window = c->window;
+    kr_strides strides = kr_strides_of(c->samples.shape);
+    kr_strides view = kr_sample_steps(window, c->samples.shape);
+    kr_shape shape = kr_shape_between(tile.extents, 0, c->channel_axis);
+    for (int i = 0; i < c->rank - 2; i++) {
+        view.of[shape.rank] = window->size[i] > 1 ? strides.of[1 + i] * window->dilation[i] : 0;
+        shape.dims[shape.rank++] = window->size[i];
     }
+    view.of[shape.rank] = 1;
+    shape.dims[shape.rank++] = c->sample_channels;
     kr_shape first = kr_find_tap(c->window, 0, tile, c->samples.shape).first_sample;
     kr_fill_strided(&(kr_tensor){KR_F32, shape, patches},
                     kr_tensor_at(&c->samples, kr_offset_of(first, &strides)), &view);
