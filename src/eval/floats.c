@@ -162,7 +162,7 @@ KR_INLINE double folded(kr_op op, double total, const kr_loose_float *x, int64_t
 KR_INLINE bool accumulate_rows(kr_op op, kr_number *totals, const kr_loose_float *x, kr_walk *w)
 {
     for (int64_t count = w->length; w->length; kr_walk_next(w)) {
-        double *y = &totals[w->offset[0]].real;
+        double *y = (double *)totals + w->offset[0];
         const kr_loose_float *row = x + w->offset[1];
         if (w->step[0] == 0)
             *y = folded(op, *y, row, count);
