@@ -111,6 +111,7 @@ struct kr_module {
     kr_dims *dims;
     kr_graph *main;
     KR_LIST(const char *) input_names, output_names;
+    const struct kr_encoding *input_encodings; /* of codes that were reals in the source; or NULL */
     KR_LIST(kr_property) metadata;
     KR_LIST(kr_origin *) origins;
     KR_LIST(const kr_mapping *) sources; /* the files that it was read from */

@@ -55,11 +55,14 @@ void kr_expose_codes(kr_calibration *cal)
         warn_of_mixed_ranges(cal, reading.value, module->output_names.items[i]);
         kr_node_set_input(module, results, i, kr_encode(&b, results->inputs[i], reading.encoding));
     }
+    kr_encoding *encodings = KR_NEW(cal->arena, kr_encoding, module->main->parameters.count);
+    module->input_encodings = encodings;
     for (int i = 0; i < module->main->parameters.count; i++) {
         const kr_value *input = module->main->parameters.items[i];
         if (input->dtype != KR_F32)
             continue;
-        require_encoding(cal, kr_maker_of(&cal->plan, input)->result, module->input_names.items[i]);
-        take_codes(&b, i, kr_maker_of(&cal->plan, input)->result);
+        encodings[i] = kr_maker_of(&cal->plan, input)->result;
+        require_encoding(cal, encodings[i], module->input_names.items[i]);
+        take_codes(&b, i, encodings[i]);
     }
 }

@@ -41,11 +41,15 @@ static bool is_coding(const kr_node *node, const void *unused)
 
 void kr_tfl_choose_labels(kr_tfl_emitter *e, const kr_graph *graph, kr_nodes order)
 {
-    if (!kr_any_node(graph, is_coding, NULL))
+    const kr_encoding *inputs = graph->owner ? NULL : e->model->module->input_encodings;
+    if (!inputs && !kr_any_node(graph, is_coding, NULL))
         return;
     e->labels = KR_NEW(e->arena, kr_encoding, e->model->module->value_count);
     for (int i = order.count - 1; i >= 0; i--)
         request(e->labels, order.items[i]);
+    for (int i = 0; inputs && i < graph->parameters.count; i++)
+        if (inputs[i].scale)
+            e->labels[graph->parameters.items[i]->id] = inputs[i];
     for (int i = 0; i < order.count; i++)
         settle(e->labels, order.items[i]);
 }
