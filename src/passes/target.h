@@ -32,12 +32,23 @@ typedef struct kr_integer_support {
      * for each float operand; that of a layer's weights has their greatest scale. */
     const char *(*check)(kr_builder *b, const kr_node *node, const kr_encoding *operands,
                          kr_encoding result);
+
+    /* Whether this form is fast even in the slow dtypes. May be NULL. */
+    bool (*is_fast)(kr_builder *b, const kr_node *node);
 } kr_integer_support;
+
+static inline bool kr_is_slow(const kr_integer_support *support, kr_builder *b, const kr_node *node,
+                              kr_dtype dtype)
+{
+    return kr_dtype_in(dtype, support->slow_dtypes) &&
+           !(support->is_fast && support->is_fast(b, node));
+}
 
 typedef struct kr_quantized_support {
     const kr_integer_support *ops; /* by kr_op */
 
-    /* Whether this layer can run as KR_HYBRID on such weights. Their codes are not read. */
+    /* Whether this layer can run as KR_HYBRID on such weights, which have positive scales and
+     * zeros of 0. Their codes are not read. */
     bool (*takes_hybrid)(const kr_node *layer, const kr_coded *weights);
 } kr_quantized_support;
 

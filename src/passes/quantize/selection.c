@@ -167,7 +167,7 @@ static void settle(kr_calibration *cal, kr_step *step, standing s)
         step->why_float = s.objection;
     else if (!s.is_needed && !moves_codes)
         step->why_float = kr_among_floats;
-    else if (kr_dtype_in(chosen, support->slow_dtypes) && !cal->options->integer_only)
+    else if (kr_is_slow(support, &cal->plan.builder, node, chosen) && !cal->options->integer_only)
         step->why_float = "that is faster than its integer kernel";
     else
         *dtype = chosen;

@@ -56,7 +56,8 @@ static const kr_constant *code_weights(kr_plan *plan, const kr_node *layer, cons
     if (plan->c->options.quantize.scheme == KR_SCHEME_INT4 && layer->op == KR_OP_DENSE &&
         kr_size(value, 1) % BLOCK == 0)
         coded = kr_code_as_nibbles(plan->builder.arena, weights, BLOCK);
-    return coded ? coded : as_bytes(plan, weights, kr_weights_out_axis(layer));
+    return takes_hybrid(plan, layer, coded) ? coded
+                                            : as_bytes(plan, weights, kr_weights_out_axis(layer));
 }
 
 static void plan_integer_weights(kr_plan *plan, kr_step *step, const kr_step **coders)

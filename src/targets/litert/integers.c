@@ -84,9 +84,17 @@ CHECK(mul)
                   scales_apart);
 }
 
+/* With one slope it is LEAKY_RELU, which XNNPACK has. */
+static bool is_leaky(kr_builder *b, const kr_node *prelu)
+{
+    double slope;
+    return kr_splat_of(b, prelu->inputs[1], &slope);
+}
+
 CHECK(prelu)
 {
-    (void)b, (void)node;
+    if (out.dtype == KR_I16 && !is_leaky(b, node))
+        return "it has no integer kernel for 16-bit slopes";
     return unless(kr_litert_can_rescale(in[0], out) &&
                       can_multiply(reach(in[0]) * reach(in[1]), ratio(in[0], out) * in[1].scale),
                   scales_apart);
@@ -218,26 +226,32 @@ CHECK(resize)
 #define KEEPS(dtypes, ...) {dtypes, __VA_ARGS__, .keeps_encoding = true}
 #define MOVES KEEPS(ALL, 0)
 
+/* The slow 8-bit kernels are those that XNNPACK lacks, and that take from 2 to 400 times as long as
+ * its float ones with both conversions. It has no 16-bit kernels at all, so those are meant for
+ * other runtimes, and count as slow only where they are inexact too.
+ *
+ * DIV is absent: it fails the inference on a divisor that rounds to 0, and shifts small quotients
+ * by more than 31 bits, so that they come out huge. */
 static const kr_integer_support ops[KR_OP_COUNT] = {
-    [KR_OP_ABS] = {I8 | I16, .check = check_rescale},
-    [KR_OP_SQRT] = {I8 | I16},
-    [KR_OP_RSQRT] = {I8 | I16, .check = check_table},
-    [KR_OP_EXP] = {I8 | I16, .check = check_table},
-    [KR_OP_LOG] = {I8 | I16, .check = check_table},
+    [KR_OP_ABS] = {I8 | I16, I8, .check = check_rescale},
+    [KR_OP_SQRT] = {I8 | I16, ALL},
+    [KR_OP_RSQRT] = {I8 | I16, ALL, .check = check_table},
+    [KR_OP_EXP] = {I8 | I16, ALL, .check = check_table},
+    [KR_OP_LOG] = {I8 | I16, ALL, .check = check_table},
     [KR_OP_TANH] = {ALL, .fixed_range = {-1, 1}, .check = check_sigmoid},
     [KR_OP_SIGMOID] = {ALL, .fixed_range = {0, 1}, .check = check_sigmoid},
-    [KR_OP_GELU] = {ALL, .check = check_table},
-    [KR_OP_GELU_TANH] = {ALL, .check = check_table},
+    [KR_OP_GELU] = {ALL, ALL, .check = check_table},
+    [KR_OP_GELU_TANH] = {ALL, ALL, .check = check_table},
     [KR_OP_HARD_SWISH] = {BYTES, BYTES, .check = check_hard_swish},
     [KR_OP_ELU] = {I8},
-    [KR_OP_CLAMP] = {ALL, .check = check_rescale},
+    [KR_OP_CLAMP] = {ALL, BYTES, .check = check_rescale},
 
     [KR_OP_ADD] = {ALL, .check = check_add},
     [KR_OP_SUB] = {ALL, .check = check_add},
     [KR_OP_MUL] = {ALL, .check = check_mul},
     [KR_OP_MIN] = KEEPS(ALL, 0),
     [KR_OP_MAX] = KEEPS(ALL, 0),
-    [KR_OP_PRELU] = {ALL, .check = check_prelu},
+    [KR_OP_PRELU] = {ALL, BYTES, .check = check_prelu, .is_fast = is_leaky},
     [KR_OP_EQUAL] = KEEPS(BYTES, .check = check_comparison),
     [KR_OP_NOT_EQUAL] = KEEPS(BYTES, .check = check_comparison),
     [KR_OP_LESS] = KEEPS(BYTES, .check = check_comparison),
@@ -250,7 +264,7 @@ static const kr_integer_support ops[KR_OP_COUNT] = {
     [KR_OP_REDUCE_MAX] = KEEPS(ALL, 0),
     [KR_OP_ARG_MIN] = {BYTES},
     [KR_OP_ARG_MAX] = {BYTES},
-    [KR_OP_SOFTMAX] = {ALL, .fixed_range = {0, 1}, .check = check_softmax},
+    [KR_OP_SOFTMAX] = {ALL, ALL, .fixed_range = {0, 1}, .check = check_softmax},
     [KR_OP_LOG_SOFTMAX] = {BYTES, .fixed_range = {-255 / 16.0, 1 / 16.0}},
 
     [KR_OP_MATMUL] = {I8 | I16, .wants_symmetry = true, .check = check_product},
@@ -258,7 +272,7 @@ static const kr_integer_support ops[KR_OP_COUNT] = {
     [KR_OP_CONV] = {ALL, .check = check_product},
     [KR_OP_CONV_TRANSPOSE] = {ALL, .check = check_product},
     [KR_OP_MAX_POOL] = KEEPS(ALL, .check = check_pool),
-    [KR_OP_AVERAGE_POOL] = KEEPS(ALL, .check = check_pool),
+    [KR_OP_AVERAGE_POOL] = KEEPS(ALL, I8, .check = check_pool),
     [KR_OP_RESIZE] = KEEPS(ALL, .check = check_resize),
 
     [KR_OP_RESHAPE] = MOVES,

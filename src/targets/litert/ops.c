@@ -52,6 +52,20 @@ static void emit_extreme(kr_tfl_emitter *e, kr_tfl_builtin builtin)
     kr_tfl_finish(e, builtin, KR_TFL_LIST(kr_tfl_input(e, first), kr_tfl_input(e, !first)), NULL);
 }
 
+/* Dequantized reals may be just 0, for which XNNPACK's own kernel gives NaN. */
+static void emit_rsqrt(kr_tfl_emitter *e, kr_tfl_builtin builtin)
+{
+    static const float one = 1;
+    if (e->node->arithmetic || !kr_producer_if(e->node->inputs[0], KR_OP_DEQUANTIZE)) {
+        emit_plain(e, builtin);
+        return;
+    }
+    int root = kr_tfl_new_tensor(e, KR_F32, e->node->outputs->shape);
+    kr_tfl_add(e, KR_TFL_SQRT, e->operands, KR_TFL_LIST(root), NULL);
+    int unit = kr_tfl_constant(e, kr_constant_view(e->arena, KR_F32, KR_SCALAR, &one, NULL));
+    kr_tfl_finish(e, KR_TFL_DIV, KR_TFL_LIST(unit, root), KR_TFL_OPTIONS(ACTIVATION(e)));
+}
+
 static void emit_gelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     kr_tfl_finish(e, builtin, e->operands,
@@ -360,7 +374,7 @@ static const struct {
     AS(CEIL, plain, CEIL),
     AS(ROUND, plain, ROUND),
     AS(SQRT, plain, SQRT),
-    AS(RSQRT, plain, RSQRT),
+    AS(RSQRT, rsqrt, RSQRT),
     AS(EXP, plain, EXP),
     AS(LOG, plain, LOG),
     AS(SIN, plain, SIN),

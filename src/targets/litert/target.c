@@ -53,9 +53,12 @@ static const char *check_coding(kr_builder *b, const kr_node *node)
     return encoding.dtype == KR_I16 && encoding.zero ? "its 16-bit codes have a zero point" : NULL;
 }
 
-/* XNNPACK's gives NaN for 0, which is what models add an epsilon to avoid. */
+/* XNNPACK's gives NaN for 0, which is what models add an epsilon to avoid. Codes may have lost
+ * that, but whether they meet the integer kernel is settled only later: see emit_rsqrt. */
 static const char *check_rsqrt(kr_builder *b, const kr_node *node)
 {
+    if (kr_producer_if(node->inputs[0], KR_OP_DEQUANTIZE))
+        return NULL;
     const kr_node *sum = kr_producer_if(node->inputs[0], KR_OP_ADD);
     double epsilon;
     bool is_guarded = sum && kr_splat_of(b, sum->inputs[1], &epsilon) && epsilon >= FLT_MIN;
@@ -178,8 +181,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CLAMP] = {F32, .check = check_clamp},
     [KR_OP_CAST] = {KR_ANY_DTYPE, .check = check_cast},
     [KR_OP_BITCAST] = {KR_ANY_DTYPE, KR_MAX_RANK},
-    [KR_OP_QUANTIZE] = {F32, .check = check_coding},
-    [KR_OP_DEQUANTIZE] = {NARROW, .check = check_coding},
+    [KR_OP_QUANTIZE] = {F32, KR_MAX_RANK, .check = check_coding},
+    [KR_OP_DEQUANTIZE] = {NARROW, KR_MAX_RANK, .check = check_coding},
 
     [KR_OP_ADD] = {NUMBERS, .fuses_clamp = true},
     [KR_OP_SUB] = {NUMBERS, .fuses_clamp = true},

@@ -1,5 +1,7 @@
 /* Coded constants as quantized tensors. Each use has a tensor of its own, since XNNPACK rewrites
  * a filter's scales in place; equal codes still share their bytes in the file. */
+#include <string.h>
+
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
 
@@ -160,8 +162,15 @@ static bool takes_blocks(const kr_node *layer, const kr_coded *weights)
     return size[0] >= LEAST_ROWS && size[1] / weights->scales->shape.dims[1] % BLOCK_UNIT == 0;
 }
 
-/* XNNPACK leaves a depthwise layer to the slow builtin kernel, which has no memory for a grouped
- * one with a single scale. */
+static bool may_all_be_equal(const kr_constant *scales)
+{
+    const char *bytes = kr_constant_bytes(scales);
+    size_t rest = (size_t)kr_constant_size(scales) - sizeof(float);
+    return !bytes || memcmp(bytes, bytes + sizeof(float), rest) == 0;
+}
+
+/* XNNPACK leaves a depthwise layer to the slow builtin kernel, and that crashes on groups whose
+ * scales are all the same. */
 bool kr_litert_takes_hybrid(const kr_node *layer, const kr_coded *weights)
 {
     if (!weights->scales || weights->codes->dtype != KR_I8 ||
@@ -169,6 +178,7 @@ bool kr_litert_takes_hybrid(const kr_node *layer, const kr_coded *weights)
         return false;
     if (scale_axis(weights) == IRREGULAR)
         return takes_blocks(layer, weights);
-    return scale_axis(weights) <= 0 &&
-           (layer->op == KR_OP_DENSE || (layer->op == KR_OP_CONV && layer->attrs.conv.groups == 1));
+    bool has_groups = layer->op == KR_OP_CONV && layer->attrs.conv.groups > 1;
+    return scale_axis(weights) <= 0 && !kr_tfl_is_depthwise(layer) &&
+           !(has_groups && may_all_be_equal(weights->scales));
 }
