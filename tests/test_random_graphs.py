@@ -7,16 +7,26 @@ from random_graphs import campaign
 BATCH = 250
 QUICK_SEEDS = 1250
 ALL_SEEDS = 20_500  # enough for 20,000 graphs that the oracle takes
+QUICK_QUANTIZED_SEEDS = 500
+ALL_QUANTIZED_SEEDS = 5000
 
 
-def batches():
-    for first in range(0, ALL_SEEDS, BATCH):
-        yield pytest.param(first, marks=[pytest.mark.slow] if first >= QUICK_SEEDS else [])
+def batches(quick, total):
+    for first in range(0, total, BATCH):
+        yield pytest.param(first, marks=[pytest.mark.slow] if first >= quick else [])
 
 
-@pytest.mark.parametrize("first", list(batches()))
+@pytest.mark.parametrize("first", list(batches(QUICK_SEEDS, ALL_SEEDS)))
 def test_random_graphs(first):
     reports = list(campaign.run(range(first, first + BATCH)))
     if any(reports):
         pytest.fail("\n".join(filter(None, reports)), pytrace=False)
     assert len(reports) >= 0.98 * BATCH, "the oracle refuses too many graphs"
+
+
+@pytest.mark.parametrize("first", list(batches(QUICK_QUANTIZED_SEEDS, ALL_QUANTIZED_SEEDS)))
+def test_quantized_random_graphs(first):
+    reports = list(campaign.run(range(first, first + BATCH), quantize=True))
+    if any(reports):
+        pytest.fail("\n".join(filter(None, reports)), pytrace=False)
+    assert len(reports) >= 0.6 * BATCH, "too many graphs have no integer form"

@@ -4,9 +4,10 @@ from support import oracle
 from support.check import check
 from support.isolation import Worker
 
+from . import quantizing
 from .generate import generate
 
-NOT_COUNTED = "ONNX Runtime refuses the graph"
+NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode"
 
 
 def _fault(case):
@@ -17,6 +18,8 @@ def _fault(case):
     except Exception:
         return NOT_COUNTED
     try:
+        if case.mode:
+            return None if quantizing.check(case, model, feeds, list(expected)) else NOT_COUNTED
         check(model, feeds, case.flags, expect=lambda *_: next(expected))
     except Exception as error:
         return f"{type(error).__name__}: {error}"
@@ -38,7 +41,7 @@ def _shrink(worker, case, fault):
     return case, fault
 
 
-def run(seeds):
+def run(seeds, quantize=False):
     """Yields, for each graph that the oracle takes, None or the report of a failure."""
     with Worker() as worker:
         for seed in seeds:
@@ -46,6 +49,7 @@ def run(seeds):
                 case = worker.call(generate, seed)
             except AssertionError:  # a crash, and only ONNX Runtime has run so far
                 continue
+            case = quantizing.with_mode(case, seed) if quantize else case
             fault = _judge(worker, case)
             if fault is None:
                 yield None

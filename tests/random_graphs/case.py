@@ -20,6 +20,7 @@ class Case:
     usable: list  # the values that could be outputs, oldest first
     flags: tuple = ()
     cuts: tuple = ()  # values that are fed instead of computed
+    mode: tuple = ()  # the flags that quantize it
 
     def _needed(self):
         needed = set(self.outputs)
@@ -61,7 +62,7 @@ class Case:
     def __str__(self):
         graph = self.model().graph
         graph.ClearField("initializer")
-        lines = [f"opset {self.graph.opset} {' '.join(self.flags)}"]
+        lines = [f"opset {self.graph.opset} {' '.join(self.flags + self.mode)}"]
         for value in self._needed():
             if value.constant or value.steers:
                 runs = value.runs[: 1 if value.constant else None]

@@ -13,8 +13,10 @@ class Interface:
         parser.add_argument("--shape", action="append", default=[])
         parser.add_argument("--dim", action="append", default=[])
         parser.add_argument("--channels-last", action="append", nargs="?", default=[])
+        parser.add_argument("--io-type", default="float32")
         options, _ = parser.parse_known_args([str(flag) for flag in flags])
 
+        self.io_type = np.dtype(options.io_type)
         self.inputs = models.inputs(model)
         self.outputs = list(model.graph.output)
         self.size_flags = [f"--shape={flag}" for flag in options.shape]
@@ -51,6 +53,7 @@ class Interface:
 
     def _assert_kept(self, value, tensor, may_become_static):
         dtype = models.declared_dtype(value)
+        dtype = self.io_type if dtype is not None and dtype == np.float32 else dtype
         assert dtype is None or tensor.dtype == dtype, f"{value.name} changed its dtype"
         declared = self.shapes.get(value.name, models.declared_shape(value))
         if declared is None:

@@ -51,3 +51,27 @@ def run(file, feeds, kernels="xnnpack"):
         else np.empty(output["shape"], output["dtype"])
         for output in interpreter.get_output_details()
     ]
+
+
+def run_on_reals(file, feeds, kernels="xnnpack"):
+    """As `run`, with floats in place of the codes of a quantized interface."""
+    codes = {tensor.name: tensor.encode(feeds[tensor.name]) for tensor in file.inputs}
+    outputs = run(file, codes, kernels)
+    return [tensor.decode(output) for tensor, output in zip(file.outputs, outputs, strict=True)]
+
+
+def undelegated(file):
+    """The names of the entry's operators that XNNPACK leaves to the builtin kernels."""
+    interpreter = Interpreter(model_content=file.content, num_threads=1)
+    interpreter.allocate_tensors()
+    operators = interpreter._get_ops_details()  # the file's, and then one for each delegated part
+    parts = [op for op in operators if op["op_name"] == "DELEGATE"]
+    makers = {tensor: op for op in operators[: -len(parts) or None] for tensor in op["outputs"]}
+    makers |= {tensor: part for part in parts for tensor in part["outputs"]}
+    needed, names = {tensor.index for tensor in file.outputs}, {}
+    while needed:
+        op = makers.get(needed.pop())
+        if op and op["index"] not in names:
+            names[op["index"]] = op["op_name"]
+            needed.update(op["inputs"])
+    return [name for _, name in sorted(names.items()) if name != "DELEGATE"]

@@ -21,6 +21,25 @@ class Tensor:
     name: str
     dtype: np.dtype
     shape: tuple  # from shape_signature, so -1 marks a dynamic axis
+    is_constant: bool = False
+    is_packed: bool = False  # int4 in the file, where `dtype` says int8
+    scales: tuple = ()  # one, or one for each slice along `axis`; none for blocks
+    zeros: tuple = ()
+    axis: int = 0
+    block_size: int = 0
+
+    def encode(self, reals):
+        """What to feed this tensor for these reals."""
+        if not self.scales or np.asarray(reals).dtype.kind != "f":
+            return reals
+        codes = np.rint(np.asarray(reals, np.float64) / self.scales[0]) + self.zeros[0]
+        limits = np.iinfo(self.dtype)
+        return np.asarray(codes.clip(limits.min, limits.max), self.dtype)
+
+    def decode(self, codes):
+        if not self.scales:
+            return codes
+        return np.asarray((codes.astype(np.float64) - self.zeros[0]) * self.scales[0], np.float32)
 
 
 @dataclass(frozen=True)
@@ -61,16 +80,37 @@ def _each(table, name):
     return [getattr(table, name)(i) for i in range(getattr(table, f"{name}Length")())]
 
 
-def _ints(vector):
+def _numbers(vector):
     return tuple(vector.tolist()) if isinstance(vector, np.ndarray) else ()
 
 
+def _quantization(table):
+    if table is None:
+        return {}
+    if table.DetailsType() == schema.QuantizationDetails.BlockwiseQuantization:
+        return {"block_size": schema.QuantizationParametersT.InitFromObj(table).details.blockSize}
+    return {
+        "scales": _numbers(table.ScaleAsNumpy()),
+        "zeros": _numbers(table.ZeroPointAsNumpy()),
+        "axis": table.QuantizedDimension(),
+    }
+
+
 def _tensor(index, tensor):
-    stored = _ints(tensor.ShapeAsNumpy())
-    shape = _ints(tensor.ShapeSignatureAsNumpy()) or stored
+    stored = _numbers(tensor.ShapeAsNumpy())
+    shape = _numbers(tensor.ShapeSignatureAsNumpy()) or stored
     name = (tensor.Name() or b"").decode()
     assert fits(stored, shape), f"{name}: shape {stored} contradicts shape_signature {shape}"
-    return Tensor(index, name, np.dtype(_TYPES[tensor.Type()].lower()), shape)
+    kind = _TYPES[tensor.Type()].lower()
+    return Tensor(
+        index,
+        name,
+        np.dtype("int8" if kind == "int4" else kind),
+        shape,
+        is_constant=tensor.Buffer() > 0,
+        is_packed=kind == "int4",
+        **_quantization(tensor.Quantization()),
+    )
 
 
 def _operator(operator, codes, tensors):
@@ -78,8 +118,8 @@ def _operator(operator, codes, tensors):
     return Operator(
         name=_OPERATORS[max(code.builtinCode, code.deprecatedBuiltinCode)],
         version=code.version,
-        inputs=[tensors[i] if i >= 0 else None for i in _ints(operator.InputsAsNumpy())],
-        outputs=[tensors[i] for i in _ints(operator.OutputsAsNumpy())],
+        inputs=[tensors[i] if i >= 0 else None for i in _numbers(operator.InputsAsNumpy())],
+        outputs=[tensors[i] for i in _numbers(operator.OutputsAsNumpy())],
         table=operator,
     )
 
@@ -112,8 +152,8 @@ def describe(content):
         for operator in _each(graph, "Operators")
     ]
     return Description(
-        inputs=[tensors[0][i] for i in _ints(graphs[0].InputsAsNumpy())],
-        outputs=[tensors[0][i] for i in _ints(graphs[0].OutputsAsNumpy())],
+        inputs=[tensors[0][i] for i in _numbers(graphs[0].InputsAsNumpy())],
+        outputs=[tensors[0][i] for i in _numbers(graphs[0].OutputsAsNumpy())],
         signatures=[_signature(signature) for signature in _each(model, "SignatureDefs")],
         ops=Counter(operator.name for operator in operators),
         operators=operators,

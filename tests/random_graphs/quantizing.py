@@ -1,0 +1,83 @@
+"""Checks a graph under --quantize: it must keep its interface, run, and be about as noisy as kerf
+says. kerf measures that by its own arithmetic, so a kernel that is silently wrong shows up."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+
+from support import kerf, litert, quantized
+from support.interface import Interface
+
+# Few random graphs have layers, so most integer kernels are met only with one of the extra flags.
+MODES = [
+    *["fp16", "dynamic", "int4", "int8", "int8 --per-tensor", "int16x8"],
+    *[f"{scheme} --integer-only" for scheme in ("int8", "int16x8")] * 4,
+    *[f"int8 --io-type {dtype}" for dtype in ("int8", "int8", "uint8", "int16")],
+    *[f"int16x8 --io-type {dtype}" for dtype in ("int16", "int16", "uint8")],
+    "int8 --integer-only --io-type int8",
+]
+FAIR_REFUSALS = ("leave out --integer-only", "leave out --io-type")
+
+# A kernel may round one step further than exact arithmetic does, which quadruples the noise.
+MARGIN_DB = 6
+# Where exact arithmetic happens to lose nothing, that step still costs what its width does.
+CEILING_DB = {"fp16": 66, "dynamic": 36, "int4": 36, "int8": 36, "int16x8": 60}
+# With fewer values than this, the noise is too much a matter of luck.
+LEAST_VALUES = 24
+# After these, or any op from floats to integers, one step can make any difference.
+JUMPS = {"Floor", "Ceil", "Round", "Sign", "Mod", "Hardmax", "ThresholdedRelu", "Shrink", "TopK"}
+
+
+def with_mode(case, seed):
+    mode = random.Random(seed).choice(MODES)
+    return replace(case, mode=("--quantize", *mode.split()))
+
+
+def _after_jumps(case):
+    found = set()
+    for value in case.graph.values:
+        if value.node and value not in case.cuts:
+            decides = value.dtype.kind != "f" and value.node.op_type not in ("Shape", "Size")
+            reads_floats = any(x.dtype.kind == "f" for x in value.operands)
+            jumps = value.node.op_type in JUMPS or (decides and reads_floats)
+            if jumps or found.intersection(value.operands):
+                found.add(value)
+    return found
+
+
+def _ceiling(mode):
+    has_bytes = "int8" in mode or "uint8" in mode
+    return CEILING_DB["int8" if has_bytes else mode[1]]
+
+
+def check(case, model, feeds, expected):
+    """Returns whether kerf took the graph."""
+    flags = case.flags + case.mode
+    try:
+        file, printed = quantized.convert(model, flags, feeds)
+    except kerf.Refused as refusal:
+        if any(advice in str(refusal) for advice in FAIR_REFUSALS):
+            return False
+        raise
+    interface = Interface(model, flags)
+    interface.assert_kept_by(file)
+
+    feeds = [{name: interface.arrange(name, x) for name, x in run.items()} for run in feeds]
+    unsteady = _after_jumps(case)
+    for kernels in litert.KERNELS:
+        actual = [litert.run_on_reals(file, run, kernels) for run in feeds]
+        for index, output in enumerate(case.outputs):
+            if output in unsteady:
+                continue
+            label = f"{output.name} from {kernels}"
+            got = [run[index] for run in actual]
+            want = [interface.arrange(output.name, run[index]) for run in expected]
+            assert [x.shape for x in got] == [x.shape for x in want], f"{label} changed its shape"
+            if output.dtype.kind != "f":
+                assert all(map(np.array_equal, got, want)), f"{label} is wrong"
+            elif len(np.unique(np.concatenate(want, axis=None))) >= LEAST_VALUES:
+                found, said = quantized.snr(got, want), printed[output.name]
+                least = min(said, _ceiling(case.mode)) - MARGIN_DB
+                assert found >= least, f"{label} has {found:.1f} dB, not {said}"
+    return True

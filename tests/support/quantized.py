@@ -1,0 +1,47 @@
+"""Convert with calibration data, and measure how much noise that leaves."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from . import kerf, tflite
+
+
+def convert(model, flags, samples=()):
+    """The file's description, and the ratio that kerf printed for each float output.
+
+    `samples` are feeds to calibrate on.
+    """
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, flags = Path(temporary), list(flags)
+        for index, name in enumerate(samples[0] if samples else []):
+            arrays = folder / f"input{index}"
+            arrays.mkdir()
+            for number, feeds in enumerate(samples):
+                np.save(arrays / f"{number:04}.npy", np.asarray(feeds[name], order="C"))
+            flags += ["--calibration", f"{name}={arrays}"]
+        converted = folder / "model.tflite"
+        source = kerf.on_disk(model, folder)
+        report = kerf.output("convert", source, "-o", converted, "--verify-passes", *flags)
+        ratios = re.findall(r"^snr +(.+?) +(\S+) dB", report, re.MULTILINE)
+        return tflite.describe(converted.read_bytes()), {name: float(db) for name, db in ratios}
+
+
+def snr(actual, expected):
+    """In decibels, of one output over several runs. What should not be finite is left out."""
+    actual, expected = (
+        np.concatenate([np.ravel(run) for run in runs]).astype(np.float64)
+        for runs in (actual, expected)
+    )
+    finite = np.isfinite(expected)
+    noise = np.sum(np.square(np.nan_to_num(actual[finite] - expected[finite], nan=np.inf)))
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(np.sum(np.square(expected[finite])) / noise) if noise else np.inf
+
+
+def snrs(actual, expected):
+    """Of each output, given the outputs of each run."""
+    by_output = (zip(*runs, strict=True) for runs in (actual, expected))
+    return [snr(*pair) for pair in zip(*by_output, strict=True)]
