@@ -9,11 +9,8 @@ import numpy as np
 from . import kerf, tflite
 
 
-def convert(model, flags, samples=()):
-    """The file's description, and the ratio that kerf printed for each float output.
-
-    `samples` are feeds to calibrate on.
-    """
+def convert_and_report(model, flags, samples=()):
+    """The file's description, and what kerf printed. `samples` are feeds to calibrate on."""
     with tempfile.TemporaryDirectory() as temporary:
         folder, flags = Path(temporary), list(flags)
         for index, name in enumerate(samples[0] if samples else []):
@@ -25,8 +22,14 @@ def convert(model, flags, samples=()):
         converted = folder / "model.tflite"
         source = kerf.on_disk(model, folder)
         report = kerf.output("convert", source, "-o", converted, "--verify-passes", *flags)
-        ratios = re.findall(r"^snr +(.+?) +(\S+) dB", report, re.MULTILINE)
-        return tflite.describe(converted.read_bytes()), {name: float(db) for name, db in ratios}
+        return tflite.describe(converted.read_bytes()), report
+
+
+def convert(model, flags, samples=()):
+    """The file's description, and the ratio that kerf printed for each float output."""
+    file, report = convert_and_report(model, flags, samples)
+    ratios = re.findall(r"^snr +(.+?) +(\S+) dB", report, re.MULTILINE)
+    return file, {name: float(db) for name, db in ratios}
 
 
 def snr(actual, expected):

@@ -1,0 +1,285 @@
+"""What calibration does for accuracy, and what kerf says of it. Each model has one trap."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from support import kerf, litert, models, oracle, quantized, tflite
+
+random = models.random
+INT8 = ("--quantize", "int8")
+
+# Rounding a normal tensor to 8 bits leaves about 40 dB. Ten such roundings leave 30, and a range
+# that is wrong by a factor of 4 costs 12.
+SOUND = 28
+
+
+@dataclass
+class Result:
+    file: tflite.Description
+    report: str
+    got: list  # for each sample, the outputs as reals
+    wanted: list
+
+    @property
+    def ratios(self):
+        return quantized.snrs(self.got, self.wanted)
+
+    def ratio_of(self, part):
+        return quantized.snr(*([run[0][part] for run in runs] for runs in (self.got, self.wanted)))
+
+    def lines(self, label):
+        return [line for line in self.report.splitlines() if line.startswith(label)]
+
+    def dtypes(self, name):
+        return [op.inputs[0].dtype.name for op in self.file.operators if op.name == name]
+
+
+def draw(model, count=16, first=0):
+    return [models.random_feeds(model, seed) for seed in range(first, first + count)]
+
+
+def quantize(model, *flags, samples=None, inputs=None):
+    samples = samples or draw(model)
+    file, report = quantized.convert_and_report(model, flags or INT8, samples)
+    got = []
+    for feeds in inputs or samples:
+        codes = {tensor.name: tensor.encode(feeds[tensor.name]) for tensor in file.inputs}
+        outputs = litert.run(file, codes)
+        got.append([tensor.decode(y) for tensor, y in zip(file.outputs, outputs, strict=True)])
+    return Result(file, report, got, [oracle.run(model, feeds) for feeds in inputs or samples])
+
+
+def weights(*shape, seed=0):
+    """They keep the variance of the data, with the outputs first."""
+    return random(*shape, seed=seed) / np.sqrt(np.prod(shape[1:]), dtype=np.float32)
+
+
+def chain(count, **replaced):
+    """Dense layers named L0, L1... with ReLU between."""
+    steps = " ".join(
+        f"[L{i}] z{i} = Gemm<transB=1>(a{i}, w{i}, b{i}) a{i + 1} = Relu(z{i})"
+        for i in range(count)
+    )
+    constants = {f"w{i}": weights(64, 64, seed=i) for i in range(count)}
+    constants |= {f"b{i}": random(64, seed=i) / 10 for i in range(count)}
+    return models.build(f"(float[32,64] a0) => (z{count - 1}) {{ {steps} }}", constants | replaced)
+
+
+def chain_with_a_cancelling_layer():
+    """L1 adds an offset that takes most of the codes, and L2 takes it away again."""
+    centred = weights(64, 64, seed=2)
+    return chain(5, b1=np.full(64, 40, np.float32), w2=centred - centred.mean(1, keepdims=True))
+
+
+# ---- Ranges ----
+
+DETECTOR = """(float[1,8,16,16] x) => (y) {
+    b = Conv(x, wb) unit = Sigmoid(b) boxes = Mul(unit, side) s = Conv(x, ws) scores = Sigmoid(s)
+    y = Concat<axis=1>(boxes, scores) }"""
+
+
+def detector():
+    constants = {"wb": weights(4, 8, 1, 1), "ws": weights(6, 8, 1, 1), "side": 640.0}
+    return models.build(DETECTOR, constants)
+
+
+@pytest.mark.parametrize("flags", [(), ("--io-type", "int16")])
+def test_scores_keep_their_resolution_beside_boxes(flags):
+    result = quantize(detector(), *INT8, *flags)
+    assert result.dtypes("CONV_2D") == ["int8"] * result.file.ops["CONV_2D"]
+    assert result.ratio_of(np.s_[:, :4]) > SOUND
+    assert result.ratio_of(np.s_[:, 4:]) > SOUND
+
+
+def test_an_8_bit_output_of_mixed_ranges_gets_a_notice(tmp_path):
+    np.save(tmp_path / "x.npy", random(4, 8, 16, 16))
+    flags = [*INT8, "--io-type", "int8", "--calibration", tmp_path / "x.npy"]
+    source = kerf.on_disk(detector(), tmp_path)
+    done = kerf.run("convert", source, "-o", tmp_path / "y.tflite", *flags)
+    assert done.returncode == 0
+    assert 'the output "y" joins parts that reach' in done.stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("--integer-only",)])
+@pytest.mark.parametrize("gate", ["Relu", "Sigmoid"])
+def test_a_layer_sees_both_parts_of_a_mixed_concatenation(gate, flags):
+    text = f"""(float[1,8,16,16] x) => (y) {{
+        great = Conv(x, wg) s = Conv(x, ws) small = {gate}(s)
+        both = Concat<axis=1>(great, small) y = Conv(both, w) }}"""
+    mixing = weights(8, 32, 1, 1) * np.repeat([1 / 640, 1], 16).reshape(32, 1, 1).astype(np.float32)
+    constants = {"wg": weights(16, 8, 1, 1) * 640, "ws": weights(16, 8, 1, 1, seed=1), "w": mixing}
+    assert quantize(models.build(text, constants), *INT8, *flags).ratios[0] > SOUND
+
+
+@pytest.mark.parametrize("flags", [(), ("--integer-only",)])
+@pytest.mark.parametrize("scheme", ["int8", "int16x8"])
+def test_the_pad_value_of_a_pool_stays_out_of_the_range(scheme, flags):
+    text = """(float[1,8,16,16] x) => (y) { a = Conv<pads=[1,1,1,1]>(x, w1)
+        p = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(a) y = Conv(p, w2) }"""
+    model = models.build(text, {"w1": weights(8, 8, 3, 3), "w2": weights(8, 8, 1, 1)})
+    result = quantize(model, "--quantize", scheme, *flags)
+    assert result.ratios[0] > SOUND
+    assert (result.file.ops["QUANTIZE"], result.file.ops["DEQUANTIZE"]) == (1, 1)
+
+
+@pytest.mark.parametrize("flags", [(), ("--integer-only",)])
+@pytest.mark.parametrize("fill", [-1e4, -1e9, np.finfo(np.float32).min, -np.inf])
+def test_a_mask_stays_out_of_the_range(fill, flags):
+    text = """(float[8,8] x) => (y) {
+        s = MatMul(x, w1) m = Add(s, mask) p = Softmax(m) y = MatMul(p, w2) }"""
+    mask = np.triu(np.full((8, 8), fill, np.float32), 1)
+    model = models.build(text, {"w1": weights(8, 8), "w2": weights(8, 8, seed=1), "mask": mask})
+    assert quantize(model, *INT8, *flags).ratios[0] > SOUND
+
+
+def test_a_rare_outlier_is_clipped():
+    model = models.build("(float[4096,16] x) => (y) { y = MatMul(x, w) }", {"w": weights(16, 16)})
+    samples = draw(model)
+    samples[1]["x"][0, 0] = 60
+    operators = quantize(model, samples=samples).file.operators
+    (rounded,) = (op.inputs[0] for op in operators if op.name == "FULLY_CONNECTED")
+    assert 8 < rounded.scales[0] * (127 - rounded.zeros[0]) < 58
+
+
+def test_outlier_channels_do_not_starve_the_others():
+    text = """(float[32,64] x) => (y) { n = LayerNormalization(x, gain, shift)
+        h = MatMul(n, w1) g = Erf(h) y = MatMul(g, w2) }"""
+    gain = np.where(np.arange(64) < 2, 100, 1).astype(np.float32)
+    constants = {"w1": weights(64, 64) / gain[:, None], "w2": weights(64, 64, seed=1)}
+    # Weights this small would take the gain in, were they not read twice.
+    text = text.replace("=> (y)", "=> (y, n)")
+    model = models.build(text, constants | {"gain": gain, "shift": gain / 10})
+    assert quantize(model).ratios[0] > SOUND
+
+
+def test_the_bias_makes_up_for_rounded_weights():
+    """With inputs near 100, each output's weight errors add up to a steady offset."""
+    w = weights(32, 256)
+    w -= w.mean(axis=1, keepdims=True)
+    model = models.build("(float[64,256] x) => (y) { y = Gemm<transB=1>(x, w) }", {"w": w})
+    samples = [{"x": feeds["x"] + 100} for feeds in draw(model)]
+    result = quantize(model, "--quantize", "int16x8", samples=samples)
+    steps = np.abs(w).max(axis=1, keepdims=True) / 127
+    uncorrected = 100 * (np.round(w / steps) * steps - w).sum(axis=1)
+    offsets = np.mean(np.subtract(result.got, result.wanted), axis=(0, 1, 2))
+    assert np.abs(offsets).max() < np.abs(uncorrected).max() / 20
+
+
+def test_dead_channels_and_a_great_bias_do_not_overflow():
+    w = weights(16, 16) * np.repeat([0, 1e-12, 1e-6, 1], 4)[:, None].astype(np.float32)
+    model = models.build(
+        "(float[32,16] x) => (y) { y = Gemm<transB=1>(x, w, b) }", {"w": w, "b": random(16)}
+    )
+    result = quantize(model)
+    assert result.dtypes("FULLY_CONNECTED") == ["int8"]
+    assert result.ratios[0] > SOUND
+
+
+# ---- The interface ----
+
+
+@pytest.mark.parametrize("io_type", ["float32", "int8", "uint8", "int16"])
+@pytest.mark.parametrize("scheme", ["int8", "int16x8"])
+def test_names_and_order_are_the_sources(scheme, io_type):
+    text = """(float[4,8] "/m/z:1", float[4,8] "/m/a:0") => ("/m/out:1", "/m/out:0") {
+        "/m/out:1" = MatMul("/m/z:1", w1) "/m/out:0" = MatMul("/m/a:0", w2) }"""
+    model = models.build(text, {"w1": weights(8, 8), "w2": weights(8, 8, seed=1) * 50})
+    result = quantize(model, "--quantize", scheme, "--io-type", io_type)
+    interface = result.file.inputs + result.file.outputs
+    assert [tensor.name for tensor in interface] == ["/m/z:1", "/m/a:0", "/m/out:1", "/m/out:0"]
+    assert {tensor.dtype.name for tensor in interface} == {io_type}
+    assert min(result.ratios) > SOUND
+
+
+def test_dynamic_axes_stay():
+    text = """(float[N,4,H,W] x) => (y) { a = Conv<pads=[1,1,1,1]>(x, w1) r = Relu(a)
+        b = Conv<strides=[2,2], pads=[1,1,1,1]>(r, w2) y = Flatten(b) }"""
+    model = models.build(text, {"w1": weights(8, 4, 3, 3), "w2": weights(8, 8, 3, 3)})
+    samples = [{"x": random(1, 4, 8 + i, 20 - i)} for i in range(8)]
+    inputs = [{"x": random(3, 4, 7, 6)}, {"x": random(1, 4, 30, 9)}]
+    result = quantize(model, *INT8, "--io-type", "int8", samples=samples, inputs=inputs)
+    assert result.file.inputs[0].shape == (-1, 4, -1, -1)
+    assert result.ratios[0] > SOUND
+
+
+def test_the_branch_that_no_sample_takes_stays_float():
+    text = """(float[8,16] x, bool c) => (y) { y = If(c) <
+        then_branch = t () => (float[8,16] a) { [taken] a = MatMul(x, w1) },
+        else_branch = e () => (float[8,16] b) { [untaken] b = MatMul(x, w2) }> }"""
+    model = models.build(text, {"w1": weights(16, 16), "w2": weights(16, 16, seed=1)})
+    samples = [feeds | {"c": np.array(True)} for feeds in draw(model)]
+    inputs = [samples[0], samples[1] | {"c": np.array(False)}]
+    result = quantize(model, samples=samples, inputs=inputs)
+    assert sorted(result.dtypes("FULLY_CONNECTED")) == ["float32", "int8"]
+    assert 'MatMul "untaken": no sample reached it' in result.report
+    assert result.ratios[0] > SOUND
+
+
+# ---- The report, and acting on it ----
+
+
+@pytest.mark.parametrize("scheme", ["fp16", "dynamic", "int4", "int8", "int16x8"])
+def test_the_printed_ratio_is_the_runtimes(scheme):
+    result = quantize(chain(4), "--quantize", scheme)
+    printed = float(re.search(r"^snr +z3 +(\S+) dB", result.report, re.MULTILINE)[1])
+    assert printed == pytest.approx(result.ratios[0], abs=1)
+
+
+def test_the_costliest_layers_are_named():
+    costly = quantize(chain_with_a_cancelling_layer()).lines("costly")
+    assert {line.split('"')[1] for line in costly[:2]} == {"L1", "L2"}
+
+
+@pytest.mark.parametrize(("flags", "spared"), [((), "float32"), (("--integer-only",), "int16")])
+def test_min_snr_spares_just_the_layers_at_fault(flags, spared):
+    model = chain_with_a_cancelling_layer()
+    wanted = quantize(model).ratios[0] + 10
+    result = quantize(model, *INT8, "--min-snr", f"{wanted:.1f}", *flags)
+    assert result.ratios[0] > wanted - 0.5
+    assert result.dtypes("FULLY_CONNECTED") == ["int8", spared, spared, "int8", "int8"]
+
+
+def test_min_snr_that_is_met_changes_nothing():
+    model = chain(3)
+    assert quantize(model, *INT8, "--min-snr", "10").file.content == quantize(model).file.content
+
+
+def test_min_snr_out_of_reach_is_refused():
+    with pytest.raises(kerf.Refused, match=r"--min-snr 80 is out of reach.* the ratio is \d"):
+        quantize(chain(2), *INT8, "--io-type", "int8", "--min-snr", "80")
+
+
+@pytest.mark.parametrize("name", ["L1", "z1"])
+@pytest.mark.parametrize("scheme", ["fp16", "dynamic", "int8"])
+def test_keep_float_takes_a_node_or_its_tensor(scheme, name):
+    result = quantize(chain(3), "--quantize", scheme, "--keep-float", name)
+    layers = [op for op in result.file.operators if op.name == "FULLY_CONNECTED"]
+    is_float = [op.inputs[1].is_constant and op.inputs[1].dtype == np.float32 for op in layers]
+    assert is_float == [False, True, False]
+    assert result.lines("float") == ['float   Gemm "L1": --keep-float names it']
+
+
+def test_keep_float_of_an_unknown_name_is_a_usage_error(tmp_path):
+    flags = ["-o", tmp_path / "y.tflite", "--quantize", "fp16", "--keep-float", "L9"]
+    done = kerf.run("convert", kerf.on_disk(chain(2), tmp_path), *flags)
+    assert done.returncode == 2
+    assert 'no node or tensor is named "L9"' in done.stderr
+
+
+def test_an_op_without_a_kernel_is_listed_or_refused():
+    text = "(float[8,16] x) => (y) { a = MatMul(x, w) [step] f = Floor(a) y = MatMul(f, w) }"
+    model = models.build(text, {"w": weights(16, 16) * 5})
+    assert quantize(model).lines("float") == ['float   Floor "step": it has no integer kernel']
+    with pytest.raises(kerf.Refused, match=r'"step" \(Floor\).*no integer kernel'):
+        quantize(model, *INT8, "--integer-only")
+
+
+@pytest.mark.parametrize("scheme", ["dynamic", "int8"])
+def test_weights_have_a_scale_for_each_channel_unless_asked(scheme):
+    for flags, count in (((), 64), (("--per-tensor",), 1)):
+        file = quantize(chain(1), "--quantize", scheme, *flags).file
+        (layer,) = (op for op in file.operators if op.name == "FULLY_CONNECTED")
+        assert len(layer.inputs[1].scales) == count
