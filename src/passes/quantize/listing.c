@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "passes/quantize/plan.h"
+#include "passes/simplify/match.h"
 
 enum { NAMED_NODES = 3 };
 
@@ -34,6 +35,11 @@ static const char **reasons_by_origin(const kr_plan *plan)
         if (reason && step->why_float && (!*reason || *reason == kr_among_floats))
             *reason = step->why_float;
     }
+    /* What was added around an integer layer does not make that float. */
+    for (const kr_step *step = plan->steps; step < plan->steps + plan->count; step++)
+        if (step->arithmetic && kr_is_layer(step->node) && step->node->origin &&
+            reasons[step->node->origin->index] == kr_among_floats)
+            reasons[step->node->origin->index] = NULL;
     return reasons;
 }
 
