@@ -82,7 +82,7 @@ packages:
 
 tools:
 	@scripts/install-packages.sh time
-	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt
+	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt requirements/runtimes.txt
 
 # The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.
 configure: packages

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: [PYTHON=python3.12] make-venv.sh REQUIREMENTS...
 # Creates .venv if need be, and installs each requirements file that has changed since last time.
+# The files pin all that is needed, so nothing else is installed.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -29,7 +30,8 @@ for requirements; do
     installed=.venv/installed-$(basename "$requirements")
     if ! cmp -s "$requirements" "$installed"; then
         echo "Installing $requirements into .venv"
-        .venv/bin/python -m pip install --quiet --disable-pip-version-check -r "$requirements"
+        .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
+            -r "$requirements"
         cp "$requirements" "$installed"
     fi
 done

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import models
+from support import models, targets
 from support.check import check
 from support.kerf import ROOT
 
@@ -36,11 +36,11 @@ pytestmark = [
 ]
 
 
-def check_recorded_inputs(name, *flags):
+def check_recorded_inputs(name, *flags, target=targets.DEFAULT):
     path = CORPUS / f"{name}.onnx"
     with np.load(path.with_suffix(".npz")) as recorded:
         feeds = {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
-    return check(path, feeds, flags)
+    return check(path, feeds, flags, target=target)
 
 
 def padded_tokens(batch, length):
@@ -75,3 +75,9 @@ def test_channels_last_leaves_no_transpose(name):
 @pytest.mark.parametrize("name", OTHERS)
 def test_converts_with_channels_last(name):
     check_recorded_inputs(name, "--channels-last")
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONAL + OTHERS)
+@pytest.mark.parametrize("target", targets.OTHERS)
+def test_converts_for_the_other_targets(target, name):
+    check_recorded_inputs(name, target=target)

@@ -1,15 +1,22 @@
 """ONNX's own node tests: each is right in every runner, or refused as tests/node_tests/ lists."""
 
 import os
+import zlib
 
 import pytest
 
+from support import targets
 from support.isolation import Worker
-from support.node_cases import MODES, cases
-from support.node_survey import attempt, read_list, share_right
+from support.node_cases import cases
+from support.node_survey import attempt, modes_of, read_list, share_right
 
-FLOORS = {"constant": 0.97, "shipped": 0.80}
-REFUSED = {mode: read_list(f"refused_{mode}") for mode in MODES}
+FLOORS = {("litert", "constant"): 0.97, ("litert", "shipped"): 0.80, ("stablehlo", "constant"): 0.9}
+USUAL_FLOOR = 0.95
+SAMPLED = 12  # on the other targets, one case in this many is tried on every change
+SURVEYS = [
+    (target, mode) for target in (targets.DEFAULT, *targets.OTHERS) for mode in modes_of(target)
+]
+REFUSED = {(target, mode): read_list(f"refused_{mode}", target) for target, mode in SURVEYS}
 
 
 @pytest.fixture(scope="module")
@@ -18,33 +25,32 @@ def worker():
         yield worker
 
 
-@pytest.mark.parametrize(
-    ("name", "mode"),
-    [
-        (name, mode)
-        for name, case in cases().items()
-        for mode in MODES
-        if mode == "shipped" or len(case.feeds) > 1  # else the modes are the same
-    ],
-)
-def test_case(name, mode, worker):
-    cause = worker.call(attempt, name, mode)
-    for same_mode in [mode] if len(cases()[name].feeds) > 1 else MODES:
-        assert cause == REFUSED[same_mode].get(name), "`make node-tests` rewrites the lists"
+def attempts():
+    for target, mode in SURVEYS:
+        for name, case in cases().items():
+            is_quick = target == targets.DEFAULT or zlib.crc32(name.encode()) % SAMPLED == 0
+            if mode == "constant" or len(case.feeds) > 1:  # else the modes are the same
+                yield pytest.param(target, name, mode, marks=[] if is_quick else [pytest.mark.slow])
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_floor(mode):
-    right, total = share_right(REFUSED[mode])
+@pytest.mark.parametrize(("target", "name", "mode"), list(attempts()))
+def test_case(target, name, mode, worker):
+    cause = worker.call(attempt, target, name, mode)
+    for same_mode in [mode] if len(cases()[name].feeds) > 1 else modes_of(target):
+        assert cause == REFUSED[target, same_mode].get(name), "`make node-tests` rewrites the lists"
+
+
+@pytest.mark.parametrize(("target", "mode"), SURVEYS)
+def test_floor(target, mode):
+    right, total = share_right(target, REFUSED[target, mode])
     assert total > 1250
-    assert right / total >= FLOORS[mode]
+    assert right / total >= FLOORS.get((target, mode), USUAL_FLOOR)
 
 
-@pytest.mark.parametrize(
-    "name", ["refused_constant", "refused_shipped", "follow_onnx_runtime", "inexact"]
-)
-def test_lists_name_real_cases(name):
-    assert read_list(name).keys() <= cases().keys()
+@pytest.mark.parametrize(("target", "mode"), SURVEYS)
+def test_lists_name_real_cases(target, mode):
+    listed = REFUSED[target, mode] | read_list("inexact", target) | read_list("follow_onnx_runtime")
+    assert listed.keys() <= cases().keys()
 
 
 def test_a_crash_fails_only_its_call():

@@ -3,6 +3,7 @@
 import pytest
 
 from random_graphs import campaign
+from support import targets
 
 BATCH = 250
 QUICK_SEEDS = 1250
@@ -30,3 +31,14 @@ def test_quantized_random_graphs(first):
     if any(reports):
         pytest.fail("\n".join(filter(None, reports)), pytrace=False)
     assert len(reports) >= 0.6 * BATCH, "too many graphs have no integer form"
+
+
+@pytest.mark.parametrize("target", targets.OTHERS)
+@pytest.mark.parametrize(
+    "seeds", [range(100), pytest.param(range(100, 2000), marks=pytest.mark.slow)], ids=str
+)
+def test_random_graphs_on_other_targets(target, seeds):
+    reports = list(campaign.run(seeds, target=target))
+    if any(reports):
+        pytest.fail("\n".join(filter(None, reports)), pytrace=False)
+    assert len(reports) >= 0.9 * len(seeds), "too many graphs are not counted"

@@ -75,6 +75,8 @@ typedef struct kr_target {
     int max_rank;
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;
+    bool has_channels_last;  /* its windows want them there; otherwise they stay where they are */
+    bool runs_as_written;    /* it fuses and tiles nothing, so rules may do that for its caches */
     bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
     bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
 

@@ -1,6 +1,6 @@
 """Checks graphs in another process, since a runtime may abort or hang."""
 
-from support import oracle
+from support import oracle, targets
 from support.check import check
 from support.isolation import Worker
 
@@ -10,7 +10,7 @@ from .generate import generate
 NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode"
 
 
-def _fault(case):
+def _fault(case, target):
     model, feeds = case.model(), case.feeds()
     try:
         session = oracle.session(model)
@@ -20,28 +20,28 @@ def _fault(case):
     try:
         if case.mode:
             return None if quantizing.check(case, model, feeds, list(expected)) else NOT_COUNTED
-        check(model, feeds, case.flags, expect=lambda *_: next(expected))
+        check(model, feeds, case.flags, expect=lambda *_: next(expected), target=target)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return None
 
 
-def _judge(worker, case):
+def _judge(worker, target, case):
     try:
-        return worker.call(_fault, case)
+        return worker.call(_fault, case, target)
     except AssertionError as death:
         return str(death)
 
 
-def _shrink(worker, case, fault):
+def _shrink(worker, target, case, fault):
     for simpler in case.simplifications():
-        found = _judge(worker, simpler)
+        found = _judge(worker, target, simpler)
         if found not in (None, NOT_COUNTED):
-            return _shrink(worker, simpler, found)
+            return _shrink(worker, target, simpler, found)
     return case, fault
 
 
-def run(seeds, quantize=False):
+def run(seeds, quantize=False, target=targets.DEFAULT):
     """Yields, for each graph that the oracle takes, None or the report of a failure."""
     with Worker() as worker:
         for seed in seeds:
@@ -50,9 +50,9 @@ def run(seeds, quantize=False):
             except AssertionError:  # a crash, and only ONNX Runtime has run so far
                 continue
             case = quantizing.with_mode(case, seed) if quantize else case
-            fault = _judge(worker, case)
+            fault = _judge(worker, target, case)
             if fault is None:
                 yield None
             elif fault != NOT_COUNTED:
-                case, fault = _shrink(worker, case, fault)
+                case, fault = _shrink(worker, target, case, fault)
                 yield f"seed {seed}: {fault}\n{case}\n"

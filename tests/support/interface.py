@@ -74,9 +74,3 @@ class Interface:
             self._assert_kept(value, tensor, may_become_static=False)
         for value, tensor in zip(self.outputs, file.outputs, strict=True):
             self._assert_kept(value, tensor, may_become_static=True)
-
-        assert len(file.signatures) == 1
-        assert file.signatures[0].inputs == {tensor.name: tensor.index for tensor in file.inputs}
-        # An output that is listed twice has one entry, for the first.
-        outputs = {tensor.name: tensor.index for tensor in reversed(file.outputs)}
-        assert file.signatures[0].outputs == outputs

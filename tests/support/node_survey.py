@@ -1,16 +1,17 @@
 """Try ONNX's node tests, rewrite the lists of those that are refused, and print the figures.
 
-    PYTHONPATH=tests python -m support.node_survey [PATTERN]
+    PYTHONPATH=tests python -m support.node_survey [--target NAME] [PATTERN]
 
 With a pattern, it tries only the cases whose names match, and rewrites nothing.
 """
 
+import argparse
 import re
 import sys
 
 import numpy as np
 
-from . import kerf, litert, oracle, tflite
+from . import kerf, oracle, targets
 from .interface import Interface
 from .isolation import Worker
 from .node_cases import MODES, cases
@@ -18,16 +19,22 @@ from .node_cases import MODES, cases
 FOLDER = kerf.ROOT / "tests" / "node_tests"
 
 
-def read_list(name):
+def modes_of(target):
+    return list(MODES) if target == targets.DEFAULT else ["constant"]
+
+
+def read_list(name, target=""):
     """A file of `case: reason` lines, as a map."""
-    lines = (FOLDER / f"{name}.txt").read_text().splitlines()
+    path = FOLDER / target / f"{name}.txt"
+    lines = path.read_text().splitlines() if path.exists() else []
     return dict(line.split(": ", 1) for line in lines if not line.startswith("#"))
 
 
-def _write_refusals(mode, reasons):
+def _write_refusals(target, mode, reasons):
     lines = [f"# Refused when {MODES[mode]}. `make node-tests` rewrites this file."]
     lines += [f"{name}: {reason}" for name, reason in reasons.items()]
-    (FOLDER / f"refused_{mode}.txt").write_text("\n".join(lines) + "\n")
+    (FOLDER / target).mkdir(exist_ok=True)
+    (FOLDER / target / f"refused_{mode}.txt").write_text("\n".join(lines) + "\n")
 
 
 def _difference(case, actual, expected):
@@ -52,12 +59,13 @@ def _cause(refusal):
     return ": ".join(filter(None, found.groups()))
 
 
-def _run_everywhere(case, model, feeds):
+def _run_everywhere(target, case, model, feeds):
     """Each runner's outputs. Raises Refused only if the conversion does."""
-    file = tflite.describe(kerf.convert(model))
-    outputs = {f"LiteRT ({name})": litert.run(file, feeds, name) for name in litert.KERNELS}
-    # An .npy file cannot hold bfloat16.
-    if all(array.dtype.name != "bfloat16" for array in (*feeds.values(), *case.expected)):
+    runtime = targets.load(target)
+    file = runtime.convert(model)
+    outputs = {f"{target} ({name})": runtime.run(file, feeds, name) for name in runtime.RUNNERS}
+    fits_npy = all(array.dtype.name != "bfloat16" for array in (*feeds.values(), *case.expected))
+    if fits_npy and target == targets.DEFAULT:
         try:
             outputs["kerf run"] = kerf.evaluate(model, feeds)
         except kerf.Refused as refusal:
@@ -68,11 +76,11 @@ def _run_everywhere(case, model, feeds):
     return outputs
 
 
-def attempt(name, mode):
+def attempt(target, name, mode):
     """The cause if kerf refuses the case, and else None. Fails on a wrong result."""
     case = cases()[name]
     try:
-        outputs = _run_everywhere(case, *case.posed(mode))
+        outputs = _run_everywhere(target, case, *case.posed(mode))
     except kerf.Refused as refusal:
         return _cause(refusal)
     answers = [case.expected]
@@ -83,24 +91,24 @@ def attempt(name, mode):
         for runner, actual in outputs.items()
         if all(_difference(case, actual, answer) for answer in answers)
     ]
-    if name in read_list("inexact"):
+    if name in read_list("inexact", target):
         assert faults, "it is right now, so take it off the list of inexact cases"
     else:
         assert not faults, "; ".join(faults)
     return None
 
 
-def share_right(not_right):
+def share_right(target, not_right):
     """How many of the counted cases are right, and how many there are."""
     counted = {case.name for case in cases().values() if case.counted}
-    return len(counted - {*not_right, *read_list("inexact")}), len(counted)
+    return len(counted - {*not_right, *read_list("inexact", target)}), len(counted)
 
 
-def _survey(worker, names, mode):
+def _survey(worker, target, names, mode):
     refused, failed = {}, []
     for name in names:
         try:
-            if cause := worker.call(attempt, name, mode):
+            if cause := worker.call(attempt, target, name, mode):
                 refused[name] = cause
         except Exception as error:
             failed.append(name)
@@ -108,22 +116,27 @@ def _survey(worker, names, mode):
     return refused, failed
 
 
-def main(pattern=None):
+def main(target, pattern):
     names = [name for name in cases() if re.search(pattern or "", name)]
     failures = 0
     with Worker() as worker:
-        for mode in MODES:
-            refused, failed = _survey(worker, names, mode)
+        for mode in modes_of(target):
+            refused, failed = _survey(worker, target, names, mode)
             failures += len(failed)
-            print(f"{mode}: {len(names)} cases, {len(refused)} refused, {len(failed)} failed")
+            print(f"{target}, {mode}: {len(refused)} of {len(names)} refused, {len(failed)} failed")
             if pattern:
                 print(*(f"  {name}: {cause}\n" for name, cause in refused.items()), sep="", end="")
                 continue
-            _write_refusals(mode, refused)
-            right, total = share_right([*refused, *failed])
+            _write_refusals(target, mode, refused)
+            right, total = share_right(target, [*refused, *failed])
             print(f"  of the {total} that count, {right} are right ({right / total:.1%})")
     return failures > 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser(prog="node_survey", description=__doc__)
+    parser.add_argument("pattern", nargs="?")
+    parser.add_argument("--target", action="append", help="by default, each in turn")
+    options = parser.parse_args()
+    chosen = options.target or [targets.DEFAULT, *targets.OTHERS]
+    sys.exit(sum(main(target, options.pattern) for target in chosen))

@@ -22,7 +22,9 @@ def convert_and_report(model, flags, samples=()):
         converted = folder / "model.tflite"
         source = kerf.on_disk(model, folder)
         report = kerf.output("convert", source, "-o", converted, "--verify-passes", *flags)
-        return tflite.describe(converted.read_bytes()), report
+        file = tflite.describe(converted.read_bytes())
+        file.assert_true_signature()
+        return file, report
 
 
 def convert(model, flags, samples=()):

@@ -74,6 +74,13 @@ class Description:
     tensors: list = field(repr=False)  # a list for each subgraph
     content: bytes = field(repr=False)
 
+    def assert_true_signature(self):
+        assert len(self.signatures) == 1
+        assert self.signatures[0].inputs == {tensor.name: tensor.index for tensor in self.inputs}
+        # An output that is listed twice has one entry, for the first.
+        outputs = {tensor.name: tensor.index for tensor in reversed(self.outputs)}
+        assert self.signatures[0].outputs == outputs
+
 
 def _each(table, name):
     """A vector of tables. Reading only the fields in use is much faster than unpacking them all."""

@@ -61,8 +61,10 @@ const kr_pass kr_pass_decompose = {
 
 static void legalize(kr_compilation *c)
 {
-    static const kr_rule *const tables[] = {kr_movement_rules, kr_sibling_rules, kr_head_rules,
+    static const kr_rule *const tidying[] = {kr_movement_rules, NULL};
+    static const kr_rule *const tuning[] = {kr_movement_rules, kr_sibling_rules, kr_head_rules,
                                             NULL};
+    const kr_rule *const *tables = c->target->runs_as_written ? tuning : tidying;
     kr_rewrite(c, lower,
                &(legalizer){c->target, ~0U, kr_rule_set_new(&c->module->ctx->arena, tables)});
 }

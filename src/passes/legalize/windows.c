@@ -62,9 +62,8 @@ kr_value *kr_pad_for_window(kr_builder *b, kr_value *x, kr_window *window, doubl
 
 static kr_value *to_channels_last(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
     kr_window window = node->attrs.window;
-    if (window.channels_last)
+    if (window.channels_last || !demand.target->has_channels_last)
         return NULL;
     int last = kr_rank(node->outputs) - 1;
     window.channels_last = true;
@@ -102,8 +101,7 @@ kr_value *kr_filter_inputs_last(kr_builder *b, const kr_node *node)
 
 static kr_value *line_as_plane(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
-    if (kr_rank(node->outputs) != 3)
+    if (kr_rank(node->outputs) != 3 || !demand.target->has_channels_last)
         return NULL;
     kr_window plane = plane_of(&node->attrs.window, -1, 0);
     kr_value *x = kr_unsqueeze(b, node->inputs[0], 1);
@@ -117,8 +115,7 @@ static kr_value *line_as_plane(kr_builder *b, const kr_node *node, kr_demand dem
 /* A box's maximum, like its mean, is taken over each plane and then across the planes. */
 static kr_value *pool_volume(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
-    if (kr_rank(node->outputs) != 5)
+    if (kr_rank(node->outputs) != 5 || !demand.target->has_channels_last)
         return NULL;
     kr_value *x = node->inputs[0];
     const kr_window *window = &node->attrs.window;
@@ -132,8 +129,7 @@ static kr_value *pool_volume(kr_builder *b, const kr_node *node, kr_demand deman
 /* A sum, over the filter's depth, of plane convolutions that take depth as batch. */
 static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
-    if (kr_rank(node->outputs) != 5)
+    if (kr_rank(node->outputs) != 5 || !demand.target->has_channels_last)
         return NULL;
     const kr_window *window = &node->attrs.window;
     kr_window depth = plane_of(window, 0, -1);

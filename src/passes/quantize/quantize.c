@@ -54,6 +54,10 @@ static kr_value *look_up_codes(kr_builder *b, const kr_node *node, void *argumen
 static void quantize(kr_compilation *c)
 {
     bool is_calibrated = kr_is_calibrated(c->options.quantize.scheme);
+    if (!c->target->quantized)
+        kr_fail(c->module->ctx, KR_BAD_USAGE,
+                "--quantize does not apply to %s\nleave it out, or choose another target",
+                c->target->title);
     if (c->problems.count) /* a partial import cannot run */
         return;
     if (is_calibrated && kr_any_node(c->module->main, is_quantized, NULL))
