@@ -5,7 +5,7 @@ import pytest
 
 from common import peak_bytes
 from runner import Runner
-from support import kerf, models, oracle
+from support import kerf, models, oracle, quantized
 from synthetic import write_heavy_model
 
 
@@ -23,3 +23,13 @@ def test_large_weights_convert_in_little_memory(tmp_path, width, most_megabytes)
     for output in outputs:
         oracle.assert_close(output, expected, "y", oracle.TOLERANCE)
     assert peak < most_megabytes * 1e6
+
+
+@pytest.mark.parametrize(("scheme", "least_db"), [("fp16", 60), ("dynamic", 30), ("int4", 14)])
+def test_large_weights_are_quantized_as_they_stream(tmp_path, scheme, least_db):
+    model, converted = tmp_path / "model.onnx", tmp_path / "model.tflite"
+    x = models.random(1, 4128)
+    expected = write_heavy_model(model, x)
+    command = [kerf.PROGRAM, "convert", model, "-o", converted, "--quantize", scheme]
+    assert peak_bytes(command, tmp_path) < model.with_suffix(".data").stat().st_size / 2
+    assert quantized.snr(Runner(converted, {"x": x}, True).outputs(), [expected]) > least_db

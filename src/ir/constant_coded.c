@@ -4,17 +4,31 @@
 
 enum { SOURCE, SCALES, ZEROS, PART_COUNT };
 
+static bool has_blocks(const kr_constant *scales, kr_shape shape)
+{
+    int last = shape.rank - 1;
+    return last >= 0 && scales->shape.dims[last] != 1 &&
+           scales->shape.dims[last] != shape.dims[last];
+}
+
+/* The last axis as so many blocks, unless it has size 1. */
+static kr_shape in_blocks(kr_context *ctx, kr_shape shape, kr_dim blocks)
+{
+    kr_dim size = shape.dims[shape.rank - 1];
+    blocks = size == 1 ? 1 : blocks;
+    return kr_shape_insert(ctx, kr_shape_with(shape, shape.rank - 1, blocks), shape.rank,
+                           size / blocks);
+}
+
 /* One scale or zero for each element. */
 static const kr_constant *spread(kr_arena *arena, const kr_constant *c, kr_shape shape)
 {
-    int last = shape.rank - 1;
-    if (last < 0 || c->shape.dims[last] == 1 || c->shape.dims[last] == shape.dims[last])
+    if (!has_blocks(c, shape))
         return kr_constant_broadcast(arena, c, shape);
-    kr_dim blocks = c->shape.dims[last];
-    kr_shape blocked = kr_shape_insert(arena->ctx, kr_shape_with(shape, last, blocks), shape.rank,
-                                       shape.dims[last] / blocks);
-    c = kr_constant_reshape(arena, c, kr_shape_insert(arena->ctx, c->shape, shape.rank, 1));
-    return kr_constant_reshape(arena, kr_constant_broadcast(arena, c, blocked), shape);
+    kr_dim blocks = c->shape.dims[shape.rank - 1];
+    c = kr_constant_reshape(arena, c, in_blocks(arena->ctx, c->shape, blocks));
+    c = kr_constant_broadcast(arena, c, in_blocks(arena->ctx, shape, blocks));
+    return kr_constant_reshape(arena, c, shape);
 }
 
 /* Undoes spread, as far as the rearrangements since have left that possible. */
@@ -58,7 +72,15 @@ const kr_constant *kr_constant_decode(kr_arena *arena, kr_coded coded)
 const kr_constant *kr_constant_encode(kr_arena *arena, const kr_constant *reals, kr_dtype dtype,
                                       kr_coded coded)
 {
-    return code(arena, KR_CONSTANT_ENCODED, dtype, reals, coded);
+    kr_shape shape = reals->shape;
+    if (has_blocks(coded.scales, shape)) { /* with an axis for them, any tile stays lazy */
+        kr_dim blocks = coded.scales->shape.dims[shape.rank - 1];
+        const kr_constant **parts[] = {&reals, &coded.scales, &coded.zeros};
+        for (int i = 0; i < PART_COUNT; i++)
+            *parts[i] = kr_constant_reshape(arena, *parts[i],
+                                            in_blocks(arena->ctx, (*parts[i])->shape, blocks));
+    }
+    return kr_constant_reshape(arena, code(arena, KR_CONSTANT_ENCODED, dtype, reals, coded), shape);
 }
 
 bool kr_constant_coded(kr_arena *arena, const kr_constant *c, kr_coded *coded)

@@ -1,4 +1,5 @@
 /* The weights and the bias of an integer layer. */
+#include "base/vector.h"
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
@@ -11,7 +12,8 @@ typedef struct correction {
     double *bias, energy, noise;
 } correction;
 
-static void correct_row(void *argument, int64_t index, const float *row, int64_t length)
+KR_VECTORIZED static void correct_row(void *argument, int64_t index, const float *row,
+                                      int64_t length)
 {
     enum { LANES = 16 };
     correction *c = argument;
@@ -134,9 +136,9 @@ bool kr_code_layer(kr_calibration *cal, kr_step *step)
 double kr_estimate_noise(const kr_calibration *cal, const kr_step *step)
 {
     kr_node_choice choice = cal->nodes[step->node->id];
-    double noise = choice.weight_noise + kr_rounding_error(cal, step->node->outputs, step->result) +
-                   choice.energy *
-                       kr_rounding_error(cal, step->operands->value, step->operands->encoding);
+    double noise =
+        choice.weight_noise + kr_rounding_error(cal, step->node->outputs, step->result) +
+        choice.energy * kr_rounding_error(cal, step->operands->value, step->operands->encoding);
     double power = kr_mean_square(cal->statistics[step->node->outputs->id]);
     return power > 0 ? noise / power : 0;
 }

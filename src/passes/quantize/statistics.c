@@ -1,7 +1,6 @@
 #include "passes/quantize/statistics.h"
 
-#include <string.h>
-
+#include "base/vector.h"
 #include "passes/quantize/weights.h"
 
 enum { DROPPED_BITS = 19, BATCH = 512 };
@@ -9,14 +8,7 @@ enum { DROPPED_BITS = 19, BATCH = 512 };
 /* Exporters mask with -10,000 or less, and no score comes near that. */
 #define MASK_LEVEL (-5000.0)
 
-static uint32_t bits_of(float number)
-{
-    uint32_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
-}
-
-static int leading_bits(uint32_t bits)
+KR_INLINE int leading_bits(uint32_t bits)
 {
     return (int)((bits & INT32_MAX) >> DROPPED_BITS);
 }
@@ -25,9 +17,7 @@ double kr_bin_magnitude(const kr_histogram *histogram, int bin)
 {
     int leading = histogram->top - (KR_BINS - 1 - bin);
     uint32_t bits = ((uint32_t)leading * 2 + 1) << (DROPPED_BITS - 1);
-    float magnitude;
-    memcpy(&magnitude, &bits, sizeof magnitude);
-    return bin > 0 && leading > 0 ? magnitude : 0;
+    return bin > 0 && leading > 0 ? kr_float_from_bits(bits) : 0;
 }
 
 static void add_histogram(kr_histogram *total, const kr_histogram *part)
@@ -42,7 +32,7 @@ static kr_histogram *histogram_of(kr_arena *arena, kr_statistics *s)
 {
     if (!s->histogram)
         s->histogram = KR_NEW(arena, kr_histogram, 1);
-    kr_histogram raised = {leading_bits(bits_of((float)kr_magnitude(s->extremes)))};
+    kr_histogram raised = {leading_bits(kr_bits_from_float((float)kr_magnitude(s->extremes)))};
     if (raised.top > s->histogram->top) {
         add_histogram(&raised, s->histogram);
         *s->histogram = raised;
@@ -50,13 +40,14 @@ static kr_histogram *histogram_of(kr_arena *arena, kr_statistics *s)
     return s->histogram;
 }
 
-static void count_magnitudes(kr_histogram *histogram, const float *elements, int64_t count)
+KR_VECTORIZED static void count_magnitudes(kr_histogram *histogram, const float *elements,
+                                           int64_t count)
 {
     int first = histogram->top - (KR_BINS - 1);
     for (int64_t done = 0; done < count; done += BATCH) {
         int places[BATCH], length = (int)kr_min64(BATCH, count - done);
         for (int i = 0; i < length; i++) { /* apart from the counting, so that it vectorises */
-            uint32_t bits = bits_of(elements[done + i]);
+            uint32_t bits = kr_bits_from_float(elements[done + i]);
             int bin = leading_bits(bits) - first;
             places[i] = (bin > 0 ? bin : 0) + (int)(bits >> 31) * KR_BINS;
         }
@@ -90,8 +81,10 @@ static kr_channel *channels_of(kr_arena *arena, kr_statistics *s, int64_t count)
     return s->channels;
 }
 
-/* Sums down the columns of a matrix whose rows hold all the channels, a batch of columns at once. */
-static void sum_channels(kr_arena *arena, kr_statistics *s, kr_shape shape, const float *elements)
+/* Sums down the columns of a matrix whose rows hold all the channels, a batch of columns at once.
+ */
+KR_VECTORIZED static void sum_channels(kr_arena *arena, kr_statistics *s, kr_shape shape,
+                                       const float *elements)
 {
     kr_channel *channels = channels_of(arena, s, shape.dims[s->channel_axis]);
     int64_t width = kr_static_count(kr_shape_between(shape, s->channel_axis, shape.rank));

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/vector.h"
+
 enum { LANES = 16 }; /* partial results, so that a loop vectorises without reordering */
 
 int kr_weights_out_axis(const kr_node *layer)
@@ -54,13 +56,11 @@ void kr_visit_rows(kr_context *ctx, const kr_constant *c, kr_row_visitor *visit,
 }
 
 /* A float's bits grow with its magnitude, up to NaN; and integer comparisons vectorise. */
-kr_bounds kr_extremes(const float *numbers, int64_t count)
+KR_VECTORIZED kr_bounds kr_extremes(const float *numbers, int64_t count)
 {
     int32_t most[2] = {0, 0};
     for (int64_t i = 0; i < count; i++) {
-        int32_t bits;
-        memcpy(&bits, &numbers[i], sizeof bits);
-        int32_t negated = bits ^ INT32_MIN;
+        int32_t bits = (int32_t)kr_bits_from_float(numbers[i]), negated = bits ^ INT32_MIN;
         most[0] = negated > most[0] ? negated : most[0];
         most[1] = bits > most[1] ? bits : most[1];
     }
@@ -157,7 +157,7 @@ static float storable_scale(float scale)
     return fmaxf(roundf(scale / unit), 1) * unit;
 }
 
-static float nibble_error(const float *block, int64_t length, float scale)
+KR_VECTORIZED static float nibble_error(const float *block, int64_t length, float scale)
 {
     float errors[LANES] = {0}, inverse = 1 / scale, total = 0;
     for (int64_t i = 0; i + LANES <= length; i += LANES)

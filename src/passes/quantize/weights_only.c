@@ -44,6 +44,15 @@ static bool takes_hybrid(const kr_plan *plan, const kr_node *layer, const kr_con
            support->takes_hybrid(layer, &coded);
 }
 
+/* Its codes then serve both, which is smaller than adding four-bit ones. */
+static bool is_also_table(const kr_value *weights)
+{
+    KR_FOR_USES (use, weights)
+        if (use->user->op == KR_OP_GATHER)
+            return true;
+    return false;
+}
+
 /* Layers that share weights, as the steps of a recurrent network do, share their codes. */
 static const kr_constant *code_weights(kr_plan *plan, const kr_node *layer, const kr_step **coders)
 {
@@ -54,7 +63,7 @@ static const kr_constant *code_weights(kr_plan *plan, const kr_node *layer, cons
         return earlier->operands[1].coded;
     coders[value->id] = plan->by_node[layer->id];
     if (plan->c->options.quantize.scheme == KR_SCHEME_INT4 && layer->op == KR_OP_DENSE &&
-        kr_size(value, 1) % BLOCK == 0)
+        kr_size(value, 1) % BLOCK == 0 && !is_also_table(value))
         coded = kr_code_as_nibbles(plan->builder.arena, weights, BLOCK);
     return takes_hybrid(plan, layer, coded) ? coded
                                             : as_bytes(plan, weights, kr_weights_out_axis(layer));
