@@ -1,6 +1,7 @@
 /* The tables of shared lowerings, in the order in which they are tried.
  * Define KR_LOWERINGS(name) before including this. */
 KR_LOWERINGS(elementwise)
+KR_LOWERINGS(primitives)
 KR_LOWERINGS(quantization)
 KR_LOWERINGS(reductions)
 KR_LOWERINGS(windows)

@@ -1,0 +1,147 @@
+/* Activations, layers and sums for a target that has little more than arithmetic. */
+#include <math.h>
+
+#include "passes/legalize/lowering.h"
+
+/* x (1 + t) / 2, for a t that runs from -1 to 1. */
+static kr_value *gated(kr_builder *b, kr_value *x, kr_value *t)
+{
+    return kr_mul(b, x, kr_offset(b, kr_scale(b, t, 0.5), 0.5));
+}
+
+static kr_value *lower_gelu(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    return gated(b, x, kr_unary(b, KR_OP_ERF, kr_scale(b, x, M_SQRT1_2)));
+}
+
+static kr_value *lower_gelu_tanh(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    double slope = sqrt(2 / M_PI);
+    kr_value *factor = kr_offset(b, kr_scale(b, kr_mul(b, x, x), 0.044715 * slope), slope);
+    return gated(b, x, kr_unary(b, KR_OP_TANH, kr_mul(b, x, factor)));
+}
+
+static kr_value *lower_hard_swish(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    return kr_mul(b, x, kr_clamp(b, kr_offset(b, kr_scale(b, x, 1.0 / 6), 0.5), 0, 1));
+}
+
+/* exp(x) - 1 = tanh(x / 2) (exp(x) + 1), which does not cancel near 0. */
+static kr_value *lower_elu(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    kr_value *ratio = kr_unary(b, KR_OP_TANH, kr_scale(b, x, 0.5));
+    kr_value *tail = kr_mul(b, ratio, kr_offset(b, kr_unary(b, KR_OP_EXP, x), 1));
+    return kr_select(b, kr_binary_scalar(b, KR_OP_LESS, x, 0), tail, x);
+}
+
+/* rem has the dividend's sign, so it is off by one divisor where that has the other. */
+static kr_value *lower_mod(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    kr_value *y = node->inputs[1];
+    if (!demand.target->ops[KR_OP_REM].dtypes)
+        return NULL;
+    kr_value *rest = kr_binary(b, KR_OP_REM, node->inputs[0], y);
+    if (kr_dtype_in(y->dtype, KR_UNSIGNED))
+        return rest;
+    kr_value *above = kr_scalar_binary(b, KR_OP_LESS, 0, rest);
+    kr_value *below = kr_binary_scalar(b, KR_OP_LESS, rest, 0);
+    kr_value *off = kr_select(b, kr_binary_scalar(b, KR_OP_LESS, y, 0), above, below);
+    return kr_select(b, off, kr_add(b, rest, y), rest);
+}
+
+/* The peak is subtracted so that no exponential overflows. */
+static kr_value *lower_softmax(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    kr_axes axis = KR_AXIS(node->attrs.axis);
+    kr_value *shifted = kr_sub(b, x, kr_reduce(b, KR_OP_REDUCE_MAX, x, axis));
+    kr_value *weights = kr_unary(b, KR_OP_EXP, shifted);
+    kr_value *total = kr_reduce(b, KR_OP_REDUCE_SUM, weights, axis);
+    if (node->op == KR_OP_SOFTMAX)
+        return kr_div(b, weights, total);
+    return kr_sub(b, shifted, kr_unary(b, KR_OP_LOG, total));
+}
+
+/* The mean of nothing is 0. */
+static kr_value *lower_mean(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    kr_dim terms = kr_shape_count(b->dims, kr_shape_without(x->shape, ~node->attrs.axes));
+    kr_value *sum = kr_reduce(b, KR_OP_REDUCE_SUM, x, node->attrs.axes);
+    return kr_div(b, sum, kr_dim_scalar(b, x->dtype, kr_dim_max(b->dims, terms, 1)));
+}
+
+static kr_value *lower_dense(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *rows = kr_with_rank(b, node->inputs[0], 2);
+    kr_value *product = kr_matmul(b, rows, kr_transpose(b, node->inputs[1], KR_PERM(1, 0)));
+    return kr_reshape(b, kr_add(b, product, node->inputs[2]), node->outputs->shape);
+}
+
+/* Moves the elements `distance` places along a cumsum's direction; zeros come in behind. */
+static kr_value *shifted_on(kr_builder *b, const kr_node *cumsum, kr_value *x, int64_t distance)
+{
+    int axis = cumsum->attrs.cumsum.axis;
+    bool back = cumsum->attrs.cumsum.reverse;
+    kr_shape none = kr_shape_filled(kr_rank(x), 0), margin = kr_shape_with(none, axis, distance);
+    x = kr_slice_axis(b, x, axis, back ? distance : 0, kr_size(x, axis) - distance, 1);
+    return kr_pad(b, x, back ? none : margin, back ? margin : none, KR_PAD_CONSTANT, NULL);
+}
+
+/* Each round doubles the number of terms in every total. */
+static kr_value *lower_cumsum(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *totals = node->inputs[0];
+    kr_dim length = kr_size(totals, node->attrs.cumsum.axis);
+    if (!kr_is_static(length))
+        return NULL;
+    if (node->attrs.cumsum.exclusive)
+        totals = shifted_on(b, node, totals, 1);
+    for (int64_t terms = 1; terms < length; terms *= 2)
+        totals = kr_add(b, totals, shifted_on(b, node, totals, terms));
+    return totals;
+}
+
+/* One axis at a time, so that the rank cannot grow past any limit. */
+static kr_value *lower_tile(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    for (int axis = kr_rank(x) - 1; axis >= 0; axis--) {
+        kr_dim repeats = node->attrs.shape.dims[axis];
+        if (repeats == 1)
+            continue;
+        kr_shape tiled = kr_shape_with(x->shape, axis, kr_size(node->outputs, axis));
+        x = kr_merge_axes(b, kr_merge_axes(b, x, axis, kr_rank(x)), 0, axis);
+        x = kr_unsqueeze(b, x, 1);
+        x = kr_reshape(b, kr_broadcast(b, x, kr_shape_with(x->shape, 1, repeats)), tiled);
+    }
+    return x;
+}
+
+const kr_lowering kr_primitives_lowerings[] = {
+    {"spell out gelu", KR_OP_GELU, KR_LACKS_OP, lower_gelu},
+    {"spell out gelu", KR_OP_GELU_TANH, KR_LACKS_OP, lower_gelu_tanh},
+    {"spell out hard_swish", KR_OP_HARD_SWISH, KR_LACKS_OP, lower_hard_swish},
+    {"spell out elu", KR_OP_ELU, KR_LACKS_OP, lower_elu},
+    {"take a remainder with the divisor's sign", KR_OP_MOD, KR_LACKS_OP, lower_mod},
+    {"spell out a softmax", KR_OP_SOFTMAX, KR_LACKS_OP, lower_softmax},
+    {"spell out a softmax", KR_OP_LOG_SOFTMAX, KR_LACKS_OP, lower_softmax},
+    {"divide a sum by its number of terms", KR_OP_REDUCE_MEAN, KR_LACKS_OP, lower_mean},
+    {"multiply matrices and add the bias", KR_OP_DENSE, KR_LACKS_OP, lower_dense},
+    {"take running totals by doubling", KR_OP_CUMSUM, KR_LACKS_OP, lower_cumsum},
+    {"tile by broadcasting", KR_OP_TILE, KR_LACKS_OP, lower_tile},
+    {0},
+};
