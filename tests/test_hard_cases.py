@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from support import kerf, models
+from support import kerf, models, oracle
 from support.check import check
 
 random = models.random
@@ -109,3 +109,27 @@ def test_interface_keeps_its_names_and_their_order():
     file = check(build(text))
     assert [tensor.name for tensor in file.inputs] == ["/m/z:0", "/m/a:0"]
     assert [tensor.name for tensor in file.outputs] == ["/m/out:1", "/m/out:0"]
+
+
+def test_qdq_convolution():
+    text = """(float[1,4,8,8] x) => (y) {
+        q = QuantizeLinear(x, xs, xz)
+        d = DequantizeLinear(q, xs, xz)
+        f = DequantizeLinear<axis=0>(w, ws)
+        c = Conv<pads=[1,1,1,1]>(d, f)
+        r = Relu(c)
+        p = QuantizeLinear(r, ys, yz)
+        y = DequantizeLinear(p, ys, yz)
+    }"""
+    xs, ws, ys = np.float32(0.03), np.float32([0.001, 0.002, 0.003, 0.004]), np.float32(0.05)
+    w = (random(4, 4, 3, 3) * 40).clip(-127, 127).astype(np.int8)
+    model = build(text, xs=xs, xz=np.int8(-7), w=w, ws=ws, ys=ys, yz=np.int8(0))
+    feeds = models.random_feeds(model)
+    one_step = 1.001 * ys / np.ptp(oracle.run(model, feeds)[0])
+    check(model, feeds, tolerance=one_step)
+    file = check(model, feeds, ["--channels-last"], one_step)
+    assert [op.name for op in file.operators] == ["QUANTIZE", "CONV_2D", "DEQUANTIZE"]
+    data, filter, _ = file.operators[1].inputs
+    assert (data.dtype, data.scales, data.zeros) == (np.int8, (xs,), (-7,))
+    assert (filter.dtype, filter.scales, filter.is_constant) == (np.int8, tuple(ws), True)
+    assert file.operators[1].outputs[0].scales == (ys,)

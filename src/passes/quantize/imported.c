@@ -11,7 +11,8 @@
 
 typedef struct planner {
     kr_plan plan;
-    kr_dtype bytes; /* in which all 8-bit kernels run */
+    kr_dtype bytes;      /* in which all 8-bit kernels run */
+    bool rounds_tensors; /* else only its constants are quantized */
 
     /* By value. */
     kr_encoding *held;   /* its elements are just reals that this encoding has codes for */
@@ -175,9 +176,10 @@ static const char *plan_arithmetic(planner *p, kr_step *step)
     const char *objection = kr_is_layer(node) && step->operands->encoding.scale
                                 ? kr_read_integer_weights(&p->plan, step)
                                 : NULL;
-    objection = objection ? objection : kr_integer_objection(&p->plan, step);
-    bool is_slow = kr_dtype_in(dtype, kr_integer_support_for(&p->plan, node)->slow_dtypes);
-    return objection || !is_slow ? objection : "its integer kernel is slower";
+    if (!objection &&
+        kr_is_slow(kr_integer_support_for(&p->plan, node), &p->plan.builder, node, dtype))
+        return "its integer kernel is slower";
+    return objection ? objection : kr_integer_objection(&p->plan, step);
 }
 
 /* Whether the model has a quantized tensor on either side of the node. */
@@ -189,6 +191,18 @@ static bool meets_codes(const planner *p, const kr_node *node)
     return meets;
 }
 
+/* Whether it is one of several nodes for one of the model's, with no encoding between them. */
+static bool is_fragment(const planner *p, const kr_node *node)
+{
+    bool is_joined = false;
+    for (int i = 0; i < node->input_count; i++)
+        is_joined |= kr_is_activation(node->inputs[i]) && !p->held[node->inputs[i]->id].scale &&
+                     node->inputs[i]->node->origin == node->origin;
+    KR_FOR_USES (use, node->outputs)
+        is_joined |= !p->wanted[node->outputs->id].scale && use->user->origin == node->origin;
+    return is_joined;
+}
+
 static void plan_integer(planner *p, kr_step *step)
 {
     const kr_node *node = step->node;
@@ -196,7 +210,9 @@ static void plan_integer(planner *p, kr_step *step)
     const char *objection = picks ? plan_pick(p, step) : plan_arithmetic(p, step);
     if (objection)
         kr_reset_step(step);
-    step->why_float = objection;
+    step->why_float = objection && is_fragment(p, node)
+                          ? "it takes several kernels, and the model has no scales between them"
+                          : objection;
     step->arithmetic = objection ? KR_AS_TYPED : KR_INTEGER;
     if (step->result.scale)
         p->held[node->outputs->id] = step->result;
@@ -220,11 +236,17 @@ static void plan_step(planner *p, kr_step *step)
     if (node->arithmetic || node->op == KR_OP_QUANTIZE || node->op == KR_OP_DEQUANTIZE ||
         !kr_touches_floats(node))
         return;
-    if (node->output_count && meets_codes(p, node))
+    if (p->rounds_tensors && node->output_count && meets_codes(p, node))
         plan_integer(p, step);
     if (!step->arithmetic && kr_has_constant_weights(node) &&
         kr_constant_of(node->inputs[1])->allows_hybrid)
         plan_hybrid(p, step);
+}
+
+static bool is_quantize(const kr_node *node, const void *argument)
+{
+    (void)argument;
+    return node->op == KR_OP_QUANTIZE;
 }
 
 static void plan_imported(kr_compilation *c)
@@ -232,7 +254,9 @@ static void plan_imported(kr_compilation *c)
     kr_arena *arena = &c->module->ctx->arena;
     kr_dtype bytes = kr_choose_byte_dtype(c);
     kr_rewrite(c, retype_pair, &bytes);
-    planner p = {kr_plan_new(c), bytes, KR_NEW(arena, kr_encoding, c->module->value_count),
+    kr_plan plan = kr_plan_new(c);
+    planner p = {plan, bytes, kr_any_node(c->module->main, is_quantize, NULL),
+                 KR_NEW(arena, kr_encoding, c->module->value_count),
                  KR_NEW(arena, kr_encoding, c->module->value_count)};
     for (int n = p.plan.count - 1; n >= 0; n--) {
         const kr_node *node = p.plan.steps[n].node;
@@ -247,8 +271,7 @@ static void plan_imported(kr_compilation *c)
 
 static bool is_quantized(const kr_node *node, const void *argument)
 {
-    (void)argument;
-    return node->op == KR_OP_QUANTIZE ||
+    return is_quantize(node, argument) ||
            (node->op == KR_OP_CONSTANT && node->attrs.constant->allows_hybrid);
 }
 

@@ -34,6 +34,8 @@ static int same_axis_unless_broadcast(const kr_value *operand, int axis, kr_dim 
 static int operand_axis(kr_dims *dims, const kr_node *node, int operand, cut c)
 {
     int last = kr_rank(node->outputs) - 1;
+    if (node->op == KR_OP_DEQUANTIZE) /* which moves toward the inputs too */
+        return BLOCKED;
     if (kr_op_is(node->op, KR_ELEMENTWISE))
         return same_axis_unless_broadcast(node->inputs[operand], c.axis, c.extent);
     switch (node->op) {
