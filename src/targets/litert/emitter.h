@@ -5,15 +5,17 @@
 #include "ir/build.h"
 #include "ir/encoding.h"
 #include "targets/litert/model.h"
+#include "targets/sizes.h"
 
 typedef struct kr_tfl_emitter {
     kr_builder *builder; /* for its context and dimensions; nothing is built */
     kr_arena *arena;
     kr_tfl_model *model;
     kr_tfl_subgraph *subgraph;
-    int *tensors;            /* by value id: the tensor's index plus one */
-    bool *is_output;         /* by value id */
-    kr_table sizes;          /* the tensors that hold dimensions, and shapes */
+    int *tensors;    /* by value id: the tensor's index plus one */
+    bool *is_output; /* by value id */
+    kr_sizes sizes;
+    kr_table lists;          /* the tensors that hold lists of dimensions */
     const kr_node *node;     /* being translated */
     kr_tfl_indices operands; /* its tensors */
     kr_encoding *labels;     /* by value id, or NULL for none at all */
@@ -58,8 +60,8 @@ void kr_tfl_reshape(kr_tfl_emitter *e, int from, int to);
 int kr_tfl_sizes(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elements);
 int kr_tfl_size_list(kr_tfl_emitter *e, kr_shape list);
 
-/* Notes that a tensor of the shape [1] holds a symbol that is bound outside the subgraph. */
-void kr_tfl_provide_size(kr_tfl_emitter *e, kr_dim symbol, int tensor);
+/* Each size is a tensor of the shape [1]. */
+extern const kr_size_arithmetic kr_tfl_size_arithmetic;
 
 /* ---- The encodings on integer tensors (labels.c) ---- */
 

@@ -30,13 +30,8 @@ static uint64_t hash_list(const entry *list)
 static int remember(kr_tfl_emitter *e, entry list)
 {
     list.elements = KR_COPY(e->arena, kr_dim, list.elements, kr_static_count(list.shape));
-    kr_table_insert(e->arena, &e->sizes, hash_list(&list), KR_COPY(e->arena, entry, &list, 1));
+    kr_table_insert(e->arena, &e->lists, hash_list(&list), KR_COPY(e->arena, entry, &list, 1));
     return list.tensor;
-}
-
-void kr_tfl_provide_size(kr_tfl_emitter *e, kr_dim symbol, int tensor)
-{
-    remember(e, (entry){KR_SHAPE(1), &symbol, tensor});
 }
 
 int kr_tfl_size_list(kr_tfl_emitter *e, kr_shape list)
@@ -44,9 +39,9 @@ int kr_tfl_size_list(kr_tfl_emitter *e, kr_shape list)
     return kr_tfl_sizes(e, KR_SHAPE(list.rank), list.dims);
 }
 
-static int one_size(kr_tfl_emitter *e, kr_dim dim)
+static int constant(void *emitter, int64_t number)
 {
-    return kr_tfl_sizes(e, KR_SHAPE(1), &dim);
+    return kr_tfl_size_list(emitter, KR_SHAPE(number));
 }
 
 static int compute(kr_tfl_emitter *e, kr_tfl_builtin builtin, kr_dtype dtype, kr_tfl_indices inputs)
@@ -58,16 +53,29 @@ static int compute(kr_tfl_emitter *e, kr_tfl_builtin builtin, kr_dtype dtype, kr
     return result;
 }
 
-static int combine(kr_tfl_emitter *e, kr_tfl_builtin builtin, int left, kr_dim right)
+static int combine(void *emitter, kr_size_op op, int left, int right)
 {
-    int other = one_size(e, right);
-    return compute(e, builtin, KR_I32, KR_TFL_LIST(left, other));
+    static const kr_tfl_builtin builtins[] = {
+        [KR_SIZE_ADD] = KR_TFL_ADD,
+        [KR_SIZE_MUL] = KR_TFL_MUL,
+        [KR_SIZE_FLOOR_DIV] = KR_TFL_FLOOR_DIV,
+        [KR_SIZE_DIV] = KR_TFL_FLOOR_DIV,
+        [KR_SIZE_MIN] = KR_TFL_MINIMUM,
+        [KR_SIZE_MAX] = KR_TFL_MAXIMUM,
+    };
+    return compute(emitter, builtins[op], KR_I32, KR_TFL_LIST(left, right));
+}
+
+static int select_size(void *emitter, int left, int right, int if_equal, int otherwise)
+{
+    int is_equal = compute(emitter, KR_TFL_EQUAL, KR_BOOL, KR_TFL_LIST(left, right));
+    return compute(emitter, KR_TFL_SELECT_V2, KR_I32, KR_TFL_LIST(is_equal, if_equal, otherwise));
 }
 
 static int shape_of(kr_tfl_emitter *e, const kr_value *value)
 {
     entry list = {KR_SHAPE(kr_rank(value)), value->shape.dims};
-    const entry *known = kr_table_find(&e->sizes, hash_list(&list), same_list, &list);
+    const entry *known = kr_table_find(&e->lists, hash_list(&list), same_list, &list);
     if (known)
         return known->tensor;
     const kr_node *dequantize = kr_producer_if(value, KR_OP_DEQUANTIZE);
@@ -78,57 +86,25 @@ static int shape_of(kr_tfl_emitter *e, const kr_value *value)
     return remember(e, list);
 }
 
-static int read_symbol(kr_tfl_emitter *e, const kr_node *binder)
+static int read_scalar(void *emitter, const kr_value *value)
 {
-    const kr_value *source = binder->inputs[0];
-    int axis = binder->attrs.bind.axis;
-    if (axis < 0) {
-        int scalar = kr_tfl_tensor_of(e, source), list = kr_tfl_new_tensor(e, KR_I32, KR_SHAPE(1));
-        kr_tfl_reshape(e, scalar, list);
-        return list;
-    }
-    int shape = shape_of(e, source);
-    if (kr_rank(source) == 1)
+    int scalar = kr_tfl_tensor_of(emitter, value);
+    int list = kr_tfl_new_tensor(emitter, KR_I32, KR_SHAPE(1));
+    kr_tfl_reshape(emitter, scalar, list);
+    return list;
+}
+
+static int read_axis(void *emitter, const kr_value *value, int axis)
+{
+    int shape = shape_of(emitter, value);
+    if (kr_rank(value) == 1)
         return shape;
-    int start = one_size(e, axis), length = one_size(e, 1);
-    return compute(e, KR_TFL_SLICE, KR_I32, KR_TFL_LIST(shape, start, length));
+    int start = constant(emitter, axis), length = constant(emitter, 1);
+    return compute(emitter, KR_TFL_SLICE, KR_I32, KR_TFL_LIST(shape, start, length));
 }
 
-static int compute_sum(kr_tfl_emitter *e, const kr_expr *sum)
-{
-    int total = -1;
-    for (int i = 0; i < sum->count; i++) {
-        int term = one_size(e, sum->operands[i]);
-        if (sum->coefficients[i] != 1)
-            term = combine(e, KR_TFL_MUL, term, sum->coefficients[i]);
-        total = i ? compute(e, KR_TFL_ADD, KR_I32, KR_TFL_LIST(total, term)) : term;
-    }
-    return sum->constant ? combine(e, KR_TFL_ADD, total, sum->constant) : total;
-}
-
-static int compute_size(kr_tfl_emitter *e, const kr_expr *expr)
-{
-    static const kr_tfl_builtin builtins[] = {
-        [KR_EXPR_PRODUCT] = KR_TFL_MUL,
-        [KR_EXPR_FLOOR_DIV] = KR_TFL_FLOOR_DIV,
-        [KR_EXPR_MIN] = KR_TFL_MINIMUM,
-        [KR_EXPR_MAX] = KR_TFL_MAXIMUM,
-    };
-    if (expr->kind == KR_EXPR_SYMBOL)
-        return read_symbol(e, expr->binder);
-    if (expr->kind == KR_EXPR_SUM)
-        return compute_sum(e, expr);
-
-    int result = one_size(e, expr->operands[0]);
-    if (expr->kind == KR_EXPR_BROADCAST) {
-        int one = one_size(e, 1), other = one_size(e, expr->operands[1]);
-        int stretches = compute(e, KR_TFL_EQUAL, KR_BOOL, KR_TFL_LIST(result, one));
-        return compute(e, KR_TFL_SELECT_V2, KR_I32, KR_TFL_LIST(stretches, other, result));
-    }
-    for (int i = 1; i < expr->count; i++)
-        result = combine(e, builtins[expr->kind], result, expr->operands[i]);
-    return result;
-}
+const kr_size_arithmetic kr_tfl_size_arithmetic = {constant, read_axis, read_scalar, combine,
+                                                   select_size};
 
 static int constant_list(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elements)
 {
@@ -157,7 +133,7 @@ static int compute_list(kr_tfl_emitter *e, kr_shape shape, const kr_dim *element
     if (static_run(elements, count) == count)
         return constant_list(e, shape, elements);
     if (shape.rank == 1 && count == 1)
-        return compute_size(e, kr_dim_expr(e->builder->dims, elements[0]));
+        return kr_emit_size(&e->sizes, elements[0]);
 
     kr_tfl_indices parts = {0};
     for (int64_t at = 0, length; at < count; at += length) {
@@ -176,7 +152,7 @@ static int compute_list(kr_tfl_emitter *e, kr_shape shape, const kr_dim *element
 int kr_tfl_sizes(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elements)
 {
     entry list = {shape, elements};
-    const entry *known = kr_table_find(&e->sizes, hash_list(&list), same_list, &list);
+    const entry *known = kr_table_find(&e->lists, hash_list(&list), same_list, &list);
     if (known)
         return known->tensor;
     list.tensor = compute_list(e, shape, elements);

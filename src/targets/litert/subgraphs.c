@@ -79,6 +79,7 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
     kr_tfl_emitter e = {outer->builder, outer->arena,
                         model,          KR_NEW(outer->arena, kr_tfl_subgraph, 1),
                         outer->tensors, outer->is_output};
+    e.sizes = (kr_sizes){&kr_tfl_size_arithmetic, &e, e.builder->dims};
     e.node = graph->owner;
     kr_nodes order = kr_schedule(e.arena, model->module, graph);
     kr_tfl_choose_labels(&e, graph, order);
@@ -89,7 +90,7 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
         int tensor = is_size ? kr_tfl_new_tensor(&e, KR_I32, KR_SHAPE(1))
                              : kr_tfl_tensor_of(&e, graph->parameters.items[i]);
         if (is_size)
-            kr_tfl_provide_size(&e, outer_sizes.items[i - graph->parameters.count], tensor);
+            kr_provide_size(&e.sizes, outer_sizes.items[i - graph->parameters.count], tensor);
         KR_PUSH(e.arena, e.subgraph->inputs, tensor);
     }
     if (prepare_late)
