@@ -1,6 +1,5 @@
 /* Integer kernels want weights with positive scales and, mostly, zero points of 0. A model's own
  * may have neither: a quantizer's scales can have either sign, and so can a folded batch norm. */
-#include <float.h>
 #include <math.h>
 
 #include "ir/schedule.h"
@@ -13,9 +12,12 @@ typedef struct recoding {
     bool is_needed, has_zeros;
 } recoding;
 
-static const double *on_grid(kr_arena *arena, const kr_constant *c, kr_shape grid)
+static float *copy_to_grid(kr_arena *arena, const kr_constant *c, kr_shape grid)
 {
-    return kr_constant_reals(arena, kr_constant_broadcast(arena, c, grid));
+    float *copy = KR_NEW(arena, float, kr_static_count(grid));
+    kr_constant_read(arena->ctx, kr_constant_broadcast(arena, c, grid), copy);
+    kr_constant_release(c);
+    return copy;
 }
 
 /* The least code has no opposite, so where it occurs, codes are mirrored about -1/2 instead. */
@@ -31,7 +33,7 @@ static double least_scale(const kr_coded *weights, kr_bounds scales)
     return fits_halves ? KR_LEAST_HALF : 0x1p-60;
 }
 
-static recoding find_recoding(kr_arena *arena, kr_arena *scratch, const kr_coded *old)
+static recoding find_recoding(kr_arena *arena, const kr_coded *old)
 {
     kr_shape grid = old->scales->shape;
     for (int axis = 0; axis < grid.rank; axis++)
@@ -40,16 +42,15 @@ static recoding find_recoding(kr_arena *arena, kr_arena *scratch, const kr_coded
     kr_bounds extremes = kr_constant_extremes(arena->ctx, old->scales);
     double least = least_scale(old, extremes);
     double mirror = extremes.low < 0 && can_negate(arena->ctx, old) ? 0 : -1;
-    const double *old_scales = on_grid(scratch, old->scales, grid);
-    const double *old_zeros = on_grid(scratch, old->zeros, grid);
-    float *scales = KR_NEW(arena, float, count), *zeros = KR_NEW(arena, float, count);
+    float *scales = copy_to_grid(arena, old->scales, grid);
+    float *zeros = copy_to_grid(arena, old->zeros, grid);
     recoding r = {{NULL,
                    {old->range.low - middle, old->range.high - middle},
                    kr_constant_view(arena, KR_F32, grid, scales, NULL),
                    kr_constant_view(arena, KR_F32, grid, zeros, NULL),
                    old->allows_hybrid}};
     for (int64_t i = 0; i < count; i++) {
-        double scale = old_scales[i], zero = old_zeros[i] - (double)middle;
+        double scale = scales[i], zero = zeros[i] - (double)middle;
         if (!isfinite(scale) || zero != floor(zero) || fabs(zero) > UINT8_MAX)
             return (recoding){0};
         scales[i] = (float)fmax(fabs(scale), least);
@@ -66,12 +67,12 @@ static kr_value *offsets_of(kr_builder *b, const kr_node *layer, const kr_coded 
     kr_value *x = layer->inputs[0];
     const kr_constant *products = kr_constant_scale(b->arena, weights->zeros, weights->scales);
     kr_value *offsets = kr_constant_value(b, products);
-    if (kr_has_blocks(weights)) {
-        int last = kr_rank(x) - 1;
-        int64_t blocks = kr_size(offsets, 1);
-        kr_value *sums = kr_split_axis(b, x, last, KR_SHAPE(blocks, kr_size(x, last) / blocks));
-        sums = kr_reduce(b, KR_OP_REDUCE_SUM, sums, KR_AXIS(last + 1));
-        return kr_dense(b, kr_squeeze(b, sums, KR_AXIS(last + 1)), offsets, NULL);
+    if (layer->op == KR_OP_DENSE && kr_has_blocks(weights)) {
+        int64_t blocks = kr_size(offsets, 1), block = weights->codes->shape.dims[1] / blocks;
+        kr_axes within = KR_AXIS(kr_rank(x));
+        kr_value *sums = kr_split_axis(b, x, kr_rank(x) - 1, KR_SHAPE(blocks, block));
+        sums = kr_reduce(b, KR_OP_REDUCE_SUM, sums, within);
+        return kr_dense(b, kr_squeeze(b, sums, within), offsets, NULL);
     }
     kr_shape row = kr_shape_with(weights->codes->shape, kr_weights_out_axis(layer), 1);
     const kr_constant *one = kr_constant_of(kr_full(b, KR_F32, kr_shape_filled(row.rank, 1), 1));
@@ -112,9 +113,7 @@ static kr_value *centre(kr_builder *b, const kr_node *layer, void *compilation)
     if ((!is_hybrid && !kr_scales_follow_outputs(layer, &old)) ||
         (kr_least_of(b->ctx, old.scales) >= 0x1p-24 && kr_is_all(b->ctx, old.zeros, 0)))
         return NULL;
-    kr_arena scratch = {b->ctx};
-    recoding r = find_recoding(b->arena, &scratch, &old);
-    kr_arena_clear(&scratch);
+    recoding r = find_recoding(b->arena, &old);
     if (!r.is_needed || (r.has_zeros && !is_hybrid))
         return NULL;
 
