@@ -14,7 +14,6 @@
 
 static const char scales_apart[] = "its scales are too far apart";
 static const char sum_overflows[] = "its sums may overflow";
-static const char table_is_coarse[] = "its 16-bit table is too coarse for this range";
 
 /* The most steps that a code can lie from zero. */
 static double reach(kr_encoding encoding)
@@ -65,12 +64,15 @@ CHECK(rescale)
     return unless(kr_litert_can_rescale(in[0], out) && can_clamp(bounds, out), scales_apart);
 }
 
-/* The operands are shifted up, and the runtime aborts unless the sum then scales down. */
+/* The 8-bit ADD and MUL cut their result to 16 bits before they clamp it. */
+enum { MOST_BYTE_STEPS = INT16_MAX - UINT8_MAX };
+
+/* The 16-bit kernel aborts on a ratio of 2^14. */
 CHECK(add)
 {
     (void)b;
-    double limit = out.dtype == KR_I16 ? 0x1p13 : 0x1p18;
-    return unless(ratio(in[0], out) < limit && ratio(in[1], out) < limit &&
+    double steps = reach(in[0]) * ratio(in[0], out) + reach(in[1]) * ratio(in[1], out);
+    return unless(steps < (out.dtype == KR_I16 ? 0x1p28 : MOST_BYTE_STEPS) &&
                       can_clamp(node->activation, out),
                   scales_apart);
 }
@@ -78,9 +80,10 @@ CHECK(add)
 CHECK(mul)
 {
     (void)b;
-    return unless(in[0].scale * in[1].scale >= FLT_MIN &&
-                      can_multiply(reach(in[0]) * reach(in[1]), ratio(in[0], out) * in[1].scale) &&
-                      can_clamp(node->activation, out),
+    double greatest = reach(in[0]) * reach(in[1]), factor = ratio(in[0], out) * in[1].scale;
+    bool fits =
+        out.dtype == KR_I16 ? can_multiply(greatest, factor) : greatest * factor < MOST_BYTE_STEPS;
+    return unless(fits && in[0].scale * in[1].scale >= FLT_MIN && can_clamp(node->activation, out),
                   scales_apart);
 }
 
@@ -113,21 +116,31 @@ CHECK(sigmoid)
     return unless(out.dtype != KR_I16 || (in[0].scale < 2 && in[0].scale > 0x1p-29), scales_apart);
 }
 
+/* The greatest slope and curvature of a function whose result is within this magnitude. */
+static void derivatives(kr_op op, double top, double *slope, double *curvature)
+{
+    switch (op) {
+    case KR_OP_EXP: *slope = *curvature = top; break;
+    case KR_OP_LOG: *slope = exp(top), *curvature = exp(2 * top); break;
+    case KR_OP_RSQRT: *slope = pow(top, 3) / 2, *curvature = 0.75 * pow(top, 5); break;
+    default: *slope = 1.13, *curvature = 0.8; break; /* GELU */
+    }
+}
+
 /* In 16 bits these functions are interpolated in a table with an entry for every 128 codes. That
- * must stay within a quarter of an 8-bit step of the truth. */
+ * must stay within a quarter of an 8-bit step of the truth, except just short of saturating; and
+ * the rise between two entries must not wrap. */
 CHECK(table)
 {
     (void)b;
-    if (node->op == KR_OP_RSQRT && out.dtype == KR_I8)
-        return unless(can_multiply(0x1p20, 0x1p-20 / (sqrt(in[0].scale) * out.scale)),
+    if (out.dtype != KR_I16)
+        return unless(node->op != KR_OP_RSQRT || sqrtf(in[0].scale) * out.scale > 0x1p-19,
                       scales_apart);
-    double top = kr_encoding_bounds(out).high, spacing = 128.0 * in[0].scale;
-    double curvature = node->op == KR_OP_EXP     ? top
-                       : node->op == KR_OP_LOG   ? exp(2 * top)
-                       : node->op == KR_OP_RSQRT ? 0.75 * pow(top, 5)
-                                                 : 0.8;
-    return unless(out.dtype != KR_I16 || curvature * spacing * spacing / 8 < 64.0 * out.scale,
-                  table_is_coarse);
+    double spacing = 128.0 * in[0].scale, slope, curvature;
+    derivatives(node->op, kr_encoding_bounds(out).high, &slope, &curvature);
+    return unless(curvature * spacing * spacing / 8 < 64.0 * out.scale &&
+                      slope * spacing < 4096.0 * out.scale,
+                  "its 16-bit table is too coarse for this range");
 }
 
 CHECK(comparison)

@@ -9,7 +9,7 @@
 enum { PADDING_SAME, PADDING_VALID };
 enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
 
-static int activation_code(const kr_bounds *activation)
+int kr_tfl_activation_code(const kr_bounds *activation)
 {
     if (!activation)
         return ACTIVATION_NONE;
@@ -18,7 +18,7 @@ static int activation_code(const kr_bounds *activation)
                                         : ACTIVATION_RELU_N1_TO_1;
 }
 
-#define ACTIVATION(e) KR_FB_BYTE(activation_code((e)->node->activation))
+#define ACTIVATION(e) KR_FB_BYTE(kr_tfl_activation_code((e)->node->activation))
 
 static int scalar(kr_tfl_emitter *e, kr_dim value)
 {
@@ -74,7 +74,7 @@ static void emit_gelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 
 static kr_tfl_builtin clamp_to(const kr_bounds *bounds)
 {
-    int code = activation_code(bounds);
+    int code = kr_tfl_activation_code(bounds);
     return code == ACTIVATION_RELU    ? KR_TFL_RELU
            : code == ACTIVATION_RELU6 ? KR_TFL_RELU6
                                       : KR_TFL_RELU_N1_TO_1;
@@ -158,7 +158,7 @@ static void emit_dense(kr_tfl_emitter *e, kr_tfl_builtin builtin)
     const kr_tfl_quantization *weights = kr_tfl_at(e, kr_tfl_input(e, 1))->quantization;
     bool clamps_apart = node->activation && weights && weights->block_size;
     kr_fb_table options = {{
-        KR_FB_BYTE(activation_code(clamps_apart ? NULL : node->activation)),
+        KR_FB_BYTE(kr_tfl_activation_code(clamps_apart ? NULL : node->activation)),
         {0},
         KR_FB_BYTE(kr_rank(node->outputs) != 2),
         {node->arithmetic == KR_HYBRID, true}, /* its input is rounded with a zero of its own */
