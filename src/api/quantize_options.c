@@ -130,7 +130,7 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
     refuse_if(ctx, !calibrated && q->interface != KR_F32,
               "--io-type needs ranges for the inputs and outputs, which only calibration finds",
               calibrate);
-    refuse_if(ctx, !calibrated && q->integer_only,
+    refuse_if(ctx, q->scheme && !calibrated && q->integer_only,
               "--integer-only needs integer activations, which only calibration gives", calibrate);
     refuse_if(ctx, !calibrated && q->min_snr > 0,
               "--min-snr chooses among the layers of a calibrated model", calibrate);

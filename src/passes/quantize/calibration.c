@@ -111,23 +111,6 @@ void kr_plan_integers(kr_calibration *cal)
     kr_apply_plan(&cal->plan);
 }
 
-static void refuse(void *argument)
-{
-    const kr_plan *plan = ((void **)argument)[0];
-    const kr_step *step = ((void **)argument)[1];
-    kr_fail(plan->builder.ctx, KR_UNSUPPORTED,
-            "this %s would stay float, since %s\nleave out --integer-only, or change the model",
-            kr_ops[step->node->op].name, step->why_float);
-}
-
-static void require_integers(kr_plan *plan)
-{
-    for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++)
-        if (step->why_float && !kr_try(plan->builder.ctx, refuse, (void *[]){plan, step}))
-            kr_record_problem(plan->builder.dims, &plan->c->problems, step->node->origin,
-                              step->node->reason);
-}
-
 void kr_quantize_calibrated(kr_compilation *c)
 {
     kr_trial trial = kr_begin_trial(c);
@@ -140,7 +123,7 @@ void kr_quantize_calibrated(kr_compilation *c)
     cal = calibrate(&trial, true);
     kr_plan_integers(&cal);
     if (cal.options->integer_only)
-        require_integers(&cal.plan);
+        kr_require_integers(&cal.plan);
     if (c->problems.count)
         return;
 

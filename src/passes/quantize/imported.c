@@ -176,7 +176,7 @@ static const char *plan_arithmetic(planner *p, kr_step *step)
     const char *objection = kr_is_layer(node) && step->operands->encoding.scale
                                 ? kr_read_integer_weights(&p->plan, step)
                                 : NULL;
-    if (!objection &&
+    if (!objection && !p->plan.c->options.quantize.integer_only &&
         kr_is_slow(kr_integer_support_for(&p->plan, node), &p->plan.builder, node, dtype))
         return "its integer kernel is slower";
     return objection ? objection : kr_integer_objection(&p->plan, step);
@@ -230,6 +230,7 @@ static void plan_hybrid(planner *p, kr_step *step)
 static void plan_step(planner *p, kr_step *step)
 {
     const kr_node *node = step->node;
+    bool is_strict = p->plan.c->options.quantize.integer_only;
     step->arithmetic = node->arithmetic;
     if (node->output_count && node->outputs->dtype == KR_F32)
         p->held[node->outputs->id] = held_by(p, node);
@@ -238,7 +239,9 @@ static void plan_step(planner *p, kr_step *step)
         return;
     if (p->rounds_tensors && node->output_count && meets_codes(p, node))
         plan_integer(p, step);
-    if (!step->arithmetic && kr_has_constant_weights(node) &&
+    else if (is_strict)
+        step->why_float = "the model has no scales for it, which --quantize int8 would find";
+    if (!step->arithmetic && !is_strict && kr_has_constant_weights(node) &&
         kr_constant_of(node->inputs[1])->allows_hybrid)
         plan_hybrid(p, step);
 }
@@ -265,6 +268,8 @@ static void plan_imported(kr_compilation *c)
     }
     for (int n = 0; n < p.plan.count; n++)
         plan_step(&p, &p.plan.steps[n]);
+    if (c->options.quantize.integer_only)
+        kr_require_integers(&p.plan);
     kr_report_float_steps(&p.plan);
     kr_apply_plan(&p.plan);
 }
@@ -279,7 +284,7 @@ static bool is_needed(const kr_compilation *c)
 {
     return c->target->quantized && !c->problems.count &&
            !kr_is_calibrated(c->options.quantize.scheme) &&
-           kr_any_node(c->module->main, is_quantized, NULL);
+           (c->options.quantize.integer_only || kr_any_node(c->module->main, is_quantized, NULL));
 }
 
 const kr_pass kr_pass_join_quantized = {

@@ -68,3 +68,20 @@ void kr_report_float_steps(const kr_plan *plan)
         kr_text_append(report, ": %s\n", g->reason);
     }
 }
+
+static void refuse(void *argument)
+{
+    const kr_plan *plan = ((void **)argument)[0];
+    const kr_step *step = ((void **)argument)[1];
+    kr_fail(plan->builder.ctx, KR_UNSUPPORTED,
+            "this %s would stay float, since %s\nleave out --integer-only, or change the model",
+            kr_ops[step->node->op].name, step->why_float);
+}
+
+void kr_require_integers(kr_plan *plan)
+{
+    for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++)
+        if (step->why_float && !kr_try(plan->builder.ctx, refuse, (void *[]){plan, step}))
+            kr_record_problem(plan->builder.dims, &plan->c->problems, step->node->origin,
+                              step->node->reason);
+}

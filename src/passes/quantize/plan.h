@@ -67,4 +67,7 @@ extern const char kr_among_floats[];
 /* Lists the source nodes that stay float, by operator and reason (listing.c). */
 void kr_report_float_steps(const kr_plan *plan);
 
+/* Records a problem for each of them instead. */
+void kr_require_integers(kr_plan *plan);
+
 #endif
