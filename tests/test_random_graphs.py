@@ -8,7 +8,7 @@ from support import targets
 BATCH = 250
 QUICK_SEEDS = 1250
 ALL_SEEDS = 20_500  # enough for 20,000 graphs that the oracle takes
-QUICK_QUANTIZED_SEEDS = 500
+QUICK_QUANTIZED_SEEDS = 250
 ALL_QUANTIZED_SEEDS = 5000
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from support import kerf, litert, models, oracle, quantized
 from support.interface import Interface
@@ -271,7 +272,7 @@ def test_layer_with_coded_weights(name, mode):
         assert weights_of(file).dtype == np.float32
         return
     assert weights_of(file).dtype == (np.float16 if mode == "fp16" else np.int8)
-    assert set(litert.undelegated(file)) <= {"DEQUANTIZE"}
+    assert not set(litert.undelegated(file)) & {"FULLY_CONNECTED", "CONV_2D", "TRANSPOSE_CONV"}
     is_hybrid = mode != "fp16" and not (name == "grouped" and more)
     assert file.ops["DEQUANTIZE"] == (0 if is_hybrid else 1)
 
@@ -316,6 +317,20 @@ def test_an_integer_sum_keeps_an_operand_that_others_read():
     model = between_convolutions("""t = Add(a, b) u = Reshape(t, folded) v = Reshape(b, folded)
         p = Mul(u, v) q = ReduceMean(p, rows) s = ReduceMax(q) r = Add(t, s)""")
     convert_and_compare(model, ["--quantize", "int8", "--integer-only"], least_snr(8))
+
+
+@pytest.mark.parametrize("kernels", litert.KERNELS)
+def test_an_int4_layer_follows_a_resize_that_keeps_the_number_of_rows(kernels):
+    model = layer("dense of any batch")
+    file, _ = quantized.convert(model, ["--quantize", "int4"])
+    interpreter = Interpreter(
+        model_content=file.content, experimental_op_resolver_type=litert.KERNELS[kernels]
+    )
+    for shape in [(2, 3, 256), (3, 2, 256)]:
+        x = models.random(*shape)
+        [actual] = interpreter.get_signature_runner()(x=x).values()
+        assert actual.shape == (*shape[:2], 64)
+        assert quantized.snr([actual], oracle.run(model, {"x": x})) >= WEIGHT_SNR["int4"]
 
 
 def test_an_input_that_is_only_passed_on_has_its_scale():

@@ -35,7 +35,8 @@ def with_mode(case, seed):
 
 
 def _after_jumps(case):
-    found = set()
+    found = {value for value in case.graph.values if value.steers and value.dtype.kind == "f"}
+    found = {value for value in found if not value.constant}  # such as the scales of a resize
     for value in case.graph.values:
         if value.node and value not in case.cuts:
             decides = value.dtype.kind != "f" and value.node.op_type not in ("Shape", "Size")
@@ -53,6 +54,8 @@ def _ceiling(mode):
 
 def check(case, model, feeds, expected):
     """Returns whether kerf took the graph."""
+    if not feeds[0]:  # there is nothing to calibrate on
+        return False
     flags = case.flags + case.mode
     try:
         file, printed = quantized.convert(model, flags, feeds)
