@@ -277,6 +277,14 @@ def test_an_op_without_a_kernel_is_listed_or_refused():
         quantize(model, *INT8, "--integer-only")
 
 
+def test_a_division_by_a_constant_is_integer():
+    text = "(float[8,16] x) => (y) { a = MatMul(x, w) t = Tanh(a) y = Div(t, c) }"
+    model = models.build(text, {"w": weights(16, 16), "c": np.linspace(2, 3, 16, dtype=np.float32)})
+    result = quantize(model, *INT8, "--integer-only")
+    assert result.dtypes("MUL") == ["int8"]
+    assert result.ratios[0] > SOUND
+
+
 @pytest.mark.parametrize("scheme", ["dynamic", "int8"])
 def test_weights_have_a_scale_for_each_channel_unless_asked(scheme):
     for flags, count in (((), 64), (("--per-tensor",), 1)):

@@ -69,11 +69,15 @@ void kr_report_float_steps(const kr_plan *plan)
     }
 }
 
+typedef struct refusal {
+    kr_context *ctx;
+    const kr_step *step;
+} refusal;
+
 static void refuse(void *argument)
 {
-    const kr_plan *plan = ((void **)argument)[0];
-    const kr_step *step = ((void **)argument)[1];
-    kr_fail(plan->builder.ctx, KR_UNSUPPORTED,
+    const kr_step *step = ((const refusal *)argument)->step;
+    kr_fail(((const refusal *)argument)->ctx, KR_UNSUPPORTED,
             "this %s would stay float, since %s\nleave out --integer-only, or change the model",
             kr_ops[step->node->op].name, step->why_float);
 }
@@ -81,7 +85,8 @@ static void refuse(void *argument)
 void kr_require_integers(kr_plan *plan)
 {
     for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++)
-        if (step->why_float && !kr_try(plan->builder.ctx, refuse, (void *[]){plan, step}))
+        if (step->why_float &&
+            !kr_try(plan->builder.ctx, refuse, &(refusal){plan->builder.ctx, step}))
             kr_record_problem(plan->builder.dims, &plan->c->problems, step->node->origin,
                               step->node->reason);
 }

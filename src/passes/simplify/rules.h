@@ -14,6 +14,9 @@
 #define KR_DECLARE_RULES(name) extern const kr_rule kr_##name##_rules[];
 KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
 
+/* For a graph that will be calibrated: few targets can divide codes. */
+KR_DECLARE_RULES(calibration)
+
 /* For when the layout is settled: these would hide transposes from the solver. */
 KR_DECLARE_RULES(movement)
 

@@ -84,6 +84,17 @@ static kr_value *cancel_scales(kr_builder *b, const kr_node *node)
     return is_smooth && kr_is_about(first * second, 1) ? inner->inputs[0] : NULL;
 }
 
+/* x / c = x (1 / c), which rounds differently, but by far less than codes will. */
+static kr_value *multiply_instead(kr_builder *b, const kr_node *node)
+{
+    if (node->outputs->dtype != KR_F32 || !kr_constant_of(node->inputs[1]))
+        return NULL;
+    kr_value *reciprocal = kr_scalar_binary(b, KR_OP_DIV, 1, node->inputs[1]);
+    return kr_is_finite_constant(b, reciprocal) ? kr_mul(b, node->inputs[0], reciprocal) : NULL;
+}
+
+const kr_rule kr_calibration_rules[] = {{KR_OP_DIV, multiply_instead}, {0}};
+
 const kr_rule kr_scale_rules[] = {
     {KR_OP_MUL, merge_scales}, {KR_OP_MUL, cancel_scales}, {KR_OP_DIV, cancel_scales},
     {KR_OP_MUL, hoist_scale},  {KR_OP_DIV, hoist_scale},   {0},

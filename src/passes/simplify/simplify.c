@@ -4,7 +4,9 @@
 
 static void simplify(kr_compilation *c)
 {
-    static const kr_rule *const tables[] = {KR_SIMPLIFY_TABLES(LIST) NULL};
+    const kr_rule *last =
+        kr_is_calibrated(c->options.quantize.scheme) ? kr_calibration_rules : NULL;
+    const kr_rule *const tables[] = {KR_SIMPLIFY_TABLES(LIST) last, NULL};
     kr_rewrite(c, kr_apply_rules, kr_rule_set_new(&c->module->ctx->arena, tables));
 }
 
