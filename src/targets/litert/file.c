@@ -116,8 +116,10 @@ static void write_quantization(writer *w, kr_fb_slot slot, const kr_tfl_quantiza
                           [AFFINE_ZEROS] = KR_FB_REFERENCE,
                           [AFFINE_AXIS] = KR_FB_INT(q->axis)}};
     kr_fb_write_table(&w->fb, slot, &table, at);
-    kr_fb_write_floats(&w->fb, at[AFFINE_SCALES], q->scales, q->count);
-    kr_fb_write_longs(&w->fb, at[AFFINE_ZEROS], q->zeros, q->count);
+    float *scales = KR_NEW(w->arena, float, q->count);
+    kr_store_reals(scales, KR_F32, q->scales, q->count);
+    kr_fb_share_vector(&w->fb, at[AFFINE_SCALES], scales, q->count, sizeof *scales);
+    kr_fb_share_vector(&w->fb, at[AFFINE_ZEROS], q->zeros, q->count, sizeof *q->zeros);
 }
 
 static void write_tensor(writer *w, kr_fb_slot slot, const kr_tfl_tensor *tensor)
@@ -318,6 +320,7 @@ static int64_t write_model(writer *w)
     kr_fb_slot slot = kr_fb_write_slots(&w->fb, at[MODEL_SUBGRAPHS], w->model->subgraphs.count);
     for (int i = 0; i < w->model->subgraphs.count; i++, slot += 4)
         write_subgraph(w, slot, i);
+    kr_fb_write_shared(&w->fb);
     write_opcodes(w, at[MODEL_CODES]);
     write_signature(w, at[MODEL_SIGNATURES]);
     write_metadata(w, at[MODEL_METADATA]);

@@ -88,20 +88,50 @@ void kr_fb_write_ints(kr_flatbuffer *fb, kr_fb_slot slot, const int32_t *items, 
         kr_fb_patch(fb, first + 4 * (size_t)i, (uint64_t)items[i], 4);
 }
 
-void kr_fb_write_longs(kr_flatbuffer *fb, kr_fb_slot slot, const int64_t *items, int count)
+struct kr_fb_shared {
+    const void *items;
+    int count, item_size;
+    KR_LIST(kr_fb_slot) slots;
+};
+
+static size_t size_of(const kr_fb_shared *vector)
 {
-    if (extend(fb, 0, 4) % 8 == 0) /* the items are aligned, not the count before them */
-        append(fb, 0, 4);
-    size_t first = write_vector(fb, slot, (size_t)count, 8 * (size_t)count);
-    for (int i = 0; i < count; i++)
-        kr_fb_patch(fb, first + 8 * (size_t)i, (uint64_t)items[i], 8);
+    return (size_t)vector->count * (size_t)vector->item_size;
 }
 
-void kr_fb_write_floats(kr_flatbuffer *fb, kr_fb_slot slot, const double *items, int count)
+static bool same_vector(const void *item, const void *key)
 {
-    size_t first = kr_fb_write_slots(fb, slot, count);
-    for (int i = 0; i < count; i++)
-        kr_fb_patch(fb, first + 4 * (size_t)i, kr_fb_float_bits((float)items[i]), 4);
+    const kr_fb_shared *a = item, *b = key;
+    return a->count == b->count && a->item_size == b->item_size &&
+           memcmp(a->items, b->items, size_of(a)) == 0;
+}
+
+void kr_fb_share_vector(kr_flatbuffer *fb, kr_fb_slot slot, const void *items, int count,
+                        int item_size)
+{
+    kr_fb_shared wanted = {items, count, item_size};
+    uint64_t hash = kr_hash_bytes(0, items, size_of(&wanted));
+    kr_fb_shared *vector = kr_table_find(&fb->shared_by_content, hash, same_vector, &wanted);
+    if (!vector) {
+        vector = KR_COPY(fb->arena, kr_fb_shared, &wanted, 1);
+        kr_table_insert(fb->arena, &fb->shared_by_content, hash, vector);
+        KR_PUSH(fb->arena, fb->shared, vector);
+    }
+    KR_PUSH(fb->arena, vector->slots, slot);
+}
+
+void kr_fb_write_shared(kr_flatbuffer *fb)
+{
+    for (int i = 0; i < fb->shared.count; i++) {
+        const kr_fb_shared *vector = fb->shared.items[i];
+        if (vector->item_size == 8 && extend(fb, 0, 4) % 8 == 0)
+            append(fb, 0, 4); /* the items are aligned, not the count before them */
+        size_t start = append(fb, (uint64_t)vector->count, 4),
+               first = extend(fb, size_of(vector), 1);
+        memcpy(fb->bytes + first, vector->items, size_of(vector));
+        for (int j = 0; j < vector->slots.count; j++)
+            kr_fb_link(fb, vector->slots.items[j], start);
+    }
 }
 
 void kr_fb_write_string(kr_flatbuffer *fb, kr_fb_slot slot, const char *string)

@@ -4,13 +4,17 @@
 #ifndef KR_TARGETS_LITERT_FLATBUFFER_H
 #define KR_TARGETS_LITERT_FLATBUFFER_H
 
-#include "base/arena.h"
+#include "base/table.h"
 
 /* Start one as `kr_flatbuffer fb = {arena};`. */
+typedef struct kr_fb_shared kr_fb_shared;
+
 typedef struct kr_flatbuffer {
     kr_arena *arena;
     unsigned char *bytes;
     size_t size, capacity;
+    KR_LIST(kr_fb_shared *) shared;
+    kr_table shared_by_content;
 } kr_flatbuffer;
 
 /* The position of a reference that is yet to be linked. */
@@ -42,9 +46,13 @@ kr_fb_slot kr_fb_begin(kr_flatbuffer *fb, const char identifier[4]);
 void kr_fb_write_table(kr_flatbuffer *fb, kr_fb_slot slot, const kr_fb_table *table,
                        kr_fb_slot positions[KR_FB_MAX_FIELDS]);
 void kr_fb_write_ints(kr_flatbuffer *fb, kr_fb_slot slot, const int32_t *items, int count);
-void kr_fb_write_longs(kr_flatbuffer *fb, kr_fb_slot slot, const int64_t *items, int count);
-void kr_fb_write_floats(kr_flatbuffer *fb, kr_fb_slot slot, const double *items, int count);
 void kr_fb_write_string(kr_flatbuffer *fb, kr_fb_slot slot, const char *string);
+
+/* A vector that many slots may want. It borrows the items, and is written once, with all its like,
+ * by kr_fb_write_shared: references only point forward. */
+void kr_fb_share_vector(kr_flatbuffer *fb, kr_fb_slot slot, const void *items, int count,
+                        int item_size);
+void kr_fb_write_shared(kr_flatbuffer *fb);
 
 /* A vector of references. Returns the slot of the first; the others follow, 4 bytes apart. */
 kr_fb_slot kr_fb_write_slots(kr_flatbuffer *fb, kr_fb_slot slot, int count);
