@@ -277,6 +277,19 @@ def test_an_op_without_a_kernel_is_listed_or_refused():
         quantize(model, *INT8, "--integer-only")
 
 
+@pytest.mark.parametrize(
+    ("size", "stride", "pads", "width", "channels"),
+    [(7, 2, 3, 32, 6), (3, 2, 1, 32, 6), (3, 2, 0, 32, 6), (4, 4, 0, 32, 12), (3, 2, 1, 31, 3)],
+)
+def test_a_strided_stem_takes_columns_as_channels(size, stride, pads, width, channels):
+    text = f"""(float[2,3,20,{width}] x) => (y) {{
+        y = Conv<strides=[{stride},{stride}], pads=[{pads},{pads},{pads},{pads}]>(x, w) }}"""
+    result = quantize(models.build(text, {"w": weights(8, 3, size, size)}))
+    (layer,) = (op for op in result.file.operators if op.name == "CONV_2D")
+    assert layer.inputs[1].shape[3] == channels
+    assert result.ratios[0] > SOUND
+
+
 def test_a_division_by_a_constant_is_integer():
     text = "(float[8,16] x) => (y) { a = MatMul(x, w) t = Tanh(a) y = Div(t, c) }"
     model = models.build(text, {"w": weights(16, 16), "c": np.linspace(2, 3, 16, dtype=np.float32)})

@@ -48,7 +48,10 @@ static kr_value *lower(kr_builder *b, const kr_node *node, void *argument)
 
 static void decompose(kr_compilation *c)
 {
-    kr_rewrite(c, lower, &(legalizer){c->target, KR_LACKS_OP | KR_LACKS_FORM});
+    legalizer l = {c->target, KR_LACKS_OP | KR_LACKS_FORM};
+    if (c->target->runs_as_written && c->options.quantize.scheme == KR_SCHEME_INT8)
+        l.rules = kr_rule_set_new(&c->module->ctx->arena, (const kr_rule *[]){kr_stem_rules, NULL});
+    kr_rewrite(c, lower, &l);
 }
 
 const kr_pass kr_pass_decompose = {

@@ -17,6 +17,9 @@ KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
 /* For a graph that will be calibrated: few targets can divide codes. */
 KR_DECLARE_RULES(calibration)
 
+/* For int8, once the channels are last and before padding is spelled out. */
+KR_DECLARE_RULES(stem)
+
 /* For when the layout is settled: these would hide transposes from the solver. */
 KR_DECLARE_RULES(movement)
 
