@@ -4,8 +4,9 @@
 
 #include "api/job.h"
 #include "targets/litert/litert.h"
+#include "targets/stablehlo/stablehlo.h"
 
-static const kr_target *const targets[] = {&kr_target_litert};
+static const kr_target *const targets[] = {&kr_target_litert, &kr_target_stablehlo};
 
 const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path)
 {

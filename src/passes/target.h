@@ -79,6 +79,7 @@ typedef struct kr_target {
     bool runs_as_written;    /* it fuses and tiles nothing, so rules may do that for its caches */
     bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
     bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
+    bool needs_static_shapes; /* though offsets may still be computed while running */
 
     const kr_quantized_support *quantized;
 
