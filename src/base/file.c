@@ -154,6 +154,12 @@ void kr_output_commit(kr_output *output)
     output->temporary = NULL;
 }
 
+/* The temporary files in it are younger resources, and so have gone by now. */
+static void remove_if_empty(void *folder)
+{
+    rmdir(folder);
+}
+
 void kr_make_folder(kr_context *ctx, const char *path)
 {
     size_t length = strlen(path);
@@ -161,10 +167,19 @@ void kr_make_folder(kr_context *ctx, const char *path)
         if (end < length && path[end] != '/')
             continue;
         const char *prefix = kr_string_from(&ctx->arena, path, end);
-        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
+        char *created = kr_heap_resource(ctx, end + 1, remove_if_empty);
+        if (mkdir(prefix, 0777) == 0)
+            memcpy(created, prefix, end + 1);
+        else if (errno != EEXIST)
             kr_fail_on_file(ctx, "create", prefix, errno);
     }
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
         kr_fail_on_file(ctx, "create", path, length ? EEXIST : ENOENT);
+}
+
+void kr_remove_file(kr_context *ctx, const char *path)
+{
+    if (unlink(path) != 0 && errno != ENOENT)
+        kr_fail_on_file(ctx, "remove", path, errno);
 }

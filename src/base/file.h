@@ -34,8 +34,11 @@ void kr_output_reserve(kr_output *output, int64_t size);
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size);
 void kr_output_commit(kr_output *output);
 
-/* Creates a folder and its missing parents. */
+/* Creates a folder and its missing parents. Those that stay empty vanish with the context. */
 void kr_make_folder(kr_context *ctx, const char *path);
+
+/* Removes a file if there is one. */
+void kr_remove_file(kr_context *ctx, const char *path);
 
 /* Fails with "cannot ACTION PATH" and the meaning of an errno. */
 _Noreturn void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int code);
