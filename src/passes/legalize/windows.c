@@ -35,6 +35,13 @@ kr_padding kr_classify_padding(kr_dims *dims, const kr_node *node)
     return valid ? KR_PADDING_VALID : same ? KR_PADDING_SAME : KR_PADDING_OTHER;
 }
 
+bool kr_is_depthwise(const kr_node *conv)
+{
+    const kr_conv_attrs *attrs = &conv->attrs.conv;
+    return conv->op == KR_OP_CONV && attrs->groups > 1 &&
+           kr_size(conv->inputs[1], attrs->in_axis) == 1;
+}
+
 static bool is_pool(const kr_node *node)
 {
     return node->op == KR_OP_MAX_POOL || node->op == KR_OP_AVERAGE_POOL;
@@ -97,6 +104,19 @@ kr_value *kr_filter_inputs_last(kr_builder *b, const kr_node *node)
         perm.axes[i + 1] = kr_filter_spatial_axis(conv, i);
     perm.axes[perm.rank - 1] = conv->in_axis;
     return kr_transpose(b, node->inputs[1], perm);
+}
+
+kr_value *kr_reorder_filter(kr_builder *b, const kr_node *node, int out_axis, int in_axis)
+{
+    const kr_conv_attrs *old = &node->attrs.conv;
+    kr_conv_attrs conv = {old->window, old->groups, out_axis, in_axis};
+    kr_perm perm = {kr_rank(node->outputs)};
+    perm.axes[out_axis] = old->out_axis;
+    perm.axes[in_axis] = old->in_axis;
+    for (int i = 0; i < perm.rank - 2; i++)
+        perm.axes[kr_filter_spatial_axis(&conv, i)] = kr_filter_spatial_axis(old, i);
+    kr_value *filter = kr_transpose(b, node->inputs[1], perm);
+    return kr_conv(b, node->op, node->inputs[0], filter, node->inputs[2], conv);
 }
 
 static kr_value *line_as_plane(kr_builder *b, const kr_node *node, kr_demand demand)

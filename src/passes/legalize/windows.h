@@ -13,6 +13,9 @@ typedef enum kr_padding {
 /* The name that TensorFlow's family of runtimes has for a node's padding. */
 kr_padding kr_classify_padding(kr_dims *dims, const kr_node *node);
 
+/* Whether it is a convolution with several groups, of one input each. */
+bool kr_is_depthwise(const kr_node *conv);
+
 /* The node again, over other data and with another window. */
 kr_value *kr_rewindow(kr_builder *b, const kr_node *node, kr_value *x, kr_window window);
 
@@ -21,5 +24,8 @@ kr_value *kr_pad_for_window(kr_builder *b, kr_value *x, kr_window *window, doubl
 
 /* A convolution's filter as [outputs, spatial..., inputs]. */
 kr_value *kr_filter_inputs_last(kr_builder *b, const kr_node *node);
+
+/* The convolution again, with its filter transposed to have these axes. */
+kr_value *kr_reorder_filter(kr_builder *b, const kr_node *node, int out_axis, int in_axis);
 
 #endif

@@ -95,7 +95,6 @@ void kr_tfl_emit_node(kr_tfl_emitter *e);
 void kr_tfl_emit_control(kr_tfl_emitter *e);
 
 int kr_tfl_activation_code(const kr_bounds *activation);
-bool kr_tfl_is_depthwise(const kr_node *conv);
 
 /* ---- The finished subgraph (aliases.c) ---- */
 

@@ -3,9 +3,9 @@
 #include <float.h>
 #include <math.h>
 
+#include "passes/legalize/image_resize.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
-#include "targets/litert/resize.h"
 
 #define I8 KR_ONLY(KR_I8)
 #define I16 KR_ONLY(KR_I16)
@@ -217,7 +217,7 @@ CHECK(resize)
     (void)in;
     if (node->attrs.resize.filter == KR_NEAREST || out.dtype == KR_U8)
         return NULL;
-    bool corners = kr_litert_resize_grid(b->dims, node) == KR_LITERT_ALIGN_CORNERS;
+    bool corners = kr_image_resize_grid(b->dims, node) == KR_IMAGE_ALIGN_CORNERS;
     for (int axis = 1; axis <= 2; axis++) {
         kr_dim from = kr_size(node->inputs[0], axis), to = kr_size(node->outputs, axis);
         if (!kr_is_static(from) || !kr_is_static(to)) {

@@ -8,14 +8,8 @@ static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand dema
 {
     if (demand.objection.form != kr_litert_filter_order)
         return NULL;
-    kr_conv_attrs conv = {node->attrs.window, node->attrs.conv.groups, 0, 3};
-    kr_value *filter = kr_filter_inputs_last(b, node);
-    if (kr_tfl_is_depthwise(node)) {
-        filter = kr_transpose(b, filter, KR_PERM(3, 1, 2, 0));
-        conv.out_axis = 3;
-        conv.in_axis = 0;
-    }
-    return kr_conv(b, node->op, node->inputs[0], filter, node->inputs[2], conv);
+    return kr_is_depthwise(node) ? kr_reorder_filter(b, node, 3, 0)
+                                 : kr_reorder_filter(b, node, 0, 3);
 }
 
 /* The convolution with some of its taps along one spatial axis. */

@@ -2,9 +2,10 @@
  * their fields. */
 #include <math.h>
 
+#include "passes/legalize/image_resize.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
-#include "targets/litert/resize.h"
+#include "targets/strided_slice.h"
 
 enum { PADDING_SAME, PADDING_VALID };
 enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
@@ -178,17 +179,10 @@ static void emit_dense(kr_tfl_emitter *e, kr_tfl_builtin builtin)
                    : PADDING_VALID),                                                               \
         PAIR((e)->node->attrs.window.stride)
 
-bool kr_tfl_is_depthwise(const kr_node *conv)
-{
-    const kr_conv_attrs *attrs = &conv->attrs.conv;
-    return conv->op == KR_OP_CONV && attrs->groups > 1 &&
-           kr_size(conv->inputs[1], attrs->in_axis) == 1;
-}
-
 static void emit_conv(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     const kr_conv_attrs *conv = &e->node->attrs.conv;
-    if (kr_tfl_is_depthwise(e->node))
+    if (kr_is_depthwise(e->node))
         kr_tfl_finish(e, KR_TFL_DEPTHWISE_CONV_2D, e->operands,
                       KR_TFL_OPTIONS(PADDING_AND_STRIDES(e),
                                      KR_FB_INT(kr_size(e->node->outputs, 3) / conv->groups),
@@ -216,8 +210,8 @@ static void emit_pool(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 
 static void emit_resize(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    kr_litert_grid grid = kr_litert_resize_grid(e->builder->dims, e->node);
-    bool corners = grid == KR_LITERT_ALIGN_CORNERS, centres = grid == KR_LITERT_HALF_PIXEL;
+    kr_image_grid grid = kr_image_resize_grid(e->builder->dims, e->node);
+    bool corners = grid == KR_IMAGE_ALIGN_CORNERS, centres = grid == KR_IMAGE_HALF_PIXEL;
     int size = kr_tfl_size_list(e, kr_shape_between(e->node->outputs->shape, 1, 3));
     if (e->node->attrs.resize.filter == KR_NEAREST)
         finish_with(e, KR_TFL_RESIZE_NEAREST_NEIGHBOR, size,
@@ -251,39 +245,22 @@ static void emit_reverse(kr_tfl_emitter *e, kr_tfl_builtin builtin)
     finish_with(e, builtin, axis_list(e, e->node->attrs.axes), NULL);
 }
 
-/* A bound at a fixed distance before the end is a constant too, as in Python. */
-static kr_dim from_either_end(kr_dims *dims, kr_dim bound, kr_dim extent)
-{
-    kr_dim back = kr_dim_sub(dims, bound, extent);
-    return !kr_is_static(bound) && kr_is_static(back) && back < 0 ? back : bound;
-}
-
 static void emit_slice(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    kr_dims *dims = e->builder->dims;
     const kr_value *x = e->node->inputs[0];
     kr_shape start = e->node->attrs.slice.start, size = e->node->attrs.slice.size;
-    kr_shape step = e->node->attrs.slice.step, end = size;
+    kr_shape step = e->node->attrs.slice.step;
     if (kr_shape_is_static(start) && kr_shape_is_static(size) && kr_shape_is_all(step, 1) &&
         kr_shape_is_static(x->shape)) {
         int starts = kr_tfl_size_list(e, start), sizes = kr_tfl_size_list(e, size);
         kr_tfl_finish(e, builtin, KR_TFL_LIST(kr_tfl_input(e, 0), starts, sizes), NULL);
         return;
     }
-    kr_axes open_ends = 0;
-    for (int axis = 0; axis < size.rank; axis++) {
-        kr_dim extent = kr_size(x, axis);
-        kr_dim past =
-            kr_dim_add(dims, start.dims[axis], kr_dim_mul(dims, size.dims[axis], step.dims[axis]));
-        if (kr_dim_at_most(dims, extent, past))
-            open_ends |= KR_AXIS(axis);
-        end.dims[axis] = kr_has_axis(open_ends, axis) ? 0 : from_either_end(dims, past, extent);
-        start.dims[axis] = from_either_end(dims, start.dims[axis], extent);
-    }
-    int starts = kr_tfl_size_list(e, start), ends = kr_tfl_size_list(e, end);
+    kr_strided_slice bounds = kr_as_strided_slice(e->builder->dims, e->node);
+    int starts = kr_tfl_size_list(e, bounds.start), ends = kr_tfl_size_list(e, bounds.end);
     int steps = kr_tfl_size_list(e, step);
     kr_tfl_finish(e, KR_TFL_STRIDED_SLICE, KR_TFL_LIST(kr_tfl_input(e, 0), starts, ends, steps),
-                  KR_TFL_OPTIONS(KR_FB_INT(0), KR_FB_INT(open_ends)));
+                  KR_TFL_OPTIONS(KR_FB_INT(0), KR_FB_INT(bounds.open_ends)));
 }
 
 static void emit_along_axis(kr_tfl_emitter *e, kr_tfl_builtin builtin)

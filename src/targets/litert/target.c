@@ -3,11 +3,11 @@
 #include <float.h>
 #include <math.h>
 
-#include "passes/legalize/reductions.h"
+#include "passes/legalize/forms.h"
+#include "passes/legalize/image_resize.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
-#include "targets/litert/resize.h"
 
 #define F32 KR_ONLY(KR_F32)
 #define I32 KR_ONLY(KR_I32)
@@ -34,12 +34,9 @@ static const char *check_clamp(kr_builder *b, const kr_node *node)
 
 static const char *check_cast(kr_builder *b, const kr_node *node)
 {
-    (void)b;
-    kr_dtype from = node->inputs[0]->dtype, to = node->outputs->dtype;
-    if (from == KR_U64 || to == KR_U64)
+    if (node->inputs[0]->dtype == KR_U64 || node->outputs->dtype == KR_U64)
         return "it has no kernels for uint64";
-    bool saturates = kr_is_float(from) && kr_dtype_in(to, KR_INTEGERS & ~KR_INDICES);
-    return saturates ? "it saturates where the model would wrap" : NULL;
+    return kr_check_wrapping_cast(b, node);
 }
 
 static const char *check_coding(kr_builder *b, const kr_node *node)
@@ -65,12 +62,6 @@ static const char *check_rsqrt(kr_builder *b, const kr_node *node)
     return is_guarded ? NULL : "its operand may be 0";
 }
 
-static const char *check_same_shapes(kr_builder *b, const kr_node *node)
-{
-    (void)b;
-    return kr_shape_equal(node->inputs[0]->shape, node->inputs[1]->shape) ? NULL : "it broadcasts";
-}
-
 static const char *check_prelu(kr_builder *b, const kr_node *node)
 {
     (void)b;
@@ -78,34 +69,9 @@ static const char *check_prelu(kr_builder *b, const kr_node *node)
                                                                         : "its data is broadcast";
 }
 
-static const char *check_sum(kr_builder *b, const kr_node *node)
-{
-    return kr_is_long_sum(b, node) ? "it would round too many terms" : NULL;
-}
-
-static const char *check_softmax(kr_builder *b, const kr_node *node)
-{
-    (void)b;
-    return node->attrs.axis == kr_rank(node->outputs) - 1 ? NULL : "the axis is not the last";
-}
-
-static const char *check_window(kr_builder *b, const kr_node *node)
-{
-    const kr_window *window = &node->attrs.window;
-    if (kr_rank(node->outputs) != 4 || !window->channels_last)
-        return "the data is not a channels-last image";
-    if (node->op != KR_OP_CONV && (window->dilation[0] > 1 || window->dilation[1] > 1))
-        return "it is dilated";
-    if (node->op == KR_OP_CONV_TRANSPOSE && node->attrs.conv.groups > 1)
-        return "it has groups";
-    return kr_classify_padding(b->dims, node) == KR_PADDING_OTHER
-               ? "the padding is neither SAME nor VALID"
-               : NULL;
-}
-
 static const char *check_conv(kr_builder *b, const kr_node *node)
 {
-    int out_axis = kr_tfl_is_depthwise(node) ? 3 : 0;
+    int out_axis = kr_is_depthwise(node) ? 3 : 0;
     const int64_t *size = node->attrs.window.size;
     bool stays_whole = /* for an integer kernel, which cannot give partial sums */
         kr_is_coded(node->inputs[1]) && !kr_constant_of(node->inputs[1])->allows_hybrid;
@@ -114,7 +80,7 @@ static const char *check_conv(kr_builder *b, const kr_node *node)
         size[0] * size[1] <= KR_LITERT_DEPTHWISE_TAPS * KR_LITERT_DEPTHWISE_PIECES &&
         kr_size(node->inputs[1], node->attrs.conv.out_axis) == node->attrs.conv.groups)
         return kr_litert_many_taps;
-    const char *objection = check_window(b, node);
+    const char *objection = kr_check_image_window(b, node);
     if (!objection &&
         (node->attrs.conv.out_axis != out_axis || node->attrs.conv.in_axis != 3 - out_axis))
         return kr_litert_filter_order;
@@ -137,18 +103,6 @@ static const char *check_reverse(kr_builder *b, const kr_node *node)
         if (!kr_dim_differ(b->dims, kr_size(node->outputs, axis), 0))
             return "a later axis may be empty";
     return NULL;
-}
-
-static const char *check_scatter(kr_builder *b, const kr_node *node)
-{
-    const kr_value *x = node->inputs[0], *rows = node->inputs[1];
-    bool is_segment_reduction = node->attrs.scatter != KR_SCATTER_REPLACE &&
-                                rows->dtype == KR_I32 && kr_rank(rows) == 2 &&
-                                kr_size(rows, 1) == 1;
-    return is_segment_reduction &&
-                   kr_is_splat(b, x, kr_scatter_identity(node->attrs.scatter, x->dtype))
-               ? NULL
-               : "it is not a reduction into blank rows";
 }
 
 static const kr_op_support ops[KR_OP_COUNT] = {
@@ -192,7 +146,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_POW] = {F32, .max_broadcast_rank = 4}, /* int32 fails on a negative exponent */
     [KR_OP_MIN] = {NUMBERS, .max_broadcast_rank = 5},
     [KR_OP_MAX] = {NUMBERS, .max_broadcast_rank = 5},
-    [KR_OP_ATAN2] = {F32, .check = check_same_shapes},
+    [KR_OP_ATAN2] = {F32, .check = kr_check_same_shapes},
     [KR_OP_PRELU] = {F32, .max_broadcast_rank = 4, .check = check_prelu},
     [KR_OP_AND] = {BOOL, .max_broadcast_rank = 4},
     [KR_OP_OR] = {BOOL, .max_broadcast_rank = 4},
@@ -203,25 +157,25 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_LESS_EQUAL] = {NUMBERS, .max_broadcast_rank = 4},
     [KR_OP_SELECT] = {DATA | NARROW, .max_broadcast_rank = 5},
 
-    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = check_sum},
-    [KR_OP_REDUCE_MEAN] = {F32, .check = check_sum},
+    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = kr_check_short_sum},
+    [KR_OP_REDUCE_MEAN] = {F32, .check = kr_check_short_sum},
     [KR_OP_REDUCE_PROD] = {NUMBERS},
     [KR_OP_REDUCE_MIN] = {DATA},
     [KR_OP_REDUCE_MAX] = {DATA},
     [KR_OP_ARG_MIN] = {F32 | I32},
     [KR_OP_ARG_MAX] = {F32 | I32},
     [KR_OP_CUMSUM] = {NUMBERS},
-    [KR_OP_SOFTMAX] = {F32, .check = check_softmax},
-    [KR_OP_LOG_SOFTMAX] = {F32, .check = check_softmax},
+    [KR_OP_SOFTMAX] = {F32, .check = kr_check_last_axis},
+    [KR_OP_LOG_SOFTMAX] = {F32, .check = kr_check_last_axis},
     [KR_OP_TOP_K] = {NUMBERS},
 
     [KR_OP_MATMUL] = {F32, 5},
     [KR_OP_DENSE] = {F32, .fuses_clamp = true},
     [KR_OP_CONV] = {F32, .check = check_conv, .fuses_clamp = true},
     [KR_OP_CONV_TRANSPOSE] = {F32, .check = check_conv, .fuses_clamp = true},
-    [KR_OP_MAX_POOL] = {F32, .check = check_window, .fuses_clamp = true},
-    [KR_OP_AVERAGE_POOL] = {F32, .check = check_window, .fuses_clamp = true},
-    [KR_OP_RESIZE] = {F32, .check = kr_litert_check_resize},
+    [KR_OP_MAX_POOL] = {F32, .check = kr_check_image_window, .fuses_clamp = true},
+    [KR_OP_AVERAGE_POOL] = {F32, .check = kr_check_image_window, .fuses_clamp = true},
+    [KR_OP_RESIZE] = {F32, .check = kr_check_image_resize},
 
     [KR_OP_RESHAPE] = {KR_ANY_DTYPE, KR_MAX_RANK},
     [KR_OP_TRANSPOSE] = {DATA | NARROW},
@@ -233,7 +187,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_PAD] = {NUMBERS | NARROW, 5, .check = check_pad},
     [KR_OP_GATHER] = {DATA | NARROW | KR_ONLY(KR_F16)},
     [KR_OP_GATHER_ND] = {DATA | NARROW},
-    [KR_OP_SCATTER_ND] = {F32 | I32, .check = check_scatter},
+    [KR_OP_SCATTER_ND] = {F32 | I32, .check = kr_check_segment_scatter},
     [KR_OP_NMS] = {F32},
     [KR_OP_NONZERO] = {BOOL, 8},
 };
@@ -268,7 +222,6 @@ const kr_target kr_target_litert = {
     .runs_as_written = true,
     .convolves_directly = true,
     .quantized = &kr_litert_quantized,
-    .lowerings =
-        (const kr_lowering *const[]){kr_litert_lowerings, kr_litert_resize_lowerings, NULL},
+    .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},
     .write = write,
 };

@@ -2,6 +2,7 @@
  * a filter's scales in place; equal codes still share their bytes in the file. */
 #include <string.h>
 
+#include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
 
@@ -179,6 +180,6 @@ bool kr_litert_takes_hybrid(const kr_node *layer, const kr_coded *weights)
     if (scale_axis(weights) == IRREGULAR)
         return takes_blocks(layer, weights);
     bool has_groups = layer->op == KR_OP_CONV && layer->attrs.conv.groups > 1;
-    return scale_axis(weights) <= 0 && !kr_tfl_is_depthwise(layer) &&
+    return scale_axis(weights) <= 0 && !kr_is_depthwise(layer) &&
            !(has_groups && may_all_be_equal(weights->scales));
 }

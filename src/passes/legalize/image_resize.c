@@ -1,6 +1,7 @@
-/* LiteRT resizes axes 1 and 2 of a rank-4 tensor, with a scale that it derives from the sizes. Its
- * kernels are used only where they read the same positions as the op that they stand for. */
-#include "targets/litert/resize.h"
+/* TensorFlow and LiteRT resize axes 1 and 2 of a rank-4 tensor, with a scale that they derive from
+ * the sizes. Their kernels are used only where they read the same positions as the op that they
+ * stand for. */
+#include "passes/legalize/image_resize.h"
 
 #include <math.h>
 
@@ -13,43 +14,42 @@
 
 enum { MAX_COMPARED_SIZE = 1 << 22, FIXED_POINT_BITS = 16 };
 
-/* A set of kr_litert_grids. */
+/* A set of kr_image_grids. */
 typedef unsigned grids;
-#define ALL_GRIDS (KR_ONLY(KR_LITERT_GRID_COUNT) - 1)
+#define ALL_GRIDS (KR_ONLY(KR_IMAGE_GRID_COUNT) - 1)
 
 /* ---- Static sizes: compare every position ---- */
 
 /* Measured from the first element's edge for half-pixel centres, else from its middle. */
-static float builtin_distance(kr_litert_grid grid, kr_sampling s, int64_t i)
+static float builtin_distance(kr_image_grid grid, kr_sampling s, int64_t i)
 {
-    int corners = grid == KR_LITERT_ALIGN_CORNERS && s.to > 1;
+    int corners = grid == KR_IMAGE_ALIGN_CORNERS && s.to > 1;
     float step = (float)(s.from - corners) / (float)(s.to - corners);
-    return ((float)i + (grid == KR_LITERT_HALF_PIXEL ? 0.5F : 0)) * step;
+    return ((float)i + (grid == KR_IMAGE_HALF_PIXEL ? 0.5F : 0)) * step;
 }
 
 /* Without flags, the kernel for bytes works in fixed point; and quantizing makes bytes of floats.
  */
-static bool copies_same_element(kr_litert_grid grid, kr_sampling s, int64_t i)
+static bool copies_same_element(kr_image_grid grid, kr_sampling s, int64_t i)
 {
     int64_t wanted = kr_sampling_nearest(s, i), last = s.from - 1;
     int64_t fixed_step = (s.from << FIXED_POINT_BITS) / s.to + 1;
-    if (grid == KR_LITERT_ASYMMETRIC &&
-        kr_min64(i * fixed_step >> FIXED_POINT_BITS, last) != wanted)
+    if (grid == KR_IMAGE_ASYMMETRIC && kr_min64(i * fixed_step >> FIXED_POINT_BITS, last) != wanted)
         return false;
     float distance = builtin_distance(grid, s, i);
-    float whole = grid == KR_LITERT_ALIGN_CORNERS ? roundf(distance) : floorf(distance);
+    float whole = grid == KR_IMAGE_ALIGN_CORNERS ? roundf(distance) : floorf(distance);
     return kr_min64((int64_t)whole, last) == wanted;
 }
 
-static bool blends_same_position(kr_litert_grid grid, kr_sampling s, int64_t i)
+static bool blends_same_position(kr_image_grid grid, kr_sampling s, int64_t i)
 {
     float last = (float)(s.from - 1);
-    float position = builtin_distance(grid, s, i) - (grid == KR_LITERT_HALF_PIXEL ? 0.5F : 0);
+    float position = builtin_distance(grid, s, i) - (grid == KR_IMAGE_HALF_PIXEL ? 0.5F : 0);
     float wanted = fminf(fmaxf(kr_sampling_position(s, i), 0), last);
     return fabsf(fminf(fmaxf(position, 0), last) - wanted) <= POSITION_TOLERANCE;
 }
 
-static bool samples_alike(kr_litert_grid grid, kr_sampling s)
+static bool samples_alike(kr_image_grid grid, kr_sampling s)
 {
     bool nearest = s.resize->filter == KR_NEAREST;
     for (int64_t i = 0; i < s.to; i++)
@@ -64,7 +64,7 @@ static grids static_grids(kr_sampling s)
     grids matching = 0;
     if (s.from < 1 || s.to < 1 || kr_max64(s.from, s.to) > MAX_COMPARED_SIZE)
         return 0;
-    for (kr_litert_grid grid = 0; grid < KR_LITERT_GRID_COUNT; grid++)
+    for (kr_image_grid grid = 0; grid < KR_IMAGE_GRID_COUNT; grid++)
         if (samples_alike(grid, s))
             matching |= KR_ONLY(grid);
     return matching;
@@ -79,7 +79,7 @@ static grids repeating_grids(const kr_resize_attrs *resize, int axis, int64_t fa
     if (!factor || resize->grid == KR_GRID_ALIGN_CORNERS || resize->grid == KR_GRID_CROP)
         return 0;
     return static_grids((kr_sampling){resize, axis, 3, 3 * kr_min64(factor, MAX_COMPARED_SIZE)}) &
-           KR_ONLY(KR_LITERT_HALF_PIXEL);
+           KR_ONLY(KR_IMAGE_HALF_PIXEL);
 }
 
 static grids dynamic_grids(kr_dims *dims, const kr_resize_attrs *resize, int axis, kr_dim from)
@@ -92,10 +92,10 @@ static grids dynamic_grids(kr_dims *dims, const kr_resize_attrs *resize, int axi
         return repeating_grids(resize, axis, factor);
     bool never_lone = factor || kr_dim_differ(dims, to, 1);
     switch (resize->grid) {
-    case KR_GRID_ASYMMETRIC: return KR_ONLY(KR_LITERT_ASYMMETRIC);
-    case KR_GRID_HALF_PIXEL: return KR_ONLY(KR_LITERT_HALF_PIXEL);
-    case KR_GRID_PYTORCH: return never_lone ? KR_ONLY(KR_LITERT_HALF_PIXEL) : 0;
-    case KR_GRID_ALIGN_CORNERS: return KR_ONLY(KR_LITERT_ALIGN_CORNERS);
+    case KR_GRID_ASYMMETRIC: return KR_ONLY(KR_IMAGE_ASYMMETRIC);
+    case KR_GRID_HALF_PIXEL: return KR_ONLY(KR_IMAGE_HALF_PIXEL);
+    case KR_GRID_PYTORCH: return never_lone ? KR_ONLY(KR_IMAGE_HALF_PIXEL) : 0;
+    case KR_GRID_ALIGN_CORNERS: return KR_ONLY(KR_IMAGE_ALIGN_CORNERS);
     default: return 0;
     }
 }
@@ -113,7 +113,7 @@ static grids grids_of_axis(kr_dims *dims, const kr_node *node, int axis)
     const kr_resize_attrs *resize = &node->attrs.resize;
     kr_dim from = node->inputs[0]->shape.dims[axis], to = node->outputs->shape.dims[axis];
     if (!kr_has_axis(resize->axes, axis))
-        return ALL_GRIDS & ~(may_drift(dims, resize, from) ? KR_ONLY(KR_LITERT_ASYMMETRIC) : 0);
+        return ALL_GRIDS & ~(may_drift(dims, resize, from) ? KR_ONLY(KR_IMAGE_ASYMMETRIC) : 0);
     if (kr_is_static(from) && kr_is_static(to))
         return static_grids((kr_sampling){resize, axis, from, to});
     return dynamic_grids(dims, resize, axis, from);
@@ -132,7 +132,7 @@ static bool has_kernel(const kr_node *node)
     return resize->filter == KR_LINEAR && !resize->antialias;
 }
 
-const char *kr_litert_check_resize(kr_builder *b, const kr_node *node)
+const char *kr_check_image_resize(kr_builder *b, const kr_node *node)
 {
     if (!has_kernel(node) || node->outputs->dtype != KR_F32)
         return "it has no such filter for this type";
@@ -141,9 +141,9 @@ const char *kr_litert_check_resize(kr_builder *b, const kr_node *node)
     return grids_of_image(b->dims, node) ? NULL : "it would sample other positions";
 }
 
-kr_litert_grid kr_litert_resize_grid(kr_dims *dims, const kr_node *node)
+kr_image_grid kr_image_resize_grid(kr_dims *dims, const kr_node *node)
 {
-    return (kr_litert_grid)__builtin_ctz(grids_of_image(dims, node));
+    return (kr_image_grid)__builtin_ctz(grids_of_image(dims, node));
 }
 
 /* ---- Lowering ---- */
@@ -246,7 +246,7 @@ static kr_value *cut_for_lone_elements(kr_builder *b, const kr_node *node, kr_de
     return kr_resize(b, x, attrs);
 }
 
-const kr_lowering kr_litert_resize_lowerings[] = {
+const kr_lowering kr_image_resize_lowerings[] = {
     {"resize channels-last images", KR_OP_RESIZE, KR_LACKS_FORM, lower_to_builtins},
     {"resize with half-pixel centres", KR_OP_RESIZE, KR_LACKS_FORM, cut_for_lone_elements},
     {0},
