@@ -43,12 +43,6 @@ static kr_problems one_for_each_origin(const kr_module *module, kr_problems all)
     return distinct;
 }
 
-_Noreturn static void refuse_to_overwrite(kr_context *ctx, const char *path)
-{
-    kr_fail(ctx, KR_BAD_USAGE, "%s is part of the input\nchoose another output path",
-            kr_printable(&ctx->arena, path));
-}
-
 static kr_samples *open_samples(kr_job *job, const kr_import *import)
 {
     /* A partial import has stand-ins for an interface. */
@@ -56,7 +50,7 @@ static kr_samples *open_samples(kr_job *job, const kr_import *import)
         return NULL;
     kr_samples *samples = kr_open_samples(import->module, &job->options.samples);
     if (job->output && kr_is_sample_file(samples, job->output))
-        refuse_to_overwrite(&job->work, job->output);
+        kr_refuse_to_overwrite(&job->work, job->output);
     return samples;
 }
 
@@ -81,11 +75,4 @@ void kr_require_no_problems(kr_job *job, kr_problems problems)
         others = kr_format(&job->work.arena, "%s`kerf inspect` lists all %d problems",
                            first->advice[0] ? "; " : "", problems.count);
     kr_fail(&job->work, first->status, "%s\n%s%s", first->cause, first->advice, others);
-}
-
-void kr_protect_sources(const kr_module *module, const char *path)
-{
-    for (int i = 0; i < module->sources.count; i++)
-        if (kr_mapping_is_at(module->sources.items[i], path))
-            refuse_to_overwrite(module->ctx, path);
 }

@@ -5,6 +5,7 @@
 #include "kerf/kerf.h"
 #include "onnx/import.h"
 #include "passes/pass.h"
+#include "targets/sources.h"
 
 typedef struct kr_feed {
     const char *name, *path; /* without a name, it is for the model's only input */
@@ -51,8 +52,5 @@ kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target 
 
 /* Fails with the first problem, if there is one. */
 void kr_require_no_problems(kr_job *job, kr_problems problems);
-
-/* Refuses to overwrite a file that the model was read from. */
-void kr_protect_sources(const kr_module *module, const char *path);
 
 #endif

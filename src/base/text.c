@@ -66,3 +66,34 @@ const char *kr_printable(kr_arena *arena, const char *name)
     }
     return kr_text_string(&text);
 }
+
+/* 0 if no character starts here: overlong forms and surrogates are none. */
+static int utf8_length(const unsigned char *c)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (*c < 0xc0 || *c >= 0xf8)
+        return *c < 0x80;
+    int length = *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : 4;
+    uint32_t code = *c & 0x7fU >> length;
+    for (int i = 1; i < length; i++) {
+        if (c[i] >> 6 != 2)
+            return 0;
+        code = code << 6 | (c[i] & 0x3fU);
+    }
+    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length
+                                                                                         : 0;
+}
+
+const char *kr_valid_utf8(kr_arena *arena, const char *name)
+{
+    kr_text text = {arena};
+    while (*name) {
+        int length = utf8_length((const unsigned char *)name);
+        if (length)
+            kr_text_append(&text, "%.*s", length, name);
+        else
+            kr_text_append(&text, "\\x%02x", (unsigned char)*name);
+        name += length ? length : 1;
+    }
+    return kr_text_string(&text);
+}

@@ -20,4 +20,8 @@ char *kr_string_from(kr_arena *arena, const void *chars, size_t length);
 /* A name from a model with its control characters escaped, so that a terminal shows it as text. */
 const char *kr_printable(kr_arena *arena, const char *name);
 
+/* The same with each byte that is not part of a UTF-8 character as \xNN, and nothing else changed.
+ */
+const char *kr_valid_utf8(kr_arena *arena, const char *name);
+
 #endif
