@@ -4,19 +4,26 @@
 
 #include "api/job.h"
 #include "targets/litert/litert.h"
+#include "targets/saved_model/saved_model.h"
 #include "targets/stablehlo/stablehlo.h"
 
-static const kr_target *const targets[] = {&kr_target_litert, &kr_target_stablehlo};
+static const kr_target *const targets[] = {&kr_target_litert, &kr_target_saved_model,
+                                           &kr_target_stablehlo};
+
+static bool is_named_by(const kr_target *target, const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    return (extension && strcasecmp(extension, target->extension) == 0) ||
+           (target->claims && target->claims(path));
+}
 
 const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path)
 {
     if (!name && !path)
         return targets[0];
-    const char *extension = name ? NULL : strrchr(path, '.');
     kr_text known = {&ctx->arena};
     for (int i = 0; i < KR_COUNT_OF(targets); i++) {
-        if (name ? strcmp(name, targets[i]->name) == 0
-                 : extension && strcasecmp(extension, targets[i]->extension) == 0)
+        if (name ? strcmp(name, targets[i]->name) == 0 : is_named_by(targets[i], path))
             return targets[i];
         kr_text_append(&known, "%s%s (%s)", i ? ", " : "", targets[i]->name, targets[i]->extension);
     }

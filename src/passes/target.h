@@ -70,6 +70,7 @@ typedef struct kr_target {
     const char *name;  /* for --to */
     const char *title; /* for messages */
     const char *extension;
+    bool (*claims)(const char *path); /* other output paths that select it; may be NULL */
 
     const kr_op_support *ops; /* by kr_op */
     int max_rank;

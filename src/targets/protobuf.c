@@ -64,6 +64,21 @@ void kr_pb_constant(kr_pb *message, int number, const kr_constant *c)
     add(message, number, PB_WT_STRING, (uint64_t)kr_constant_size(c))->constant = c;
 }
 
+uint64_t kr_pb_hash(const kr_pb *message)
+{
+    uint64_t hash = 0;
+    for (const field *f = message->first; f; f = f->next) {
+        hash = kr_hash_int(kr_hash_int(hash, f->number), f->value);
+        if (f->message)
+            hash = kr_hash_int(hash, kr_pb_hash(f->message));
+        else if (f->constant)
+            hash = kr_hash_int(hash, kr_constant_hash(message->arena->ctx, f->constant));
+        else if (f->text)
+            hash = kr_hash_bytes(hash, f->text, f->value);
+    }
+    return hash;
+}
+
 /* All of a field but its payload. Returns the length. */
 static size_t encode_head(const field *f, pb_byte_t head[MAX_HEAD_SIZE])
 {

@@ -19,6 +19,9 @@ void kr_pb_float(kr_pb *message, int number, float value);
 void kr_pb_string(kr_pb *message, int number, const char *text);       /* borrowed */
 void kr_pb_constant(kr_pb *message, int number, const kr_constant *c); /* its row-major bytes */
 
+/* Of all that it holds so far, before it is measured. Large constants are only sampled. */
+uint64_t kr_pb_hash(const kr_pb *message);
+
 /* No reader takes a larger message. */
 #define KR_PB_MAX_SIZE ((int64_t)INT32_MAX)
 

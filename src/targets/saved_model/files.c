@@ -1,0 +1,73 @@
+#include "targets/saved_model/files.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "targets/sources.h"
+
+static bool ends_with(const char *path, const char *ending)
+{
+    size_t length = strlen(path), wanted = strlen(ending);
+    return length >= wanted && strcasecmp(path + length - wanted, ending) == 0;
+}
+
+bool kr_tf_names_a_folder(const char *path)
+{
+    return ends_with(path, "/") || ends_with(path, "saved_model");
+}
+
+static const char *path_within(const kr_module *module, const char *folder, const char *name)
+{
+    const char *path =
+        kr_format(&module->ctx->arena, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+    kr_protect_sources(module, path);
+    return path;
+}
+
+/* All is written before anything is replaced. The model goes first: it loads beside an older
+ * model's checkpoint, whereas that model would not load beside this one's. */
+static void write_folder(const kr_module *module, kr_pb *saved_model, const char *folder)
+{
+    static const char *const names[] = {"saved_model.pb", "variables/variables.data-00000-of-00001",
+                                        "variables/variables.index"};
+    enum { MODEL, DATA, INDEX, FILE_COUNT };
+    kr_context *ctx = module->ctx;
+    kr_make_folder(ctx, folder);
+    kr_make_folder(ctx, path_within(module, folder, "variables"));
+    kr_output *files[FILE_COUNT];
+    for (int i = 0; i < FILE_COUNT; i++)
+        files[i] = kr_output_open(ctx, path_within(module, folder, names[i]));
+    kr_pb_write(saved_model, files[MODEL]);
+    kr_tf_write_empty_checkpoint(files[INDEX], files[DATA]);
+    kr_remove_file(ctx, path_within(module, folder, "fingerprint.pb"));
+    for (int i = 0; i < FILE_COUNT; i++)
+        kr_output_commit(files[i]);
+}
+
+static void write_frozen(kr_context *ctx, kr_pb *graph_def, const char *path)
+{
+    if (strcmp(path, "saved_model.pb") == 0 || ends_with(path, "/saved_model.pb"))
+        kr_notify(ctx, "a .pb file is a frozen graph; for a SavedModel, name the folder instead");
+    kr_output *output = kr_output_open(ctx, path);
+    kr_pb_write(graph_def, output);
+    kr_output_commit(output);
+}
+
+kr_written kr_tf_write(kr_module *module, const char *path)
+{
+    kr_context *ctx = module->ctx;
+    bool is_frozen = ends_with(path, ".pb");
+    kr_pb *root = kr_pb_new(&ctx->arena);
+    kr_written written = (is_frozen ? kr_tf_build_frozen : kr_tf_build_saved)(module, root);
+    written.size = kr_pb_size(root);
+    if (written.size > KR_PB_MAX_SIZE)
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "the model would take %.2f GiB, and TensorFlow reads no graph over 2 GiB\n"
+                "use --to litert, which has no such limit",
+                (double)written.size / 0x1p30);
+    if (is_frozen)
+        write_frozen(ctx, root, path);
+    else
+        write_folder(module, root, path);
+    return written;
+}
