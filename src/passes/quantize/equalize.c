@@ -32,19 +32,31 @@ static int rising(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Each channel's peak; but the least are raised, since other samples may show them greater. */
-static double *trusted_peaks(kr_arena *arena, const kr_statistics *s)
+/* A channel that was quiet on these samples may be loud on others, so the least peaks are raised to
+ * one of these quantiles: the one with which half of the samples serve all of them best. */
+static const double floors[] = {0.2, 0.5, 0.9};
+
+static double *raised_peaks(kr_arena *arena, const kr_statistics *s, double floor, bool of_half)
 {
     double *peaks = KR_NEW(arena, double, s->channel_count);
-    int64_t alive = 0;
     for (int64_t c = 0; c < s->channel_count; c++)
-        if (s->channels[c].peak > 0)
-            peaks[alive++] = s->channels[c].peak;
-    qsort(peaks, (size_t)alive, sizeof *peaks, rising);
-    double least = peaks[(alive - 1) / 5];
+        peaks[c] = of_half ? s->channels[c].half_peak : s->channels[c].peak;
+    double *sorted = KR_COPY(arena, double, peaks, s->channel_count);
+    qsort(sorted, (size_t)s->channel_count, sizeof *sorted, rising);
+    double least = fmax(sorted[(int64_t)(floor * (double)(s->channel_count - 1))],
+                        kr_magnitude(s->extremes) * 1e-6);
     for (int64_t c = 0; c < s->channel_count; c++)
-        peaks[c] = fmax(s->channels[c].peak, least);
+        peaks[c] = fmax(peaks[c], least);
     return peaks;
+}
+
+/* The greatest square in the tensor, once it is divided by the factors, if any. */
+static double peak_square(const kr_statistics *s, const double *factors)
+{
+    double peak = 0;
+    for (int64_t c = 0; c < s->channel_count; c++)
+        peak = fmax(peak, s->channels[c].peak / (factors ? factors[c] : 1));
+    return peak * peak;
 }
 
 static const kr_statistics *channels_of(const equalizer *e, const kr_value *x, int axis)
@@ -218,18 +230,17 @@ static void add_energies(void *argument, int64_t index, const float *row, int64_
 
 /* What the layers' results would get from rounding the divided tensor and the multiplied weights.
  * A row's greatest weight is taken to be three deviations, or that of its strongest channel. */
-static double expected_noise(const reading *r, const double *peaks, const double *factors)
+static double expected_noise(const reading *r, const double *factors)
 {
-    double peak = 0, energy = 0, strongest = 0, power = 0;
+    double energy = 0, strongest = 0, power = 0;
     int64_t count = r->s->channel_count;
     for (int64_t c = 0; c < count; c++) {
         double square = factors ? factors[c] * factors[c] : 1;
-        peak = fmax(peak, peaks[c] * peaks[c] / square);
         energy += r->energies[c] * square;
         strongest = fmax(strongest, r->energies[c] * square);
         power += kr_channel_power(r->s, c) / square;
     }
-    double from_data = energy * peak * (r->s->extremes.low < 0 ? 1 : 0.25);
+    double from_data = energy * peak_square(r->s, factors) * (r->s->extremes.low < 0 ? 1 : 0.25);
     return from_data + (r->mixes ? power * (9 * energy / (double)count + strongest) : 0);
 }
 
@@ -260,6 +271,29 @@ static void divide_for_layers(division *d, const reading *r, kr_value *x, double
         scale_operand(d->e->b, r->layers.items[i], 0, d->axis, r->s->channel_count, factors, true);
 }
 
+/* NULL if none are worthwhile. */
+static double *best_factors(kr_arena *scratch, division *d, const reading *r, kr_value *x)
+{
+    double before = expected_noise(r, NULL), least = before, best_floor = 0, best_share = 0;
+    for (int i = 0; i < KR_COUNT_OF(floors) && isnormal(before); i++) {
+        const double *peaks = raised_peaks(scratch, r->s, floors[i], true);
+        for (int quarters = 2; quarters <= 4; quarters++) {
+            double *factors = factors_for(scratch, r, peaks, quarters / 4.0);
+            divide_for_layers(d, r, x, factors);
+            double noise = expected_noise(r, factors);
+            best_floor = noise < least ? floors[i] : best_floor;
+            best_share = noise < least ? quarters / 4.0 : best_share;
+            least = fmin(least, noise);
+        }
+    }
+    if (!is_worthwhile(r->s, before / least, d->costs ? PAID_GAIN : FREE_GAIN))
+        return NULL;
+    double *best =
+        factors_for(scratch, r, raised_peaks(scratch, r->s, best_floor, false), best_share);
+    divide_for_layers(d, r, x, best);
+    return best;
+}
+
 static void equalize_read(equalizer *e, kr_arena *scratch, kr_value *x)
 {
     reading r = {0};
@@ -278,17 +312,9 @@ static void equalize_read(equalizer *e, kr_arena *scratch, kr_value *x)
     }
     if (!r.s)
         return;
-    const double *peaks = trusted_peaks(scratch, r.s);
-    double *best = NULL, before = expected_noise(&r, peaks, NULL), least = before;
     division d = {e, r.s->channel_axis};
-    for (int quarters = 2; quarters <= 4 && isnormal(before); quarters++) {
-        double *factors = factors_for(scratch, &r, peaks, quarters / 4.0);
-        divide_for_layers(&d, &r, x, factors);
-        double noise = expected_noise(&r, peaks, factors);
-        best = noise < least ? factors : best;
-        least = fmin(least, noise);
-    }
-    if (!best || !is_worthwhile(r.s, before / least, d.costs ? PAID_GAIN : FREE_GAIN))
+    double *best = best_factors(scratch, &d, &r, x);
+    if (!best)
         return;
     d.edits = true;
     divide_for_layers(&d, &r, x, best);
@@ -319,13 +345,19 @@ static void equalize_result(equalizer *e, kr_arena *scratch, kr_node *layer)
     if (!s || e->is_rescaled[layer->id] || !is_homogeneous(layer->activation) ||
         e->cal->options->integer_only || !goes_to_floats(e, y, 0))
         return;
-    double *peaks = trusted_peaks(scratch, s), squares = 0, greatest = kr_magnitude(s->extremes);
-    for (int64_t c = 0; c < s->channel_count; c++) {
-        peaks[c] /= greatest;
-        squares += peaks[c] * peaks[c];
+    double least = INFINITY, best_floor = 0;
+    for (int i = 0; i < KR_COUNT_OF(floors); i++) {
+        const double *factors = raised_peaks(scratch, s, floors[i], true);
+        double noise = 0;
+        for (int64_t c = 0; c < s->channel_count; c++)
+            noise += factors[c] * factors[c] / (double)s->channel_count;
+        noise *= peak_square(s, factors);
+        best_floor = noise < least ? floors[i] : best_floor;
+        least = fmin(least, noise);
     }
-    if (!is_worthwhile(s, (double)s->channel_count / squares, PAID_GAIN))
+    if (!is_worthwhile(s, peak_square(s, NULL) / least, PAID_GAIN))
         return;
+    const double *peaks = raised_peaks(scratch, s, best_floor, false);
     divide_outputs(e, layer, peaks);
     kr_value *restored = scaled(e->b, y, axis, s->channel_count, peaks, false);
     for (const kr_use *use = y->uses, *next; use; use = next) {

@@ -71,7 +71,7 @@ static void find_row_peaks(kr_statistics *s, const float *elements, int64_t coun
 static void add_channel(kr_channel *total, kr_channel part)
 {
     *total = (kr_channel){total->sum + part.sum, total->squares + part.squares,
-                          fmax(total->peak, part.peak)};
+                          fmax(total->peak, part.peak), fmax(total->half_peak, part.half_peak)};
 }
 
 static kr_channel *channels_of(kr_arena *arena, kr_statistics *s, int64_t count)
@@ -125,12 +125,16 @@ void kr_observe(kr_arena *arena, kr_statistics *s, kr_shape shape, const float *
         sum_channels(arena, s, shape, elements);
 }
 
-void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part)
+void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part,
+                         int sample)
 {
     widen(total, part->extremes, part->count);
     total->least_row_peak = fmin(total->least_row_peak, part->least_row_peak);
     if (part->histogram && !isnan(total->extremes.low))
         add_histogram(histogram_of(arena, total), part->histogram);
-    for (int64_t i = 0; i < part->channel_count; i++)
-        add_channel(&channels_of(arena, total, part->channel_count)[i], part->channels[i]);
+    for (int64_t i = 0; i < part->channel_count; i++) {
+        kr_channel channel = part->channels[i];
+        channel.half_peak = sample % 2 ? 0 : channel.peak;
+        add_channel(&channels_of(arena, total, part->channel_count)[i], channel);
+    }
 }

@@ -10,12 +10,13 @@
 enum { KR_BINS = 256 };
 
 typedef struct kr_histogram {
-    int top; /* the leading bits of the magnitudes in the last bin */
+    int top;                  /* the leading bits of the magnitudes in the last bin */
     int64_t bins[2][KR_BINS]; /* positive, negative */
 } kr_histogram;
 
 typedef struct kr_channel {
     double sum, squares, peak;
+    double half_peak; /* over every other sample, to show how well such a peak foretells others */
 } kr_channel;
 
 typedef struct kr_statistics {
@@ -23,8 +24,8 @@ typedef struct kr_statistics {
     bool wants_histogram, wants_row_peaks, wants_channels;
     int channel_axis;
 
-    int64_t count; /* of elements seen */
-    kr_bounds extremes; /* as kr_extremes gives them */
+    int64_t count;         /* of elements seen */
+    kr_bounds extremes;    /* as kr_extremes gives them */
     double least_row_peak; /* along the last axis, of the rows that no mask shuts; at most 0 */
     kr_histogram *histogram;
     int64_t channel_count;
@@ -32,7 +33,8 @@ typedef struct kr_statistics {
 } kr_statistics;
 
 void kr_observe(kr_arena *arena, kr_statistics *s, kr_shape shape, const float *elements);
-void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part);
+void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part,
+                         int sample);
 
 /* The middle of the magnitudes in a bin. */
 double kr_bin_magnitude(const kr_histogram *histogram, int bin);

@@ -15,7 +15,8 @@ static int result_count(const kr_trial *trial)
 
 static int samples_to_measure(const kr_compilation *c)
 {
-    kr_dim_values *sizes = kr_dim_values_nominal(&c->module->ctx->arena, c->module->dims, NOMINAL_SIZE);
+    kr_dim_values *sizes =
+        kr_dim_values_nominal(&c->module->ctx->arena, c->module->dims, NOMINAL_SIZE);
     kr_values results = kr_graph_results(c->module->main);
     int64_t wanted = LEAST_SAMPLES;
     for (int i = 0; i < results.count; i++) {
@@ -121,7 +122,7 @@ static void collect_statistics(void *argument, void *result, int index)
     kr_arena *arena = &trial->c->module->ctx->arena;
     for (int id = 0; id < round->watchable; id++)
         if (r->statistics[id])
-            kr_merge_statistics(arena, round->statistics[id], r->statistics[id]);
+            kr_merge_statistics(arena, round->statistics[id], r->statistics[id], index);
 
     int next = round->next_measured;
     if (round->count >= trial->measured && next < trial->measured &&
