@@ -81,6 +81,7 @@ typedef struct kr_target {
     bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
     bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
     bool needs_static_shapes; /* though offsets may still be computed while running */
+    bool quantizes_exactly;   /* by dividing, and rounding ties to even */
 
     const kr_quantized_support *quantized;
 

@@ -3,6 +3,8 @@
 #include <pb_encode.h>
 #include <string.h>
 
+#include "targets/nibbles.h"
+
 enum { MAX_HEAD_SIZE = 16 }; /* a tag and a varint */
 
 typedef struct field {
@@ -13,6 +15,7 @@ typedef struct field {
     const char *text;
     const kr_constant *constant;
     kr_pb *message;
+    bool is_packed;
 } field;
 
 struct kr_pb {
@@ -79,6 +82,13 @@ uint64_t kr_pb_hash(const kr_pb *message)
     return hash;
 }
 
+void kr_pb_nibbles(kr_pb *message, int number, const kr_constant *codes)
+{
+    field *f = add(message, number, PB_WT_STRING, (uint64_t)kr_nibbles_size(codes));
+    f->constant = codes;
+    f->is_packed = true;
+}
+
 /* All of a field but its payload. Returns the length. */
 static size_t encode_head(const field *f, pb_byte_t head[MAX_HEAD_SIZE])
 {
@@ -117,6 +127,8 @@ static void write_fields(const kr_pb *message, kr_output *output, int64_t positi
         position += (int64_t)head_size;
         if (f->message)
             write_fields(f->message, output, position);
+        else if (f->is_packed)
+            kr_write_nibbles(message->arena->ctx, f->constant, output, position);
         else if (f->constant)
             kr_constant_write(message->arena->ctx, f->constant, output, position);
         else if (f->text)

@@ -16,8 +16,9 @@ kr_pb *kr_pb_message(kr_pb *parent, int number);
 
 void kr_pb_int(kr_pb *message, int number, int64_t value); /* any integer, bool or enum */
 void kr_pb_float(kr_pb *message, int number, float value);
-void kr_pb_string(kr_pb *message, int number, const char *text);       /* borrowed */
-void kr_pb_constant(kr_pb *message, int number, const kr_constant *c); /* its row-major bytes */
+void kr_pb_string(kr_pb *message, int number, const char *text);          /* borrowed */
+void kr_pb_constant(kr_pb *message, int number, const kr_constant *c);    /* its row-major bytes */
+void kr_pb_nibbles(kr_pb *message, int number, const kr_constant *codes); /* see nibbles.h */
 
 /* Of all that it holds so far, before it is measured. Large constants are only sampled. */
 uint64_t kr_pb_hash(const kr_pb *message);

@@ -90,3 +90,11 @@ int kr_emit_size(kr_sizes *sizes, kr_dim dim)
     kr_provide_size(sizes, dim, holder);
     return holder;
 }
+
+int64_t kr_static_run(const kr_dim *list, int64_t count)
+{
+    int64_t run = 0;
+    while (run < count && kr_is_static(list[run]))
+        run++;
+    return run;
+}

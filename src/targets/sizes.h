@@ -42,4 +42,7 @@ int kr_emit_size(kr_sizes *sizes, kr_dim dim);
 /* Notes what holds a symbol already. */
 void kr_provide_size(kr_sizes *sizes, kr_dim symbol, int holder);
 
+/* How many dimensions at the start of a list are static. */
+int64_t kr_static_run(const kr_dim *list, int64_t count);
+
 #endif

@@ -175,8 +175,22 @@ static kr_value *narrow(kr_builder *b, const kr_node *node, kr_demand demand)
     return compute_in(b, node, KR_I32, saturate);
 }
 
-/* The one lowering that is not exact, so it is tried after all that are. */
+/* For a target that adds in some float type, but has only float32 for this op. */
+static kr_value *compute_as_float32(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    kr_dtype dtype = kr_node_dtype(node);
+    if (!kr_is_float(dtype) || !node->input_count ||
+        !kr_target_has(demand.target, node->op, KR_F32))
+        return NULL;
+    if (dtype == KR_F64)
+        kr_notify(b->ctx, "%s has no float64 %s, so it is computed in float32",
+                  demand.target->title, kr_ops[node->op].name);
+    return compute_in(b, node, KR_F32, kr_cast);
+}
+
+/* These are not exact, so they are tried after all that are. */
 const kr_lowering kr_narrowing_lowerings[] = {
     {"compute in int32", KR_ANY_OP, KR_LACKS_DTYPE, narrow},
+    {"compute in float32", KR_ANY_OP, KR_LACKS_DTYPE, compute_as_float32},
     {0},
 };

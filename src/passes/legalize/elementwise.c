@@ -77,6 +77,24 @@ static kr_value *broadcast_operands(kr_builder *b, const kr_node *node, kr_deman
     return kr_binary(b, node->op, x, kr_broadcast(b, node->inputs[1], node->outputs->shape));
 }
 
+const char kr_only_atan[] = "its second operand is not 1";
+
+/* The angle to (|x|, y), mirrored where x is negative. */
+static kr_value *lower_atan2(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_only_atan)
+        return NULL;
+    kr_value *y = node->inputs[0], *x = node->inputs[1];
+    kr_value *slope = kr_div(b, y, kr_unary(b, KR_OP_ABS, x));
+    kr_value *is_origin = kr_binary_scalar(b, KR_OP_EQUAL, y, 0);
+    is_origin = kr_binary(b, KR_OP_AND, is_origin, kr_binary_scalar(b, KR_OP_EQUAL, x, 0));
+    kr_value *angle = kr_binary_scalar(b, KR_OP_ATAN2, kr_select(b, is_origin, y, slope), 1);
+    kr_value *is_below = is_negative(b, y), *back = kr_scalar(b, y->dtype, -M_PI);
+    kr_value *half_turn = kr_select(b, is_below, back, kr_scalar(b, y->dtype, M_PI));
+    kr_value *mirrored = kr_sub(b, half_turn, angle);
+    return kr_select(b, is_negative(b, x), mirrored, angle);
+}
+
 const kr_lowering kr_elementwise_lowerings[] = {
     {"compute erf from tanh", KR_OP_ERF, KR_LACKS_OP, lower_erf},
     {"clamp with a minimum and a maximum", KR_OP_CLAMP, KR_LACKS_OP | KR_LACKS_FORM, lower_clamp},
@@ -84,6 +102,7 @@ const kr_lowering kr_elementwise_lowerings[] = {
     {"take a remainder with the dividend's sign", KR_OP_REM, KR_LACKS_OP, lower_float_rem},
     {"spell out prelu", KR_OP_PRELU, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_DTYPE, lower_prelu},
     {"take an exclusive or", KR_OP_XOR, KR_LACKS_DTYPE, lower_logical_xor},
+    {"compute atan2 from atan", KR_OP_ATAN2, KR_LACKS_FORM, lower_atan2},
     {"give the operands one shape", KR_OP_ATAN2, KR_LACKS_FORM, broadcast_operands},
     {0},
 };

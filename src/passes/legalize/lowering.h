@@ -23,6 +23,9 @@ typedef struct kr_lowering {
     kr_value *(*apply)(kr_builder *b, const kr_node *node, kr_demand demand);
 } kr_lowering;
 
+/* The objection of a target that takes atan2 only as atan, with 1 for its second operand. */
+extern const char kr_only_atan[];
+
 #define KR_LOWERINGS(name) extern const kr_lowering kr_##name##_lowerings[];
 #include "passes/legalize/tables.h"
 #undef KR_LOWERINGS

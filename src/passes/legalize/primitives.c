@@ -46,7 +46,8 @@ static kr_value *lower_elu(kr_builder *b, const kr_node *node, kr_demand demand)
 static kr_value *lower_mod(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     kr_value *y = node->inputs[1];
-    if (!demand.target->ops[KR_OP_REM].dtypes)
+    if (!demand.target->ops[KR_OP_REM].dtypes ||
+        (demand.objection.kind == KR_LACKS_DTYPE && !kr_is_float(y->dtype)))
         return NULL;
     kr_value *rest = kr_binary(b, KR_OP_REM, node->inputs[0], y);
     if (kr_dtype_in(y->dtype, KR_UNSIGNED))
@@ -136,7 +137,8 @@ const kr_lowering kr_primitives_lowerings[] = {
     {"spell out gelu", KR_OP_GELU_TANH, KR_LACKS_OP, lower_gelu_tanh},
     {"spell out hard_swish", KR_OP_HARD_SWISH, KR_LACKS_OP, lower_hard_swish},
     {"spell out elu", KR_OP_ELU, KR_LACKS_OP, lower_elu},
-    {"take a remainder with the divisor's sign", KR_OP_MOD, KR_LACKS_OP, lower_mod},
+    {"take a remainder with the divisor's sign", KR_OP_MOD, KR_LACKS_OP | KR_LACKS_DTYPE,
+     lower_mod},
     {"spell out a softmax", KR_OP_SOFTMAX, KR_LACKS_OP, lower_softmax},
     {"spell out a softmax", KR_OP_LOG_SOFTMAX, KR_LACKS_OP, lower_softmax},
     {"divide a sum by its number of terms", KR_OP_REDUCE_MEAN, KR_LACKS_OP, lower_mean},

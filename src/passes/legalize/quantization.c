@@ -78,7 +78,8 @@ static kr_value *round_exactly(kr_builder *b, const kr_node *node, void *argumen
 
 static bool is_needed(const kr_compilation *c)
 {
-    return !c->options.quantize.integer_only && kr_any_node(c->module->main, must_be_exact, NULL);
+    return !c->target->quantizes_exactly && !c->options.quantize.integer_only &&
+           kr_any_node(c->module->main, must_be_exact, NULL);
 }
 
 static void keep_codes(kr_compilation *c)
@@ -92,7 +93,7 @@ const kr_pass kr_pass_keep_codes = {
     .phase = KR_MIDDLE,
     .order = KR_ORDER({KR_AFTER, &kr_pass_simplify, "it would fold the division into weights"},
                       {KR_BEFORE, &kr_pass_decompose, "what it builds needs lowering"}),
-    .condition = "there is one, and no --integer-only",
+    .condition = "there is one, the target rounds in its own way, and no --integer-only",
     .applies = is_needed,
     .run = keep_codes,
 };

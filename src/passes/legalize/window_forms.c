@@ -1,10 +1,17 @@
 /* The padding, dilation and grouping that a target's channels-last windows lack. */
 #include "passes/legalize/windows.h"
 
+const char kr_lacks_padding[] = "it cannot pad in this way";
+
+static bool objects_to_padding(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    return demand.objection.form == kr_lacks_padding ||
+           kr_classify_padding(b->dims, node) == KR_PADDING_OTHER;
+}
+
 static kr_value *pad_then_convolve(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
-    if (kr_classify_padding(b->dims, node) != KR_PADDING_OTHER)
+    if (!objects_to_padding(b, node, demand))
         return NULL;
     kr_window window = node->attrs.window;
     kr_value *x = kr_pad_for_window(b, node->inputs[0], &window, 0);
@@ -58,7 +65,7 @@ static kr_value *pad_then_pool(kr_builder *b, const kr_node *node, kr_demand dem
     kr_value *x = node->inputs[0];
     kr_padding padding = kr_classify_padding(b->dims, node);
     bool by_slices = is_dilated(&node->attrs.window) || demand.objection.kind == KR_LACKS_DTYPE;
-    if (!by_slices && padding != KR_PADDING_OTHER)
+    if (!by_slices && !objects_to_padding(b, node, demand))
         return NULL;
     if (node->op == KR_OP_MAX_POOL)
         return pool_padded(b, node, x, losing_value(x), by_slices);

@@ -16,6 +16,9 @@ kr_padding kr_classify_padding(kr_dims *dims, const kr_node *node);
 /* Whether it is a convolution with several groups, of one input each. */
 bool kr_is_depthwise(const kr_node *conv);
 
+/* An objection that has the padding spelled out, whatever its name. */
+extern const char kr_lacks_padding[];
+
 /* The node again, over other data and with another window. */
 kr_value *kr_rewindow(kr_builder *b, const kr_node *node, kr_value *x, kr_window window);
 

@@ -58,6 +58,11 @@ static void quantize(kr_compilation *c)
         kr_fail(c->module->ctx, KR_BAD_USAGE,
                 "--quantize does not apply to %s\nleave it out, or choose another target",
                 c->target->title);
+    if (c->options.quantize.scheme == KR_SCHEME_INT16X8 &&
+        !kr_dtype_in(KR_I16, c->target->quantized->ops[KR_OP_DENSE].dtypes))
+        kr_fail(c->module->ctx, KR_BAD_USAGE,
+                "%s has no layers for 16-bit integers\nuse --quantize int8, perhaps with --min-snr",
+                c->target->title);
     if (c->problems.count) /* a partial import cannot run */
         return;
     if (is_calibrated && kr_any_node(c->module->main, is_quantized, NULL))

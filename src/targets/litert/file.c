@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "targets/litert/model.h"
+#include "targets/nibbles.h"
 
 /* Field ids. */
 enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS };
@@ -344,8 +345,7 @@ int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
         uint32_t length = (uint32_t)stored_size(b);
         kr_output_write(output, end, zeros, (size_t)(b->position - 4 - end));
         kr_output_write(output, b->position - 4, &length, sizeof length);
-        (b->is_packed ? kr_tfl_write_nibbles : kr_constant_write)(ctx, b->data, output,
-                                                                  b->position);
+        (b->is_packed ? kr_write_nibbles : kr_constant_write)(ctx, b->data, output, b->position);
         end = b->position + stored_size(b);
     }
     kr_output_write(output, end, zeros, SLACK);

@@ -61,10 +61,6 @@ int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op);
 
 kr_tfl_model *kr_tfl_translate(kr_module *module);
 
-/* As kr_constant_write, with two of an even number of int8 elements to the byte. */
-void kr_tfl_write_nibbles(kr_context *ctx, const kr_constant *codes, kr_output *output,
-                          int64_t position);
-
 /* Returns the file's size. */
 int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path);
 

@@ -119,25 +119,17 @@ static int constant_list(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elemen
     return kr_tfl_constant(e, kr_constant_view(e->arena, KR_I32, shape, narrow, NULL));
 }
 
-static int64_t static_run(const kr_dim *elements, int64_t count)
-{
-    int64_t run = 0;
-    while (run < count && kr_is_static(elements[run]))
-        run++;
-    return run;
-}
-
 static int compute_list(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elements)
 {
     int64_t count = kr_static_count(shape);
-    if (static_run(elements, count) == count)
+    if (kr_static_run(elements, count) == count)
         return constant_list(e, shape, elements);
     if (shape.rank == 1 && count == 1)
         return kr_emit_size(&e->sizes, elements[0]);
 
     kr_tfl_indices parts = {0};
     for (int64_t at = 0, length; at < count; at += length) {
-        length = shape.rank == 1 ? kr_max64(static_run(elements + at, count - at), 1) : count;
+        length = shape.rank == 1 ? kr_max64(kr_static_run(elements + at, count - at), 1) : count;
         int part = kr_tfl_sizes(e, KR_SHAPE(length), elements + at);
         KR_PUSH(e->arena, parts, part);
     }

@@ -1,5 +1,4 @@
-/* int4 as LiteRT stores it: of each two elements, the first is in the low half of the byte. */
-#include "targets/litert/model.h"
+#include "targets/nibbles.h"
 
 typedef struct packer {
     kr_output *output;
@@ -32,8 +31,11 @@ static void pack_piece(void *argument, int64_t offset, const void *bytes, size_t
     p->odd = end[-1];
 }
 
-void kr_tfl_write_nibbles(kr_context *ctx, const kr_constant *codes, kr_output *output,
-                          int64_t position)
+void kr_write_nibbles(kr_context *ctx, const kr_constant *codes, kr_output *output,
+                      int64_t position)
 {
-    kr_constant_stream(ctx, codes, pack_piece, &(packer){output, position});
+    packer p = {output, position};
+    kr_constant_stream(ctx, codes, pack_piece, &p);
+    if (kr_constant_size(codes) % 2)
+        kr_output_write(output, p.position, &(unsigned char){pair(p.odd, 0)}, 1);
 }
