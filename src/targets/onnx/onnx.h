@@ -1,0 +1,10 @@
+/* The ONNX target. Its names begin with kr_ox, since kr_onnx is the importer's. */
+#ifndef KR_TARGETS_ONNX_ONNX_H
+#define KR_TARGETS_ONNX_ONNX_H
+
+#include "passes/legalize/lowering.h"
+
+extern const kr_target kr_target_onnx;
+extern const kr_quantized_support kr_ox_quantized;
+
+#endif
