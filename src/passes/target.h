@@ -81,7 +81,10 @@ typedef struct kr_target {
     bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
     bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
     bool needs_static_shapes; /* though offsets may still be computed while running */
-    bool quantizes_exactly;   /* by dividing, and rounding ties to even */
+
+    /* It rounds as the quantize op does, takes weights with any zeros, and joins ops with the
+     * quantize and dequantize around them itself. So a quantized model is left as it comes. */
+    bool keeps_quantization;
 
     const kr_quantized_support *quantized;
 

@@ -78,7 +78,7 @@ static kr_value *round_exactly(kr_builder *b, const kr_node *node, void *argumen
 
 static bool is_needed(const kr_compilation *c)
 {
-    return !c->target->quantizes_exactly && !c->options.quantize.integer_only &&
+    return !c->target->keeps_quantization && !c->options.quantize.integer_only &&
            kr_any_node(c->module->main, must_be_exact, NULL);
 }
 

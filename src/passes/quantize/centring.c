@@ -130,7 +130,8 @@ static kr_value *centre(kr_builder *b, const kr_node *layer, void *compilation)
 
 static bool is_needed(const kr_compilation *c)
 {
-    return c->target->quantized && kr_any_node(c->module->main, has_byte_weights, NULL);
+    return c->target->quantized && !c->target->keeps_quantization &&
+           kr_any_node(c->module->main, has_byte_weights, NULL);
 }
 
 static void centre_weights(kr_compilation *c)

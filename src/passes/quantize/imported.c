@@ -284,7 +284,8 @@ static bool is_needed(const kr_compilation *c)
 {
     return c->target->quantized && !c->problems.count &&
            !kr_is_calibrated(c->options.quantize.scheme) &&
-           (c->options.quantize.integer_only || kr_any_node(c->module->main, is_quantized, NULL));
+           (c->options.quantize.integer_only ||
+            (!c->target->keeps_quantization && kr_any_node(c->module->main, is_quantized, NULL)));
 }
 
 const kr_pass kr_pass_join_quantized = {

@@ -1,5 +1,6 @@
 /* Elementwise ops. */
 #include <math.h>
+#include <string.h>
 
 #include "passes/simplify/match.h"
 #include "targets/onnx/emitter.h"
@@ -91,8 +92,8 @@ static kr_ox_tensor *with_number(kr_ox_emitter *e, const char *op, kr_ox_tensor 
     return kr_ox_apply(e, op, KR_OX_LIST(x, kr_ox_scalar(e, x->dtype, number)));
 }
 
-/* Gelu came in opset 20. These are the spellings that runtimes recognise. */
-static kr_ox_tensor *gelu(kr_ox_emitter *e, kr_ox_tensor *x)
+/* These two are the spellings that runtimes recognise. */
+static kr_ox_tensor *gelu_erf(kr_ox_emitter *e, kr_ox_tensor *x)
 {
     kr_ox_tensor *erf = kr_ox_apply(e, "Erf", KR_OX_LIST(with_number(e, "Div", x, M_SQRT2)));
     kr_ox_tensor *gate = with_number(e, "Add", erf, 1);
@@ -106,6 +107,18 @@ static kr_ox_tensor *gelu_tanh(kr_ox_emitter *e, kr_ox_tensor *x)
     cubic = with_number(e, "Mul", kr_ox_apply(e, "Add", KR_OX_LIST(x, cubic)), sqrt(2 / M_PI));
     kr_ox_tensor *gate = with_number(e, "Add", kr_ox_apply(e, "Tanh", KR_OX_LIST(cubic)), 1);
     return kr_ox_apply(e, "Mul", KR_OX_LIST(half, gate));
+}
+
+/* The op came late, so only a model that has it already gets it. */
+static kr_ox_tensor *gelu(kr_ox_emitter *e, const kr_node *node)
+{
+    if (!node->origin || strcmp(node->origin->op, "Gelu") != 0)
+        return (node->op == KR_OP_GELU ? gelu_erf : gelu_tanh)(e, e->operands[0]);
+    kr_ox_tensor *y = kr_ox_apply(e, "Gelu", KR_OX_LIST(e->operands[0]));
+    if (node->op == KR_OP_GELU_TANH)
+        kr_ox_set_string(e, "approximate", "tanh");
+    y->producer->opset = 20;
+    return y;
 }
 
 kr_ox_tensor *kr_ox_clamp(kr_ox_emitter *e, kr_ox_tensor *x, kr_bounds bounds)
@@ -163,8 +176,8 @@ kr_ox_tensor *kr_ox_elementwise(kr_ox_emitter *e, const kr_node *node)
     case KR_OP_CAST: return kr_ox_cast(e, x, node->attrs.dtype);
     case KR_OP_BITCAST: return bitcast(e, x, node->attrs.dtype);
     case KR_OP_CLAMP: return clamp(e, node);
-    case KR_OP_GELU: return gelu(e, x);
-    case KR_OP_GELU_TANH: return gelu_tanh(e, x);
+    case KR_OP_GELU:
+    case KR_OP_GELU_TANH: return gelu(e, node);
     case KR_OP_PRELU: return prelu(e, node);
     case KR_OP_ATAN2: return kr_ox_apply(e, "Atan", KR_OX_LIST(x));
     case KR_OP_NOT_EQUAL: return kr_ox_apply(e, "Not", KR_OX_LIST(broadcasting(e, node)));

@@ -81,7 +81,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_SIGMOID] = {FLOATS},
     [KR_OP_ERF] = {SINGLES},
     [KR_OP_GELU] = {SINGLES},
-    [KR_OP_GELU_TANH] = {FLOATS},
+    [KR_OP_GELU_TANH] = {SINGLES},
     [KR_OP_HARD_SWISH] = {SINGLES},
     [KR_OP_ELU] = {SINGLES},
     [KR_OP_NOT] = {KR_BITS},
@@ -163,7 +163,7 @@ const kr_target kr_target_onnx = {
     .max_rank = KR_MAX_RANK,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
-    .quantizes_exactly = true,
+    .keeps_quantization = true,
     .quantized = &kr_ox_quantized,
     .write = write,
 };
