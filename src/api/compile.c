@@ -36,6 +36,13 @@ const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char 
             kr_printable(&ctx->arena, path), kr_text_string(&known));
 }
 
+kr_import kr_import_for(kr_job *job, const kr_target *target)
+{
+    kr_import_options options = job->options.import;
+    options.target = target;
+    return kr_import_onnx(&job->work, job->model, &options);
+}
+
 static kr_problems one_for_each_origin(const kr_module *module, kr_problems all)
 {
     kr_arena *arena = &module->ctx->arena;

@@ -50,7 +50,7 @@ static void convert(void *argument)
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
     kr_check_quantize_options(&job->work, &job->options);
-    kr_import import = kr_import_onnx(&job->work, job->model, &job->options.import);
+    kr_import import = kr_import_for(job, target);
     kr_protect_sources(import.module, job->output);
     kr_compilation compiled = kr_compile(job, &import, target);
     kr_require_no_problems(job, compiled.problems);

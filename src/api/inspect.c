@@ -70,11 +70,12 @@ typedef struct cost {
 static void add_up_cost(void *argument)
 {
     cost *c = argument;
-    kr_nodes order = kr_schedule_module(&c->module->ctx->arena, c->module);
+    kr_nodes order = kr_schedule_decomposed(&c->module->ctx->arena, c->module);
     for (int i = 0; i < order.count; i++) {
         kr_dim macs = multiply_accumulates(c->module->dims, order.items[i]);
         c->macs = kr_dim_add(c->module->dims, c->macs, macs);
-        c->in_regions |= macs != 0 && order.items[i]->graph->owner;
+        const kr_node *owner = order.items[i]->graph->owner;
+        c->in_regions |= macs != 0 && owner && (owner->regions[0] || owner->graph->owner);
     }
 }
 
@@ -105,7 +106,9 @@ static void inspect(void *argument)
     kr_job *job = argument;
     kr_text *report = &job->report;
     kr_check_quantize_options(&job->work, &job->options);
-    kr_import import = kr_import_onnx(&job->work, job->model, &job->options.import);
+    const kr_target *target =
+        job->options.target ? job->options.target : kr_choose_target(&job->work, NULL, NULL);
+    kr_import import = kr_import_for(job, target);
     kr_text_append(report, "model   %s: opset %d%s%s\n", kr_printable(report->arena, job->model),
                    import.opset, import.producer && *import.producer ? ", from " : "",
                    kr_printable(report->arena, import.producer ? import.producer : ""));
@@ -116,8 +119,6 @@ static void inspect(void *argument)
     report_operators(report, &import);
     report_cost(report, &import);
 
-    const kr_target *target =
-        job->options.target ? job->options.target : kr_choose_target(&job->work, NULL, NULL);
     kr_compilation compiled = kr_compile(job, &import, target);
     kr_problems problems = compiled.problems;
     kr_text_append(report, "%s", kr_text_string(compiled.report));

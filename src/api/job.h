@@ -46,6 +46,9 @@ const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char 
 /* Refuses options that contradict each other. */
 void kr_check_quantize_options(kr_context *ctx, const kr_options *options);
 
+/* Imports the job's model, with the composites that the target keeps. */
+kr_import kr_import_for(kr_job *job, const kr_target *target);
+
 /* Runs the passes on an imported model. The problems are the import's and then the passes', one
  * for each source node. What the passes have to tell is in a report of its own. */
 kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target);

@@ -8,6 +8,7 @@
 #define kr_eval_bind NULL
 #define kr_eval_branch NULL
 #define kr_eval_loop NULL
+#define kr_eval_composite NULL
 
 #define KERNEL(id, name, family, ...) kr_eval_##family,
 static kr_kernel *const kernels[KR_OP_COUNT] = {KR_OPS(KERNEL)};

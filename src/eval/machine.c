@@ -171,10 +171,9 @@ static void run_graph(machine *m, const kr_graph *graph, shared **results);
 
 /* Runs a region on its owner's operands, with `carried`, whose references it takes over, in place
  * of the leading ones. */
-static void run_region(machine *m, const kr_node *owner, int region, shared *const *carried,
-                       shared **results)
+static void run_region(machine *m, const kr_node *owner, const kr_graph *graph,
+                       shared *const *carried, shared **results)
 {
-    const kr_graph *graph = owner->regions[region];
     int count = graph->parameters.count, first = owner->input_count - count;
     for (int i = 0; i < count; i++)
         define(m, graph->parameters.items[i],
@@ -188,7 +187,7 @@ static bool continues(machine *m, const kr_node *loop, shared *const *carried)
     for (int i = 0; i < loop->output_count; i++)
         retain(carried[i]);
     shared *verdict = NULL;
-    run_region(m, loop, KR_CONDITION, carried, &verdict);
+    run_region(m, loop, loop->regions[KR_CONDITION], carried, &verdict);
     bool again = scalar_of(verdict) != 0;
     release(m, verdict);
     return again;
@@ -198,13 +197,16 @@ static void run_control(machine *m, const kr_node *node)
 {
     shared **values =
         (shared **)kr_heap_alloc(m->ctx, (size_t)node->output_count * sizeof(shared *));
-    if (node->op == KR_OP_IF) {
-        run_region(m, node, scalar_of(operand(m, node, 0)) ? KR_THEN : KR_ELSE, values, values);
+    if (node->op == KR_OP_COMPOSITE) {
+        run_region(m, node, kr_decomposition_of(node), values, values);
+    } else if (node->op == KR_OP_IF) {
+        int taken = scalar_of(operand(m, node, 0)) ? KR_THEN : KR_ELSE;
+        run_region(m, node, node->regions[taken], values, values);
     } else {
         for (int i = 0; i < node->output_count; i++)
             values[i] = retain(operand(m, node, i));
         while (continues(m, node, values))
-            run_region(m, node, KR_BODY, values, values);
+            run_region(m, node, node->regions[KR_BODY], values, values);
     }
     for (int i = 0; i < node->output_count; i++)
         define(m, &node->outputs[i], values[i]);
@@ -220,6 +222,7 @@ static void run_graph(machine *m, const kr_graph *graph, shared **results)
         case KR_OP_PARAMETER: break;
         case KR_OP_CONSTANT: run_constant(m, node); break;
         case KR_OP_BIND: run_bind(m, node); break;
+        case KR_OP_COMPOSITE:
         case KR_OP_IF:
         case KR_OP_WHILE: run_control(m, node); break;
         case KR_OP_RETURN:

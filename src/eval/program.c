@@ -33,7 +33,7 @@ static const void *elements_of(kr_program *p, const kr_constant *c)
 static void prepare(kr_program *p)
 {
     kr_arena_clear(&p->plan);
-    p->order = kr_schedule_module(&p->plan, p->module);
+    p->order = kr_schedule_decomposed(&p->plan, p->module);
     p->schedules = KR_NEW(&p->plan, kr_nodes, p->module->node_count);
     p->use_counts = KR_NEW(&p->plan, int, p->module->value_count);
     p->elements = KR_NEW(&p->plan, const void *, p->module->value_count);

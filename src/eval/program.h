@@ -14,8 +14,8 @@ kr_program *kr_program_new(kr_module *module);
 void kr_program_update(kr_program *program);
 void kr_program_free(kr_program *program);
 
-/* Sees each value but the constants, in regions too, whenever it is computed. The elements
- * are row-major and aligned, and last only for the call. */
+/* Sees each value but the constants, in regions and composites too, whenever it is computed. The
+ * elements are row-major and aligned, and last only for the call. */
 typedef struct kr_observer {
     void (*see)(void *argument, const kr_value *value, kr_shape shape, const void *elements);
     void *argument;

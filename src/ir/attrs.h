@@ -3,6 +3,7 @@
 #ifndef KR_IR_ATTRS_H
 #define KR_IR_ATTRS_H
 
+#include "ir/composite_table.h"
 #include "ir/constant.h"
 
 enum { KR_MAX_SPATIAL = 3 };
@@ -71,6 +72,80 @@ typedef struct kr_resize_attrs {
     float start[KR_MAX_RANK], end[KR_MAX_RANK]; /* of a crop: the input runs from 0 to 1 */
 } kr_resize_attrs;
 
+typedef struct kr_control_attrs {
+    int carried;         /* how many leading operands change from trip to trip */
+    int first_own_index; /* dimensions numbered from here on may be local to a region */
+} kr_control_attrs;
+
+typedef enum kr_direction { KR_FORWARD, KR_REVERSE, KR_BIDIRECTIONAL } kr_direction;
+
+/* An activation of a recurrent cell, by its name in ONNX. */
+typedef struct kr_cell_function {
+    const char *name;
+    int parameter_count; /* none, alpha, or alpha and beta */
+    float alpha, beta;
+} kr_cell_function;
+
+typedef struct kr_recurrent_attrs {
+    kr_direction direction;
+    bool batch_first;
+    double clip;              /* may be infinite */
+    bool couples_gates;       /* lstm: the forget gate is 1 - the input gate */
+    bool linear_before_reset; /* gru */
+    int function_count;       /* of all directions together */
+    const kr_cell_function *functions;
+} kr_recurrent_attrs;
+
+typedef enum kr_grid_padding { KR_GRID_ZEROS, KR_GRID_BORDER, KR_GRID_REFLECTION } kr_grid_padding;
+
+/* See ir/composite.h. Axes are never negative, and what the types show is not repeated here. */
+typedef struct kr_composite_attrs {
+    kr_control_attrs control; /* first, so that attrs.control reads it too */
+    kr_composite_kind kind;
+    unsigned operand_roles, result_roles; /* a bit for each that the node has */
+
+    /* It takes the operands and returns the results. It is not among the node's regions, so passes
+     * and writers never meet it. */
+    struct kr_graph *decomposition;
+
+    union {
+        kr_recurrent_attrs recurrent;
+        struct {
+            kr_resize_filter filter;
+            kr_grid_padding padding;
+            bool aligned;
+        } grid_sample;
+        struct {
+            int64_t sampling_ratio;
+            double scale;
+            bool half_pixel, takes_max;
+        } roi_align;
+        struct {
+            kr_window window; /* but for its size */
+            int64_t groups, offset_groups;
+        } patches;
+        struct {
+            int axis;
+            bool inverse, onesided;
+        } fourier;
+        struct {
+            bool centred;
+        } suppression;
+        struct {
+            int axis;
+            kr_scatter_mode mode;
+        } elements;
+        struct {
+            int axis; /* or -1, for single elements */
+            bool sorted;
+        } unique;
+        struct {
+            int64_t size;
+            double alpha, beta, bias;
+        } lrn;
+    };
+} kr_composite_attrs;
+
 typedef union kr_attrs {
     int axis;         /* concat, gather, softmax, arg_min, arg_max */
     kr_axes axes;     /* reductions, reverse */
@@ -82,6 +157,8 @@ typedef union kr_attrs {
     kr_window window; /* pools */
     kr_conv_attrs conv;
     kr_resize_attrs resize;
+    kr_control_attrs control;
+    kr_composite_attrs composite;
     kr_scatter_mode scatter;
     const kr_constant *constant;
     struct {
@@ -114,10 +191,6 @@ typedef union kr_attrs {
         kr_shape before, after;
         kr_pad_mode mode;
     } pad;
-    struct {
-        int carried;         /* how many leading operands change from trip to trip */
-        int first_own_index; /* dimensions numbered from here on may be local to a region */
-    } control;
 } kr_attrs;
 
 typedef enum kr_field_kind {

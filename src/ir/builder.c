@@ -85,7 +85,7 @@ kr_value *kr_capture(kr_builder *b, kr_value *value)
     if (producer->op == KR_OP_CONSTANT || producer->op == KR_OP_DIMS)
         return kr_build(b, producer->op, KR_NO_VALUES, &producer->attrs);
     kr_node *owner = b->graph->owner;
-    if (!owner)
+    if (!owner || owner->op == KR_OP_COMPOSITE)
         kr_fail(b->ctx, KR_INTERNAL_ERROR, "a value is used outside its graph");
 
     kr_builder outer = *b;

@@ -134,6 +134,11 @@ static inline kr_values kr_graph_results(const kr_graph *graph)
     return (kr_values){graph->result->input_count, graph->result->inputs};
 }
 
+static inline kr_graph *kr_decomposition_of(const kr_node *node)
+{
+    return node->op == KR_OP_COMPOSITE ? node->attrs.composite.decomposition : NULL;
+}
+
 static inline int kr_use_index(const kr_use *use)
 {
     return (int)(use - use->user->uses);

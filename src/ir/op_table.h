@@ -17,6 +17,7 @@
     X(RANDOM_NORMAL,  random_normal,  random,         KR_ANY_DTYPE, KR_OPAQUE) \
     X(IF,             if,             branch,         KR_ANY_DTYPE, KR_OPAQUE) \
     X(WHILE,          while,          loop,           KR_ANY_DTYPE, KR_OPAQUE) \
+    X(COMPOSITE,      composite,      composite,      KR_ANY_DTYPE, KR_OPAQUE) \
     \
     X(ABS,            abs,            unary,          KR_NUMBERS,   KR_ELEMENTWISE) \
     X(NEG,            neg,            unary,          KR_NUMBERS,   KR_ELEMENTWISE) \

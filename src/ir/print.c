@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "ir/composite.h"
 #include "ir/schedule.h"
 
 enum { MAX_LISTED_OPERANDS = 8 };
@@ -31,9 +32,14 @@ static void print_node(printer *p, const kr_node *node, int indent)
                        i + 1 < node->output_count ? ", " : " = ");
     }
     kr_text_append(text, "%s", kr_ops[node->op].name);
+    const kr_field *fields = kr_ops[node->op].family->fields;
+    if (node->op == KR_OP_COMPOSITE) {
+        kr_text_append(text, " %s", kr_composites[node->attrs.composite.kind].name);
+        fields = kr_composites[node->attrs.composite.kind].fields;
+    }
     for (int i = 0; i < node->input_count; i++)
         kr_text_append(text, "%s %%%d", i ? "," : "", p->numbers[node->inputs[i]->id]);
-    kr_attrs_print(text, p->module->dims, kr_ops[node->op].family->fields, &node->attrs,
+    kr_attrs_print(text, p->module->dims, fields, &node->attrs,
                    node->output_count ? kr_rank(node->outputs) : 0);
     if (node->activation)
         kr_text_append(text, " clamp=[%g,%g]", node->activation->low, node->activation->high);

@@ -32,15 +32,24 @@ static kr_dim collect_symbols(void *argument, kr_dim dim)
     return dim;
 }
 
-/* Dead nodes of a region count too. That is harmless, and saves scheduling it at each level. */
+static void collect(collector *c, const kr_node *node);
+
+/* Dead nodes count too. That is harmless, and saves scheduling a region at each level. */
+static void collect_within(collector *c, const kr_graph *graph)
+{
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->graph)
+            collect(c, graph->nodes.items[i]);
+}
+
 static void collect(collector *c, const kr_node *node)
 {
     kr_attrs_map_dims(NULL, kr_ops[node->op].family->fields, (kr_attrs *)&node->attrs,
                       collect_symbols, c);
     for (int r = 0; r < 2 && node->regions[r]; r++)
-        for (int i = 0; i < node->regions[r]->nodes.count; i++)
-            if (node->regions[r]->nodes.items[i]->graph)
-                collect(c, node->regions[r]->nodes.items[i]);
+        collect_within(c, node->regions[r]);
+    if (kr_decomposition_of(node))
+        collect_within(c, kr_decomposition_of(node));
 }
 
 kr_symbols kr_free_symbols(kr_arena *arena, kr_module *module, const kr_node *node)
@@ -61,7 +70,7 @@ typedef struct scheduler {
     kr_arena *arena;
     kr_module *module;
     int entered, finished; /* marks */
-    bool enter_regions, keep_binders;
+    bool enter_regions, enter_decompositions, keep_binders;
     kr_nodes order;
     kr_node *trail[KR_LOOKAHEAD]; /* the last nodes entered */
     unsigned steps;
@@ -106,6 +115,8 @@ static void visit(scheduler *s, kr_node *root)
         if (!next) {
             for (int r = 0; r < 2 && node->regions[r] && s->enter_regions; r++)
                 schedule_graph(s, node->regions[r]);
+            if (s->enter_decompositions && kr_decomposition_of(node))
+                schedule_graph(s, kr_decomposition_of(node));
             node->visit = s->finished;
             KR_PUSH(s->arena, s->order, node);
             stack.count--;
@@ -145,6 +156,12 @@ kr_nodes kr_schedule(kr_arena *arena, kr_module *module, const kr_graph *graph)
 kr_nodes kr_schedule_module(kr_arena *arena, kr_module *module)
 {
     return run((scheduler){arena, module, .enter_regions = true}, module->main);
+}
+
+kr_nodes kr_schedule_decomposed(kr_arena *arena, kr_module *module)
+{
+    return run((scheduler){arena, module, .enter_regions = true, .enter_decompositions = true},
+               module->main);
 }
 
 static void remove_unvisited(kr_module *module, kr_graph *graph)

@@ -11,6 +11,9 @@ kr_nodes kr_schedule(kr_arena *arena, kr_module *module, const kr_graph *graph);
 /* The same for every graph of the module, each region just before its owner. */
 kr_nodes kr_schedule_module(kr_arena *arena, kr_module *module);
 
+/* Likewise, with the decompositions of composites: all that the evaluator runs. */
+kr_nodes kr_schedule_decomposed(kr_arena *arena, kr_module *module);
+
 /* Removes all that neither a result nor a binder depends on, and returns what is left, ordered
  * as by kr_schedule_module. */
 kr_nodes kr_sweep(kr_arena *arena, kr_module *module);

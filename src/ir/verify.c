@@ -54,24 +54,21 @@ static void verify_symbols(const verifier *v, const kr_node *node)
     }
 }
 
-static void verify_regions(const verifier *v, const kr_node *node)
+static void verify_region(const verifier *v, const kr_node *node, const kr_graph *region)
 {
     int first_argument = node->op == KR_OP_IF;
-    for (int r = 0; r < 2; r++) {
-        const kr_graph *region = node->regions[r];
-        require(v, region->parameters.count == node->input_count - first_argument,
-                "a region has the wrong number of parameters");
-        for (int i = 0; i < region->parameters.count; i++)
-            require_same_type(v, region->parameters.items[i], node->inputs[first_argument + i]);
+    require(v, region->parameters.count == node->input_count - first_argument,
+            "a region has the wrong number of parameters");
+    for (int i = 0; i < region->parameters.count; i++)
+        require_same_type(v, region->parameters.items[i], node->inputs[first_argument + i]);
 
-        bool is_condition = node->op == KR_OP_WHILE && r == 0;
-        kr_values results = kr_graph_results(region);
-        require(v, results.count == (is_condition ? 1 : node->output_count),
-                "a region has the wrong number of results");
-        for (int i = 0; i < results.count; i++)
-            require_same_type(v, results.items[i],
-                              is_condition ? &(kr_value){KR_BOOL} : &node->outputs[i]);
-    }
+    bool is_condition = node->op == KR_OP_WHILE && region == node->regions[0];
+    kr_values results = kr_graph_results(region);
+    require(v, results.count == (is_condition ? 1 : node->output_count),
+            "a region has the wrong number of results");
+    for (int i = 0; i < results.count; i++)
+        require_same_type(v, results.items[i],
+                          is_condition ? &(kr_value){KR_BOOL} : &node->outputs[i]);
 }
 
 static void verify_type(const verifier *v, const kr_node *node)
@@ -88,14 +85,16 @@ static void verify_type(const verifier *v, const kr_node *node)
 static void verify_nodes(void *argument)
 {
     verifier *v = argument;
-    kr_nodes order = kr_schedule_module(v->arena, v->module);
+    kr_nodes order = kr_schedule_decomposed(v->arena, v->module);
     for (int i = 0; i < order.count; i++) {
         const kr_node *node = v->node = order.items[i];
         verify_edges(v, node);
         verify_symbols(v, node);
-        if (node->regions[0])
-            verify_regions(v, node);
-        else if (kr_ops[node->op].family->infer)
+        for (int r = 0; r < 2 && node->regions[r]; r++)
+            verify_region(v, node, node->regions[r]);
+        if (kr_decomposition_of(node))
+            verify_region(v, node, kr_decomposition_of(node));
+        if (kr_ops[node->op].family->infer)
             verify_type(v, node);
     }
 }

@@ -82,7 +82,10 @@ static void run_import(void *argument)
     if (!node->proto->opset && !calls_function(node))
         kr_fail(node->builder.ctx, KR_INVALID_MODEL, "the model imports no opset for its domain");
     kr_bind_attributes(node);
-    (calls_function(node) ? kr_import_call : node->op->import)(&node->builder, node);
+    if (calls_function(node))
+        kr_import_call(&node->builder, node);
+    else if (!kr_import_composite(&node->builder, node))
+        node->op->import(&node->builder, node);
     require_all_handled(node);
 }
 

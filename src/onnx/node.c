@@ -1,6 +1,7 @@
 /* A node's inputs and outputs, and the checks on axes and sizes that operators share. */
 #include <string.h>
 
+#include "ir/composite.h"
 #include "onnx/importer.h"
 
 int kr_onnx_opset(const kr_onnx_node *node)
@@ -27,6 +28,8 @@ kr_item kr_onnx_item(kr_onnx_node *node, int index)
 {
     if (index >= node->inputs_asked)
         node->inputs_asked = index + 1;
+    if (node->operands && index >= 0 && index < KR_MAX_ROLES && node->operands[index])
+        return kr_tensor_item(node->operands[index]);
     bool listed = index >= 0 && index < kr_onnx_input_count(node);
     return kr_scope_get(node->scope, listed ? node->proto->inputs[index] : NULL);
 }

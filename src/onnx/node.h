@@ -13,6 +13,12 @@ typedef struct kr_onnx_op {
     void (*import)(kr_builder *b, kr_onnx_node *node); /* NULL for an operator that is refused */
     int variant;        /* for operators that share an import function; often a kr_op */
     const char *limits; /* for the manual and the refusal: the forms that are refused, and why */
+
+    /* What the node is to a target that keeps it whole. `describe` reads the attributes, if the
+     * kind has any, and returns false if the node is better spelled out. The node is not yet
+     * checked. */
+    kr_composite_kind composite;
+    bool (*describe)(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs);
 } kr_onnx_op;
 
 #define KR_ONNX_FAMILY(name) extern const kr_onnx_op kr_onnx_##name##_ops[];

@@ -1,8 +1,14 @@
 #include "passes/target.h"
 
+static const kr_op_support *support_for(const kr_target *target, const kr_node *node)
+{
+    bool is_composite = node->op == KR_OP_COMPOSITE && target->composites;
+    return is_composite ? &target->composites[node->attrs.composite.kind] : &target->ops[node->op];
+}
+
 static int rank_limit(const kr_target *target, const kr_node *node)
 {
-    const kr_op_support *support = &target->ops[node->op];
+    const kr_op_support *support = support_for(target, node);
     for (int i = 0; i < node->input_count && support->max_broadcast_rank; i++)
         if (!kr_shape_equal(node->inputs[i]->shape, node->outputs->shape))
             return support->max_broadcast_rank;
@@ -23,7 +29,7 @@ kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *no
 {
     if (kr_op_is(node->op, KR_PLUMBING))
         return (kr_objection){KR_ACCEPTED};
-    const kr_op_support *support = &target->ops[node->op];
+    const kr_op_support *support = support_for(target, node);
     if (!support->dtypes)
         return (kr_objection){KR_LACKS_OP};
     const char *form = support->check ? support->check(b, node) : NULL;

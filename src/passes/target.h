@@ -73,6 +73,12 @@ typedef struct kr_target {
     bool (*claims)(const char *path); /* other output paths that select it; may be NULL */
 
     const kr_op_support *ops; /* by kr_op */
+
+    /* By kr_composite_kind, or NULL: those that it keeps whole. The dtypes are those of the first
+     * operand. The importer spells out any that it objects to, so passes must not be able to turn
+     * a check against a node. */
+    const kr_op_support *composites;
+
     int max_rank;
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;

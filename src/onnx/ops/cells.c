@@ -25,6 +25,15 @@ static void read_functions(kr_builder *b, kr_onnx_node *node, kr_cell *cell, int
     }
 }
 
+static void read_form(kr_builder *b, kr_onnx_node *node, kr_cell *cell, int direction)
+{
+    cell->clip = kr_onnx_float(node, "clip", INFINITY);
+    KR_REQUIRE(b, cell->clip > 0, "clip must be positive");
+    cell->couples_gates = cell->kind == KR_LSTM && kr_onnx_int(node, "input_forget", 0);
+    cell->linear_before_reset = cell->kind == KR_GRU && kr_onnx_int(node, "linear_before_reset", 0);
+    read_functions(b, node, cell, direction);
+}
+
 /* One direction's part of an optional input [directions, size], as [1, 1, size]. */
 static kr_value *vector_input(kr_builder *b, kr_onnx_node *node, int index, const char *name,
                               int direction, kr_shape shape)
@@ -78,13 +87,27 @@ kr_cell kr_onnx_cell(kr_builder *b, kr_onnx_node *node, int direction, int direc
     kr_cell cell = {kr_onnx_variant(node), kr_size(recurrent, 2)};
     if (kr_onnx_has(node, "hidden_size"))
         cell.hidden = kr_onnx_count(b, node, "hidden_size");
-    cell.clip = kr_onnx_float(node, "clip", INFINITY);
-    KR_REQUIRE(b, cell.clip > 0, "clip must be positive");
-    cell.couples_gates = cell.kind == KR_LSTM && kr_onnx_int(node, "input_forget", 0);
-    cell.linear_before_reset = cell.kind == KR_GRU && kr_onnx_int(node, "linear_before_reset", 0);
-    read_functions(b, node, &cell, direction);
+    read_form(b, node, &cell, direction);
     read_weights(b, node, &cell, direction, directions);
     return cell;
+}
+
+kr_recurrent_attrs kr_describe_cells(kr_builder *b, kr_onnx_node *node, kr_direction direction)
+{
+    kr_cell cell = {kr_onnx_variant(node)};
+    KR_LIST(kr_cell_function) functions = {0};
+    for (int d = 0; d < (direction == KR_BIDIRECTIONAL ? 2 : 1); d++) {
+        read_form(b, node, &cell, d);
+        for (int i = 0; i < kinds[cell.kind].function_count; i++)
+            KR_PUSH(b->arena, functions, kr_describe_activation(cell.functions[i]));
+    }
+    return (kr_recurrent_attrs){.direction = direction,
+                                .batch_first = kr_onnx_int(node, "layout", 0),
+                                .clip = cell.clip,
+                                .couples_gates = cell.couples_gates,
+                                .linear_before_reset = cell.linear_before_reset,
+                                .function_count = functions.count,
+                                .functions = functions.items};
 }
 
 kr_value *kr_cell_project(kr_builder *b, const kr_cell *cell, kr_value *x)

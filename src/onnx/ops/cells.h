@@ -32,6 +32,8 @@ typedef struct kr_cell_state {
 
 kr_cell kr_onnx_cell(kr_builder *b, kr_onnx_node *node, int direction, int directions);
 
+kr_recurrent_attrs kr_describe_cells(kr_builder *b, kr_onnx_node *node, kr_direction direction);
+
 /* All that does not depend on the state, for x[steps, batch, inputs], as one product. */
 kr_value *kr_cell_project(kr_builder *b, const kr_cell *cell, kr_value *x);
 

@@ -46,6 +46,6 @@ static void import_det(kr_builder *b, kr_onnx_node *node)
 }
 
 const kr_onnx_op kr_onnx_determinant_ops[] = {
-    {"Det", import_det},
+    {"Det", import_det, .composite = KR_COMPOSITE_DET},
     {0},
 };

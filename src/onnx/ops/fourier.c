@@ -165,6 +165,15 @@ static void import_dft(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, kr_reshape(b, y, result), x->dtype));
 }
 
+static bool describe_dft(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    kr_dim axis = transform_axis(b, node, kr_rank(kr_onnx_input_of_rank(b, node, 2)));
+    attrs->fourier.axis = (int)axis;
+    attrs->fourier.inverse = kr_onnx_int(node, "inverse", 0);
+    attrs->fourier.onesided = kr_onnx_int(node, "onesided", 0);
+    return kr_is_static(axis);
+}
+
 static int64_t common_divisor(int64_t x, int64_t y)
 {
     return y ? common_divisor(y, x % y) : x;
@@ -216,10 +225,18 @@ static void import_stft(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, y, x->dtype));
 }
 
+static bool describe_stft(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    (void)b;
+    attrs->fourier.axis = 1;
+    attrs->fourier.onesided = kr_onnx_int(node, "onesided", 1);
+    return true;
+}
+
 #define LENGTH_LIMITS "a length above 2^26, or with a prime factor above 8192"
 
 const kr_onnx_op kr_onnx_fourier_ops[] = {
-    {"DFT", import_dft, .limits = LENGTH_LIMITS},
-    {"STFT", import_stft, .limits = LENGTH_LIMITS},
+    {"DFT", import_dft, .limits = LENGTH_LIMITS, KR_COMPOSITE_DFT, describe_dft},
+    {"STFT", import_stft, .limits = LENGTH_LIMITS, KR_COMPOSITE_STFT, describe_stft},
     {0},
 };

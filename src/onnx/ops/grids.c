@@ -12,12 +12,16 @@ static kr_resize_filter filter_of(kr_onnx_node *node)
                                   KR_CHOICES("linear", "bilinear", "nearest", "cubic", "bicubic"))];
 }
 
+static kr_grid_padding padding_of(kr_onnx_node *node)
+{
+    return kr_onnx_choice(node, "padding_mode", KR_CHOICES("zeros", "border", "reflection"));
+}
+
 static kr_border border_of(kr_onnx_node *node, bool aligned)
 {
     const kr_border borders[] = {KR_BORDER_ZEROS, KR_BORDER_EDGE,
                                  aligned ? KR_BORDER_REFLECT : KR_BORDER_MIRROR};
-    return borders[kr_onnx_choice(node, "padding_mode",
-                                  KR_CHOICES("zeros", "border", "reflection"))];
+    return borders[padding_of(node)];
 }
 
 static kr_value *in_pixels(kr_builder *b, kr_value *coordinate, kr_dim size, bool aligned)
@@ -54,6 +58,15 @@ static void import_grid_sample(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, kr_move_axis(b, y, last, 1), x->dtype));
 }
 
+static bool describe_grid_sample(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    (void)b;
+    attrs->grid_sample.filter = filter_of(node);
+    attrs->grid_sample.padding = padding_of(node);
+    attrs->grid_sample.aligned = kr_onnx_int(node, "align_corners", 0);
+    return true;
+}
+
 /* A column with one coordinate of each pixel's centre. It is counted back from the far end, where
  * ONNX Runtime puts a lone aligned pixel. */
 static kr_value *centres(kr_builder *b, kr_dtype dtype, kr_shape size, int axis, bool aligned)
@@ -86,6 +99,7 @@ static void import_affine_grid(kr_builder *b, kr_onnx_node *node)
 
 const kr_onnx_op kr_onnx_grids_ops[] = {
     {"AffineGrid", import_affine_grid},
-    {"GridSample", import_grid_sample, .limits = "more than three spatial axes"},
+    {"GridSample", import_grid_sample, .limits = "more than three spatial axes",
+     KR_COMPOSITE_GRID_SAMPLE, describe_grid_sample},
     {0},
 };

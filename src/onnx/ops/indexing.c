@@ -36,6 +36,13 @@ static void import_gather_elements(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_gather_elements(b, kr_onnx_input(node, 0), indices, axis));
 }
 
+/* Indices that are broadcast make a plain gather, which is faster. */
+static bool describe_gather_elements(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    attrs->elements.axis = axis_attribute(b, node, 0);
+    return !kr_producer_if(kr_onnx_input(node, 1), KR_OP_BROADCAST);
+}
+
 /* Input 1 of GatherND or ScatterND: coordinates along the axes of the data from `first` on. */
 static kr_value *coordinate_lists(kr_builder *b, kr_onnx_node *node, int first)
 {
@@ -83,12 +90,19 @@ static kr_value *scatter_mean(kr_builder *b, kr_value *x, kr_value *coordinates,
     return kr_div(b, sums, counts);
 }
 
+enum { MEAN = KR_SCATTER_MAX + 1 };
+
+/* A kr_scatter_mode, or MEAN. */
+static int reduction_of(kr_onnx_node *node)
+{
+    return kr_onnx_choice(node, "reduction",
+                          KR_CHOICES("none", "add", "mul", "min", "max", "mean"));
+}
+
 static void scatter(kr_builder *b, kr_onnx_node *node, kr_value *coordinates)
 {
-    enum { MEAN = KR_SCATTER_MAX + 1 };
     kr_value *x = kr_onnx_input(node, 0), *updates = kr_onnx_input(node, 2);
-    int mode =
-        kr_onnx_choice(node, "reduction", KR_CHOICES("none", "add", "mul", "min", "max", "mean"));
+    int mode = reduction_of(node);
     kr_dtype dtype = x->dtype;
     if (dtype == KR_BOOL && mode != KR_SCATTER_REPLACE) {
         x = kr_cast(b, x, KR_I32);
@@ -103,6 +117,15 @@ static void import_scatter_elements(kr_builder *b, kr_onnx_node *node)
 {
     int axis = axis_attribute(b, node, 0);
     scatter(b, node, kr_element_coordinates(b, element_indices(b, node, axis), axis));
+}
+
+static bool describe_scatter_elements(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    if (reduction_of(node) == MEAN)
+        return false;
+    attrs->elements.axis = axis_attribute(b, node, 0);
+    attrs->elements.mode = reduction_of(node);
+    return true;
 }
 
 static void import_scatter_nd(kr_builder *b, kr_onnx_node *node)
@@ -174,12 +197,15 @@ static void import_reverse_sequence(kr_builder *b, kr_onnx_node *node)
 const kr_onnx_op kr_onnx_indexing_ops[] = {
     {"Compress", import_compress},
     {"Gather", import_gather},
-    {"GatherElements", import_gather_elements},
+    {"GatherElements", import_gather_elements, .composite = KR_COMPOSITE_GATHER_ELEMENTS,
+     describe_gather_elements},
     {"GatherND", import_gather_nd},
     {"NonZero", import_non_zero},
     {"ReverseSequence", import_reverse_sequence},
-    {"Scatter", import_scatter_elements},
-    {"ScatterElements", import_scatter_elements},
+    {"Scatter", import_scatter_elements, .composite = KR_COMPOSITE_SCATTER_ELEMENTS,
+     describe_scatter_elements},
+    {"ScatterElements", import_scatter_elements, .composite = KR_COMPOSITE_SCATTER_ELEMENTS,
+     describe_scatter_elements},
     {"ScatterND", import_scatter_nd},
     {"TopK", import_top_k},
     {0},

@@ -73,6 +73,12 @@ kr_activation kr_activation_named(kr_builder *b, const char *name, kr_onnx_float
     return f;
 }
 
+kr_cell_function kr_describe_activation(kr_activation f)
+{
+    return (kr_cell_function){functions[f.kind].name, functions[f.kind].parameters, (float)f.alpha,
+                              (float)f.beta};
+}
+
 kr_value *kr_activate(kr_builder *b, kr_activation f, kr_value *x)
 {
     switch (f.kind) {

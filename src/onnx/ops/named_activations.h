@@ -14,6 +14,8 @@ typedef struct kr_activation {
 kr_activation kr_activation_named(kr_builder *b, const char *name, kr_onnx_floats *alphas,
                                   kr_onnx_floats *betas);
 
+kr_cell_function kr_describe_activation(kr_activation f);
+
 kr_value *kr_activate(kr_builder *b, kr_activation f, kr_value *x);
 
 #endif

@@ -180,11 +180,20 @@ static void import_lrn(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, kr_mul(b, x, y), input->dtype));
 }
 
+static bool describe_lrn(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    attrs->lrn.size = kr_onnx_count(b, node, "size");
+    attrs->lrn.alpha = kr_onnx_float(node, "alpha", 1e-4F);
+    attrs->lrn.beta = kr_onnx_float(node, "beta", 0.75F);
+    attrs->lrn.bias = kr_onnx_float(node, "bias", 1);
+    return true;
+}
+
 const kr_onnx_op kr_onnx_norms_ops[] = {
     {"BatchNormalization", import_batch_norm, .limits = "training mode"},
     {"GroupNormalization", import_group_norm},
     {"InstanceNormalization", import_instance_norm},
-    {"LRN", import_lrn, .limits = "a size over 1024"},
+    {"LRN", import_lrn, .limits = "a size over 1024", KR_COMPOSITE_LRN, describe_lrn},
     {"LayerNormalization", import_layer_norm},
     {"LpNormalization", import_lp_norm},
     {"MeanVarianceNormalization", import_mean_variance_norm},

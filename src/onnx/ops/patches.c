@@ -82,6 +82,15 @@ static void import_col2im(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_split_axis(b, y, 0, KR_SHAPE(batch, channels)));
 }
 
+static bool describe_col2im(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    kr_dim count = kr_shape_count(b->dims, kr_onnx_input(node, 1)->shape);
+    if (!kr_is_static(count) || count > KR_MAX_SPATIAL)
+        return false;
+    attrs->patches.window = kr_onnx_window_steps(b, node, (int)count);
+    return true;
+}
+
 /* ---- DeformConv ---- */
 
 static kr_value *split_into_groups(kr_builder *b, kr_value *x, int axis, int64_t groups)
@@ -153,9 +162,19 @@ static void import_deform_conv(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, kr_split_axis(b, y, 2, p.stops), x->dtype));
 }
 
+static bool describe_deform_conv(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    attrs->patches.window = kr_onnx_window_steps(b, node, kr_rank(kr_onnx_input(node, 0)) - 2);
+    attrs->patches.groups = kr_onnx_count_or_one(b, node, "group");
+    attrs->patches.offset_groups = kr_onnx_count_or_one(b, node, "offset_group");
+    return true;
+}
+
 const kr_onnx_op kr_onnx_patches_ops[] = {
-    {"Col2Im", import_col2im, .limits = "more than three spatial axes"},
+    {"Col2Im", import_col2im, .limits = "more than three spatial axes", KR_COMPOSITE_COL2IM,
+     describe_col2im},
     {"DeformConv", import_deform_conv,
-     .limits = "more than three spatial axes, or a filter of dynamic shape"},
+     .limits = "more than three spatial axes, or a filter of dynamic shape",
+     KR_COMPOSITE_DEFORM_CONV, describe_deform_conv},
     {0},
 };

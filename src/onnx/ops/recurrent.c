@@ -1,9 +1,8 @@
 /* RNN, GRU and LSTM: running a cell over time. Inside, time is always the first axis. */
+#include "ir/composite.h"
 #include "onnx/ops/cells.h"
 
 enum { MAX_UNROLLED_STEPS = 128 };
-enum { SEQUENCE_LENS = 4, INITIAL_STATE = 5 }; /* inputs */
-enum { FORWARD, REVERSE, BIDIRECTIONAL };
 
 /* One direction's pass over the sequence. */
 typedef struct sweep {
@@ -105,7 +104,7 @@ static kr_cell_state initial_state(kr_builder *b, kr_onnx_node *node, const swee
     kr_shape shape = KR_SHAPE(1, kr_size(s->projected, 1), s->cell.hidden);
     kr_cell_state state = {s->cell.kind == KR_LSTM ? 2 : 1};
     for (int i = 0; i < state.count; i++) {
-        kr_value *given = kr_onnx_optional_input(node, INITIAL_STATE + i);
+        kr_value *given = kr_onnx_optional_input(node, KR_RNN_H + i);
         if (!given) {
             state.items[i] = kr_full(b, s->projected->dtype, shape, 0);
             continue;
@@ -120,7 +119,7 @@ static kr_cell_state initial_state(kr_builder *b, kr_onnx_node *node, const swee
 /* The lengths as [1, batch, 1], or NULL if every sequence is known to be whole. */
 static kr_value *sequence_lengths(kr_builder *b, kr_onnx_node *node, const kr_value *x)
 {
-    kr_value *lengths = kr_onnx_optional_input(node, SEQUENCE_LENS);
+    kr_value *lengths = kr_onnx_optional_input(node, KR_RNN_LENGTHS);
     if (!lengths)
         return NULL;
     kr_onnx_require_shape(b, lengths, "sequence_lens", KR_SHAPE(kr_size(x, 1)));
@@ -140,13 +139,13 @@ static void clear_unused(kr_builder *b, sweep *s, kr_value *lengths)
         s->state.items[i] = kr_select(b, started, s->state.items[i], zero);
 }
 
-static sweep run_direction(kr_builder *b, kr_onnx_node *node, int direction, int order)
+static sweep run_direction(kr_builder *b, kr_onnx_node *node, int direction, kr_direction order)
 {
-    int directions = order == BIDIRECTIONAL ? 2 : 1;
+    int directions = order == KR_BIDIRECTIONAL ? 2 : 1;
     kr_value *x = swap_layout(b, node, kr_onnx_input(node, 0));
     KR_REQUIRE(b, kr_is_float(x->dtype), "the input must be of a float type");
     sweep s = {kr_onnx_cell(b, node, direction, directions),
-               .backward = order == REVERSE || direction == 1,
+               .backward = order == KR_REVERSE || direction == 1,
                .keeps_outputs = kr_onnx_wants_output(node, 0)};
     s.projected = kr_cell_project(b, &s.cell, x);
     s.state = initial_state(b, node, &s, direction, directions);
@@ -157,7 +156,7 @@ static sweep run_direction(kr_builder *b, kr_onnx_node *node, int direction, int
     kr_dim steps = kr_size(x, 0);
     if (steps == 0)
         s.outputs = kr_slice_axis(b, s.state.items[0], 0, 0, 0, 1);
-    else if (kr_is_static(steps) && steps <= MAX_UNROLLED_STEPS)
+    else if (kr_is_static(steps) && steps <= MAX_UNROLLED_STEPS && !kr_is_decomposing(b))
         unroll(b, &s, (int)steps);
     else
         loop(b, &s);
@@ -166,12 +165,16 @@ static sweep run_direction(kr_builder *b, kr_onnx_node *node, int direction, int
     return s;
 }
 
+static kr_direction direction_of(kr_onnx_node *node)
+{
+    return kr_onnx_choice(node, "direction", KR_CHOICES("forward", "reverse", "bidirectional"));
+}
+
 static void import_recurrent(kr_builder *b, kr_onnx_node *node)
 {
-    int order =
-        kr_onnx_choice(node, "direction", KR_CHOICES("forward", "reverse", "bidirectional"));
+    kr_direction order = direction_of(node);
     sweep sweeps[2];
-    kr_values parts = {order == BIDIRECTIONAL ? 2 : 1, (kr_value *[2]){0}};
+    kr_values parts = {order == KR_BIDIRECTIONAL ? 2 : 1, (kr_value *[2]){0}};
     for (int d = 0; d < parts.count; d++)
         sweeps[d] = run_direction(b, node, d, order);
 
@@ -188,9 +191,15 @@ static void import_recurrent(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_concat(b, parts, direction_axis));
 }
 
+static bool describe_recurrent(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    attrs->recurrent = kr_describe_cells(b, node, direction_of(node));
+    return true;
+}
+
 const kr_onnx_op kr_onnx_recurrent_ops[] = {
-    {"GRU", import_recurrent, KR_GRU},
-    {"LSTM", import_recurrent, KR_LSTM},
-    {"RNN", import_recurrent, KR_RNN},
+    {"GRU", import_recurrent, KR_GRU, .composite = KR_COMPOSITE_GRU, describe_recurrent},
+    {"LSTM", import_recurrent, KR_LSTM, .composite = KR_COMPOSITE_LSTM, describe_recurrent},
+    {"RNN", import_recurrent, KR_RNN, .composite = KR_COMPOSITE_RNN, describe_recurrent},
     {0},
 };

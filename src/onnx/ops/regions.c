@@ -77,11 +77,16 @@ static kr_value *pool(kr_builder *b, regions *r, kr_step *step)
 
 /* ---- RoiAlign ---- */
 
+static bool is_shifted(kr_onnx_node *node)
+{
+    return kr_onnx_choice(node, "coordinate_transformation_mode",
+                          KR_CHOICES("half_pixel", "output_half_pixel")) == 0 &&
+           kr_onnx_opset(node) >= 16;
+}
+
 static region_axis aligned_axis(kr_builder *b, kr_onnx_node *node, const regions *r, int axis)
 {
-    bool shifted = kr_onnx_choice(node, "coordinate_transformation_mode",
-                                  KR_CHOICES("half_pixel", "output_half_pixel")) == 0 &&
-                   kr_onnx_opset(node) >= 16;
+    bool shifted = is_shifted(node);
     kr_value *ends[2];
     for (int i = 0; i < 2; i++) {
         ends[i] = box_entry(b, kr_onnx_input(node, 1), 2 * i + 1 - axis);
@@ -156,6 +161,16 @@ static void import_roi_align(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, kr_move_axis(b, y, 3, 1), x->dtype));
 }
 
+static bool describe_roi_align(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    (void)b;
+    attrs->roi_align.sampling_ratio = kr_onnx_int(node, "sampling_ratio", 0);
+    attrs->roi_align.scale = kr_onnx_float(node, "spatial_scale", 1);
+    attrs->roi_align.half_pixel = is_shifted(node);
+    attrs->roi_align.takes_max = kr_onnx_choice(node, "mode", KR_CHOICES("avg", "max"));
+    return true;
+}
+
 /* ---- MaxRoiPool ---- */
 
 static kr_value *round_half_away(kr_builder *b, kr_value *x)
@@ -212,6 +227,6 @@ static void import_max_roi_pool(kr_builder *b, kr_onnx_node *node)
 
 const kr_onnx_op kr_onnx_regions_ops[] = {
     {"MaxRoiPool", import_max_roi_pool},
-    {"RoiAlign", import_roi_align},
+    {"RoiAlign", import_roi_align, .composite = KR_COMPOSITE_ROI_ALIGN, describe_roi_align},
     {0},
 };

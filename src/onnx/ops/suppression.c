@@ -142,7 +142,14 @@ static void import_nms(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, list_chosen(b, choose(b, c, most), order));
 }
 
+static bool describe_nms(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    (void)b;
+    attrs->suppression.centred = kr_onnx_int(node, "center_point_box", 0);
+    return true;
+}
+
 const kr_onnx_op kr_onnx_suppression_ops[] = {
-    {"NonMaxSuppression", import_nms},
+    {"NonMaxSuppression", import_nms, .composite = KR_COMPOSITE_NON_MAX_SUPPRESSION, describe_nms},
     {0},
 };

@@ -142,14 +142,25 @@ static kr_value *atanh_of(kr_builder *b, kr_value *x)
 
 /* clang-format off */
 #define FUNCTIONS(X) \
-    X(Acos, acos_of) X(Acosh, acosh_of) X(Asin, asin_of) X(Asinh, asinh_of) X(Atan, atan_of) \
-    X(Atanh, atanh_of) X(Cosh, cosh_of) X(Erf, erf_of) X(Expm1, expm1_of) X(Log1p, kr_log1p) \
-    X(Mish, mish_of) X(Sinh, sinh_of) X(Softplus, kr_softplus) X(Softsign, kr_softsign) \
-    X(Tan, tan_of)
+    X(Acos,     acos_of,     KR_COMPOSITE_ACOS) \
+    X(Acosh,    acosh_of,    KR_COMPOSITE_ACOSH) \
+    X(Asin,     asin_of,     KR_COMPOSITE_ASIN) \
+    X(Asinh,    asinh_of,    KR_COMPOSITE_ASINH) \
+    X(Atan,     atan_of,     KR_COMPOSITE_ATAN) \
+    X(Atanh,    atanh_of,    KR_COMPOSITE_ATANH) \
+    X(Cosh,     cosh_of,     KR_COMPOSITE_COSH) \
+    X(Erf,      erf_of,      KR_NO_COMPOSITE) \
+    X(Expm1,    expm1_of,    KR_NO_COMPOSITE) \
+    X(Log1p,    kr_log1p,    KR_NO_COMPOSITE) \
+    X(Mish,     mish_of,     KR_COMPOSITE_MISH) \
+    X(Sinh,     sinh_of,     KR_COMPOSITE_SINH) \
+    X(Softplus, kr_softplus, KR_COMPOSITE_SOFTPLUS) \
+    X(Softsign, kr_softsign, KR_NO_COMPOSITE) \
+    X(Tan,      tan_of,      KR_COMPOSITE_TAN)
 
-#define VARIANT(name, formula) VARIANT_##name,
-#define FORMULA(name, formula) formula,
-#define ROW(name, formula) {#name, import_function, VARIANT_##name},
+#define VARIANT(name, ...) VARIANT_##name,
+#define FORMULA(name, formula, kind) formula,
+#define ROW(name, formula, kind) {#name, import_function, VARIANT_##name, .composite = (kind)},
 /* clang-format on */
 
 enum { FUNCTIONS(VARIANT) };

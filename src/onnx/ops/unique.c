@@ -73,7 +73,16 @@ static void import_unique(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 3, kr_cast(b, counts, KR_I64));
 }
 
+static bool describe_unique(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
+{
+    int rank = kr_rank(kr_onnx_input(node, 0));
+    attrs->unique.axis =
+        kr_onnx_has(node, "axis") ? kr_onnx_axis(b, kr_onnx_int(node, "axis", 0), rank) : -1;
+    attrs->unique.sorted = kr_onnx_int(node, "sorted", 1);
+    return true;
+}
+
 const kr_onnx_op kr_onnx_unique_ops[] = {
-    {"Unique", import_unique},
+    {"Unique", import_unique, .composite = KR_COMPOSITE_UNIQUE, describe_unique},
     {0},
 };

@@ -21,7 +21,7 @@ static bool is_sigmoid_of(const kr_plan *plan, const kr_value *gate, const kr_va
 static kr_bounds care_for_operand(const kr_calibration *cal, const kr_step *step, int index)
 {
     const kr_node *node = step->node;
-    if (!node->output_count || node->outputs->dtype != KR_F32 || node->regions[0])
+    if (!node->output_count || node->outputs->dtype != KR_F32 || kr_op_is(node->op, KR_OPAQUE))
         return node->op == KR_OP_BIND ? nothing : everything;
     const kr_value *x = step->operands[index].value;
     const kr_value *other = step->operands[node->input_count == 2 ? 1 - index : index].value;
@@ -135,7 +135,8 @@ static kr_bounds range_for(const kr_calibration *cal, const kr_value *value)
         roomy = kr_confine(roomy, cal->tensors[value->id].care);
         return value->node->activation ? kr_confine(roomy, *value->node->activation) : roomy;
     }
-    /* A model's greatest results are its answer. And under a mask, the histogram sees little else. */
+    /* A model's greatest results are its answer. And under a mask, the histogram sees little else.
+     */
     bool may_clip = cal->tensors[value->id].feeds_layer && s->histogram &&
                     !kr_is_wide(cal->nodes[value->node->id].dtype) &&
                     kr_magnitude(s->extremes) < 64 * kr_magnitude(extent);
