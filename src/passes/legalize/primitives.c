@@ -3,26 +3,22 @@
 
 #include "passes/legalize/lowering.h"
 
-/* x (1 + t) / 2, for a t that runs from -1 to 1. */
-static kr_value *gated(kr_builder *b, kr_value *x, kr_value *t)
-{
-    return kr_mul(b, x, kr_offset(b, kr_scale(b, t, 0.5), 0.5));
-}
-
 static kr_value *lower_gelu(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
     kr_value *x = node->inputs[0];
-    return gated(b, x, kr_unary(b, KR_OP_ERF, kr_scale(b, x, M_SQRT1_2)));
+    kr_value *gate = kr_unary(b, KR_OP_ERF, kr_scale(b, x, M_SQRT1_2));
+    return kr_mul(b, x, kr_offset(b, kr_scale(b, gate, 0.5), 0.5));
 }
 
+/* (1 + tanh(u)) / 2 = sigmoid(2 u), which does not cancel where u is very negative. */
 static kr_value *lower_gelu_tanh(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
     kr_value *x = node->inputs[0];
-    double slope = sqrt(2 / M_PI);
+    double slope = 2 * sqrt(2 / M_PI);
     kr_value *factor = kr_offset(b, kr_scale(b, kr_mul(b, x, x), 0.044715 * slope), slope);
-    return gated(b, x, kr_unary(b, KR_OP_TANH, kr_mul(b, x, factor)));
+    return kr_mul(b, x, kr_unary(b, KR_OP_SIGMOID, kr_mul(b, x, factor)));
 }
 
 static kr_value *lower_hard_swish(kr_builder *b, const kr_node *node, kr_demand demand)

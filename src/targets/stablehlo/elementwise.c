@@ -1,23 +1,19 @@
 /* Elementwise ops. StableHLO broadcasts nothing by itself, not even a scalar. */
+#include <math.h>
+
 #include "targets/stablehlo/emitter.h"
 
 static const char *const names[KR_OP_COUNT] = {
-    [KR_OP_ABS] = "abs",         [KR_OP_NEG] = "negate",
-    [KR_OP_SIGN] = "sign",       [KR_OP_FLOOR] = "floor",
-    [KR_OP_CEIL] = "ceil",       [KR_OP_ROUND] = "round_nearest_even",
-    [KR_OP_SQRT] = "sqrt",       [KR_OP_RSQRT] = "rsqrt",
-    [KR_OP_EXP] = "exponential", [KR_OP_LOG] = "log",
-    [KR_OP_SIN] = "sine",        [KR_OP_COS] = "cosine",
-    [KR_OP_TANH] = "tanh",       [KR_OP_SIGMOID] = "logistic",
-    [KR_OP_NOT] = "not",         [KR_OP_ADD] = "add",
-    [KR_OP_SUB] = "subtract",    [KR_OP_MUL] = "multiply",
-    [KR_OP_DIV] = "divide",      [KR_OP_REM] = "remainder",
-    [KR_OP_POW] = "power",       [KR_OP_MIN] = "minimum",
-    [KR_OP_MAX] = "maximum",     [KR_OP_ATAN2] = "atan2",
-    [KR_OP_AND] = "and",         [KR_OP_OR] = "or",
-    [KR_OP_XOR] = "xor",         [KR_OP_EQUAL] = "EQ",
-    [KR_OP_NOT_EQUAL] = "NE",    [KR_OP_LESS] = "LT",
-    [KR_OP_LESS_EQUAL] = "LE",
+    [KR_OP_ABS] = "abs",       [KR_OP_NEG] = "negate",       [KR_OP_SIGN] = "sign",
+    [KR_OP_FLOOR] = "floor",   [KR_OP_CEIL] = "ceil",        [KR_OP_ROUND] = "round_nearest_even",
+    [KR_OP_SQRT] = "sqrt",     [KR_OP_RSQRT] = "rsqrt",      [KR_OP_EXP] = "exponential",
+    [KR_OP_LOG] = "log",       [KR_OP_SIN] = "sine",         [KR_OP_COS] = "cosine",
+    [KR_OP_TANH] = "tanh",     [KR_OP_SIGMOID] = "logistic", [KR_OP_NOT] = "not",
+    [KR_OP_ADD] = "add",       [KR_OP_SUB] = "subtract",     [KR_OP_MUL] = "multiply",
+    [KR_OP_REM] = "remainder", [KR_OP_MIN] = "minimum",      [KR_OP_MAX] = "maximum",
+    [KR_OP_ATAN2] = "atan2",   [KR_OP_AND] = "and",          [KR_OP_OR] = "or",
+    [KR_OP_XOR] = "xor",       [KR_OP_EQUAL] = "EQ",         [KR_OP_NOT_EQUAL] = "NE",
+    [KR_OP_LESS] = "LT",       [KR_OP_LESS_EQUAL] = "LE",
 };
 
 static kr_hlo_value broadcasting_op(kr_hlo_emitter *e, const char *name, kr_hlo_values operands,
@@ -56,10 +52,67 @@ kr_hlo_value kr_hlo_convert(kr_hlo_emitter *e, kr_hlo_value x, kr_dtype dtype)
     return x.dtype == dtype ? x : kr_hlo_op(e, "convert", KR_HLO_LIST(x), dtype, x.shape, NULL);
 }
 
+static kr_hlo_value unary(kr_hlo_emitter *e, const char *name, kr_hlo_value x)
+{
+    return kr_hlo_op(e, name, KR_HLO_LIST(x), x.dtype, x.shape, NULL);
+}
+
 kr_hlo_value kr_hlo_emit_unary(kr_hlo_emitter *e)
 {
-    kr_hlo_value x = kr_hlo_input(e, 0);
-    return kr_hlo_op(e, names[e->node->op], KR_HLO_LIST(x), x.dtype, x.shape, NULL);
+    return unary(e, names[e->node->op], kr_hlo_input(e, 0));
+}
+
+/* Whether the last digit of a float may decide a whole number or a truth soon after. */
+static bool meets_step(const kr_value *value, int *budget)
+{
+    KR_FOR_USES (use, value) {
+        const kr_node *user = use->user;
+        if (!kr_op_is(user->op, KR_ELEMENTWISE | KR_MOVES_DATA) || --*budget < 0)
+            continue;
+        if (user->op == KR_OP_FLOOR || user->op == KR_OP_CEIL || user->op == KR_OP_ROUND ||
+            !kr_is_float(user->outputs->dtype) || meets_step(user->outputs, budget))
+            return true;
+    }
+    return false;
+}
+
+/* XLA multiplies by the reciprocal of a divisor that is constant or broadcast, so floor(41 / 41)
+ * would be 0. A barrier stops that, but makes it store the divisor whole. */
+kr_hlo_value kr_hlo_emit_divide(kr_hlo_emitter *e)
+{
+    enum { SEARCH_BUDGET = 16 };
+    const kr_value *quotient = e->node->outputs;
+    kr_hlo_value x = kr_hlo_input(e, 0), y = kr_hlo_input(e, 1);
+    if (kr_is_float(y.dtype) && meets_step(quotient, &(int){SEARCH_BUDGET}))
+        y = unary(e, "optimization_barrier", kr_hlo_broadcast(e, y, quotient->shape));
+    return kr_hlo_binary(e, "divide", x, y);
+}
+
+static kr_hlo_value compare_to(kr_hlo_emitter *e, const char *direction, kr_hlo_value x, double y)
+{
+    return kr_hlo_compare(e, direction, x, kr_hlo_scalar(e, x.dtype, y));
+}
+
+static kr_hlo_value is_whole(kr_hlo_emitter *e, kr_hlo_value x)
+{
+    return kr_hlo_compare(e, "EQ", unary(e, "floor", x), x);
+}
+
+/* IREE takes exp(y log x), which is NaN for a negative base, for 0 to the 0 and for 1 to infinity.
+ * So the sign and those cases are seen to here. */
+kr_hlo_value kr_hlo_emit_power(kr_hlo_emitter *e)
+{
+    kr_hlo_value x = kr_hlo_input(e, 0), y = kr_hlo_input(e, 1), size = unary(e, "abs", x);
+    kr_hlo_value power = kr_hlo_binary(e, "power", size, y), is_unit = compare_to(e, "EQ", size, 1);
+    kr_hlo_value is_one = kr_hlo_binary(e, "or", is_unit, compare_to(e, "EQ", y, 0));
+    power = kr_hlo_select(e, is_one, kr_hlo_scalar(e, x.dtype, 1), power);
+
+    kr_hlo_value half = kr_hlo_binary(e, "multiply", y, kr_hlo_scalar(e, y.dtype, 0.5));
+    kr_hlo_value is_even = is_whole(e, half);
+    kr_hlo_value of_negative = kr_hlo_select(e, is_even, power, unary(e, "negate", power));
+    kr_hlo_value is_real = is_whole(e, y);
+    of_negative = kr_hlo_select(e, is_real, of_negative, kr_hlo_scalar(e, x.dtype, NAN));
+    return kr_hlo_select(e, compare_to(e, "LT", x, 0), of_negative, power);
 }
 
 kr_hlo_value kr_hlo_emit_binary(kr_hlo_emitter *e)

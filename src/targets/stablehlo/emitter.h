@@ -136,8 +136,8 @@ kr_hlo_value kr_hlo_combining_op(kr_hlo_emitter *e, const char *name, kr_hlo_val
 
 typedef kr_hlo_value kr_hlo_translation(kr_hlo_emitter *e);
 
-kr_hlo_translation kr_hlo_emit_unary, kr_hlo_emit_binary, kr_hlo_emit_compare, kr_hlo_emit_select,
-    kr_hlo_emit_cast, kr_hlo_emit_bitcast;
+kr_hlo_translation kr_hlo_emit_unary, kr_hlo_emit_binary, kr_hlo_emit_divide, kr_hlo_emit_power,
+    kr_hlo_emit_compare, kr_hlo_emit_select, kr_hlo_emit_cast, kr_hlo_emit_bitcast;
 kr_hlo_translation kr_hlo_emit_reduce, kr_hlo_emit_arg_reduce, kr_hlo_emit_top_k;
 kr_hlo_translation kr_hlo_emit_matmul, kr_hlo_emit_conv, kr_hlo_emit_pool;
 kr_hlo_translation kr_hlo_emit_dims, kr_hlo_emit_iota, kr_hlo_emit_reshape, kr_hlo_emit_transpose,

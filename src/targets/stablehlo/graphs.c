@@ -13,6 +13,8 @@ static kr_hlo_translation *translation_of(kr_op op)
     case KR_OP_WHILE: return emit_while;
     case KR_OP_CAST: return kr_hlo_emit_cast;
     case KR_OP_BITCAST: return kr_hlo_emit_bitcast;
+    case KR_OP_DIV: return kr_hlo_emit_divide;
+    case KR_OP_POW: return kr_hlo_emit_power;
     case KR_OP_SELECT: return kr_hlo_emit_select;
     case KR_OP_EQUAL:
     case KR_OP_NOT_EQUAL:
