@@ -191,6 +191,8 @@ bool kr_dim_unify(kr_dims *dims, kr_dim a, kr_dim b, kr_dim *merged)
 {
     if (a != b && kr_dim_differ(dims, a, b))
         return false;
+    if (a != b && dims->listener)
+        dims->listener(dims->listener_argument, a, b);
     if (a != b && dims->learning)
         learn(dims, kr_dim_sub(dims, a, b));
     *merged = kr_is_static(a) || (!kr_is_static(b) && a < b) ? a : b;

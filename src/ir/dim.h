@@ -59,6 +59,10 @@ typedef struct kr_dims {
     kr_table interned, declared;
     bool learning; /* whether the code being built always runs, so that what it needs is a fact */
     int lessons;   /* equalities learned so far */
+
+    /* If set, it is told of each pair that kr_dim_unify is given. */
+    void (*listener)(void *argument, kr_dim a, kr_dim b);
+    void *listener_argument;
 } kr_dims;
 
 /* Expressions are numbered in order of creation, so operands come first. */

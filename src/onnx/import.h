@@ -20,7 +20,7 @@ typedef struct kr_import_options {
     KR_LIST(kr_dim_option) dims;
     bool
         resize_size_epsilon; /* Resize sizes are floor(n * scale + 1e-6), not the float32 product */
-    const kr_target *target; /* whose composites are kept whole; or NULL */
+    const kr_target *target; /* for its composites and static shapes; or NULL */
 } kr_import_options;
 
 typedef struct kr_op_count {

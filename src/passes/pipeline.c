@@ -3,13 +3,21 @@
 kr_passes kr_pipeline(kr_context *ctx)
 {
     static const kr_pass *const written[] = {
-        &kr_pass_channels_last,   &kr_pass_widen_floats,
-        &kr_pass_simplify,        &kr_pass_require_static_shapes,
-        &kr_pass_keep_infinities, &kr_pass_keep_codes,
-        &kr_pass_centre_weights,  &kr_pass_decompose,
-        &kr_pass_assign_layout,   &kr_pass_winograd,
-        &kr_pass_legalize,        &kr_pass_fuse_activations,
-        &kr_pass_quantize,        &kr_pass_join_quantized,
+        &kr_pass_channels_last,
+        &kr_pass_widen_floats,
+        &kr_pass_settle_sizes,
+        &kr_pass_simplify,
+        &kr_pass_require_static_shapes,
+        &kr_pass_keep_infinities,
+        &kr_pass_keep_codes,
+        &kr_pass_centre_weights,
+        &kr_pass_decompose,
+        &kr_pass_assign_layout,
+        &kr_pass_winograd,
+        &kr_pass_legalize,
+        &kr_pass_fuse_activations,
+        &kr_pass_quantize,
+        &kr_pass_join_quantized,
         &kr_pass_check_target,
     };
     return kr_order_passes(ctx, written, KR_COUNT_OF(written));

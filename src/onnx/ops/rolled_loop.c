@@ -54,6 +54,18 @@ static kr_value *push(kr_builder *b, stack s, kr_value *rows, kr_value *element)
     return kr_concat(b, KR_VALUES(rows, kr_unsqueeze(b, element, 0)), 0);
 }
 
+/* As a symbol with a range, the index proves that x[i : i + 1] has one row on every trip. */
+static kr_value *bounded_index(kr_builder *b, const kr_iteration *iteration, kr_value *index)
+{
+    kr_dim most = iteration->most_trips;
+    const kr_target *target = kr_onnx_options(iteration->node)->target;
+    if (!target || !target->needs_static_shapes || !kr_is_static(most) || most > KR_MAX_RUNTIME_DIM)
+        return index;
+    kr_dim symbol = kr_element_as_dim(b, index, 0);
+    kr_dim_expr(b->dims, symbol)->range = (kr_range){0, kr_max64(most - 1, 1)};
+    return kr_dim_scalar(b, KR_I32, symbol);
+}
+
 static void build_body(kr_builder *b, rolled_loop *loop)
 {
     const kr_iteration *iteration = loop->iteration;
@@ -64,7 +76,8 @@ static void build_body(kr_builder *b, rolled_loop *loop)
     for (int i = 0; i < state.count; i++)
         state.items[i] = kr_tensor_item(carried[FIRST_STATE + i]);
 
-    loop->trip = iteration->trip(&inner, iteration->argument, carried[INDEX], state);
+    kr_value *index = bounded_index(&inner, iteration, carried[INDEX]);
+    loop->trip = iteration->trip(&inner, iteration->argument, index, state);
     carried[INDEX] = kr_offset(&inner, carried[INDEX], 1);
     carried[AGAIN] = loop->trip.again;
     for (int i = 0; i < state.count; i++)

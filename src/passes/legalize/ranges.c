@@ -89,8 +89,13 @@ static kr_bounds bounds_of(kr_builder *b, const kr_value *value, int *budget)
         (op == KR_OP_TOP_K && value != value->node->outputs))
         return (kr_bounds){0, KR_MAX_SIZE - 1};
     kr_bounds bounds = unwrapped_bounds(b, value->node, budget);
-    bool exact = magnitude(bounds) < 0x1p53;
+    bool exact = magnitude(bounds) < 0x1p53 || op == KR_OP_MIN || op == KR_OP_MAX;
     return exact && bounds.low >= type.low && bounds.high <= type.high ? bounds : type;
+}
+
+kr_bounds kr_integer_bounds(kr_builder *b, const kr_value *value)
+{
+    return bounds_of(b, value, &(int){PROOF_BUDGET});
 }
 
 bool kr_operands_within(kr_builder *b, const kr_node *node, double limit)

@@ -4,6 +4,9 @@
 
 #include "ir/build.h"
 
+/* What is proved of every element; at worst, the range of its dtype. */
+kr_bounds kr_integer_bounds(kr_builder *b, const kr_value *value);
+
 /* Whether every element of every data operand is proved to lie strictly between -limit and limit.
  */
 bool kr_operands_within(kr_builder *b, const kr_node *node, double limit);

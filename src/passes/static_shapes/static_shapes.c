@@ -1,8 +1,9 @@
-/* For a target whose every shape is static: says what stands in the way. */
+/* For a target whose every shape is static: the passes that make them so, or say what stands in
+ * the way. */
 #include <string.h>
 
 #include "ir/schedule.h"
-#include "passes/pass.h"
+#include "passes/static_shapes/static_shapes.h"
 
 /* A flag's value, in quotes if a shell would take it apart. */
 static void print_flag(kr_text *flags, const char *flag, const char *name, const char *sizes)
@@ -125,6 +126,23 @@ static bool has_symbols(const kr_compilation *c)
 {
     return c->target->needs_static_shapes && c->module->dims->exprs.count;
 }
+
+static void settle_sizes(kr_compilation *c)
+{
+    kr_relate_symbols(c->module);
+    kr_meet_demands(c->module);
+    kr_rewrite(c, kr_stretch_operands, NULL);
+}
+
+const kr_pass kr_pass_settle_sizes = {
+    .name = "settle-sizes",
+    .summary = "makes static the computed sizes that can have only one value",
+    .phase = KR_FRONT,
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_simplify, "its rules do more with static shapes"}),
+    .condition = "the target needs static shapes",
+    .applies = has_symbols,
+    .run = settle_sizes,
+};
 
 const kr_pass kr_pass_require_static_shapes = {
     .name = "require-static",
