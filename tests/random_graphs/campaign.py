@@ -7,7 +7,8 @@ from support.isolation import Worker
 from . import quantizing
 from .generate import generate
 
-NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode"
+NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode or its run-time sizes"
+DYNAMIC_SIZE = "or choose a target that has dynamic shapes"
 
 
 def _fault(case, target):
@@ -22,6 +23,8 @@ def _fault(case, target):
             return None if quantizing.check(case, model, feeds, list(expected)) else NOT_COUNTED
         check(model, feeds, case.flags, expect=lambda *_: next(expected), target=target)
     except Exception as error:
+        if DYNAMIC_SIZE in str(error):
+            return NOT_COUNTED
         return f"{type(error).__name__}: {error}"
     return None
 

@@ -38,6 +38,10 @@ def many(inputs, results, initializers=None, steps="", opset=20):
     return build(text, initializers, opset)
 
 
+def each(ops, operands):
+    return [f"{op}({operands})" for op in ops.split()]
+
+
 def floats(*numbers):
     return np.array(numbers, np.float32)
 
@@ -48,11 +52,8 @@ def floats(*numbers):
 @pytest.mark.usefixtures("with_iree")
 def test_float_arithmetic():
     unary = "Abs Neg Sign Floor Ceil Round Exp Sin Cos Tanh Sigmoid Erf Gelu HardSwish Elu Atan"
-    results = [f"{op}(x)" for op in unary.split()]
-    results += [
-        f"{op}(x, y)"
-        for op in ["Sub", "Div", "Min", "Max", "PRelu", "Less", "LessOrEqual", "Equal"]
-    ]
+    results = each(unary, "x")
+    results += each("Sub Div Min Max PRelu Less LessOrEqual Equal", "x, y")
     results += ["Log(size)", "Reciprocal(root)", "Pow(size, y)", "Pow(x, whole)", "Relu(x)"]
     results += ["Mod<fmod=1>(x, y)", 'Gelu<approximate="tanh">(x)', "Where(low, x, y)"]
     steps = "size = Abs(x) root = Sqrt(size) low = Less(x, y) whole = Round(y)"
@@ -62,10 +63,8 @@ def test_float_arithmetic():
 
 @pytest.mark.usefixtures("with_iree")
 def test_integer_arithmetic_and_casts():
-    results = [
-        f"{op}(a, b)" for op in ["Div", "Mod", "Mod<fmod=1>", "Pow", "BitwiseAnd", "BitwiseXor"]
-    ]
-    results += [f"{op}(u, v)" for op in ["Add", "Div", "Mod", "Max", "Less", "BitwiseOr"]]
+    results = each("Div Mod Mod<fmod=1> Pow BitwiseAnd BitwiseXor", "a, b")
+    results += each("Add Div Mod Max Less BitwiseOr", "u, v")
     results += [
         "Abs(a)",
         "Sign(a)",
@@ -177,10 +176,7 @@ def test_branches_within_a_loop():
 
 @pytest.mark.usefixtures("with_iree")
 def test_special_values():
-    results = [
-        f"{op}(x)"
-        for op in ["Sign", "Relu", "Tanh", "Sigmoid", "Exp", "Log", "Erf", "Round", "IsNaN"]
-    ]
+    results = each("Sign Relu Tanh Sigmoid Exp Log Erf Round IsNaN", "x")
     results += ["Pow(x, y)", "Max(x, y)", "Mod<fmod=1>(x, y)", "Cast<to=9>(x)"]
     x, y = floats(NAN, INF, -INF, 0, 0, 1, -2, 1e9), floats(0, -1, 3, 0, 2, INF, 0.5, 7)
     model = many("float[8] x, float[8] y", results)
