@@ -41,4 +41,6 @@ def test_random_graphs_on_other_targets(target, seeds):
     reports = list(campaign.run(seeds, target=target))
     if any(reports):
         pytest.fail("\n".join(filter(None, reports)), pytrace=False)
-    assert len(reports) >= 0.9 * len(seeds), "too many graphs are not counted"
+    # About one graph in eight has a size that only running reveals.
+    share = 0.9 if targets.load(target).HAS_DYNAMIC_SHAPES else 0.8
+    assert len(reports) >= share * len(seeds), "too many graphs are not counted"
