@@ -5,10 +5,11 @@
 #include "api/job.h"
 #include "targets/litert/litert.h"
 #include "targets/onnx/onnx.h"
+#include "targets/openvino/openvino.h"
 #include "targets/saved_model/saved_model.h"
 #include "targets/stablehlo/stablehlo.h"
 
-static const kr_target *const targets[] = {&kr_target_litert, &kr_target_onnx,
+static const kr_target *const targets[] = {&kr_target_litert, &kr_target_onnx, &kr_target_openvino,
                                            &kr_target_saved_model, &kr_target_stablehlo};
 
 static bool is_named_by(const kr_target *target, const char *path)

@@ -142,14 +142,22 @@ void kr_output_write(kr_output *output, int64_t position, const void *bytes, siz
         kr_fail_on_file(output->ctx, "write", output->path, code);
 }
 
-void kr_output_commit(kr_output *output)
+void kr_output_finish(kr_output *output)
 {
     int code = kr_spool_finish(output->spool);
     if (code)
         kr_fail_on_file(output->ctx, "write", output->path, code);
     int descriptor = output->descriptor;
     output->descriptor = -1;
-    if (close(descriptor) != 0 || rename(output->temporary, output->destination) != 0)
+    if (close(descriptor) != 0)
+        kr_fail_on_file(output->ctx, "write", output->path, errno);
+}
+
+void kr_output_commit(kr_output *output)
+{
+    if (output->descriptor >= 0)
+        kr_output_finish(output);
+    if (rename(output->temporary, output->destination) != 0)
         kr_fail_on_file(output->ctx, "write", output->path, errno);
     output->temporary = NULL;
 }

@@ -34,6 +34,9 @@ void kr_output_reserve(kr_output *output, int64_t size);
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size);
 void kr_output_commit(kr_output *output);
 
+/* All of a commit but the appearing, for a file that must wait for another. */
+void kr_output_finish(kr_output *output);
+
 /* Creates a folder and its missing parents. Those that stay empty vanish with the context. */
 void kr_make_folder(kr_context *ctx, const char *path);
 

@@ -1,0 +1,134 @@
+/* Elementwise ops as layers. */
+#include <math.h>
+
+#include "targets/openvino/emitter.h"
+
+#define BROADCASTS "auto_broadcast=\"numpy\""
+
+typedef struct plain_layer {
+    const char *type, *data;
+    const char *logical_type; /* for bool, if that has its own */
+} plain_layer;
+
+static const plain_layer plain_layers[KR_OP_COUNT] = {
+    [KR_OP_ABS] = {"Abs-1"},
+    [KR_OP_NEG] = {"Negative-1"},
+    [KR_OP_SIGN] = {"Sign-1"},
+    [KR_OP_FLOOR] = {"Floor-1"},
+    [KR_OP_CEIL] = {"Ceiling-1"},
+    [KR_OP_ROUND] = {"Round-5", "mode=\"half_to_even\""},
+    [KR_OP_SQRT] = {"Sqrt-1"},
+    [KR_OP_EXP] = {"Exp-1"},
+    [KR_OP_LOG] = {"Log-1"},
+    [KR_OP_SIN] = {"Sin-1"},
+    [KR_OP_COS] = {"Cos-1"},
+    [KR_OP_TANH] = {"Tanh-1"},
+    [KR_OP_SIGMOID] = {"Sigmoid-1"},
+    [KR_OP_ERF] = {"Erf-1"},
+    [KR_OP_GELU] = {"Gelu-7", "approximation_mode=\"ERF\""},
+    [KR_OP_GELU_TANH] = {"Gelu-7", "approximation_mode=\"TANH\""},
+    [KR_OP_HARD_SWISH] = {"HSwish-4"},
+    [KR_OP_ELU] = {"Elu-1", "alpha=\"1\""},
+    [KR_OP_NOT] = {"BitwiseNot-13", NULL, "LogicalNot-1"},
+    [KR_OP_ADD] = {"Add-1", BROADCASTS},
+    [KR_OP_SUB] = {"Subtract-1", BROADCASTS},
+    [KR_OP_MUL] = {"Multiply-1", BROADCASTS},
+    [KR_OP_DIV] = {"Divide-1", BROADCASTS " m_pythondiv=\"false\""},
+    [KR_OP_MOD] = {"FloorMod-1", BROADCASTS},
+    [KR_OP_REM] = {"Mod-1", BROADCASTS},
+    [KR_OP_POW] = {"Power-1", BROADCASTS},
+    [KR_OP_MIN] = {"Minimum-1", BROADCASTS},
+    [KR_OP_MAX] = {"Maximum-1", BROADCASTS},
+    [KR_OP_PRELU] = {"PRelu-1"},
+    [KR_OP_AND] = {"BitwiseAnd-13", BROADCASTS, "LogicalAnd-1"},
+    [KR_OP_OR] = {"BitwiseOr-13", BROADCASTS, "LogicalOr-1"},
+    [KR_OP_XOR] = {"BitwiseXor-13", BROADCASTS, "LogicalXor-1"},
+    [KR_OP_EQUAL] = {"Equal-1", BROADCASTS},
+    [KR_OP_NOT_EQUAL] = {"NotEqual-1", BROADCASTS},
+    [KR_OP_LESS] = {"Less-1", BROADCASTS},
+    [KR_OP_LESS_EQUAL] = {"LessEqual-1", BROADCASTS},
+    [KR_OP_SELECT] = {"Select-1", BROADCASTS},
+};
+
+static int emit_plain(kr_ov_emitter *e)
+{
+    const kr_node *node = e->node;
+    const plain_layer *layer = &plain_layers[node->op];
+    int inputs[3];
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = kr_ov_input(e, i);
+    bool is_logic = layer->logical_type && node->outputs->dtype == KR_BOOL;
+    return kr_ov_finish(e, is_logic ? layer->logical_type : layer->type, layer->data,
+                        (kr_ov_ports){node->input_count, inputs});
+}
+
+static int emit_mul(kr_ov_emitter *e)
+{
+    for (int side = 0; side < 2; side++) {
+        const kr_node *gate = kr_private_producer_if(e->node->inputs[side], KR_OP_SIGMOID);
+        if (gate && gate->inputs[0] == e->node->inputs[1 - side])
+            return kr_ov_finish(e, "Swish-4", NULL, KR_OV_PORTS(kr_ov_input(e, 1 - side)));
+    }
+    return emit_plain(e);
+}
+
+static int emit_clamp(kr_ov_emitter *e)
+{
+    kr_bounds bounds = e->node->attrs.bounds;
+    int x = kr_ov_input(e, 0);
+    if (bounds.low == 0 && bounds.high == INFINITY)
+        return kr_ov_finish(e, "ReLU-1", NULL, KR_OV_PORTS(x));
+    return kr_ov_finish(e, "Clamp-1",
+                        kr_format(e->arena, "min=\"%s\" max=\"%s\"", kr_ov_real_text(e, bounds.low),
+                                  kr_ov_real_text(e, bounds.high)),
+                        KR_OV_PORTS(x));
+}
+
+/* The plugin holds 16-bit integers in 32 bits, and saturates where it fuses a Convert to 8. */
+static int wrapped(kr_ov_emitter *e, int x, kr_dtype dtype)
+{
+    double lowest = kr_dtype_lowest(dtype), mask = kr_dtype_highest(dtype) - lowest;
+    x = kr_ov_convert(e, x, KR_I32);
+    if (lowest == 0)
+        return kr_ov_binary_scalar(e, "BitwiseAnd-13", x, mask);
+    x = kr_ov_binary_scalar(e, "BitwiseAnd-13", kr_ov_binary_scalar(e, "Add-1", x, -lowest), mask);
+    return kr_ov_binary_scalar(e, "Add-1", x, lowest);
+}
+
+/* Also for a bitcast between integers of one size. */
+static int emit_cast(kr_ov_emitter *e)
+{
+    kr_dtype from = e->node->inputs[0]->dtype, to = e->node->outputs->dtype;
+    int x = kr_ov_input(e, 0);
+    if (to == KR_BOOL)
+        return kr_ov_compare(e, "NotEqual-1", x, kr_ov_scalar(e, from, 0));
+    if (kr_dtype_in(to, KR_CODES) && !kr_dtype_holds(to, from))
+        x = wrapped(e, x, to);
+    return kr_ov_convert(e, x, to);
+}
+
+/* atan(y / x), turned by half a circle where x is negative. */
+static int emit_atan2(kr_ov_emitter *e)
+{
+    int y = kr_ov_input(e, 0), x = kr_ov_input(e, 1), zero = kr_ov_scalar(e, KR_F32, 0);
+    int angle = kr_ov_apply(e, "Atan-1", NULL, KR_OV_PORTS(kr_ov_binary(e, "Divide-1", y, x)));
+    double number;
+    if (kr_splat_of(e->builder, e->node->inputs[1], &number) && number > 0)
+        return angle;
+    int back = kr_ov_scalar(e, KR_F32, -M_PI), forth = kr_ov_scalar(e, KR_F32, M_PI);
+    int turn = kr_ov_select(e, kr_ov_compare(e, "Less-1", y, zero), back, forth);
+    turn = kr_ov_select(e, kr_ov_compare(e, "Less-1", x, zero), turn, zero);
+    return kr_ov_binary(e, "Add-1", angle, turn);
+}
+
+int kr_ov_emit_elementwise(kr_ov_emitter *e)
+{
+    switch (e->node->op) {
+    case KR_OP_MUL: return emit_mul(e);
+    case KR_OP_CLAMP: return emit_clamp(e);
+    case KR_OP_CAST:
+    case KR_OP_BITCAST: return emit_cast(e);
+    case KR_OP_ATAN2: return emit_atan2(e);
+    default: return emit_plain(e);
+    }
+}

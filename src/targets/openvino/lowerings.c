@@ -1,0 +1,33 @@
+/* The lowerings that only OpenVINO needs, but for those of integers. */
+#include "passes/legalize/windows.h"
+#include "targets/openvino/openvino.h"
+
+static kr_value *to_channels_first(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_ov_channels_last)
+        return NULL;
+    kr_window window = node->attrs.window;
+    int last = kr_rank(node->outputs) - 1;
+    window.channels_last = false;
+    kr_value *x = kr_move_axis(b, node->inputs[0], last, 1);
+    return kr_move_axis(b, kr_rewindow(b, node, x, window), 1, last);
+}
+
+/* Filters are [outputs, inputs, spatial...]; a transposed convolution's has the inputs first. */
+static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_ov_filter_order)
+        return NULL;
+    kr_conv_attrs conv = node->attrs.conv;
+    conv.out_axis = node->op == KR_OP_CONV_TRANSPOSE;
+    conv.in_axis = !conv.out_axis;
+    kr_value *filter = kr_filter_inputs_last(b, node);
+    filter = kr_move_axis(b, filter, kr_rank(filter) - 1, conv.in_axis);
+    return kr_conv(b, node->op, node->inputs[0], filter, node->inputs[2], conv);
+}
+
+const kr_lowering kr_ov_lowerings[] = {
+    {"put the channels first", KR_ANY_OP, KR_LACKS_FORM, to_channels_first},
+    {"order a filter as OpenVINO does", KR_ANY_OP, KR_LACKS_FORM, order_filter},
+    {0},
+};

@@ -1,0 +1,22 @@
+/* The OpenVINO target: IR version 11, as its CPU plugin runs it. */
+#ifndef KR_TARGETS_OPENVINO_OPENVINO_H
+#define KR_TARGETS_OPENVINO_OPENVINO_H
+
+#include "passes/legalize/lowering.h"
+
+extern const kr_target kr_target_openvino;
+extern const kr_lowering kr_ov_lowerings[], kr_ov_integer_lowerings[];
+
+/* The integer types that the plugin holds in int32, although they have more values. */
+#define KR_OV_TOO_WIDE (KR_ONLY(KR_I64) | KR_ONLY(KR_U32) | KR_ONLY(KR_U64))
+
+/* Objections that a lowering of this target answers. */
+extern const char kr_ov_channels_last[], kr_ov_filter_order[], kr_ov_through_floats[];
+
+/* A check for the integer ops that the plugin computes in float32. */
+const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node);
+
+/* Gives notice of each type that the plugin narrows, and fails on a constant that cannot fit. */
+void kr_ov_vet_dtypes(kr_module *module);
+
+#endif

@@ -1,0 +1,213 @@
+/* What OpenVINO accepts: an op, type or rank is here only if its CPU plugin gets it right. */
+#include <math.h>
+
+#include "passes/legalize/windows.h"
+#include "targets/openvino/emitter.h"
+#include "targets/openvino/openvino.h"
+
+#define F32 KR_ONLY(KR_F32)
+#define BOOL KR_ONLY(KR_BOOL)
+
+/* Arithmetic on bytes saturates, and that on 16 bits does not wrap. */
+#define INTEGERS (KR_ONLY(KR_I32) | KR_OV_TOO_WIDE)
+#define NUMBERS (F32 | INTEGERS)
+
+const char kr_ov_channels_last[] = "its channels are last";
+const char kr_ov_filter_order[] = "the filter's axes are in another order";
+
+static const char *check_clamp(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    kr_bounds bounds = node->attrs.bounds;
+    bool is_relu = bounds.low == 0 && bounds.high == INFINITY;
+    return is_relu || (isfinite(bounds.low) && isfinite(bounds.high) && bounds.low < bounds.high)
+               ? NULL
+               : "its bounds are unusual";
+}
+
+static const char *check_bitcast(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    kr_dtype from = node->inputs[0]->dtype, to = node->outputs->dtype;
+    return kr_dtype_size(from) == kr_dtype_size(to) && !kr_is_float(from) && !kr_is_float(to)
+               ? NULL
+               : "it is not between integers of one size";
+}
+
+static const char *check_prelu(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) ? NULL
+                                                                        : "its data is broadcast";
+}
+
+static const char *check_padding(kr_builder *b, const kr_node *node)
+{
+    const kr_window *w = &node->attrs.window;
+    bool is_pool = node->op == KR_OP_MAX_POOL || node->op == KR_OP_AVERAGE_POOL;
+    if (kr_classify_padding(b->dims, node) != KR_PADDING_OTHER)
+        return NULL;
+    if (kr_reads_symbols(node))
+        return "its padding varies";
+    for (int i = 0; i < KR_MAX_SPATIAL && is_pool; i++)
+        if (kr_max64(w->before[i], w->after[i]) >= w->size[i])
+            return "a window may hold only padding";
+    return NULL;
+}
+
+static const char *check_pool(kr_builder *b, const kr_node *node)
+{
+    const kr_window *w = &node->attrs.window;
+    if (w->channels_last)
+        return kr_ov_channels_last;
+    for (int i = 0; i < KR_MAX_SPATIAL; i++)
+        if (w->dilation[i] > 1)
+            return "it is dilated";
+    return check_padding(b, node);
+}
+
+static const char *check_cuts(const kr_node *node)
+{
+    const kr_window *w = &node->attrs.window;
+    if (kr_reads_symbols(node))
+        return "its padding varies";
+    for (int i = 0; i < KR_MAX_SPATIAL; i++)
+        if (w->before[i] < 0 || w->after[i] <= -w->stride[i])
+            return "its result is extended too far";
+    return NULL;
+}
+
+static const char *check_conv(kr_builder *b, const kr_node *node)
+{
+    const kr_conv_attrs *conv = &node->attrs.conv;
+    bool is_transposed = node->op == KR_OP_CONV_TRANSPOSE;
+    if (conv->window.channels_last)
+        return kr_ov_channels_last;
+    if (conv->out_axis != is_transposed || conv->in_axis != !is_transposed)
+        return kr_ov_filter_order;
+    return is_transposed ? check_cuts(node) : check_padding(b, node);
+}
+
+static const char *check_resize(kr_builder *b, const kr_node *node)
+{
+    return node->outputs->dtype == KR_F32 && kr_ov_can_interpolate(b->dims, node)
+               ? NULL
+               : "Interpolate would read other positions";
+}
+
+static const char *check_pad(kr_builder *b, const kr_node *node)
+{
+    kr_pad_mode mode = node->attrs.pad.mode;
+    if (mode == KR_PAD_CONSTANT)
+        return kr_ov_check_exactness(b, node);
+    for (int axis = 0; axis < kr_rank(node->outputs) && mode == KR_PAD_REFLECT; axis++) {
+        kr_dim most = kr_dim_max(b->dims, node->attrs.pad.before.dims[axis],
+                                 node->attrs.pad.after.dims[axis]);
+        if (most != 0 &&
+            !kr_dim_at_most(b->dims, kr_dim_add(b->dims, most, 1), kr_size(node->inputs[0], axis)))
+            return "it may reflect more than once";
+    }
+    return mode == KR_PAD_WRAP ? "it wraps around" : NULL;
+}
+
+static const kr_op_support ops[KR_OP_COUNT] = {
+    [KR_OP_DIMS] = {KR_INDICES},
+    [KR_OP_IOTA] = {KR_ONLY(KR_I32)},
+    [KR_OP_RANDOM_UNIFORM] = {F32},
+    [KR_OP_IF] = {KR_ANY_DTYPE},
+    [KR_OP_WHILE] = {KR_ANY_DTYPE},
+
+    [KR_OP_ABS] = {NUMBERS},
+    [KR_OP_NEG] = {NUMBERS},
+    [KR_OP_SIGN] = {NUMBERS},
+    [KR_OP_FLOOR] = {F32},
+    [KR_OP_CEIL] = {F32},
+    [KR_OP_ROUND] = {F32},
+    [KR_OP_SQRT] = {F32},
+    [KR_OP_EXP] = {F32},
+    [KR_OP_LOG] = {F32},
+    [KR_OP_SIN] = {F32},
+    [KR_OP_COS] = {F32},
+    [KR_OP_TANH] = {F32},
+    [KR_OP_SIGMOID] = {F32},
+    [KR_OP_ERF] = {F32},
+    [KR_OP_GELU] = {F32},
+    [KR_OP_GELU_TANH] = {F32},
+    [KR_OP_HARD_SWISH] = {F32},
+    [KR_OP_ELU] = {F32},
+    [KR_OP_NOT] = {INTEGERS | BOOL},
+    [KR_OP_CLAMP] = {F32, .check = check_clamp},
+    [KR_OP_CAST] = {KR_ANY_DTYPE},
+    [KR_OP_BITCAST] = {KR_ANY_DTYPE, .check = check_bitcast},
+
+    [KR_OP_ADD] = {NUMBERS},
+    [KR_OP_SUB] = {NUMBERS},
+    [KR_OP_MUL] = {NUMBERS},
+    [KR_OP_DIV] = {NUMBERS, .check = kr_ov_check_exactness},
+    [KR_OP_MOD] = {NUMBERS, .check = kr_ov_check_exactness},
+    [KR_OP_REM] = {NUMBERS, .check = kr_ov_check_exactness},
+    [KR_OP_POW] = {F32},
+    [KR_OP_MIN] = {NUMBERS},
+    [KR_OP_MAX] = {NUMBERS},
+    [KR_OP_ATAN2] = {F32},
+    [KR_OP_PRELU] = {F32, .check = check_prelu},
+    [KR_OP_AND] = {INTEGERS | BOOL},
+    [KR_OP_OR] = {INTEGERS | BOOL},
+    [KR_OP_XOR] = {INTEGERS | BOOL},
+    [KR_OP_EQUAL] = {NUMBERS | BOOL},
+    [KR_OP_NOT_EQUAL] = {NUMBERS | BOOL},
+    [KR_OP_LESS] = {NUMBERS},
+    [KR_OP_LESS_EQUAL] = {NUMBERS},
+    [KR_OP_SELECT] = {KR_ANY_DTYPE},
+
+    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = kr_ov_check_exactness},
+    [KR_OP_REDUCE_MEAN] = {F32},
+    [KR_OP_REDUCE_PROD] = {NUMBERS},
+    [KR_OP_REDUCE_MIN] = {NUMBERS | BOOL, .check = kr_ov_check_exactness},
+    [KR_OP_REDUCE_MAX] = {NUMBERS | BOOL, .check = kr_ov_check_exactness},
+    [KR_OP_ARG_MIN] = {NUMBERS},
+    [KR_OP_ARG_MAX] = {NUMBERS},
+    [KR_OP_CUMSUM] = {NUMBERS},
+    [KR_OP_SOFTMAX] = {F32},
+    [KR_OP_LOG_SOFTMAX] = {F32},
+    [KR_OP_NORMALIZE] = {F32},
+    [KR_OP_TOP_K] = {NUMBERS},
+
+    [KR_OP_MATMUL] = {F32},
+    [KR_OP_DENSE] = {F32},
+    [KR_OP_CONV] = {F32, .check = check_conv},
+    [KR_OP_CONV_TRANSPOSE] = {F32, .check = check_conv},
+    [KR_OP_MAX_POOL] = {F32, .check = check_pool},
+    [KR_OP_AVERAGE_POOL] = {F32, .check = check_pool},
+    [KR_OP_RESIZE] = {F32, .check = check_resize},
+
+    [KR_OP_RESHAPE] = {KR_ANY_DTYPE},
+    [KR_OP_TRANSPOSE] = {KR_ANY_DTYPE},
+    [KR_OP_BROADCAST] = {KR_ANY_DTYPE},
+    [KR_OP_TILE] = {KR_ANY_DTYPE},
+    [KR_OP_REVERSE] = {KR_ANY_DTYPE},
+    [KR_OP_SLICE] = {KR_ANY_DTYPE},
+    [KR_OP_CONCAT] = {KR_ANY_DTYPE},
+    [KR_OP_PAD] = {KR_ANY_DTYPE, .check = check_pad},
+    [KR_OP_GATHER] = {KR_ANY_DTYPE},
+    [KR_OP_GATHER_ND] = {KR_ANY_DTYPE},
+    [KR_OP_SCATTER_ND] = {NUMBERS},
+    [KR_OP_NMS] = {F32},
+    [KR_OP_NONZERO] = {BOOL},
+};
+
+static kr_written write(kr_module *module, const char *path)
+{
+    kr_ov_vet_dtypes(module);
+    return kr_ov_write_files(kr_ov_translate(module), path);
+}
+
+const kr_target kr_target_openvino = {
+    .name = "openvino",
+    .title = "OpenVINO",
+    .extension = ".xml",
+    .ops = ops,
+    .max_rank = KR_MAX_RANK,
+    .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_integer_lowerings, NULL},
+    .write = write,
+};
