@@ -83,6 +83,7 @@ kr_ox_tensor *kr_ox_size_list(kr_ox_emitter *e, kr_shape list);
 kr_ox_tensor *kr_ox_reshape(kr_ox_emitter *e, kr_ox_tensor *x, kr_shape shape); /* reshaping.c */
 kr_ox_tensor *kr_ox_transposed(kr_ox_emitter *e, const kr_value *value, kr_perm perm);
 kr_ox_tensor *kr_ox_clamp(kr_ox_emitter *e, kr_ox_tensor *x, kr_bounds bounds); /* elementwise.c */
+void kr_ox_set_reduction(kr_ox_emitter *e, kr_scatter_mode mode);               /* indexing.c */
 kr_ox_tensor *kr_ox_reduce(kr_ox_emitter *e, const kr_node *node, bool keeps_axes);
 
 /* Whether all that a reshape does is to remove these axes (reshaping.c). */
@@ -109,7 +110,8 @@ typedef struct kr_ox_translation {
 
 extern const kr_ox_translation kr_ox_control_ops[], kr_ox_indexing_ops[], kr_ox_layer_ops[],
     kr_ox_reshaping_ops[], kr_ox_slicing_ops[], kr_ox_enlarging_ops[], kr_ox_norm_ops[],
-    kr_ox_quantized_ops[], kr_ox_reduction_ops[], kr_ox_resize_ops[], kr_ox_source_ops[];
+    kr_ox_quantized_ops[], kr_ox_reduction_ops[], kr_ox_resize_ops[], kr_ox_source_ops[],
+    kr_ox_composite_ops[];
 
 /* For the ops that are in no table. */
 kr_ox_translator kr_ox_elementwise;

@@ -32,7 +32,9 @@ enum {
     ATTRIBUTE_INT = 3,
     ATTRIBUTE_STRING = 4,
     ATTRIBUTE_GRAPH = 6,
+    ATTRIBUTE_FLOATS = 7,
     ATTRIBUTE_INTS = 8,
+    ATTRIBUTE_STRINGS = 9,
     ATTRIBUTE_TYPE = 20
 };
 enum {
@@ -129,6 +131,14 @@ static void add_attribute(writer *w, kr_pb *node, const kr_ox_attribute *attribu
     case KR_OX_GRAPH:
         fill_graph(w, kr_pb_message(message, ATTRIBUTE_GRAPH), attribute->graph, attribute->name);
         break;
+    case KR_OX_FLOATS:
+        for (int i = 0; i < attribute->reals.count; i++)
+            kr_pb_float(message, ATTRIBUTE_FLOATS, attribute->reals.items[i]);
+        break;
+    case KR_OX_STRINGS:
+        for (int i = 0; i < attribute->texts.count; i++)
+            kr_pb_string(message, ATTRIBUTE_STRINGS, attribute->texts.items[i]);
+        break;
     case KR_OX_INTS:
         for (int i = 0; i < attribute->list.rank; i++)
             kr_pb_int(message, ATTRIBUTE_INTS, attribute->list.dims[i]);
@@ -161,7 +171,7 @@ static void fill_graph(writer *w, kr_pb *message, const kr_ox_graph *graph, cons
         const kr_ox_node *node = graph->nodes.items[n];
         add_node(w, message, node);
         for (int i = 0; i < node->outputs.count; i++)
-            if (!node->outputs.items[i]->is_output)
+            if (*node->outputs.items[i]->name && !node->outputs.items[i]->is_output)
                 add_info(w, message, GRAPH_VALUE_INFO, node->outputs.items[i]);
     }
 }

@@ -10,7 +10,7 @@ static kr_ox_translator *translator_for(kr_op op)
     static const kr_ox_translation *const tables[] = {
         kr_ox_reshaping_ops, kr_ox_slicing_ops,  kr_ox_enlarging_ops, kr_ox_layer_ops,
         kr_ox_reduction_ops, kr_ox_indexing_ops, kr_ox_norm_ops,      kr_ox_quantized_ops,
-        kr_ox_resize_ops,    kr_ox_source_ops,   kr_ox_control_ops,
+        kr_ox_resize_ops,    kr_ox_source_ops,   kr_ox_control_ops,   kr_ox_composite_ops,
     };
     for (int i = 0; i < KR_COUNT_OF(tables); i++)
         for (const kr_ox_translation *row = tables[i]; row->translate; row++)

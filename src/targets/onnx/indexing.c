@@ -42,17 +42,22 @@ static kr_ox_tensor *translate_gather_nd(kr_ox_emitter *e, const kr_node *node)
                        KR_OX_LIST(e->operands[0], kr_ox_cast(e, e->operands[1], KR_I64)));
 }
 
-static kr_ox_tensor *translate_scatter_nd(kr_ox_emitter *e, const kr_node *node)
+void kr_ox_set_reduction(kr_ox_emitter *e, kr_scatter_mode mode)
 {
     static const char *const reductions[] = {[KR_SCATTER_ADD] = "add",
                                              [KR_SCATTER_MUL] = "mul",
                                              [KR_SCATTER_MIN] = "min",
                                              [KR_SCATTER_MAX] = "max"};
+    if (mode != KR_SCATTER_REPLACE)
+        kr_ox_set_string(e, "reduction", reductions[mode]);
+}
+
+static kr_ox_tensor *translate_scatter_nd(kr_ox_emitter *e, const kr_node *node)
+{
     kr_ox_tensor *indices = kr_ox_cast(e, e->operands[1], KR_I64);
     kr_ox_tensor *y =
         kr_ox_apply(e, "ScatterND", KR_OX_LIST(e->operands[0], indices, e->operands[2]));
-    if (node->attrs.scatter != KR_SCATTER_REPLACE)
-        kr_ox_set_string(e, "reduction", reductions[node->attrs.scatter]);
+    kr_ox_set_reduction(e, node->attrs.scatter);
     return y;
 }
 

@@ -29,7 +29,9 @@ typedef enum kr_ox_attribute_type {
     KR_OX_INT = 2,
     KR_OX_STRING = 3,
     KR_OX_GRAPH = 5,
+    KR_OX_FLOATS = 6,
     KR_OX_INTS = 7,
+    KR_OX_STRINGS = 8,
 } kr_ox_attribute_type;
 
 typedef struct kr_ox_attribute {
@@ -41,13 +43,21 @@ typedef struct kr_ox_attribute {
         const char *text;
         kr_ox_graph *graph;
         kr_shape list;
+        struct {
+            const float *items;
+            int count;
+        } reals;
+        struct {
+            const char *const *items;
+            int count;
+        } texts;
     };
 } kr_ox_attribute;
 
 struct kr_ox_node {
     const char *op, *name;
-    kr_ox_tensors inputs; /* an omitted one is NULL */
-    kr_ox_tensors outputs;
+    kr_ox_tensors inputs;  /* an omitted one is NULL */
+    kr_ox_tensors outputs; /* an omitted one has the empty name */
     KR_LIST(kr_ox_attribute) attributes;
     int opset; /* the first that has it in this form; or 0 */
     const kr_origin *origin;

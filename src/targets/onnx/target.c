@@ -160,6 +160,7 @@ const kr_target kr_target_onnx = {
     .title = "ONNX",
     .extension = ".onnx",
     .ops = ops,
+    .composites = kr_ox_composites,
     .max_rank = KR_MAX_RANK,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),

@@ -1,0 +1,92 @@
+"""Which operators each target keeps whole, and that what it keeps and what it does not is right."""
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+from support import kerf, targets
+from support.check import check
+from support.models import random
+from support.nodes import build_node, reference, shapes
+
+TARGETS = ["onnx"]
+HIDDEN = 4
+STEPS = shapes((5, 2, 3), (200, 1, 3))
+IMAGE, GRID = random(2, 4, 5, 6), (random(2, 3, 4, 2),)
+ROIS = (np.float32([[0, 1, 4, 3], [1.5, 0.5, 5, 4]]),), np.int64([1, 0])
+PICKS = (np.int64([[0, -1], [2, 1]]),)
+CORNERS = np.float32([[[0, 0, 1, 1], [0, 0.1, 1, 1.1], [0, 5, 1, 6]]])
+
+
+def cell(op, *rest, x=STEPS, directions=1, **options):
+    width = {"RNN": 1, "GRU": 3, "LSTM": 4}[op] * HIDDEN
+    sizes = (width, 3), (width, HIDDEN), (2 * width,)
+    weights = [random(directions, *size, seed=i) * 0.3 for i, size in enumerate(sizes)]
+    if directions == 2:
+        options["direction"] = "bidirectional"
+    outputs = 3 if op == "LSTM" else 2
+    return build_node(op, x, *weights, *rest, hidden_size=HIDDEN, outputs=outputs, **options)
+
+
+# A model and its feeds; then the op that ONNX keeps, and the one that OpenVINO does.
+CASES = {
+    "lstm": (cell("LSTM", directions=2), "LSTM", "LSTMSequence"),
+    "gru": (cell("GRU", linear_before_reset=1, directions=2), "GRU", "GRUSequence"),
+    "rnn": (cell("RNN", direction="reverse"), "RNN", "RNNSequence"),
+    "lengths": (cell("GRU", (np.int32([5, 2]), np.int32([9]))), "GRU", None),
+    "peepholes": (cell("LSTM", None, None, None, random(1, 3 * HIDDEN)), "LSTM", None),
+    "hard_gates": (cell("GRU", activations=["HardSigmoid", "Tanh"]), "GRU", None),
+    "grid": (build_node("GridSample", IMAGE, GRID, opset=16), "GridSample", "GridSample"),
+    "cubic_grid": (
+        build_node("GridSample", IMAGE, GRID, mode="bicubic", opset=16),
+        "GridSample",
+        None,
+    ),
+    "regions": (build_node("RoiAlign", IMAGE, *ROIS, opset=10), "RoiAlign", "ROIAlign"),
+    "greatest": (build_node("RoiAlign", IMAGE, *ROIS, mode="max", opset=16), "RoiAlign", None),
+    "dft": (build_node("DFT", random(2, 3, 8, 1), axis=2, opset=17), "DFT", None),
+    "picks": (build_node("GatherElements", random(2, 3), PICKS, axis=-1), "GatherElements", None),
+    "unique": (build_node("Unique", np.int64([2, 1, 2]), outputs=4), "Unique", None),
+    "suppression": (
+        build_node("NonMaxSuppression", CORNERS, (random(1, 2, 3),), np.int64([2]), [0.5]),
+        "NonMaxSuppression",
+        None,
+    ),
+    "atan": (build_node("Atan", IMAGE), "Atan", "Atan"),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", CASES)
+def test_what_is_kept(name, target):
+    (model, feeds), *kept = CASES[name]
+    ops = check(model, feeds, target=target).ops
+    op = kept[TARGETS.index(target)]
+    assert ops[op] == 1 if op else ops.total() > 5
+
+
+def test_a_form_that_the_runtime_lacks_is_spelled_out():
+    model, feeds = cell("LSTM", x=random(2, 5, 3), layout=1)
+    assert "LSTM" not in check(model, feeds, expect=reference, target="onnx").ops
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_only_the_last_state_is_used(target):
+    model, feeds = cell("LSTM")
+    del model.graph.output[:2]
+    ops = check(model, feeds, target=target).ops
+    assert ops["LSTM"] + ops["LSTMSequence"] == 1
+
+
+def test_constants_fold():
+    model, _ = build_node("Mish", IMAGE)
+    model.graph.initializer.append(numpy_helper.from_array(IMAGE, "x0"))
+    del model.graph.input[:]
+    assert set(check(model, target="onnx").ops) <= {"Identity"}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_kept_node_is_still_checked(target):
+    model, _ = build_node("GridSample", IMAGE, (random(2, 3, 4, 3),))
+    with pytest.raises(kerf.Refused, match="the number of coordinates"):
+        targets.load(target).convert(model)
