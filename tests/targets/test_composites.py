@@ -9,7 +9,7 @@ from support.check import check
 from support.models import random
 from support.nodes import build_node, reference, shapes
 
-TARGETS = ["onnx"]
+TARGETS = [name for name in ("onnx", "openvino") if name in targets.OTHERS]
 HIDDEN = 4
 STEPS = shapes((5, 2, 3), (200, 1, 3))
 IMAGE, GRID = random(2, 4, 5, 6), (random(2, 3, 4, 2),)
@@ -40,18 +40,17 @@ CASES = {
     "cubic_grid": (
         build_node("GridSample", IMAGE, GRID, mode="bicubic", opset=16),
         "GridSample",
-        None,
+        "GridSample",
     ),
     "regions": (build_node("RoiAlign", IMAGE, *ROIS, opset=10), "RoiAlign", "ROIAlign"),
     "greatest": (build_node("RoiAlign", IMAGE, *ROIS, mode="max", opset=16), "RoiAlign", None),
     "dft": (build_node("DFT", random(2, 3, 8, 1), axis=2, opset=17), "DFT", None),
-    "picks": (build_node("GatherElements", random(2, 3), PICKS, axis=-1), "GatherElements", None),
-    "unique": (build_node("Unique", np.int64([2, 1, 2]), outputs=4), "Unique", None),
-    "suppression": (
-        build_node("NonMaxSuppression", CORNERS, (random(1, 2, 3),), np.int64([2]), [0.5]),
-        "NonMaxSuppression",
-        None,
+    "picks": (
+        build_node("GatherElements", random(2, 3), PICKS, axis=-1),
+        "GatherElements",
+        "GatherElements",
     ),
+    "unique": (build_node("Unique", np.int64([2, 1, 2]), outputs=4), "Unique", None),
     "atan": (build_node("Atan", IMAGE), "Atan", "Atan"),
 }
 
@@ -62,7 +61,13 @@ def test_what_is_kept(name, target):
     (model, feeds), *kept = CASES[name]
     ops = check(model, feeds, target=target).ops
     op = kept[TARGETS.index(target)]
-    assert ops[op] == 1 if op else ops.total() > 5
+    whole = [found for found in ops.elements() if found.lower().startswith(kept[0].lower())]
+    assert whole == ([op] if op else [])
+
+
+def test_suppression_is_one_op():
+    case = build_node("NonMaxSuppression", CORNERS, (random(1, 2, 3),), np.int64([2]), [0.5])
+    assert check(*case, target="onnx").ops == {"NonMaxSuppression": 1}
 
 
 def test_a_form_that_the_runtime_lacks_is_spelled_out():

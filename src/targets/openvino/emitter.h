@@ -70,6 +70,11 @@ kr_ov_translation kr_ov_emit_node;                                     /* ops.c 
 kr_ov_translation kr_ov_emit_elementwise;                              /* elementwise.c */
 kr_ov_translation kr_ov_emit_conv, kr_ov_emit_pool, kr_ov_emit_resize; /* windows.c */
 kr_ov_translation kr_ov_emit_if, kr_ov_emit_while;                     /* networks.c */
+kr_ov_translation kr_ov_emit_composite;                                /* composites.c */
+kr_ov_translation kr_ov_emit_sequence;                                 /* sequences.c */
+
+extern const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT];
+const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node);
 
 /* Whether Interpolate reads the positions that the node does. */
 bool kr_ov_can_interpolate(kr_dims *dims, const kr_node *node);

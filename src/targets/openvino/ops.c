@@ -288,6 +288,7 @@ static kr_ov_translation *const translations[KR_OP_COUNT] = {
     [KR_OP_RANDOM_UNIFORM] = emit_random,
     [KR_OP_IF] = kr_ov_emit_if,
     [KR_OP_WHILE] = kr_ov_emit_while,
+    [KR_OP_COMPOSITE] = kr_ov_emit_composite,
     [KR_OP_REDUCE_SUM] = emit_reduce,
     [KR_OP_REDUCE_MEAN] = emit_reduce,
     [KR_OP_REDUCE_PROD] = emit_reduce,

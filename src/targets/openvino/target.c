@@ -207,6 +207,7 @@ const kr_target kr_target_openvino = {
     .title = "OpenVINO",
     .extension = ".xml",
     .ops = ops,
+    .composites = kr_ov_composites,
     .max_rank = KR_MAX_RANK,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_integer_lowerings, NULL},
     .write = write,
