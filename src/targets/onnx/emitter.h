@@ -129,6 +129,7 @@ const char *kr_ox_check_coding(kr_builder *b, const kr_node *node);
 const char *kr_ox_check_normalize(kr_builder *b, const kr_node *node);
 const char *kr_ox_check_resize(kr_builder *b, const kr_node *node);
 const char *kr_ox_check_window(kr_builder *b, const kr_node *node);
+const char *kr_ox_check_wrapping(kr_builder *b, const kr_node *node);
 
 bool kr_ox_is_global_pool(kr_builder *b, const kr_node *node);
 

@@ -6,6 +6,7 @@
 
 extern const kr_target kr_target_onnx;
 extern const kr_op_support kr_ox_composites[KR_COMPOSITE_COUNT];
+extern const kr_lowering kr_ox_lowerings[];
 extern const kr_quantized_support kr_ox_quantized;
 
 #endif

@@ -111,9 +111,9 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_LESS_EQUAL] = {NUMBERS},
     [KR_OP_SELECT] = {COMMON | KR_ONLY(KR_U8)},
 
-    [KR_OP_REDUCE_SUM] = {COMMON},
+    [KR_OP_REDUCE_SUM] = {COMMON, .check = kr_ox_check_wrapping},
     [KR_OP_REDUCE_MEAN] = {FLOATS},
-    [KR_OP_REDUCE_PROD] = {COMMON},
+    [KR_OP_REDUCE_PROD] = {COMMON, .check = kr_ox_check_wrapping},
     [KR_OP_REDUCE_MIN] = {COMMON | BYTES},
     [KR_OP_REDUCE_MAX] = {COMMON | BYTES},
     [KR_OP_ARG_MIN] = {COMMON | BYTES},
@@ -166,5 +166,6 @@ const kr_target kr_target_onnx = {
     .activation_count = KR_COUNT_OF(activations),
     .keeps_quantization = true,
     .quantized = &kr_ox_quantized,
+    .lowerings = (const kr_lowering *const[]){kr_ox_lowerings, NULL},
     .write = write,
 };
