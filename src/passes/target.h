@@ -50,6 +50,8 @@ typedef struct kr_quantized_support {
     /* Whether this layer can run as KR_HYBRID on such weights, which have positive scales and
      * zeros of 0. Their codes are not read. */
     bool (*takes_hybrid)(const kr_node *layer, const kr_coded *weights);
+
+    bool prefers_unsigned; /* so --quantize int8 gives it uint8 */
 } kr_quantized_support;
 
 /* One op of the written model. */

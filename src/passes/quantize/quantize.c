@@ -70,6 +70,8 @@ static void quantize(kr_compilation *c)
                 "the model is quantized already\nconvert it without --quantize, which keeps its "
                 "scales, or start from the float model");
     (is_calibrated ? kr_quantize_calibrated : kr_quantize_weights)(c);
+    if (is_calibrated && c->target->quantized->prefers_unsigned)
+        kr_make_bytes_unsigned(c);
     kr_rewrite(c, look_up_codes, c);
 }
 

@@ -14,4 +14,6 @@ extern const char kr_kept_float[];
 /* The table of a gather in 8 bits, with a scale for each entry; or NULL if it is none to code. */
 const kr_constant *kr_code_table(kr_plan *plan, const kr_step *gather);
 
+void kr_make_bytes_unsigned(kr_compilation *c);
+
 #endif

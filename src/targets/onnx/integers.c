@@ -65,4 +65,6 @@ static bool takes_hybrid(const kr_node *layer, const kr_coded *weights)
     return layer->op == KR_OP_DENSE && kr_fits_nibbles(weights->range);
 }
 
-const kr_quantized_support kr_ox_quantized = {ops, takes_hybrid};
+/* On x86, ONNX Runtime does not fuse around an int8 tensor that has two users; and without VNNI,
+ * its products with int8 weights saturate in 16 bits. */
+const kr_quantized_support kr_ox_quantized = {ops, takes_hybrid, .prefers_unsigned = true};

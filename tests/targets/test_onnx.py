@@ -1,0 +1,227 @@
+"""The ONNX target: that its files read like a clean export, and keep what the source has."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+
+from common import peak_bytes
+from support import kerf, oracle, quantized
+from support.check import check as check_on
+from support.models import build, random
+from support.targets import onnx as target
+from synthetic import write_heavy_model
+
+
+def check(model, *args, **options):
+    """Also converts the result again."""
+    file = check_on(model, *args, target="onnx", **options)
+    check_on(file.model, *args, target="onnx", **options)
+    return file
+
+
+WEIGHTS = {
+    "w": random(8, 8),
+    "b": random(8),
+    "g": random(8, seed=1),
+    "c": random(4),
+    "d": random(4, seed=1),
+    "f": random(4, 4, 3, 3),
+    "zero": 0.0,
+    "six": 6.0,
+    "first": 0,
+    "last": [-1],
+    "two": [2],
+    "parts": [3, 5],
+    "scales": [1.0, 1.0, 2.0, 2.0],
+    "margins": [0, 0, 1, 2, 0, 0, 1, 2],
+    "flat": [0, 0, 64],
+}
+IMAGE = "float[N,4,8,8] x"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"),
+    [
+        ("float[N,8] x", "y = Gemm(x, w, b)"),
+        ("float[N,S,8] x", "t = MatMul(x, w) y = Add(t, b)"),
+        ("float[N,S,8] x", "y = MatMul(x, w)"),
+        ("float[N,S,8] x", "y = LayerNormalization(x, g, b)"),
+        (IMAGE, "y = InstanceNormalization(x, c, d)"),
+        (IMAGE, "t = Conv<pads=[1,0,2,1]>(x, f) y = Relu(t)"),
+        (IMAGE, "t = ConvTranspose<strides=[2,2], output_padding=[1,1]>(x, f) y = Sigmoid(t)"),
+        ("float[N,4,H,W] x", 'y = Conv<auto_pad="SAME_UPPER", strides=[2,2]>(x, f, c)'),
+        (IMAGE, "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(x)"),
+        (IMAGE, "y = GlobalAveragePool(x)"),
+        (IMAGE, "y = Clip(x, zero, six)"),
+        (IMAGE, "y = HardSigmoid(x)"),
+        (IMAGE, "y = LeakyRelu(x)"),
+        (IMAGE, "s, t = Split<axis=3>(x, parts) y = Concat<axis=3>(t, s)"),
+        (IMAGE, "y = Gather<axis=1>(x, first)"),
+        (IMAGE, "y = Reshape(x, flat)"),
+        (IMAGE, 'y = Pad<mode="reflect">(x, margins)'),
+        (IMAGE, "y = ReduceSum<keepdims=0>(x, last)"),
+        (IMAGE, 'y = DepthToSpace<blocksize=2, mode="CRD">(x)'),
+        ("float[N,4,H,W] x", 'y = Resize<mode="linear">(x, , scales)'),
+        (IMAGE, "y = ArgMax<axis=1, keepdims=0>(x)"),
+        ("float[N,8] x", "v, i = TopK(x, two) y = Gather(w, i)"),
+        ("int64[N] x", "y = Gather(w, x)"),
+        ("bool[N,3] x", "y = NonZero(x)"),
+    ],
+)
+def test_a_clean_export_keeps_its_ops(inputs, body):
+    model = build(f"({inputs}) => (y) {{ {body} }}", WEIGHTS)
+    feeds = {"x": np.array([-8, 7, -1, 0])} if inputs.startswith("int64") else None
+    file = check(model, feeds)
+    assert file.opset == 18
+    assert [node.op_type for node in file.model.graph.node] == [
+        node.op_type for node in model.graph.node
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "opset"),
+    [("y = Gelu(x)", 20), ('y = Pad<mode="wrap">(x, margins)', 19), ("y = Relu(x)", 18)],
+)
+def test_the_opset_rises_only_for_an_op(body, opset):
+    file = check(build(f"({IMAGE}) => (y) {{ {body} }}", WEIGHTS, opset=22))
+    assert (file.opset, file.ops.total()) == (opset, 1)
+
+
+def test_names_shapes_and_metadata_are_kept():
+    model = build("(float[batch,4,H,8] x) => (y) { t = Conv(x, f) y = Tanh(t) }", WEIGHTS)
+    model.graph.node[0].name, model.graph.node[1].name = "/stem/Conv", "y\n\u00e9"
+    onnx.helper.set_model_props(model, {"labels": "cat, dog"})
+    written = check(model).model
+    conv, tanh = written.graph.node
+    assert (conv.name, tanh.name, len(conv.input)) == ("/stem/Conv", "y\n\u00e9", 2)
+    (info,) = written.graph.value_info
+    sizes = [dim.dim_param or dim.dim_value for dim in info.type.tensor_type.shape.dim]
+    assert sizes == ["batch", 4, "H-2", 6]
+    assert written.metadata_props == model.metadata_props
+
+
+def test_an_odd_interface_is_kept():
+    body = "Relu = Relu(x) copy = Identity(Relu) k = Identity(b)"
+    check(build(f"(float[2] x, float[1] unused) => (x, Relu, Relu, copy, k) {{ {body} }}", WEIGHTS))
+
+
+def test_float16_stays_float16():
+    halves = {name: WEIGHTS[name].astype(np.float16) for name in "wbg"}
+    body = "t = MatMul(x, w) u = LayerNormalization(t, g, b) y = Softmax(u)"
+    file = check(build(f"(float16[2,3,8] x) => (y) {{ {body} }}", halves), tolerance=2e-3)
+    assert list(file.ops) == ["MatMul", "LayerNormalization", "Softmax"]
+    assert {tensor.data_type for tensor in file.model.graph.initializer} == {TensorProto.FLOAT16}
+
+
+def test_control_flow_stays():
+    text = """(float[N] x, int64 n, bool go) => (float[M] y) {
+        y = Loop(n, , x) <body = trip(int64 i, bool c, float[K] s) => (bool again, float[L] t) {
+            again = Identity(c)
+            t = If(go) <then_branch = a() => (float[P] u) { u = Concat<axis=0>(s, x) },
+                        else_branch = b() => (float[Q] v) { v = Tanh(s) }>
+        }>
+    }"""
+    feeds = [{"n": np.array(n), "go": np.array(go)} for n in (0, 3) for go in (False, True)]
+    file = check(build(text), feeds)
+    assert (file.ops["Loop"], file.ops["If"]) == (1, 1)
+
+
+def test_sums_that_kerf_builds_wrap():
+    x = np.full((2, 3), 2**31 - 5, np.uint32)
+    model = build("(uint32[2,3] x) => (y) { y = ReduceSum(x, last) }", WEIGHTS)
+    check_on(model, {"x": x}, expect=lambda *_: [x.sum(1, x.dtype, keepdims=True)], target="onnx")
+
+
+def test_the_output_may_not_be_the_input(tmp_path):
+    path = kerf.on_disk(build("(float[2] x) => (y) { y = Relu(x) }"), tmp_path)
+    before = path.read_bytes()
+    assert "is part of the input" in kerf.run("convert", path, "-o", path).stderr
+    assert path.read_bytes() == before
+
+
+def test_an_imported_model_keeps_its_codes():
+    constants = {
+        "s": 0.02,
+        "z": np.uint8(120),
+        "codes": random(4, 4, 3, 3, dtype=np.int8),
+        "scales": np.abs(random(4)),
+        "zeros": np.zeros(4, np.int8),
+    }
+    body = """q = QuantizeLinear(x, s, z) t = DequantizeLinear(q, s, z)
+        f = DequantizeLinear<axis=0>(codes, scales, zeros) y = Conv(t, f)"""
+    model = build(f"({IMAGE}) => (y) {{ {body} }}", constants)
+    file = check(model)
+    assert file.ops == {"QuantizeLinear": 1, "DequantizeLinear": 2, "Conv": 1}
+    stored = [numpy_helper.to_array(tensor) for tensor in file.model.graph.initializer]
+    for name, array in constants.items():
+        assert any(np.array_equal(np.float32(array), other) for other in stored), name
+
+
+RESIDUAL = build(
+    """(float[1,32,8,8] x) => (y) {
+        s = Conv<pads=[1,1,1,1]>(x, f, b) t = Relu(s) u = Conv<pads=[1,1,1,1]>(t, g) v = Add(t, u)
+        rows = Reshape(v, shape) p = MatMul(rows, w) y = Add(p, c)
+    }""",
+    {
+        "f": random(32, 32, 3, 3) / 16,
+        "g": random(32, 32, 3, 3, seed=1) / 16,
+        "b": random(32),
+        "shape": [1, 32, 64],
+        "w": random(64, 33),
+        "c": random(33),
+    },
+)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "opset", "least_db", "kernels"),
+    [
+        ("fp16", 18, 60, set()),
+        ("dynamic", 18, 35, set()),
+        ("int4", 21, 18, {"MatMulNBits"}),
+        ("int8", 18, 30, {"QLinearConv", "QLinearAdd", "QGemm"}),
+    ],
+)
+def test_quantized_models_fuse(tmp_path, scheme, opset, least_db, kernels):
+    feeds = {"x": random(1, 32, 8, 8)}
+    np.save(tmp_path / "x.npy", feeds["x"])
+    file = target.convert(RESIDUAL, "--quantize", scheme, "--calibration", tmp_path / "x.npy")
+    assert file.opset == opset
+    assert file.model.ByteSize() < RESIDUAL.ByteSize() * (0.55 if scheme == "fp16" else 0.35)
+    expected = oracle.run(RESIDUAL, feeds)
+    for each in (file, target.convert(file.model)):
+        for runner in target.RUNNERS:
+            assert quantized.snr(target.run(each, feeds, runner), expected) > least_db
+
+    target.session(file.path, optimized=True, saved_as=tmp_path / "fused.onnx")
+    ops = {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    assert kernels <= ops
+    assert scheme != "int8" or not ops & {"Conv", "Add", "MatMul", "Gemm"}
+
+
+def test_int16x8_is_refused(tmp_path):
+    np.save(tmp_path / "x.npy", random(1, 32, 8, 8))
+    flags = ["--quantize", "int16x8", "--calibration", tmp_path / "x.npy"]
+    result = kerf.run(
+        "convert", kerf.on_disk(RESIDUAL, tmp_path), "-o", tmp_path / "q.onnx", *flags
+    )
+    assert "no layers for 16-bit integers" in result.stderr
+    assert not (tmp_path / "q.onnx").exists()
+
+
+@pytest.mark.slow
+def test_three_gibibytes_go_to_external_data(tmp_path):
+    model, converted = tmp_path / "model.onnx", tmp_path / "out.onnx"
+    x = random(1, 16384)
+    expected = write_heavy_model(model, x).astype(np.float32)
+    peak = peak_bytes([kerf.PROGRAM, "convert", model, "-o", converted], tmp_path)
+    model.with_suffix(".data").unlink()
+    file = target.File(converted)
+    (y,) = target.run(file, {"x": x}, "as written")
+    (tmp_path / "out.onnx.data").unlink()
+    oracle.assert_close(y, expected)
+    assert peak < 256e6
+    for tensor in file.model.graph.initializer:
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        assert (place["location"], int(place["offset"]) % 65536) == ("out.onnx.data", 0)
