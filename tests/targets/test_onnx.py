@@ -218,7 +218,7 @@ def test_three_gibibytes_go_to_external_data(tmp_path):
     peak = peak_bytes([kerf.PROGRAM, "convert", model, "-o", converted], tmp_path)
     model.with_suffix(".data").unlink()
     file = target.File(converted)
-    (y,) = target.run(file, {"x": x}, "as written")
+    (y,) = target.run(file, {file.inputs[0].name: x}, "as written")
     (tmp_path / "out.onnx.data").unlink()
     oracle.assert_close(y, expected)
     assert peak < 256e6
