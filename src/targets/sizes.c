@@ -10,6 +10,11 @@ static bool is_of(const void *item, const void *dim)
     return ((const entry *)item)->dim == *(const kr_dim *)dim;
 }
 
+bool kr_has_size(const kr_sizes *sizes, kr_dim dim)
+{
+    return kr_table_find(&sizes->known, kr_hash_int(0, (uint64_t)dim), is_of, &dim) != NULL;
+}
+
 void kr_provide_size(kr_sizes *sizes, kr_dim symbol, int holder)
 {
     kr_arena *arena = &sizes->dims->ctx->arena;

@@ -39,7 +39,10 @@ typedef struct kr_sizes {
 /* What holds the dimension, which is computed once. */
 int kr_emit_size(kr_sizes *sizes, kr_dim dim);
 
-/* Notes what holds a symbol already. */
+/* Whether this graph holds the dimension already. */
+bool kr_has_size(const kr_sizes *sizes, kr_dim dim);
+
+/* Notes what holds a symbol, or any other dimension, already. */
 void kr_provide_size(kr_sizes *sizes, kr_dim symbol, int holder);
 
 /* How many dimensions at the start of a list are static. */

@@ -33,6 +33,13 @@ def unary(node, data="float[2,3,6,5]", opset=18, **weights):
     return build(f"({data} x) => (y) {{ y = {node} }}", weights, opset)
 
 
+def after_transpose(op, constant, dtype="float"):
+    """TensorFlow's converter would swap the operands of `op`, written plainly."""
+    body = f"a = Abs(x) b = Add(a, one) t = Transpose(b) y = {op}(c, t)"
+    one = np.ones((), np.int32 if dtype == "int32" else np.float32)
+    return build(f"({dtype}[2,3] x) => (y) {{ {body} }}", {"c": constant, "one": one})
+
+
 BRANCH = """(float[N,3] x, bool c) => (float[N,3] y) {
     y = If<then_branch = t () => (float[N,3] a) { a = MatMul(x, w) },
            else_branch = e () => (float[N,3] b) { b = Neg(x) }>(c) }"""
@@ -76,6 +83,13 @@ FORMS = {
         ),
         "UNSORTED_SEGMENT_MAX",
     ),
+    "computed padding": (
+        conv('auto_pad="SAME_LOWER", strides=[2,2]', (6, 4, 2, 3), "float[N,4,H,W]"),
+        "CONV_2D",
+    ),
+    "constant minus transpose": (after_transpose("Sub", random(3, 2)), "SUB"),
+    "constant over transpose": (after_transpose("Div", 2.0), "DIV"),
+    "integer over transpose": (after_transpose("Div", np.int32(-100), "int32"), "DIV"),
     "branch": (build(BRANCH, {"w": random(3, 3)}), "IF"),
     "loop": (build(LOOP, {"w": random(3, 3)}), "WHILE"),
 }
@@ -102,6 +116,25 @@ def test_scatter_keeps_infinities():
     x = np.full((5, 2), -np.inf, np.float32)
     x[1] = np.finfo(np.float32).min
     check(model, feeds_for(model) | {"x": x}, target=TARGET)
+
+
+def test_a_body_reads_sizes_that_are_bound_outside_it():
+    text = """(float[N,2,H,W] x, int64 n) => (float[N,2,H,W] y) {
+        y = Loop<body = b (int64 i, bool c, float[N,2,H,W] s) => (bool d, float[N,2,H,W] t) {
+            d = Identity(c)
+            u = ConvTranspose<strides=[2,2]>(s, w)
+            p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(u)
+            a = Transpose<perm=[0,2,3,1]>(p) m = MatMul(a, v) r = Transpose<perm=[0,3,1,2]>(m)
+            k = ArgMax<axis=1>(r) f = Cast<to=1>(k) t = Add(r, f) }>(n, "", x) }"""
+    model = build(text, {"w": random(2, 2, 2, 2), "v": random(2, 2)})
+    check(model, {"n": np.array(2), "x": random(2, 2, 3, 4)}, target=TARGET)
+
+
+@pytest.mark.parametrize(("op", "written"), [("Add", "AddV2"), ("Mul", "Mul")])
+def test_no_sum_or_product_has_one_operand_twice(op, written):
+    """Forty of those in a row take Grappler more memory than any machine has."""
+    chain = " ".join(f"x{i + 1} = {op}(x{i}, x{i})" for i in range(4))
+    assert not check(build(f"(float[3] x0) => (x4) {{ {chain} }}"), target=TARGET).ops[written]
 
 
 def test_each_call_draws_new_numbers(runtime):

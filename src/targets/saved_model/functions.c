@@ -1,7 +1,7 @@
 /* Whole graphs, and the functions that hold them for If, While and calls. */
 #include "ir/print.h"
 #include "ir/schedule.h"
-#include "targets/saved_model/graph.h"
+#include "targets/saved_model/translation.h"
 
 enum { LIBRARY_FUNCTION = 1, FUNCTION_SIGNATURE = 1, FUNCTION_RETURNS = 4, FUNCTION_ATTR = 5 };
 enum { SIGNATURE_NAME = 1, SIGNATURE_INPUT = 2, SIGNATURE_OUTPUT = 3, SIGNATURE_IS_STATEFUL = 17 };

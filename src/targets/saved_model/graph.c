@@ -142,10 +142,11 @@ int kr_tf_constant(kr_tf_graph *g, const kr_constant *c)
     return made.tensor;
 }
 
-int kr_tf_real(kr_tf_graph *g, float number)
+int kr_tf_scalar(kr_tf_graph *g, kr_dtype dtype, double number)
 {
-    const float *kept = KR_COPY(g->arena, float, &number, 1);
-    return kr_tf_constant(g, kr_constant_view(g->arena, KR_F32, KR_SCALAR, kept, NULL));
+    void *bytes = KR_NEW(g->arena, int64_t, 1);
+    kr_store_reals(bytes, dtype, &number, 1);
+    return kr_tf_constant(g, kr_constant_view(g->arena, dtype, KR_SCALAR, bytes, NULL));
 }
 
 int kr_tf_tensor_of(kr_tf_graph *g, const kr_value *value)

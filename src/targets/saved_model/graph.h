@@ -72,7 +72,7 @@ int kr_tf_result(kr_tf_graph *g, const char *list, int index, int position, kr_d
                  kr_shape shape);
 
 int kr_tf_constant(kr_tf_graph *g, const kr_constant *c);
-int kr_tf_real(kr_tf_graph *g, float number);
+int kr_tf_scalar(kr_tf_graph *g, kr_dtype dtype, double number);
 int kr_tf_tensor_of(kr_tf_graph *g, const kr_value *value);
 
 /* ---- Attributes of the newest node, and types (attributes.c) ---- */
@@ -103,17 +103,18 @@ extern const kr_size_arithmetic kr_tf_size_arithmetic;
 int kr_tf_size(kr_tf_graph *g, kr_dim dim); /* a scalar */
 int kr_tf_size_list(kr_tf_graph *g, kr_shape list);
 int kr_tf_size_table(kr_tf_graph *g, kr_shape shape, const kr_dim *elements);
+int kr_tf_axis_size(kr_tf_graph *g, int tensor, int axis);
+int kr_tf_pack(kr_tf_graph *g, kr_tf_tensors rows);
+
+/* Only the symbols in a node's attributes are sure to be at hand. So any other size that it needs
+ * must be read from a tensor that has it. */
+void kr_tf_read_sizes(kr_tf_graph *g, kr_shape wanted, int tensor);
+
+/* The first reads sizes from `source`; the second from the tensor, and may have nothing to do. */
+int kr_tf_reshape_by(kr_tf_graph *g, int tensor, kr_shape shape, int source);
 int kr_tf_reshape(kr_tf_graph *g, int tensor, kr_shape shape);
 
-/* ---- Translating (ops.c, layers.c, functions.c) ---- */
-
-/* These translate g->node, and return its first result. */
-int kr_tf_emit_op(kr_tf_graph *g);
-int kr_tf_emit_layer(kr_tf_graph *g, kr_tf_op op);
-
-/* The node's operand, and an op whose result has the node's type. */
-int kr_tf_operand(kr_tf_graph *g, int index);
-int kr_tf_like_result(kr_tf_graph *g, kr_tf_op op, kr_tf_tensors inputs);
+/* ---- Graphs and functions (functions.c) ---- */
 
 /* Translates a graph, given tensors for its parameters, and returns its results. */
 kr_tf_tensors kr_tf_emit_graph(kr_tf_graph *g, const kr_graph *graph, kr_tf_tensors arguments);

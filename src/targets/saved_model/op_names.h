@@ -86,6 +86,7 @@
     X(Sin,                     "y",                "T") \
     X(Softmax,                 "softmax",          "T") \
     X(Sqrt,                    "y",                "T") \
+    X(Square,                  "y",                "T") \
     X(StatefulPartitionedCall, "output",           NULL) \
     X(StatelessIf,             "output",           "Tcond") \
     X(StatelessWhile,          "output",           NULL) \

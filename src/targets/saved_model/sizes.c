@@ -21,18 +21,24 @@ static int constant(void *graph, int64_t number)
     return constant_table(graph, KR_SCALAR, &number);
 }
 
-static int read_axis(void *graph, const kr_value *value, int axis)
+int kr_tf_axis_size(kr_tf_graph *g, int tensor, int axis)
 {
-    kr_tf_graph *g = graph;
-    int shape = kr_tf_add(g, KR_TF_Shape, KR_TF_LIST(kr_tf_tensor_of(g, value)), KR_I32,
-                          KR_SHAPE(kr_rank(value)));
+    kr_shape shape = kr_tf_at(g, tensor).shape;
+    if (kr_is_static(shape.dims[axis]))
+        return constant(g, shape.dims[axis]);
+    int sizes = kr_tf_add(g, KR_TF_Shape, KR_TF_LIST(tensor), KR_I32, KR_SHAPE(shape.rank));
     int start = kr_tf_size_list(g, KR_SHAPE(axis)), end = kr_tf_size_list(g, KR_SHAPE(axis + 1));
     int step = kr_tf_size_list(g, KR_SHAPE(1));
     int size =
-        kr_tf_add(g, KR_TF_StridedSlice, KR_TF_LIST(shape, start, end, step), KR_I32, KR_SCALAR);
+        kr_tf_add(g, KR_TF_StridedSlice, KR_TF_LIST(sizes, start, end, step), KR_I32, KR_SCALAR);
     kr_tf_set_type(g, "Index", KR_I32);
     kr_tf_set_int(g, "shrink_axis_mask", 1);
     return size;
+}
+
+static int read_axis(void *graph, const kr_value *value, int axis)
+{
+    return kr_tf_axis_size(graph, kr_tf_tensor_of(graph, value), axis);
 }
 
 static int read_scalar(void *graph, const kr_value *value)
@@ -72,6 +78,25 @@ int kr_tf_size_list(kr_tf_graph *g, kr_shape list)
     return kr_tf_size_table(g, KR_SHAPE(list.rank), list.dims);
 }
 
+void kr_tf_read_sizes(kr_tf_graph *g, kr_shape wanted, int tensor)
+{
+    kr_shape shape = kr_tf_at(g, tensor).shape;
+    for (int i = 0; i < wanted.rank; i++)
+        for (int axis = 0; axis < shape.rank; axis++)
+            if (shape.dims[axis] == wanted.dims[i] && !kr_is_static(wanted.dims[i]) &&
+                !kr_has_size(&g->sizes, wanted.dims[i]))
+                kr_provide_size(&g->sizes, wanted.dims[i], kr_tf_axis_size(g, tensor, axis));
+}
+
+int kr_tf_pack(kr_tf_graph *g, kr_tf_tensors rows)
+{
+    kr_shape shape =
+        kr_shape_insert(g->arena->ctx, kr_tf_at(g, rows.items[0]).shape, 0, rows.count);
+    int table = kr_tf_add(g, KR_TF_Pack, rows, KR_I32, shape);
+    kr_tf_set_int(g, "N", rows.count);
+    return table;
+}
+
 int kr_tf_size_table(kr_tf_graph *g, kr_shape shape, const kr_dim *elements)
 {
     int64_t count = kr_static_count(shape), known = 0;
@@ -88,9 +113,7 @@ int kr_tf_size_table(kr_tf_graph *g, kr_shape shape, const kr_dim *elements)
         int row = kr_tf_size_table(g, row_shape, elements + at);
         KR_PUSH(g->arena, rows, row);
     }
-    int table = kr_tf_add(g, KR_TF_Pack, rows, KR_I32, shape);
-    kr_tf_set_int(g, "N", rows.count);
-    return table;
+    return kr_tf_pack(g, rows);
 }
 
 /* A lone dynamic size is left for the op to work out, unless there are no elements to tell it by.
@@ -103,10 +126,17 @@ static kr_shape with_wildcard(kr_shape shape)
     return shape;
 }
 
+int kr_tf_reshape_by(kr_tf_graph *g, int tensor, kr_shape shape, int source)
+{
+    kr_shape list = with_wildcard(shape);
+    kr_tf_read_sizes(g, list, source);
+    int sizes = kr_tf_size_list(g, list);
+    return kr_tf_add(g, KR_TF_Reshape, KR_TF_LIST(tensor, sizes), kr_tf_at(g, tensor).dtype, shape);
+}
+
 int kr_tf_reshape(kr_tf_graph *g, int tensor, kr_shape shape)
 {
-    if (kr_shape_equal(kr_tf_at(g, tensor).shape, shape))
-        return tensor;
-    int sizes = kr_tf_size_list(g, with_wildcard(shape));
-    return kr_tf_add(g, KR_TF_Reshape, KR_TF_LIST(tensor, sizes), kr_tf_at(g, tensor).dtype, shape);
+    return kr_shape_equal(kr_tf_at(g, tensor).shape, shape)
+               ? tensor
+               : kr_tf_reshape_by(g, tensor, shape, tensor);
 }
