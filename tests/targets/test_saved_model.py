@@ -137,6 +137,12 @@ def test_no_sum_or_product_has_one_operand_twice(op, written):
     assert not check(build(f"(float[3] x0) => (x4) {{ {chain} }}"), target=TARGET).ops[written]
 
 
+def test_division_by_a_constant_is_exact(runtime):
+    model = build("(float[99] x) => (y) { q = Div(x, c) y = Ceil(q) }", {"c": 7.0})
+    file = check(model, {"x": 7 * np.arange(99, dtype=np.float32)}, target=TARGET)
+    assert runtime.to_litert(file)
+
+
 def test_each_call_draws_new_numbers(runtime):
     model = build(
         "(float[8] x) => (y) { a = RandomUniformLike(x) b = RandomUniformLike(x) y = Sub(a, b) }"

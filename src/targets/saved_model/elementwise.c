@@ -1,4 +1,5 @@
 /* Elementwise ops, some spelled to suit Grappler and the LiteRT converter. */
+#include <float.h>
 #include <math.h>
 
 #include "targets/saved_model/translation.h"
@@ -65,14 +66,19 @@ static int emit_mul(kr_tf_graph *g, kr_tf_op op)
                    : kr_tf_emit_plain(g, op);
 }
 
+/* The constant of which the value is a rearrangement, such as a broadcast; or NULL. */
+static const kr_constant *constant_behind(const kr_value *x)
+{
+    while (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1)
+        x = x->node->inputs[0];
+    return kr_constant_of(x);
+}
+
 /* The LiteRT converter swaps the operands of a Sub or a Div that has a constant first and a
  * transpose second, even one that it moved there itself. It moves none past max(y, y). */
 static bool may_be_swapped(const kr_node *node)
 {
-    const kr_value *first = node->inputs[0];
-    while (kr_op_is(first->node->op, KR_MOVES_DATA) && first->node->input_count == 1)
-        first = first->node->inputs[0];
-    return kr_constant_of(first) && kr_rank(node->outputs) > 1;
+    return constant_behind(node->inputs[0]) && kr_rank(node->outputs) > 1;
 }
 
 static int emit_in_order(kr_tf_graph *g, kr_tf_op op)
@@ -84,9 +90,25 @@ static int emit_in_order(kr_tf_graph *g, kr_tf_op op)
     return kr_tf_like_result(g, op, KR_TF_LIST(x, y));
 }
 
+static bool has_no_zero(kr_context *ctx, const kr_constant *c)
+{
+    kr_arena scratch = {ctx};
+    const double *elements = kr_constant_reals(&scratch, c);
+    int64_t count = kr_static_count(c->shape), at = 0;
+    while (at < count && fabs(elements[at]) >= FLT_MIN)
+        at++;
+    kr_arena_clear(&scratch);
+    return at == count;
+}
+
+/* Grappler turns a RealDiv by a constant into a product, which makes 21 / 7 more than 3. It leaves
+ * a DivNoNan alone. */
 static int emit_div(kr_tf_graph *g, kr_tf_op op)
 {
-    return emit_in_order(g, kr_is_float(g->node->outputs->dtype) ? KR_TF_RealDiv : op);
+    const kr_constant *divisor = constant_behind(g->node->inputs[1]);
+    if (kr_is_float(g->node->outputs->dtype))
+        op = divisor && has_no_zero(g->arena->ctx, divisor) ? KR_TF_DivNoNan : KR_TF_RealDiv;
+    return emit_in_order(g, op);
 }
 
 static int emit_select(kr_tf_graph *g, kr_tf_op op)

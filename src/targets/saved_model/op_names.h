@@ -29,6 +29,7 @@
     X(Cumsum,                  "out",              "T") \
     X(DepthwiseConv2dNative,   "output",           "T") \
     X(Div,                     "z",                "T") \
+    X(DivNoNan,                "z",                "T") \
     X(Elu,                     "activations",      "T") \
     X(Equal,                   "z",                "T") \
     X(Erf,                     "y",                "T") \
