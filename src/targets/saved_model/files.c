@@ -39,6 +39,8 @@ static void write_folder(const kr_module *module, kr_pb *saved_model, const char
         files[i] = kr_output_open(ctx, path_within(module, folder, names[i]));
     kr_pb_write(saved_model, files[MODEL]);
     kr_tf_write_empty_checkpoint(files[INDEX], files[DATA]);
+    for (int i = 0; i < FILE_COUNT; i++)
+        kr_output_finish(files[i]);
     kr_remove_file(ctx, path_within(module, folder, "fingerprint.pb"));
     for (int i = 0; i < FILE_COUNT; i++)
         kr_output_commit(files[i]);
