@@ -71,16 +71,17 @@ static kr_ox_tensor *trimmed(kr_ox_emitter *e, int index)
 static kr_ox_tensor *broadcasting(kr_ox_emitter *e, const kr_node *node)
 {
     kr_ox_tensor *inputs[3];
+    kr_dtype dtype = node->outputs->dtype;
     bool has_rank = false;
     for (int i = 0; i < node->input_count; i++) {
         inputs[i] = trimmed(e, i);
+        dtype = inputs[i]->dtype; /* the last is always data */
         has_rank |= inputs[i]->shape.rank == kr_rank(node->outputs);
     }
     if (!has_rank || node->op == KR_OP_PRELU)
         inputs[0] = e->operands[0];
 
     const char *name = names[node->op];
-    kr_dtype dtype = inputs[node->input_count - 1]->dtype;
     if (kr_ops[node->op].dtypes == KR_BITS && dtype != KR_BOOL)
         name = kr_format(e->arena, "Bitwise%s", name);
     return kr_ox_add(e, name, (kr_ox_tensors){inputs, node->input_count},

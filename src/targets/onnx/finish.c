@@ -111,7 +111,8 @@ static void finish_graph(finisher *f, kr_ox_graph *graph)
     for (int n = 0; n < graph->nodes.count; n++) {
         kr_ox_node *node = graph->nodes.items[n];
         const kr_ox_tensor *result = node->outputs.items[0];
-        node->name = kr_ox_unique_name(f->arena, &f->node_names, name_for(f, node));
+        node->name =
+            kr_ox_unique_name(f->arena, &f->node_names, kr_valid_utf8(f->arena, name_for(f, node)));
         name_tensors(f, node->outputs, node->name, "output");
         for (int i = 0; i < node->inputs.count; i++)
             if (node->inputs.items[i] && node->inputs.items[i]->data)

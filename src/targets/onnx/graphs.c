@@ -88,7 +88,8 @@ kr_ox_tensors kr_ox_inline(const kr_ox_emitter *outer, const kr_graph *graph,
             kr_blame(b->dims, &b->ctx->error, e.node->origin, e.node->reason);
         kr_rethrow(b->ctx);
     }
-    return (kr_ox_tensors){e.operands, graph->result->input_count}; /* the return comes last */
+    find_operands(&e, graph->result);
+    return (kr_ox_tensors){e.operands, graph->result->input_count};
 }
 
 kr_ox_tensor *kr_ox_yield(kr_ox_emitter *e, kr_ox_tensor *tensor)
@@ -127,14 +128,17 @@ kr_ox_model kr_ox_translate(kr_module *module)
                        KR_NEW(b.arena, kr_ox_graph, 1),
                        .node = module->main->result};
     kr_table named = {0};
-    for (int i = 0; i < module->main->parameters.count; i++) {
+    int count = module->main->parameters.count;
+    kr_ox_tensor **inputs = KR_NEW(e.arena, kr_ox_tensor *, count);
+    e.graph->inputs = (kr_ox_tensors){inputs, count, count};
+    for (int i = 0; i < count; i++) {
         const kr_value *parameter = module->main->parameters.items[i];
         kr_ox_tensor *input = kr_ox_new_tensor(&e, parameter->dtype, parameter->shape);
         input->name = module->input_names.items[i];
         kr_map_set(e.arena, &named, input->name, input);
-        KR_PUSH(e.arena, e.graph->inputs, input);
+        inputs[i] = input;
     }
-    kr_ox_tensors results = kr_ox_inline(&e, module->main, e.graph->inputs.items);
+    kr_ox_tensors results = kr_ox_inline(&e, module->main, inputs);
     for (int i = 0; i < results.count; i++)
         add_output(&e, &named, module->output_names.items[i], results.items[i]);
     return (kr_ox_model){module, e.graph};

@@ -120,10 +120,11 @@ static kr_ox_tensor *translate_resize(kr_ox_emitter *e, const kr_node *node)
 {
     static const char *const filters[] = {
         [KR_NEAREST] = "nearest", [KR_LINEAR] = "linear", [KR_CUBIC] = "cubic"};
-    static const char *const roundings[] = {[KR_ROUND_HALF_DOWN] = "round_prefer_floor",
-                                            [KR_ROUND_HALF_UP] = "round_prefer_ceil",
-                                            [KR_ROUND_DOWN] = "floor",
-                                            [KR_ROUND_UP] = "ceil"};
+    static const char *const roundings[KR_ROUND_BY_SCALE + 1] = {
+        [KR_ROUND_HALF_DOWN] = "round_prefer_floor",
+        [KR_ROUND_HALF_UP] = "round_prefer_ceil",
+        [KR_ROUND_DOWN] = "floor",
+        [KR_ROUND_UP] = "ceil"};
     const kr_resize_attrs *resize = &node->attrs.resize;
     kr_ox_tensor *y = can_take_scales(e->builder->dims, node)
                           ? resize_by_scales(e, node)

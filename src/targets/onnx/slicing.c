@@ -25,7 +25,7 @@ kr_ox_tensor *kr_ox_pick(kr_ox_emitter *e, const kr_node *reshape)
 {
     const kr_node *slice = kr_ox_mergeable(reshape->inputs[0], KR_OP_SLICE);
     kr_axes cut = slice ? cut_axes(slice) : 0;
-    if (__builtin_popcount(cut) != 1 || !kr_ox_drops(reshape, cut))
+    if (!slice || __builtin_popcount(cut) != 1 || !kr_ox_drops(reshape, cut))
         return NULL;
     int axis = __builtin_ctz(cut);
     const kr_value *x = slice->inputs[0];
