@@ -4,7 +4,17 @@
 enum { NODE_ATTR = 5, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
 /* A list repeats the fields of a single value. */
-enum { LIST = 1, STRING, INT, FLOAT, BOOL, TYPE, SHAPE, TENSOR, FUNCTION = 10 };
+enum {
+    LIST = 1,
+    STRING = 2,
+    INT = 3,
+    FLOAT = 4,
+    BOOL = 5,
+    TYPE = 6,
+    SHAPE = 7,
+    TENSOR = 8,
+    FUNCTION = 10
+};
 
 enum { SHAPE_DIM = 2, DIM_SIZE = 1, FUNCTION_NAME = 1 };
 enum { TENSOR_DTYPE = 1, TENSOR_SHAPE = 2, TENSOR_CONTENT = 4 };

@@ -21,6 +21,7 @@ typedef struct kr_tf_port {
     const char *name; /* the source's, as valid UTF-8 */
     const char *key;  /* in a dictionary, if the function has one */
     int tensor;
+    int index; /* in the source */
 } kr_tf_port;
 
 typedef KR_LIST(kr_tf_port) kr_tf_ports;

@@ -22,7 +22,7 @@ kr_tf_graph *kr_tf_begin_function(kr_tf_graph *outer, const char *name, kr_tf_te
     *g = (kr_tf_graph){outer->model, outer->arena,
                        message,      kr_pb_message(message, FUNCTION_SIGNATURE),
                        name,         .sizes = {&kr_tf_size_arithmetic, g, outer->sizes.dims}};
-    *arguments = (kr_tf_tensors){0};
+    *arguments = kr_tf_room_for(g->arena, like.count);
     for (int i = 0; i < like.count; i++) {
         kr_tf_tensor argument = kr_tf_at(g, like.items[i]);
         argument.reference = kr_format(g->arena, "argument_%d", i);
@@ -59,7 +59,7 @@ static kr_tf_tensors add_caller(kr_tf_graph *g, kr_tf_op op, kr_tf_tensors input
 {
     kr_tf_tensor first = kr_tf_at(g, like.count ? like.items[0] : 0);
     kr_tf_add(g, op, inputs, first.dtype, first.shape);
-    kr_tf_tensors results = {0};
+    kr_tf_tensors results = kr_tf_room_for(g->arena, like.count);
     for (int i = 0; i < like.count; i++) {
         kr_tf_tensor type = kr_tf_at(g, like.items[i]);
         KR_PUSH(g->arena, results, kr_tf_result(g, "output", i, i, type.dtype, type.shape));
@@ -118,7 +118,8 @@ static void emit_control(kr_tf_graph *g)
 {
     const kr_node *node = g->node;
     kr_symbols sizes = kr_free_symbols(g->arena, g->model->builder.module, node);
-    kr_tf_tensors inputs = {0}, arguments, results = {0};
+    kr_tf_tensors inputs = kr_tf_room_for(g->arena, node->input_count + sizes.count), arguments,
+                  results = {0};
     for (int i = 0; i < node->input_count; i++)
         KR_PUSH(g->arena, inputs, kr_tf_operand(g, i));
     for (int i = 0; i < sizes.count; i++)

@@ -19,6 +19,12 @@ typedef KR_LIST(int) kr_tf_tensors;
 
 #define KR_TF_LIST(...) ((kr_tf_tensors){(int[]){__VA_ARGS__}, KR_COUNT_OF(((int[]){__VA_ARGS__}))})
 
+/* An empty list with room for so many. */
+static inline kr_tf_tensors kr_tf_room_for(kr_arena *arena, int count)
+{
+    return (kr_tf_tensors){KR_NEW(arena, int, count), 0, count};
+}
+
 /* What all the graphs share. */
 typedef struct kr_tf_model {
     kr_builder builder;

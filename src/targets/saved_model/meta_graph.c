@@ -19,9 +19,10 @@ enum { TENSOR_NAME = 1, TENSOR_DTYPE = 2, TENSOR_SHAPE = 3 };
 
 static kr_tf_ports ports_for(kr_arena *arena, const char *const *names, kr_tf_tensors tensors)
 {
-    kr_tf_ports ports = {0};
+    kr_tf_ports ports = {KR_NEW(arena, kr_tf_port, tensors.count), 0, tensors.count};
     for (int i = 0; i < tensors.count; i++)
-        KR_PUSH(arena, ports, (kr_tf_port){kr_valid_utf8(arena, names[i]), NULL, tensors.items[i]});
+        KR_PUSH(arena, ports,
+                (kr_tf_port){kr_valid_utf8(arena, names[i]), NULL, tensors.items[i], i});
     return ports;
 }
 
@@ -57,14 +58,9 @@ static const char *claim_parameter(kr_arena *arena, kr_table *taken, const char 
     return parameter;
 }
 
-typedef struct ranked_key {
-    const char *key;
-    int index;
-} ranked_key;
-
 static int compare_keys(const void *a, const void *b)
 {
-    const ranked_key *x = a, *y = b;
+    const kr_tf_port *x = a, *y = b;
     int order = strcmp(x->key, y->key);
     return order ? order : x->index - y->index;
 }
@@ -72,14 +68,12 @@ static int compare_keys(const void *a, const void *b)
 /* The order in which Python flattens a dictionary. A port that is listed twice comes once. */
 static kr_tf_ports sorted_by_key(kr_arena *arena, kr_tf_ports ports)
 {
-    ranked_key *keys = KR_NEW(arena, ranked_key, ports.count);
-    for (int i = 0; i < ports.count; i++)
-        keys[i] = (ranked_key){ports.items[i].key, i};
-    qsort(keys, (size_t)ports.count, sizeof *keys, compare_keys);
+    kr_tf_port *all = KR_COPY(arena, kr_tf_port, ports.items, ports.count);
+    qsort(all, (size_t)ports.count, sizeof *all, compare_keys);
     kr_tf_ports sorted = {0};
     for (int i = 0; i < ports.count; i++)
-        if (i == 0 || strcmp(keys[i].key, keys[i - 1].key) != 0)
-            KR_PUSH(arena, sorted, ports.items[keys[i].index]);
+        if (i == 0 || strcmp(all[i].key, all[i - 1].key) != 0)
+            KR_PUSH(arena, sorted, all[i]);
     return sorted;
 }
 
@@ -94,23 +88,21 @@ static kr_tf_tensors tensors_of(kr_arena *arena, kr_tf_ports ports)
 /* A function that calls the model, with arguments and results in the order of their keys. */
 static kr_tf_entry wrap_by_name(kr_tf_graph *g, kr_tf_entry model)
 {
-    kr_table taken = {0}, by_key = {0};
+    kr_table taken = {0};
     for (int i = 0; i < model.inputs.count; i++)
         model.inputs.items[i].key = claim_parameter(g->arena, &taken, model.inputs.items[i].name);
     kr_tf_ports inputs = sorted_by_key(g->arena, model.inputs), outputs = {0};
-    kr_tf_tensors sorted, arguments = {0};
+    kr_tf_tensors sorted, arguments = {KR_NEW(g->arena, int, inputs.count), inputs.count};
     kr_tf_graph *wrapper =
         kr_tf_begin_function(g, "signature", tensors_of(g->arena, inputs), &sorted);
     for (int i = 0; i < inputs.count; i++)
-        kr_map_set(g->arena, &by_key, inputs.items[i].key, &sorted.items[i]);
-    for (int i = 0; i < inputs.count; i++)
-        KR_PUSH(g->arena, arguments, *(int *)kr_map_get(&by_key, model.inputs.items[i].key));
+        arguments.items[inputs.items[i].index] = sorted.items[i];
 
     kr_tf_tensors results =
         kr_tf_call(wrapper, model.function, arguments, tensors_of(g->arena, model.outputs));
     for (int i = 0; i < results.count; i++) {
         const char *name = model.outputs.items[i].name;
-        KR_PUSH(g->arena, outputs, (kr_tf_port){name, name, results.items[i]});
+        KR_PUSH(g->arena, outputs, (kr_tf_port){name, name, results.items[i], i});
     }
     outputs = sorted_by_key(g->arena, outputs);
     kr_tf_end_function(wrapper, tensors_of(g->arena, outputs));

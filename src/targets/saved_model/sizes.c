@@ -108,7 +108,7 @@ int kr_tf_size_table(kr_tf_graph *g, kr_shape shape, const kr_dim *elements)
         return kr_tf_size(g, elements[0]);
 
     kr_shape row_shape = kr_shape_between(shape, 1, shape.rank);
-    kr_tf_tensors rows = {0};
+    kr_tf_tensors rows = kr_tf_room_for(g->arena, (int)shape.dims[0]);
     for (int64_t at = 0; at < count; at += kr_static_count(row_shape)) {
         int row = kr_tf_size_table(g, row_shape, elements + at);
         KR_PUSH(g->arena, rows, row);
