@@ -41,6 +41,23 @@ static int64_t read_size(const kr_setting *s, const char **text, const char *exa
     return size;
 }
 
+/* Reads 8, 1..8, 1.. or ..8. */
+static kr_range read_range(const kr_setting *s, const char **text, const char *example)
+{
+    kr_range range = {0, KR_MAX_SIZE};
+    *text = skip_any(*text, " ");
+    if (**text != '.')
+        range.low = read_size(s, text, example);
+    if (strncmp(*text, "..", 2) != 0)
+        return (kr_range){range.low, range.low};
+    *text = skip_any(*text + 2, " ");
+    if (**text && !strchr(",x])", **text))
+        range.high = read_size(s, text, example);
+    if (range.low < 0 || range.high < range.low)
+        kr_reject_setting(s, "a range must go from one size up to another", example);
+    return range;
+}
+
 static void set_shape(const kr_setting *s)
 {
     static const char example[] = "input=1,3,224,224";
@@ -50,7 +67,8 @@ static void set_shape(const kr_setting *s)
     while (*skip_any(text, " ])")) {
         if (option.shape.rank == KR_MAX_RANK)
             kr_reject_setting(s, "there are too many axes", example);
-        option.shape.dims[option.shape.rank++] = read_size(s, &text, example);
+        kr_range sizes = option.ranges[option.shape.rank] = read_range(s, &text, example);
+        option.shape.dims[option.shape.rank++] = sizes.low == sizes.high ? sizes.low : -1;
         if (*text == ',' || *text == 'x')
             text++;
         else if (*skip_any(text, " ])"))
@@ -64,9 +82,9 @@ static void set_dim(const kr_setting *s)
     static const char example[] = "batch=1";
     kr_dim_option option;
     const char *text = kr_split_setting(s, strrchr(s->value, '='), &option.symbol, example);
-    option.size = read_size(s, &text, example);
-    if (*text || option.size < 0)
-        kr_reject_setting(s, "the size must be one whole number", example);
+    option.sizes = read_range(s, &text, example);
+    if (*text || option.sizes.low < 0)
+        kr_reject_setting(s, "the size must be one whole number, or a range such as 1..8", example);
     KR_PUSH(&s->ctx->arena, s->options->import.dims, option);
 }
 

@@ -25,7 +25,7 @@ static const char usage[] =
     "  -o PATH                      where to write\n"
     "  --to litert                  the target; by default, the output's extension decides\n"
     "  --shape NAME=1,3,224,224     fix an input's shape; ? keeps an axis as it is\n"
-    "  --dim NAME=1                 fix a symbolic dimension\n"
+    "  --dim NAME=1                 fix a symbolic dimension, or bound it: 1..8, 1.. or ..8\n"
     "  --channels-last[=NAME,...]   move axis 1 to the end in these inputs and outputs;\n"
     "                               by default, in all of rank 3 or more\n"
     "  --resize-size-rule RULE      float32 (the default) or epsilon\n"

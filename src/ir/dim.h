@@ -80,6 +80,9 @@ static inline kr_expr *kr_dim_expr(const kr_dims *dims, kr_dim symbolic)
 kr_dim kr_dim_declare(kr_dims *dims, const char *name);
 kr_dim kr_dim_fresh(kr_dims *dims, kr_range range);
 
+/* Narrows a symbol's range. Returns false, and changes nothing, if it cannot lie in this one. */
+bool kr_dim_restrict(kr_dims *dims, kr_dim symbol, kr_range range);
+
 kr_dim kr_dim_add(kr_dims *dims, kr_dim a, kr_dim b);
 kr_dim kr_dim_sub(kr_dims *dims, kr_dim a, kr_dim b);
 kr_dim kr_dim_mul(kr_dims *dims, kr_dim a, kr_dim b);

@@ -174,3 +174,12 @@ kr_dim kr_dim_declare(kr_dims *dims, const char *name)
         dim = kr_dim_expr(dims, dim)->equals;
     return dim;
 }
+
+bool kr_dim_restrict(kr_dims *dims, kr_dim symbol, kr_range range)
+{
+    kr_range known = kr_dim_range(dims, symbol);
+    kr_range both = {kr_max64(known.low, range.low), kr_min64(known.high, range.high)};
+    if (both.low <= both.high && !kr_is_static(symbol))
+        kr_dim_expr(dims, symbol)->range = both;
+    return both.low <= both.high;
+}

@@ -6,15 +6,15 @@
 /* A dynamic size of the interface. */
 typedef struct symbol {
     const char *name;
-    int64_t size;       /* negative unless an option fixes it */
-    const char *option; /* the one that does */
+    kr_range sizes;     /* that the options leave it */
+    const char *option; /* the last one that narrowed them */
 } symbol;
 
 typedef struct interface {
     kr_context *ctx;
     kr_arena *arena;
     kr_definitions inputs;
-    const kr_shape **given; /* by --shape, for each input; or NULL */
+    const kr_shape_option **given; /* by --shape, for each input; or NULL */
     kr_table symbols;
     kr_names symbol_names;
 } interface;
@@ -39,7 +39,7 @@ static const char *listed(kr_arena *arena, kr_names names)
 
 static int rank_of(const interface *f, int input)
 {
-    return f->given[input] ? f->given[input]->rank : f->inputs.items[input]->info->dims.count;
+    return f->given[input] ? f->given[input]->shape.rank : f->inputs.items[input]->info->dims.count;
 }
 
 /* The symbol that the model declares for an axis of an input, or NULL if that is static. */
@@ -54,22 +54,28 @@ static symbol *symbol_at(interface *f, int input, int axis)
     symbol *found = kr_map_get(&f->symbols, name);
     if (!found) {
         found = KR_NEW(f->arena, symbol, 1);
-        *found = (symbol){name, -1};
+        *found = (symbol){name, {0, KR_MAX_SIZE}};
         kr_map_set(f->arena, &f->symbols, name, found);
         KR_PUSH(f->arena, f->symbol_names, name);
     }
     return found;
 }
 
-static void fix(interface *f, symbol *s, int64_t size, const char *option)
+static const char *range_text(kr_arena *arena, kr_range range)
 {
-    if (size < 0 || size > KR_MAX_SIZE)
-        kr_fail(f->ctx, KR_BAD_USAGE, "%s: a size must be from 0 to %d", option, KR_MAX_SIZE);
-    if (s->size >= 0 && s->size != size)
-        kr_fail(f->ctx, KR_BAD_USAGE, "%s makes the size \"%s\" %lld, but %s makes it %lld",
-                s->option, kr_printable(f->arena, s->name), (long long)s->size, option,
-                (long long)size);
-    *s = (symbol){s->name, size, option};
+    if (range.low == range.high)
+        return kr_format(arena, "%lld", (long long)range.low);
+    return kr_format(arena, "%lld..%lld", (long long)range.low, (long long)range.high);
+}
+
+static void narrow(interface *f, symbol *s, kr_range sizes, const char *option)
+{
+    kr_range both = {kr_max64(s->sizes.low, sizes.low), kr_min64(s->sizes.high, sizes.high)};
+    if (both.low > both.high)
+        kr_fail(f->ctx, KR_BAD_USAGE, "%s makes the size \"%s\" %s, but %s makes it %s", s->option,
+                kr_printable(f->arena, s->name), range_text(f->arena, s->sizes), option,
+                range_text(f->arena, sizes));
+    *s = (symbol){s->name, both, option};
 }
 
 static int input_named(const interface *f, const char *name)
@@ -92,20 +98,26 @@ static void note_shape_option(interface *f, const kr_shape_option *option)
     if (info->has_rank && info->dims.count != option->shape.rank)
         kr_fail(f->ctx, KR_BAD_USAGE, "--shape: the input \"%s\" has %d axes, not %d", name,
                 info->dims.count, option->shape.rank);
-    if (f->given[input] && !kr_shape_equal(*f->given[input], option->shape))
+    if (f->given[input] && memcmp(f->given[input]->ranges, option->ranges, sizeof option->ranges) != 0)
         kr_fail(f->ctx, KR_BAD_USAGE, "--shape: the input \"%s\" is given two shapes", name);
-    f->given[input] = &option->shape;
+    f->given[input] = option;
 }
 
 static void collect_symbols(interface *f, int input)
 {
-    const kr_shape *given = f->given[input];
+    const kr_shape_option *given = f->given[input];
     for (int axis = 0; axis < rank_of(f, input); axis++) {
         symbol *s = symbol_at(f, input, axis);
-        if (s && given && given->dims[axis] != -1)
-            fix(f, s, given->dims[axis],
-                kr_format(f->arena, "--shape %s",
-                          kr_printable(f->arena, f->inputs.items[input]->name)));
+        if (!given || given->ranges[axis].low < 0)
+            continue;
+        const char *name = kr_printable(f->arena, given->input);
+        if (s)
+            narrow(f, s, given->ranges[axis], kr_format(f->arena, "--shape %s", name));
+        else if (given->shape.dims[axis] < 0)
+            kr_fail(f->ctx, KR_BAD_USAGE,
+                    "--shape %s: axis %d is static, so it cannot have a range\n"
+                    "export the model with that axis dynamic",
+                    name, axis);
     }
 }
 
@@ -117,19 +129,23 @@ static void apply_dim_option(interface *f, const kr_dim_option *option)
         kr_fail(f->ctx, KR_BAD_USAGE,
                 "--dim: the model's inputs have no dynamic size \"%s\"; they have: %s", name,
                 listed(f->arena, f->symbol_names));
-    fix(f, s, option->size, kr_format(f->arena, "--dim %s", name));
+    narrow(f, s, option->sizes, kr_format(f->arena, "--dim %s", name));
 }
 
 static kr_dim size_at(interface *f, kr_dims *dims, int input, int axis)
 {
-    if (f->given[input] && f->given[input]->dims[axis] >= 0)
-        return f->given[input]->dims[axis];
+    if (f->given[input] && f->given[input]->shape.dims[axis] >= 0)
+        return f->given[input]->shape.dims[axis];
     const symbol *s = symbol_at(f, input, axis);
     if (!s)
         return f->inputs.items[input]->info->dims.items[axis].size;
-    if (s->size >= 0)
-        return s->size;
+    if (s->sizes.low == s->sizes.high)
+        return s->sizes.low;
     kr_dim dim = kr_dim_declare(dims, s->name);
+    if (!kr_dim_restrict(dims, dim, s->sizes))
+        kr_fail(f->ctx, KR_BAD_USAGE, "%s makes the size \"%s\" %s, but the model needs it to be %s",
+                s->option, kr_printable(f->arena, s->name), range_text(f->arena, s->sizes),
+                range_text(f->arena, kr_dim_range(dims, dim)));
     if (kr_is_static(dim))
         kr_notify(f->ctx, "the size \"%s\" is declared dynamic, but the model needs it to be %lld",
                   kr_printable(f->arena, s->name), (long long)dim);
@@ -168,7 +184,7 @@ void kr_import_inputs(kr_scope *scope)
     kr_builder *b = &scope->builder;
     const kr_import_options *options = scope->importer->options;
     kr_definitions inputs = scope->graph->parameters;
-    interface f = {b->ctx, b->arena, inputs, KR_NEW(b->arena, const kr_shape *, inputs.count)};
+    interface f = {b->ctx, b->arena, inputs, KR_NEW(b->arena, const kr_shape_option *, inputs.count)};
     for (int i = 0; i < options->shapes.count; i++)
         note_shape_option(&f, &options->shapes.items[i]);
     for (int i = 0; i < inputs.count; i++)

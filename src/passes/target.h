@@ -52,6 +52,9 @@ typedef struct kr_quantized_support {
     bool (*takes_hybrid)(const kr_node *layer, const kr_coded *weights);
 
     bool prefers_unsigned; /* so --quantize int8 gives it uint8 */
+
+    /* The greatest code that calibration may give a weight of this layer. May be NULL, for 127. */
+    int (*greatest_weight)(const kr_node *layer);
 } kr_quantized_support;
 
 /* One op of the written model. */

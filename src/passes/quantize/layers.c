@@ -112,6 +112,16 @@ static const float *raised_scales(kr_calibration *cal, const kr_step *step, cons
     return raised;
 }
 
+static float *weight_scales(kr_calibration *cal, const kr_node *layer, const kr_constant *weights)
+{
+    int axis = kr_weights_out_axis(layer);
+    float *scales = kr_byte_scales(cal->arena, weights, axis, cal->options->per_tensor);
+    int (*greatest)(const kr_node *) = cal->plan.c->target->quantized->greatest_weight;
+    for (int64_t i = 0; scales && greatest && i < weights->shape.dims[axis]; i++)
+        scales[i] *= (float)INT8_MAX / (float)greatest(layer);
+    return scales;
+}
+
 bool kr_code_layer(kr_calibration *cal, kr_step *step)
 {
     const kr_constant *weights = kr_constant_of(step->operands[1].value);
@@ -119,7 +129,7 @@ bool kr_code_layer(kr_calibration *cal, kr_step *step)
     kr_node_choice *choice = &cal->nodes[step->node->id];
     int axis = kr_weights_out_axis(step->node);
     if (!shared->scales || shared->scale_axis != axis) {
-        shared->scales = kr_byte_scales(cal->arena, weights, axis, cal->options->per_tensor);
+        shared->scales = weight_scales(cal, step->node, weights);
         shared->scale_axis = axis;
         if (!shared->scales)
             return false;

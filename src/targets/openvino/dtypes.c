@@ -61,8 +61,10 @@ void kr_ov_vet_dtypes(kr_module *module)
     kr_builder b = kr_builder_for(module);
     kr_arena scratch = {module->ctx};
     kr_nodes order = kr_schedule_module(&scratch, module);
-    for (int i = 0; i < order.count; i++)
+    for (int i = 0; i < order.count; i++) {
+        kr_ov_vet_weights(&b, order.items[i]);
         for (int j = 0; j < order.items[i]->output_count; j++)
             vet(&b, &order.items[i]->outputs[j]);
+    }
     kr_arena_clear(&scratch);
 }

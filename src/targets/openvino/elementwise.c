@@ -72,10 +72,8 @@ static int emit_mul(kr_ov_emitter *e)
     return emit_plain(e);
 }
 
-static int emit_clamp(kr_ov_emitter *e)
+int kr_ov_clamp(kr_ov_emitter *e, int x, kr_bounds bounds)
 {
-    kr_bounds bounds = e->node->attrs.bounds;
-    int x = kr_ov_input(e, 0);
     if (bounds.low == 0 && bounds.high == INFINITY)
         return kr_ov_finish(e, "ReLU-1", NULL, KR_OV_PORTS(x));
     return kr_ov_finish(e, "Clamp-1",
@@ -125,7 +123,9 @@ int kr_ov_emit_elementwise(kr_ov_emitter *e)
 {
     switch (e->node->op) {
     case KR_OP_MUL: return emit_mul(e);
-    case KR_OP_CLAMP: return emit_clamp(e);
+    case KR_OP_CLAMP: return kr_ov_clamp(e, kr_ov_input(e, 0), e->node->attrs.bounds);
+    case KR_OP_QUANTIZE: return kr_ov_emit_quantize(e);
+    case KR_OP_DEQUANTIZE: return kr_ov_emit_dequantize(e);
     case KR_OP_CAST:
     case KR_OP_BITCAST: return emit_cast(e);
     case KR_OP_ATAN2: return emit_atan2(e);

@@ -69,12 +69,16 @@ typedef int kr_ov_translation(kr_ov_emitter *e);
 kr_ov_translation kr_ov_emit_node;                                     /* ops.c */
 kr_ov_translation kr_ov_emit_elementwise;                              /* elementwise.c */
 kr_ov_translation kr_ov_emit_conv, kr_ov_emit_pool, kr_ov_emit_resize; /* windows.c */
+kr_ov_translation kr_ov_emit_quantize, kr_ov_emit_dequantize; /* quantized.c */
 kr_ov_translation kr_ov_emit_if, kr_ov_emit_while;                     /* networks.c */
 kr_ov_translation kr_ov_emit_composite;                                /* composites.c */
 kr_ov_translation kr_ov_emit_sequence;                                 /* sequences.c */
 
 extern const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT];
 const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node);
+
+/* For finite bounds, or those of ReLU (elementwise.c). */
+int kr_ov_clamp(kr_ov_emitter *e, int x, kr_bounds bounds);
 
 /* Whether Interpolate reads the positions that the node does. */
 bool kr_ov_can_interpolate(kr_dims *dims, const kr_node *node);

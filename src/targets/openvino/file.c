@@ -57,7 +57,7 @@ static const blob *place(writer *w, const kr_ov_layer *layer)
     if (found)
         return found;
     int64_t unit = draft.size >= ALIGNMENT ? ALIGNMENT : kr_dtype_size(draft.constant->dtype);
-    draft.size /= draft.is_packed ? 2 : 1;
+    draft.size = draft.is_packed ? kr_nibbles_size(draft.constant) : draft.size;
     draft.offset = draft.size ? (w->weights_size + unit - 1) / unit * unit : 0;
     w->weights_size = kr_max64(w->weights_size, kr_checked_add(w->ctx, draft.offset, draft.size));
     found = KR_COPY(w->arena, blob, &draft, 1);

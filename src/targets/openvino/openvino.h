@@ -16,6 +16,12 @@ extern const char kr_ov_channels_last[], kr_ov_filter_order[], kr_ov_through_flo
 /* A check for the integer ops that the plugin computes in float32. */
 const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node);
 
+extern const kr_quantized_support kr_ov_quantized;
+const char *kr_ov_check_coding(kr_builder *b, const kr_node *node);
+
+/* Gives notice of an integer layer whose sums may saturate. */
+void kr_ov_vet_weights(kr_builder *b, const kr_node *node);
+
 /* Gives notice of each type that the plugin narrows, and fails on a constant that cannot fit. */
 void kr_ov_vet_dtypes(kr_module *module);
 

@@ -326,5 +326,6 @@ static kr_ov_translation *const translations[KR_OP_COUNT] = {
 int kr_ov_emit_node(kr_ov_emitter *e)
 {
     kr_ov_translation *translate = translations[e->node->op];
-    return translate ? translate(e) : kr_ov_emit_elementwise(e);
+    int result = translate ? translate(e) : kr_ov_emit_elementwise(e);
+    return e->node->activation ? kr_ov_clamp(e, result, *e->node->activation) : result;
 }

@@ -15,6 +15,9 @@
 const char kr_ov_channels_last[] = "its channels are last";
 const char kr_ov_filter_order[] = "the filter's axes are in another order";
 
+/* They are layers of their own, but no rounding comes before them. */
+static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}};
+
 static const char *check_clamp(kr_builder *b, const kr_node *node)
 {
     (void)b;
@@ -139,8 +142,10 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CLAMP] = {F32, .check = check_clamp},
     [KR_OP_CAST] = {KR_ANY_DTYPE},
     [KR_OP_BITCAST] = {KR_ANY_DTYPE, .check = check_bitcast},
+    [KR_OP_QUANTIZE] = {F32, .check = kr_ov_check_coding},
+    [KR_OP_DEQUANTIZE] = {KR_CODES, .check = kr_ov_check_coding},
 
-    [KR_OP_ADD] = {NUMBERS},
+    [KR_OP_ADD] = {NUMBERS, .fuses_clamp = true},
     [KR_OP_SUB] = {NUMBERS},
     [KR_OP_MUL] = {NUMBERS},
     [KR_OP_DIV] = {NUMBERS, .check = kr_ov_check_exactness},
@@ -174,9 +179,9 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_TOP_K] = {NUMBERS},
 
     [KR_OP_MATMUL] = {F32},
-    [KR_OP_DENSE] = {F32},
-    [KR_OP_CONV] = {F32, .check = check_conv},
-    [KR_OP_CONV_TRANSPOSE] = {F32, .check = check_conv},
+    [KR_OP_DENSE] = {F32, .fuses_clamp = true},
+    [KR_OP_CONV] = {F32, .check = check_conv, .fuses_clamp = true},
+    [KR_OP_CONV_TRANSPOSE] = {F32, .check = check_conv, .fuses_clamp = true},
     [KR_OP_MAX_POOL] = {F32, .check = check_pool},
     [KR_OP_AVERAGE_POOL] = {F32, .check = check_pool},
     [KR_OP_RESIZE] = {F32, .check = check_resize},
@@ -209,6 +214,9 @@ const kr_target kr_target_openvino = {
     .ops = ops,
     .composites = kr_ov_composites,
     .max_rank = KR_MAX_RANK,
+    .activations = activations,
+    .activation_count = KR_COUNT_OF(activations),
+    .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_integer_lowerings, NULL},
     .write = write,
 };

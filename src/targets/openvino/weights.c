@@ -1,9 +1,84 @@
-/* Constants as layers. */
+/* Constants as layers. Coded ones are stored as codes, behind the layers that the plugin knows as a
+ * decompression. */
 #include "targets/openvino/emitter.h"
 
+static int from_halves(kr_ov_emitter *e, const kr_constant *halves)
+{
+    int reals = kr_ov_convert(e, kr_ov_constant(e, halves), KR_F32);
+    kr_ov_at(e, reals)->layer->decompresses = true;
+    return reals;
+}
+
+static int from_codes(kr_ov_emitter *e, const kr_constant *codes, bool is_packed)
+{
+    int port = kr_ov_constant(e, codes);
+    kr_ov_at(e, port)->layer->is_packed = is_packed;
+    return kr_ov_convert(e, port, KR_F32);
+}
+
+static bool is_exact_in(kr_ov_emitter *e, const kr_constant *reals, kr_dtype dtype)
+{
+    const kr_constant *rounded = kr_constant_cast(e->arena, reals, dtype);
+    return kr_constant_equal(e->builder->ctx, reals, kr_constant_cast(e->arena, rounded, KR_F32));
+}
+
+static bool is_all_zero(kr_ov_emitter *e, const kr_constant *c)
+{
+    static const float zero = 0;
+    const kr_constant *one = kr_constant_view(e->arena, KR_F32, KR_SCALAR, &zero, NULL);
+    one = kr_constant_reshape(e->arena, one, kr_shape_filled(c->shape.rank, 1));
+    return kr_constant_equal(e->builder->ctx, c, kr_constant_broadcast(e->arena, one, c->shape));
+}
+
+/* Gives blocks an axis of their own, so that the scales and zeros broadcast. */
+static bool split_blocks(kr_ov_emitter *e, kr_coded *coded)
+{
+    int last = coded->codes->shape.rank - 1;
+    if (last < 0)
+        return false;
+    kr_dim blocks = kr_max64(coded->scales->shape.dims[last], coded->zeros->shape.dims[last]);
+    if (blocks == 1 || blocks == coded->codes->shape.dims[last])
+        return false;
+    const kr_constant **parts[] = {&coded->codes, &coded->scales, &coded->zeros};
+    for (int i = 0; i < KR_COUNT_OF(parts); i++) {
+        kr_shape shape = (*parts[i])->shape;
+        kr_dim count = kr_min64(shape.dims[last], blocks), length = shape.dims[last] / count;
+        shape = kr_shape_insert(e->builder->ctx, kr_shape_with(shape, last, count), last + 1, length);
+        *parts[i] = kr_constant_reshape(e->arena, *parts[i], shape);
+    }
+    return true;
+}
+
+static int decoded(kr_ov_emitter *e, kr_coded coded)
+{
+    kr_dtype dtype = coded.codes->dtype;
+    bool has_blocks = split_blocks(e, &coded), has_zeros = !is_all_zero(e, coded.zeros);
+    bool is_packed = dtype == KR_I8 ? kr_fits_nibbles(coded.range)
+                                    : dtype == KR_U8 && coded.range.high < 16;
+    int steps = from_codes(e, coded.codes, is_packed);
+    if (has_zeros) {
+        int zeros = is_exact_in(e, coded.zeros, dtype)
+                        ? from_codes(e, kr_constant_cast(e->arena, coded.zeros, dtype), false)
+                        : kr_ov_constant(e, coded.zeros);
+        steps = kr_ov_binary(e, "Subtract-1", steps, zeros);
+    }
+    int scales = has_blocks && is_exact_in(e, coded.scales, KR_F16)
+                     ? from_halves(e, kr_constant_cast(e->arena, coded.scales, KR_F16))
+                     : kr_ov_constant(e, coded.scales);
+    return kr_ov_binary(e, "Multiply-1", steps, scales);
+}
+
+/* Wider codes, as of a bias, would save nothing. */
 int kr_ov_weights(kr_ov_emitter *e, const kr_constant *constant, kr_shape shape)
 {
-    return kr_ov_constant(e, kr_constant_reshape(e->arena, constant, shape));
+    kr_coded coded;
+    if (!kr_constant_coded(e->arena, constant, &coded) || kr_shape_is_empty(shape) ||
+        kr_dtype_size(coded.codes->dtype) >= kr_dtype_size(KR_F32))
+        return kr_ov_constant(e, kr_constant_reshape(e->arena, constant, shape));
+    if (!coded.scales)
+        return from_halves(e, kr_constant_reshape(e->arena, coded.codes, shape));
+    int reals = decoded(e, coded);
+    return kr_shape_equal(kr_ov_at(e, reals)->shape, shape) ? reals : kr_ov_reshape(e, reals, shape);
 }
 
 int kr_ov_shaped(kr_ov_emitter *e, const kr_value *value, kr_shape shape)
