@@ -7,7 +7,7 @@
 
 typedef struct kr_shape_option {
     const char *input;
-    kr_shape shape; /* a size of -1 keeps what the model declares */
+    kr_shape shape;               /* a size of -1 keeps what the model declares */
     kr_range ranges[KR_MAX_RANK]; /* within these bounds, unless they are -1 too */
 } kr_shape_option;
 

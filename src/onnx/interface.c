@@ -98,7 +98,8 @@ static void note_shape_option(interface *f, const kr_shape_option *option)
     if (info->has_rank && info->dims.count != option->shape.rank)
         kr_fail(f->ctx, KR_BAD_USAGE, "--shape: the input \"%s\" has %d axes, not %d", name,
                 info->dims.count, option->shape.rank);
-    if (f->given[input] && memcmp(f->given[input]->ranges, option->ranges, sizeof option->ranges) != 0)
+    if (f->given[input] &&
+        memcmp(f->given[input]->ranges, option->ranges, sizeof option->ranges) != 0)
         kr_fail(f->ctx, KR_BAD_USAGE, "--shape: the input \"%s\" is given two shapes", name);
     f->given[input] = option;
 }
@@ -143,8 +144,9 @@ static kr_dim size_at(interface *f, kr_dims *dims, int input, int axis)
         return s->sizes.low;
     kr_dim dim = kr_dim_declare(dims, s->name);
     if (!kr_dim_restrict(dims, dim, s->sizes))
-        kr_fail(f->ctx, KR_BAD_USAGE, "%s makes the size \"%s\" %s, but the model needs it to be %s",
-                s->option, kr_printable(f->arena, s->name), range_text(f->arena, s->sizes),
+        kr_fail(f->ctx, KR_BAD_USAGE,
+                "%s makes the size \"%s\" %s, but the model needs it to be %s", s->option,
+                kr_printable(f->arena, s->name), range_text(f->arena, s->sizes),
                 range_text(f->arena, kr_dim_range(dims, dim)));
     if (kr_is_static(dim))
         kr_notify(f->ctx, "the size \"%s\" is declared dynamic, but the model needs it to be %lld",
@@ -184,7 +186,8 @@ void kr_import_inputs(kr_scope *scope)
     kr_builder *b = &scope->builder;
     const kr_import_options *options = scope->importer->options;
     kr_definitions inputs = scope->graph->parameters;
-    interface f = {b->ctx, b->arena, inputs, KR_NEW(b->arena, const kr_shape_option *, inputs.count)};
+    interface f = {b->ctx, b->arena, inputs,
+                   KR_NEW(b->arena, const kr_shape_option *, inputs.count)};
     for (int i = 0; i < options->shapes.count; i++)
         note_shape_option(&f, &options->shapes.items[i]);
     for (int i = 0; i < inputs.count; i++)

@@ -4,19 +4,22 @@
 #include "passes/legalize/ranges.h"
 #include "targets/openvino/openvino.h"
 
-/* The plugin saturates a constant, which leaves it the same as a bound. */
+/* The plugin saturates a constant, which keeps its meaning as a bound or a marker. */
 static bool is_only_a_bound(const kr_node *user)
 {
     switch (user->op) {
     case KR_OP_MIN:
     case KR_OP_MAX:
+    case KR_OP_SELECT:
+    case KR_OP_EQUAL:
+    case KR_OP_NOT_EQUAL:
     case KR_OP_LESS:
     case KR_OP_LESS_EQUAL: return true;
     default: return false;
     }
 }
 
-static bool fits(kr_context *ctx, const kr_constant *c)
+bool kr_ov_fits_int32(kr_context *ctx, const kr_constant *c)
 {
     kr_arena scratch = {ctx};
     const double *elements = kr_constant_reals(&scratch, c);
@@ -29,7 +32,7 @@ static bool fits(kr_context *ctx, const kr_constant *c)
 
 static void vet_constant(kr_builder *b, const kr_value *value)
 {
-    if (fits(b->ctx, kr_constant_of(value)))
+    if (kr_ov_fits_int32(b->ctx, kr_constant_of(value)))
         return;
     KR_FOR_USES (use, value) {
         if (is_only_a_bound(use->user))
@@ -56,8 +59,19 @@ static void vet(kr_builder *b, const kr_value *value)
         kr_notify(b->ctx, "OpenVINO computes %s in int32: the model's numbers must fit", name);
 }
 
+static void vet_outputs(const kr_module *module)
+{
+    for (int i = 0; i < module->output_names.count; i++)
+        if (module->main->result->inputs[i]->dtype == KR_F64)
+            kr_fail(module->ctx, KR_UNSUPPORTED,
+                    "the output \"%s\" is float64, which OpenVINO gives with float32's digits and "
+                    "no infinities\ncast it to float32 in the model",
+                    kr_printable(&module->ctx->arena, module->output_names.items[i]));
+}
+
 void kr_ov_vet_dtypes(kr_module *module)
 {
+    vet_outputs(module);
     kr_builder b = kr_builder_for(module);
     kr_arena scratch = {module->ctx};
     kr_nodes order = kr_schedule_module(&scratch, module);

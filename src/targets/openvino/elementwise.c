@@ -1,7 +1,10 @@
 /* Elementwise ops as layers. */
+#include <float.h>
 #include <math.h>
 
+#include "passes/simplify/match.h"
 #include "targets/openvino/emitter.h"
+#include "targets/steps.h"
 
 #define BROADCASTS "auto_broadcast=\"numpy\""
 
@@ -72,6 +75,47 @@ static int emit_mul(kr_ov_emitter *e)
     return emit_plain(e);
 }
 
+/* The plugin multiplies by the reciprocal, so floor(41 / 41) would be 0. Where that matters, a
+ * whole or half number that gives the dividend back is taken instead. */
+static int emit_div(kr_ov_emitter *e)
+{
+    int quotient = emit_plain(e);
+    if (e->node->outputs->dtype != KR_F32 || !kr_meets_step(e->node->outputs))
+        return quotient;
+    const plain_layer *round = &plain_layers[KR_OP_ROUND];
+    int halves = kr_ov_binary(e, "Add-1", quotient, quotient);
+    halves = kr_ov_apply(e, round->type, round->data, KR_OV_PORTS(halves));
+    int nearest = kr_ov_binary_scalar(e, "Multiply-1", halves, 0.5);
+    int product = kr_ov_binary(e, "Multiply-1", nearest, kr_ov_input(e, 1));
+    int is_exact = kr_ov_compare(e, "Equal-1", product, kr_ov_input(e, 0));
+    return kr_ov_select(e, is_exact, nearest, quotient);
+}
+
+static int has_magnitude(kr_ov_emitter *e, int x, double magnitude)
+{
+    int absolute = kr_ov_apply(e, "Abs-1", NULL, KR_OV_PORTS(x));
+    return kr_ov_compare(e, "Equal-1", absolute, kr_ov_scalar(e, KR_F32, magnitude));
+}
+
+/* The layers give NaN for an infinite divisor. That leaves a finite dividend as it is, but for a
+ * mod of opposite signs. */
+static int emit_remainder(kr_ov_emitter *e)
+{
+    const kr_value *divisor = e->node->inputs[1];
+    int rest = emit_plain(e);
+    if (divisor->dtype != KR_F32 ||
+        (kr_constant_of(divisor) && kr_is_finite_constant(e->builder, divisor)))
+        return rest;
+    int x = kr_ov_input(e, 0), y = kr_ov_input(e, 1), whole = x;
+    if (e->node->op == KR_OP_MOD) {
+        int product = kr_ov_binary(e, "Multiply-1", x, y);
+        int is_opposed = kr_ov_compare(e, "Less-1", product, kr_ov_scalar(e, KR_F32, 0));
+        whole = kr_ov_select(e, is_opposed, y, x);
+    }
+    whole = kr_ov_select(e, has_magnitude(e, x, INFINITY), rest, whole);
+    return kr_ov_select(e, has_magnitude(e, y, INFINITY), whole, rest);
+}
+
 int kr_ov_clamp(kr_ov_emitter *e, int x, kr_bounds bounds)
 {
     if (bounds.low == 0 && bounds.high == INFINITY)
@@ -93,6 +137,14 @@ static int wrapped(kr_ov_emitter *e, int x, kr_dtype dtype)
     return kr_ov_binary_scalar(e, "Add-1", x, lowest);
 }
 
+/* The plugin saturates a float64 input, infinities too. */
+static int from_doubles(kr_ov_emitter *e, int x)
+{
+    x = kr_ov_convert(e, x, KR_F32);
+    int infinite = kr_ov_binary_scalar(e, "Multiply-1", x, INFINITY);
+    return kr_ov_select(e, has_magnitude(e, x, FLT_MAX), infinite, x);
+}
+
 /* Also for a bitcast between integers of one size. */
 static int emit_cast(kr_ov_emitter *e)
 {
@@ -100,6 +152,8 @@ static int emit_cast(kr_ov_emitter *e)
     int x = kr_ov_input(e, 0);
     if (to == KR_BOOL)
         return kr_ov_compare(e, "NotEqual-1", x, kr_ov_scalar(e, from, 0));
+    if (from == KR_F64)
+        x = from_doubles(e, x);
     if (kr_dtype_in(to, KR_CODES) && !kr_dtype_holds(to, from))
         x = wrapped(e, x, to);
     return kr_ov_convert(e, x, to);
@@ -122,6 +176,9 @@ static int emit_atan2(kr_ov_emitter *e)
 int kr_ov_emit_elementwise(kr_ov_emitter *e)
 {
     switch (e->node->op) {
+    case KR_OP_DIV: return emit_div(e);
+    case KR_OP_MOD:
+    case KR_OP_REM: return emit_remainder(e);
     case KR_OP_MUL: return emit_mul(e);
     case KR_OP_CLAMP: return kr_ov_clamp(e, kr_ov_input(e, 0), e->node->attrs.bounds);
     case KR_OP_QUANTIZE: return kr_ov_emit_quantize(e);

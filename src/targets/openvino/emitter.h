@@ -69,7 +69,7 @@ typedef int kr_ov_translation(kr_ov_emitter *e);
 kr_ov_translation kr_ov_emit_node;                                     /* ops.c */
 kr_ov_translation kr_ov_emit_elementwise;                              /* elementwise.c */
 kr_ov_translation kr_ov_emit_conv, kr_ov_emit_pool, kr_ov_emit_resize; /* windows.c */
-kr_ov_translation kr_ov_emit_quantize, kr_ov_emit_dequantize; /* quantized.c */
+kr_ov_translation kr_ov_emit_quantize, kr_ov_emit_dequantize;          /* quantized.c */
 kr_ov_translation kr_ov_emit_if, kr_ov_emit_while;                     /* networks.c */
 kr_ov_translation kr_ov_emit_composite;                                /* composites.c */
 kr_ov_translation kr_ov_emit_sequence;                                 /* sequences.c */

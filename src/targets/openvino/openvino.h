@@ -13,6 +13,8 @@ extern const kr_lowering kr_ov_lowerings[], kr_ov_integer_lowerings[];
 /* Objections that a lowering of this target answers. */
 extern const char kr_ov_channels_last[], kr_ov_filter_order[], kr_ov_through_floats[];
 
+bool kr_ov_fits_int32(kr_context *ctx, const kr_constant *c);
+
 /* A check for the integer ops that the plugin computes in float32. */
 const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node);
 

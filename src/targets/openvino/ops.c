@@ -1,4 +1,6 @@
 /* Sources, reductions, products and movements as layers. */
+#include <math.h>
+
 #include "targets/openvino/emitter.h"
 
 static const char *axis_text(kr_ov_emitter *e)
@@ -53,6 +55,21 @@ static int emit_random(kr_ov_emitter *e)
 
 /* ---- Along axes ---- */
 
+static int reduced(kr_ov_emitter *e, const char *type, int x)
+{
+    int axes = kr_ov_axes(e, e->node->attrs.axes);
+    return kr_ov_add(e, type, "keep_dims=\"true\"", KR_OV_PORTS(x, axes), kr_ov_at(e, x)->dtype,
+                     e->node->outputs->shape);
+}
+
+/* The plugin's search for an extreme starts from a finite number. */
+static int with_infinity(kr_ov_emitter *e, int extreme, double identity)
+{
+    int x = kr_ov_input(e, 0), infinity = kr_ov_scalar(e, KR_F32, identity);
+    int any = reduced(e, "ReduceLogicalOr-1", kr_ov_compare(e, "NotEqual-1", x, infinity));
+    return kr_ov_select(e, any, extreme, infinity);
+}
+
 static int emit_reduce(kr_ov_emitter *e)
 {
     static const char *const types[KR_OP_COUNT][2] = {
@@ -62,8 +79,19 @@ static int emit_reduce(kr_ov_emitter *e)
         [KR_OP_REDUCE_MIN] = {"ReduceMin-1", "ReduceLogicalAnd-1"},
         [KR_OP_REDUCE_MAX] = {"ReduceMax-1", "ReduceLogicalOr-1"},
     };
-    return kr_ov_finish(e, types[e->node->op][e->node->outputs->dtype == KR_BOOL],
-                        "keep_dims=\"true\"", operands_and(e, kr_ov_axes(e, e->node->attrs.axes)));
+    const kr_node *node = e->node;
+    kr_dtype dtype = node->outputs->dtype;
+    int result = reduced(e, types[node->op][dtype == KR_BOOL], kr_ov_input(e, 0));
+    if (dtype == KR_F32 && (node->op == KR_OP_REDUCE_MIN || node->op == KR_OP_REDUCE_MAX))
+        return with_infinity(e, result, node->op == KR_OP_REDUCE_MIN ? INFINITY : -INFINITY);
+    if (!kr_dtype_in(dtype, KR_INTEGERS))
+        return result;
+
+    /* The plugin would fuse integer arithmetic into the reduction, and then take its operands for
+     * floats. A running total of one element keeps the two apart. */
+    int axis = kr_ov_scalar(e, KR_I64, __builtin_ctz(node->attrs.axes));
+    return kr_ov_apply(e, "CumSum-3", "exclusive=\"false\" reverse=\"false\"",
+                       KR_OV_PORTS(result, axis));
 }
 
 /* Returns the port of the values; that of the indices is the next. */

@@ -43,7 +43,8 @@ static bool split_blocks(kr_ov_emitter *e, kr_coded *coded)
     for (int i = 0; i < KR_COUNT_OF(parts); i++) {
         kr_shape shape = (*parts[i])->shape;
         kr_dim count = kr_min64(shape.dims[last], blocks), length = shape.dims[last] / count;
-        shape = kr_shape_insert(e->builder->ctx, kr_shape_with(shape, last, count), last + 1, length);
+        shape =
+            kr_shape_insert(e->builder->ctx, kr_shape_with(shape, last, count), last + 1, length);
         *parts[i] = kr_constant_reshape(e->arena, *parts[i], shape);
     }
     return true;
@@ -53,8 +54,8 @@ static int decoded(kr_ov_emitter *e, kr_coded coded)
 {
     kr_dtype dtype = coded.codes->dtype;
     bool has_blocks = split_blocks(e, &coded), has_zeros = !is_all_zero(e, coded.zeros);
-    bool is_packed = dtype == KR_I8 ? kr_fits_nibbles(coded.range)
-                                    : dtype == KR_U8 && coded.range.high < 16;
+    bool is_packed =
+        dtype == KR_I8 ? kr_fits_nibbles(coded.range) : dtype == KR_U8 && coded.range.high < 16;
     int steps = from_codes(e, coded.codes, is_packed);
     if (has_zeros) {
         int zeros = is_exact_in(e, coded.zeros, dtype)
@@ -78,7 +79,8 @@ int kr_ov_weights(kr_ov_emitter *e, const kr_constant *constant, kr_shape shape)
     if (!coded.scales)
         return from_halves(e, kr_constant_reshape(e->arena, coded.codes, shape));
     int reals = decoded(e, coded);
-    return kr_shape_equal(kr_ov_at(e, reals)->shape, shape) ? reals : kr_ov_reshape(e, reals, shape);
+    return kr_shape_equal(kr_ov_at(e, reals)->shape, shape) ? reals
+                                                            : kr_ov_reshape(e, reals, shape);
 }
 
 int kr_ov_shaped(kr_ov_emitter *e, const kr_value *value, kr_shape shape)

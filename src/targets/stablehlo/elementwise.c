@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "targets/stablehlo/emitter.h"
+#include "targets/steps.h"
 
 static const char *const names[KR_OP_COUNT] = {
     [KR_OP_ABS] = "abs",       [KR_OP_NEG] = "negate",       [KR_OP_SIGN] = "sign",
@@ -62,28 +63,13 @@ kr_hlo_value kr_hlo_emit_unary(kr_hlo_emitter *e)
     return unary(e, names[e->node->op], kr_hlo_input(e, 0));
 }
 
-/* Whether the last digit of a float may decide a whole number or a truth soon after. */
-static bool meets_step(const kr_value *value, int *budget)
-{
-    KR_FOR_USES (use, value) {
-        const kr_node *user = use->user;
-        if (!kr_op_is(user->op, KR_ELEMENTWISE | KR_MOVES_DATA) || --*budget < 0)
-            continue;
-        if (user->op == KR_OP_FLOOR || user->op == KR_OP_CEIL || user->op == KR_OP_ROUND ||
-            !kr_is_float(user->outputs->dtype) || meets_step(user->outputs, budget))
-            return true;
-    }
-    return false;
-}
-
 /* XLA multiplies by the reciprocal of a divisor that is constant or broadcast, so floor(41 / 41)
  * would be 0. A barrier stops that, but makes it store the divisor whole. */
 kr_hlo_value kr_hlo_emit_divide(kr_hlo_emitter *e)
 {
-    enum { SEARCH_BUDGET = 16 };
     const kr_value *quotient = e->node->outputs;
     kr_hlo_value x = kr_hlo_input(e, 0), y = kr_hlo_input(e, 1);
-    if (kr_is_float(y.dtype) && meets_step(quotient, &(int){SEARCH_BUDGET}))
+    if (kr_is_float(y.dtype) && kr_meets_step(quotient))
         y = unary(e, "optimization_barrier", kr_hlo_broadcast(e, y, quotient->shape));
     return kr_hlo_binary(e, "divide", x, y);
 }
