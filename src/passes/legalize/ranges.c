@@ -103,6 +103,11 @@ bool kr_operands_within(kr_builder *b, const kr_node *node, double limit)
     return magnitude(operand_bounds(b, node, &(int){PROOF_BUDGET})) < limit;
 }
 
+bool kr_is_within(kr_builder *b, const kr_value *value, double limit)
+{
+    return magnitude(bounds_of(b, value, &(int){PROOF_BUDGET})) < limit;
+}
+
 bool kr_fits_dtype(kr_builder *b, const kr_value *value, kr_dtype dtype)
 {
     kr_bounds bounds = bounds_of(b, value, &(int){PROOF_BUDGET});

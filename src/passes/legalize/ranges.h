@@ -11,6 +11,8 @@ kr_bounds kr_integer_bounds(kr_builder *b, const kr_value *value);
  */
 bool kr_operands_within(kr_builder *b, const kr_node *node, double limit);
 
+bool kr_is_within(kr_builder *b, const kr_value *value, double limit); /* the same, of one value */
+
 /* Whether every element is proved to be a value of the dtype. */
 bool kr_fits_dtype(kr_builder *b, const kr_value *value, kr_dtype dtype);
 

@@ -2,8 +2,10 @@
 #include <float.h>
 #include <math.h>
 
+#include "passes/legalize/ranges.h"
 #include "passes/simplify/match.h"
 #include "targets/openvino/emitter.h"
+#include "targets/openvino/openvino.h"
 #include "targets/steps.h"
 
 #define BROADCASTS "auto_broadcast=\"numpy\""
@@ -65,6 +67,28 @@ static int emit_plain(kr_ov_emitter *e)
                         (kr_ov_ports){node->input_count, inputs});
 }
 
+/* The plugin fuses elementwise layers through their booleans, and computes the whole chain in
+ * float32 if a part of it is. So large integers are kept apart. */
+static bool is_large(kr_ov_emitter *e, const kr_value *x)
+{
+    return kr_dtype_in(x->dtype, KR_INTEGERS) && !kr_is_within(e->builder, x, KR_OV_EXACT_LIMIT);
+}
+
+static int emit_comparison(kr_ov_emitter *e)
+{
+    int truth = emit_plain(e);
+    bool is_delicate = is_large(e, e->node->inputs[0]) && is_large(e, e->node->inputs[1]);
+    return is_delicate ? kr_ov_fence(e, truth) : truth;
+}
+
+static int emit_select(kr_ov_emitter *e)
+{
+    if (!is_large(e, e->node->outputs))
+        return emit_plain(e);
+    int condition = kr_ov_fence(e, kr_ov_input(e, 0)), then = kr_ov_input(e, 1);
+    return kr_ov_select(e, condition, then, kr_ov_input(e, 2));
+}
+
 static int emit_mul(kr_ov_emitter *e)
 {
     for (int side = 0; side < 2; side++) {
@@ -75,20 +99,30 @@ static int emit_mul(kr_ov_emitter *e)
     return emit_plain(e);
 }
 
-/* The plugin multiplies by the reciprocal, so floor(41 / 41) would be 0. Where that matters, a
- * whole or half number that gives the dividend back is taken instead. */
+/* Two numbers of 12 bits each that add up to x, so that their products are exact. */
+static void split(kr_ov_emitter *e, int x, int parts[2])
+{
+    int scaled = kr_ov_binary_scalar(e, "Multiply-1", x, 0x1p12 + 1);
+    parts[0] = kr_ov_binary(e, "Subtract-1", scaled, kr_ov_binary(e, "Subtract-1", scaled, x));
+    parts[1] = kr_ov_binary(e, "Subtract-1", x, parts[0]);
+}
+
+/* The plugin multiplies by the reciprocal, so floor(41 / 41) would be 0. Where that matters, the
+ * exact remainder corrects the quotient, unless an infinity makes NaN of it. */
 static int emit_div(kr_ov_emitter *e)
 {
     int quotient = emit_plain(e);
     if (e->node->outputs->dtype != KR_F32 || !kr_meets_step(e->node->outputs))
         return quotient;
-    const plain_layer *round = &plain_layers[KR_OP_ROUND];
-    int halves = kr_ov_binary(e, "Add-1", quotient, quotient);
-    halves = kr_ov_apply(e, round->type, round->data, KR_OV_PORTS(halves));
-    int nearest = kr_ov_binary_scalar(e, "Multiply-1", halves, 0.5);
-    int product = kr_ov_binary(e, "Multiply-1", nearest, kr_ov_input(e, 1));
-    int is_exact = kr_ov_compare(e, "Equal-1", product, kr_ov_input(e, 0));
-    return kr_ov_select(e, is_exact, nearest, quotient);
+    int rest = kr_ov_input(e, 0), divisor = kr_ov_input(e, 1), left[2], right[2];
+    split(e, quotient, left);
+    split(e, divisor, right);
+    for (int i = 0; i < 4; i++) {
+        int product = kr_ov_binary(e, "Multiply-1", left[i / 2], right[i % 2]);
+        rest = kr_ov_binary(e, "Subtract-1", rest, product);
+    }
+    int better = kr_ov_binary(e, "Add-1", quotient, kr_ov_binary(e, "Divide-1", rest, divisor));
+    return kr_ov_select(e, kr_ov_compare(e, "Equal-1", better, better), better, quotient);
 }
 
 static int has_magnitude(kr_ov_emitter *e, int x, double magnitude)
@@ -152,6 +186,10 @@ static int emit_cast(kr_ov_emitter *e)
     int x = kr_ov_input(e, 0);
     if (to == KR_BOOL)
         return kr_ov_compare(e, "NotEqual-1", x, kr_ov_scalar(e, from, 0));
+    if (from == KR_BOOL && to == KR_U8) { /* the plugin may drop that Convert too early */
+        int one = kr_ov_scalar(e, to, 1), zero = kr_ov_scalar(e, to, 0);
+        return kr_ov_select(e, x, one, zero);
+    }
     if (from == KR_F64)
         x = from_doubles(e, x);
     if (kr_dtype_in(to, KR_CODES) && !kr_dtype_holds(to, from))
@@ -179,6 +217,11 @@ int kr_ov_emit_elementwise(kr_ov_emitter *e)
     case KR_OP_DIV: return emit_div(e);
     case KR_OP_MOD:
     case KR_OP_REM: return emit_remainder(e);
+    case KR_OP_EQUAL:
+    case KR_OP_NOT_EQUAL:
+    case KR_OP_LESS:
+    case KR_OP_LESS_EQUAL: return emit_comparison(e);
+    case KR_OP_SELECT: return emit_select(e);
     case KR_OP_MUL: return emit_mul(e);
     case KR_OP_CLAMP: return kr_ov_clamp(e, kr_ov_input(e, 0), e->node->attrs.bounds);
     case KR_OP_QUANTIZE: return kr_ov_emit_quantize(e);

@@ -119,6 +119,17 @@ int kr_ov_convert(kr_ov_emitter *e, int x, kr_dtype dtype)
     return kr_ov_add(e, "Convert-1", data, KR_OV_PORTS(x), dtype, kr_ov_at(e, x)->shape);
 }
 
+/* Each element is a running total of itself alone. */
+int kr_ov_fence(kr_ov_emitter *e, int x)
+{
+    kr_ov_port port = *kr_ov_at(e, x);
+    int axis = kr_ov_scalar(e, KR_I64, 0);
+    kr_shape row = kr_shape_insert(e->builder->ctx, port.shape, 0, 1);
+    x = kr_ov_add(e, "Unsqueeze-1", NULL, KR_OV_PORTS(x, axis), port.dtype, row);
+    x = kr_ov_apply(e, "CumSum-3", "exclusive=\"false\" reverse=\"false\"", KR_OV_PORTS(x, axis));
+    return kr_ov_add(e, "Squeeze-1", NULL, KR_OV_PORTS(x, axis), port.dtype, port.shape);
+}
+
 const char *kr_ov_list_text(kr_ov_emitter *e, const int64_t *numbers, int count)
 {
     kr_text text = {e->arena};

@@ -49,6 +49,9 @@ int kr_ov_compare(kr_ov_emitter *e, const char *type, int x, int y);
 int kr_ov_select(kr_ov_emitter *e, int condition, int then, int otherwise);
 int kr_ov_convert(kr_ov_emitter *e, int x, kr_dtype dtype);
 
+/* The same elements, from a layer that the plugin neither removes nor fuses with others. */
+int kr_ov_fence(kr_ov_emitter *e, int x);
+
 /* For example "1,2,3". */
 const char *kr_ov_list_text(kr_ov_emitter *e, const int64_t *numbers, int count);
 const char *kr_ov_real_text(kr_ov_emitter *e, double number); /* a finite one */

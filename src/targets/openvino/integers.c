@@ -5,8 +5,6 @@
 #include "passes/legalize/ranges.h"
 #include "targets/openvino/openvino.h"
 
-#define EXACT_LIMIT 0x1p24
-
 const char kr_ov_through_floats[] = "it would round integers to float32";
 
 const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node)
@@ -14,7 +12,7 @@ const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node)
     const kr_value *x = node->inputs[0];
     if (!kr_dtype_in(x->dtype, KR_INTEGERS))
         return NULL;
-    double limit = EXACT_LIMIT, fill;
+    double limit = KR_OV_EXACT_LIMIT, fill;
     if (node->op == KR_OP_PAD && kr_splat_of(b, node->inputs[1], &fill) && fabs(fill) < limit)
         return NULL;
     if (node->op == KR_OP_REDUCE_SUM) {
@@ -30,13 +28,13 @@ typedef struct division {
     kr_value *quotient, *rest;
 } division;
 
-/* The first estimate is off by up to 2^8, and the second leaves less than the divisor. */
+/* The first estimate is off by up to 2^9, and the second leaves less than the divisor. */
 static division divide_roughly(kr_builder *b, kr_value *x, kr_value *y)
 {
-    kr_value *divisor = kr_cast(b, y, KR_F32);
+    kr_value *reciprocal = kr_scalar_binary(b, KR_OP_DIV, 1, kr_cast(b, y, KR_F32));
     division d = {NULL, x};
     for (int round = 0; round < 2; round++) {
-        kr_value *ratio = kr_div(b, kr_cast(b, d.rest, KR_F32), divisor);
+        kr_value *ratio = kr_mul(b, kr_cast(b, d.rest, KR_F32), reciprocal);
         ratio = round ? kr_unary(b, KR_OP_ROUND, ratio) : kr_clamp(b, ratio, -0x1p31, 0x1p31 - 128);
         kr_value *estimate = kr_cast(b, ratio, KR_I32);
         d.quotient = round ? kr_add(b, d.quotient, estimate) : estimate;

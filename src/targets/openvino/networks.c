@@ -146,6 +146,16 @@ int kr_ov_emit_if(kr_ov_emitter *e)
     return add_control(e, "If-8", inputs, branches[KR_THEN], branches[KR_ELSE]);
 }
 
+/* The plugin copies results to parameters one by one, so no result may be a view of another's. */
+static bool may_view_another(const kr_graph *body, int index)
+{
+    const kr_value *x = body->result->inputs[index];
+    while (x->node->op == KR_OP_CAST || x->node->op == KR_OP_BITCAST ||
+           (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1))
+        x = x->node->inputs[0];
+    return x->node->op == KR_OP_PARAMETER && x != body->parameters.items[index];
+}
+
 /* A trip, and then the condition on what it leaves. */
 static const kr_ov_network *loop_body(const kr_ov_emitter *outer, kr_symbols sizes)
 {
@@ -155,7 +165,8 @@ static const kr_ov_network *loop_body(const kr_ov_emitter *outer, kr_symbols siz
     const int *next = emit_graph(e, node->regions[KR_BODY], values, sizes);
     for (int i = 0; i < node->output_count; i++) {
         values[i] = next[i];
-        add_result(e, next[i]);
+        add_result(e,
+                   may_view_another(node->regions[KR_BODY], i) ? kr_ov_fence(e, next[i]) : next[i]);
     }
     add_result(e, *emit_graph(e, node->regions[KR_CONDITION], values, sizes));
     return end_network(e);

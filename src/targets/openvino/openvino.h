@@ -10,6 +10,8 @@ extern const kr_lowering kr_ov_lowerings[], kr_ov_integer_lowerings[];
 /* The integer types that the plugin holds in int32, although they have more values. */
 #define KR_OV_TOO_WIDE (KR_ONLY(KR_I64) | KR_ONLY(KR_U32) | KR_ONLY(KR_U64))
 
+#define KR_OV_EXACT_LIMIT 0x1p24 /* of the integers that survive float32 */
+
 /* Objections that a lowering of this target answers. */
 extern const char kr_ov_channels_last[], kr_ov_filter_order[], kr_ov_through_floats[];
 

@@ -42,7 +42,6 @@ static int emit_iota(kr_ov_emitter *e)
     return kr_ov_finish(e, "Range-4", "output_type=\"i32\"", KR_OV_PORTS(start, stop, step));
 }
 
-/* Without seeds, the plugin takes the time for one; so two layers may draw the same numbers. */
 static int emit_random(kr_ov_emitter *e)
 {
     int shape = kr_ov_size_list(e, e->node->outputs->shape);
@@ -81,17 +80,14 @@ static int emit_reduce(kr_ov_emitter *e)
     };
     const kr_node *node = e->node;
     kr_dtype dtype = node->outputs->dtype;
-    int result = reduced(e, types[node->op][dtype == KR_BOOL], kr_ov_input(e, 0));
+    int x = kr_ov_input(e, 0);
+    if (node->reason && kr_producer_if(node->inputs[0], node->op)) /* or it would join the stages */
+        x = kr_ov_fence(e, x);
+    int result = reduced(e, types[node->op][dtype == KR_BOOL], x);
     if (dtype == KR_F32 && (node->op == KR_OP_REDUCE_MIN || node->op == KR_OP_REDUCE_MAX))
         return with_infinity(e, result, node->op == KR_OP_REDUCE_MIN ? INFINITY : -INFINITY);
-    if (!kr_dtype_in(dtype, KR_INTEGERS))
-        return result;
-
-    /* The plugin would fuse integer arithmetic into the reduction, and then take its operands for
-     * floats. A running total of one element keeps the two apart. */
-    int axis = kr_ov_scalar(e, KR_I64, __builtin_ctz(node->attrs.axes));
-    return kr_ov_apply(e, "CumSum-3", "exclusive=\"false\" reverse=\"false\"",
-                       KR_OV_PORTS(result, axis));
+    /* The plugin would fuse integer arithmetic into it, and take the operands for floats. */
+    return kr_dtype_in(dtype, KR_INTEGERS) ? kr_ov_fence(e, result) : result;
 }
 
 /* Returns the port of the values; that of the indices is the next. */

@@ -1,6 +1,7 @@
 /* What OpenVINO accepts: an op, type or rank is here only if its CPU plugin gets it right. */
 #include <math.h>
 
+#include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
 #include "targets/openvino/emitter.h"
 #include "targets/openvino/openvino.h"
@@ -11,6 +12,9 @@
 /* Arithmetic on bytes saturates, and that on 16 bits does not wrap. */
 #define INTEGERS (KR_ONLY(KR_I32) | KR_OV_TOO_WIDE)
 #define NUMBERS (F32 | INTEGERS)
+
+/* With more axes, and dynamic sizes, the kernels read the wrong elements. */
+#define BROADCASTS .max_broadcast_rank = 6
 
 const char kr_ov_channels_last[] = "its channels are last";
 const char kr_ov_filter_order[] = "the filter's axes are in another order";
@@ -44,16 +48,25 @@ static const char *check_prelu(kr_builder *b, const kr_node *node)
                                                                         : "its data is broadcast";
 }
 
+/* Up to the size of a network's largest pooled image, one fast layer is accurate enough. */
+static const char *check_sum(kr_builder *b, const kr_node *node)
+{
+    enum { MAX_TERMS = 1 << 14 };
+    kr_shape summed = kr_shape_without(node->inputs[0]->shape, ~node->attrs.axes);
+    bool is_short = kr_dim_at_most(b->dims, kr_shape_count(b->dims, summed), MAX_TERMS);
+    return !is_short && kr_is_long_sum(b, node) ? "it would round too many terms"
+                                                : kr_ov_check_exactness(b, node);
+}
+
 static const char *check_padding(kr_builder *b, const kr_node *node)
 {
     const kr_window *w = &node->attrs.window;
-    bool is_pool = node->op == KR_OP_MAX_POOL || node->op == KR_OP_AVERAGE_POOL;
     if (kr_classify_padding(b->dims, node) != KR_PADDING_OTHER)
         return NULL;
     if (kr_reads_symbols(node))
         return "its padding varies";
-    for (int i = 0; i < KR_MAX_SPATIAL && is_pool; i++)
-        if (kr_max64(w->before[i], w->after[i]) >= w->size[i])
+    for (int i = 0; i < KR_MAX_SPATIAL; i++)
+        if (kr_max64(w->before[i], w->after[i]) >= kr_window_span(b->ctx, w, i))
             return "a window may hold only padding";
     return NULL;
 }
@@ -145,28 +158,28 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_QUANTIZE] = {F32, .check = kr_ov_check_coding},
     [KR_OP_DEQUANTIZE] = {KR_CODES, .check = kr_ov_check_coding},
 
-    [KR_OP_ADD] = {NUMBERS, .fuses_clamp = true},
-    [KR_OP_SUB] = {NUMBERS},
-    [KR_OP_MUL] = {NUMBERS},
-    [KR_OP_DIV] = {NUMBERS, .check = kr_ov_check_exactness},
-    [KR_OP_MOD] = {NUMBERS, .check = kr_ov_check_exactness},
-    [KR_OP_REM] = {NUMBERS, .check = kr_ov_check_exactness},
-    [KR_OP_POW] = {F32},
-    [KR_OP_MIN] = {NUMBERS},
-    [KR_OP_MAX] = {NUMBERS},
-    [KR_OP_ATAN2] = {F32},
-    [KR_OP_PRELU] = {F32, .check = check_prelu},
-    [KR_OP_AND] = {INTEGERS | BOOL},
-    [KR_OP_OR] = {INTEGERS | BOOL},
-    [KR_OP_XOR] = {INTEGERS | BOOL},
-    [KR_OP_EQUAL] = {NUMBERS | BOOL},
-    [KR_OP_NOT_EQUAL] = {NUMBERS | BOOL},
-    [KR_OP_LESS] = {NUMBERS},
-    [KR_OP_LESS_EQUAL] = {NUMBERS},
-    [KR_OP_SELECT] = {KR_ANY_DTYPE},
+    [KR_OP_ADD] = {NUMBERS, BROADCASTS, .fuses_clamp = true},
+    [KR_OP_SUB] = {NUMBERS, BROADCASTS},
+    [KR_OP_MUL] = {NUMBERS, BROADCASTS},
+    [KR_OP_DIV] = {NUMBERS, BROADCASTS, .check = kr_ov_check_exactness},
+    [KR_OP_MOD] = {NUMBERS, BROADCASTS, .check = kr_ov_check_exactness},
+    [KR_OP_REM] = {NUMBERS, BROADCASTS, .check = kr_ov_check_exactness},
+    [KR_OP_POW] = {F32, BROADCASTS},
+    [KR_OP_MIN] = {NUMBERS, BROADCASTS},
+    [KR_OP_MAX] = {NUMBERS, BROADCASTS},
+    [KR_OP_ATAN2] = {F32, BROADCASTS},
+    [KR_OP_PRELU] = {F32, BROADCASTS, .check = check_prelu},
+    [KR_OP_AND] = {INTEGERS | BOOL, BROADCASTS},
+    [KR_OP_OR] = {INTEGERS | BOOL, BROADCASTS},
+    [KR_OP_XOR] = {INTEGERS | BOOL, BROADCASTS},
+    [KR_OP_EQUAL] = {NUMBERS | BOOL, BROADCASTS},
+    [KR_OP_NOT_EQUAL] = {NUMBERS | BOOL, BROADCASTS},
+    [KR_OP_LESS] = {NUMBERS, BROADCASTS},
+    [KR_OP_LESS_EQUAL] = {NUMBERS, BROADCASTS},
+    [KR_OP_SELECT] = {KR_ANY_DTYPE, BROADCASTS},
 
-    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = kr_ov_check_exactness},
-    [KR_OP_REDUCE_MEAN] = {F32},
+    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = check_sum},
+    [KR_OP_REDUCE_MEAN] = {F32, .check = check_sum},
     [KR_OP_REDUCE_PROD] = {NUMBERS},
     [KR_OP_REDUCE_MIN] = {NUMBERS | BOOL, .check = kr_ov_check_exactness},
     [KR_OP_REDUCE_MAX] = {NUMBERS | BOOL, .check = kr_ov_check_exactness},

@@ -35,6 +35,24 @@ static kr_text window_text(kr_ov_emitter *e)
     return data;
 }
 
+/* The plugin takes a Pad into the convolution after it, and then errs on windows of only padding.
+ */
+static bool follows_wide_pad(kr_ov_emitter *e)
+{
+    const kr_node *pad = kr_producer_if(e->node->inputs[0], KR_OP_PAD);
+    const kr_window *w = &e->node->attrs.window;
+    for (int i = 0; pad && i < kr_rank(pad->outputs) - 2; i++) {
+        kr_dim margins[][2] = {{pad->attrs.pad.before.dims[i + 2], w->before[i]},
+                               {pad->attrs.pad.after.dims[i + 2], w->after[i]}};
+        for (int side = 0; side < 2; side++) {
+            kr_dim total = kr_dim_add(e->builder->dims, margins[side][0], margins[side][1]);
+            if (kr_is_static(total) && total >= kr_window_span(e->builder->ctx, w, i))
+                return true;
+        }
+    }
+    return false;
+}
+
 int kr_ov_emit_conv(kr_ov_emitter *e)
 {
     static const char *const types[2][2] = {
@@ -51,6 +69,8 @@ int kr_ov_emit_conv(kr_ov_emitter *e)
     kr_text data = window_text(e);
     append_list(e, &data, "dilations", node->attrs.window.dilation);
     int x = kr_ov_input(e, 0), filter = kr_ov_shaped(e, node->inputs[1], shape);
+    if (follows_wide_pad(e))
+        x = kr_ov_fence(e, x);
     const char *type = types[node->op == KR_OP_CONV_TRANSPOSE][groups > 1];
     return kr_ov_add_bias(e, kr_ov_finish(e, type, data.chars, KR_OV_PORTS(x, filter)), 1);
 }
