@@ -67,6 +67,7 @@ bench: all corpus tools bench-quantization
 	@scripts/make-peers.sh
 	$(BIN)/python bench/convert_speed.py
 	$(BIN)/python bench/latency.py
+	$(BIN)/python bench/openvino_speed.py
 	$(BIN)/python bench/scale.py
 
 bench-quantization: all corpus trained tools

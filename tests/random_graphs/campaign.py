@@ -13,6 +13,8 @@ DYNAMIC_SIZE = "or choose a target that has dynamic shapes"
 
 def _fault(case, target):
     model, feeds = case.model(), case.feeds()
+    if narrow := getattr(targets.load(target), "narrow", None):
+        feeds = [{name: narrow(array) for name, array in run.items()} for run in feeds]
     try:
         session = oracle.session(model)
         expected = iter([session.run(None, run) for run in feeds])

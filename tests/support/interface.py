@@ -22,11 +22,13 @@ class Interface:
         self.size_flags = [f"--shape={flag}" for flag in options.shape]
         self.size_flags += [f"--dim={flag}" for flag in options.dim]
         self.shapes = {
-            name: [int(size) for size in sizes.split(",") if size]
+            name: [size if ".." in size else int(size) for size in sizes.split(",") if size]
             for name, sizes in (flag.rsplit("=", 1) for flag in options.shape)
         }
         self.symbols = {
-            name: int(size) for name, size in (flag.rsplit("=", 1) for flag in options.dim)
+            name: int(size)
+            for name, size in (flag.rsplit("=", 1) for flag in options.dim)
+            if ".." not in size
         }
         for value in self.inputs:
             # Fixing a shape fixes its symbols in the other inputs too.

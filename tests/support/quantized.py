@@ -9,16 +9,23 @@ import numpy as np
 from . import kerf, tflite
 
 
+def calibration_flags(samples, folder):
+    """Saves the feeds in the folder."""
+    flags = []
+    for index, name in enumerate(samples[0] if samples else []):
+        arrays = folder / f"input{index}"
+        arrays.mkdir()
+        for number, feeds in enumerate(samples):
+            np.save(arrays / f"{number:04}.npy", np.asarray(feeds[name], order="C"))
+        flags += ["--calibration", f"{name}={arrays}"]
+    return flags
+
+
 def convert_and_report(model, flags, samples=()):
     """The file's description, and what kerf printed. `samples` are feeds to calibrate on."""
     with tempfile.TemporaryDirectory() as temporary:
-        folder, flags = Path(temporary), list(flags)
-        for index, name in enumerate(samples[0] if samples else []):
-            arrays = folder / f"input{index}"
-            arrays.mkdir()
-            for number, feeds in enumerate(samples):
-                np.save(arrays / f"{number:04}.npy", np.asarray(feeds[name], order="C"))
-            flags += ["--calibration", f"{name}={arrays}"]
+        folder = Path(temporary)
+        flags = [*flags, *calibration_flags(samples, folder)]
         converted = folder / "model.tflite"
         source = kerf.on_disk(model, folder)
         report = kerf.output("convert", source, "-o", converted, "--verify-passes", *flags)

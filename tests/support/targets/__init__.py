@@ -4,6 +4,7 @@ convert(model, *flags)      the converted file; raises kerf.Refused
 RUNNERS                     the names of the ways to run it
 run(file, feeds, runner)    its outputs, in order
 HAS_DYNAMIC_SHAPES
+narrow(array)               if the runtime takes only some values of a dtype: the nearest of those
 
 A file has `inputs` and `outputs`, as Ports that are read from it, and `ops`, a Counter by name.
 """

@@ -1,0 +1,101 @@
+"""Compare kerf with ovc, OpenVINO's own converter, and print a Markdown table.
+
+It times each conversion, and then the two IRs on the CPU plugin: on one thread, in float32.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+
+from common import CORPUS, KERF, Command, elapsed_ms, hardware, print_header, print_row, run
+
+OVC = Path(sys.executable).with_name("ovc")
+SETTINGS = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+MAX_ERROR = 1e-3  # of the output's range, against PyTorch; a file that is further off is wrong
+
+Clock = Callable[[], float]
+
+
+def conversion_ms(command: Command, xml: Path, runs: int) -> float:
+    """Leaves the IR in place."""
+    run(command)  # also warms the page cache
+    kept = [path.rename(f"{path}.kept") for path in (xml, xml.with_suffix(".bin"))]
+    times = []
+    for _ in range(runs):
+        times.append(elapsed_ms(command, xml.with_suffix(".bin")))
+        xml.unlink()
+    for path in kept:
+        path.rename(path.with_suffix(""))
+    return statistics.median(times)
+
+
+def load(xml: Path, model: Path) -> ov.InferRequest:
+    """A request that has run once on the model's recorded inputs, rightly."""
+    compiled = ov.Core().compile_model(xml, "CPU", SETTINGS)
+    request = compiled.create_infer_request()
+    with np.load(model.with_suffix(".npz")) as arrays:
+        outputs = request.infer({port: arrays[port.any_name] for port in compiled.inputs})
+        for port in compiled.outputs:
+            expected = next(arrays[name] for name in port.names if name in arrays)
+            if not np.abs(outputs[port] - expected).max() <= MAX_ERROR * np.ptp(expected):
+                raise SystemExit(f"{model.stem}: {xml.stem}'s output is wrong")
+    return request
+
+
+def latency_ms(request: ov.InferRequest, clock: Clock) -> float:
+    start = clock()
+    request.infer(share_outputs=True)
+    return 1000 * (clock() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path, help="default: the whole corpus")
+    parser.add_argument("--runs", type=int, default=41, help="timings of each IR")
+    parser.add_argument("--conversions", type=int, default=3, help="timings of each converter")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="time the IRs by CPU time, as on a busy machine"
+    )
+    args = parser.parse_args()
+    models: list[Path] = args.models or sorted(CORPUS.glob("*.onnx"))
+    if not models:
+        parser.error("there are no models: run `make corpus` first")
+    clock = time.process_time if args.cpu_time else time.perf_counter
+
+    print_header(
+        "Model", "kerf's IR (ms)", "ovc's IR (ms)", "Ratio", "kerf (ms)", "ovc (ms)", "Speed-up"
+    )
+    ratios, speedups = [], []
+    for model in models:
+        with tempfile.TemporaryDirectory(dir=model.parent) as folder:
+            ours, theirs = Path(folder) / "kerf.xml", Path(folder) / "ovc.xml"
+            ovc: Command = [OVC, model, "--output_model", theirs, "--compress_to_fp16=False"]
+            kerf_ms = conversion_ms([KERF, "convert", model, "-o", ours], ours, args.conversions)
+            ovc_ms = conversion_ms(ovc, theirs, args.conversions)
+            requests = [load(ours, model), load(theirs, model)]
+            # Interleaved, so that a busy spell slows both alike.
+            times = [[latency_ms(request, clock) for request in requests] for _ in range(args.runs)]
+        ratios.append(statistics.median(first / second for first, second in times))
+        speedups.append(ovc_ms / kerf_ms)
+        latencies = [statistics.median(side) for side in zip(*times, strict=True)]
+        print_row(
+            model.stem,
+            *(f"{x:.2f}" for x in (*latencies, ratios[-1])),
+            *(f"{x:.0f}" for x in (kerf_ms, ovc_ms, speedups[-1])),
+        )
+
+    mean = statistics.geometric_mean
+    print(f"\nLatency ratio, geometric mean: {mean(ratios):.2f}. Worst: {max(ratios):.2f}.")
+    print(f"Speed-up of conversion, geometric mean of {len(speedups)}: {mean(speedups):.0f}.")
+    print(f"Medians of {args.runs} runs and {args.conversions} conversions; {hardware()}.\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""OpenVINO's CPU plugin, on one thread and in float32."""
+
+import collections
+import functools
+import re
+from xml.etree import ElementTree
+
+import ml_dtypes
+import numpy as np
+import openvino as ov
+
+from . import Port, write
+
+RUNNERS = ("cpu",)
+HAS_DYNAMIC_SHAPES = True
+SETTINGS = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+
+core = functools.cache(ov.Core)
+
+
+def _dtype(element_type):
+    return np.dtype(ml_dtypes.bfloat16 if element_type == ov.Type.bf16 else element_type.to_dtype())
+
+
+def _port(output, declared):
+    """The runtime infers shapes anew, and may know less than the file says; but nothing else."""
+    shape = tuple(int(dim.text) for dim in declared)
+    assert output.partial_shape.compatible(ov.PartialShape(list(shape)))
+    (name,) = output.names
+    return Port(name, _dtype(output.element_type), shape)
+
+
+class File:
+    def __init__(self, path, folder=None):
+        self.path, self.folder = path, folder
+        self.model = core().read_model(path)
+        # Python's parser takes fewer characters than OpenVINO's.
+        self.xml = ElementTree.fromstring(re.sub(rb"&#\d+;|[\x80-\xff]", b"?", path.read_bytes()))
+        inputs = self.xml.findall("layers/layer[@type='Parameter']/output/port")
+        outputs = self.xml.findall("layers/layer[@type='Result']/input/port")
+        self.inputs = [_port(*pair) for pair in zip(self.model.inputs, inputs, strict=True)]
+        self.outputs = [_port(*pair) for pair in zip(self.model.outputs, outputs, strict=True)]
+        types = (layer.get("type") for layer in self.xml.iter("layer"))
+        self.ops = collections.Counter(
+            name for name in types if name not in ("Parameter", "Const", "Result")
+        )
+
+    @functools.cached_property
+    def compiled(self):
+        return core().compile_model(self.model, "CPU", SETTINGS)
+
+    def kernels(self):
+        """The type and the precision of each layer that the plugin runs."""
+        infos = (op.get_rt_info() for op in self.compiled.get_runtime_model().get_ordered_ops())
+        return [(i["layerType"].astype(str), i["runtimePrecision"].astype(str)) for i in infos]
+
+
+def convert(model, *flags):
+    return File(*write(model, "model.xml", *flags))
+
+
+def narrow(array):
+    """The plugin keeps the low half of an int64, of which kerf gives notice."""
+    limits = np.iinfo(np.int32)
+    return np.clip(array, limits.min, limits.max) if array.dtype == np.int64 else array
+
+
+def run(file, feeds, runner="cpu"):
+    request = file.compiled.create_infer_request()
+    for index, port in enumerate(file.inputs):
+        array = np.asarray(feeds[port.name], order="C")
+        tensor = ov.Tensor(file.model.input(index).element_type, list(array.shape))
+        tensor.data[...] = array.view(tensor.data.dtype)
+        request.set_input_tensor(index, tensor)
+    request.infer()
+    return [
+        request.get_output_tensor(index).data.view(port.dtype).copy()
+        for index, port in enumerate(file.outputs)
+    ]

@@ -1,0 +1,312 @@
+"""What is particular to OpenVINO: its two files, its bounds, and its CPU plugin's arithmetic."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from support import kerf, oracle, quantized, targets
+from support.check import check
+from support.models import build, random
+
+TARGET = "openvino"
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    return targets.load(TARGET)
+
+
+def relu(signature="float[N,3] x"):
+    return build(f"({signature}) => (y) {{ y = Relu(x) }}")
+
+
+def convert(model, folder, *flags):
+    return kerf.run("convert", kerf.on_disk(model, folder), "-o", folder / "out.xml", *flags)
+
+
+# ---- Files and names ----
+
+
+def test_the_weights_never_replace_a_source(tmp_path):
+    model = build("(float[2,64] x) => (y) { y = MatMul(x, w) }", {"w": random(64, 64)})
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="out.bin")
+    before = (tmp_path / "out.bin").read_bytes()
+    assert "part of the input" in convert(tmp_path / "m.onnx", tmp_path).stderr
+    assert (tmp_path / "out.bin").read_bytes() == before
+    assert {path.name for path in tmp_path.iterdir()} == {"m.onnx", "out.bin"}
+
+
+@pytest.mark.parametrize("blocked", ["out.xml", "out.bin"])
+def test_neither_file_appears_without_the_other(tmp_path, blocked):
+    (tmp_path / blocked).mkdir()
+    assert convert(relu(), tmp_path).returncode == 1
+    assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", blocked}
+
+
+@pytest.mark.parametrize("name", ["a,b", 'a"<&>', "tab\tand\nline", " é ", "back\\", "a\\,b"])
+def test_names_and_metadata_stay_text(name):
+    model = relu()
+    model.graph.input[0].name = model.graph.node[0].input[0] = model.graph.node[0].name = name
+    helper.set_model_props(model, {name: name})
+    file = check(model, target=TARGET)
+    assert file.model.get_rt_info(["framework", name]).astype(str) == name
+
+
+def test_outputs_that_no_layer_of_their_own_computes():
+    text = """(float[2] x, float[2] unused) => (float[2] x, y, z, y, c) {
+        y = Relu(x) z = Relu(x) c = Identity(w) }"""
+    check(build(text, {"w": random(3)}), target=TARGET)
+
+
+# ---- Bounded dimensions ----
+
+
+@pytest.mark.parametrize(
+    ("flag", "declared"),
+    [
+        ("--dim=N=1..8", "[1..8,3]"),
+        ("--dim=N=2..", "[2..,3]"),
+        ("--dim=N=..8", "[..8,3]"),
+        ("--shape=x=2..4,3", "[2..4,3]"),
+    ],
+)
+def test_bounds_are_declared(flag, declared):
+    file = check(relu(), [{"x": random(n, 3)} for n in (2, 4)], [flag], target=TARGET)
+    assert str(file.model.input().partial_shape) == declared
+
+
+def test_sizes_out_of_bounds_are_refused(runtime):
+    with pytest.raises(RuntimeError):
+        runtime.run(runtime.convert(relu(), "--dim=N=1..8"), {"x": random(9, 3)})
+    with pytest.raises(kerf.Refused, match="at most 8"):
+        kerf.evaluate(relu(), {"x": random(9, 3)}, "--dim=N=1..8")
+
+
+@pytest.mark.parametrize("target", [targets.DEFAULT, TARGET])
+def test_bounds_are_facts_on_any_target(target):
+    model = build("(float[N,3] x) => (y) { y = Slice(x, s, e) }", {"s": [0], "e": [8]})
+    file = check(model, [{"x": random(n, 3)} for n in (1, 8)], ["--dim=N=1..8"], target=target)
+    assert not [op for op in file.ops if "slice" in op.lower()]
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        (["--dim=N=8..1"], "a range must go"),
+        (["--dim=N=1..2..3"], "such as 1..8"),
+        (["--dim=N=1..4", "--dim=N=5"], '"N" 1..4, but --dim N makes it 5'),
+        (["--shape=x=1,1..4"], "axis 1 is static"),
+    ],
+)
+def test_bad_bounds_are_usage_errors(tmp_path, flags, phrase):
+    result = convert(relu(), tmp_path, *flags)
+    assert result.returncode == 2
+    assert phrase in result.stderr
+
+
+# ---- The plugin's arithmetic ----
+
+
+def large(*shape, seed=0, bits=31):
+    return np.random.default_rng(seed).integers(1 - 2**bits, 2**bits, shape).astype(np.int32)
+
+
+@pytest.mark.parametrize("op", ["Div", "Mod", "Mod<fmod=1>"])
+@pytest.mark.parametrize("rows", ["32", "N"])
+def test_integer_division_is_exact(op, rows):
+    divisors = large(32, 50, seed=1) >> np.arange(32, dtype=np.int32)[:, None]
+    divisors[divisors == 0] = 3
+    model = build(f"(int32[{rows},50] x, int32[{rows},50] d) => (y) {{ y = {op}(x, d) }}")
+    check(model, {"x": large(32, 50), "d": divisors}, target=TARGET)
+
+
+@pytest.mark.parametrize(
+    ("op", "bits"), [("ReduceSum", 28), ("ReduceMax", 30), ("ReduceMin", 30), ("ReduceProd", 7)]
+)
+def test_integer_reductions_are_exact_and_stay_apart_from_what_follows(op, bits):
+    text = f"(int32[3,N,5] x) => (y) {{ r = {op}(x, axes) y = Sub(r, one) }}"
+    model = build(text, {"axes": [1], "one": np.int32(1)})
+    check(model, {"x": large(3, 4, 5, bits=bits)}, target=TARGET)
+
+
+@pytest.mark.parametrize("to", ["INT8", "UINT8", "INT16", "UINT16"])
+def test_narrow_integers_wrap_within_the_model(to):
+    text = f"""(int32[40] x) => (y) {{
+        n = Cast<to={getattr(onnx.TensorProto, to)}>(x) s = Add(n, n) y = Cast<to=1>(s) }}"""
+    check(build(text), {"x": large(40)}, target=TARGET, tolerance=0)
+
+
+def test_large_integers_stay_out_of_fused_floats():
+    text = """(int32[N] a, int32[N] b, float[N] x) => (y, z, w) {
+        c = Less(x, zero) y = Where(c, a, b) d = Less(a, b) z = Where(d, x, zero)
+        m = Abs(x) i = Cast<to=6>(m) w = Add(i, a) }"""
+    a = large(40, bits=30)
+    feeds = {"a": a, "b": a + large(40, bits=2), "x": 9 * random(40)}
+    check(build(text, {"zero": 0.0}), feeds, target=TARGET)
+
+
+def test_loop_values_that_swap():
+    text = """(int64 n, float[2] x, float[2] y) => (float[2] p, float[2] q) {
+        p, q = Loop(n, "", x, y) <body = trip (int64 i, bool go, float[2] a, float[2] b)
+            => (bool on, float[2] c, float[2] d) {
+            on = Identity(go) c = Identity(b) d = Identity(a) }> }"""
+    feeds = [{"n": np.array(n), "x": random(2), "y": random(2, seed=1)} for n in range(4)]
+    check(build(text), feeds, target=TARGET)
+
+
+@pytest.mark.parametrize("seeds", [("", ""), ("<seed=1.0>", "<seed=2.0>")])
+def test_random_numbers_are_fresh_in_each_node_and_run(runtime, seeds):
+    text = "(float[4000] x) => (y, z) {{ y = RandomNormalLike{}(x) z = RandomNormalLike{}(x) }}"
+    file = runtime.convert(build(text.format(*seeds)))
+    request = file.compiled.create_infer_request()
+    draws = np.array([y for _ in range(2) for y in request.infer([random(4000)]).values()])
+    np.testing.assert_allclose(np.cov(draws), np.eye(4), atol=0.15)
+    np.testing.assert_allclose(draws.mean(1), 0, atol=0.1)
+
+
+def test_int64_gets_a_notice_or_a_refusal(tmp_path):
+    text = "(int64[2] x) => (y) { y = Add(x, c) }"
+    result = convert(build(text, {"c": 5}), tmp_path)
+    assert (result.returncode, "must fit" in result.stderr) == (0, True)
+    result = convert(build(text, {"c": 2**40}), tmp_path)
+    assert (result.returncode, "a constant exceeds" in result.stderr) == (1, True)
+
+
+def test_a_whole_quotient_is_not_rounded_down():
+    model = build("(float[99,1] x, float[99] d) => (y) { q = Div(x, d) y = Floor(q) }")
+    numbers = np.arange(1, 100, dtype=np.float32)
+    check(model, {"x": 41 * numbers[:, None], "d": numbers}, target=TARGET, tolerance=0)
+
+
+def test_booleans_as_bytes():
+    text = """(bool[3,8] x) => (y) { s = Slice(x, a, b) n = Cast<to=2>(s) y = Where(s, c, n) }"""
+    check(build(text, {"a": [1], "b": [3], "c": np.uint8([[7]])}), target=TARGET)
+
+
+def test_a_window_of_only_padding():
+    text = "(float[2,1,2,3] x) => (y) { y = Conv<pads=[1,3,1,5]>(x, w, b) }"
+    check(build(text, {"w": random(1, 1, 4, 4), "b": random(1)}), target=TARGET)
+
+
+def test_dynamic_broadcasting_on_seven_axes():
+    text = "(float[A,B,C,D,E,F,G] x, float[G] s) => (y) { y = Mul(x, s) }"
+    check(build(text), {"x": random(1, 1, 3, 2, 8, 11, 36), "s": random(36)}, target=TARGET)
+
+
+def test_a_long_sum_stays_in_stages():
+    model = build("(float[200000,2] x) => (y) { y = ReduceSum(x, axes) }", {"axes": [0]})
+    x = np.tile(np.float32([0.83, -0.31]), (200000, 1))
+    check(model, {"x": x}, expect=lambda *_: [200000 * x[:1]], target=TARGET)
+
+
+def test_the_maximum_of_minus_infinity():
+    x = np.float32([[-np.inf, -np.inf], [-np.inf, 1], [2, 3]])
+    model = build("(float[3,2] x) => (y) { y = ReduceMax(x, axes) }", {"axes": [1]})
+    check(model, {"x": x}, target=TARGET)
+
+
+def test_a_loop_of_any_number_of_trips():
+    text = """(int64 n, float[N] x) => (float[?] y) {
+        y = Loop(n, "", x) <body = trip (int64 i, bool go, float[?] v) => (bool on, float[?] w) {
+            on = Identity(go) w = Concat<axis=0>(v, x) }> }"""
+    feeds = [{"n": np.array(trips), "x": random(2)} for trips in (0, 3, 1, 0)]
+    assert check(build(text), feeds, target=TARGET).ops["Loop"] == 1
+
+
+def test_native_layers():
+    text = """(float[N,4,H,W] x) => (y) {
+        r = Resize<mode="linear">(x, "", scales) g = Sigmoid(r) s = Mul(r, g)
+        n = InstanceNormalization(s, gain, gain) t = Tile(n, repeats) y = Gelu(t) }"""
+    constants = {"scales": [1.0, 1, 2, 2], "gain": random(4), "repeats": [1, 2, 1, 1]}
+    ops = check(build(text, constants, opset=20), target=TARGET).ops
+    assert [ops[name] for name in ("Interpolate", "Swish", "MVN", "Tile", "Gelu")] == [1] * 5
+    assert not ops["Transpose"]
+
+
+# ---- Quantization ----
+
+LAYERS = ("Convolution", "FullyConnected")
+
+
+def network():
+    text = """(float[1,16,12,12] x) => (y) {
+        a = Conv<pads=[1,1,1,1]>(x, w1, b) r = Relu(a)
+        d = Conv<pads=[1,1,1,1], group=32>(r, w2, b) h = HardSwish(d)
+        p = Conv(h, w3, b) s = Add(p, r) m = MaxPool<kernel_shape=[2,2], strides=[2,2]>(s)
+        f = Flatten(m) g = Gemm<transB=1>(f, w4) t = Relu(g) y = MatMul(t, w5) }"""
+    shapes = [(32, 16, 3, 3), (32, 1, 3, 3), (32, 32, 1, 1), (64, 1152), (64, 64)]
+    weights = {
+        f"w{i + 1}": random(*shape) / np.float32(np.prod(shape[1:]) ** 0.5)
+        for i, shape in enumerate(shapes)
+    }
+    return build(text, weights | {"b": random(32)})
+
+
+SAMPLES = [{"x": random(1, 16, 12, 12, seed=seed)} for seed in range(16)]
+
+
+def real_snr(runtime, file, model):
+    actual = [runtime.run(file, feeds) for feeds in SAMPLES]
+    return quantized.snrs(actual, [oracle.run(model, feeds) for feeds in SAMPLES])[0]
+
+
+def precisions(file):
+    return [precision for layer, precision in file.kernels() if layer in LAYERS]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "stored", "share", "least_db"),
+    [
+        ("fp16", "f16", 0.51, 60),
+        ("dynamic", "i8", 0.28, 35),
+        ("int4", "i4", 0.18, 15),
+        ("int8", "i8", 0.28, 25),
+    ],
+)
+def test_schemes(runtime, tmp_path, scheme, stored, share, least_db):
+    model, flags = network(), quantized.calibration_flags(SAMPLES, tmp_path)
+    report = convert(model, tmp_path, "--quantize", scheme, *flags).stdout
+    file = runtime.File(tmp_path / "out.xml")
+    assert file.xml.findall(f"layers/layer/data[@element_type='{stored}']")
+    assert (tmp_path / "out.bin").stat().st_size < share * model.ByteSize()
+    real = real_snr(runtime, file, model)
+    assert real > least_db
+    printed = float(re.search(r"^snr +y +(\S+) dB", report, re.MULTILINE)[1])
+    # The ratio for coded weights allows for a plugin that also rounds their inputs.
+    assert -1.5 < real - printed < (4 if scheme == "dynamic" else 1.5)
+    if scheme == "int8":
+        assert [precision in ("i8", "u8") for precision in precisions(file)] == [True] * 5
+
+
+@pytest.mark.parametrize("io_type", ["int8", "uint8"])
+def test_an_integer_interface(runtime, tmp_path, io_type):
+    flags = ["--quantize=int8", f"--io-type={io_type}"]
+    flags += quantized.calibration_flags(SAMPLES, tmp_path)
+    file = runtime.convert(network(), *flags)
+    assert [port.dtype for port in file.inputs + file.outputs] == [np.dtype(io_type)] * 2
+    assert set(precisions(file)) <= {"i8", "u8"}
+
+
+@pytest.mark.parametrize("greatest", [63, 127])
+def test_an_imported_model_runs_in_integers(runtime, tmp_path, greatest):
+    text = """(float[1,16,12,12] x) => (y) {
+        q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
+        w = DequantizeLinear<axis=0>(codes, scales) c = Conv(d, w)
+        r = QuantizeLinear(c, t, z) y = DequantizeLinear(r, t, z) }"""
+    codes = np.random.default_rng(0).integers(-greatest, greatest + 1, (8, 16, 3, 3), np.int8)
+    scales = np.linspace(0.05, 0.1, 8, dtype=np.float32) / greatest
+    constants = {"s": 0.03, "t": 0.02, "z": np.uint8(128), "codes": codes, "scales": scales}
+    model = build(text, constants)
+    assert ("VNNI" in convert(model, tmp_path).stderr) == (greatest == 127)
+    file = runtime.File(tmp_path / "out.xml")
+    assert precisions(file) in (["u8"], ["i8"])
+    assert greatest == 127 or real_snr(runtime, file, model) > 45
+
+
+def test_sixteen_bit_activations_are_refused(tmp_path):
+    flags = quantized.calibration_flags(SAMPLES, tmp_path)
+    result = convert(network(), tmp_path, "--quantize=int16x8", *flags)
+    assert "no layers for 16-bit integers" in result.stderr
