@@ -161,8 +161,7 @@ def test_loop_values_that_swap():
 def test_random_numbers_are_fresh_in_each_node_and_run(runtime, seeds):
     text = "(float[4000] x) => (y, z) {{ y = RandomNormalLike{}(x) z = RandomNormalLike{}(x) }}"
     file = runtime.convert(build(text.format(*seeds)))
-    request = file.compiled.create_infer_request()
-    draws = np.array([y for _ in range(2) for y in request.infer([random(4000)]).values()])
+    draws = np.array([y for _ in range(2) for y in runtime.run(file, {"x": random(4000)})])
     np.testing.assert_allclose(np.cov(draws), np.eye(4), atol=0.15)
     np.testing.assert_allclose(draws.mean(1), 0, atol=0.1)
 

@@ -49,6 +49,11 @@ class File:
     def compiled(self):
         return core().compile_model(self.model, "CPU", SETTINGS)
 
+    @functools.cached_property
+    def request(self):
+        """Only one: with dynamic inputs, a second may write to memory that the first has freed."""
+        return self.compiled.create_infer_request()
+
     def kernels(self):
         """The type and the precision of each layer that the plugin runs."""
         infos = (op.get_rt_info() for op in self.compiled.get_runtime_model().get_ordered_ops())
@@ -66,7 +71,7 @@ def narrow(array):
 
 
 def run(file, feeds, runner="cpu"):
-    request = file.compiled.create_infer_request()
+    request = file.request
     for index, port in enumerate(file.inputs):
         array = np.asarray(feeds[port.name], order="C")
         tensor = ov.Tensor(file.model.input(index).element_type, list(array.shape))
