@@ -158,7 +158,7 @@ def test_outlier_channels_do_not_starve_the_others():
 def test_channels_that_are_seldom_loud_are_not_amplified():
     """Each sample wakes a few channels. Those that the first samples leave quiet are no smaller."""
     model = models.build("(float[256,128] x) => (y) { y = MatMul(x, w) }", {"w": weights(128, 128)})
-    gains = np.where(np.random.default_rng(0).random((32, 128)) < 0.1, 1, 0.001).astype(np.float32)
+    gains = np.where(np.random.default_rng(0).random((32, 128)) < 0.02, 1, 0.001).astype(np.float32)
     samples = [{"x": feeds["x"] * gain} for feeds, gain in zip(draw(model, 32), gains, strict=True)]
     assert quantize(model, samples=samples).ratios[0] > SOUND
 
