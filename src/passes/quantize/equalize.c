@@ -5,7 +5,7 @@
  * take both steps in for free, and next to a float op a step costs one multiplication. */
 #include <stdlib.h>
 
-#include "passes/quantize/calibration.h"
+#include "passes/quantize/division.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
 
@@ -14,17 +14,6 @@
 enum { FREE_GAIN = 2, PAID_GAIN = 4, SURE_COUNT = 256 };
 
 enum { MAX_DEPTH = 16 };
-
-typedef struct equalizer {
-    kr_calibration *cal;
-    kr_builder *b;
-    bool *is_rescaled; /* by node id: a layer whose outputs have been divided */
-} equalizer;
-
-static bool is_float_made(const equalizer *e, const kr_value *x)
-{
-    return e->cal->nodes[x->node->id].dtype == KR_F32 && !e->cal->options->integer_only;
-}
 
 static int rising(const void *left, const void *right)
 {
@@ -59,7 +48,7 @@ static double peak_square(const kr_statistics *s, const double *factors)
     return peak * peak;
 }
 
-static const kr_statistics *channels_of(const equalizer *e, const kr_value *x, int axis)
+static const kr_statistics *channels_of(const kr_equalizer *e, const kr_value *x, int axis)
 {
     const kr_statistics *s = e->cal->statistics[x->id];
     double magnitude = kr_magnitude(s->extremes);
@@ -72,33 +61,7 @@ static bool is_worthwhile(const kr_statistics *s, double gain, double wanted)
     return gain > wanted * (1 + SURE_COUNT * (double)s->channel_count / (double)s->count);
 }
 
-/* ---- Editing ---- */
-
-/* Multiplies one operand along an axis, by the factors or by their reciprocals. */
-static kr_value *scaled(kr_builder *b, kr_value *x, int axis, int64_t count, const double *factors,
-                        bool divides)
-{
-    kr_value *vector = kr_reals(b, KR_F32, KR_SHAPE(count), factors);
-    vector = divides ? kr_scalar_binary(b, KR_OP_DIV, 1, vector) : vector;
-    return kr_mul(b, x, kr_along_axis(b, vector, axis, kr_rank(x)));
-}
-
-static void scale_operand(kr_builder *b, kr_node *node, int index, int axis, int64_t count,
-                          const double *factors, bool divides)
-{
-    b->graph = node->graph;
-    b->origin = node->origin;
-    kr_node_set_input(b->module, node, index,
-                      scaled(b, node->inputs[index], axis, count, factors, divides));
-}
-
-static void divide_outputs(equalizer *e, kr_node *layer, const double *factors)
-{
-    int64_t count = kr_size(layer->inputs[2], 0);
-    scale_operand(e->b, layer, 1, kr_weights_out_axis(layer), count, factors, true);
-    scale_operand(e->b, layer, 2, 0, count, factors, true);
-    e->is_rescaled[layer->id] = true;
-}
+/* ---- A tensor that layers read ---- */
 
 /* The axis of a layer's weights that has all the channels of its data, or -1. */
 static int weights_in_axis(const kr_node *layer)
@@ -110,103 +73,6 @@ static int weights_in_axis(const kr_node *layer)
                         kr_size(layer->inputs[1], conv->out_axis) == conv->groups;
     return is_depthwise ? conv->out_axis : -1;
 }
-
-static bool has_free_weights(const equalizer *e, const kr_node *node)
-{
-    return kr_owns_weights(node) && e->cal->nodes[node->id].dtype != KR_F32;
-}
-
-static bool is_homogeneous(const kr_bounds *clamp)
-{
-    return !clamp || (clamp->low == 0 && clamp->high == INFINITY);
-}
-
-/* ---- Where a division can go ---- */
-
-/* Whether dividing the channels of the node's first operand divides those of its result. */
-static bool passes_division(kr_builder *b, const kr_node *node, int axis)
-{
-    double fill;
-    switch (node->op) {
-    case KR_OP_MAX_POOL:
-    case KR_OP_AVERAGE_POOL:
-        return axis == kr_channel_axis(&node->attrs.window, kr_rank(node->outputs));
-    case KR_OP_PAD:
-        return kr_size(node->inputs[0], axis) == kr_size(node->outputs, axis) &&
-               kr_splat_of(b, node->inputs[1], &fill) && (fill == 0 || isinf(fill));
-    case KR_OP_CLAMP: return is_homogeneous(&node->attrs.bounds);
-    default: return false;
-    }
-}
-
-/* A division of a tensor's channels, on its way to where it is free. It goes twice: to see what it
- * would cost, evening out the factors where only one number is allowed, and then to do it. */
-typedef struct division {
-    equalizer *e;
-    int axis;
-    bool edits, costs;
-} division;
-
-static void divide_operand(division *d, kr_node *user, int index, double *factors, int depth);
-
-/* Returns false, having done nothing, if the maker of x cannot take the division in. */
-static bool divide_at_source(division *d, const kr_value *x, double *factors, int depth)
-{
-    kr_node *node = x->node;
-    if (!is_homogeneous(node->activation) || depth == MAX_DEPTH)
-        return false;
-    bool is_affine = (node->op == KR_OP_MUL || node->op == KR_OP_ADD) && is_float_made(d->e, x) &&
-                     kr_constant_of(node->inputs[1]) &&
-                     kr_shape_equal(node->inputs[0]->shape, x->shape);
-    if (has_free_weights(d->e, node) && kr_layer_channel_axis(node) == d->axis) {
-        if (d->edits)
-            divide_outputs(d->e, node, factors);
-    } else if (is_affine) {
-        if (d->edits)
-            scale_operand(d->e->b, node, 1, d->axis, kr_size(x, d->axis), factors, true);
-        if (node->op == KR_OP_ADD)
-            divide_operand(d, node, 0, factors, depth + 1);
-    } else if (node->op == KR_OP_CONCAT && node->attrs.axis == d->axis) {
-        for (int i = 0; i < node->input_count; factors += kr_size(node->inputs[i++], d->axis))
-            divide_operand(d, node, i, factors, depth + 1);
-    } else if (passes_division(d->e->b, node, d->axis)) {
-        divide_operand(d, node, 0, factors, depth + 1);
-    } else {
-        return false;
-    }
-    return true;
-}
-
-/* Codes are multiplied exactly only by one number, which just gives them another scale. */
-static void price_multiplication(division *d, const kr_value *x, double *factors)
-{
-    int64_t count = kr_size(x, d->axis);
-    double greatest = 0;
-    for (int64_t c = 0; c < count; c++)
-        greatest = fmax(greatest, factors[c]);
-    for (int64_t c = 0; c < count && !is_float_made(d->e, x) && !kr_constant_of(x); c++)
-        factors[c] = greatest;
-    d->costs = true;
-}
-
-/* Only nodes from before the edits have been planned. */
-static bool is_planned(const equalizer *e, const kr_value *x)
-{
-    return x->node->id < e->cal->node_count;
-}
-
-static void divide_operand(division *d, kr_node *user, int index, double *factors, int depth)
-{
-    kr_value *x = user->inputs[index];
-    if (x->use_count == 1 && is_planned(d->e, x) && divide_at_source(d, x, factors, depth))
-        return;
-    if (d->edits)
-        scale_operand(d->e->b, user, index, d->axis, kr_size(x, d->axis), factors, true);
-    else if (is_planned(d->e, x))
-        price_multiplication(d, x, factors);
-}
-
-/* ---- A tensor that layers read ---- */
 
 typedef struct reading {
     const kr_statistics *s;
@@ -261,25 +127,15 @@ static double *factors_for(kr_arena *arena, const reading *r, const double *peak
     return factors;
 }
 
-static void divide_for_layers(division *d, const reading *r, kr_value *x, double *factors)
-{
-    if (x->use_count == r->layers.count && divide_at_source(d, x, factors, 0))
-        return;
-    if (!d->edits)
-        price_multiplication(d, x, factors);
-    for (int i = 0; i < r->layers.count && d->edits; i++)
-        scale_operand(d->e->b, r->layers.items[i], 0, d->axis, r->s->channel_count, factors, true);
-}
-
 /* NULL if none are worthwhile. */
-static double *best_factors(kr_arena *scratch, division *d, const reading *r, kr_value *x)
+static double *best_factors(kr_arena *scratch, kr_division *d, const reading *r, kr_value *x)
 {
     double before = expected_noise(r, NULL), least = before, best_floor = 0, best_share = 0;
     for (int i = 0; i < KR_COUNT_OF(floors) && isnormal(before); i++) {
         const double *peaks = raised_peaks(scratch, r->s, floors[i], true);
         for (int quarters = 2; quarters <= 4; quarters++) {
             double *factors = factors_for(scratch, r, peaks, quarters / 4.0);
-            divide_for_layers(d, r, x, factors);
+            kr_divide_for_layers(d, r->layers, x, factors);
             double noise = expected_noise(r, factors);
             best_floor = noise < least ? floors[i] : best_floor;
             best_share = noise < least ? quarters / 4.0 : best_share;
@@ -290,16 +146,16 @@ static double *best_factors(kr_arena *scratch, division *d, const reading *r, kr
         return NULL;
     double *best =
         factors_for(scratch, r, raised_peaks(scratch, r->s, best_floor, false), best_share);
-    divide_for_layers(d, r, x, best);
+    kr_divide_for_layers(d, r->layers, x, best);
     return best;
 }
 
-static void equalize_read(equalizer *e, kr_arena *scratch, kr_value *x)
+static void equalize_read(kr_equalizer *e, kr_arena *scratch, kr_value *x)
 {
     reading r = {0};
     KR_FOR_USES (use, x) {
         kr_node *layer = use->user;
-        if (layer->id >= e->cal->node_count || !has_free_weights(e, layer) ||
+        if (layer->id >= e->cal->node_count || !kr_has_free_weights(e, layer) ||
             weights_in_axis(layer) < 0 || !channels_of(e, x, kr_layer_channel_axis(layer)))
             continue;
         r.s = e->cal->statistics[x->id];
@@ -312,20 +168,20 @@ static void equalize_read(equalizer *e, kr_arena *scratch, kr_value *x)
     }
     if (!r.s)
         return;
-    division d = {e, r.s->channel_axis};
+    kr_division d = {e, r.s->channel_axis};
     double *best = best_factors(scratch, &d, &r, x);
     if (!best)
         return;
     d.edits = true;
-    divide_for_layers(&d, &r, x, best);
+    kr_divide_for_layers(&d, r.layers, x, best);
     for (int i = 0; i < r.layers.count; i++)
-        scale_operand(e->b, r.layers.items[i], 1, weights_in_axis(r.layers.items[i]),
-                      r.s->channel_count, best, false);
+        kr_scale_operand(e->b, r.layers.items[i], 1, weights_in_axis(r.layers.items[i]),
+                         r.s->channel_count, best, false);
 }
 
 /* ---- The result of a layer that only float ops read ---- */
 
-static bool goes_to_floats(const equalizer *e, const kr_value *y, int depth)
+static bool goes_to_floats(const kr_equalizer *e, const kr_value *y, int depth)
 {
     KR_FOR_USES (use, y) {
         const kr_node *user = use->user;
@@ -337,12 +193,12 @@ static bool goes_to_floats(const equalizer *e, const kr_value *y, int depth)
     return true;
 }
 
-static void equalize_result(equalizer *e, kr_arena *scratch, kr_node *layer)
+static void equalize_result(kr_equalizer *e, kr_arena *scratch, kr_node *layer)
 {
     kr_value *y = layer->outputs;
     int axis = kr_layer_channel_axis(layer);
     const kr_statistics *s = channels_of(e, y, axis);
-    if (!s || e->is_rescaled[layer->id] || !is_homogeneous(layer->activation) ||
+    if (!s || e->is_rescaled[layer->id] || !kr_is_homogeneous(layer->activation) ||
         e->cal->options->integer_only || !goes_to_floats(e, y, 0))
         return;
     double least = INFINITY, best_floor = 0;
@@ -358,19 +214,13 @@ static void equalize_result(equalizer *e, kr_arena *scratch, kr_node *layer)
     if (!is_worthwhile(s, peak_square(s, NULL) / least, PAID_GAIN))
         return;
     const double *peaks = raised_peaks(scratch, s, best_floor, false);
-    divide_outputs(e, layer, peaks);
-    kr_value *restored = scaled(e->b, y, axis, s->channel_count, peaks, false);
-    for (const kr_use *use = y->uses, *next; use; use = next) {
-        next = use->next;
-        if (use->user != restored->node && use->user->op != KR_OP_BIND)
-            kr_node_set_input(e->b->module, use->user, kr_use_index(use), restored);
-    }
+    kr_divide_result(e, layer, peaks);
 }
 
 void kr_equalize(kr_calibration *cal)
 {
     const kr_plan *plan = &cal->plan;
-    equalizer e = {cal, &cal->plan.builder, KR_NEW(cal->arena, bool, cal->node_count)};
+    kr_equalizer e = {cal, &cal->plan.builder, KR_NEW(cal->arena, bool, cal->node_count)};
     e.b->reason = "even out the channels";
     kr_arena scratch = {cal->arena->ctx};
     for (int n = 0; n < plan->count; n++) {
@@ -381,7 +231,7 @@ void kr_equalize(kr_calibration *cal)
         kr_arena_clear(&scratch);
     }
     for (int n = 0; n < plan->count; n++) {
-        if (has_free_weights(&e, plan->steps[n].node))
+        if (kr_has_free_weights(&e, plan->steps[n].node))
             equalize_result(&e, &scratch, plan->steps[n].node);
         kr_arena_clear(&scratch);
     }

@@ -10,7 +10,7 @@
 typedef struct kr_trial {
     kr_compilation *c;
     kr_program *program;
-    int measured;                     /* how many samples serve for comparing */
+    int measured;                    /* how many samples serve for comparing */
     const kr_constant ***references; /* for each of those, some of each float result */
 } kr_trial;
 
