@@ -449,3 +449,18 @@ def test_scan_of_opset_8(length):
 
 def test_scan_with_lengths_is_refused():
     assert_refused(batched_scan(SHORT, "lengths"), "sequence_lens")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "u = ConvTranspose<strides=[2,2]>(s, w) t = MaxPool<kernel_shape=[2,2], strides=[2,2]>(u)",
+        "k = ArgMax<axis=1>(s) f = Cast<to=1>(k) t = Add(s, f)",
+    ],
+)
+def test_a_body_knows_the_sizes_of_its_results(body):
+    text = f"""(float[N,2,H,W] x, int64 n) => (float[N,2,H,W] y) {{
+        y = Loop<body = b (int64 i, bool c, float[N,2,H,W] s) => (bool d, float[N,2,H,W] t) {{
+            d = Identity(c) {body} }}>(n, "", x) }}"""
+    model = build(text, {"w": random(2, 2, 2, 2)})
+    check(model, {"n": np.array(2), "x": random(2, 2, 3, 4)})

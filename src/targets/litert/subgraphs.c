@@ -112,10 +112,33 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
     return index;
 }
 
+static void add_symbols(kr_tfl_emitter *e, kr_symbols *symbols, kr_dim dim)
+{
+    const kr_expr *expr = kr_is_static(dim) ? NULL : kr_dim_expr(e->builder->dims, dim);
+    for (int i = 0; expr && i < expr->symbol_count; i++) {
+        bool is_new = true;
+        for (int j = 0; j < symbols->count; j++)
+            is_new &= symbols->items[j] != expr->symbols[i];
+        if (is_new)
+            KR_PUSH(e->arena, *symbols, expr->symbols[i]);
+    }
+}
+
+/* Some operators are told the shape of their result, so a region may need the symbols in its
+ * operands' shapes as well as those that its nodes read. */
+static kr_symbols sizes_for_regions(kr_tfl_emitter *e)
+{
+    kr_symbols sizes = kr_free_symbols(e->arena, e->model->module, e->node);
+    for (int i = 0; i < e->node->input_count; i++)
+        for (int axis = 0; axis < kr_rank(e->node->inputs[i]); axis++)
+            add_symbols(e, &sizes, kr_size(e->node->inputs[i], axis));
+    return sizes;
+}
+
 void kr_tfl_emit_control(kr_tfl_emitter *e)
 {
     const kr_node *node = e->node;
-    kr_symbols sizes = kr_free_symbols(e->arena, e->model->module, node);
+    kr_symbols sizes = sizes_for_regions(e);
     kr_tfl_indices inputs = {0}, outputs = {0};
     for (int i = 0; i < node->input_count; i++)
         KR_PUSH(e->arena, inputs, kr_tfl_input(e, i));
