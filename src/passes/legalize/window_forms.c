@@ -40,11 +40,12 @@ static kr_value *pool_by_slices(kr_builder *b, const kr_node *node, kr_value *x,
     bool is_max = node->op == KR_OP_MAX_POOL;
     for (int i = 0; i < kr_rank(x) - 2; i++) {
         int axis = kr_spatial_axis(window, i);
-        kr_value *total = NULL;
-        for (int64_t tap = 0; tap < window->size[i]; tap++) {
+        kr_value *total =
+            kr_slice_axis(b, x, axis, 0, kr_size(node->outputs, axis), window->stride[i]);
+        for (int64_t tap = 1; tap < window->size[i]; tap++) {
             kr_value *slice = kr_slice_axis(b, x, axis, tap * window->dilation[i],
                                             kr_size(node->outputs, axis), window->stride[i]);
-            total = total ? kr_binary(b, is_max ? KR_OP_MAX : KR_OP_ADD, total, slice) : slice;
+            total = kr_binary(b, is_max ? KR_OP_MAX : KR_OP_ADD, total, slice);
         }
         x = is_max ? total : kr_binary_scalar(b, KR_OP_DIV, total, (double)window->size[i]);
     }
