@@ -12,18 +12,19 @@
 enum { DONE, MODEL_AT_FAULT, USAGE };
 
 static const char usage[] =
-    "Usage: kerf convert MODEL.onnx -o MODEL.tflite [OPTION...]\n"
+    "Usage: kerf convert MODEL.onnx -o OUT [OPTION...]\n"
     "       kerf inspect MODEL.onnx [OPTION...]\n"
     "       kerf run MODEL.onnx --feed NAME=FILE.npy... -o FOLDER\n"
     "       kerf passes\n"
     "\n"
-    "  convert   write the model for LiteRT\n"
+    "  convert   write the model for a target\n"
     "  inspect   show its interface, operators and cost, and all that will not convert\n"
     "  run       evaluate it, and write a .npy file for each output\n"
     "  passes    list the compiler's passes\n"
     "\n"
     "  -o PATH                      where to write\n"
-    "  --to litert                  the target; by default, the output's extension decides\n"
+    "  --to TARGET                  litert (.tflite), openvino (.xml), saved-model (a folder,\n"
+    "                               or .pb), stablehlo (.mlir) or onnx; by default, OUT decides\n"
     "  --shape NAME=1,3,224,224     fix an input's shape; ? keeps an axis as it is\n"
     "  --dim NAME=1                 fix a symbolic dimension, or bound it: 1..8, 1.. or ..8\n"
     "  --channels-last[=NAME,...]   move axis 1 to the end in these inputs and outputs;\n"
