@@ -61,6 +61,12 @@ def test_outputs_that_no_layer_of_their_own_computes():
     check(build(text, {"w": random(3)}), target=TARGET)
 
 
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_a_dynamic_input_that_is_passed_on(name):
+    model = build(f"(float[N,M] x) => (float[N,M] {name}) {{ y = Identity(x) }}")
+    check(model, [{"x": random(n, 50)} for n in (2, 1, 30, 4, 300)], target=TARGET)
+
+
 # ---- Bounded dimensions ----
 
 
@@ -223,6 +229,20 @@ def test_native_layers():
     ops = check(build(text, constants, opset=20), target=TARGET).ops
     assert [ops[name] for name in ("Interpolate", "Swish", "MVN", "Tile", "Gelu")] == [1] * 5
     assert not ops["Transpose"]
+
+
+@pytest.mark.parametrize("mode", ["CRD", "DCR"])
+@pytest.mark.parametrize("shape", ["1,12,3,5", "N,8,H,W"])
+def test_a_pixel_shuffle_is_one_layer(mode, shape):
+    text = f'(float[{shape}] x) => (y) {{ y = DepthToSpace<blocksize=2, mode="{mode}">(x) }}'
+    assert check(build(text), target=TARGET).ops == {"DepthToSpace": 1}
+
+
+def test_another_shuffle_of_the_same_shapes():
+    text = """(float[1,12,3,5] x) => (y) {
+        r = Reshape(x, a) t = Transpose<perm=[0,3,2,4,1]>(r) y = Reshape(t, b) }"""
+    model = build(text, {"a": [3, 2, 2, 3, 5], "b": [1, 3, 6, 10]})
+    assert not check(model, target=TARGET).ops["DepthToSpace"]
 
 
 # ---- Quantization ----

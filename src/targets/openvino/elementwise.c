@@ -89,6 +89,19 @@ static int emit_select(kr_ov_emitter *e)
     return kr_ov_select(e, condition, then, kr_ov_input(e, 2));
 }
 
+/* The plugin takes a formula for gelu even if its numbers are a thousandth off. A true one has been
+ * recognised by now. */
+static int emit_gate(kr_ov_emitter *e)
+{
+    const kr_value *y = e->node->outputs;
+    const kr_node *sum = y->use_count == 1 ? y->uses->user : NULL;
+    int gate = emit_plain(e);
+    double addend;
+    bool is_like_gelu = sum && sum->op == KR_OP_ADD &&
+                        kr_splat_of(e->builder, sum->inputs[1], &addend) && fabs(addend - 1) < 0.01;
+    return is_like_gelu ? kr_ov_fence(e, gate) : gate;
+}
+
 static int emit_mul(kr_ov_emitter *e)
 {
     for (int side = 0; side < 2; side++) {
@@ -222,6 +235,8 @@ int kr_ov_emit_elementwise(kr_ov_emitter *e)
     case KR_OP_LESS:
     case KR_OP_LESS_EQUAL: return emit_comparison(e);
     case KR_OP_SELECT: return emit_select(e);
+    case KR_OP_TANH:
+    case KR_OP_ERF: return emit_gate(e);
     case KR_OP_MUL: return emit_mul(e);
     case KR_OP_CLAMP: return kr_ov_clamp(e, kr_ov_input(e, 0), e->node->attrs.bounds);
     case KR_OP_QUANTIZE: return kr_ov_emit_quantize(e);

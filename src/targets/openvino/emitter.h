@@ -83,6 +83,9 @@ const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node);
 /* For finite bounds, or those of ReLU (elementwise.c). */
 int kr_ov_clamp(kr_ov_emitter *e, int x, kr_bounds bounds);
 
+/* For a reshape that ends a pixel shuffle; any other gives 0 (shuffles.c). */
+int kr_ov_try_depth_to_space(kr_ov_emitter *e);
+
 /* Whether Interpolate reads the positions that the node does. */
 bool kr_ov_can_interpolate(kr_dims *dims, const kr_node *node);
 

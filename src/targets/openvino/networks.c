@@ -214,7 +214,11 @@ static void add_named_result(kr_ov_emitter *e, kr_table *named, const char *name
         add_result(e, namesake->output_count ? namesake->first_output : namesake->inputs.items[0]);
         return;
     }
-    if (kr_ov_at(e, port)->name)
+    /* An output that is just a dynamic input reads freed memory once the size has changed. */
+    const kr_ov_port *source = kr_ov_at(e, port);
+    if (!source->layer->inputs.count && !kr_shape_is_static(source->shape))
+        port = kr_ov_fence(e, port);
+    else if (source->name)
         port = copy_of(e, port);
     kr_ov_at(e, port)->name = name;
     add_result(e, port);

@@ -165,7 +165,8 @@ static int emit_dense(kr_ov_emitter *e)
 
 static int emit_reshape(kr_ov_emitter *e)
 {
-    return kr_ov_reshape(e, kr_ov_input(e, 0), e->node->outputs->shape);
+    int shuffled = kr_ov_try_depth_to_space(e);
+    return shuffled ? shuffled : kr_ov_reshape(e, kr_ov_input(e, 0), e->node->outputs->shape);
 }
 
 static int transposed(kr_ov_emitter *e, int x, kr_perm perm)
@@ -347,9 +348,24 @@ static kr_ov_translation *const translations[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = emit_nonzero,
 };
 
+/* Given a statically empty tensor and computed sizes, the plugin's layers derail the whole run. */
+static bool picks_from_nothing(const kr_node *node)
+{
+    return (node->op == KR_OP_SLICE || node->op == KR_OP_GATHER || node->op == KR_OP_RESHAPE) &&
+           kr_shape_is_empty(node->inputs[0]->shape);
+}
+
+static int emit_nothing(kr_ov_emitter *e)
+{
+    int zero = kr_ov_scalar(e, e->node->outputs->dtype, 0);
+    return kr_ov_finish(e, "Broadcast-3", "mode=\"numpy\"",
+                        KR_OV_PORTS(zero, kr_ov_size_list(e, e->node->outputs->shape)));
+}
+
 int kr_ov_emit_node(kr_ov_emitter *e)
 {
-    kr_ov_translation *translate = translations[e->node->op];
+    kr_ov_translation *translate =
+        picks_from_nothing(e->node) ? emit_nothing : translations[e->node->op];
     int result = translate ? translate(e) : kr_ov_emit_elementwise(e);
     return e->node->activation ? kr_ov_clamp(e, result, *e->node->activation) : result;
 }
