@@ -49,9 +49,8 @@ format: tools
 node-tests: all tools
 	PYTHONPATH=tests $(BIN)/python -m support.node_survey
 
-operators: all
-	@mkdir -p docs
-	build/list_operators > docs/operators.md
+operators: all tools
+	PYTHONPATH=tests $(BIN)/python -m support.operator_page > docs/operators.md
 
 corpus:
 	@scripts/make-corpus.sh

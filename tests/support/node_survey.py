@@ -26,7 +26,7 @@ def modes_of(target):
 def read_list(name, target=""):
     """A file of `case: reason` lines, as a map."""
     path = FOLDER / target / f"{name}.txt"
-    lines = path.read_text().splitlines() if path.exists() else []
+    lines = path.read_text().splitlines() if path.exists() or name != "inexact" else []
     return dict(line.split(": ", 1) for line in lines if not line.startswith("#"))
 
 

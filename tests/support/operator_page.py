@@ -1,0 +1,75 @@
+"""Print docs/operators.md, from the importer's registry and the results of the node tests."""
+
+import subprocess
+from collections import defaultdict
+
+import onnx
+
+from . import kerf
+from .node_cases import cases
+from .node_survey import read_list
+
+TITLES = {
+    "litert": "LiteRT",
+    "openvino": "OpenVINO",
+    "saved_model": "SavedModel",
+    "stablehlo": "StableHLO",
+    "onnx": "ONNX",
+}
+
+INTRODUCTION = """# Operators
+
+kerf reads ONNX opsets {} to {}, on numeric and boolean tensors. An operator that is not on this
+page converts only if the model defines it as a function. `kerf inspect MODEL.onnx --to TARGET`
+lists every node of a model that will not convert.
+
+A target's column tells how many of ONNX's own tests of the operator are right on its runtime, with
+the inputs after the first made constant: ✓ for all, and nothing if ONNX has no test that applies.
+`tests/node_tests/` gives the reason for each of the others. `make operators` writes this page.
+"""
+
+
+def _cases_by_operator():
+    found = defaultdict(list)
+    for case in cases().values():
+        nodes = onnx.load_from_string(case.content).graph.node
+        operators = {node.op_type for node in nodes}
+        operators = operators - {"Constant"} or operators
+        if len(operators) == 1 and "_expanded" not in case.name:
+            found[operators.pop()].append(case.name)
+    return found
+
+
+def _score(names, not_right):
+    right = len(set(names) - not_right)
+    return "" if not names else "✓" if right == len(names) else f"{right} of {len(names)}"
+
+
+def _table(title, headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    return f"\n## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def page():
+    listing = subprocess.check_output([kerf.PROGRAM.with_name("list_operators")], text=True)
+    opsets, *operators = (line.split("\t") for line in listing.splitlines())
+    tests = _cases_by_operator()
+    not_right = [{*read_list("refused_constant", t), *read_list("inexact", t)} for t in TITLES]
+    standard, others, refused = [], [], []
+    for name, verdict, limits in operators:
+        if verdict == "refused":
+            refused.append([name, limits])
+        elif "." in name:
+            others.append([name, limits])
+        else:
+            standard.append([name, *(_score(tests[name], wrong) for wrong in not_right), limits])
+    return (
+        INTRODUCTION.format(*opsets)
+        + _table("Converted", ["Operator", *TITLES.values(), "Refused on every target"], standard)
+        + _table("Converted, from other domains", ["Operator", "Refused on every target"], others)
+        + _table("Refused", ["Operator", "Why"], refused)
+    )
+
+
+if __name__ == "__main__":
+    print(page(), end="")
