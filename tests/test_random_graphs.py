@@ -3,7 +3,7 @@
 import pytest
 
 from random_graphs import campaign
-from support import targets
+from support import profiles, targets
 
 BATCH = 250
 QUICK_SEEDS = 1250
@@ -44,3 +44,16 @@ def test_random_graphs_on_other_targets(target, seeds):
     # About one graph in eight has a size that only running reveals.
     share = 0.9 if targets.load(target).HAS_DYNAMIC_SHAPES else 0.8
     assert len(reports) >= share * len(seeds), "too many graphs are not counted"
+
+
+@pytest.mark.parametrize("profile", profiles.NAMES)
+@pytest.mark.parametrize(
+    "seeds", [range(60), pytest.param(range(60, 1000), marks=pytest.mark.slow)], ids=str
+)
+def test_random_graphs_on_devices(profile, seeds):
+    reports = list(campaign.run(seeds, target=profile))
+    if any(reports):
+        pytest.fail("\n".join(filter(None, reports)), pytrace=False)
+    assert len(reports) >= 0.75 * len(seeds), "too many graphs are not counted"
+    refusals = [report for report in reports if report is not None]
+    assert len(refusals) <= profiles.load(profile).REFUSED_SHARE * len(reports), refusals

@@ -49,10 +49,13 @@ static void convert(void *argument)
     const kr_target *target = job->options.target;
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
+    target = kr_narrow_target(&job->work, &job->options, target);
     kr_check_quantize_options(&job->work, &job->options);
     kr_import import = kr_import_for(job, target);
     kr_protect_sources(import.module, job->output);
     kr_compilation compiled = kr_compile(job, &import, target);
+    if (target->audit || target->rank_ceiling)
+        kr_list_problems(job, target, compiled.problems);
     kr_require_no_problems(job, compiled.problems);
 
     kr_written written = target->write(import.module, job->output);

@@ -23,7 +23,8 @@ static void forget_texts(kr_job *job)
 {
     free(job->kept_report);
     free(job->kept_notices);
-    job->kept_report = job->kept_notices = NULL;
+    free(job->long_error);
+    job->kept_report = job->kept_notices = job->long_error = NULL;
     job->error[0] = '\0';
 }
 
@@ -44,6 +45,8 @@ void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument
 kr_status kr_job_take_error(kr_job *job, const kr_context *ctx)
 {
     const kr_error *error = &ctx->error;
+    free(job->long_error);
+    job->long_error = NULL;
     snprintf(job->error, sizeof job->error, "%s\n%s%s%s", error->cause,
              error->advice[0] ? "  try: " : "", error->advice, error->advice[0] ? "\n" : "");
     return error->status;
@@ -57,6 +60,9 @@ static void keep_texts(void *argument)
         kr_text_append(&notices, "%s\n", notice->text);
     job->kept_report = strdup(kr_text_string(&job->report));
     job->kept_notices = strdup(kr_text_string(&notices));
+    if (job->details.length)
+        job->long_error =
+            strdup(kr_format(&job->work.arena, "%s%s", job->error, job->details.chars));
     if (!job->kept_report || !job->kept_notices)
         kr_fail(&job->work, KR_OUT_OF_MEMORY, "there is no memory for the report");
 }
@@ -65,7 +71,7 @@ kr_status kr_job_run(kr_job *job, void (*command)(void *))
 {
     kr_context *ctx = &job->work;
     forget_texts(job);
-    job->report = (kr_text){&ctx->arena};
+    job->report = job->details = (kr_text){&ctx->arena};
     kr_status status = kr_try(ctx, command, job) ? KR_OK : kr_job_take_error(job, ctx);
     if (!kr_try(ctx, keep_texts, job) && status == KR_OK)
         status = kr_job_take_error(job, ctx);
@@ -85,7 +91,7 @@ const char *kr_job_notices(const kr_job *job)
 
 const char *kr_job_error(const kr_job *job)
 {
-    return job->error;
+    return job->long_error && job->error[0] ? job->long_error : job->error;
 }
 
 static void list_passes(void *argument)

@@ -5,6 +5,7 @@
 #include "kerf/kerf.h"
 #include "onnx/import.h"
 #include "passes/pass.h"
+#include "targets/litert/profiles/profile.h"
 #include "targets/sources.h"
 
 typedef struct kr_feed {
@@ -16,6 +17,7 @@ typedef struct kr_options {
     kr_pass_options passes;
     kr_sample_options samples;
     const kr_target *target; /* NULL to go by the output's extension */
+    kr_device_options device;
     KR_LIST(kr_feed) feeds;
     bool verbose;
 } kr_options;
@@ -28,8 +30,9 @@ struct kr_job {
     kr_context work; /* owns all that a command makes, and is emptied when it ends */
     const char *model, *output;
     kr_text report;
+    kr_text details; /* lines that follow the error */
 
-    char *kept_report, *kept_notices; /* from malloc */
+    char *kept_report, *kept_notices, *long_error; /* from malloc */
     char error[sizeof(kr_error) + 32];
 };
 
@@ -43,6 +46,10 @@ kr_status kr_job_take_error(kr_job *job, const kr_context *ctx);
  * default one. */
 const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path);
 
+/* The target as the user's device runs it. */
+const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
+                                  const kr_target *target);
+
 /* Refuses options that contradict each other. */
 void kr_check_quantize_options(kr_context *ctx, const kr_options *options);
 
@@ -52,6 +59,9 @@ kr_import kr_import_for(kr_job *job, const kr_target *target);
 /* Runs the passes on an imported model. The problems are the import's and then the passes', one
  * for each source node. What the passes have to tell is in a report of its own. */
 kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target);
+
+/* Fails with a list of all the problems, if there are several. */
+void kr_list_problems(kr_job *job, const kr_target *target, kr_problems problems);
 
 /* Fails with the first problem, if there is one. */
 void kr_require_no_problems(kr_job *job, kr_problems problems);

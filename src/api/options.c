@@ -163,6 +163,7 @@ static const struct {
     {"keep-float", kr_set_keep_float, VALUE},
     {"min-snr", kr_set_min_snr, VALUE},
     {"per-tensor", kr_set_per_tensor, NO_VALUE},
+    {"profile", kr_set_profile, VALUE},
     {"quantize", kr_set_quantize, VALUE},
     {"resize-size-rule", set_resize_size_rule, VALUE},
     {"shape", set_shape, VALUE},

@@ -18,6 +18,9 @@ _Noreturn void kr_reject_setting(const kr_setting *s, const char *fault, const c
 const char *kr_split_setting(const kr_setting *s, const char *equals, const char **name,
                              const char *example);
 
+/* In device_options.c. */
+kr_setter kr_set_profile;
+
 /* In quantize_options.c. */
 kr_setter kr_set_calibration, kr_set_calibration_mean, kr_set_calibration_scale,
     kr_set_integer_only, kr_set_io_type, kr_set_keep_float, kr_set_min_snr, kr_set_per_tensor,

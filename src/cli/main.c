@@ -36,6 +36,9 @@ static const char usage[] =
     "  --verify-passes              check the graph's structure after each pass\n"
     "  -h, --help, --version\n"
     "\n"
+    "Devices, for convert and inspect:\n"
+    "  --profile NAME               LiteRT on a cpu (the default), gpu, micro or ethos-u\n"
+    "\n"
     "Quantization, for convert and inspect:\n"
     "  --quantize SCHEME            fp16, dynamic or int4, which change only weights;\n"
     "                               int8 or int16x8, which need --calibration\n"
@@ -68,6 +71,7 @@ static const struct option flags[] = {
     {"keep-float", required_argument, NULL, CONVERT | INSPECT},
     {"min-snr", required_argument, NULL, CONVERT | INSPECT},
     {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
+    {"profile", required_argument, NULL, CONVERT | INSPECT},
     {"quantize", required_argument, NULL, CONVERT | INSPECT},
     {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},

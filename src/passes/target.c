@@ -38,6 +38,8 @@ kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *no
     if (!kr_dtype_in(kr_node_dtype(node), support->dtypes))
         return (kr_objection){KR_LACKS_DTYPE};
     int limit = rank_limit(target, node);
+    if (target->rank_ceiling)
+        limit = (int)kr_min64(limit, target->rank_ceiling);
     return (kr_objection){highest_rank(node) > limit ? KR_LACKS_RANK : KR_ACCEPTED, NULL, limit};
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/encoding.h"
+#include "ir/problem.h"
 
 typedef struct kr_op_support {
     kr_dtypes dtypes;       /* that it computes in; none if the target lacks the op */
@@ -85,6 +86,7 @@ typedef struct kr_target {
     const kr_op_support *composites;
 
     int max_rank;
+    int rank_ceiling;             /* that no tensor may pass, whatever its op allows; or 0 */
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;
     bool has_channels_last;  /* its windows want them there; otherwise they stay where they are */
@@ -101,6 +103,9 @@ typedef struct kr_target {
 
     /* Its own lowerings, tried before the shared ones; see passes/legalize/lowering.h. */
     const struct kr_lowering *const *lowerings;
+
+    /* Records what is wrong with the translation of a graph that it accepts. May be NULL. */
+    void (*audit)(const struct kr_target *target, kr_module *module, kr_problems *problems);
 
     kr_written (*write)(kr_module *module, const char *path);
 } kr_target;

@@ -6,7 +6,7 @@ import time
 
 import onnx
 
-from support import targets
+from support import profiles, targets
 
 from . import campaign
 from .generate import generate
@@ -16,6 +16,8 @@ parser.add_argument("--first", type=int, default=0, help="the first seed")
 parser.add_argument("--count", type=int, default=1000, help="how many seeds")
 parser.add_argument("--quantize", action="store_true", help="each in a mode that its seed picks")
 parser.add_argument("--target", default=targets.DEFAULT, choices=[targets.DEFAULT, *targets.OTHERS])
+parser.add_argument("--profile", dest="target", choices=profiles.NAMES, help="a device")
+parser.add_argument("--refusals", action="store_true", help="print those too")
 parser.add_argument("--save", metavar="MODEL.onnx", help="only write the first seed's model")
 options = parser.parse_args()
 
@@ -23,12 +25,14 @@ if options.save:
     onnx.save(generate(options.first).model(), options.save)
     sys.exit()
 
-start, checked, failed = time.monotonic(), 0, 0
+start, checked, failed, refused = time.monotonic(), 0, 0, 0
 seeds = range(options.first, options.first + options.count)
 for report in campaign.run(seeds, options.quantize, options.target):
     checked += 1
-    if report:
-        failed += 1
+    failed += bool(report)
+    refused += isinstance(report, campaign.Refusal)
+    if report or (report is not None and options.refusals):
         print(report, flush=True)
-print(f"{failed} of {checked} graphs failed, in {time.monotonic() - start:.0f} s")
+seconds = time.monotonic() - start
+print(f"{failed} of {checked} graphs failed and {refused} were refused, in {seconds:.0f} s")
 sys.exit(bool(failed))

@@ -1,6 +1,6 @@
 """Checks graphs in another process, since a runtime may abort or hang."""
 
-from support import oracle, targets
+from support import kerf, oracle, profiles, targets
 from support.check import check
 from support.isolation import Worker
 
@@ -9,6 +9,13 @@ from .generate import generate
 
 NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode or its run-time sizes"
 DYNAMIC_SIZE = "or choose a target that has dynamic shapes"
+
+
+class Refusal(str):
+    """kerf's reason why a device cannot run a graph. It is no failure, so it counts as false."""
+
+    def __bool__(self):
+        return False
 
 
 def _fault(case, target):
@@ -27,6 +34,9 @@ def _fault(case, target):
     except Exception as error:
         if DYNAMIC_SIZE in str(error):
             return NOT_COUNTED
+        is_refusal = isinstance(error, kerf.Refused) and "bug in kerf" not in str(error)
+        if is_refusal and target in profiles.NAMES:
+            return Refusal(error)
         return f"{type(error).__name__}: {error}"
     return None
 
@@ -41,13 +51,13 @@ def _judge(worker, target, case):
 def _shrink(worker, target, case, fault):
     for simpler in case.simplifications():
         found = _judge(worker, target, simpler)
-        if found not in (None, NOT_COUNTED):
+        if found and found != NOT_COUNTED:
             return _shrink(worker, target, simpler, found)
     return case, fault
 
 
 def run(seeds, quantize=False, target=targets.DEFAULT):
-    """Yields, for each graph that the oracle takes, None or the report of a failure."""
+    """Yields, for each graph that the oracle takes, None, a Refusal or the report of a failure."""
     with Worker() as worker:
         for seed in seeds:
             try:
@@ -56,8 +66,8 @@ def run(seeds, quantize=False, target=targets.DEFAULT):
                 continue
             case = quantizing.with_mode(case, seed) if quantize else case
             fault = _judge(worker, target, case)
-            if fault is None:
-                yield None
+            if not fault:
+                yield fault
             elif fault != NOT_COUNTED:
                 case, fault = _shrink(worker, target, case, fault)
                 yield f"seed {seed}: {fault}\n{case}\n"

@@ -119,6 +119,8 @@ static void check_target(kr_compilation *c)
             kr_record_problem(module->dims, &c->problems, node->origin, node->reason);
     }
     kr_arena_clear(&scratch);
+    if (c->target->audit && c->problems.count == 0)
+        c->target->audit(c->target, module, &c->problems);
 }
 
 const kr_pass kr_pass_check_target = {

@@ -30,7 +30,9 @@ class Port:
 
 
 def load(name):
-    """Runtimes are slow to import, so each is only when it is needed."""
+    """Runtimes are slow to import, so each is only when it is needed. A profile will do too."""
+    if name not in (DEFAULT, *OTHERS):
+        return importlib.import_module("..profiles", __name__).load(name)
     return importlib.import_module(f"{__name__}.{name}")
 
 

@@ -1,0 +1,86 @@
+#include "targets/litert/profiles/profile.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "targets/litert/litert.h"
+
+const kr_profile kr_profile_cpu = {"cpu", "LiteRT"};
+
+static const kr_profile *const profiles[] = {
+    &kr_profile_cpu,
+};
+
+const kr_profile *kr_find_profile(kr_context *ctx, const char *name)
+{
+    kr_text known = {&ctx->arena};
+    for (int i = 0; i < KR_COUNT_OF(profiles); i++) {
+        if (strcasecmp(name, profiles[i]->name) == 0)
+            return profiles[i];
+        kr_text_append(&known, "%s%s", i ? ", " : "", profiles[i]->name);
+    }
+    kr_fail(ctx, KR_BAD_USAGE, "there is no profile \"%s\"\nuse one of: %s",
+            kr_printable(&ctx->arena, name), kr_text_string(&known));
+}
+
+void kr_prefer_lowerings(kr_device *device, const kr_lowering *table)
+{
+    KR_LIST(const kr_lowering *) tables = {0};
+    KR_PUSH(device->arena, tables, table);
+    for (int i = 0; tables.items[i]; i++)
+        KR_PUSH(device->arena, tables, device->target.lowerings[i]);
+    device->target.lowerings = tables.items;
+}
+
+static void audit_operator(void *argument)
+{
+    const kr_tfl_site *site = argument;
+    const kr_device *device = site->device;
+    const kr_profile *profile = device->options.profile;
+    const char *fault = profile->audit ? profile->audit(*site) : NULL;
+    if (fault)
+        kr_fail(device->arena->ctx, KR_UNSUPPORTED, "%s cannot run this %s: %s",
+                device->target.title, kr_tfl_builtins[site->op->builtin].name, fault);
+}
+
+static void audit(const kr_target *target, kr_module *module, kr_problems *problems)
+{
+    kr_tfl_site site = {(const kr_device *)target, kr_tfl_translate(module)};
+    for (int s = 0; s < site.model->subgraphs.count; s++) {
+        site.subgraph = site.model->subgraphs.items[s];
+        for (int i = 0; i < site.subgraph->operators.count; i++) {
+            site.op = &site.subgraph->operators.items[i];
+            if (!kr_try(module->ctx, audit_operator, &site))
+                kr_record_problem(module->dims, problems, site.op->node->origin,
+                                  site.op->node->reason);
+        }
+    }
+}
+
+static kr_device *copy_of_litert(kr_arena *arena)
+{
+    kr_device *device = KR_NEW(arena, kr_device, 1);
+    device->arena = arena;
+    device->target = kr_target_litert;
+    device->quantized = kr_litert_quantized;
+    memcpy(device->ops, device->target.ops, sizeof device->ops);
+    memcpy(device->integer_ops, device->quantized.ops, sizeof device->integer_ops);
+    device->target.ops = device->ops;
+    device->target.quantized = &device->quantized;
+    device->quantized.ops = device->integer_ops;
+    return device;
+}
+
+const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
+                                  const kr_pass_options *passes)
+{
+    if (!options.profile || options.profile == &kr_profile_cpu)
+        return &kr_target_litert;
+    kr_device *device = copy_of_litert(arena);
+    device->options = options;
+    device->passes = passes;
+    device->target.title = options.profile->title;
+    device->target.audit = audit;
+    options.profile->narrow(device);
+    return &device->target;
+}

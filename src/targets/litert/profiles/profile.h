@@ -1,0 +1,71 @@
+/* LiteRT as one device runs it: a stricter declaration, which the same passes serve, and an audit
+ * of the translated model, so that nothing that the writer adds slips by. */
+#ifndef KR_TARGETS_LITERT_PROFILES_PROFILE_H
+#define KR_TARGETS_LITERT_PROFILES_PROFILE_H
+
+#include "passes/legalize/lowering.h"
+#include "passes/pass.h"
+#include "targets/litert/model.h"
+
+typedef struct kr_profile kr_profile;
+
+/* What the user says of the device. All zeros is today's LiteRT on a CPU. */
+typedef struct kr_device_options {
+    const kr_profile *profile;
+} kr_device_options;
+
+/* A copy of LiteRT's declaration, to be narrowed. `target` points to the tables that follow it. */
+typedef struct kr_device {
+    kr_target target;
+    kr_op_support ops[KR_OP_COUNT];
+    kr_quantized_support quantized;
+    kr_integer_support integer_ops[KR_OP_COUNT];
+
+    kr_arena *arena;
+    kr_device_options options;
+    const kr_pass_options *passes;
+} kr_device;
+
+/* One translated operator, under audit. */
+typedef struct kr_tfl_site {
+    const kr_device *device;
+    const kr_tfl_model *model;
+    const kr_tfl_subgraph *subgraph;
+    const kr_tfl_operator *op;
+} kr_tfl_site;
+
+struct kr_profile {
+    const char *name;  /* for --profile */
+    const char *title; /* for messages */
+    void (*narrow)(kr_device *device);
+
+    /* Why the device would refuse the operator, or NULL. The reason completes "TITLE cannot run
+     * this CONV_2D: ...", and text after a newline is advice. */
+    const char *(*audit)(kr_tfl_site site);
+};
+
+extern const kr_profile kr_profile_cpu;
+
+/* Fails, with a list of the names, if there is none. */
+const kr_profile *kr_find_profile(kr_context *ctx, const char *name);
+
+/* LiteRT itself, if the options ask for nothing. */
+const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
+                                  const kr_pass_options *passes);
+
+/* Puts a table of lowerings ahead of those that the device has. */
+void kr_prefer_lowerings(kr_device *device, const kr_lowering *table);
+
+/* NULL for an operand that is left out. */
+static inline const kr_tfl_tensor *kr_tfl_operand(kr_tfl_site site, int index)
+{
+    bool is_given = index < site.op->inputs.count && site.op->inputs.items[index] >= 0;
+    return is_given ? &site.subgraph->tensors.items[site.op->inputs.items[index]] : NULL;
+}
+
+static inline const kr_tfl_tensor *kr_tfl_result(kr_tfl_site site, int index)
+{
+    return &site.subgraph->tensors.items[site.op->outputs.items[index]];
+}
+
+#endif

@@ -1,0 +1,31 @@
+"""Each device that `--profile` names, behind one interface. A module here has:
+
+FLAGS                   that ask for the device
+assert_accepted(file)   fails unless the device takes all of this tflite description
+REFUSED_SHARE           the most of the random graphs that kerf may refuse
+
+and it may have, in place of LiteRT's (see targets/):
+
+RUNNERS, run(file, feeds, runner), HAS_DYNAMIC_SHAPES, narrow(array)
+
+A profile serves as a target: `check(model, target="gpu")`.
+"""
+
+import importlib
+from pathlib import Path
+from types import SimpleNamespace
+
+from ..targets import litert
+
+NAMES = sorted(path.stem.replace("_", "-") for path in Path(__file__).parent.glob("[a-z]*.py"))
+
+
+def load(name):
+    device = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+
+    def convert(model, *flags):
+        file = litert.convert(model, *device.FLAGS, *flags)
+        device.assert_accepted(file)
+        return file
+
+    return SimpleNamespace(**vars(litert) | vars(device) | {"convert": convert})
