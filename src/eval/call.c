@@ -19,7 +19,7 @@ static kr_dim value_of(void *symbols, kr_dim dim)
 }
 
 /* The attributes with integers for the sizes that the node reads, and for any that it reveals. */
-static kr_attrs concrete_attrs(kr_arena *arena, const kr_node *node, const kr_tensor *inputs,
+static kr_attrs concrete_attrs(kr_arena *arena, const kr_node *node, const kr_array *inputs,
                                kr_dim_values *symbols)
 {
     kr_attrs attrs = node->attrs;
@@ -30,7 +30,7 @@ static kr_attrs concrete_attrs(kr_arena *arena, const kr_node *node, const kr_te
     return attrs;
 }
 
-kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor *inputs,
+kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_array *inputs,
                         kr_dim_values *symbols)
 {
     int count = node->input_count;
@@ -43,9 +43,9 @@ kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor 
     }
     kr_infer(&(kr_dims){scratch->ctx}, &draft);
 
-    kr_tensor *outputs = KR_NEW(scratch, kr_tensor, draft.output_count);
+    kr_array *outputs = KR_NEW(scratch, kr_array, draft.output_count);
     for (int i = 0; i < draft.output_count; i++)
-        outputs[i] = (kr_tensor){results[i].dtype, results[i].shape};
+        outputs[i] = (kr_array){results[i].dtype, results[i].shape};
     const kr_attrs *attrs = KR_COPY(scratch, kr_attrs, &draft.attrs, 1);
     return (kr_call){scratch->ctx,       scratch, node->op, attrs, count,
                      draft.output_count, inputs,  outputs};
@@ -53,7 +53,7 @@ kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor 
 
 static void run_hybrid(kr_call call)
 {
-    kr_tensor *inputs = KR_COPY(call.scratch, kr_tensor, call.inputs, call.input_count);
+    kr_array *inputs = KR_COPY(call.scratch, kr_array, call.inputs, call.input_count);
     inputs[0] = kr_round_hybrid_input(&call);
     call.inputs = inputs;
     kernels[call.op](&call);
@@ -75,15 +75,15 @@ void kr_evaluate_node(kr_arena *arena, const kr_node *node, const kr_constant *c
                       const kr_constant **outputs)
 {
     kr_arena scratch = {arena->ctx};
-    kr_tensor *operands = KR_NEW(&scratch, kr_tensor, node->input_count);
+    kr_array *operands = KR_NEW(&scratch, kr_array, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
         const kr_constant *dense = kr_constant_dense(&scratch, inputs[i]);
-        operands[i] = (kr_tensor){dense->dtype, dense->shape, (void *)dense->bytes};
+        operands[i] = (kr_array){dense->dtype, dense->shape, (void *)dense->bytes};
     }
     kr_call call = kr_prepare_call(&scratch, node, operands, NULL);
     for (int i = 0; i < call.output_count; i++) {
-        kr_tensor *y = &call.outputs[i];
-        y->bytes = KR_NEW(arena, char, kr_tensor_size(y));
+        kr_array *y = &call.outputs[i];
+        y->bytes = KR_NEW(arena, char, kr_array_size(y));
         outputs[i] = kr_constant_view(arena, y->dtype, y->shape, y->bytes, NULL);
     }
     kr_run_call(&call, node);

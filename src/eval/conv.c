@@ -14,16 +14,16 @@ typedef struct convolution {
     bool spreads; /* sums into the samples, as conv_transpose does */
     int rank, channel_axis;
     int64_t groups, taps;
-    kr_tensor positions, samples;
+    kr_array positions, samples;
     int64_t position_channels, sample_channels; /* of one group */
 
     /* A row for each channel of the positions. It holds the sample channels and the taps, in the
      * order that the data has its channels and spatial axes. */
-    kr_tensor filter;
+    kr_array filter;
     int64_t channel_step, tap_step; /* along a row */
 } convolution;
 
-static kr_tensor filter_rows(const kr_call *call, const convolution *c, kr_dtype dtype)
+static kr_array filter_rows(const kr_call *call, const convolution *c, kr_dtype dtype)
 {
     const kr_conv_attrs *conv = &call->attrs->conv;
     kr_perm perm = {c->rank, {c->spreads ? conv->in_axis : conv->out_axis}};
@@ -31,12 +31,12 @@ static kr_tensor filter_rows(const kr_call *call, const convolution *c, kr_dtype
     for (int spatial = 0; spatial < c->rank - 2; spatial++)
         perm.axes[kr_spatial_axis(c->window, spatial)] = kr_filter_spatial_axis(conv, spatial);
 
-    const kr_tensor *filter = &call->inputs[1];
+    const kr_array *filter = &call->inputs[1];
     const kr_constant *rows =
         kr_constant_view(call->scratch, filter->dtype, filter->shape, filter->bytes, NULL);
     rows = kr_constant_dense(call->scratch, kr_constant_permute(call->scratch, rows, perm));
-    return kr_tensor_as(call->scratch, &(kr_tensor){rows->dtype, rows->shape, (void *)rows->bytes},
-                        dtype);
+    return kr_array_as(call->scratch, &(kr_array){rows->dtype, rows->shape, (void *)rows->bytes},
+                       dtype);
 }
 
 /* ---- Directly, in float64 ---- */
@@ -60,9 +60,9 @@ static void convolve_tap(const convolution *c, int64_t index)
     kr_strides position_strides = kr_strides_of(c->positions.shape);
     kr_strides sample_strides = kr_strides_of(c->samples.shape);
     double *positions =
-        kr_tensor_at(&c->positions, kr_offset_of(tap.positions.first, &position_strides));
-    double *samples = kr_tensor_at(&c->samples, kr_offset_of(tap.first_sample, &sample_strides));
-    const double *weights = kr_tensor_at(&c->filter, index * c->tap_step);
+        kr_array_at(&c->positions, kr_offset_of(tap.positions.first, &position_strides));
+    double *samples = kr_array_at(&c->samples, kr_offset_of(tap.first_sample, &sample_strides));
+    const double *weights = kr_array_at(&c->filter, index * c->tap_step);
 
     int64_t row_length = c->sample_channels * c->taps;
     kr_strides steps[] = {position_strides, kr_sample_steps(c->window, c->samples.shape), {{0}}};
@@ -115,8 +115,8 @@ static void copy_whole_patches(const convolution *c, kr_box tile, float *patches
     view.of[shape.rank] = 1;
     shape.dims[shape.rank++] = c->sample_channels;
     kr_shape first = kr_find_tap(c->window, 0, tile, c->samples.shape).first_sample;
-    kr_fill_strided(&(kr_tensor){KR_F32, shape, patches},
-                    kr_tensor_at(&c->samples, kr_offset_of(first, &strides)), &view);
+    kr_fill_strided(&(kr_array){KR_F32, shape, patches},
+                    kr_array_at(&c->samples, kr_offset_of(first, &strides)), &view);
 }
 
 /* Copies the samples under a tile's windows to the patches, or adds the patches to them. The
@@ -147,7 +147,7 @@ static void exchange_patches(const convolution *c, kr_box tile, int64_t group, f
         int64_t within =
             kr_offset_of(tap.positions.first, &strides) - kr_offset_of(tile.first, &strides);
         float *patch = patches + i * tap_stride + within;
-        float *samples = kr_tensor_at(&c->samples, kr_offset_of(tap.first_sample, &sample_strides));
+        float *samples = kr_array_at(&c->samples, kr_offset_of(tap.first_sample, &sample_strides));
         if (c->spreads)
             add_strided(samples, &steps, patch, &strides, extents);
         else
@@ -157,7 +157,7 @@ static void exchange_patches(const convolution *c, kr_box tile, int64_t group, f
 }
 
 /* Some channels at some consecutive positions of an image, with a row for each channel. */
-static kr_matrix channel_rows(const convolution *c, const kr_tensor *image, kr_box tile,
+static kr_matrix channel_rows(const convolution *c, const kr_array *image, kr_box tile,
                               int64_t group, int64_t channels)
 {
     kr_shape shape = image->shape;
@@ -166,7 +166,7 @@ static kr_matrix channel_rows(const convolution *c, const kr_tensor *image, kr_b
         kr_offset_of(kr_shape_with(tile.first, c->channel_axis, group * channels), &strides);
     int64_t pitch = c->window->channels_last ? shape.dims[c->channel_axis]
                                              : kr_static_count(kr_shape_between(shape, 2, c->rank));
-    return (kr_matrix){kr_tensor_at(image, first), channels, kr_static_count(tile.extents), pitch,
+    return (kr_matrix){kr_array_at(image, first), channels, kr_static_count(tile.extents), pitch,
                        c->window->channels_last};
 }
 
@@ -174,12 +174,12 @@ static kr_matrix channel_rows(const convolution *c, const kr_tensor *image, kr_b
 static void convolve_tile(const convolution *c, kr_box tile, int64_t group, float *patches)
 {
     int64_t row_length = c->sample_channels * c->taps;
-    kr_tensor patched = {KR_F32, kr_shape_with(tile.extents, c->channel_axis, row_length), patches};
+    kr_array patched = {KR_F32, kr_shape_with(tile.extents, c->channel_axis, row_length), patches};
     kr_matrix columns = patches
                             ? channel_rows(c, &patched, kr_whole_box(tile.extents), 0, row_length)
                             : channel_rows(c, &c->samples, tile, group, row_length);
     kr_matrix positions = channel_rows(c, &c->positions, tile, group, c->position_channels);
-    kr_matrix filter = {kr_tensor_at(&c->filter, group * c->position_channels * row_length),
+    kr_matrix filter = {kr_array_at(&c->filter, group * c->position_channels * row_length),
                         c->position_channels, row_length, row_length};
     if (c->spreads)
         kr_multiply(c->ctx, columns, kr_matrix_transpose(filter), positions, !patches);
@@ -238,7 +238,7 @@ static convolution describe(const kr_call *call)
                      call->inputs->shape.rank, .groups = conv->groups};
     c.channel_axis = kr_channel_axis(c.window, c.rank);
     c.taps = kr_tap_count(c.ctx, c.window, c.rank);
-    const kr_tensor *sides[] = {call->outputs, call->inputs};
+    const kr_array *sides[] = {call->outputs, call->inputs};
     c.position_channels = sides[c.spreads]->shape.dims[c.channel_axis] / c.groups;
     c.sample_channels = sides[!c.spreads]->shape.dims[c.channel_axis] / c.groups;
     c.channel_step = c.window->channels_last ? 1 : c.taps;
@@ -253,19 +253,18 @@ void kr_eval_conv(const kr_call *call)
     convolution c = describe(call);
     bool depthwise = c.groups > 1 && kr_min64(c.position_channels, c.sample_channels) == 1;
     kr_dtype dtype = depthwise || call->outputs->dtype == KR_F64 ? KR_F64 : KR_F32;
-    kr_tensor x = kr_tensor_as(call->scratch, &call->inputs[0], dtype);
-    kr_tensor y = kr_stage_output(call->scratch, call->outputs, dtype);
+    kr_array x = kr_array_as(call->scratch, &call->inputs[0], dtype);
+    kr_array y = kr_stage_output(call->scratch, call->outputs, dtype);
     c.positions = c.spreads ? x : y;
     c.samples = c.spreads ? y : x;
     c.filter = filter_rows(call, &c, dtype);
 
     kr_strides along_channels = {0};
     along_channels.of[c.channel_axis] = 1;
-    kr_fill_strided(&y, kr_tensor_as(call->scratch, &call->inputs[2], dtype).bytes,
-                    &along_channels);
-    if (dtype == KR_F32 && kr_tensor_count(&x) > 0)
+    kr_fill_strided(&y, kr_array_as(call->scratch, &call->inputs[2], dtype).bytes, &along_channels);
+    if (dtype == KR_F32 && kr_array_count(&x) > 0)
         convolve_in_tiles(call->scratch, &c);
-    else if (kr_tensor_count(&x) > 0)
+    else if (kr_array_count(&x) > 0)
         for (int64_t tap = 0; tap < c.taps; tap++)
             convolve_tap(&c, tap);
     kr_deliver_output(call->outputs, &y);

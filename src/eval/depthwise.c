@@ -16,7 +16,7 @@ KR_VECTORIZED static void add_tap(float *restrict totals, const kr_loose_float *
 static const kr_loose_float *filter_by_tap(const kr_call *call)
 {
     const kr_conv_attrs *conv = &call->attrs->conv;
-    const kr_tensor *filter = &call->inputs[1];
+    const kr_array *filter = &call->inputs[1];
     int rank = filter->shape.rank;
     kr_perm perm = {rank, {conv->in_axis}};
     for (int spatial = 0; spatial < rank - 2; spatial++)
@@ -31,18 +31,18 @@ static const kr_loose_float *filter_by_tap(const kr_call *call)
 static void convolve_line(const kr_call *call, const kr_loose_float *filter, kr_box line)
 {
     const kr_window *window = &call->attrs->window;
-    const kr_tensor *x = call->inputs, *y = call->outputs;
+    const kr_array *x = call->inputs, *y = call->outputs;
     int along = y->shape.rank - 2;
     int64_t channels = y->shape.dims[along + 1], step = kr_sample_steps(window, x->shape).of[along];
     kr_strides x_strides = kr_strides_of(x->shape), y_strides = kr_strides_of(y->shape);
-    kr_tensor totals = {KR_F32, KR_SHAPE(y->shape.dims[along], channels),
-                        kr_tensor_at(y, kr_offset_of(line.first, &y_strides))};
+    kr_array totals = {KR_F32, KR_SHAPE(y->shape.dims[along], channels),
+                       kr_array_at(y, kr_offset_of(line.first, &y_strides))};
     kr_fill_strided(&totals, call->inputs[2].bytes, &(kr_strides){{0, 1}});
 
     for (int64_t i = 0, taps = kr_tap_count(call->ctx, window, y->shape.rank); i < taps; i++) {
         kr_tap tap = kr_find_tap(window, i, line, x->shape);
-        add_tap(kr_tensor_at(&totals, tap.positions.first.dims[along] * channels),
-                kr_tensor_at(x, kr_offset_of(tap.first_sample, &x_strides)), step,
+        add_tap(kr_array_at(&totals, tap.positions.first.dims[along] * channels),
+                kr_array_at(x, kr_offset_of(tap.first_sample, &x_strides)), step,
                 filter + i * channels, tap.positions.extents.dims[along], channels);
     }
 }

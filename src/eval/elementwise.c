@@ -59,11 +59,11 @@ static void map_integers(kr_op op, kr_dtype dtype, kr_number *batch, int64_t cou
 
 void kr_eval_unary(const kr_call *call)
 {
-    const kr_tensor *x = call->inputs;
+    const kr_array *x = call->inputs;
     if (x->dtype == KR_F32 &&
-        kr_map_floats(call->op, call->outputs->bytes, x->bytes, kr_tensor_count(x)))
+        kr_map_floats(call->op, call->outputs->bytes, x->bytes, kr_array_count(x)))
         return;
-    for (int64_t done = 0, total = kr_tensor_count(x); done < total; done += KR_BATCH) {
+    for (int64_t done = 0, total = kr_array_count(x); done < total; done += KR_BATCH) {
         kr_number batch[KR_BATCH];
         int64_t count = kr_min64(KR_BATCH, total - done);
         kr_load(batch, x, done, 1, count);
@@ -76,14 +76,14 @@ void kr_eval_unary(const kr_call *call)
 }
 
 /* Integers come here only as the result of a node with an activation. */
-void kr_clamp_tensor(const kr_tensor *to, const kr_tensor *from, kr_bounds bounds)
+void kr_clamp_tensor(const kr_array *to, const kr_array *from, kr_bounds bounds)
 {
     if (from->dtype == KR_F32) {
         kr_deliver_output(to, from);
-        kr_clamp_floats(to->bytes, kr_tensor_count(to), bounds);
+        kr_clamp_floats(to->bytes, kr_array_count(to), bounds);
         return;
     }
-    for (int64_t done = 0, total = kr_tensor_count(from); done < total; done += KR_BATCH) {
+    for (int64_t done = 0, total = kr_array_count(from); done < total; done += KR_BATCH) {
         kr_number batch[KR_BATCH];
         int64_t count = kr_min64(KR_BATCH, total - done);
         kr_load(batch, from, done, 1, count);
@@ -123,7 +123,7 @@ static kr_walk walk_operands(const kr_call *call)
 
 void kr_eval_binary(const kr_call *call)
 {
-    const kr_tensor *x = call->inputs;
+    const kr_array *x = call->inputs;
     kr_walk w = walk_operands(call);
     if (x->dtype == KR_F32 &&
         kr_combine_floats(call->op, call->outputs->bytes, x[0].bytes, x[1].bytes, w))

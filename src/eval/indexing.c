@@ -6,8 +6,8 @@
 /* Each run of `axes.rank` indices as a row-major offset among those axes. */
 static const int64_t *checked_offsets(const kr_call *call, kr_shape axes)
 {
-    const kr_tensor *indices = &call->inputs[1];
-    int64_t count = kr_tensor_count(indices);
+    const kr_array *indices = &call->inputs[1];
+    int64_t count = kr_array_count(indices);
     int64_t *list = KR_NEW(call->scratch, int64_t, count);
     kr_load_ints(list, indices->dtype, indices->bytes, 1, count);
     for (int64_t run = 0; run < count / axes.rank; run++) {
@@ -27,10 +27,10 @@ static const int64_t *checked_offsets(const kr_call *call, kr_shape axes)
 /* The indices select along the axes from `first` up to `end`. */
 static void gather(const kr_call *call, int first, int end)
 {
-    const kr_tensor *x = call->inputs;
+    const kr_array *x = call->inputs;
     kr_shape axes = kr_shape_between(x->shape, first, end);
     const int64_t *offsets = checked_offsets(call, axes);
-    int64_t count = kr_tensor_count(&call->inputs[1]) / axes.rank, choices = kr_static_count(axes);
+    int64_t count = kr_array_count(&call->inputs[1]) / axes.rank, choices = kr_static_count(axes);
     int64_t blocks = kr_static_count(kr_shape_between(x->shape, 0, first));
     int64_t size =
         kr_static_count(kr_shape_between(x->shape, end, x->shape.rank)) * kr_dtype_size(x->dtype);
@@ -63,9 +63,9 @@ static void update(const kr_call *call, int64_t to, int64_t from, int64_t length
                                 [KR_SCATTER_MUL] = KR_OP_MUL,
                                 [KR_SCATTER_MIN] = KR_OP_MIN,
                                 [KR_SCATTER_MAX] = KR_OP_MAX};
-    const kr_tensor *y = call->outputs, *updates = &call->inputs[2];
+    const kr_array *y = call->outputs, *updates = &call->inputs[2];
     if (call->attrs->scatter == KR_SCATTER_REPLACE) {
-        memcpy(kr_tensor_at(y, to), kr_tensor_at(updates, from),
+        memcpy(kr_array_at(y, to), kr_array_at(updates, from),
                (size_t)(length * kr_dtype_size(y->dtype)));
         return;
     }
@@ -81,20 +81,20 @@ static void update(const kr_call *call, int64_t to, int64_t from, int64_t length
 
 void kr_eval_scatter_nd(const kr_call *call)
 {
-    const kr_tensor *y = call->outputs;
+    const kr_array *y = call->outputs;
     int depth = coordinate_count(call);
     const int64_t *offsets = checked_offsets(call, kr_shape_between(y->shape, 0, depth));
     int64_t length = kr_static_count(kr_shape_between(y->shape, depth, y->shape.rank));
-    memcpy(y->bytes, call->inputs->bytes, (size_t)kr_tensor_size(y));
-    for (int64_t i = 0, count = kr_tensor_count(&call->inputs[1]) / depth; i < count; i++)
+    memcpy(y->bytes, call->inputs->bytes, (size_t)kr_array_size(y));
+    for (int64_t i = 0, count = kr_array_count(&call->inputs[1]) / depth; i < count; i++)
         update(call, offsets[i] * length, i * length, length);
 }
 
-int64_t kr_count_true(const kr_tensor *mask)
+int64_t kr_count_true(const kr_array *mask)
 {
     const unsigned char *elements = mask->bytes;
     int64_t found = 0;
-    for (int64_t i = 0, count = kr_tensor_count(mask); i < count; i++)
+    for (int64_t i = 0, count = kr_array_count(mask); i < count; i++)
         found += elements[i] != 0;
     return found;
 }

@@ -8,11 +8,11 @@
 #include "ir/graph.h"
 
 /* Row-major, with a static shape. The bytes of an input may be misaligned. */
-typedef struct kr_tensor {
+typedef struct kr_array {
     kr_dtype dtype;
     kr_shape shape;
     void *bytes;
-} kr_tensor;
+} kr_array;
 
 /* No attribute is symbolic, and the family's type rule has accepted these very sizes. The outputs
  * are aligned and uninitialized. Inputs may be empty; the first output is not. */
@@ -22,8 +22,8 @@ typedef struct kr_call {
     kr_op op;
     const kr_attrs *attrs;
     int input_count, output_count;
-    const kr_tensor *inputs;
-    kr_tensor *outputs;
+    const kr_array *inputs;
+    kr_array *outputs;
     uint64_t serial; /* how many calls the run has made before */
 } kr_call;
 
@@ -36,17 +36,17 @@ KR_OPS(KR_DECLARE_KERNEL)
 /* ---- Calling a kernel (call.c) ---- */
 
 /* Types the outputs; the caller then gives them bytes. `symbols` may be NULL if none is read. */
-kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_tensor *inputs,
+kr_call kr_prepare_call(kr_arena *scratch, const kr_node *node, const kr_array *inputs,
                         kr_dim_values *symbols);
 void kr_run_call(const kr_call *call, const kr_node *node);
 
 /* The first input as a KR_HYBRID layer sees it. */
-kr_tensor kr_round_hybrid_input(const kr_call *call);
+kr_array kr_round_hybrid_input(const kr_call *call);
 
-void kr_clamp_tensor(const kr_tensor *to, const kr_tensor *from, kr_bounds bounds);
-int64_t kr_count_true(const kr_tensor *mask);
+void kr_clamp_tensor(const kr_array *to, const kr_array *from, kr_bounds bounds);
+int64_t kr_count_true(const kr_array *mask);
 
-/* ---- Tensors (tensor.c) ---- */
+/* ---- Tensors (array.c) ---- */
 
 typedef struct kr_strides {
     int64_t of[KR_MAX_RANK]; /* in elements */
@@ -56,19 +56,19 @@ typedef struct kr_strides {
 kr_strides kr_strides_of(kr_shape shape);
 int64_t kr_offset_of(kr_shape index, const kr_strides *strides);
 
-int64_t kr_tensor_count(const kr_tensor *tensor);
-int64_t kr_tensor_size(const kr_tensor *tensor); /* in bytes */
-void *kr_tensor_at(const kr_tensor *tensor, int64_t offset);
+int64_t kr_array_count(const kr_array *tensor);
+int64_t kr_array_size(const kr_array *tensor); /* in bytes */
+void *kr_array_at(const kr_array *tensor, int64_t offset);
 
 /* Fills `to` with the elements at `from` and the given strides from there. */
-void kr_fill_strided(const kr_tensor *to, const void *from, const kr_strides *strides);
+void kr_fill_strided(const kr_array *to, const void *from, const kr_strides *strides);
 
 /* Aligned and in the given dtype: the tensor itself if it is, else a copy in the arena. */
-kr_tensor kr_tensor_as(kr_arena *arena, const kr_tensor *tensor, kr_dtype dtype);
+kr_array kr_array_as(kr_arena *arena, const kr_array *tensor, kr_dtype dtype);
 
 /* Where to compute `output` in another dtype, and how to deliver it from there. */
-kr_tensor kr_stage_output(kr_arena *arena, const kr_tensor *output, kr_dtype dtype);
-void kr_deliver_output(const kr_tensor *output, const kr_tensor *staged);
+kr_array kr_stage_output(kr_arena *arena, const kr_array *output, kr_dtype dtype);
+void kr_deliver_output(const kr_array *output, const kr_array *staged);
 
 /* ---- Numbers (numbers.c) ---- */
 
@@ -81,8 +81,8 @@ typedef union kr_number {
 
 enum { KR_BATCH = 256 }; /* numbers in a buffer on the stack */
 
-void kr_load(kr_number *to, const kr_tensor *from, int64_t offset, int64_t stride, int64_t count);
-void kr_store(const kr_tensor *to, int64_t offset, const kr_number *from, int64_t count);
+void kr_load(kr_number *to, const kr_array *from, int64_t offset, int64_t stride, int64_t count);
+void kr_store(const kr_array *to, int64_t offset, const kr_number *from, int64_t count);
 
 /* x[i] = x[i] op y[i], for a binary op or a comparison; the latter gives integers. */
 void kr_combine(kr_context *ctx, kr_op op, kr_dtype dtype, kr_number *x, const kr_number *y,
@@ -93,7 +93,7 @@ kr_number *kr_identities(kr_arena *arena, kr_op op, kr_dtype dtype, int64_t coun
 
 /* Combines each element of a box of x into its total. Totals may have strides of 0. */
 void kr_accumulate(kr_context *ctx, kr_op op, kr_number *totals, const kr_strides *total_strides,
-                   const kr_tensor *x, const kr_strides *strides, kr_shape extents);
+                   const kr_array *x, const kr_strides *strides, kr_shape extents);
 
 /* ---- Matrices (products.c) ---- */
 

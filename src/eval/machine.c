@@ -14,7 +14,7 @@ enum { SPARE_COUNT = 8, MIN_SPARE_SIZE = 64 << 10, MAX_WASTE = 4 };
 
 /* Each use that is yet to run holds a reference, so a tensor goes with its last use. */
 typedef struct shared {
-    kr_tensor tensor;
+    kr_array tensor;
     int references;
     size_t capacity;
     alignas(max_align_t) char storage[];
@@ -64,9 +64,9 @@ static shared *allocate(machine *m, size_t size)
 }
 
 /* With one reference. Unless the tensor borrows its bytes, it gets new ones. */
-static shared *share(machine *m, kr_tensor tensor)
+static shared *share(machine *m, kr_array tensor)
 {
-    shared *s = allocate(m, tensor.bytes ? 0 : (size_t)kr_tensor_size(&tensor));
+    shared *s = allocate(m, tensor.bytes ? 0 : (size_t)kr_array_size(&tensor));
     s->tensor = tensor;
     s->references = 1;
     if (!tensor.bytes)
@@ -77,7 +77,7 @@ static shared *share(machine *m, kr_tensor tensor)
 /* Computes the elements if they are not given. */
 static shared *share_constant(machine *m, const kr_constant *c, const void *elements)
 {
-    shared *s = share(m, (kr_tensor){c->dtype, c->shape, (void *)elements});
+    shared *s = share(m, (kr_array){c->dtype, c->shape, (void *)elements});
     if (!elements)
         kr_constant_read(m->ctx, c, s->storage);
     return s;
@@ -129,7 +129,7 @@ static void compute(machine *m, const kr_node *node, const kr_call *call)
 
 static void run_kernel(machine *m, const kr_node *node)
 {
-    kr_tensor *inputs = KR_NEW(&m->scratch, kr_tensor, node->input_count);
+    kr_array *inputs = KR_NEW(&m->scratch, kr_array, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = operand(m, node, i)->tensor;
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
@@ -267,8 +267,8 @@ const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
 
     const kr_constant **outputs = KR_NEW(arena, const kr_constant *, count);
     for (int i = 0; i < count; i++) {
-        const kr_tensor *y = &m.outputs[i]->tensor;
-        const char *bytes = KR_COPY(arena, char, y->bytes, kr_tensor_size(y));
+        const kr_array *y = &m.outputs[i]->tensor;
+        const char *bytes = KR_COPY(arena, char, y->bytes, kr_array_size(y));
         outputs[i] = kr_constant_view(arena, y->dtype, y->shape, bytes, NULL);
         release(&m, m.outputs[i]);
     }

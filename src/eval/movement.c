@@ -10,9 +10,9 @@ void kr_eval_constant(const kr_call *call)
 
 void kr_eval_dims(const kr_call *call)
 {
-    const kr_tensor *y = call->outputs;
+    const kr_array *y = call->outputs;
     kr_convert_elements(y->bytes, y->dtype, call->attrs->dims.elements->bytes, KR_I64,
-                        kr_tensor_count(y));
+                        kr_array_count(y));
 }
 
 void kr_eval_iota(const kr_call *call)
@@ -24,7 +24,7 @@ void kr_eval_iota(const kr_call *call)
 
 void kr_eval_reshape(const kr_call *call)
 {
-    memcpy(call->outputs->bytes, call->inputs->bytes, (size_t)kr_tensor_size(call->outputs));
+    memcpy(call->outputs->bytes, call->inputs->bytes, (size_t)kr_array_size(call->outputs));
 }
 
 void kr_eval_bitcast(const kr_call *call)
@@ -48,7 +48,7 @@ void kr_eval_transpose(const kr_call *call)
 
 void kr_eval_reverse(const kr_call *call)
 {
-    const kr_tensor *x = call->inputs;
+    const kr_array *x = call->inputs;
     kr_strides strides = kr_strides_of(x->shape);
     int64_t first = 0;
     for (int axis = 0; axis < x->shape.rank; axis++)
@@ -56,37 +56,37 @@ void kr_eval_reverse(const kr_call *call)
             first += (x->shape.dims[axis] - 1) * strides.of[axis];
             strides.of[axis] *= -1;
         }
-    kr_fill_strided(call->outputs, kr_tensor_at(x, first), &strides);
+    kr_fill_strided(call->outputs, kr_array_at(x, first), &strides);
 }
 
 void kr_eval_slice(const kr_call *call)
 {
-    const kr_tensor *x = call->inputs;
+    const kr_array *x = call->inputs;
     kr_strides strides = kr_strides_of(x->shape);
     int64_t first = kr_offset_of(call->attrs->slice.start, &strides);
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (call->attrs->slice.size.dims[axis] > 1)
             strides.of[axis] *= call->attrs->slice.step.dims[axis];
-    kr_fill_strided(call->outputs, kr_tensor_at(x, first), &strides);
+    kr_fill_strided(call->outputs, kr_array_at(x, first), &strides);
 }
 
 /* Copies x into y, with its first element at the index `corner`. */
-static void place(const kr_tensor *y, kr_shape corner, const kr_tensor *x)
+static void place(const kr_array *y, kr_shape corner, const kr_array *x)
 {
     if (kr_shape_is_empty(x->shape))
         return;
     kr_strides to = kr_strides_of(y->shape), from = kr_strides_of(x->shape);
-    kr_strided_copy(kr_tensor_at(y, kr_offset_of(corner, &to)), to.of, x->bytes, from.of,
+    kr_strided_copy(kr_array_at(y, kr_offset_of(corner, &to)), to.of, x->bytes, from.of,
                     x->shape.rank, x->shape.dims, kr_dtype_size(x->dtype));
 }
 
 /* Copies a box of y to another place along one axis. It starts at index 0 of the others. */
-static void copy_within(const kr_tensor *y, kr_shape extents, int axis, int64_t to, int64_t from)
+static void copy_within(const kr_array *y, kr_shape extents, int axis, int64_t to, int64_t from)
 {
     kr_strides strides = kr_strides_of(y->shape);
-    kr_strided_copy(kr_tensor_at(y, to * strides.of[axis]), strides.of,
-                    kr_tensor_at(y, from * strides.of[axis]), strides.of, extents.rank,
-                    extents.dims, kr_dtype_size(y->dtype));
+    kr_strided_copy(kr_array_at(y, to * strides.of[axis]), strides.of,
+                    kr_array_at(y, from * strides.of[axis]), strides.of, extents.rank, extents.dims,
+                    kr_dtype_size(y->dtype));
 }
 
 void kr_eval_concat(const kr_call *call)
@@ -101,7 +101,7 @@ void kr_eval_concat(const kr_call *call)
 /* Doubles what is filled, axis by axis. */
 void kr_eval_tile(const kr_call *call)
 {
-    const kr_tensor *y = call->outputs;
+    const kr_array *y = call->outputs;
     kr_shape filled = call->inputs->shape;
     place(y, kr_shape_filled(filled.rank, 0), call->inputs);
     for (int axis = filled.rank - 1; axis >= 0; axis--)
@@ -124,7 +124,7 @@ static int64_t repeated_index(kr_pad_mode mode, int64_t index, int64_t size)
 
 void kr_eval_pad(const kr_call *call)
 {
-    const kr_tensor *x = call->inputs, *y = call->outputs;
+    const kr_array *x = call->inputs, *y = call->outputs;
     kr_pad_mode mode = call->attrs->pad.mode;
     kr_fill_strided(y, call->inputs[1].bytes, &(kr_strides){0});
     place(y, call->attrs->pad.before, x);

@@ -37,14 +37,14 @@ static float overlap_of(const box *a, const box *b)
 
 static const float *operand(const kr_call *call, int index)
 {
-    return kr_tensor_as(call->scratch, &call->inputs[index], KR_F32).bytes;
+    return kr_array_as(call->scratch, &call->inputs[index], KR_F32).bytes;
 }
 
 void kr_eval_nms(const kr_call *call)
 {
     const float *corners = operand(call, 0), *priorities = operand(call, 1);
     float overlap = *operand(call, 2);
-    int64_t total = kr_tensor_count(&call->inputs[1]), count = 0;
+    int64_t total = kr_array_count(&call->inputs[1]), count = 0;
     box *boxes = KR_NEW(call->scratch, box, total);
     for (int64_t i = 0; i < total; i++)
         if (priorities[i] > 0)
@@ -52,7 +52,7 @@ void kr_eval_nms(const kr_call *call)
     qsort(boxes, (size_t)count, sizeof *boxes, by_falling_priority);
 
     int32_t *indices = call->outputs[0].bytes, kept = 0;
-    memset(indices, 0, (size_t)kr_tensor_size(call->outputs));
+    memset(indices, 0, (size_t)kr_array_size(call->outputs));
     for (int64_t i = 0; i < count && kept < call->attrs->count; i++) {
         bool suppressed = false;
         for (int j = 0; j < kept && !suppressed; j++)

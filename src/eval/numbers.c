@@ -13,20 +13,20 @@
     for (int64_t i = 0; i < count; i++)                                                            \
         x[i].integer = x[i].member relation y[i].member;
 
-void kr_load(kr_number *to, const kr_tensor *from, int64_t offset, int64_t stride, int64_t count)
+void kr_load(kr_number *to, const kr_array *from, int64_t offset, int64_t stride, int64_t count)
 {
     if (kr_is_float(from->dtype))
-        kr_load_reals((double *)to, from->dtype, kr_tensor_at(from, offset), stride, count);
+        kr_load_reals((double *)to, from->dtype, kr_array_at(from, offset), stride, count);
     else
-        kr_load_ints((int64_t *)to, from->dtype, kr_tensor_at(from, offset), stride, count);
+        kr_load_ints((int64_t *)to, from->dtype, kr_array_at(from, offset), stride, count);
 }
 
-void kr_store(const kr_tensor *to, int64_t offset, const kr_number *from, int64_t count)
+void kr_store(const kr_array *to, int64_t offset, const kr_number *from, int64_t count)
 {
     if (kr_is_float(to->dtype))
-        kr_store_reals(kr_tensor_at(to, offset), to->dtype, (const double *)from, count);
+        kr_store_reals(kr_array_at(to, offset), to->dtype, (const double *)from, count);
     else
-        kr_store_ints(kr_tensor_at(to, offset), to->dtype, (const int64_t *)from, count);
+        kr_store_ints(kr_array_at(to, offset), to->dtype, (const int64_t *)from, count);
 }
 
 static double real_mod(double a, double b)
@@ -143,7 +143,7 @@ kr_number *kr_identities(kr_arena *arena, kr_op op, kr_dtype dtype, int64_t coun
     double identity = op == KR_OP_MIN   ? kr_dtype_highest(dtype)
                       : op == KR_OP_MAX ? kr_dtype_lowest(dtype)
                                         : op == KR_OP_MUL;
-    kr_tensor element = {dtype, KR_SCALAR, &(kr_number){0}};
+    kr_array element = {dtype, KR_SCALAR, &(kr_number){0}};
     kr_store_reals(element.bytes, dtype, &identity, 1);
     kr_number *numbers = kr_arena_reserve(arena, count, sizeof *numbers);
     kr_load(numbers, &element, 0, 0, count);
@@ -162,7 +162,7 @@ static void accumulate_batch(kr_context *ctx, kr_op op, kr_dtype dtype, kr_numbe
 }
 
 void kr_accumulate(kr_context *ctx, kr_op op, kr_number *totals, const kr_strides *total_strides,
-                   const kr_tensor *x, const kr_strides *strides, kr_shape extents)
+                   const kr_array *x, const kr_strides *strides, kr_shape extents)
 {
     const int64_t *both[] = {total_strides->of, strides->of};
     kr_walk w = kr_walk_rows(extents.rank, extents.dims, 2, both);

@@ -48,12 +48,12 @@ void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rh
 
 /* One matrix of a tensor, before any transposition. */
 typedef struct factor {
-    kr_tensor tensor;
+    kr_array tensor;
     int64_t rows, columns;
     bool transposed;
 } factor;
 
-static factor factor_of(const kr_tensor *tensor, bool transposed)
+static factor factor_of(const kr_array *tensor, bool transposed)
 {
     const kr_dim *end = tensor->shape.dims + tensor->shape.rank;
     return (factor){*tensor, end[-2], end[-1], transposed};
@@ -61,7 +61,7 @@ static factor factor_of(const kr_tensor *tensor, bool transposed)
 
 static factor factor_at(factor f, int64_t matrix)
 {
-    f.tensor.bytes = kr_tensor_at(&f.tensor, matrix * f.rows * f.columns);
+    f.tensor.bytes = kr_array_at(&f.tensor, matrix * f.rows * f.columns);
     return f;
 }
 
@@ -107,7 +107,7 @@ static kr_dtype working_dtype(kr_dtype dtype)
     return dtype == KR_F16 || dtype == KR_BF16 ? KR_F32 : dtype;
 }
 
-static kr_shape batch_shape(const kr_tensor *matrices)
+static kr_shape batch_shape(const kr_array *matrices)
 {
     return kr_shape_between(matrices->shape, 0, matrices->shape.rank - 2);
 }
@@ -115,10 +115,10 @@ static kr_shape batch_shape(const kr_tensor *matrices)
 void kr_eval_matmul(const kr_call *call)
 {
     kr_dtype dtype = working_dtype(call->outputs->dtype);
-    kr_tensor a = kr_tensor_as(call->scratch, &call->inputs[0], dtype);
-    kr_tensor b = kr_tensor_as(call->scratch, &call->inputs[1], dtype);
-    kr_tensor y = kr_stage_output(call->scratch, call->outputs, dtype);
-    memset(y.bytes, 0, (size_t)kr_tensor_size(&y));
+    kr_array a = kr_array_as(call->scratch, &call->inputs[0], dtype);
+    kr_array b = kr_array_as(call->scratch, &call->inputs[1], dtype);
+    kr_array y = kr_stage_output(call->scratch, call->outputs, dtype);
+    memset(y.bytes, 0, (size_t)kr_array_size(&y));
 
     factor lhs = factor_of(&a, call->attrs->matmul.transpose_lhs);
     factor rhs = factor_of(&b, call->attrs->matmul.transpose_rhs);
@@ -138,12 +138,12 @@ void kr_eval_matmul(const kr_call *call)
 void kr_eval_dense(const kr_call *call)
 {
     kr_dtype dtype = working_dtype(call->outputs->dtype);
-    kr_tensor x = kr_tensor_as(call->scratch, &call->inputs[0], dtype);
-    kr_tensor weights = kr_tensor_as(call->scratch, &call->inputs[1], dtype);
-    kr_tensor bias = kr_tensor_as(call->scratch, &call->inputs[2], dtype);
-    kr_tensor y = kr_stage_output(call->scratch, call->outputs, dtype);
+    kr_array x = kr_array_as(call->scratch, &call->inputs[0], dtype);
+    kr_array weights = kr_array_as(call->scratch, &call->inputs[1], dtype);
+    kr_array bias = kr_array_as(call->scratch, &call->inputs[2], dtype);
+    kr_array y = kr_stage_output(call->scratch, call->outputs, dtype);
 
-    int64_t outputs = weights.shape.dims[0], rows = kr_tensor_count(&y) / outputs;
+    int64_t outputs = weights.shape.dims[0], rows = kr_array_count(&y) / outputs;
     x.shape = KR_SHAPE(rows, weights.shape.dims[1]);
     y.shape = KR_SHAPE(rows, outputs);
     kr_fill_strided(&y, bias.bytes, &(kr_strides){{0, 1}});

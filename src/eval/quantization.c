@@ -8,7 +8,7 @@ void kr_eval_quantize(const kr_call *call)
 {
     const kr_constant *operands[3];
     for (int i = 0; i < KR_COUNT_OF(operands); i++) {
-        const kr_tensor *x = &call->inputs[i];
+        const kr_array *x = &call->inputs[i];
         operands[i] = kr_constant_view(call->scratch, x->dtype, x->shape, x->bytes, NULL);
     }
     kr_constant_read(call->ctx,
@@ -34,17 +34,17 @@ static kr_axes row_axes(const kr_call *call)
 
 static const kr_number *extremes(const kr_call *call, kr_op op, kr_shape rows)
 {
-    const kr_tensor *x = call->inputs;
+    const kr_array *x = call->inputs;
     kr_number *totals = kr_identities(call->scratch, op, KR_F32, kr_static_count(rows));
     kr_strides total_strides = kr_strides_of(rows), strides = kr_strides_of(x->shape);
     kr_accumulate(call->ctx, op, totals, &total_strides, x, &strides, x->shape);
     return totals;
 }
 
-kr_tensor kr_round_hybrid_input(const kr_call *call)
+kr_array kr_round_hybrid_input(const kr_call *call)
 {
     kr_arena *arena = call->scratch;
-    const kr_tensor *x = call->inputs;
+    const kr_array *x = call->inputs;
     if (kr_shape_is_empty(x->shape))
         return *x;
     kr_shape rows = x->shape;
@@ -71,5 +71,5 @@ kr_tensor kr_round_hybrid_input(const kr_call *call)
     const kr_constant *reals = kr_constant_view(arena, KR_F32, x->shape, x->bytes, NULL);
     coded.codes = kr_constant_encode(arena, reals, KR_I8, coded);
     reals = kr_constant_dense(arena, kr_constant_decode(arena, coded));
-    return (kr_tensor){KR_F32, x->shape, (void *)reals->bytes};
+    return (kr_array){KR_F32, x->shape, (void *)reals->bytes};
 }

@@ -14,10 +14,10 @@ static kr_op combining_op(kr_op reduction)
     }
 }
 
-static kr_number *reduced(const kr_call *call, kr_op reduction, const kr_tensor *x, kr_shape shape)
+static kr_number *reduced(const kr_call *call, kr_op reduction, const kr_array *x, kr_shape shape)
 {
     kr_op op = combining_op(reduction);
-    int64_t count = kr_static_count(shape), terms = kr_tensor_count(x) / count;
+    int64_t count = kr_static_count(shape), terms = kr_array_count(x) / count;
     kr_number *totals = kr_identities(call->scratch, op, x->dtype, count);
     kr_strides total_strides = kr_strides_of(shape), strides = kr_strides_of(x->shape);
     kr_accumulate(call->ctx, op, totals, &total_strides, x, &strides, x->shape);
@@ -29,8 +29,8 @@ static kr_number *reduced(const kr_call *call, kr_op reduction, const kr_tensor 
 
 void kr_eval_reduce(const kr_call *call)
 {
-    const kr_tensor *y = call->outputs;
-    kr_store(y, 0, reduced(call, call->op, call->inputs, y->shape), kr_tensor_count(y));
+    const kr_array *y = call->outputs;
+    kr_store(y, 0, reduced(call, call->op, call->inputs, y->shape), kr_array_count(y));
 }
 
 void kr_eval_normalize(const kr_call *call)
@@ -146,7 +146,7 @@ void kr_eval_softmax(const kr_call *call)
     lines all = lines_along(call, call->attrs->axis);
     if (call->op == KR_OP_SOFTMAX && call->inputs->dtype == KR_F32 && all.stride == 1) {
         for (int64_t start = 0; start < all.count * all.length; start += all.length)
-            kr_softmax_floats(kr_tensor_at(call->outputs, start), kr_tensor_at(call->inputs, start),
+            kr_softmax_floats(kr_array_at(call->outputs, start), kr_array_at(call->inputs, start),
                               all.length);
         return;
     }

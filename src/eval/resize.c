@@ -22,7 +22,7 @@ static rows rows_around(kr_shape shape, int axis)
                   kr_static_count(kr_shape_between(shape, axis + 1, shape.rank))};
 }
 
-static void copy_nearest(kr_arena *arena, const kr_tensor *y, const kr_tensor *x, kr_sampling s)
+static void copy_nearest(kr_arena *arena, const kr_array *y, const kr_array *x, kr_sampling s)
 {
     rows r = rows_around(x->shape, s.axis);
     size_t row_size = (size_t)(r.inner * kr_dtype_size(x->dtype));
@@ -31,8 +31,8 @@ static void copy_nearest(kr_arena *arena, const kr_tensor *y, const kr_tensor *x
         sources[i] = kr_sampling_nearest(s, i);
     for (int64_t block = 0; block < r.outer; block++)
         for (int64_t i = 0; i < s.to; i++)
-            memcpy(kr_tensor_at(y, (block * s.to + i) * r.inner),
-                   kr_tensor_at(x, (block * s.from + sources[i]) * r.inner), row_size);
+            memcpy(kr_array_at(y, (block * s.to + i) * r.inner),
+                   kr_array_at(x, (block * s.from + sources[i]) * r.inner), row_size);
 }
 
 static double filter_at(const kr_resize_attrs *resize, double distance)
@@ -83,7 +83,7 @@ static void blend_rows(double *to, const double *from, int64_t length, footprint
 }
 
 /* Both tensors are float64. */
-static void interpolate(kr_arena *arena, const kr_tensor *y, const kr_tensor *x, kr_sampling s)
+static void interpolate(kr_arena *arena, const kr_array *y, const kr_array *x, kr_sampling s)
 {
     rows r = rows_around(x->shape, s.axis);
     footprint *footprints = KR_NEW(arena, footprint, s.to);
@@ -91,18 +91,18 @@ static void interpolate(kr_arena *arena, const kr_tensor *y, const kr_tensor *x,
         footprints[i] = footprint_of(arena, s, i);
     for (int64_t block = 0; block < r.outer; block++)
         for (int64_t i = 0; i < s.to; i++)
-            blend_rows(kr_tensor_at(y, (block * s.to + i) * r.inner),
-                       kr_tensor_at(x, block * s.from * r.inner), r.inner, footprints[i]);
+            blend_rows(kr_array_at(y, (block * s.to + i) * r.inner),
+                       kr_array_at(x, block * s.from * r.inner), r.inner, footprints[i]);
 }
 
-static void fill_outside(const kr_tensor *y, kr_sampling s)
+static void fill_outside(const kr_array *y, kr_sampling s)
 {
     rows r = rows_around(y->shape, s.axis);
     kr_number fill;
     kr_store_reals(&fill, y->dtype, &s.resize->fill, 1);
     for (int64_t i = 0; i < s.to; i++)
         if (kr_sampling_is_outside(s, i))
-            kr_strided_copy(kr_tensor_at(y, i * r.inner), (int64_t[]){s.to * r.inner, 1}, &fill,
+            kr_strided_copy(kr_array_at(y, i * r.inner), (int64_t[]){s.to * r.inner, 1}, &fill,
                             (int64_t[]){0, 0}, 2, (int64_t[]){r.outer, r.inner},
                             kr_dtype_size(y->dtype));
 }
@@ -113,10 +113,10 @@ static kr_sampling sampling_of(const kr_call *call, int axis)
                          call->outputs->shape.dims[axis]};
 }
 
-static kr_tensor resize_axis(kr_arena *arena, const kr_tensor *x, kr_sampling s)
+static kr_array resize_axis(kr_arena *arena, const kr_array *x, kr_sampling s)
 {
-    kr_tensor y = {x->dtype, kr_shape_with(x->shape, s.axis, s.to)};
-    y.bytes = kr_arena_alloc(arena, kr_tensor_count(&y), (size_t)kr_dtype_size(y.dtype));
+    kr_array y = {x->dtype, kr_shape_with(x->shape, s.axis, s.to)};
+    y.bytes = kr_arena_alloc(arena, kr_array_count(&y), (size_t)kr_dtype_size(y.dtype));
     (s.resize->filter == KR_NEAREST ? copy_nearest : interpolate)(arena, &y, x, s);
     return y;
 }
@@ -124,8 +124,8 @@ static kr_tensor resize_axis(kr_arena *arena, const kr_tensor *x, kr_sampling s)
 void kr_eval_resize(const kr_call *call)
 {
     const kr_resize_attrs *resize = &call->attrs->resize;
-    const kr_tensor *x = call->inputs, *output = call->outputs;
-    kr_tensor y = resize->filter == KR_NEAREST ? *x : kr_tensor_as(call->scratch, x, KR_F64);
+    const kr_array *x = call->inputs, *output = call->outputs;
+    kr_array y = resize->filter == KR_NEAREST ? *x : kr_array_as(call->scratch, x, KR_F64);
 
     /* Shrinking first keeps every step within the size of the input or of the output. */
     for (int grows = 0; grows < 2; grows++) {
@@ -135,7 +135,7 @@ void kr_eval_resize(const kr_call *call)
                 y = resize_axis(call->scratch, &y, s);
         }
     }
-    kr_convert_elements(output->bytes, output->dtype, y.bytes, y.dtype, kr_tensor_count(output));
+    kr_convert_elements(output->bytes, output->dtype, y.bytes, y.dtype, kr_array_count(output));
     for (int axis = 0; axis < y.shape.rank; axis++)
         if (kr_has_axis(resize->axes, axis))
             fill_outside(output, sampling_of(call, axis));

@@ -50,7 +50,7 @@ kr_strides kr_sample_steps(const kr_window *window, kr_shape samples)
 }
 
 /* Combines the samples under each window. */
-static kr_number *pool(const kr_call *call, kr_op op, const kr_tensor *x, const kr_strides *strides,
+static kr_number *pool(const kr_call *call, kr_op op, const kr_array *x, const kr_strides *strides,
                        const kr_strides *steps)
 {
     const kr_window *window = &call->attrs->window;
@@ -59,8 +59,8 @@ static kr_number *pool(const kr_call *call, kr_op op, const kr_tensor *x, const 
     kr_strides total_strides = kr_strides_of(shape);
     for (int64_t i = 0, taps = kr_tap_count(call->ctx, window, shape.rank); i < taps; i++) {
         kr_tap tap = kr_find_tap(window, i, kr_whole_box(shape), x->shape);
-        kr_tensor from = {x->dtype,
-                          .bytes = kr_tensor_at(x, kr_offset_of(tap.first_sample, strides))};
+        kr_array from = {x->dtype,
+                         .bytes = kr_array_at(x, kr_offset_of(tap.first_sample, strides))};
         kr_accumulate(call->ctx, op, totals + kr_offset_of(tap.positions.first, &total_strides),
                       &total_strides, &from, steps, tap.positions.extents);
     }
@@ -69,14 +69,14 @@ static kr_number *pool(const kr_call *call, kr_op op, const kr_tensor *x, const 
 
 void kr_eval_pool(const kr_call *call)
 {
-    const kr_tensor *x = call->inputs;
-    int64_t count = kr_tensor_count(call->outputs);
+    const kr_array *x = call->inputs;
+    int64_t count = kr_array_count(call->outputs);
     kr_strides strides = kr_strides_of(x->shape), still = {0};
     kr_strides steps = kr_sample_steps(&call->attrs->window, x->shape);
     kr_number *totals =
         pool(call, call->op == KR_OP_MAX_POOL ? KR_OP_MAX : KR_OP_ADD, x, &strides, &steps);
     if (call->op == KR_OP_AVERAGE_POOL) {
-        kr_tensor ones = {KR_I64, x->shape, &(int64_t){1}};
+        kr_array ones = {KR_I64, x->shape, &(int64_t){1}};
         const kr_number *terms = pool(call, KR_OP_ADD, &ones, &still, &still);
         for (int64_t i = 0; i < count; i++)
             totals[i].real /= (double)kr_max64(terms[i].integer, 1);

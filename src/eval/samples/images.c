@@ -52,12 +52,12 @@ static const kr_constant *grey_of(kr_arena *arena, const kr_constant *image)
 }
 
 /* The kernel works in float64, so a photograph goes through it one channel at a time. */
-static void resize_channel(kr_context *ctx, const kr_constant *image, int channel, kr_tensor *to)
+static void resize_channel(kr_context *ctx, const kr_constant *image, int channel, kr_array *to)
 {
     kr_arena scratch = {ctx};
     const kr_constant *plane =
         kr_constant_dense(&scratch, kr_constant_slice(&scratch, image, 2, channel, 1, 1));
-    kr_tensor from = {KR_U8, kr_shape_between(plane->shape, 0, 2), (void *)plane->bytes};
+    kr_array from = {KR_U8, kr_shape_between(plane->shape, 0, 2), (void *)plane->bytes};
     kr_attrs attrs = {.resize = {.filter = KR_LINEAR,
                                  .grid = KR_GRID_HALF_PIXEL,
                                  .antialias = true,
@@ -79,11 +79,11 @@ kr_row kr_read_image_row(kr_arena *arena, const kr_source *source, const char *p
 
     bool is_last = source->channel_axis == source->shape.rank - 1;
     int height_axis = source->shape.rank - 2 - is_last;
-    kr_tensor plane = {KR_F64, kr_shape_between(source->shape, height_axis, height_axis + 2)};
+    kr_array plane = {KR_F64, kr_shape_between(source->shape, height_axis, height_axis + 2)};
     for (int axis = 0; axis < 2; axis++)
         if (!kr_is_static(plane.shape.dims[axis]))
             plane.shape.dims[axis] = image->shape.dims[axis];
-    int64_t area = kr_tensor_count(&plane);
+    int64_t area = kr_array_count(&plane);
     double *planes = kr_arena_reserve(arena, channels * area, sizeof(double));
     for (int channel = 0; channel < channels; channel++) {
         plane.bytes = planes + channel * area;

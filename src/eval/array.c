@@ -19,47 +19,46 @@ int64_t kr_offset_of(kr_shape index, const kr_strides *strides)
     return offset;
 }
 
-int64_t kr_tensor_count(const kr_tensor *tensor)
+int64_t kr_array_count(const kr_array *tensor)
 {
     return kr_static_count(tensor->shape);
 }
 
-int64_t kr_tensor_size(const kr_tensor *tensor)
+int64_t kr_array_size(const kr_array *tensor)
 {
-    return kr_tensor_count(tensor) * kr_dtype_size(tensor->dtype);
+    return kr_array_count(tensor) * kr_dtype_size(tensor->dtype);
 }
 
-void *kr_tensor_at(const kr_tensor *tensor, int64_t offset)
+void *kr_array_at(const kr_array *tensor, int64_t offset)
 {
     return (char *)tensor->bytes + offset * kr_dtype_size(tensor->dtype);
 }
 
-void kr_fill_strided(const kr_tensor *to, const void *from, const kr_strides *strides)
+void kr_fill_strided(const kr_array *to, const void *from, const kr_strides *strides)
 {
     kr_strides dense = kr_strides_of(to->shape);
     kr_strided_copy(to->bytes, dense.of, from, strides->of, to->shape.rank, to->shape.dims,
                     kr_dtype_size(to->dtype));
 }
 
-kr_tensor kr_stage_output(kr_arena *arena, const kr_tensor *output, kr_dtype dtype)
+kr_array kr_stage_output(kr_arena *arena, const kr_array *output, kr_dtype dtype)
 {
     size_t size = (size_t)kr_dtype_size(dtype);
     if (output->dtype == dtype && (uintptr_t)output->bytes % size == 0)
         return *output;
-    return (kr_tensor){dtype, output->shape,
-                       kr_arena_reserve(arena, kr_tensor_count(output), size)};
+    return (kr_array){dtype, output->shape, kr_arena_reserve(arena, kr_array_count(output), size)};
 }
 
-void kr_deliver_output(const kr_tensor *output, const kr_tensor *staged)
+void kr_deliver_output(const kr_array *output, const kr_array *staged)
 {
     if (staged->bytes != output->bytes)
         kr_convert_elements(output->bytes, output->dtype, staged->bytes, staged->dtype,
-                            kr_tensor_count(output));
+                            kr_array_count(output));
 }
 
-kr_tensor kr_tensor_as(kr_arena *arena, const kr_tensor *tensor, kr_dtype dtype)
+kr_array kr_array_as(kr_arena *arena, const kr_array *tensor, kr_dtype dtype)
 {
-    kr_tensor converted = kr_stage_output(arena, tensor, dtype);
+    kr_array converted = kr_stage_output(arena, tensor, dtype);
     kr_deliver_output(&converted, tensor);
     return converted;
 }
