@@ -1,15 +1,7 @@
-#include <time.h>
-
 #include "api/job.h"
 #include "api/report.h"
+#include "base/clock.h"
 #include "ir/print.h"
-
-static double milliseconds_now(void)
-{
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
 
 /* Each source node, with the ops that it became. */
 static void report_origins(kr_text *report, const kr_module *module, const kr_written *written)
@@ -45,7 +37,7 @@ static void report_summary(kr_job *job, const kr_written *written, double millis
 static void convert(void *argument)
 {
     kr_job *job = argument;
-    double start = milliseconds_now();
+    double start = kr_milliseconds();
     const kr_target *target = job->options.target;
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
@@ -63,7 +55,7 @@ static void convert(void *argument)
         report_origins(&job->report, import.module, &written);
     kr_report_interface(&job->report, &import);
     kr_text_append(&job->report, "%s", kr_text_string(compiled.report));
-    report_summary(job, &written, milliseconds_now() - start);
+    report_summary(job, &written, kr_milliseconds() - start);
 }
 
 kr_status kr_convert(kr_job *job, const char *model, const char *output)

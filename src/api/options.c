@@ -125,16 +125,35 @@ static void set_resize_size_rule(const kr_setting *s)
     s->options->import.resize_size_epsilon = epsilon;
 }
 
-static void set_skip_pass(const kr_setting *s)
+static const kr_pass *named_pass(const kr_setting *s)
 {
     kr_passes passes = kr_pipeline(s->ctx);
+    const char **names = KR_NEW(&s->ctx->arena, const char *, passes.count);
     for (int i = 0; i < passes.count; i++) {
-        if (passes.items[i]->is_optional && strcmp(passes.items[i]->name, s->value) == 0) {
-            KR_PUSH(&s->ctx->arena, s->options->passes.skipped, passes.items[i]);
-            return;
-        }
+        names[i] = passes.items[i]->name;
+        if (strcmp(names[i], s->value) == 0)
+            return passes.items[i];
     }
-    kr_reject_setting(s, "`kerf passes` lists no such pass that can be skipped", "winograd");
+    kr_reject_setting(s, "`kerf passes` lists no such pass",
+                      kr_nearest_name(s->value, names, passes.count));
+}
+
+static void set_skip_pass(const kr_setting *s)
+{
+    const kr_pass *pass = named_pass(s);
+    if (!pass->is_optional)
+        kr_reject_setting(s, "`kerf passes` lists no such pass that can be skipped", "winograd");
+    KR_PUSH(&s->ctx->arena, s->options->passes.skipped, pass);
+}
+
+static void set_print_after(const kr_setting *s)
+{
+    KR_PUSH(&s->ctx->arena, s->options->passes.printed, named_pass(s));
+}
+
+static void set_time_passes(const kr_setting *s)
+{
+    s->options->passes.timed = true;
 }
 
 static void set_verbose(const kr_setting *s)
@@ -164,10 +183,12 @@ static const struct {
     {"min-snr", kr_set_min_snr, VALUE},
     {"per-tensor", kr_set_per_tensor, NO_VALUE},
     {"profile", kr_set_profile, VALUE},
+    {"print-after", set_print_after, VALUE},
     {"quantize", kr_set_quantize, VALUE},
     {"resize-size-rule", set_resize_size_rule, VALUE},
     {"shape", set_shape, VALUE},
     {"skip-pass", set_skip_pass, VALUE},
+    {"time-passes", set_time_passes, NO_VALUE},
     {"to", set_target, VALUE},
     {"verbose", set_verbose, NO_VALUE},
     {"verify-passes", set_verify_passes, NO_VALUE},

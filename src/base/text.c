@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -96,4 +97,39 @@ const char *kr_valid_utf8(kr_arena *arena, const char *name)
         name += length ? length : 1;
     }
     return kr_text_string(&text);
+}
+
+/* Levenshtein's, over the ends of long names, which is where a model's names differ. */
+static int edit_distance(const char *a, const char *b)
+{
+    enum { MAX_COMPARED = 96 };
+    size_t a_length = strlen(a), b_length = strlen(b);
+    a += a_length > MAX_COMPARED ? a_length - MAX_COMPARED : 0;
+    b += b_length > MAX_COMPARED ? b_length - MAX_COMPARED : 0;
+    int row[MAX_COMPARED + 1] = {0}, width = (int)strlen(b);
+    for (int j = 0; j <= width; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        int diagonal = row[0]++;
+        for (int j = 1; j <= width; j++) {
+            bool differ = tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
+            int best = (int)kr_min64(diagonal + differ, 1 + kr_min64(row[j], row[j - 1]));
+            diagonal = row[j];
+            row[j] = best;
+        }
+    }
+    return row[width];
+}
+
+const char *kr_nearest_name(const char *name, const char *const *candidates, int count)
+{
+    const char *nearest = NULL;
+    for (int i = 0, least = 0; i < count; i++) {
+        int distance = edit_distance(name, candidates[i]);
+        if (!nearest || distance < least) {
+            nearest = candidates[i];
+            least = distance;
+        }
+    }
+    return nearest;
 }

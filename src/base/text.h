@@ -24,4 +24,8 @@ const char *kr_printable(kr_arena *arena, const char *name);
  */
 const char *kr_valid_utf8(kr_arena *arena, const char *name);
 
+/* The candidate that is fewest edits from a mistyped name, whatever the case; NULL if there are
+ * none. */
+const char *kr_nearest_name(const char *name, const char *const *candidates, int count);
+
 #endif

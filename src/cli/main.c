@@ -33,6 +33,8 @@ static const char usage[] =
     "  --feed NAME=FILE.npy         the data for an input\n"
     "  --verbose                    convert: what each node became; inspect: the final graph\n"
     "  --skip-pass NAME             leave out a pass that serves only speed\n"
+    "  --print-after PASS           show the graph as this pass leaves it\n"
+    "  --time-passes                show how long each pass takes\n"
     "  --verify-passes              check the graph's structure after each pass\n"
     "  -h, --help, --version\n"
     "\n"
@@ -72,10 +74,12 @@ static const struct option flags[] = {
     {"min-snr", required_argument, NULL, CONVERT | INSPECT},
     {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
     {"profile", required_argument, NULL, CONVERT | INSPECT},
+    {"print-after", required_argument, NULL, CONVERT | INSPECT},
     {"quantize", required_argument, NULL, CONVERT | INSPECT},
     {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"skip-pass", required_argument, NULL, CONVERT | INSPECT},
+    {"time-passes", no_argument, NULL, CONVERT | INSPECT},
     {"to", required_argument, NULL, CONVERT | INSPECT},
     {"verbose", no_argument, NULL, CONVERT | INSPECT},
     {"verify-passes", no_argument, NULL, CONVERT | INSPECT},

@@ -1,3 +1,5 @@
+#include "base/clock.h"
+#include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/rewrite.h"
 
@@ -69,19 +71,38 @@ typedef struct step {
     const kr_pass *pass;
 } step;
 
+static bool is_among(const kr_pass *pass, kr_passes passes)
+{
+    for (int i = 0; i < passes.count; i++)
+        if (passes.items[i] == pass)
+            return true;
+    return false;
+}
+
+static void run_pass(kr_compilation *c, const kr_pass *pass)
+{
+    double start = kr_milliseconds();
+    pass->run(c);
+    if (pass->needs_cleanup)
+        kr_rewrite(c, NULL, NULL);
+    if (c->options.timed)
+        kr_text_append(c->report, "pass    %-22s %8.2f ms\n", pass->name,
+                       kr_milliseconds() - start);
+    if (c->options.verify)
+        kr_verify(c->module);
+}
+
 static void run_step(void *argument)
 {
-    const step *s = argument;
-    for (int i = 0; i < s->c->options.skipped.count; i++)
-        if (s->c->options.skipped.items[i] == s->pass)
-            return;
-    if (s->pass->applies && !s->pass->applies(s->c))
-        return;
-    s->pass->run(s->c);
-    if (s->pass->needs_cleanup)
-        kr_rewrite(s->c, NULL, NULL);
-    if (s->c->options.verify)
-        kr_verify(s->c->module);
+    kr_compilation *c = ((const step *)argument)->c;
+    const kr_pass *pass = ((const step *)argument)->pass;
+    bool runs = !is_among(pass, c->options.skipped) && (!pass->applies || pass->applies(c));
+    if (runs)
+        run_pass(c, pass);
+    if (is_among(pass, c->options.printed)) {
+        kr_text_append(c->report, "after %s%s:\n", pass->name, runs ? "" : ", which did not run");
+        kr_print_module(c->report, c->module);
+    }
 }
 
 void kr_run_passes(kr_compilation *c, kr_passes passes)

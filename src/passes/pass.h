@@ -8,11 +8,13 @@
 #include "passes/target.h"
 
 typedef struct kr_pass kr_pass;
+typedef KR_LIST(const kr_pass *) kr_passes;
 
 typedef struct kr_pass_options {
     bool all_channels_last; /* every input and output of rank 3 or more */
     KR_LIST(const char *) channels_last;
-    KR_LIST(const kr_pass *) skipped;
+    kr_passes skipped, printed; /* the graph is reported after those printed */
+    bool timed;
     bool verify; /* after each pass */
     kr_quantize_options quantize;
 } kr_pass_options;
@@ -64,8 +66,6 @@ struct kr_pass {
 
     bool is_optional; /* it serves only speed, so a user may skip it */
 };
-
-typedef KR_LIST(const kr_pass *) kr_passes;
 
 /* Orders passes by phase and then by their constraints; the given order breaks ties. Fails, with
  * the reasons, if they contradict each other. */
