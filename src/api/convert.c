@@ -50,7 +50,7 @@ static void convert(void *argument)
         kr_list_problems(job, target, compiled.problems);
     kr_require_no_problems(job, compiled.problems);
 
-    kr_written written = target->write(import.module, job->output);
+    kr_written written = target->write(target, import.module, job->output);
     if (job->options.verbose)
         report_origins(&job->report, import.module, &written);
     kr_report_interface(&job->report, &import);

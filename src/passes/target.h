@@ -107,7 +107,7 @@ typedef struct kr_target {
     /* Records what is wrong with the translation of a graph that it accepts. May be NULL. */
     void (*audit)(const struct kr_target *target, kr_module *module, kr_problems *problems);
 
-    kr_written (*write)(kr_module *module, const char *path);
+    kr_written (*write)(const struct kr_target *target, kr_module *module, const char *path);
 } kr_target;
 
 /* In the order in which they are mended. */

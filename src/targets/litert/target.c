@@ -8,6 +8,7 @@
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/profiles/profile.h"
 
 #define F32 KR_ONLY(KR_F32)
 #define I32 KR_ONLY(KR_I32)
@@ -192,9 +193,9 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL, 8},
 };
 
-static kr_written write(kr_module *module, const char *path)
+static kr_written write(const kr_target *target, kr_module *module, const char *path)
 {
-    const kr_tfl_model *model = kr_tfl_translate(module);
+    const kr_tfl_model *model = kr_translate_for(target, module);
     kr_written written = {.size = kr_tfl_write_file(model, path)};
     for (int s = 0; s < model->subgraphs.count; s++) {
         for (int i = 0; i < model->subgraphs.items[s]->operators.count; i++) {

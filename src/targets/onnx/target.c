@@ -147,8 +147,9 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL},
 };
 
-static kr_written write(kr_module *module, const char *path)
+static kr_written write(const kr_target *target, kr_module *module, const char *path)
 {
+    (void)target;
     kr_ox_model model = kr_ox_translate(module);
     kr_ox_finish(&model);
     model.written.size = kr_ox_write_file(&model, path);

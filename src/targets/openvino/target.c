@@ -214,8 +214,9 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL},
 };
 
-static kr_written write(kr_module *module, const char *path)
+static kr_written write(const kr_target *target, kr_module *module, const char *path)
 {
+    (void)target;
     kr_ov_vet_dtypes(module);
     return kr_ov_write_files(kr_ov_translate(module), path);
 }

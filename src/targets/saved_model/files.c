@@ -55,8 +55,9 @@ static void write_frozen(kr_context *ctx, kr_pb *graph_def, const char *path)
     kr_output_commit(output);
 }
 
-kr_written kr_tf_write(kr_module *module, const char *path)
+kr_written kr_tf_write(const kr_target *target, kr_module *module, const char *path)
 {
+    (void)target;
     kr_context *ctx = module->ctx;
     bool is_frozen = ends_with(path, ".pb");
     kr_pb *root = kr_pb_new(&ctx->arena);

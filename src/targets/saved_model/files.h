@@ -4,7 +4,7 @@
 
 #include "targets/saved_model/graph.h"
 
-kr_written kr_tf_write(kr_module *module, const char *path);
+kr_written kr_tf_write(const kr_target *target, kr_module *module, const char *path);
 
 /* Whether the path ends in a slash or in "saved_model". */
 bool kr_tf_names_a_folder(const char *path);

@@ -112,8 +112,9 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_SCATTER_ND] = {KR_ANY_DTYPE},
 };
 
-static kr_written write(kr_module *module, const char *path)
+static kr_written write(const kr_target *target, kr_module *module, const char *path)
 {
+    (void)target;
     kr_arena *arena = &module->ctx->arena;
     kr_hlo_emitter e = {module, arena, {arena}, {arena}};
     kr_hlo_translate(&e);

@@ -32,6 +32,15 @@ void kr_prefer_lowerings(kr_device *device, const kr_lowering *table)
     device->target.lowerings = tables.items;
 }
 
+kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module)
+{
+    kr_tfl_model *model = kr_tfl_translate(module);
+    const kr_device *device = target == &kr_target_litert ? NULL : (const kr_device *)target;
+    if (device && device->options.profile && device->options.profile->adapt)
+        device->options.profile->adapt(model);
+    return model;
+}
+
 static void audit_operator(void *argument)
 {
     const kr_tfl_site *site = argument;
@@ -45,7 +54,7 @@ static void audit_operator(void *argument)
 
 static void audit(const kr_target *target, kr_module *module, kr_problems *problems)
 {
-    kr_tfl_site site = {(const kr_device *)target, kr_tfl_translate(module)};
+    kr_tfl_site site = {(const kr_device *)target, kr_translate_for(target, module)};
     for (int s = 0; s < site.model->subgraphs.count; s++) {
         site.subgraph = site.model->subgraphs.items[s];
         for (int i = 0; i < site.subgraph->operators.count; i++) {

@@ -42,6 +42,10 @@ struct kr_profile {
     /* Why the device would refuse the operator, or NULL. The reason completes "TITLE cannot run
      * this CONV_2D: ...", and text after a newline is advice. */
     const char *(*audit)(kr_tfl_site site);
+
+    /* Respells translated operators where the device's demands are about the file, not the graph.
+     * May be NULL. */
+    void (*adapt)(kr_tfl_model *model);
 };
 
 extern const kr_profile kr_profile_cpu;
@@ -52,6 +56,9 @@ const kr_profile *kr_find_profile(kr_context *ctx, const char *name);
 /* LiteRT itself, if the options ask for nothing. */
 const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
                                   const kr_pass_options *passes);
+
+/* The model as it is audited and written, for LiteRT or a device. */
+kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module);
 
 /* Puts a table of lowerings ahead of those that the device has. */
 void kr_prefer_lowerings(kr_device *device, const kr_lowering *table);
