@@ -19,7 +19,7 @@ const char *kr_split_setting(const kr_setting *s, const char *equals, const char
                              const char *example);
 
 /* In device_options.c. */
-kr_setter kr_set_profile;
+kr_setter kr_set_max_rank, kr_set_tile_form, kr_set_profile;
 
 /* In quantize_options.c. */
 kr_setter kr_set_calibration, kr_set_calibration_mean, kr_set_calibration_scale,

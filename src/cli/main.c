@@ -40,6 +40,8 @@ static const char usage[] =
     "\n"
     "Devices, for convert and inspect:\n"
     "  --profile NAME               LiteRT on a cpu (the default), gpu, micro or ethos-u\n"
+    "  --max-rank N                 no tensor has more axes, on any target\n"
+    "  --tile-form FORM             auto (the default), or single-axis: one axis in each tile\n"
     "\n"
     "Quantization, for convert and inspect:\n"
     "  --quantize SCHEME            fp16, dynamic or int4, which change only weights;\n"
@@ -71,6 +73,7 @@ static const struct option flags[] = {
     {"integer-only", no_argument, NULL, CONVERT | INSPECT},
     {"io-type", required_argument, NULL, CONVERT | INSPECT},
     {"keep-float", required_argument, NULL, CONVERT | INSPECT},
+    {"max-rank", required_argument, NULL, CONVERT | INSPECT},
     {"min-snr", required_argument, NULL, CONVERT | INSPECT},
     {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
     {"profile", required_argument, NULL, CONVERT | INSPECT},
@@ -80,6 +83,7 @@ static const struct option flags[] = {
     {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"skip-pass", required_argument, NULL, CONVERT | INSPECT},
     {"time-passes", no_argument, NULL, CONVERT | INSPECT},
+    {"tile-form", required_argument, NULL, CONVERT | INSPECT},
     {"to", required_argument, NULL, CONVERT | INSPECT},
     {"verbose", no_argument, NULL, CONVERT | INSPECT},
     {"verify-passes", no_argument, NULL, CONVERT | INSPECT},

@@ -112,6 +112,11 @@ void kr_eval_tile(const kr_call *call)
         }
 }
 
+void kr_eval_tile_axis(const kr_call *call)
+{
+    kr_eval_tile(call);
+}
+
 /* The index within an axis whose element is repeated at `index`, which may lie outside it. */
 static int64_t repeated_index(kr_pad_mode mode, int64_t index, int64_t size)
 {

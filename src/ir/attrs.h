@@ -185,6 +185,10 @@ typedef union kr_attrs {
         bool transpose_lhs, transpose_rhs;
     } matmul;
     struct {
+        int axis;
+        kr_dim tiles;
+    } tile_axis;
+    struct {
         kr_shape start, size, step;
     } slice;
     struct {

@@ -201,7 +201,13 @@ kr_value *kr_move_axis(kr_builder *b, kr_value *x, int from, int to);
 
 /* One way: each axis of x, aligned from the end, has the new size or 1. */
 kr_value *kr_broadcast(kr_builder *b, kr_value *x, kr_shape shape);
+
+/* As in NumPy, the shorter of x's shape and the repeats gets leading ones. */
 kr_value *kr_tile(kr_builder *b, kr_value *x, kr_shape repeats);
+
+/* The same along one axis. No target has it: it is a step on the way to one's own form. */
+kr_value *kr_tile_axis(kr_builder *b, kr_value *x, int axis, kr_dim tiles);
+
 kr_value *kr_reverse(kr_builder *b, kr_value *x, kr_axes axes);
 
 /* Takes `size` elements, all within the axis. Steps are static and positive. */

@@ -16,6 +16,8 @@ struct kr_builder {
     /* Stamped on each new node. */
     const kr_origin *origin;
     const char *reason;
+
+    int max_rank; /* above which a rule's work would be undone for the target; or 0 */
 };
 
 kr_builder kr_builder_for(kr_module *module);

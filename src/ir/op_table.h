@@ -90,6 +90,7 @@
     X(TRANSPOSE,      transpose,      transpose,      KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(BROADCAST,      broadcast,      broadcast,      KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(TILE,           tile,           tile,           KR_ANY_DTYPE, KR_MOVES_DATA) \
+    X(TILE_AXIS,      tile_axis,      tile_axis,      KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(REVERSE,        reverse,        reverse,        KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(SLICE,          slice,          slice,          KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(CONCAT,         concat,         concat,         KR_ANY_DTYPE, KR_MOVES_DATA) \

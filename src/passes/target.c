@@ -6,13 +6,24 @@ static const kr_op_support *support_for(const kr_target *target, const kr_node *
     return is_composite ? &target->composites[node->attrs.composite.kind] : &target->ops[node->op];
 }
 
+static int within_ceiling(const kr_target *target, int limit)
+{
+    limit = limit ? limit : target->max_rank;
+    return target->rank_ceiling ? (int)kr_min64(limit, target->rank_ceiling) : limit;
+}
+
+int kr_rank_limit(const kr_target *target, kr_op op)
+{
+    return within_ceiling(target, target->ops[op].max_rank);
+}
+
 static int rank_limit(const kr_target *target, const kr_node *node)
 {
     const kr_op_support *support = support_for(target, node);
     for (int i = 0; i < node->input_count && support->max_broadcast_rank; i++)
         if (!kr_shape_equal(node->inputs[i]->shape, node->outputs->shape))
-            return support->max_broadcast_rank;
-    return support->max_rank ? support->max_rank : target->max_rank;
+            return within_ceiling(target, support->max_broadcast_rank);
+    return within_ceiling(target, support->max_rank);
 }
 
 static int highest_rank(const kr_node *node)
@@ -33,13 +44,13 @@ kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *no
     if (!support->dtypes)
         return (kr_objection){KR_LACKS_OP};
     const char *form = support->check ? support->check(b, node) : NULL;
+    if (!form && target->veto)
+        form = target->veto(target, b, node);
     if (form)
         return (kr_objection){KR_LACKS_FORM, form};
     if (!kr_dtype_in(kr_node_dtype(node), support->dtypes))
         return (kr_objection){KR_LACKS_DTYPE};
     int limit = rank_limit(target, node);
-    if (target->rank_ceiling)
-        limit = (int)kr_min64(limit, target->rank_ceiling);
     return (kr_objection){highest_rank(node) > limit ? KR_LACKS_RANK : KR_ACCEPTED, NULL, limit};
 }
 

@@ -85,6 +85,9 @@ typedef struct kr_target {
      * a check against a node. */
     const kr_op_support *composites;
 
+    /* One more check on the form of every op, for what the user says of a device. May be NULL. */
+    const char *(*veto)(const struct kr_target *target, kr_builder *b, const kr_node *node);
+
     int max_rank;
     int rank_ceiling;             /* that no tensor may pass, whatever its op allows; or 0 */
     const kr_bounds *activations; /* the clamps that it can fuse */
@@ -93,6 +96,8 @@ typedef struct kr_target {
     bool runs_as_written;    /* it fuses and tiles nothing, so rules may do that for its caches */
     bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
     bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
+    bool cannot_tile_rank_3;
+    bool tiles_one_axis;      /* at a time; by concatenating, if it lacks the op */
     bool needs_static_shapes; /* though offsets may still be computed while running */
 
     /* It rounds as the quantize op does, takes weights with any zeros, and joins ops with the
@@ -127,6 +132,9 @@ typedef struct kr_objection {
 
 /* The target's first objection to a node. */
 kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *node);
+
+/* The highest rank at which the target has an op, broadcasting aside. */
+int kr_rank_limit(const kr_target *target, kr_op op);
 
 /* The entry among its activations with these bounds, or NULL. */
 const kr_bounds *kr_find_activation(const kr_target *target, kr_bounds bounds);

@@ -234,5 +234,28 @@ const kr_family kr_family_tile = {
 
 kr_value *kr_tile(kr_builder *b, kr_value *x, kr_shape repeats)
 {
+    x = kr_with_rank(b, x, repeats.rank);
+    repeats = kr_shape_join(b->ctx, kr_shape_filled(kr_rank(x) - repeats.rank, 1), repeats);
     return kr_build(b, KR_OP_TILE, KR_VALUES(x), &(kr_attrs){.shape = repeats});
+}
+
+static void infer_tile_axis(kr_dims *dims, kr_node *node)
+{
+    const kr_value *x = node->inputs[0];
+    int axis = node->attrs.tile_axis.axis;
+    kr_require_axis(dims, x, axis);
+    kr_dim size = kr_dim_mul(dims, kr_size(x, axis), node->attrs.tile_axis.tiles);
+    node->outputs->shape = kr_shape_with(x->shape, axis, size);
+}
+
+const kr_family kr_family_tile_axis = {
+    .fields =
+        KR_FIELDS(KR_FIELD("axis", AXIS, tile_axis.axis), KR_FIELD("tiles", DIM, tile_axis.tiles)),
+    .infer = infer_tile_axis,
+    .aligned = kr_all_aligned,
+};
+
+kr_value *kr_tile_axis(kr_builder *b, kr_value *x, int axis, kr_dim tiles)
+{
+    return kr_build(b, KR_OP_TILE_AXIS, KR_VALUES(x), &(kr_attrs){.tile_axis = {axis, tiles}});
 }

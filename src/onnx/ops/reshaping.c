@@ -149,7 +149,11 @@ static void import_expand(kr_builder *b, kr_onnx_node *node)
 static void import_tile(kr_builder *b, kr_onnx_node *node)
 {
     kr_shape repeats = kr_onnx_sizes(b, kr_onnx_input(node, 1));
-    kr_onnx_set_output(node, 0, kr_tile(b, kr_onnx_input(node, 0), repeats));
+    kr_value *x = kr_onnx_input(node, 0);
+    if (repeats.rank != kr_rank(x)) /* ONNX does not align them as the builder would */
+        kr_fail(b->ctx, KR_INVALID_MODEL, "there must be one repeat for each of the %d axes",
+                kr_rank(x));
+    kr_onnx_set_output(node, 0, kr_tile(b, x, repeats));
 }
 
 /* DepthToSpace is a transpose of [N, block, block, C, H, W] (DCR) or [N, C, block, block, H, W]

@@ -1,5 +1,4 @@
-/* The passes that rewrite the graph until the target accepts it, and say so if it does not. */
-#include "ir/schedule.h"
+/* The passes that rewrite the graph until the target accepts it. */
 #include "passes/legalize/lowering.h"
 #include "passes/simplify/rules.h"
 
@@ -36,6 +35,7 @@ static kr_value *try_lowerings(kr_builder *b, const kr_node *node, kr_demand dem
 static kr_value *lower(kr_builder *b, const kr_node *node, void *argument)
 {
     const legalizer *l = argument;
+    b->max_rank = kr_rank_limit(l->target, node->op);
     kr_value *lowered = l->rules ? kr_apply_rules(b, node, l->rules) : NULL;
     if (lowered)
         return lowered;
@@ -79,54 +79,4 @@ const kr_pass kr_pass_legalize = {
     .order = KR_ORDER(
         {KR_AFTER, &kr_pass_assign_layout, "merging axes would hide them from the solver"}),
     .run = legalize,
-};
-
-typedef struct inspection {
-    kr_compilation *c;
-    const kr_node *node;
-} inspection;
-
-static void require_acceptance(void *argument)
-{
-    const inspection *i = argument;
-    kr_builder b = kr_builder_for(i->c->module);
-    kr_objection objection = kr_object(i->c->target, &b, i->node);
-    const char *title = i->c->target->title, *op = kr_ops[i->node->op].name;
-    switch (objection.kind) {
-    case KR_ACCEPTED: return;
-    case KR_LACKS_OP: kr_fail(b.ctx, KR_UNSUPPORTED, "%s has no %s", title, op);
-    case KR_LACKS_FORM:
-        kr_fail(b.ctx, KR_UNSUPPORTED, "%s cannot run this %s: %s", title, op, objection.form);
-    case KR_LACKS_DTYPE:
-        kr_fail(b.ctx, KR_UNSUPPORTED, "%s has no %s for %s\ncast the operands to another type",
-                title, op, kr_dtype_name(kr_node_dtype(i->node)));
-    case KR_LACKS_RANK:
-        kr_fail(b.ctx, KR_UNSUPPORTED,
-                "%s has no %s above rank %d\nreshape to fewer axes around it", title, op,
-                objection.max_rank);
-    }
-}
-
-static void check_target(kr_compilation *c)
-{
-    kr_module *module = c->module;
-    kr_arena scratch = {module->ctx};
-    kr_nodes order = kr_schedule_module(&scratch, module);
-    for (int i = 0; i < order.count; i++) {
-        const kr_node *node = order.items[i];
-        kr_prefetch_at(order, i + KR_LOOKAHEAD);
-        if (!node->failed && !kr_try(module->ctx, require_acceptance, &(inspection){c, node}))
-            kr_record_problem(module->dims, &c->problems, node->origin, node->reason);
-    }
-    kr_arena_clear(&scratch);
-    if (c->target->audit && c->problems.count == 0)
-        c->target->audit(c->target, module, &c->problems);
-}
-
-const kr_pass kr_pass_check_target = {
-    .name = "check-target",
-    .summary = "lists each node that the target still refuses",
-    .phase = KR_BACK,
-    .order = KR_ORDER({KR_AFTER, &kr_pass_fuse_activations, "it must see what will be written"}),
-    .run = check_target,
 };

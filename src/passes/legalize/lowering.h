@@ -26,6 +26,9 @@ typedef struct kr_lowering {
 /* The objection of a target that takes atan2 only as atan, with 1 for its second operand. */
 extern const char kr_only_atan[];
 
+/* The reason of every lowering that mends only a rank. */
+extern const char kr_for_rank[];
+
 #define KR_LOWERINGS(name) extern const kr_lowering kr_##name##_lowerings[];
 #include "passes/legalize/tables.h"
 #undef KR_LOWERINGS

@@ -1,7 +1,7 @@
 /* Doing at a low rank what the target cannot do at a high one. */
 #include "passes/legalize/lowering.h"
 
-static const char reason[] = "stay within the target's rank";
+const char kr_for_rank[] = "stay within the target's rank";
 
 /* The operands that are broadcast along an axis, a bit for each. */
 static unsigned stretched_operands(const kr_node *node, int axis)
@@ -89,10 +89,79 @@ static kr_value *act_along(kr_builder *b, const kr_node *node, int axis, kr_valu
     }
 }
 
-/* For ops that treat each axis by itself. The reshapes around idle axes fold away. */
+static bool lists_axes(const kr_node *node)
+{
+    return node->op == KR_OP_REVERSE || !kr_op_is(node->op, KR_MOVES_DATA);
+}
+
+static kr_axes active_axes(const kr_node *node)
+{
+    if (lists_axes(node))
+        return node->attrs.axes;
+    kr_axes axes = 0;
+    for (int axis = 0; axis < kr_rank(node->outputs); axis++)
+        if (kr_size(node->inputs[0], axis) != kr_size(node->outputs, axis))
+            axes |= KR_AXIS(axis);
+    return axes;
+}
+
+/* Idle neighbours can be one axis, and so can those that are reduced or reversed. */
+static kr_axes starts_of_runs(const kr_node *node, kr_axes active)
+{
+    kr_axes starts = 0, absent = kr_unit_axes(node->inputs[0]->shape) & ~active;
+    for (int axis = 0, last = -1; axis < kr_rank(node->outputs); axis++) {
+        if (kr_has_axis(absent, axis))
+            continue;
+        int busy = last < 0 ? 0 : kr_has_axis(active, last) + kr_has_axis(active, axis);
+        if (busy == 1 || (busy == 2 && !lists_axes(node)))
+            starts |= KR_AXIS(axis);
+        last = axis;
+    }
+    return starts;
+}
+
+/* Of a list with an entry for each axis, that of each run's active axis, or else `idle`. */
+static kr_shape entries_of_runs(kr_shape list, kr_axes starts, kr_axes active, kr_dim idle)
+{
+    kr_shape entries = kr_shape_filled(__builtin_popcount(starts) + 1, idle);
+    for (int axis = 0, run = 0; axis < list.rank; axis++) {
+        run += kr_has_axis(starts, axis);
+        if (kr_has_axis(active, axis))
+            entries.dims[run] = list.dims[axis];
+    }
+    return entries;
+}
+
+static kr_value *act_on_runs(kr_builder *b, const kr_node *node, kr_axes starts, kr_axes active)
+{
+    const kr_attrs *a = &node->attrs;
+    kr_value *x = kr_reshape(b, node->inputs[0], merged_shape(b, node->inputs[0]->shape, starts));
+    kr_shape result = merged_shape(b, node->outputs->shape, starts);
+    switch (node->op) {
+    case KR_OP_SLICE:
+        return kr_slice(b, x, entries_of_runs(a->slice.start, starts, active, 0), result,
+                        entries_of_runs(a->slice.step, starts, active, 1));
+    case KR_OP_PAD:
+        return kr_pad(b, x, entries_of_runs(a->pad.before, starts, active, 0),
+                      entries_of_runs(a->pad.after, starts, active, 0), a->pad.mode,
+                      node->inputs[1]);
+    case KR_OP_TILE: return kr_tile(b, x, entries_of_runs(a->shape, starts, active, 1));
+    case KR_OP_BROADCAST: return kr_broadcast(b, x, result);
+    default: {
+        kr_shape ones = kr_shape_filled(kr_rank(node->outputs), 1);
+        kr_axes axes = kr_unit_axes(entries_of_runs(ones, starts, active, 0));
+        return kr_build(b, node->op, KR_VALUES(x), &(kr_attrs){.axes = axes});
+    }
+    }
+}
+
+/* For ops that treat each axis by itself: in one op if the runs are few enough, and otherwise in
+ * one for each axis, where the reshapes around idle axes fold away. */
 static kr_value *axis_by_axis(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
+    kr_axes active = active_axes(node), starts = starts_of_runs(node, active);
+    if (__builtin_popcount(active) > 1 && __builtin_popcount(starts) < demand.objection.max_rank)
+        return kr_reshape(b, act_on_runs(b, node, starts, active), node->outputs->shape);
     kr_value *x = node->inputs[0];
     for (int axis = 0; axis < kr_rank(node->outputs); axis++) {
         kr_shape shape = kr_shape_with(x->shape, axis, kr_size(node->outputs, axis));
@@ -150,41 +219,10 @@ static kr_value *merge_batches(kr_builder *b, const kr_node *node, kr_demand dem
                       node->outputs->shape);
 }
 
-/* Drops unit axes, and merges the axes that stay together. */
-static kr_value *compress_transpose(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    (void)demand;
-    kr_shape shape = node->inputs[0]->shape;
-    kr_perm perm = node->attrs.perm;
-    kr_compress_transpose(b->dims, &shape, &perm);
-    if (perm.rank == node->attrs.perm.rank)
-        return NULL;
-    return kr_reshape(b, kr_transpose(b, kr_reshape(b, node->inputs[0], shape), perm),
-                      node->outputs->shape);
-}
-
-/* Brings the result's axes into place one at a time; each move has rank 4. */
-static kr_value *transpose_in_steps(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    (void)demand;
-    kr_value *x = node->inputs[0];
-    kr_perm left = node->attrs.perm;
-    for (int to = 0; to < left.rank; to++) {
-        int from = left.axes[to];
-        kr_perm move = kr_perm_move(left.rank, from, to);
-        kr_shape moved = kr_shape_permute(x->shape, move);
-        x = kr_merge_axes(b, kr_merge_axes(b, x, from + 1, left.rank), to, from);
-        x = kr_transpose(b, kr_merge_axes(b, x, 0, to), KR_PERM(0, 2, 1, 3));
-        x = kr_reshape(b, x, moved);
-        left = kr_perm_compose(kr_perm_invert(move), left);
-    }
-    return x;
-}
-
-#define LOWER(op, apply) {reason, KR_OP_##op, KR_LACKS_RANK, apply}
+#define LOWER(op, apply) {kr_for_rank, KR_OP_##op, KR_LACKS_RANK, apply}
 
 const kr_lowering kr_ranks_lowerings[] = {
-    {reason, KR_ANY_OP, KR_LACKS_RANK, merge_elementwise},
+    {kr_for_rank, KR_ANY_OP, KR_LACKS_RANK, merge_elementwise},
     LOWER(SLICE, axis_by_axis),
     LOWER(PAD, axis_by_axis),
     LOWER(TILE, axis_by_axis),
@@ -205,7 +243,5 @@ const kr_lowering kr_ranks_lowerings[] = {
     LOWER(DENSE, as_matrix),
     LOWER(TOP_K, as_matrix),
     LOWER(MATMUL, merge_batches),
-    LOWER(TRANSPOSE, compress_transpose),
-    LOWER(TRANSPOSE, transpose_in_steps),
     {0},
 };

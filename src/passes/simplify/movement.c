@@ -5,6 +5,11 @@
 
 enum { EASY_RANK = 4, HIGHEST_RANK = 6 };
 
+static bool is_within(const kr_builder *b, int rank, int usual_limit)
+{
+    return rank <= usual_limit && (!b->max_rank || rank <= b->max_rank);
+}
+
 /* A transpose that leaves the elements in order is a reshape. */
 static kr_value *transpose_as_reshape(kr_builder *b, const kr_node *node)
 {
@@ -47,7 +52,8 @@ static kr_value *merge_across_reshape(kr_builder *b, const kr_node *node)
     shuffle s = {inner->inputs[0], kr_shape_permute(factors.sizes, back),
                  kr_perm_compose(kr_perm_invert(back), onward)};
     kr_compress_transpose(b->dims, &s.shape, &s.perm);
-    return s.perm.rank <= HIGHEST_RANK ? apply_shuffle(b, s, node->outputs->shape) : NULL;
+    return is_within(b, s.perm.rank, HIGHEST_RANK) ? apply_shuffle(b, s, node->outputs->shape)
+                                                   : NULL;
 }
 
 static kr_value *lower_rank(kr_builder *b, const kr_node *node)
@@ -67,7 +73,7 @@ static kr_value *sink_move(kr_builder *b, const kr_node *node)
     double number = 0;
     if ((move->op != KR_OP_TRANSPOSE && move->op != KR_OP_RESHAPE) ||
         move->outputs->use_count > 1 || node->op == KR_OP_CAST ||
-        !kr_is_float(node->outputs->dtype) || kr_rank(move->inputs[0]) > EASY_RANK ||
+        !kr_is_float(node->outputs->dtype) || !is_within(b, kr_rank(move->inputs[0]), EASY_RANK) ||
         (node->input_count > 1 && !kr_scalar_operand(b, node, &number)))
         return NULL;
     kr_value *x = move->inputs[0];

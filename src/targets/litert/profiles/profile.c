@@ -5,7 +5,7 @@
 
 #include "targets/litert/litert.h"
 
-const kr_profile kr_profile_cpu = {"cpu", "LiteRT"};
+const kr_profile kr_profile_cpu = {"cpu", "the device"};
 
 static const kr_profile *const profiles[] = {
     &kr_profile_cpu,
@@ -80,16 +80,29 @@ static kr_device *copy_of_litert(kr_arena *arena)
     return device;
 }
 
+void kr_limit_target(kr_target *target, kr_device_options options)
+{
+    if (options.max_rank && (!target->rank_ceiling || options.max_rank < target->rank_ceiling))
+        target->rank_ceiling = options.max_rank;
+    target->cannot_tile_rank_3 |= options.single_axis_tiles;
+    target->tiles_one_axis |= options.single_axis_tiles;
+}
+
 const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
                                   const kr_pass_options *passes)
 {
-    if (!options.profile || options.profile == &kr_profile_cpu)
+    if (!options.profile)
+        options.profile = &kr_profile_cpu;
+    if (!options.profile->narrow && !options.max_rank && !options.single_axis_tiles)
         return &kr_target_litert;
     kr_device *device = copy_of_litert(arena);
     device->options = options;
     device->passes = passes;
     device->target.title = options.profile->title;
     device->target.audit = audit;
-    options.profile->narrow(device);
+    if (options.profile->narrow)
+        options.profile->narrow(device);
+    kr_limit_target(&device->target, options);
+    device->target.tiles_one_axis |= !device->ops[KR_OP_TILE].dtypes;
     return &device->target;
 }

@@ -12,6 +12,8 @@ typedef struct kr_profile kr_profile;
 /* What the user says of the device. All zeros is today's LiteRT on a CPU. */
 typedef struct kr_device_options {
     const kr_profile *profile;
+    int max_rank; /* this and the next hold for any target */
+    bool single_axis_tiles;
 } kr_device_options;
 
 /* A copy of LiteRT's declaration, to be narrowed. `target` points to the tables that follow it. */
@@ -59,6 +61,8 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
 
 /* The model as it is audited and written, for LiteRT or a device. */
 kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module);
+/* The part of the options that is not about LiteRT. */
+void kr_limit_target(kr_target *target, kr_device_options options);
 
 /* Puts a table of lowerings ahead of those that the device has. */
 void kr_prefer_lowerings(kr_device *device, const kr_lowering *table);
