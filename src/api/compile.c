@@ -64,7 +64,9 @@ static kr_samples *open_samples(kr_job *job, const kr_import *import)
     /* A partial import has stand-ins for an interface. */
     if (job->options.samples.data.count == 0 || import->problems.count)
         return NULL;
-    kr_samples *samples = kr_open_samples(import->module, &job->options.samples);
+    kr_sample_options options = job->options.samples;
+    options.intakes = kr_plan_intakes(import->module, &job->options.passes.interface);
+    kr_samples *samples = kr_open_samples(import->module, &options);
     if (job->output && kr_is_sample_file(samples, job->output))
         kr_refuse_to_overwrite(&job->work, job->output);
     return samples;

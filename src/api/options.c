@@ -88,17 +88,24 @@ static void set_dim(const kr_setting *s)
     KR_PUSH(&s->ctx->arena, s->options->import.dims, option);
 }
 
+const char *kr_read_name(const kr_setting *s, const char **rest)
+{
+    const char *name = *rest;
+    size_t length = strcspn(name, ",");
+    if (length == 0)
+        kr_fail(s->ctx, KR_BAD_USAGE, "--%s: a name is empty\nwrite it like --%s=image,mask",
+                s->name, s->name);
+    *rest = name[length] ? name + length + 1 : NULL;
+    return kept(s, name, length);
+}
+
 static void set_channels_last(const kr_setting *s)
 {
     kr_pass_options *passes = &s->options->passes;
     passes->all_channels_last |= !s->value;
-    for (const char *name = s->value; name;) {
-        size_t length = strcspn(name, ",");
-        if (length == 0)
-            kr_fail(s->ctx, KR_BAD_USAGE,
-                    "--channels-last: a name is empty\nwrite it like --channels-last=image,mask");
-        KR_PUSH(&s->ctx->arena, passes->channels_last, kept(s, name, length));
-        name = name[length] ? name + length + 1 : NULL;
+    for (const char *rest = s->value; rest;) {
+        const char *name = kr_read_name(s, &rest);
+        KR_PUSH(&s->ctx->arena, passes->channels_last, name);
     }
 }
 
@@ -177,16 +184,22 @@ static const struct {
     {"channels-last", set_channels_last, OPTIONAL_VALUE},
     {"dim", set_dim, VALUE},
     {"feed", set_feed, VALUE},
+    {"fused-argmax", kr_set_fused_argmax, VALUE},
+    {"input-type", kr_set_input_type, VALUE},
     {"integer-only", kr_set_integer_only, NO_VALUE},
     {"io-type", kr_set_io_type, VALUE},
     {"keep-float", kr_set_keep_float, VALUE},
+    {"layout", kr_set_layout, VALUE},
     {"max-rank", kr_set_max_rank, VALUE},
+    {"mean", kr_set_mean, VALUE},
     {"min-snr", kr_set_min_snr, VALUE},
     {"per-tensor", kr_set_per_tensor, NO_VALUE},
     {"profile", kr_set_profile, VALUE},
     {"print-after", set_print_after, VALUE},
     {"quantize", kr_set_quantize, VALUE},
     {"resize-size-rule", set_resize_size_rule, VALUE},
+    {"reverse-channels", kr_set_reverse_channels, OPTIONAL_VALUE},
+    {"scale", kr_set_scale, VALUE},
     {"shape", set_shape, VALUE},
     {"skip-pass", set_skip_pass, VALUE},
     {"time-passes", set_time_passes, NO_VALUE},

@@ -79,35 +79,54 @@ static kr_channel_option read_channels(const kr_setting *s, const char *example)
     kr_channel_option option = {0};
     const char *equals = strrchr(s->value, '=');
     const char *text = equals ? kr_split_setting(s, equals, &option.input, example) : s->value;
+    double *values = KR_NEW(&s->ctx->arena, double, (int64_t)strlen(text));
+    option.values = values;
     text += strspn(text, " \t[(");
     do {
         char *end;
         double number = strtod(text, &end);
         if (end == text || !isfinite(number) || !strchr(", \t\r\n])", *end))
             kr_reject_setting(s, "it must be a number, or numbers separated by commas", example);
-        if (option.count == KR_MAX_CHANNELS)
-            kr_reject_setting(s, "there are more numbers than an image has channels", example);
-        option.values[option.count++] = number;
+        values[option.count++] = number;
         text = end + strspn(end, " \t");
         text += *text == ',';
     } while (text[strspn(text, " \t\r\n])")]);
     return option;
 }
 
+static const char mean_example[] = "123.675,116.28,103.53", scale_example[] = "58.395,57.12,57.375";
+
+kr_channel_option kr_read_means(const kr_setting *s)
+{
+    return read_channels(s, mean_example);
+}
+
+kr_channel_option kr_read_scales(const kr_setting *s)
+{
+    kr_channel_option option = read_channels(s, scale_example);
+    for (int i = 0; i < option.count; i++)
+        if (option.values[i] == 0)
+            kr_reject_setting(s, "values are divided by the scale, so it cannot be 0",
+                              scale_example);
+    return option;
+}
+
+static void add_for_images(const kr_setting *s, kr_channel_options *options,
+                           kr_channel_option option, const char *example)
+{
+    if (option.count > KR_MAX_CHANNELS)
+        kr_reject_setting(s, "there are more numbers than an image has channels", example);
+    KR_PUSH(&s->ctx->arena, *options, option);
+}
+
 void kr_set_calibration_mean(const kr_setting *s)
 {
-    kr_channel_option option = read_channels(s, "123.675,116.28,103.53");
-    KR_PUSH(&s->ctx->arena, s->options->samples.means, option);
+    add_for_images(s, &s->options->samples.means, kr_read_means(s), mean_example);
 }
 
 void kr_set_calibration_scale(const kr_setting *s)
 {
-    static const char example[] = "58.395,57.12,57.375";
-    kr_channel_option option = read_channels(s, example);
-    for (int i = 0; i < option.count; i++)
-        if (option.values[i] == 0)
-            kr_reject_setting(s, "values are divided by the scale, so it cannot be 0", example);
-    KR_PUSH(&s->ctx->arena, s->options->samples.scales, option);
+    add_for_images(s, &s->options->samples.scales, kr_read_scales(s), scale_example);
 }
 
 static void refuse_if(kr_context *ctx, bool contradicts, const char *cause, const char *advice)
@@ -146,5 +165,10 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
               "drop one of the two");
     refuse_if(ctx, !has_data && (samples->means.count || samples->scales.count),
               "--calibration-mean and --calibration-scale apply to calibration data, not the model",
-              "add --calibration [NAME=]DATA, or drop them");
+              "add --calibration [NAME=]DATA; or to change the model, use --mean and --scale");
+    for (int i = 0; i < options->passes.interface.types.count; i++)
+        refuse_if(
+            ctx, q->interface != KR_F32 && options->passes.interface.types.items[i].dtype == KR_F32,
+            "--input-type asks for a float32 input, which --io-type would turn into codes",
+            "drop one of the two");
 }

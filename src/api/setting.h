@@ -21,7 +21,16 @@ const char *kr_split_setting(const kr_setting *s, const char *equals, const char
 /* In device_options.c. */
 kr_setter kr_set_max_rank, kr_set_tile_form, kr_set_profile;
 
+/* Reads the next of some names between commas. After the last, `rest` becomes NULL. */
+const char *kr_read_name(const kr_setting *s, const char **rest);
+
+/* In interface_options.c. */
+kr_setter kr_set_fused_argmax, kr_set_input_type, kr_set_layout, kr_set_mean,
+    kr_set_reverse_channels, kr_set_scale;
+
 /* In quantize_options.c. */
+kr_channel_option kr_read_means(const kr_setting *s);
+kr_channel_option kr_read_scales(const kr_setting *s);
 kr_setter kr_set_calibration, kr_set_calibration_mean, kr_set_calibration_scale,
     kr_set_integer_only, kr_set_io_type, kr_set_keep_float, kr_set_min_snr, kr_set_per_tensor,
     kr_set_quantize;

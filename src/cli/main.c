@@ -43,6 +43,14 @@ static const char usage[] =
     "  --max-rank N                 no tensor has more axes, on any target\n"
     "  --tile-form FORM             auto (the default), or single-axis: one axis in each tile\n"
     "\n"
+    "Preprocessing and layout, for convert, inspect and run:\n"
+    "  --input-type [NAME=]TYPE     take uint8 pixels, int32 ids or another type instead\n"
+    "  --reverse-channels[=NAME,..] swap RGB and BGR, before the mean and the scale\n"
+    "  --mean [NAME=]M              the model computes (input - M) / S itself; each is one\n"
+    "  --scale [NAME=]S             number, or one for each channel in the source's order\n"
+    "  --layout NAME=nchw:nhwc      rearrange an input or output; NAME=nchw only labels its axes\n"
+    "  --fused-argmax RATIO         approximate Resize then ArgMax on a map this much smaller\n"
+    "\n"
     "Quantization, for convert and inspect:\n"
     "  --quantize SCHEME            fp16, dynamic or int4, which change only weights;\n"
     "                               int8 or int16x8, which need --calibration\n"
@@ -66,20 +74,26 @@ static const struct option flags[] = {
     {"calibration", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-mean", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-scale", required_argument, NULL, CONVERT | INSPECT},
-    {"channels-last", optional_argument, NULL, CONVERT | INSPECT},
+    {"channels-last", optional_argument, NULL, CONVERT | INSPECT | RUN},
     {"dim", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"feed", required_argument, NULL, RUN},
+    {"fused-argmax", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"help", no_argument, NULL, 'h'},
+    {"input-type", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"integer-only", no_argument, NULL, CONVERT | INSPECT},
     {"io-type", required_argument, NULL, CONVERT | INSPECT},
     {"keep-float", required_argument, NULL, CONVERT | INSPECT},
+    {"layout", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"max-rank", required_argument, NULL, CONVERT | INSPECT},
+    {"mean", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"min-snr", required_argument, NULL, CONVERT | INSPECT},
     {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
     {"profile", required_argument, NULL, CONVERT | INSPECT},
     {"print-after", required_argument, NULL, CONVERT | INSPECT},
     {"quantize", required_argument, NULL, CONVERT | INSPECT},
     {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"reverse-channels", optional_argument, NULL, CONVERT | INSPECT | RUN},
+    {"scale", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"skip-pass", required_argument, NULL, CONVERT | INSPECT},
     {"time-passes", no_argument, NULL, CONVERT | INSPECT},

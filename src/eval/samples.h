@@ -10,14 +10,29 @@ enum { KR_MAX_CHANNELS = 4 };
 typedef struct kr_channel_option {
     const char *input; /* NULL if the user named none */
     int count;
-    double values[KR_MAX_CHANNELS];
+    const double *values;
 } kr_channel_option;
 
 typedef KR_LIST(kr_channel_option) kr_channel_options;
 
+static inline double kr_number_for(const kr_channel_option *option, int64_t channel,
+                                   double otherwise)
+{
+    return option ? option->values[channel % option->count] : otherwise;
+}
+
+/* What a converted model does, in this order, to what it is fed before the source model gets it. */
+typedef struct kr_intake {
+    kr_dtype dtype; /* that it is fed */
+    bool reverses;
+    const kr_channel_option *mean, *scale; /* or NULL */
+    int channel_axis;                      /* -1 if that is not known */
+} kr_intake;
+
 typedef struct kr_sample_options {
     KR_LIST(const char *) data; /* NAME=PATH or PATH: only the model can tell which */
     kr_channel_options means, scales;
+    const kr_intake *intakes; /* for each input; or NULL */
 } kr_sample_options;
 
 typedef struct kr_samples kr_samples;

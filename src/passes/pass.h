@@ -4,6 +4,7 @@
 
 #include "eval/samples.h"
 #include "ir/problem.h"
+#include "passes/interface/options.h"
 #include "passes/quantize/options.h"
 #include "passes/target.h"
 
@@ -13,6 +14,8 @@ typedef KR_LIST(const kr_pass *) kr_passes;
 typedef struct kr_pass_options {
     bool all_channels_last; /* every input and output of rank 3 or more */
     KR_LIST(const char *) channels_last;
+    kr_interface_options interface;
+    double argmax_ratio;        /* 0 to leave arg_max exact */
     kr_passes skipped, printed; /* the graph is reported after those printed */
     bool timed;
     bool verify; /* after each pass */
@@ -74,9 +77,13 @@ kr_passes kr_order_passes(kr_context *ctx, const kr_pass *const *written, int co
 /* kerf's own passes, in order. */
 kr_passes kr_pipeline(kr_context *ctx);
 
+/* Those among them that change what the model computes, at the user's wish. They need no target. */
+kr_passes kr_surgery_pipeline(kr_context *ctx);
+
 void kr_run_passes(kr_compilation *c, kr_passes passes);
 void kr_print_passes(kr_text *text, kr_passes passes);
 
+extern const kr_pass kr_pass_fuse_argmax, kr_pass_preprocess;
 extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simplify,
     kr_pass_keep_infinities, kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized,
     kr_pass_settle_sizes, kr_pass_require_static_shapes, kr_pass_wrap_tiles, kr_pass_split_tiles,

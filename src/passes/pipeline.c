@@ -3,6 +3,8 @@
 kr_passes kr_pipeline(kr_context *ctx)
 {
     static const kr_pass *const written[] = {
+        &kr_pass_fuse_argmax,
+        &kr_pass_preprocess,
         &kr_pass_channels_last,
         &kr_pass_widen_floats,
         &kr_pass_settle_sizes,
@@ -23,5 +25,12 @@ kr_passes kr_pipeline(kr_context *ctx)
         &kr_pass_join_quantized,
         &kr_pass_check_target,
     };
+    return kr_order_passes(ctx, written, KR_COUNT_OF(written));
+}
+
+kr_passes kr_surgery_pipeline(kr_context *ctx)
+{
+    static const kr_pass *const written[] = {&kr_pass_fuse_argmax, &kr_pass_preprocess,
+                                             &kr_pass_channels_last};
     return kr_order_passes(ctx, written, KR_COUNT_OF(written));
 }

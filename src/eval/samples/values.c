@@ -34,6 +34,8 @@ static int find_channel_axis(kr_context *ctx, const kr_source *source)
     bool is_last = could_be_channels(shape.dims[last]);
     if (is_first != is_last)
         return is_first ? first : last;
+    if (is_first && (source->intake.channel_axis == first || source->intake.channel_axis == last))
+        return source->intake.channel_axis;
     if (is_first || shape.rank == 4)
         kr_fail(
             ctx, KR_BAD_USAGE,
@@ -74,9 +76,25 @@ void kr_settle_channels(kr_context *ctx, kr_source *source)
     check_count(ctx, source, source->scale, "calibration-scale");
 }
 
-static double number_for(const kr_channel_option *option, int64_t channel, double otherwise)
+static void refuse_pair(kr_context *ctx, const kr_source *source, const char *flag,
+                        const char *conflict)
 {
-    return option ? option->values[channel % option->count] : otherwise;
+    kr_fail(ctx, KR_BAD_USAGE,
+            "--%s and %s for the input \"%s\"\n"
+            "drop --%s: calibration data are what the converted model is fed",
+            flag, conflict, source->name, flag);
+}
+
+void kr_check_intake(kr_context *ctx, const kr_source *source, kr_dtype original)
+{
+    kr_intake intake = source->intake;
+    if (source->mean && intake.mean)
+        refuse_pair(ctx, source, "calibration-mean", "--mean would each subtract a mean");
+    if (source->scale && intake.scale && source->scale->values[0] == intake.scale->values[0])
+        refuse_pair(ctx, source, "calibration-scale", "--scale would each divide by that scale");
+    if (source->scale && kr_is_float(original) && !kr_is_float(intake.dtype))
+        refuse_pair(ctx, source, "calibration-scale",
+                    "--input-type would leave only a few whole numbers");
 }
 
 static void normalize(const kr_source *source, kr_shape shape, int64_t position, double *values)
@@ -85,8 +103,8 @@ static void normalize(const kr_source *source, kr_shape shape, int64_t position,
     int64_t run = kr_static_count(kr_shape_between(shape, source->channel_axis + 1, shape.rank));
     int64_t channel = source->channel_axis == 0 ? position : 0; /* a row may be one channel */
     for (int64_t start = 0; start < count; start += run, channel++) {
-        double mean = number_for(source->mean, channel, 0);
-        double scale = number_for(source->scale, channel, 1);
+        double mean = kr_number_for(source->mean, channel, 0);
+        double scale = kr_number_for(source->scale, channel, 1);
         for (int64_t i = start; i < start + run; i++)
             values[i] = (values[i] - mean) / scale;
     }

@@ -17,7 +17,7 @@ static void infer_coding(kr_dims *dims, kr_node *node)
     node->outputs->dtype = node->op == KR_OP_QUANTIZE ? dtype : KR_F32;
 }
 
-/* Quantizing undoes dequantizing, and makes a clamp to wider bounds needless. */
+/* Quantizing undoes dequantizing or a cast, and makes a clamp to wider bounds needless. */
 static kr_value *fold_quantize(kr_builder *b, const kr_node *node)
 {
     kr_encoding encoding = kr_encoding_of(node);
@@ -25,6 +25,9 @@ static kr_value *fold_quantize(kr_builder *b, const kr_node *node)
     if (!encoding.scale)
         return NULL;
     if (before->op == KR_OP_DEQUANTIZE && kr_encoding_equal(kr_encoding_of(before), encoding))
+        return before->inputs[0];
+    if (before->op == KR_OP_CAST &&
+        kr_encoding_equal((kr_encoding){before->inputs[0]->dtype, 1}, encoding))
         return before->inputs[0];
     kr_bounds reach = kr_encoding_bounds(encoding);
     double slack = 0.25 * encoding.scale;

@@ -200,6 +200,8 @@ static void encode_interface(kr_calibration *cal, kr_step *step)
     kr_dtype dtype = dtype_of(cal, node);
     if (node->op == KR_OP_PARAMETER)
         step->result = encoding_over(dtype, cal->tensors[node->outputs->id].range, false);
+    if (node->op == KR_OP_CAST)
+        step->result = (kr_encoding){dtype, 1};
     for (int i = 0; i < node->input_count; i++)
         if (kr_is_activation(step->operands[i].value))
             step->operands[i].encoding = as_read(cal, step->operands[i].value, dtype, false);

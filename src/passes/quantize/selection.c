@@ -26,6 +26,14 @@ static bool is_integer_interface(const kr_calibration *cal, const kr_node *node)
             (node->op == KR_OP_PARAMETER && node->outputs->dtype == KR_F32));
 }
 
+/* An input's bytes that are cast to floats are codes already, with a scale of 1. */
+static bool takes_in_bytes(const kr_step *step)
+{
+    const kr_node *node = step->node;
+    return node->op == KR_OP_CAST && !node->origin && node->outputs->dtype == KR_F32 &&
+           kr_dtype_in(step->operands->value->dtype, KR_ONLY(KR_U8) | KR_ONLY(KR_I8));
+}
+
 /* These spread their results over many orders of magnitude, which evenly spaced codes do not
  * follow. A classifier's last softmax is the exception: only its large results matter. */
 static bool is_delicate(const kr_step *step, bool leads_to_layer)
@@ -106,6 +114,10 @@ static void find_fed(const kr_calibration *cal, const kr_step *step, standing *a
         s->leads_to_wide = s->is_needed && kr_is_wide(cal->options->interface);
         return;
     }
+    if (takes_in_bytes(step)) {
+        s->is_fed = true;
+        return;
+    }
     s->objection = objection_to(cal, step, s->leads_to_layer);
     bool has_integers = float_operand_count(step, false) > 0;
     for (int i = 0; i < node->input_count; i++)
@@ -148,7 +160,9 @@ static void settle(kr_calibration *cal, kr_step *step, standing s)
     const kr_node *node = step->node;
     kr_dtype *dtype = &cal->nodes[node->id].dtype;
     *dtype = is_integer_interface(cal, node) ? cal->options->interface : KR_F32;
-    if (!kr_touches_floats(node))
+    if (takes_in_bytes(step))
+        *dtype = step->operands->value->dtype;
+    if (!kr_touches_floats(node) || takes_in_bytes(step))
         return;
     bool follows_integers = false, is_wide = s.leads_to_wide;
     for (int i = 0; i < node->input_count; i++) {

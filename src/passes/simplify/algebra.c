@@ -49,15 +49,6 @@ static kr_value *sink_broadcast(kr_builder *b, const kr_node *node)
     return kr_broadcast(b, small, node->outputs->shape);
 }
 
-/* gather(x, int64(i)) = gather(x, i) for int32 indices. */
-static kr_value *narrow_indices(kr_builder *b, const kr_node *node)
-{
-    const kr_node *cast = kr_producer_if(node->inputs[1], KR_OP_CAST);
-    if (!cast || cast->inputs[0]->dtype != KR_I32)
-        return NULL;
-    return kr_build(b, node->op, KR_VALUES(node->inputs[0], cast->inputs[0]), &node->attrs);
-}
-
 /* Whether `next` continues where `slice` ends along the axis, and is like it along the others. */
 static bool continues(kr_dims *dims, const kr_node *slice, const kr_node *next, int axis)
 {
@@ -93,6 +84,5 @@ static kr_value *rejoin_slices(kr_builder *b, const kr_node *node)
 const kr_rule kr_algebra_rules[] = {
     {KR_OP_CONCAT, rejoin_slices},        {KR_OP_MAX, bound_as_clamp},
     {KR_OP_MIN, bound_as_clamp},          {KR_OP_POW, expand_power},
-    {KR_ANY_ELEMENTWISE, sink_broadcast}, {KR_OP_GATHER, narrow_indices},
-    {KR_OP_GATHER_ND, narrow_indices},    {0},
+    {KR_ANY_ELEMENTWISE, sink_broadcast}, {0},
 };

@@ -3,8 +3,6 @@
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
-enum { MAX_SIBLINGS = 8, MAX_READ_WEIGHTS = 1 << 16 };
-
 /* x @ W = dense(x, transpose(W)) for a constant matrix. */
 static kr_value *matmul_as_dense(kr_builder *b, const kr_node *node)
 {
@@ -101,65 +99,9 @@ static kr_value *sink_reshape(kr_builder *b, const kr_node *node)
     return kr_reshape(b, kr_reapply(b, node, x), node->outputs->shape);
 }
 
-/* Whether each user is an ungrouped layer that takes the value as its data, along this axis. */
-static bool feeds_only_layers(const kr_value *value, int axis)
-{
-    if (value->use_count > MAX_SIBLINGS)
-        return false;
-    KR_FOR_USES (use, value) {
-        const kr_node *layer = use->user;
-        if (!kr_owns_weights(layer) || kr_layer_channel_axis(layer) != axis ||
-            (layer->op != KR_OP_DENSE && layer->attrs.conv.groups > 1))
-            return false;
-    }
-    return true;
-}
-
-/* The `op` by a constant for each channel that makes the layer's data, if it serves only layers. */
-static const kr_node *step_before(kr_builder *b, const kr_node *layer, kr_op op)
-{
-    const kr_node *step = kr_producer_if(layer->inputs[0], op);
-    int axis = kr_layer_channel_axis(layer);
-    bool matches = step && kr_constant_of(step->inputs[1]) && kr_is_by_channel(step, axis) &&
-                   feeds_only_layers(step->outputs, axis) &&
-                   kr_is_finite_constant(b, step->inputs[1]);
-    return matches ? step : NULL;
-}
-
-/* layer(x c, W) = layer(x, W c) */
-static kr_value *fold_input_scale(kr_builder *b, const kr_node *node)
-{
-    const kr_node *scale = step_before(b, node, KR_OP_MUL);
-    if (!scale)
-        return NULL;
-    kr_value *weights = node->inputs[1];
-    int in_axis = node->op == KR_OP_DENSE ? 1 : node->attrs.conv.in_axis;
-    weights = kr_mul(b, weights, kr_along_axis(b, scale->inputs[1], in_axis, kr_rank(weights)));
-    return kr_build(b, node->op, KR_VALUES(scale->inputs[0], weights, node->inputs[2]),
-                    &node->attrs);
-}
-
-/* dense(x + c, W, bias) = dense(x, W, dense(c, W, bias)). Only after a norm, where x is known not
- * to cancel c; and only for small weights, since it has to read them. */
-static kr_value *fold_input_shift(kr_builder *b, const kr_node *node)
-{
-    const kr_node *shift = step_before(b, node, KR_OP_ADD);
-    kr_value *weights = node->inputs[1];
-    if (!shift || kr_static_count(weights->shape) > MAX_READ_WEIGHTS)
-        return NULL;
-    const kr_node *gain = kr_producer_if(shift->inputs[0], KR_OP_MUL);
-    if (!kr_producer_if((gain ? gain : shift)->inputs[0], KR_OP_NORMALIZE))
-        return NULL;
-    kr_value *offsets =
-        kr_broadcast(b, flattened(b, shift->inputs[1]), KR_SHAPE(kr_size(weights, 1)));
-    return kr_dense(b, shift->inputs[0], weights, kr_dense(b, offsets, weights, node->inputs[2]));
-}
-
 const kr_rule kr_linear_rules[] = {
-    {KR_OP_DENSE, fold_input_shift}, {KR_OP_DENSE, fold_input_scale},
-    {KR_OP_CONV, fold_input_scale},  {KR_OP_CONV_TRANSPOSE, fold_input_scale},
-    {KR_OP_DENSE, sink_reshape},     {KR_OP_MATMUL, matmul_as_dense},
-    {KR_OP_ADD, fold_shift},         {KR_OP_SUB, fold_shift},
-    {KR_OP_MUL, fold_scale},         {KR_OP_DIV, fold_scale},
-    {KR_OP_CONV, fold_padding},      {0},
+    {KR_OP_DENSE, sink_reshape}, {KR_OP_MATMUL, matmul_as_dense},
+    {KR_OP_ADD, fold_shift},     {KR_OP_SUB, fold_shift},
+    {KR_OP_MUL, fold_scale},     {KR_OP_DIV, fold_scale},
+    {KR_OP_CONV, fold_padding},  {0},
 };

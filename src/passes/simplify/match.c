@@ -146,6 +146,16 @@ int kr_axis_before_reshape(kr_dims *dims, const kr_node *reshape, int axis)
     return -1;
 }
 
+int kr_axis_in_operand(kr_dims *dims, const kr_node *node, int operand, int axis)
+{
+    if (node->op == KR_OP_TRANSPOSE)
+        return node->attrs.perm.axes[axis];
+    if (node->op == KR_OP_RESHAPE)
+        return kr_axis_before_reshape(dims, node, axis);
+    bool is_pool = node->op == KR_OP_MAX_POOL || node->op == KR_OP_AVERAGE_POOL;
+    return is_pool || operand < kr_aligned_operands(node) ? axis : -1;
+}
+
 kr_value *kr_reapply(kr_builder *b, const kr_node *node, kr_value *first)
 {
     kr_values inputs = kr_copy_inputs(b->arena, node);

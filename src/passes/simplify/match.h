@@ -56,6 +56,9 @@ bool kr_owns_weights(const kr_node *layer);
  * size other than 1, unless the given axis has that size too. */
 int kr_axis_before_reshape(kr_dims *dims, const kr_node *reshape, int axis);
 
+/* The axis of an operand that becomes this axis of the node's result, perhaps resized; or -1. */
+int kr_axis_in_operand(kr_dims *dims, const kr_node *node, int operand, int axis);
+
 /* The same op again, with another first operand. */
 kr_value *kr_reapply(kr_builder *b, const kr_node *node, kr_value *first);
 

@@ -7,12 +7,15 @@
 /* The tables of the simplify pass, in the order in which they are tried. */
 /* clang-format off */
 #define KR_SIMPLIFY_TABLES(X) \
-    X(algebra) X(activation) X(norm) X(attention) X(linear) X(scale) X(split) X(phase) X(tap) \
-    X(shuffle) X(slice) X(quantization)
+    X(algebra) X(width) X(activation) X(norm) X(attention) X(input) X(linear) X(scale) X(split) \
+    X(phase) X(tap) X(shuffle) X(slice) X(quantization)
 /* clang-format on */
 
 #define KR_DECLARE_RULES(name) extern const kr_rule kr_##name##_rules[];
 KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
+
+/* The reason of an add or sub whose constant is known not to dwarf its result. */
+extern const char kr_modest_shift[];
 
 /* For a graph that will be calibrated: few targets can divide codes. */
 KR_DECLARE_RULES(calibration)

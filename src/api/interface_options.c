@@ -1,0 +1,137 @@
+/* The options that change how a model is fed and read. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "api/setting.h"
+
+static kr_interface_options *interface_of(const kr_setting *s)
+{
+    return &s->options->passes.interface;
+}
+
+void kr_set_mean(const kr_setting *s)
+{
+    kr_channel_option option = kr_read_means(s);
+    KR_PUSH(&s->ctx->arena, interface_of(s)->means, option);
+}
+
+void kr_set_scale(const kr_setting *s)
+{
+    kr_channel_option option = kr_read_scales(s);
+    KR_PUSH(&s->ctx->arena, interface_of(s)->scales, option);
+}
+
+void kr_set_reverse_channels(const kr_setting *s)
+{
+    interface_of(s)->reverses_all |= !s->value;
+    for (const char *rest = s->value; rest;) {
+        const char *name = kr_read_name(s, &rest);
+        KR_PUSH(&s->ctx->arena, interface_of(s)->reversed, name);
+    }
+}
+
+void kr_set_input_type(const kr_setting *s)
+{
+    static const char example[] = "image=uint8";
+    kr_type_option option = {0};
+    const char *equals = strrchr(s->value, '=');
+    const char *type = equals ? kr_split_setting(s, equals, &option.input, example) : s->value;
+    type += strspn(type, " ");
+    kr_text known = {&s->ctx->arena};
+    for (; option.dtype < KR_DTYPE_COUNT; option.dtype++) {
+        if (strcasecmp(type, kr_dtype_name(option.dtype)) == 0) {
+            KR_PUSH(&s->ctx->arena, interface_of(s)->types, option);
+            return;
+        }
+        kr_text_append(&known, "%s%s", option.dtype ? ", " : "the type must be one of ",
+                       kr_dtype_name(option.dtype));
+    }
+    kr_reject_setting(s, kr_text_string(&known), example);
+}
+
+void kr_set_fused_argmax(const kr_setting *s)
+{
+    char *end;
+    double ratio = strtod(s->value, &end);
+    if (!(ratio > 0 && ratio <= 1) || end[strspn(end, " ")])
+        kr_reject_setting(s, "the ratio must be a number above 0, and at most 1", "0.5");
+    s->options->passes.argmax_ratio = ratio;
+}
+
+/* ---- Layouts ---- */
+
+static const char layout_example[] = "image=nchw:nhwc";
+
+/* Reads nchw, NC..., ?c?? or [n,c,h,w], in the form that kr_layout_option has. */
+static const char *read_axes(const kr_setting *s, const char **text)
+{
+    kr_text axes = {&s->ctx->arena};
+    for (*text += strspn(*text, " [");
+         isalpha((unsigned char)**text) || **text == '?' || strncmp(*text, "...", 3) == 0;) {
+        char axis = (char)(**text == '.' ? '*' : tolower((unsigned char)**text));
+        if (axis != '?' && strchr(kr_text_string(&axes), axis))
+            kr_reject_setting(s, "a letter, or ..., may appear only once", layout_example);
+        kr_text_append(&axes, "%c", axis);
+        *text += axis == '*' ? 3 : 1;
+        *text += strspn(*text, " ,]");
+    }
+    if (!axes.length)
+        kr_reject_setting(s, "a layout has a letter or ? for each axis", layout_example);
+    return axes.chars;
+}
+
+static bool has_letters_of(const char *layout, const char *other)
+{
+    for (; *other; other++)
+        if (isalpha((unsigned char)*other) && !strchr(layout, *other))
+            return false;
+    return true;
+}
+
+/* Reads FROM, FROM->TO or FROM:TO, which must be all of the text. */
+static void add_layout(const kr_setting *s, const char *name, const char *text)
+{
+    kr_layout_option option = {name, read_axes(s, &text)};
+    if (strcmp(text, "-") == 0)
+        kr_reject_setting(s, "the shell took > for a redirection; quote it, or use : for ->",
+                          layout_example);
+    if (*text == ':' || strncmp(text, "->", 2) == 0) {
+        text += *text == ':' ? 1 : 2;
+        option.to = read_axes(s, &text);
+    }
+    if (*text)
+        kr_reject_setting(s, "a layout has a letter or ? for each axis", layout_example);
+    if (option.to &&
+        !(has_letters_of(option.from, option.to) && has_letters_of(option.to, option.from)))
+        kr_reject_setting(s, "the two layouts must have the same letters", layout_example);
+    KR_PUSH(&s->ctx->arena, interface_of(s)->layouts, option);
+}
+
+/* Model Optimizer's NAME(LAYOUT),NAME(LAYOUT) */
+static void add_bracketed_layouts(const kr_setting *s)
+{
+    for (const char *text = s->value; *text; text += strspn(text, ", ")) {
+        const char *end = strstr(text, "),");
+        end = end ? end : strrchr(text, ')');
+        char *item = kr_string_from(&s->ctx->arena, text, end ? (size_t)(end - text) : 0);
+        char *bracket = strrchr(item, '(');
+        if (!end || !bracket)
+            kr_reject_setting(s, "the brackets do not pair up", "\"image(nchw->nhwc)\"");
+        *bracket = '\0';
+        add_layout(s, *item ? item : NULL, bracket + 1);
+        text = end + 1;
+    }
+}
+
+void kr_set_layout(const kr_setting *s)
+{
+    const char *equals = strrchr(s->value, '='), *name = NULL;
+    if (strpbrk(equals ? equals : s->value, "()")) {
+        add_bracketed_layouts(s);
+        return;
+    }
+    const char *text = equals ? kr_split_setting(s, equals, &name, layout_example) : s->value;
+    add_layout(s, name, text);
+}

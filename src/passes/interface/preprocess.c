@@ -1,0 +1,91 @@
+/* Puts the user's preprocessing in front of the model, as plain ops that simplify may then fold. */
+#include "passes/interface/ports.h"
+#include "passes/simplify/rules.h"
+
+/* A mean of more scales than this would take most of a sum's digits with it, if it were subtracted
+ * afterwards. */
+enum { MAX_MODEST_MEAN = 256 };
+
+static bool is_wanted(const kr_compilation *c)
+{
+    const kr_interface_options *o = &c->options.interface;
+    return o->types.count || o->reverses_all || o->reversed.count || o->means.count ||
+           o->scales.count;
+}
+
+static bool has_modest_mean(kr_intake intake)
+{
+    int count = (int)kr_max64(intake.mean->count, intake.scale ? intake.scale->count : 1);
+    for (int i = 0; i < count; i++)
+        if (fabs(kr_number_for(intake.mean, i, 0)) >
+            MAX_MODEST_MEAN * fabs(kr_number_for(intake.scale, i, 1)))
+            return false;
+    return true;
+}
+
+static kr_value *by_channel(kr_builder *b, const kr_value *x, int axis, const double *numbers,
+                            int count)
+{
+    kr_shape shape = kr_shape_filled(kr_rank(x), 1);
+    return kr_reals(b, x->dtype, count > 1 ? kr_shape_with(shape, axis, count) : shape, numbers);
+}
+
+static kr_value *subtract_mean(kr_builder *b, kr_value *x, kr_intake intake)
+{
+    bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(intake);
+    b->reason = is_modest ? kr_modest_shift : "subtract a mean that may cancel the input";
+    return kr_sub(b, x,
+                  by_channel(b, x, intake.channel_axis, intake.mean->values, intake.mean->count));
+}
+
+static kr_value *divide_by_scale(kr_builder *b, kr_value *x, kr_intake intake)
+{
+    double *factors = KR_NEW(b->arena, double, intake.scale->count);
+    for (int i = 0; i < intake.scale->count; i++)
+        factors[i] = 1 / intake.scale->values[i];
+    b->reason = "divide by the scale";
+    return kr_mul(b, x, by_channel(b, x, intake.channel_axis, factors, intake.scale->count));
+}
+
+static void take_in(kr_builder *b, int index, kr_intake intake)
+{
+    kr_value *old = b->graph->parameters.items[index];
+    if (intake.dtype == old->dtype && !intake.reverses && !intake.mean && !intake.scale)
+        return;
+    kr_perm same = kr_perm_identity(kr_rank(old));
+    kr_value *input = kr_swap_input(b, index, intake.dtype, same);
+
+    /* A mean comes off before a float is narrowed, and integers may be too great for 16 bits. */
+    bool narrows_late = (intake.mean || intake.scale) && !kr_dtype_holds(old->dtype, intake.dtype);
+    kr_dtype wide = intake.dtype == KR_F64 ? KR_F64 : KR_F32;
+    b->reason = "change the input's type";
+    kr_value *x = kr_cast(b, input, narrows_late && old->dtype != KR_F64 ? wide : old->dtype);
+    b->reason = "reverse the channels";
+    x = intake.reverses ? kr_reverse(b, x, KR_AXIS(intake.channel_axis)) : x;
+    x = intake.mean ? subtract_mean(b, x, intake) : x;
+    x = intake.scale ? divide_by_scale(b, x, intake) : x;
+    b->reason = "change the input's type";
+    kr_hand_over(b, old, input, same, kr_cast(b, x, old->dtype));
+}
+
+static void preprocess(kr_compilation *c)
+{
+    if (c->problems.count) /* a partial import has stand-ins for an interface */
+        return;
+    kr_builder b = kr_builder_for(c->module);
+    const kr_intake *intakes = kr_plan_intakes(c->module, &c->options.interface);
+    for (int i = 0; i < c->module->input_names.count; i++)
+        take_in(&b, i, intakes[i]);
+}
+
+const kr_pass kr_pass_preprocess = {
+    .name = "preprocess",
+    .summary = "converts the inputs, reverses their channels, subtracts a mean and divides",
+    .phase = KR_FRONT,
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_channels_last, "its axes are the source's"},
+                      {KR_BEFORE, &kr_pass_simplify, "that folds the steps into weights"}),
+    .condition = "--input-type, --reverse-channels, --mean or --scale is given",
+    .applies = is_wanted,
+    .run = preprocess,
+    .needs_cleanup = true,
+};

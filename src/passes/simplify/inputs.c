@@ -1,0 +1,200 @@
+/* Folding into a linear layer what is done to each channel of its data: a scale, a shift or a
+ * reversal. The step may lie some way back, behind ops with which it commutes. */
+#include "passes/simplify/match.h"
+#include "passes/simplify/rules.h"
+
+enum { MAX_SIBLINGS = 8, MAX_READ_WEIGHTS = 1 << 16, MAX_DEPTH = 8 };
+
+const char kr_modest_shift[] = "subtract the mean";
+
+typedef enum step_kind { SCALE, SHIFT, REVERSAL } step_kind;
+
+/* The nodes from a layer's data back to the step, which is the last. */
+typedef struct path {
+    int length;
+    const kr_node *nodes[MAX_DEPTH];
+    int axes[MAX_DEPTH]; /* of the channels in each one's result; -1 if they are no longer one */
+} path;
+
+/* Whether each user is an ungrouped layer that takes the value as its data, along this axis. */
+static bool feeds_only_layers(const kr_value *value, int axis)
+{
+    if (value->use_count > MAX_SIBLINGS)
+        return false;
+    KR_FOR_USES (use, value) {
+        const kr_node *layer = use->user;
+        if (!kr_owns_weights(layer) || kr_layer_channel_axis(layer) != axis ||
+            (layer->op != KR_OP_DENSE && layer->attrs.conv.groups > 1))
+            return false;
+    }
+    return true;
+}
+
+static bool has_channel_constant(const kr_node *node, int axis)
+{
+    if (node->input_count != 2 || !kr_constant_of(node->inputs[1]))
+        return false;
+    return axis < 0 ? kr_shape_is_all(node->inputs[1]->shape, 1) : kr_is_by_channel(node, axis);
+}
+
+static bool is_step(const kr_node *node, int axis, step_kind kind)
+{
+    if (kind == REVERSAL)
+        return node->op == KR_OP_REVERSE && axis >= 0 && node->attrs.axes == KR_AXIS(axis);
+    bool matches = kind == SCALE ? node->op == KR_OP_MUL || node->op == KR_OP_DIV
+                                 : node->op == KR_OP_ADD || node->op == KR_OP_SUB;
+    return matches && has_channel_constant(node, axis);
+}
+
+/* Whether the step gives the same before the node as after it, if the channels stay whole. */
+static bool commutes(kr_builder *b, const kr_node *node, int axis, step_kind kind)
+{
+    switch (node->op) {
+    case KR_OP_RESHAPE:
+    case KR_OP_TRANSPOSE:
+    case KR_OP_SLICE:
+    case KR_OP_AVERAGE_POOL: return true;
+    case KR_OP_RESIZE:
+        return node->attrs.resize.grid != KR_GRID_CROP &&
+               (axis < 0 || !kr_has_axis(node->attrs.resize.axes, axis));
+    case KR_OP_PAD:
+        return node->attrs.pad.mode != KR_PAD_CONSTANT || kind == REVERSAL ||
+               (kind == SCALE && kr_is_splat(b, node->inputs[1], 0));
+    default:
+        return kind == REVERSAL && axis >= 0 && kr_op_is(node->op, KR_ELEMENTWISE) &&
+               (node->input_count == 1 || has_channel_constant(node, axis));
+    }
+}
+
+static bool find_step(kr_builder *b, const kr_node *layer, step_kind kind, path *p)
+{
+    const kr_value *value = layer->inputs[0];
+    int axis = kr_layer_channel_axis(layer);
+    if (!feeds_only_layers(value, axis))
+        return false;
+    for (p->length = 0; p->length < MAX_DEPTH && (p->length == 0 || value->use_count == 1);) {
+        const kr_node *node = p->nodes[p->length] = value->node;
+        p->axes[p->length++] = axis;
+        if (is_step(node, axis, kind))
+            return true;
+        if (!commutes(b, node, axis, kind))
+            return false;
+        int before = axis < 0 ? -1 : kr_axis_in_operand(b->dims, node, 0, axis);
+        axis =
+            before >= 0 && kr_size(node->inputs[0], before) == kr_size(value, axis) ? before : -1;
+        value = node->inputs[0];
+    }
+    return false;
+}
+
+static const kr_node *step_of(const path *p)
+{
+    return p->nodes[p->length - 1];
+}
+
+/* The layer's data as it would be without the step. Only a reversal passes other constants. */
+static kr_value *without_step(const kr_builder *b, const path *p)
+{
+    kr_builder again = *b;
+    kr_value *x = step_of(p)->inputs[0];
+    for (int i = p->length - 2; i >= 0; i--) {
+        const kr_node *node = p->nodes[i];
+        again.origin = node->origin;
+        again.reason = node->reason;
+        kr_values operands = kr_copy_inputs(b->arena, node);
+        operands.items[0] = x;
+        if (kr_op_is(node->op, KR_ELEMENTWISE) && operands.count == 2)
+            operands.items[1] = kr_reverse(&again, operands.items[1], KR_AXIS(p->axes[i]));
+        x = kr_build(&again, node->op, operands, &node->attrs);
+    }
+    return x;
+}
+
+static int in_axis_of(const kr_node *layer)
+{
+    return layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.in_axis;
+}
+
+static kr_value *weights_times(kr_builder *b, const kr_node *layer, kr_value *by_channel)
+{
+    kr_value *weights = layer->inputs[1];
+    return kr_mul(b, weights, kr_along_axis(b, by_channel, in_axis_of(layer), kr_rank(weights)));
+}
+
+static kr_value *refed(kr_builder *b, const kr_node *layer, const path *p, kr_value *weights,
+                       kr_value *bias)
+{
+    return kr_build(b, layer->op, KR_VALUES(without_step(b, p), weights, bias), &layer->attrs);
+}
+
+/* layer(x c, W) = layer(x, W c), and likewise divided. */
+static kr_value *fold_input_scale(kr_builder *b, const kr_node *node)
+{
+    path p;
+    if (!find_step(b, node, SCALE, &p))
+        return NULL;
+    kr_value *factors = step_of(&p)->inputs[1];
+    if (step_of(&p)->op == KR_OP_DIV)
+        factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
+    if (!kr_is_finite_constant(b, factors))
+        return NULL;
+    return refed(b, node, &p, weights_times(b, node, factors), node->inputs[2]);
+}
+
+/* layer(reverse(x), W) = layer(x, reverse(W)) along the channels. */
+static kr_value *fold_input_reversal(kr_builder *b, const kr_node *node)
+{
+    path p;
+    if (!find_step(b, node, REVERSAL, &p))
+        return NULL;
+    kr_value *weights = kr_reverse(b, node->inputs[1], KR_AXIS(in_axis_of(node)));
+    return refed(b, node, &p, weights, node->inputs[2]);
+}
+
+static bool is_padded(const kr_node *layer)
+{
+    for (int i = 0; layer->op == KR_OP_CONV && i < kr_rank(layer->outputs) - 2; i++)
+        if (layer->attrs.window.before[i] != 0 || layer->attrs.window.after[i] != 0)
+            return true;
+    return false;
+}
+
+/* The data must be known not to cancel the shift. After a norm, which is common, the gain is also
+ * too small to be worth reading large weights. */
+static bool is_worth_folding(const kr_node *shift, const kr_value *weights)
+{
+    const kr_node *gain = kr_producer_if(shift->inputs[0], KR_OP_MUL);
+    return shift->reason == kr_modest_shift ||
+           (kr_producer_if((gain ? gain : shift)->inputs[0], KR_OP_NORMALIZE) &&
+            kr_static_count(weights->shape) <= MAX_READ_WEIGHTS);
+}
+
+/* layer(x + c, W, bias) = layer(x, W, bias + sum(W c)), and likewise minus; but not with padding,
+ * which has no c. */
+static kr_value *fold_input_shift(kr_builder *b, const kr_node *node)
+{
+    path p;
+    kr_value *weights = node->inputs[1], *bias = node->inputs[2];
+    if (is_padded(node) || !find_step(b, node, SHIFT, &p))
+        return NULL;
+    const kr_node *shift = step_of(&p);
+    if (!is_worth_folding(shift, weights) || !kr_is_finite_constant(b, shift->inputs[1]))
+        return NULL;
+    int out_axis = node->op == KR_OP_DENSE ? 0 : node->attrs.conv.out_axis;
+    kr_axes others = kr_axes_between(0, kr_rank(weights)) & ~KR_AXIS(out_axis);
+    kr_value *sums =
+        kr_reduce(b, KR_OP_REDUCE_SUM, weights_times(b, node, shift->inputs[1]), others);
+    return refed(b, node, &p, weights, kr_binary(b, shift->op, bias, kr_squeeze(b, sums, others)));
+}
+
+const kr_rule kr_input_rules[] = {
+    {KR_OP_DENSE, fold_input_shift},
+    {KR_OP_CONV, fold_input_shift},
+    {KR_OP_DENSE, fold_input_scale},
+    {KR_OP_CONV, fold_input_scale},
+    {KR_OP_CONV_TRANSPOSE, fold_input_scale},
+    {KR_OP_DENSE, fold_input_reversal},
+    {KR_OP_CONV, fold_input_reversal},
+    {KR_OP_CONV_TRANSPOSE, fold_input_reversal},
+    {0},
+};
