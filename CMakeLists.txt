@@ -37,8 +37,8 @@ list(FILTER library_sources EXCLUDE REGEX "^src/cli/")
 add_library(libkerf STATIC ${library_sources})
 set_target_properties(libkerf PROPERTIES OUTPUT_NAME kerf)
 target_include_directories(libkerf PUBLIC include PRIVATE src)
-target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blis kerf::turbojpeg kerf::png kerf::zlib m
-                                      Threads::Threads)
+target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blis kerf::turbojpeg kerf::png kerf::zlib
+                                      kerf::jansson m Threads::Threads)
 
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(kerf ${program_sources})

@@ -78,7 +78,7 @@ clean:
 
 packages:
 	@scripts/install-packages.sh gcc libc6-dev cmake libnanopb-dev libblis-serial-dev \
-	    libturbojpeg0-dev libpng-dev zlib1g-dev
+	    libturbojpeg0-dev libpng-dev zlib1g-dev libjansson-dev
 
 tools:
 	@scripts/install-packages.sh time

@@ -24,6 +24,7 @@ kerf_find_dependency(nanopb PACKAGE libnanopb-dev HEADER pb_decode.h LIBRARY lib
 kerf_find_dependency(blis PACKAGE libblis-serial-dev HEADER blis-serial/blis.h LIBRARY libblis.a
                      SUBDIR blis-serial)
 kerf_find_dependency(turbojpeg PACKAGE libturbojpeg0-dev HEADER turbojpeg.h LIBRARY libturbojpeg.a)
+kerf_find_dependency(jansson PACKAGE libjansson-dev HEADER jansson.h LIBRARY libjansson.a)
 kerf_find_dependency(png PACKAGE libpng-dev HEADER png.h LIBRARY libpng.a)
 kerf_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY libz.a)
 if(KERF_UNIT_TESTS)

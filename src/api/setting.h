@@ -35,4 +35,7 @@ kr_setter kr_set_calibration, kr_set_calibration_mean, kr_set_calibration_scale,
     kr_set_integer_only, kr_set_io_type, kr_set_keep_float, kr_set_min_snr, kr_set_per_tensor,
     kr_set_quantize;
 
+/* In replace_options.c. */
+kr_setter kr_set_nms, kr_set_replace;
+
 #endif

@@ -30,6 +30,8 @@ static const char usage[] =
     "  --channels-last[=NAME,...]   move axis 1 to the end in these inputs and outputs;\n"
     "                               by default, in all of rank 3 or more\n"
     "  --resize-size-rule RULE      float32 (the default) or epsilon\n"
+    "  --replace FILE.json          change nodes' parameters, given in onnx2tf's format\n"
+    "  --nms fixed                  pad NonMaxSuppression's result, and add a count output\n"
     "  --feed NAME=FILE.npy         the data for an input\n"
     "  --verbose                    convert: what each node became; inspect: the final graph\n"
     "  --skip-pass NAME             leave out a pass that serves only speed\n"
@@ -87,10 +89,12 @@ static const struct option flags[] = {
     {"max-rank", required_argument, NULL, CONVERT | INSPECT},
     {"mean", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"min-snr", required_argument, NULL, CONVERT | INSPECT},
+    {"nms", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
     {"profile", required_argument, NULL, CONVERT | INSPECT},
     {"print-after", required_argument, NULL, CONVERT | INSPECT},
     {"quantize", required_argument, NULL, CONVERT | INSPECT},
+    {"replace", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"reverse-channels", optional_argument, NULL, CONVERT | INSPECT | RUN},
     {"scale", required_argument, NULL, CONVERT | INSPECT | RUN},

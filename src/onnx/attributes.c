@@ -35,10 +35,27 @@ void kr_bind_attributes(kr_onnx_node *node)
     }
 }
 
+void kr_require_attributes_asked(const kr_onnx_node *node)
+{
+    kr_context *ctx = node->builder.ctx;
+    for (int i = 0; i < node->attribute_count; i++) {
+        const kr_bound_attribute *a = &node->attributes[i];
+        if (a->asked)
+            continue;
+        if (a->value->replacement)
+            kr_reject_name(ctx, a->value->replacement, "the operator", "attribute", a->name,
+                           a->known.items, a->known.count);
+        kr_fail(ctx, KR_UNSUPPORTED, "kerf does not know its attribute \"%s\" in opset %d",
+                kr_printable(&ctx->arena, a->name), node->proto->opset);
+    }
+}
+
 static const kr_proto_attribute *ask(kr_onnx_node *node, const char *name)
 {
     const kr_proto_attribute *found = NULL;
     for (int i = 0; i < node->attribute_count; i++) {
+        if (node->attributes[i].value->replacement)
+            KR_PUSH(node->builder.arena, node->attributes[i].known, name);
         if (strcmp(node->attributes[i].name, name) != 0)
             continue;
         if (found)
@@ -60,9 +77,14 @@ static const kr_proto_attribute *find(kr_onnx_node *node, const char *name, kr_a
     const kr_proto_attribute *found = ask(node, name);
     if (!found)
         return NULL;
-    bool fits = kind == KR_ATTRIBUTE_TENSOR  ? found->tensor != NULL
-                : kind == KR_ATTRIBUTE_GRAPH ? found->graph != NULL
-                                             : found->kind == kind;
+    bool fits = kind == KR_ATTRIBUTE_TENSOR ? found->tensor != NULL
+                : kind == KR_ATTRIBUTE_GRAPH
+                    ? found->graph != NULL
+                    : found->kind == kind || (found->offered_kinds >> kind & 1);
+    if (!fits && found->replacement)
+        kr_reject_replacement(
+            node->builder.ctx, found->replacement,
+            kr_format(node->builder.arena, "\"%s\" must be %s", name, kind_names[kind]), "");
     if (!fits)
         kr_fail(node->builder.ctx, KR_INVALID_MODEL, "its attribute \"%s\" must be %s", name,
                 kind_names[kind]);

@@ -58,10 +58,7 @@ static void require_all_handled(kr_onnx_node *node)
 {
     kr_context *ctx = node->builder.ctx;
     const kr_proto_node *proto = node->proto;
-    for (int i = 0; i < node->attribute_count; i++)
-        if (!node->attributes[i].asked)
-            kr_fail(ctx, KR_UNSUPPORTED, "kerf does not know its attribute \"%s\" in opset %d",
-                    kr_printable(&ctx->arena, node->attributes[i].name), proto->opset);
+    kr_require_attributes_asked(node);
     for (int i = node->inputs_asked; i < kr_onnx_input_count(node); i++)
         if (kr_onnx_item(node, i).kind != KR_ITEM_OMITTED)
             kr_fail(ctx, KR_UNSUPPORTED, "kerf does not know what its input %d means in opset %d",

@@ -3,6 +3,7 @@
 #include "eval/eval.h"
 #include "onnx/importer.h"
 #include "onnx/registry.h"
+#include "onnx/replace/edit.h"
 
 /* Each round starts from the equalities that the one before learned. */
 enum { MAX_ROUNDS = 4 };
@@ -96,8 +97,9 @@ static bool run_round(kr_importer *importer, kr_dims *dims)
 kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_options *options)
 {
     kr_proto_model *model = kr_proto_read(ctx, path);
-    kr_proto_link(model);
     kr_table operators = kr_onnx_operator_map(&ctx->arena);
+    kr_apply_replacements(model, options->replacements, &operators);
+    kr_proto_link(model);
     kr_dims *dims = KR_COPY(&ctx->arena, kr_dims, &(kr_dims){ctx}, 1);
     kr_notice **own_notices = kr_end_of_notices(ctx);
 

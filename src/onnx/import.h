@@ -3,6 +3,7 @@
 #define KR_ONNX_IMPORT_H
 
 #include "ir/problem.h"
+#include "onnx/replace/replacement.h"
 #include "passes/target.h"
 
 typedef struct kr_shape_option {
@@ -21,6 +22,8 @@ typedef struct kr_import_options {
     KR_LIST(kr_dim_option) dims;
     bool
         resize_size_epsilon; /* Resize sizes are floor(n * scale + 1e-6), not the float32 product */
+    bool fixed_nms;          /* NonMaxSuppression gives a padded result and a count */
+    kr_replacements replacements;
     const kr_target *target; /* for its composites and static shapes; or NULL */
 } kr_import_options;
 

@@ -4,6 +4,11 @@
 
 #include "onnx/structure.h"
 
+typedef struct kr_added_output {
+    const char *name;
+    kr_value *value;
+} kr_added_output;
+
 /* One pass over the model, into one module. */
 typedef struct kr_importer {
     kr_context *ctx;
@@ -14,6 +19,7 @@ typedef struct kr_importer {
     kr_problems problems;
     int64_t allowance; /* of values still to import; inlining and unrolling multiply them */
     kr_table searched; /* the functions that have been searched for unknown operators */
+    KR_LIST(kr_added_output) added_outputs;
 } kr_importer;
 
 /* One import of one graph. */
@@ -32,6 +38,7 @@ typedef struct kr_bound_attribute {
     const char *name;
     const kr_proto_attribute *value; /* with references followed */
     bool asked;
+    kr_names known; /* for a replacement: the names that were asked for */
 } kr_bound_attribute;
 
 struct kr_onnx_node {
@@ -83,6 +90,7 @@ bool kr_import_composite(kr_builder *b, kr_onnx_node *node);
 /* ---- attributes.c ---- */
 
 void kr_bind_attributes(kr_onnx_node *node);
+void kr_require_attributes_asked(const kr_onnx_node *node);
 
 /* ---- interface.c ---- */
 

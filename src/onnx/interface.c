@@ -233,6 +233,25 @@ static void add_result(kr_builder *b, const char *name, kr_value *value)
     kr_return(b, KR_VALUES(value));
 }
 
+static bool is_taken(const kr_importer *importer, const char *name)
+{
+    for (int i = 0; i < importer->added_outputs.count; i++)
+        if (strcmp(importer->added_outputs.items[i].name, name) == 0)
+            return true;
+    return kr_map_get(&importer->model->main->names, name) != NULL;
+}
+
+void kr_onnx_add_model_output(kr_onnx_node *node, const char *suffix, kr_value *value)
+{
+    kr_importer *importer = node->scope->importer;
+    kr_arena *arena = node->builder.arena;
+    const char *stem = kr_format(arena, "%s_%s", node->proto->output_names.items[0], suffix);
+    const char *name = stem;
+    for (int number = 2; is_taken(importer, name); number++)
+        name = kr_format(arena, "%s_%d", stem, number);
+    KR_PUSH(arena, importer->added_outputs, (kr_added_output){name, value});
+}
+
 /* Makes results of all that was computed and that nothing built has used. */
 static void return_frontier(kr_scope *scope)
 {
@@ -259,6 +278,10 @@ void kr_import_outputs(kr_scope *scope)
                     "the output \"%s\" is %s\nexport the model with only tensors as its outputs",
                     kr_printable(b->arena, results.items[i]->name),
                     item.kind == KR_ITEM_SEQUENCE ? "a sequence" : "an empty optional");
+    }
+    for (int i = 0; i < scope->importer->added_outputs.count; i++) {
+        kr_added_output added = scope->importer->added_outputs.items[i];
+        add_result(b, added.name, added.value);
     }
     if (!complete)
         return_frontier(scope);

@@ -117,7 +117,7 @@ static void link_attributes(linker *l, kr_proto_attributes attributes, kr_proto_
 {
     for (int i = 0; i < attributes.count; i++) {
         const kr_proto_attribute *attribute = attributes.items[i];
-        if (attribute->tensor)
+        if (attribute->tensor && !attribute->replacement)
             kr_proto_load_tensor(l->model, attribute->tensor);
         if (attribute->graph) {
             attribute->graph->parent = graph;

@@ -48,6 +48,10 @@ int kr_onnx_output_count(const kr_onnx_node *node);
 bool kr_onnx_wants_output(const kr_onnx_node *node, int index);
 void kr_onnx_set_output(kr_onnx_node *node, int index, kr_value *value); /* any index is fine */
 
+/* Gives the model one more output, after its own: OUTPUT_SUFFIX, where OUTPUT is the node's first.
+ * The value must be of the main graph. */
+void kr_onnx_add_model_output(kr_onnx_node *node, const char *suffix, kr_value *value);
+
 /* ---- Attributes ----
  *
  * An attribute that the import function never asks about is refused, since it may change the

@@ -67,6 +67,10 @@ typedef struct kr_proto_attribute {
     KR_LIST(float) reals;
     kr_int_list integers;
     kr_names strings;
+
+    /* If it does not come from the model, it has no one kind: */
+    const struct kr_replacement *replacement;
+    unsigned offered_kinds; /* a bit for each */
 } kr_proto_attribute;
 
 typedef KR_LIST(kr_proto_attribute *) kr_proto_attributes;
@@ -96,6 +100,7 @@ struct kr_proto_node {
     const char *op; /* outside the default domain, "domain.Name" */
     kr_names input_names, output_names;
     kr_proto_attributes attributes;
+    const struct kr_replacement *replacement; /* that made the node, if any */
 
     /* Set by linking, if the node is live: */
     kr_definition **inputs, **outputs; /* NULL where omitted */

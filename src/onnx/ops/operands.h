@@ -53,6 +53,12 @@ kr_value *kr_sum_by_place(kr_builder *b, kr_value *terms, kr_value *places, kr_d
 /* Reverses the first lengths[i] steps of sequence i. Time and batch are the two leading axes. */
 kr_value *kr_reverse_sequences(kr_builder *b, kr_value *x, kr_value *lengths, int time_axis);
 
+/* ---- Slices (slice.c) ---- */
+
+/* ONNX's Slice along one axis. Static bounds and the step are within +-2^60. */
+kr_value *kr_slice_by_static_step(kr_builder *b, kr_value *x, int axis, kr_dim start, kr_dim end,
+                                  int64_t step);
+
 /* ---- Lists of axes, which may be known only at run time (axis_lists.c) ---- */
 
 /* 1 if the two are equal, else 0. */

@@ -33,8 +33,8 @@ static run backward_run(kr_dims *dims, kr_dim start, kr_dim end, kr_dim extent)
     return (run){start, kr_dim_max(dims, kr_dim_sub(dims, start, end), 0)};
 }
 
-static kr_value *slice_by_static_step(kr_builder *b, kr_value *x, int axis, kr_dim start,
-                                      kr_dim end, int64_t step)
+kr_value *kr_slice_by_static_step(kr_builder *b, kr_value *x, int axis, kr_dim start, kr_dim end,
+                                  int64_t step)
 {
     kr_dims *dims = b->dims;
     KR_REQUIRE(b, step != 0, "a step must not be 0");
@@ -135,8 +135,8 @@ static void import_slice(kr_builder *b, kr_onnx_node *node)
     for (int axis = 0; axis < rank; axis++) {
         kr_dim start = starts.dims[axis], end = ends.dims[axis], step = steps.dims[axis];
         if (start != 0 || end != FAR || step != 1)
-            x = (kr_is_static(step) ? slice_by_static_step : slice_by_any_step)(b, x, axis, start,
-                                                                                end, step);
+            x = (kr_is_static(step) ? kr_slice_by_static_step
+                                    : slice_by_any_step)(b, x, axis, start, end, step);
     }
     kr_onnx_set_output(node, 0, x);
 }

@@ -2,8 +2,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "onnx/ops/operands.h"
 #include "onnx/ops/repeat.h"
+#include "onnx/ops/suppression.h"
 
 /* A contest is among the boxes of one image, for one class. Its places go by falling score. */
 typedef struct contests {
@@ -103,7 +103,7 @@ static kr_value *choose(kr_builder *b, contests c, kr_dim most)
     return kr_binary(b, KR_OP_AND, early, kr_cast(b, stays, KR_BOOL));
 }
 
-static kr_dim most_per_class(kr_builder *b, kr_value *limit, kr_dim places)
+kr_dim kr_most_per_class(kr_builder *b, kr_value *limit, kr_dim places)
 {
     if (!limit)
         return 0;
@@ -127,10 +127,14 @@ static void import_nms(kr_builder *b, kr_onnx_node *node)
     contests c = {kr_merge_axes(b, boxes, 0, 2)};
     if (kr_onnx_int(node, "center_point_box", 0))
         c.boxes = corners_from_centres(b, c.boxes);
+    if (kr_onnx_options(node)->fixed_nms) {
+        kr_import_fixed_nms(b, node, c.boxes, scores);
+        return;
+    }
     c.overlap = least_overlap(b, kr_onnx_optional_input(node, 3));
     kr_value *order = rank_boxes(b, kr_merge_axes(b, scores, 0, 2), kr_onnx_optional_input(node, 4),
                                  &c.priorities);
-    kr_dim most = most_per_class(b, kr_onnx_optional_input(node, 2), kr_size(order, 1));
+    kr_dim most = kr_most_per_class(b, kr_onnx_optional_input(node, 2), kr_size(order, 1));
     if (most == 0 || kr_shape_is_empty(scores->shape)) {
         kr_onnx_set_output(node, 0, kr_empty(b, KR_I64, KR_SHAPE(0, 3)));
         return;
@@ -146,7 +150,7 @@ static bool describe_nms(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *
 {
     (void)b;
     attrs->suppression.centred = kr_onnx_int(node, "center_point_box", 0);
-    return true;
+    return !kr_onnx_options(node)->fixed_nms;
 }
 
 const kr_onnx_op kr_onnx_suppression_ops[] = {
