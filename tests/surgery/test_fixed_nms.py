@@ -114,11 +114,11 @@ def test_no_shape_inside_depends_on_data(tmp_path):
     assert not {"NonMaxSuppression", "NonZero"} & {node.op_type for node in graph.node}
     # StableHLO takes nothing else.
     kerf.output("inspect", tmp_path / "model.onnx", "--to=stablehlo", FIXED)
-    with pytest.raises(kerf.Refused, match="needs static shapes"):
-        kerf.output("inspect", tmp_path / "model.onnx", "--to=stablehlo", "--nms=dynamic")
+    with pytest.raises(kerf.Refused, match="add --nms fixed"):
+        kerf.output("convert", tmp_path / "model.onnx", "-o", tmp_path / "dynamic.mlir")
 
 
-def test_each_node_has_a_count_and_readers_see_the_padding():
+def test_each_node_has_a_count_and_readers_see_the_padding(tmp_path):
     model = models.build(
         """(float[1,20,4] boxes, float[1,2,20] scores) => (kept, a_count) {
             a = NonMaxSuppression(boxes, scores, many, overlap)
@@ -139,6 +139,9 @@ def test_each_node_has_a_count_and_readers_see_the_padding():
 
     file = check_outputs(model, [detections((1, 2, 20))], expect)
     assert [port.name for port in file.outputs[2:]] == ["a_count_2", "a_count_count"]
+    notices = kerf.run("inspect", kerf.on_disk(model, tmp_path), FIXED).stderr
+    assert 'nodes that read "a" ' in notices
+    assert "a_count" not in notices
 
 
 def test_a_branch_must_be_settled():

@@ -359,7 +359,7 @@ def test_the_first_of_two_entries_stands(flag, tmp_path):
         (entry("Add", "op", begin=[0], end=[1], strides=[0]), ["must not hold 0"]),
         (entry("Add", "op", begin=[0], end=[1], end_mask=[1]), ["one whole number"]),
         (entry("Add", "op", begin=[0], end=[1], ellipsis_mask=3), ["at most one bit"]),
-        (entry("Add", "op", begin=[0], end=[1], shrink_mask=1), ['name, "shrink_axis_mask"']),
+        (entry("Add", "op", begin=[0], end=[1], shrink_axes_mask=1), ['name, "shrink_axis_mask"']),
         ([], ["must be an object"]),
     ],
 )

@@ -99,15 +99,15 @@ static kr_value *find_winners(kr_builder *b, field f, kr_value *scores, kr_value
     return kr_end_while(b, loop).items[WINNERS];
 }
 
-/* Without a threshold even a score of -infinity takes part, so it becomes the least finite one. */
+/* Without a threshold even a score of -infinity takes part, so it becomes finite: a little above
+ * the least float, which TensorFlow's ArgMax does not tell from -infinity. */
 static kr_value *starting_scores(kr_builder *b, kr_value *scores, kr_value *threshold)
 {
     kr_value *passes =
         threshold
             ? kr_binary(b, KR_OP_LESS, kr_onnx_scalar(b, threshold, "score_threshold"), scores)
             : kr_scalar_binary(b, KR_OP_LESS_EQUAL, -INFINITY, scores);
-    if (!threshold)
-        scores = kr_clamp(b, scores, -FLT_MAX, INFINITY);
+    scores = kr_clamp(b, scores, nextafterf(-FLT_MAX, 0), INFINITY);
     return kr_select(b, passes, scores, kr_scalar(b, KR_F32, -INFINITY));
 }
 
@@ -155,9 +155,14 @@ void kr_import_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, k
     scores = starting_scores(b, scores, kr_onnx_optional_input(node, 4));
 
     kr_value *rows = kr_empty(b, KR_I64, KR_SHAPE(0, 3)), *count = kr_scalar(b, KR_I32, 0);
-    if (most != 0 && !kr_shape_is_empty(scores->shape))
-        rows = list_winners(b, find_winners(b, (field){corners, threshold}, scores, trips, most),
-                            &count);
+    if (most != 0 && !kr_shape_is_empty(scores->shape)) {
+        kr_value *winners = find_winners(b, (field){corners, threshold}, scores, trips, most);
+        rows = list_winners(b, winners, &count);
+    }
     kr_onnx_set_output(node, 0, rows);
     kr_onnx_add_model_output(node, "count", count);
+    const char *read = kr_onnx_output_read_on(node, 0);
+    if (read)
+        kr_notify(b->ctx, "--nms fixed: the nodes that read \"%s\" also get its rows of padding",
+                  kr_printable(b->arena, read));
 }

@@ -92,10 +92,13 @@ typedef struct refusal {
 static void refuse(void *argument)
 {
     const refusal *r = argument;
+    const kr_origin *origin = r->node->origin;
+    const char *remedy = origin && strcmp(origin->op, "NonMaxSuppression") == 0
+                             ? "add --nms fixed"
+                             : "export the model without this node or with a result of one size";
     kr_fail(r->c->module->ctx, KR_UNSUPPORTED,
-            "%s needs static shapes, but %s\nexport the model without this node or with a result "
-            "of one size, or choose a target that has dynamic shapes",
-            r->c->target->title, why_dynamic(r->node));
+            "%s needs static shapes, but %s\n%s, or choose a target that has dynamic shapes",
+            r->c->target->title, why_dynamic(r->node), remedy);
 }
 
 /* NMS has a result of fixed size, which is then cut to the number that it reveals. */
