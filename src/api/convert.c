@@ -41,7 +41,7 @@ static void convert(void *argument)
     const kr_target *target = job->options.target;
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
-    target = kr_narrow_target(&job->work, &job->options, target);
+    target = kr_narrow_target(&job->work, &job->options, target, job->output);
     kr_check_quantize_options(&job->work, &job->options);
     kr_import import = kr_import_for(job, target);
     kr_protect_sources(import.module, job->output);

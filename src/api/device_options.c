@@ -5,6 +5,7 @@
 
 #include "api/setting.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/profiles/micro.h"
 
 void kr_set_profile(const kr_setting *s)
 {
@@ -28,15 +29,28 @@ void kr_set_tile_form(const kr_setting *s)
     s->options->device.single_axis_tiles = single_axis;
 }
 
+static kr_device_options device_for(kr_context *ctx, const kr_options *options, const char *path)
+{
+    kr_device_options device = options->device;
+    if (!path || !kr_names_c_array(path))
+        return device;
+    if (device.profile && device.profile != &kr_profile_micro)
+        kr_fail(ctx, KR_BAD_USAGE,
+                "a C array is for --profile micro, not %s\nwrite a .tflite file instead",
+                device.profile->name);
+    device.profile = &kr_profile_micro;
+    return device;
+}
+
 const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
-                                  const kr_target *target)
+                                  const kr_target *target, const char *path)
 {
     if (options->device.single_axis_tiles && options->device.max_rank == 3)
         kr_fail(ctx, KR_BAD_USAGE,
                 "--tile-form single-axis gives tiles rank 4, which --max-rank forbids\n"
                 "leave one of them out");
     if (target == &kr_target_litert)
-        return kr_device_target(&ctx->arena, options->device, &options->passes);
+        return kr_device_target(&ctx->arena, device_for(ctx, options, path), &options->passes);
     if (options->device.profile)
         kr_fail(ctx, KR_BAD_USAGE,
                 "--profile describes a device that runs LiteRT, but the target is %s\n"

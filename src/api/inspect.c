@@ -108,7 +108,7 @@ static void inspect(void *argument)
     kr_check_quantize_options(&job->work, &job->options);
     const kr_target *target =
         job->options.target ? job->options.target : kr_choose_target(&job->work, NULL, NULL);
-    target = kr_narrow_target(&job->work, &job->options, target);
+    target = kr_narrow_target(&job->work, &job->options, target, NULL);
     kr_import import = kr_import_for(job, target);
     kr_text_append(report, "model   %s: opset %d%s%s\n", kr_printable(report->arena, job->model),
                    import.opset, import.producer && *import.producer ? ", from " : "",

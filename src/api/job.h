@@ -46,9 +46,9 @@ kr_status kr_job_take_error(kr_job *job, const kr_context *ctx);
  * default one. */
 const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path);
 
-/* The target as the user's device runs it. */
+/* The target as the user's device runs it. The output's path may be NULL. */
 const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
-                                  const kr_target *target);
+                                  const kr_target *target, const char *path);
 
 /* Refuses options that contradict each other. */
 void kr_check_quantize_options(kr_context *ctx, const kr_options *options);

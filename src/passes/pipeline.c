@@ -23,6 +23,7 @@ kr_passes kr_pipeline(kr_context *ctx)
         &kr_pass_fuse_activations,
         &kr_pass_quantize,
         &kr_pass_join_quantized,
+        &kr_pass_narrow_interface,
         &kr_pass_check_target,
     };
     return kr_order_passes(ctx, written, KR_COUNT_OF(written));

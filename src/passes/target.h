@@ -56,6 +56,8 @@ typedef struct kr_quantized_support {
 
     /* The greatest code that calibration may give a weight of this layer. May be NULL, for 127. */
     int (*greatest_weight)(const kr_node *layer);
+
+    bool prefers_integers; /* floats are slow, so what follows integers stays in them if it can */
 } kr_quantized_support;
 
 /* One op of the written model. */
@@ -99,6 +101,7 @@ typedef struct kr_target {
     bool cannot_tile_rank_3;
     bool tiles_one_axis;      /* at a time; by concatenating, if it lacks the op */
     bool needs_static_shapes; /* though offsets may still be computed while running */
+    bool lacks_int64;         /* even in its interface; see legalize/int32.h */
 
     /* It rounds as the quantize op does, takes weights with any zeros, and joins ops with the
      * quantize and dequantize around them itself. So a quantized model is left as it comes. */

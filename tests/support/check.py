@@ -32,12 +32,13 @@ def _check_target(name, model, flags, runs, tolerance):
             if not target.HAS_DYNAMIC_SHAPES:
                 fixed = Interface(source, flags).shapes
                 own_flags += _shape_flags({k: x for k, x in feeds.items() if k not in fixed})
-            interface = Interface(source, own_flags)
+            interface = Interface(source, own_flags, getattr(target, "HAS_INT64", True))
             file = target.convert(model, *own_flags)
             interface.assert_kept_by(file)
         names = [value.name for value in interface.outputs]
         feeds = {name: interface.arrange(name, array) for name, array in feeds.items()}
         expected = [interface.arrange(*output) for output in zip(names, expected, strict=True)]
+        expected = [interface.narrow(array) for array in expected]
         for runner in target.RUNNERS:
             actual = target.run(file, feeds, runner)
             _compare(f"{name} ({runner})", names, actual, expected, tolerance)

@@ -8,7 +8,7 @@ from . import models
 
 
 class Interface:
-    def __init__(self, model, flags=()):
+    def __init__(self, model, flags=(), has_int64=True):
         parser = argparse.ArgumentParser(allow_abbrev=False)
         parser.add_argument("--shape", action="append", default=[])
         parser.add_argument("--dim", action="append", default=[])
@@ -16,7 +16,9 @@ class Interface:
         parser.add_argument("--io-type", default="float32")
         options, _ = parser.parse_known_args([str(flag) for flag in flags])
 
-        self.io_type = np.dtype(options.io_type)
+        self.dtypes = {np.dtype("float32"): np.dtype(options.io_type)}
+        if not has_int64:
+            self.dtypes[np.dtype("int64")] = np.dtype("int32")
         self.inputs = models.inputs(model)
         self.outputs = list(model.graph.output)
         self.size_flags = [f"--shape={flag}" for flag in options.shape]
@@ -53,9 +55,16 @@ class Interface:
         """An array in the source's axis order, put in the file's."""
         return np.transpose(array, self._axes(name, np.ndim(array)))
 
+    def narrow(self, array):
+        """An expected output as int32, if the file has that for int64 and the numbers fit."""
+        if array.dtype == np.int64 and array.dtype in self.dtypes:
+            narrowed = array.astype(self.dtypes[array.dtype])
+            return narrowed if np.array_equal(narrowed, array) else array
+        return array
+
     def _assert_kept(self, value, tensor, may_become_static):
         dtype = models.declared_dtype(value)
-        dtype = self.io_type if dtype is not None and dtype == np.float32 else dtype
+        dtype = dtype if dtype is None else self.dtypes.get(np.dtype(dtype), dtype)
         assert dtype is None or tensor.dtype == dtype, f"{value.name} changed its dtype"
         declared = self.shapes.get(value.name, models.declared_shape(value))
         if declared is None:

@@ -60,6 +60,8 @@ static kr_value *widen(kr_builder *b, const kr_node *node, kr_demand demand)
         wider = KR_I32;
     if (only_picks(node) && !kr_target_has(demand.target, node->op, wider))
         wider = KR_F32;
+    if (wider == KR_I64 && demand.target->lacks_int64)
+        return NULL;
     bool exact = kr_dtype_holds(wider, dtype) || (ignores_sign(node) && wider != KR_F32);
     bool is_logic = dtype == KR_BOOL && (node->op == KR_OP_NOT || node->op == KR_OP_XOR);
     return exact && wider != dtype && !is_logic ? compute_in(b, node, wider, kr_cast) : NULL;

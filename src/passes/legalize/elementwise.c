@@ -101,7 +101,7 @@ const kr_lowering kr_elementwise_lowerings[] = {
     {"divide by a square root", KR_OP_RSQRT, KR_LACKS_OP | KR_LACKS_FORM, lower_rsqrt},
     {"take a remainder with the dividend's sign", KR_OP_REM, KR_LACKS_OP, lower_float_rem},
     {"spell out prelu", KR_OP_PRELU, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_DTYPE, lower_prelu},
-    {"take an exclusive or", KR_OP_XOR, KR_LACKS_DTYPE, lower_logical_xor},
+    {"take an exclusive or", KR_OP_XOR, KR_LACKS_OP | KR_LACKS_DTYPE, lower_logical_xor},
     {"compute atan2 from atan", KR_OP_ATAN2, KR_LACKS_FORM, lower_atan2},
     {"give the operands one shape", KR_OP_ATAN2, KR_LACKS_FORM, broadcast_operands},
     {0},

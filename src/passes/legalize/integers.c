@@ -188,7 +188,7 @@ const kr_lowering kr_integers_lowerings[] = {
     {"divide 64-bit integers", KR_OP_DIV, KR_LACKS_DTYPE, lower_div},
     {"divide 64-bit integers", KR_OP_MOD, KR_LACKS_DTYPE, lower_unsigned_mod},
     {"take a remainder with the dividend's sign", KR_OP_REM, KR_LACKS_OP, lower_rem},
-    {"raise an integer to a power", KR_OP_POW, KR_LACKS_DTYPE, lower_pow},
+    {"raise an integer to a power", KR_OP_POW, KR_LACKS_OP | KR_LACKS_DTYPE, lower_pow},
     {"find the least int64", KR_OP_ARG_MIN, KR_LACKS_DTYPE, lower_arg_reduce},
     {"find the greatest int64", KR_OP_ARG_MAX, KR_LACKS_DTYPE, lower_arg_reduce},
     {0},

@@ -11,6 +11,13 @@ typedef struct kr_demand {
     kr_objection objection;
 } kr_demand;
 
+/* Whether the node lacks only a dtype that can still be widened, which beats spelling it out. */
+static inline bool kr_has_wider_kernel(const kr_node *node, kr_demand demand)
+{
+    return demand.objection.kind == KR_LACKS_DTYPE &&
+           !(demand.target->lacks_int64 && kr_node_dtype(node) == KR_I32);
+}
+
 #define KR_ANY_OP KR_OP_COUNT
 
 /* A lowering returns an equal value, or NULL if it cannot help. It takes one step: what it builds

@@ -97,13 +97,15 @@ static kr_value *replace_rows(kr_builder *b, kr_value *rows, kr_value *numbers, 
 
 static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
     static const kr_op combiners[] = {[KR_SCATTER_ADD] = KR_OP_ADD,
                                       [KR_SCATTER_MUL] = KR_OP_MUL,
                                       [KR_SCATTER_MIN] = KR_OP_MIN,
                                       [KR_SCATTER_MAX] = KR_OP_MAX};
     kr_value *x = node->inputs[0], *coordinates = node->inputs[1];
     kr_scatter_mode mode = node->attrs.scatter;
+    bool leaves_a_scatter = mode != KR_SCATTER_REPLACE || !kr_constant_of(coordinates);
+    if (demand.objection.kind == KR_LACKS_OP && leaves_a_scatter)
+        return NULL;
     kr_value *numbers = row_numbers(b, x, coordinates);
     kr_value *rows = as_rows(b, x, (int)kr_size(coordinates, -1));
     kr_value *updates = as_rows(b, node->inputs[2], kr_rank(coordinates) - 1);
@@ -134,7 +136,8 @@ static kr_value *reverse_by_gathering(kr_builder *b, const kr_node *node, kr_dem
 const kr_lowering kr_movement_lowerings[] = {
     {"pad with copies of the tensor", KR_OP_PAD, KR_LACKS_FORM, pad_by_gathering},
     {"gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK, gather_nd_by_rows},
-    {"scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_FORM | KR_LACKS_RANK, scatter_by_rows},
+    {"scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
+     scatter_by_rows},
     {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_FORM, reverse_one_axis},
     {"reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_FORM, reverse_by_gathering},
     {0},

@@ -99,10 +99,9 @@ static kr_value *shifted_on(kr_builder *b, const kr_node *cumsum, kr_value *x, i
 /* Each round doubles the number of terms in every total. */
 static kr_value *lower_cumsum(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
     kr_value *totals = node->inputs[0];
     kr_dim length = kr_size(totals, node->attrs.cumsum.axis);
-    if (!kr_is_static(length))
+    if (!kr_is_static(length) || kr_has_wider_kernel(node, demand))
         return NULL;
     if (node->attrs.cumsum.exclusive)
         totals = shifted_on(b, node, totals, 1);
@@ -139,7 +138,7 @@ const kr_lowering kr_primitives_lowerings[] = {
     {"spell out a softmax", KR_OP_LOG_SOFTMAX, KR_LACKS_OP, lower_softmax},
     {"divide a sum by its number of terms", KR_OP_REDUCE_MEAN, KR_LACKS_OP, lower_mean},
     {"multiply matrices and add the bias", KR_OP_DENSE, KR_LACKS_OP, lower_dense},
-    {"take running totals by doubling", KR_OP_CUMSUM, KR_LACKS_OP, lower_cumsum},
+    {"take running totals by doubling", KR_OP_CUMSUM, KR_LACKS_OP | KR_LACKS_DTYPE, lower_cumsum},
     {"tile by broadcasting", KR_OP_TILE, KR_LACKS_OP, lower_tile},
     {0},
 };

@@ -2,6 +2,7 @@
  * Define KR_LOWERINGS(name) before including this. */
 KR_LOWERINGS(elementwise)
 KR_LOWERINGS(primitives)
+KR_LOWERINGS(substitutes)
 KR_LOWERINGS(quantization)
 KR_LOWERINGS(reductions)
 KR_LOWERINGS(windows)

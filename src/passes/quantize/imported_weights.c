@@ -186,5 +186,6 @@ kr_dtype kr_choose_byte_dtype(kr_compilation *c)
             lead_of_unsigned += (has_one_scale ? 1 : -1) * kr_static_count(weights.codes->shape);
     }
     kr_arena_clear(&scratch);
-    return lead_of_unsigned > 0 ? KR_U8 : KR_I8;
+    bool has_unsigned = kr_dtype_in(KR_U8, c->target->quantized->ops[KR_OP_DENSE].dtypes);
+    return has_unsigned && lead_of_unsigned > 0 ? KR_U8 : KR_I8;
 }

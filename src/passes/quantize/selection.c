@@ -126,6 +126,7 @@ static void find_fed(const kr_calibration *cal, const kr_step *step, standing *a
     s->is_needed =
         !s->objection && (cal->nodes[node->id].is_weighted || cal->options->integer_only);
     s->is_fed = s->is_needed || (!s->objection && has_integers);
+    s->is_needed |= s->is_fed && cal->plan.c->target->quantized->prefers_integers;
 }
 
 /* What a node's users want, gathered on the way back. */

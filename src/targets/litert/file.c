@@ -278,6 +278,8 @@ static int64_t write_buffer_tables(writer *w, kr_fb_slot slot)
     enum { MAX_TABLE_SIZE = 48 };
     int64_t most = (int64_t)w->fb.size + (int64_t)(w->buffers.count + 1) * MAX_TABLE_SIZE;
     bool by_offset = place_buffers(w, most) > INT32_MAX;
+    if (by_offset && w->model->runtime == KR_TFL_MICRO)
+        kr_fail(w->ctx, KR_UNSUPPORTED, "TensorFlow Lite Micro cannot read a file of over 2 GB");
     slot = kr_fb_write_slots(&w->fb, slot, w->buffers.count + 1);
     kr_fb_write_table(&w->fb, slot, &(kr_fb_table){0}, NULL);
 
@@ -352,4 +354,19 @@ int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
     kr_output_commit(output);
     kr_arena_clear(&scratch);
     return size;
+}
+
+const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, int64_t *size)
+{
+    writer w = {arena->ctx, arena, model, {arena}};
+    *size = write_model(&w);
+    char *bytes = KR_NEW(arena, char, *size);
+    memcpy(bytes, w.fb.bytes, w.fb.size);
+    for (int i = 0; i < w.buffers.count; i++) {
+        const buffer *b = w.buffers.items[i];
+        uint32_t length = (uint32_t)stored_size(b);
+        memcpy(bytes + b->position - 4, &length, sizeof length);
+        kr_constant_read(w.ctx, b->data, bytes + b->position);
+    }
+    return bytes;
 }

@@ -87,6 +87,9 @@ int kr_tfl_labelled(kr_tfl_emitter *e, const kr_value *value, kr_encoding label)
         return kr_tfl_label(e, kr_tfl_constant(e, kr_constant_of(value)), label);
     int codes = kr_tfl_tensor_of(e, value);
     int alias = kr_tfl_label(e, kr_tfl_new_tensor(e, value->dtype, value->shape), label);
-    kr_tfl_add(e, KR_TFL_BITCAST, KR_TFL_LIST(codes), KR_TFL_LIST(alias), NULL);
+    if (e->model->runtime == KR_TFL_MICRO) /* which has no BITCAST */
+        kr_tfl_reshape(e, codes, alias);
+    else
+        kr_tfl_add(e, KR_TFL_BITCAST, KR_TFL_LIST(codes), KR_TFL_LIST(alias), NULL);
     return alias;
 }

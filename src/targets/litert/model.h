@@ -41,8 +41,12 @@ typedef struct kr_tfl_subgraph {
     kr_tfl_indices inputs, outputs;
 } kr_tfl_subgraph;
 
+/* Whose kernels will run the model. */
+typedef enum kr_tfl_runtime { KR_TFL_LITERT, KR_TFL_MICRO } kr_tfl_runtime;
+
 typedef struct kr_tfl_model {
     kr_module *module;
+    kr_tfl_runtime runtime;
     KR_LIST(kr_tfl_subgraph *) subgraphs; /* the first is the entry */
 } kr_tfl_model;
 
@@ -59,9 +63,12 @@ int kr_tfl_type_code(kr_dtype dtype);
  * refuses the file instead of misreading it. */
 int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op);
 
-kr_tfl_model *kr_tfl_translate(kr_module *module);
+kr_tfl_model *kr_tfl_translate(kr_module *module, kr_tfl_runtime runtime);
 
 /* Returns the file's size. */
 int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path);
+
+/* The same file in memory, for a model that has no packed tensors. */
+const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, int64_t *size);
 
 #endif

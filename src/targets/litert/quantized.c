@@ -22,15 +22,22 @@ int kr_tfl_dequantized(kr_tfl_emitter *e, const kr_node *dequantize)
     return reals;
 }
 
-/* The codes that an integer kernel can turn into others; there is none from int16 to uint8. */
-static int requantizable(kr_tfl_emitter *e, const kr_node *dequantize, kr_encoding to)
+/* QUANTIZE cannot turn int16 into uint8; Micro's pairs uint8 with nothing but int8. */
+static bool needs_signed_step(const kr_tfl_emitter *e, kr_dtype from, kr_dtype to)
 {
-    int codes = codes_under(e, dequantize);
-    if (dequantize->inputs[0]->dtype != KR_I16 || to.dtype != KR_U8)
-        return codes;
-    int bytes = kr_tfl_new_tensor(e, KR_I8, dequantize->outputs->shape);
-    kr_tfl_label(e, bytes, kr_encoding_as(to, KR_I8));
-    kr_tfl_add(e, KR_TFL_QUANTIZE, KR_TFL_LIST(codes), KR_TFL_LIST(bytes), NULL);
+    if (e->model->runtime == KR_TFL_MICRO)
+        return from != KR_I8 && to != KR_I8 && (from == KR_U8 || to == KR_U8);
+    return from == KR_I16 && to == KR_U8;
+}
+
+/* The tensor, or the same reals in a dtype from which there is a kernel. */
+static int quantizable(kr_tfl_emitter *e, int source, kr_encoding from, kr_encoding to)
+{
+    if (!needs_signed_step(e, kr_tfl_at(e, source)->dtype, to.dtype))
+        return source;
+    int bytes = kr_tfl_new_tensor(e, KR_I8, e->node->outputs->shape);
+    kr_tfl_label(e, bytes, kr_encoding_as(to.dtype == KR_U8 ? to : from, KR_I8));
+    kr_tfl_add(e, KR_TFL_QUANTIZE, KR_TFL_LIST(source), KR_TFL_LIST(bytes), NULL);
     return bytes;
 }
 
@@ -62,8 +69,8 @@ static void emit_quantize(kr_tfl_emitter *e)
     const kr_value *x = e->node->inputs[0];
     kr_encoding to = kr_encoding_of(e->node), from = kr_encoding_of(x->node);
     bool requantizes = from.scale && kr_litert_can_rescale(from, to);
-    int source = requantizes ? requantizable(e, x->node, to) : tamed(e, x, to);
-    kr_tfl_finish(e, KR_TFL_QUANTIZE, KR_TFL_LIST(source), NULL);
+    int source = requantizes ? codes_under(e, x->node) : tamed(e, x, to);
+    kr_tfl_finish(e, KR_TFL_QUANTIZE, KR_TFL_LIST(quantizable(e, source, from, to)), NULL);
 }
 
 /* ---- Operands ---- */

@@ -148,7 +148,7 @@ void kr_tfl_emit_control(kr_tfl_emitter *e)
         int tensor = kr_tfl_tensor_of(e, &node->outputs[i]);
         KR_PUSH(e->arena, outputs, tensor);
     }
-    bool prepare_late = must_prepare_late(e, node);
+    bool prepare_late = e->model->runtime == KR_TFL_LITERT && must_prepare_late(e, node);
     if (prepare_late)
         KR_PUSH(e->arena, inputs, kr_tfl_sizes(e, KR_SCALAR, &(kr_dim){1}));
     int first = emit_graph(e, node->regions[0], sizes, prepare_late);
@@ -168,11 +168,11 @@ void kr_tfl_emit_control(kr_tfl_emitter *e)
                KR_TFL_OPTIONS(KR_FB_INT(first), KR_FB_INT(second)));
 }
 
-kr_tfl_model *kr_tfl_translate(kr_module *module)
+kr_tfl_model *kr_tfl_translate(kr_module *module, kr_tfl_runtime runtime)
 {
     kr_builder b = kr_builder_for(module);
     kr_tfl_model *model = KR_NEW(b.arena, kr_tfl_model, 1);
-    model->module = module;
+    *model = (kr_tfl_model){module, runtime};
     kr_tfl_emitter outside = {&b,
                               b.arena,
                               model,

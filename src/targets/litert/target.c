@@ -8,7 +8,7 @@
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
-#include "targets/litert/profiles/profile.h"
+#include "targets/litert/profiles/micro.h"
 
 #define F32 KR_ONLY(KR_F32)
 #define I32 KR_ONLY(KR_I32)
@@ -70,22 +70,27 @@ static const char *check_prelu(kr_builder *b, const kr_node *node)
                                                                         : "its data is broadcast";
 }
 
-static const char *check_conv(kr_builder *b, const kr_node *node)
+const char *kr_litert_check_conv(kr_builder *b, const kr_node *node)
 {
     int out_axis = kr_is_depthwise(node) ? 3 : 0;
-    const int64_t *size = node->attrs.window.size;
-    bool stays_whole = /* for an integer kernel, which cannot give partial sums */
-        kr_is_coded(node->inputs[1]) && !kr_constant_of(node->inputs[1])->allows_hybrid;
-    if (out_axis && !stays_whole && kr_rank(node->outputs) == 4 &&
-        size[0] * size[1] > KR_LITERT_DEPTHWISE_TAPS &&
-        size[0] * size[1] <= KR_LITERT_DEPTHWISE_TAPS * KR_LITERT_DEPTHWISE_PIECES &&
-        kr_size(node->inputs[1], node->attrs.conv.out_axis) == node->attrs.conv.groups)
-        return kr_litert_many_taps;
     const char *objection = kr_check_image_window(b, node);
     if (!objection &&
         (node->attrs.conv.out_axis != out_axis || node->attrs.conv.in_axis != 3 - out_axis))
         return kr_litert_filter_order;
     return objection;
+}
+
+static const char *check_conv(kr_builder *b, const kr_node *node)
+{
+    const int64_t *size = node->attrs.window.size;
+    bool stays_whole = /* for an integer kernel, which cannot give partial sums */
+        kr_is_coded(node->inputs[1]) && !kr_constant_of(node->inputs[1])->allows_hybrid;
+    if (kr_is_depthwise(node) && !stays_whole && kr_rank(node->outputs) == 4 &&
+        size[0] * size[1] > KR_LITERT_DEPTHWISE_TAPS &&
+        size[0] * size[1] <= KR_LITERT_DEPTHWISE_TAPS * KR_LITERT_DEPTHWISE_PIECES &&
+        kr_size(node->inputs[1], node->attrs.conv.out_axis) == node->attrs.conv.groups)
+        return kr_litert_many_taps;
+    return kr_litert_check_conv(b, node);
 }
 
 static const char *check_pad(kr_builder *b, const kr_node *node)
@@ -196,7 +201,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
 static kr_written write(const kr_target *target, kr_module *module, const char *path)
 {
     const kr_tfl_model *model = kr_translate_for(target, module);
-    kr_written written = {.size = kr_tfl_write_file(model, path)};
+    bool is_array = kr_names_c_array(path);
+    kr_written written = {.size = (is_array ? kr_write_c_array : kr_tfl_write_file)(model, path)};
     for (int s = 0; s < model->subgraphs.count; s++) {
         for (int i = 0; i < model->subgraphs.items[s]->operators.count; i++) {
             const kr_tfl_operator *op = &model->subgraphs.items[s]->operators.items[i];
@@ -214,6 +220,7 @@ const kr_target kr_target_litert = {
     .name = "litert",
     .title = "LiteRT",
     .extension = ".tflite",
+    .claims = kr_names_c_array,
     .ops = ops,
     .max_rank = 6,
     .activations = activations,

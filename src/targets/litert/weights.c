@@ -134,9 +134,15 @@ static int stored_form(kr_tfl_emitter *e, kr_coded coded)
 
 int kr_tfl_decoded(kr_tfl_emitter *e, const kr_constant *constant)
 {
+    enum { KILOBYTE = 1024 };
     kr_coded coded;
     if (!kr_constant_coded(e->arena, constant, &coded) || kr_shape_is_empty(constant->shape))
         return kr_tfl_constant(e, constant);
+    if (e->model->runtime == KR_TFL_MICRO) { /* it would decode into RAM, with only one scale */
+        if (kr_constant_size(constant) - kr_constant_size(coded.codes) >= KILOBYTE)
+            kr_notify(e->builder->ctx, "the weights of float kernels are stored as float32");
+        return kr_tfl_constant(e, constant);
+    }
     int codes = stored_form(e, coded);
     if (codes < 0) {
         if (kr_dtype_size(coded.codes->dtype) < kr_dtype_size(KR_F32))

@@ -9,6 +9,7 @@ const kr_profile kr_profile_cpu = {"cpu", "the device"};
 
 static const kr_profile *const profiles[] = {
     &kr_profile_cpu,
+    &kr_profile_micro,
 };
 
 const kr_profile *kr_find_profile(kr_context *ctx, const char *name)
@@ -34,10 +35,11 @@ void kr_prefer_lowerings(kr_device *device, const kr_lowering *table)
 
 kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module)
 {
-    kr_tfl_model *model = kr_tfl_translate(module);
     const kr_device *device = target == &kr_target_litert ? NULL : (const kr_device *)target;
-    if (device && device->options.profile && device->options.profile->adapt)
-        device->options.profile->adapt(model);
+    const kr_profile *profile = device ? device->options.profile : NULL;
+    kr_tfl_model *model = kr_tfl_translate(module, profile ? profile->runtime : KR_TFL_LITERT);
+    if (profile && profile->adapt)
+        profile->adapt(model);
     return model;
 }
 

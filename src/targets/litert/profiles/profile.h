@@ -48,9 +48,12 @@ struct kr_profile {
     /* Respells translated operators where the device's demands are about the file, not the graph.
      * May be NULL. */
     void (*adapt)(kr_tfl_model *model);
+
+    kr_tfl_runtime runtime;
 };
 
 extern const kr_profile kr_profile_cpu;
+extern const kr_profile kr_profile_micro;
 
 /* Fails, with a list of the names, if there is none. */
 const kr_profile *kr_find_profile(kr_context *ctx, const char *name);

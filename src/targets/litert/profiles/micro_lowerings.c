@@ -1,0 +1,57 @@
+/* The lowerings that only TensorFlow Lite Micro needs. */
+#include "targets/litert/profiles/micro.h"
+
+static kr_value *join_in_groups(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_values parts = kr_copy_inputs(b->arena, node);
+    int count = 0;
+    for (int first = 0; first < parts.count; first += KR_MICRO_MAX_JOINED) {
+        kr_values group = {(int)kr_min64(parts.count - first, KR_MICRO_MAX_JOINED),
+                           parts.items + first};
+        parts.items[count++] = kr_concat(b, group, node->attrs.axis);
+    }
+    return kr_concat(b, (kr_values){count, parts.items}, node->attrs.axis);
+}
+
+/* CAST knows nothing of uint8, but codes with a scale of 1 are the numbers themselves. */
+static kr_value *cast_otherwise(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    static const kr_encoding plain = {KR_U8, 1};
+    kr_value *x = node->inputs[0];
+    kr_dtype to = node->attrs.dtype;
+    if (x->dtype == KR_U8)
+        return kr_cast(b, kr_decode(b, x, plain), to);
+    if (x->dtype == KR_I64 || (to != KR_BOOL && to != KR_U8))
+        return NULL;
+    if (to == KR_BOOL)
+        return kr_binary_scalar(b, KR_OP_NOT_EQUAL, x, 0);
+    kr_value *wrapped = kr_binary_scalar(b, KR_OP_MOD, kr_cast(b, x, KR_I32), UINT8_MAX + 1);
+    return kr_encode(b, kr_cast(b, wrapped, KR_F32), plain);
+}
+
+static kr_value *slice_by_gathering(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_shape starts = node->attrs.slice.start, sizes = node->attrs.slice.size;
+    kr_value *x = node->inputs[0];
+    for (int axis = 0; axis < kr_rank(x); axis++) {
+        kr_dim start = starts.dims[axis], size = sizes.dims[axis];
+        int64_t step = node->attrs.slice.step.dims[axis];
+        if (kr_is_static(start)) {
+            x = kr_slice_axis(b, x, axis, start, size, step);
+            continue;
+        }
+        kr_value *steps = kr_scale(b, kr_iota(b, size), (double)step);
+        x = kr_gather(b, x, kr_add(b, steps, kr_dim_scalar(b, KR_I32, start)), axis);
+    }
+    return x;
+}
+
+const kr_lowering kr_micro_lowerings[] = {
+    {"join a few tensors at a time", KR_OP_CONCAT, KR_LACKS_FORM, join_in_groups},
+    {"cast without a kernel", KR_OP_CAST, KR_LACKS_FORM, cast_otherwise},
+    {"slice from a computed offset", KR_OP_SLICE, KR_LACKS_FORM, slice_by_gathering},
+    {0},
+};

@@ -1,0 +1,41 @@
+"""TensorFlow Lite Micro, on its own interpreter."""
+
+import numpy as np
+from tflite_micro import runtime
+
+FLAGS = ("--profile", "micro")
+RUNNERS = ("micro",)
+HAS_DYNAMIC_SHAPES = False
+HAS_INT64 = False
+REFUSED_SHARE = 0.3
+
+
+def _load(file):
+    """The arena has room for every tensor at once, and for the kernels' scratch."""
+    elements = sum(int(np.prod(tensor.shape)) for tensors in file.tensors for tensor in tensors)
+    arena_size = 8 * elements + 4096 * (len(file.operators) + 16)
+    return runtime.Interpreter.from_bytes(file.content, arena_size=arena_size)
+
+
+def assert_accepted(file):
+    _load(file)
+
+
+def narrow(array):
+    """Small enough that sums and products of a few still fit int32."""
+    array = np.asarray(array)
+    return array.clip(-1000, 1000) if array.dtype == np.int64 else array
+
+
+def run(file, feeds, runner="micro"):
+    interpreter = _load(file)
+    for index, tensor in enumerate(file.inputs):
+        if np.size(feeds[tensor.name]):  # an empty tensor has no buffer
+            interpreter.set_input(np.asarray(feeds[tensor.name], tensor.dtype, order="C"), index)
+    interpreter.invoke()
+    return [
+        np.asarray(interpreter.get_output(index))
+        if all(tensor.shape)
+        else np.empty(tensor.shape, tensor.dtype)
+        for index, tensor in enumerate(file.outputs)
+    ]
