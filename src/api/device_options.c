@@ -1,4 +1,5 @@
 /* The options that describe a device, and the target that they leave. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -6,6 +7,7 @@
 #include "api/setting.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/profiles/micro.h"
+#include "targets/litert/profiles/repertoire.h"
 
 void kr_set_profile(const kr_setting *s)
 {
@@ -19,6 +21,43 @@ void kr_set_max_rank(const kr_setting *s)
     if (end[strspn(end, " ")] || rank < 3)
         kr_reject_setting(s, "the rank must be a whole number, and at least 3", "4");
     s->options->device.max_rank = (int)kr_min64(rank, KR_MAX_RANK);
+}
+
+void kr_set_avoid(const kr_setting *s)
+{
+    static const char separators[] = ", []'\"";
+    const char *name = s->value + strspn(s->value, separators);
+    if (!*name)
+        kr_reject_setting(s, "no operator is named", "GELU,TILE");
+    while (*name) {
+        size_t length = strcspn(name, separators);
+        kr_avoid_operator(s->ctx, &s->options->device,
+                          kr_string_from(&s->ctx->arena, name, length));
+        name += length + strspn(name + length, separators);
+    }
+}
+
+/* LiteRT's 2.x cannot be told from TensorFlow Lite's, which is older and so the safe reading. */
+void kr_set_litert_version(const kr_setting *s)
+{
+    enum { FIRST_OLD_MINOR = 5 }; /* TensorFlow Lite began with 1.5, and LiteRT's 1.x ends before */
+    char *end;
+    long major = strtol(s->value + strspn(s->value, " vV"), &end, 10);
+    long minor = end[0] == '.' && isdigit((unsigned char)end[1]) ? strtol(end + 1, &end, 10) : -1;
+    if (minor < 0 || (*end != '.' && end[strspn(end, " ")]) || major < 1 || major > 2)
+        kr_reject_setting(s, "this is not a version of TensorFlow Lite or LiteRT", "2.16");
+    if (major == 1 && minor >= FIRST_OLD_MINOR)
+        kr_reject_setting(s, "kerf writes for TensorFlow Lite 2.0 and later", "2.4");
+    s->options->device.release =
+        major == 1 ? KR_LITERT_1
+                   : (int)kr_min64(KR_RELEASE(2, kr_min64(minor, 99)), KR_NEWEST_RELEASE);
+}
+
+static const char *flag_for_litert(const kr_device_options *device)
+{
+    if (device->profile)
+        return "profile";
+    return device->avoids_any ? "avoid" : device->release ? "litert-version" : NULL;
 }
 
 void kr_set_tile_form(const kr_setting *s)
@@ -51,11 +90,12 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
                 "leave one of them out");
     if (target == &kr_target_litert)
         return kr_device_target(&ctx->arena, device_for(ctx, options, path), &options->passes);
-    if (options->device.profile)
+    const char *flag = flag_for_litert(&options->device);
+    if (flag)
         kr_fail(ctx, KR_BAD_USAGE,
-                "--profile describes a device that runs LiteRT, but the target is %s\n"
+                "--%s describes a device that runs LiteRT, but the target is %s\n"
                 "leave it out, or write a .tflite file",
-                target->title);
+                flag, target->title);
     if (!options->device.max_rank && !options->device.single_axis_tiles)
         return target;
     kr_target *limited = KR_COPY(&ctx->arena, kr_target, target, 1);

@@ -178,6 +178,7 @@ static const struct {
     kr_setter *set;
     enum { NO_VALUE, OPTIONAL_VALUE, VALUE } takes;
 } table[] = {
+    {"avoid", kr_set_avoid, VALUE},
     {"calibration", kr_set_calibration, VALUE},
     {"calibration-mean", kr_set_calibration_mean, VALUE},
     {"calibration-scale", kr_set_calibration_scale, VALUE},
@@ -190,6 +191,7 @@ static const struct {
     {"io-type", kr_set_io_type, VALUE},
     {"keep-float", kr_set_keep_float, VALUE},
     {"layout", kr_set_layout, VALUE},
+    {"litert-version", kr_set_litert_version, VALUE},
     {"max-rank", kr_set_max_rank, VALUE},
     {"mean", kr_set_mean, VALUE},
     {"min-snr", kr_set_min_snr, VALUE},

@@ -19,7 +19,7 @@ const char *kr_split_setting(const kr_setting *s, const char *equals, const char
                              const char *example);
 
 /* In device_options.c. */
-kr_setter kr_set_max_rank, kr_set_tile_form, kr_set_profile;
+kr_setter kr_set_avoid, kr_set_litert_version, kr_set_max_rank, kr_set_tile_form, kr_set_profile;
 
 /* Reads the next of some names between commas. After the last, `rest` becomes NULL. */
 const char *kr_read_name(const kr_setting *s, const char **rest);

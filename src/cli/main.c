@@ -42,6 +42,8 @@ static const char usage[] =
     "\n"
     "Devices, for convert and inspect:\n"
     "  --profile NAME               LiteRT on a cpu (the default), gpu, micro or ethos-u\n"
+    "  --avoid OP,...               LiteRT operators that it lacks, or GROUPED_CONV\n"
+    "  --litert-version X.Y         its runtime, by TensorFlow Lite's numbers, such as 2.16\n"
     "  --max-rank N                 no tensor has more axes, on any target\n"
     "  --tile-form FORM             auto (the default), or single-axis: one axis in each tile\n"
     "\n"
@@ -73,6 +75,7 @@ static const char usage[] =
 enum { CONVERT = 1 << 8, INSPECT = 1 << 9, RUN = 1 << 10, PASSES = 1 << 11 };
 
 static const struct option flags[] = {
+    {"avoid", required_argument, NULL, CONVERT | INSPECT},
     {"calibration", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-mean", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-scale", required_argument, NULL, CONVERT | INSPECT},
@@ -86,6 +89,7 @@ static const struct option flags[] = {
     {"io-type", required_argument, NULL, CONVERT | INSPECT},
     {"keep-float", required_argument, NULL, CONVERT | INSPECT},
     {"layout", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"litert-version", required_argument, NULL, CONVERT | INSPECT},
     {"max-rank", required_argument, NULL, CONVERT | INSPECT},
     {"mean", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"min-snr", required_argument, NULL, CONVERT | INSPECT},

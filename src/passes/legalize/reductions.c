@@ -79,7 +79,7 @@ static kr_value *softmax_on_last_axis(kr_builder *b, const kr_node *node, kr_dem
     return kr_move_axis(b, kr_softmax(b, node->op, x, last), last, axis);
 }
 
-/* A sum of products, for the integer types that no matrix kernel takes. */
+/* A sum of products, for what no matrix kernel takes. */
 static kr_value *lower_matmul(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
@@ -102,6 +102,6 @@ const kr_lowering kr_reductions_lowerings[] = {
     {"keep a long sum accurate", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, sum_in_stages},
     {"take a softmax along the last axis", KR_OP_SOFTMAX, KR_LACKS_FORM, softmax_on_last_axis},
     {"take a softmax along the last axis", KR_OP_LOG_SOFTMAX, KR_LACKS_FORM, softmax_on_last_axis},
-    {"multiply integer matrices", KR_OP_MATMUL, KR_LACKS_DTYPE, lower_matmul},
+    {"multiply matrices as sums", KR_OP_MATMUL, KR_LACKS_OP | KR_LACKS_DTYPE, lower_matmul},
     {0},
 };

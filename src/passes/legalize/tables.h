@@ -3,6 +3,8 @@
 KR_LOWERINGS(elementwise)
 KR_LOWERINGS(primitives)
 KR_LOWERINGS(substitutes)
+KR_LOWERINGS(powers)
+KR_LOWERINGS(unfolding)
 KR_LOWERINGS(quantization)
 KR_LOWERINGS(reductions)
 KR_LOWERINGS(windows)

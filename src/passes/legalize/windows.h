@@ -19,6 +19,9 @@ bool kr_is_depthwise(const kr_node *conv);
 /* An objection that has the padding spelled out, whatever its name. */
 extern const char kr_lacks_padding[];
 
+/* An objection that has a convolution split into one for each group. */
+extern const char kr_has_groups[];
+
 /* The node again, over other data and with another window. */
 kr_value *kr_rewindow(kr_builder *b, const kr_node *node, kr_value *x, kr_window window);
 

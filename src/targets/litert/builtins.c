@@ -114,6 +114,11 @@ static int by_form(const kr_tfl_operator *op, const kr_tfl_tensor *input,
     }
 }
 
+int kr_tfl_version_for(kr_tfl_builtin builtin, kr_dtype dtype)
+{
+    return by_dtype[builtin][dtype] ? by_dtype[builtin][dtype] : 1;
+}
+
 int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op)
 {
     if (!op->inputs.count || !op->outputs.count)

@@ -1,4 +1,5 @@
 /* The .tflite file: a FlatBuffer that describes the model, and then the weights. */
+#include <stdio.h>
 #include <string.h>
 
 #include "targets/litert/model.h"
@@ -245,6 +246,16 @@ static const char *metadata_name(writer *w, const char *key)
     return key;
 }
 
+/* Readers expect three numbers, and zeros up to 16 bytes. */
+static void write_min_runtime(writer *w, kr_fb_slot slot)
+{
+    enum { SIZE = 16 };
+    char *version = KR_NEW(w->arena, char, SIZE);
+    snprintf(version, SIZE, "%s.0", w->model->min_runtime);
+    const kr_constant *text = kr_constant_view(w->arena, KR_U8, KR_SHAPE(SIZE), version, NULL);
+    write_named_index(w, slot, "min_runtime_version", buffer_index(w, text, false));
+}
+
 static void write_metadata(writer *w, kr_fb_slot slot)
 {
     const kr_module *module = w->model->module;
@@ -252,13 +263,15 @@ static void write_metadata(writer *w, kr_fb_slot slot)
     for (int i = 0; i < module->metadata.count; i++)
         if (module->metadata.items[i].value[0])
             KR_PUSH(w->arena, filled, i);
-    slot = kr_fb_write_slots(&w->fb, slot, filled.count);
+    slot = kr_fb_write_slots(&w->fb, slot, filled.count + (w->model->min_runtime != NULL));
     for (int i = 0; i < filled.count; i++, slot += 4) {
         kr_property property = module->metadata.items[filled.items[i]];
         const kr_constant *text = kr_constant_view(
             w->arena, KR_U8, KR_SHAPE((kr_dim)strlen(property.value)), property.value, NULL);
         write_named_index(w, slot, metadata_name(w, property.key), buffer_index(w, text, false));
     }
+    if (w->model->min_runtime)
+        write_min_runtime(w, slot);
 }
 
 /* Places each buffer after the FlatBuffer, with room for its length before it. Returns the end. */

@@ -48,6 +48,7 @@ typedef struct kr_tfl_model {
     kr_module *module;
     kr_tfl_runtime runtime;
     KR_LIST(kr_tfl_subgraph *) subgraphs; /* the first is the entry */
+    const char *min_runtime;              /* such as "2.4", for the metadata; or NULL */
 } kr_tfl_model;
 
 typedef struct kr_tfl_builtin_info {
@@ -58,6 +59,15 @@ typedef struct kr_tfl_builtin_info {
 extern const kr_tfl_builtin_info kr_tfl_builtins[KR_TFL_BUILTIN_COUNT];
 
 int kr_tfl_type_code(kr_dtype dtype);
+
+/* The operator that a core op mostly becomes; KR_TFL_BUILTIN_COUNT if there is none. */
+kr_tfl_builtin kr_tfl_usual_builtin(kr_op op, kr_dtype dtype);
+
+/* The same, but for a clamp, prelu or resize the one that its form calls for. */
+kr_tfl_builtin kr_tfl_builtin_for(kr_builder *b, const kr_node *node);
+
+/* The least version of an operator that takes a dtype. */
+int kr_tfl_version_for(kr_tfl_builtin builtin, kr_dtype dtype);
 
 /* The least version of the operator that covers this use, so that a runtime that is too old
  * refuses the file instead of misreading it. */

@@ -81,18 +81,12 @@ static kr_tfl_builtin clamp_to(const kr_bounds *bounds)
                                       : KR_TFL_RELU_N1_TO_1;
 }
 
-static void emit_clamp(kr_tfl_emitter *e, kr_tfl_builtin builtin)
-{
-    (void)builtin;
-    emit_plain(e, clamp_to(&e->node->attrs.bounds));
-}
-
 static void emit_prelu(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
     const kr_node *node = e->node;
     double slope;
     if (kr_splat_of(e->builder, node->inputs[1], &slope))
-        kr_tfl_finish(e, KR_TFL_LEAKY_RELU, KR_TFL_LIST(kr_tfl_input(e, 0)),
+        kr_tfl_finish(e, builtin, KR_TFL_LIST(kr_tfl_input(e, 0)),
                       KR_TFL_OPTIONS(KR_FB_FLOAT((float)slope)));
     else
         emit_plain(e, builtin);
@@ -109,8 +103,6 @@ static int axis_list(kr_tfl_emitter *e, kr_axes axes)
 
 static void emit_reduction(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 {
-    if (e->node->outputs->dtype == KR_BOOL)
-        builtin = builtin == KR_TFL_REDUCE_MAX ? KR_TFL_REDUCE_ANY : KR_TFL_REDUCE_ALL;
     finish_with(e, builtin, axis_list(e, e->node->attrs.axes), KR_TFL_OPTIONS(KR_FB_BYTE(true)));
 }
 
@@ -214,8 +206,7 @@ static void emit_resize(kr_tfl_emitter *e, kr_tfl_builtin builtin)
     bool corners = grid == KR_IMAGE_ALIGN_CORNERS, centres = grid == KR_IMAGE_HALF_PIXEL;
     int size = kr_tfl_size_list(e, kr_shape_between(e->node->outputs->shape, 1, 3));
     if (e->node->attrs.resize.filter == KR_NEAREST)
-        finish_with(e, KR_TFL_RESIZE_NEAREST_NEIGHBOR, size,
-                    KR_TFL_OPTIONS(KR_FB_BYTE(corners), KR_FB_BYTE(centres)));
+        finish_with(e, builtin, size, KR_TFL_OPTIONS(KR_FB_BYTE(corners), KR_FB_BYTE(centres)));
     else
         finish_with(e, builtin, size,
                     KR_TFL_OPTIONS({0}, {0}, KR_FB_BYTE(corners), KR_FB_BYTE(centres)));
@@ -363,7 +354,7 @@ static const struct {
     AS(HARD_SWISH, plain, HARD_SWISH),
     AS(ELU, plain, ELU),
     AS(NOT, plain, LOGICAL_NOT),
-    AS(CLAMP, clamp, RELU),
+    AS(CLAMP, plain, RELU),
     AS(CAST, plain, CAST),
     AS(BITCAST, plain, BITCAST),
     AS(ADD, arithmetic, ADD),
@@ -417,13 +408,31 @@ static const struct {
     AS(NONZERO, plain, WHERE),
 };
 
+kr_tfl_builtin kr_tfl_usual_builtin(kr_op op, kr_dtype dtype)
+{
+    if (dtype == KR_BOOL && (op == KR_OP_REDUCE_MAX || op == KR_OP_REDUCE_MIN))
+        return op == KR_OP_REDUCE_MAX ? KR_TFL_REDUCE_ANY : KR_TFL_REDUCE_ALL;
+    return translations[op].emit ? translations[op].builtin : KR_TFL_BUILTIN_COUNT;
+}
+
+kr_tfl_builtin kr_tfl_builtin_for(kr_builder *b, const kr_node *node)
+{
+    if (node->op == KR_OP_CLAMP)
+        return clamp_to(&node->attrs.bounds);
+    if (node->op == KR_OP_PRELU && kr_splat_of(b, node->inputs[1], &(double){0}))
+        return KR_TFL_LEAKY_RELU;
+    if (node->op == KR_OP_RESIZE && node->attrs.resize.filter == KR_NEAREST)
+        return KR_TFL_RESIZE_NEAREST_NEIGHBOR;
+    return kr_tfl_usual_builtin(node->op, node->outputs->dtype);
+}
+
 void kr_tfl_emit_node(kr_tfl_emitter *e)
 {
     kr_op op = e->node->op;
     if (e->node->regions[0])
         kr_tfl_emit_control(e);
     else if (translations[op].emit)
-        translations[op].emit(e, translations[op].builtin);
+        translations[op].emit(e, kr_tfl_builtin_for(e->builder, e->node));
     else
         kr_fail(e->builder->ctx, KR_INTERNAL_ERROR, "%s is accepted but has no translation",
                 kr_ops[op].name);

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "targets/litert/litert.h"
+#include "targets/litert/profiles/repertoire.h"
 
 const kr_profile kr_profile_cpu = {"cpu", "the device"};
 
@@ -40,7 +41,21 @@ kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module)
     kr_tfl_model *model = kr_tfl_translate(module, profile ? profile->runtime : KR_TFL_LITERT);
     if (profile && profile->adapt)
         profile->adapt(model);
+    if (device && device->options.release)
+        model->min_runtime = kr_release_text(device->arena, device->options.release);
     return model;
+}
+
+static const char *audit_ranks(kr_tfl_site site)
+{
+    int ceiling = site.device->target.rank_ceiling, inputs = site.op->inputs.count;
+    for (int i = 0; ceiling && i < inputs + site.op->outputs.count; i++) {
+        const kr_tfl_tensor *tensor =
+            i < inputs ? kr_tfl_operand(site, i) : kr_tfl_result(site, i - inputs);
+        if (tensor && tensor->shape.rank > ceiling)
+            return kr_format(site.device->arena, "it has a tensor above rank %d", ceiling);
+    }
+    return NULL;
 }
 
 static void audit_operator(void *argument)
@@ -49,6 +64,8 @@ static void audit_operator(void *argument)
     const kr_device *device = site->device;
     const kr_profile *profile = device->options.profile;
     const char *fault = profile->audit ? profile->audit(*site) : NULL;
+    fault = fault ? fault : kr_audit_repertoire(*site);
+    fault = fault ? fault : audit_ranks(*site);
     if (fault)
         kr_fail(device->arena->ctx, KR_UNSUPPORTED, "%s cannot run this %s: %s",
                 device->target.title, kr_tfl_builtins[site->op->builtin].name, fault);
@@ -95,7 +112,9 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
 {
     if (!options.profile)
         options.profile = &kr_profile_cpu;
-    if (!options.profile->narrow && !options.max_rank && !options.single_axis_tiles)
+    bool has_repertoire = options.avoids_any || options.release;
+    if (!options.profile->narrow && !has_repertoire && !options.max_rank &&
+        !options.single_axis_tiles)
         return &kr_target_litert;
     kr_device *device = copy_of_litert(arena);
     device->options = options;
@@ -104,6 +123,8 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
     device->target.audit = audit;
     if (options.profile->narrow)
         options.profile->narrow(device);
+    if (has_repertoire)
+        kr_narrow_to_repertoire(device);
     kr_limit_target(&device->target, options);
     device->target.tiles_one_axis |= !device->ops[KR_OP_TILE].dtypes;
     return &device->target;

@@ -9,9 +9,15 @@
 
 typedef struct kr_profile kr_profile;
 
+/* A release of TensorFlow Lite, as a number that orders them. */
+#define KR_RELEASE(major, minor) ((major) * 100 + (minor))
+const char *kr_release_text(kr_arena *arena, int release);
+
 /* What the user says of the device. All zeros is today's LiteRT on a CPU. */
 typedef struct kr_device_options {
     const kr_profile *profile;
+    bool avoided[KR_TFL_BUILTIN_COUNT], avoids_groups, avoids_any;
+    int release;  /* the oldest runtime that must run the model */
     int max_rank; /* this and the next hold for any target */
     bool single_axis_tiles;
 } kr_device_options;
@@ -64,6 +70,7 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
 
 /* The model as it is audited and written, for LiteRT or a device. */
 kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module);
+
 /* The part of the options that is not about LiteRT. */
 void kr_limit_target(kr_target *target, kr_device_options options);
 
