@@ -5,6 +5,7 @@ from support.check import check
 from support.isolation import Worker
 
 from . import quantizing
+from .flattening import flatten_interface
 from .generate import generate
 
 NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode or its run-time sizes"
@@ -24,6 +25,9 @@ def _fault(case, target):
         feeds = [{name: narrow(array) for name, array in run.items()} for run in feeds]
     try:
         session = oracle.session(model)
+        if max_rank := getattr(targets.load(target), "MAX_RANK", None):
+            flatten_interface(model, feeds, session.run(None, feeds[0]), max_rank, case.flags)
+            session = oracle.session(model)
         expected = iter([session.run(None, run) for run in feeds])
     except Exception:
         return NOT_COUNTED

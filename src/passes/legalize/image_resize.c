@@ -203,6 +203,8 @@ static kr_perm image_order(const kr_node *node)
 static kr_value *lower_to_builtins(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
+    if (!kr_check_image_resize(b, node)) /* so the objection is to the builtin itself */
+        return NULL;
     kr_perm order = image_order(node);
     kr_attrs attrs = node->attrs;
     kr_attrs_permute(kr_ops[node->op].family->fields, &attrs, order);

@@ -1,10 +1,11 @@
-"""Each device that `--profile` names, behind one interface. A module here has:
+"""Each device that flags describe, behind one interface. A module here has:
 
 FLAGS                   that ask for the device
 assert_accepted(file)   fails unless the device takes all of this tflite description
 REFUSED_SHARE           the most of the random graphs that kerf may refuse
 
-and it may have, in place of LiteRT's (see targets/):
+It may have MAX_RANK, to which the inputs and outputs of random graphs are then flattened;
+and, in place of LiteRT's (see targets/):
 
 RUNNERS, run(file, feeds, runner), HAS_DYNAMIC_SHAPES, narrow(array)
 
