@@ -3,6 +3,24 @@
 
 #include "passes/legalize/lowering.h"
 
+/* A product keeps the sign of a zero right. */
+static kr_value *lower_neg(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    return kr_is_float(x->dtype) ? kr_scale(b, x, -1) : kr_scalar_binary(b, KR_OP_SUB, 0, x);
+}
+
+/* A difference does not turn 0 into -0. */
+static kr_value *lower_abs(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0];
+    if (kr_dtype_in(x->dtype, KR_UNSIGNED))
+        return x;
+    return kr_binary(b, KR_OP_MAX, kr_scalar_binary(b, KR_OP_SUB, 0, x), x);
+}
+
 /* Zeros and NaN are their own signs. */
 static kr_value *lower_sign(kr_builder *b, const kr_node *node, kr_demand demand)
 {
@@ -14,6 +32,27 @@ static kr_value *lower_sign(kr_builder *b, const kr_node *node, kr_demand demand
     kr_value *rest = kr_select(b, is_below, kr_scalar(b, x->dtype, -1), x);
     kr_value *is_above = kr_scalar_binary(b, KR_OP_LESS, 0, x);
     return kr_select(b, is_above, kr_scalar(b, x->dtype, 1), rest);
+}
+
+static kr_value *whole_power(kr_builder *b, kr_value *x, int exponent)
+{
+    if (exponent < 0)
+        return whole_power(b, kr_scalar_binary(b, KR_OP_DIV, 1, x), -exponent);
+    if (exponent < 2)
+        return exponent ? x : kr_full(b, x->dtype, x->shape, 1);
+    kr_value *root = whole_power(b, x, exponent / 2), *square = kr_mul(b, root, root);
+    return exponent % 2 ? kr_mul(b, square, x) : square;
+}
+
+static kr_value *multiply_out(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    enum { MOST_FACTORS = 16 };
+    double exponent;
+    if (!kr_is_float(node->outputs->dtype) || !kr_splat_of(b, node->inputs[1], &exponent) ||
+        exponent != floor(exponent) || fabs(exponent) > MOST_FACTORS)
+        return NULL;
+    return kr_broadcast(b, whole_power(b, node->inputs[0], (int)exponent), node->outputs->shape);
 }
 
 /* (-1)^y: 1 or -1 where y is whole, and otherwise NaN. */
@@ -106,7 +145,10 @@ static kr_value *pick_one_by_one(kr_builder *b, const kr_node *node, kr_demand d
     {"reduce by halves", KR_OP_##op, KR_LACKS_OP | KR_LACKS_DTYPE, reduce_by_halves}
 
 const kr_lowering kr_substitutes_lowerings[] = {
+    {"negate", KR_OP_NEG, KR_LACKS_OP, lower_neg},
+    {"take an absolute value", KR_OP_ABS, KR_LACKS_OP, lower_abs},
     {"take a sign by comparing", KR_OP_SIGN, KR_LACKS_OP, lower_sign},
+    {"raise to a power by multiplying", KR_OP_POW, KR_LACKS_OP, multiply_out},
     {"raise to a power by logarithms", KR_OP_POW, KR_LACKS_OP, lower_pow},
     {"pick the greatest one by one", KR_OP_TOP_K, KR_LACKS_OP, pick_one_by_one},
     BY_HALVES(REDUCE_SUM),

@@ -3,7 +3,6 @@
 KR_LOWERINGS(elementwise)
 KR_LOWERINGS(primitives)
 KR_LOWERINGS(substitutes)
-KR_LOWERINGS(powers)
 KR_LOWERINGS(unfolding)
 KR_LOWERINGS(quantization)
 KR_LOWERINGS(reductions)
