@@ -104,7 +104,7 @@ def test_dynamic_inputs_decide_the_size():
         images, classes, boxes = feeds["scores"].shape
         return padded(*oracle.run(model, feeds), images * classes * min(boxes, 4))
 
-    check_outputs(model, [detections(), detections((1, 3, 2))], expect)
+    check_outputs(model, [detections(), detections((1, 3, 2)), detections((2, 3, 0))], expect)
 
 
 def test_no_shape_inside_depends_on_data(tmp_path):

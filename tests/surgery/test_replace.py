@@ -117,6 +117,19 @@ def test_large_integers_are_exact(flag):
     check(model, flag(operand("y", "k", values)), lambda x: [x + np.int64([*map(int, values)])])
 
 
+def test_the_extremes_of_a_type_fit(flag):
+    model = build(
+        "(float[4] x) => (y) { c = Clip(x, low, high) y = Slice(c, start, end) }",
+        {"low": 0.0, "high": 0.0, "start": [1], "end": [1]},
+    )
+    option = flag(
+        operand("c", "low", "-inf"),
+        operand("c", "high", 3.4028235e38),
+        operand("y", "end", [2**63 - 1]),
+    )
+    check(model, option, lambda x: [x[1:]])
+
+
 @pytest.mark.parametrize("target", ["inputs", "attributes"])
 @pytest.mark.parametrize(
     ("opset", "split", "axes"),
@@ -372,6 +385,12 @@ def test_bad_entries(flag, bad, phrases):
 def test_integers_do_not_round_or_wrap(flag, value):
     model = build("(uint8[2] x) => (y) { y = Add(x, x) }")
     assert_refused(model, flag(operand("y", "x", value)), "do not fit uint8")
+
+
+def test_a_model_cannot_use_the_operators_of_replacements(flag):
+    model = named()
+    model.graph.node[0].op_type = "kerf.Permute"
+    assert_refused(model, flag(attribute("b", "axis", 0)), "does not know this operator")
 
 
 def test_conv_transpose_in_tensorflows_terms_is_refused(flag):

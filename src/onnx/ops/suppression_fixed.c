@@ -1,21 +1,26 @@
 /* NonMaxSuppression in which no shape depends on data.
  *
- * Most runtimes' own operators have a dynamic result, so this is a loop of plain ops. Each trip
- * takes the best box that is left in every class at once, and strikes out those that it overlaps.
- */
+ * Most runtimes' own operators have a dynamic result, so this is two loops of plain ops. The outer
+ * visits each contest (one class of one image) that has an entrant. The inner takes the best box
+ * that is left, and strikes out those that it overlaps. */
 #include <float.h>
 #include <math.h>
 
 #include "onnx/ops/suppression.h"
 
-/* What the loop carries. The scores of boxes that are out of the running are -infinity. The winners
- * are [image, class, trip], with -1 after the last of each class. */
-enum { TRIP, SCORES, WINNERS };
-
-/* Each is [image, 1, box] for all the boxes, or [image, class, 1] for one in each class. */
+/* Tensors of one shape. */
 typedef struct boxes {
     kr_value *low[2], *high[2], *area;
 } boxes;
+
+/* The boxes are [image, box] and the scores [contest, box]; for one contest, both are [box]. */
+typedef struct field {
+    boxes boxes;
+    kr_value *scores; /* -infinity for a box that is out of the running */
+    kr_value *threshold;
+    kr_value *limit; /* on the winners of a contest; no more than `room` */
+    kr_dim room, classes;
+} field;
 
 static boxes measure(kr_builder *b, kr_value *corners, kr_shape shape)
 {
@@ -32,6 +37,16 @@ static boxes measure(kr_builder *b, kr_value *corners, kr_shape shape)
     return all;
 }
 
+static boxes boxes_at(kr_builder *b, boxes all, kr_value *index)
+{
+    for (int axis = 0; axis < 2; axis++) {
+        all.low[axis] = kr_gather(b, all.low[axis], index, 0);
+        all.high[axis] = kr_gather(b, all.high[axis], index, 0);
+    }
+    all.area = kr_gather(b, all.area, index, 0);
+    return all;
+}
+
 /* Intersection over union. Boxes without area give NaN, which is above no threshold. */
 static kr_value *overlap(kr_builder *b, const boxes *x, const boxes *y)
 {
@@ -45,59 +60,96 @@ static kr_value *overlap(kr_builder *b, const boxes *x, const boxes *y)
     return kr_div(b, shared, kr_sub(b, kr_add(b, x->area, y->area), shared));
 }
 
-static kr_value *any_left(kr_builder *b, kr_value *scores, kr_axes axes)
+static kr_value *any_left(kr_builder *b, kr_value *scores)
 {
-    kr_value *best = kr_reduce(b, KR_OP_REDUCE_MAX, scores, axes);
-    return kr_scalar_binary(b, KR_OP_LESS_EQUAL, -FLT_MAX, best);
+    int last = kr_rank(scores) - 1;
+    kr_value *best = kr_reduce(b, KR_OP_REDUCE_MAX, scores, KR_AXIS(last));
+    return kr_scalar_binary(b, KR_OP_LESS, -FLT_MAX, kr_squeeze(b, best, KR_AXIS(last)));
 }
 
-static void build_condition(kr_builder *b, kr_value *trips)
+static kr_value *first_greatest(kr_builder *b, kr_value *vector)
 {
-    kr_value **state = b->graph->parameters.items;
-    kr_value *trip = state[TRIP];
-    kr_value *left = kr_reshape(b, any_left(b, state[SCORES], kr_axes_between(0, 3)), KR_SCALAR);
-    kr_return(b, KR_VALUES(kr_binary(b, KR_OP_AND, left, kr_binary(b, KR_OP_LESS, trip, trips))));
+    return kr_reshape(b, kr_arg_reduce(b, KR_OP_ARG_MAX, vector, 0), KR_SCALAR);
 }
 
-typedef struct field {
-    kr_value *corners, *threshold;
-    kr_value *first_rows; /* of each image among the corners */
-    boxes all;
-} field;
+/* x, with `part` at one index of its first axis. */
+static kr_value *with_part(kr_builder *b, kr_value *x, kr_value *index, kr_value *part)
+{
+    kr_value *here = kr_binary(b, KR_OP_EQUAL, kr_positions(b, KR_I32, x->shape, 0), index);
+    return kr_select(b, here, part, x);
+}
 
-static void build_body(kr_builder *b, const field *f)
+/* ---- One contest ---- */
+
+enum { TRIP, SCORES, WINNERS };
+
+static void while_boxes_are_left(kr_builder *b, const field *f)
+{
+    kr_value *trip = b->graph->parameters.items[TRIP];
+    kr_value *left = any_left(b, b->graph->parameters.items[SCORES]);
+    kr_value *wanted = kr_binary(b, KR_OP_LESS, trip, f->limit);
+    kr_return(b, KR_VALUES(kr_binary(b, KR_OP_AND, left, wanted)));
+}
+
+static void take_best_box(kr_builder *b, const field *f)
 {
     kr_value **state = b->graph->parameters.items;
     kr_value *trip = state[TRIP], *scores = state[SCORES], *winners = state[WINNERS];
-    kr_value *winner = kr_arg_reduce(b, KR_OP_ARG_MAX, scores, 2);
-    kr_value *now = kr_binary(b, KR_OP_EQUAL, kr_positions(b, KR_I32, winners->shape, 2), trip);
-    now = kr_binary(b, KR_OP_AND, now, any_left(b, scores, KR_AXIS(2)));
-    winners = kr_select(b, now, winner, winners);
-
-    kr_value *rows = kr_merge_axes(b, kr_add(b, winner, f->first_rows), 0, 3);
-    boxes best = measure(b, kr_gather(b, f->corners, rows, 0), winner->shape);
-    kr_value *beaten = kr_binary(b, KR_OP_LESS, f->threshold, overlap(b, &f->all, &best));
-    kr_value *won = kr_binary(b, KR_OP_EQUAL, kr_positions(b, KR_I32, scores->shape, 2), winner);
-    kr_value *out = kr_binary(b, KR_OP_OR, beaten, won);
-    scores = kr_select(b, out, kr_scalar(b, KR_F32, -INFINITY), scores);
+    kr_value *winner = first_greatest(b, scores), *out = kr_scalar(b, KR_F32, -INFINITY);
+    boxes best = boxes_at(b, f->boxes, winner);
+    kr_value *beaten = kr_binary(b, KR_OP_LESS, f->threshold, overlap(b, &f->boxes, &best));
+    scores = with_part(b, kr_select(b, beaten, out, scores), winner, out);
+    winners = with_part(b, winners, trip, winner);
     kr_return(b, KR_VALUES(kr_offset(b, trip, 1), scores, winners));
 }
 
-static kr_value *find_winners(kr_builder *b, field f, kr_value *scores, kr_value *trips,
-                              kr_dim most)
+/* The winning boxes, and then -1. */
+static kr_value *hold_contest(kr_builder *b, field f, kr_value *contest)
 {
-    kr_shape shape = scores->shape;
-    f.all = measure(b, f.corners, kr_shape_with(shape, 1, 1));
-    kr_value *images = kr_positions(b, KR_I32, shape, 0);
-    f.first_rows = kr_mul(b, images, kr_dim_scalar(b, KR_I32, shape.dims[2]));
-
-    kr_value *none = kr_full(b, KR_I32, kr_shape_with(shape, 2, most), -1);
-    kr_node *loop = kr_begin_while(b, KR_VALUES(kr_scalar(b, KR_I32, 0), scores, none), NULL);
+    f.boxes = boxes_at(b, f.boxes, kr_div(b, contest, kr_dim_scalar(b, KR_I32, f.classes)));
+    f.scores = kr_gather(b, f.scores, contest, 0);
+    kr_value *none = kr_full(b, KR_I32, KR_SHAPE(f.room), -1);
+    kr_node *loop = kr_begin_while(b, KR_VALUES(kr_scalar(b, KR_I32, 0), f.scores, none), NULL);
     kr_builder condition = kr_region(b, loop, KR_CONDITION), body = kr_region(b, loop, KR_BODY);
-    build_condition(&condition, trips);
-    build_body(&body, &f);
+    while_boxes_are_left(&condition, &f);
+    take_best_box(&body, &f);
     return kr_end_while(b, loop).items[WINNERS];
 }
+
+/* ---- All of them ---- */
+
+enum { PENDING, TABLE };
+
+static void while_contests_are_pending(kr_builder *b)
+{
+    kr_value *count =
+        kr_reduce(b, KR_OP_REDUCE_SUM, b->graph->parameters.items[PENDING], KR_AXIS(0));
+    kr_return(b, KR_VALUES(kr_scalar_binary(b, KR_OP_LESS, 0, kr_reshape(b, count, KR_SCALAR))));
+}
+
+static void hold_next_contest(kr_builder *b, const field *f)
+{
+    kr_value **state = b->graph->parameters.items;
+    kr_value *pending = state[PENDING], *table = state[TABLE];
+    kr_value *contest = first_greatest(b, pending);
+    pending = with_part(b, pending, contest, kr_scalar(b, KR_F32, 0));
+    table = with_part(b, table, contest, hold_contest(b, *f, contest));
+    kr_return(b, KR_VALUES(pending, table));
+}
+
+/* The winners of each contest. */
+static kr_value *hold_contests(kr_builder *b, const field *f)
+{
+    kr_value *pending = kr_cast(b, any_left(b, f->scores), KR_F32);
+    kr_value *table = kr_full(b, KR_I32, KR_SHAPE(kr_size(pending, 0), f->room), -1);
+    kr_node *loop = kr_begin_while(b, KR_VALUES(pending, table), NULL);
+    kr_builder condition = kr_region(b, loop, KR_CONDITION), body = kr_region(b, loop, KR_BODY);
+    while_contests_are_pending(&condition);
+    hold_next_contest(&body, f);
+    return kr_end_while(b, loop).items[TABLE];
+}
+
+/* ---- Operands and results ---- */
 
 /* Without a threshold even a score of -infinity takes part, so it becomes finite: a little above
  * the least float, which TensorFlow's ArgMax does not tell from -infinity. */
@@ -130,17 +182,16 @@ static kr_value *list_winners(kr_builder *b, kr_value *winners, kr_value **count
     return kr_cast(b, rows, KR_I64);
 }
 
-/* The most boxes of a class that there is room for, and in *trips how many are asked for. */
-static kr_dim read_limit(kr_builder *b, kr_value *limit, kr_dim places, kr_value **trips)
+/* A limit that depends on data leaves room for every box. */
+static void read_limit(kr_builder *b, field *f, kr_value *limit, kr_dim places)
 {
     bool is_known = !limit || kr_dim_elements(b, limit);
-    kr_dim most = is_known ? kr_most_per_class(b, limit, places) : places;
-    *trips = kr_dim_scalar(b, KR_I32, most);
+    f->room = is_known ? kr_most_per_class(b, limit, places) : places;
+    f->limit = kr_dim_scalar(b, KR_I32, f->room);
     if (is_known)
-        return most;
+        return;
     limit = kr_clamp(b, kr_onnx_scalar(b, limit, "max_output_boxes_per_class"), 0, KR_MAX_SIZE);
-    *trips = kr_binary(b, KR_OP_MIN, *trips, kr_cast(b, limit, KR_I32));
-    return most;
+    f->limit = kr_binary(b, KR_OP_MIN, f->limit, kr_cast(b, limit, KR_I32));
 }
 
 void kr_import_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, kr_value *scores)
@@ -149,14 +200,18 @@ void kr_import_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, k
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "--nms fixed cannot make an output of a count that arises in a branch or a loop\n"
                 "give --shape, if that settles the branch; or use --nms dynamic");
-    kr_value *trips, *threshold = kr_onnx_optional_input(node, 3);
-    kr_dim most = read_limit(b, kr_onnx_optional_input(node, 2), kr_size(scores, 2), &trips);
-    threshold = threshold ? kr_onnx_scalar(b, threshold, "iou_threshold") : kr_scalar(b, KR_F32, 0);
-    scores = starting_scores(b, scores, kr_onnx_optional_input(node, 4));
+    kr_shape shape = scores->shape;
+    field f = {measure(b, corners, kr_shape_without(shape, KR_AXIS(1))), .classes = shape.dims[1]};
+    read_limit(b, &f, kr_onnx_optional_input(node, 2), shape.dims[2]);
+    kr_value *threshold = kr_onnx_optional_input(node, 3);
+    f.threshold =
+        threshold ? kr_onnx_scalar(b, threshold, "iou_threshold") : kr_scalar(b, KR_F32, 0);
+    scores = kr_merge_axes(b, scores, 0, 2);
+    f.scores = starting_scores(b, scores, kr_onnx_optional_input(node, 4));
 
     kr_value *rows = kr_empty(b, KR_I64, KR_SHAPE(0, 3)), *count = kr_scalar(b, KR_I32, 0);
-    if (most != 0 && !kr_shape_is_empty(scores->shape)) {
-        kr_value *winners = find_winners(b, (field){corners, threshold}, scores, trips, most);
+    if (f.room != 0 && !kr_shape_is_empty(shape)) {
+        kr_value *winners = kr_reshape(b, hold_contests(b, &f), kr_shape_with(shape, 2, f.room));
         rows = list_winners(b, winners, &count);
     }
     kr_onnx_set_output(node, 0, rows);

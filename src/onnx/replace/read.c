@@ -218,8 +218,8 @@ static const char *advice_for(const json_error_t *error)
     switch (json_error_code(error)) {
     case json_error_invalid_utf8: return "save it as UTF-8";
     case json_error_invalid_syntax:
-        return "write it as strict JSON in UTF-8: straight double quotes, and no comments or last "
-               "commas";
+        return "write it as strict JSON in UTF-8: straight double quotes, no comments or last "
+               "commas, and \"inf\" or \"nan\" in quotes";
     default: return "";
     }
 }
