@@ -100,6 +100,50 @@ def test_each_target_takes_bytes_with_the_channels_last(body, target):
     prepared.check(model, flags, {"x": x}, expected, target)
 
 
+BETWEEN = [
+    "Transpose<perm=[0,1,3,2]>({})",
+    "Pad({}, pads)",
+    "Pad({}, pads, k)",
+    'Pad<mode="edge">({}, pads)',
+    "AveragePool<kernel_shape=[2,2], pads=[1,1,0,0]>({})",
+    "AveragePool<kernel_shape=[2,2], pads=[1,1,0,0], count_include_pad=1>({})",
+    "MaxPool<kernel_shape=[2,2]>({})",
+    'Resize<mode="cubic">({}, , scales)',
+    "Reshape({}, across)",
+    "Slice({}, one, end, axis)",
+    "Pad({}, rotation)",
+    "Mul({}, each)",
+    "Div({}, each)",
+    "Sub(each, {})",
+    "Relu({})",
+    "Softmax<axis=1>({})",
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_steps_stay_right_behind_any_ops(seed):
+    generator = np.random.default_rng(seed)
+    ops = generator.choice(BETWEEN, generator.integers(1, 4))
+    names = ["x", *(f"t{i}" for i in range(len(ops)))]
+    body = " ".join(
+        f"{y} = {op.format(x)}" for op, x, y in zip(ops, names, names[1:], strict=False)
+    )
+    constants = {
+        "pads": PADS,
+        "k": 2.0,
+        "scales": [1.0, 1.0, 1.5, 1.5],
+        "across": [1, 3, 1, -1] if seed % 2 else [1, 3, -1, 1],
+        "one": [0],
+        "end": [5],
+        "axis": [2],
+        "rotation": [0, 1, 0, 0, 0, -1, 0, 0],
+        "each": np.float32([2, -3, 0.5]).reshape(3, 1, 1),
+        "u": random(4, 3, 1, 1),
+    }
+    model = image_model(f"{body} y = Conv({names[-1]}, u)", **constants)
+    check_all(model, pixels(1, 3, 8, 8), flags=["--input-type=uint8", "--layout=nchw"])
+
+
 def test_channels_are_found_through_a_transpose_and_sizes_stay_dynamic():
     model = image_model("t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w, b)", "N,H,3,3")
     file = check_all(model, pixels(2, 5, 3, 3), axis=3, flags=["--input-type=x=UINT8"])
@@ -157,6 +201,16 @@ def test_int32_serves_for_all_int64_inputs(target):
         assert all(tensor.dtype != np.int64 for tensor in file.tensors[0])
 
 
+def test_comparisons_and_casts_of_narrowed_integers_keep_their_values():
+    model = models.build(
+        "(int64[3] x) => (a, b, c, d)"
+        "{ a = Less(x, big) b = Equal(x, k) c = Cast<to=1>(x) d = Add(x, big) }",
+        {"big": 2**32 - 1, "k": -(2**31)},
+    )
+    x = np.int32([-(2**31), 0, 2**31 - 1])
+    prepared.check(model, ["--input-type=int32"], {"x": x}, oracle.run(model, {"x": np.int64(x)}))
+
+
 def test_a_float16_model_takes_float32_beyond_its_range():
     model, x = models.build("(float16[4] x) => (y) { y = Neg(x) }"), np.float32([1e5, 2e5, 0, 8])
     expected = [-np.float16((x - 1000) / 8)]
@@ -166,6 +220,7 @@ def test_a_float16_model_takes_float32_beyond_its_range():
 
 PLAIN = models.build("(float[1,3,3,8] x) => (y) { y = Relu(x) }")
 PAIR = models.build("(float[2] a, float[2] b, int32[2] i) => (y) { y = Add(a, b) }")
+MIXED = models.build("(float[2] a, int32[2] i) => (y) { y = Gather(a, i) }")
 BOTH_WAYS = image_model(
     "t = Transpose<perm=[0,3,1,2]>(x) p = Conv(t, w) q = Conv(x, w) y = Add(p, q)", "1,3,3,3"
 )
@@ -191,6 +246,7 @@ BOTH_WAYS = image_model(
         (PLAIN, "--input-type uint8 --input-type x=int8", "given twice"),
         (PAIR, "--mean 1", "the inputs are: a, b, i"),
         (PAIR, "--input-type uint8", "which input"),
+        (MIXED, "--input-type int32", "which input"),
         (PAIR, "--mean i=1", "input of floats"),
         (PAIR, "--input-type i=int64", "cannot hold every int64"),
         (PAIR, "--input-type i=float32", "cannot hold every float32"),

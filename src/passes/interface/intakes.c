@@ -149,6 +149,8 @@ static bool retype_like_inputs(const planner *p, kr_dtype dtype)
             is_used = true;
         }
     }
+    if (!is_used && p->count > 1 && kr_dtype_size(dtype) >= 4) /* which is not for pixels */
+        kr_ask_for_input(p->module, "input-type");
     return is_used;
 }
 

@@ -13,7 +13,6 @@ typedef enum step_kind { SCALE, SHIFT, REVERSAL } step_kind;
 typedef struct path {
     int length;
     const kr_node *nodes[MAX_DEPTH];
-    int axes[MAX_DEPTH]; /* of the channels in each one's result; -1 if they are no longer one */
 } path;
 
 /* Whether each user is an ungrouped layer that takes the value as its data, along this axis. */
@@ -69,12 +68,11 @@ static bool commutes(kr_builder *b, const kr_node *node, int axis, step_kind kin
 static bool find_step(kr_builder *b, const kr_node *layer, step_kind kind, path *p)
 {
     const kr_value *value = layer->inputs[0];
-    int axis = kr_layer_channel_axis(layer);
+    int axis = kr_layer_channel_axis(layer); /* -1 once no single axis has the channels */
     if (!feeds_only_layers(value, axis))
         return false;
     for (p->length = 0; p->length < MAX_DEPTH && (p->length == 0 || value->use_count == 1);) {
-        const kr_node *node = p->nodes[p->length] = value->node;
-        p->axes[p->length++] = axis;
+        const kr_node *node = p->nodes[p->length++] = value->node;
         if (is_step(node, axis, kind))
             return true;
         if (!commutes(b, node, axis, kind))
@@ -92,7 +90,8 @@ static const kr_node *step_of(const path *p)
     return p->nodes[p->length - 1];
 }
 
-/* The layer's data as it would be without the step. Only a reversal passes other constants. */
+/* The layer's data as it would be without the step. Only a reversal passes other constants,
+ * which vary by channel alone. */
 static kr_value *without_step(const kr_builder *b, const path *p)
 {
     kr_builder again = *b;
@@ -104,7 +103,8 @@ static kr_value *without_step(const kr_builder *b, const path *p)
         kr_values operands = kr_copy_inputs(b->arena, node);
         operands.items[0] = x;
         if (kr_op_is(node->op, KR_ELEMENTWISE) && operands.count == 2)
-            operands.items[1] = kr_reverse(&again, operands.items[1], KR_AXIS(p->axes[i]));
+            operands.items[1] =
+                kr_reverse(&again, operands.items[1], kr_axes_between(0, kr_rank(x)));
         x = kr_build(&again, node->op, operands, &node->attrs);
     }
     return x;
