@@ -1,4 +1,5 @@
 /* Ops that nearly every runtime has, for a device that does not. */
+#include <float.h>
 #include <math.h>
 
 #include "passes/legalize/lowering.h"
@@ -128,7 +129,8 @@ static kr_value *pick_one_by_one(kr_builder *b, const kr_node *node, kr_demand d
     if (!kr_is_static(k) || k < 1 || k > MOST_PICKS)
         return NULL;
     kr_value *places = kr_iota(b, kr_size(x, last)), *is_left = kr_scalar(b, KR_BOOL, true);
-    kr_value *lowest = kr_scalar(b, x->dtype, kr_dtype_lowest(x->dtype));
+    kr_value *lowest = kr_scalar(b, x->dtype, fmax(kr_dtype_lowest(x->dtype), -FLT_MAX));
+    x = kr_binary(b, KR_OP_MAX, x, lowest); /* a reduction may start from there, not from -inf */
     for (int i = 0; i < k; i++) {
         values[i] = kr_reduce(b, KR_OP_REDUCE_MAX, kr_select(b, is_left, x, lowest), KR_AXIS(last));
         kr_value *is_candidate =

@@ -39,3 +39,9 @@ def run(file, feeds, runner="micro"):
         else np.empty(tensor.shape, tensor.dtype)
         for index, tensor in enumerate(file.outputs)
     ]
+
+
+def run_on_reals(file, feeds, runner="micro"):
+    """As `run`, with floats in place of the codes of a quantized interface."""
+    outputs = run(file, {tensor.name: tensor.encode(feeds[tensor.name]) for tensor in file.inputs})
+    return [tensor.decode(output) for tensor, output in zip(file.outputs, outputs, strict=True)]
