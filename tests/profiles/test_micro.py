@@ -121,6 +121,18 @@ def test_takes_an_image_of_bytes():
     assert file.ops == {"DEQUANTIZE": 1}
 
 
+def test_an_image_of_bytes_goes_straight_to_integer_layers():
+    model = models.build(
+        """(uint8[1,6,6,3] x) => (y) {
+            t = Transpose<perm=[0,3,1,2]>(x) f = Cast<to=1>(t) y = Conv(f, w) }""",
+        {"w": models.random(4, 3, 3, 3)},
+    )
+    pixels = np.random.default_rng(0).integers(256, size=(4, 1, 6, 6, 3), dtype=np.uint8)
+    file, found, _ = convert_and_compare(model, ["--quantize=int8"], [{"x": x} for x in pixels])
+    assert found >= cases.least_snr(8)
+    assert float_ops(file) == ["DEQUANTIZE"]
+
+
 def test_int64_becomes_int32_with_a_notice(tmp_path):
     model = models.build(
         "(int64[5] ids) => (label) { rows = Gather(table, ids) label = ArgMax<axis=1>(rows) }",

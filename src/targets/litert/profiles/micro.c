@@ -143,7 +143,8 @@ static void narrow_ops(kr_device *device)
         device->integer_ops[op].dtypes &= kept[op].coded;
         device->integer_ops[op].slow_dtypes = 0; /* the device may have no FPU */
     }
-    ops[KR_OP_QUANTIZE].max_rank = ops[KR_OP_DEQUANTIZE].max_rank = 0;
+    ops[KR_OP_QUANTIZE].max_rank = kr_micro_kernels[KR_TFL_QUANTIZE].max_rank;
+    ops[KR_OP_DEQUANTIZE].max_rank = kr_micro_kernels[KR_TFL_DEQUANTIZE].max_rank;
     ops[KR_OP_SLICE].max_rank = kr_micro_kernels[KR_TFL_STRIDED_SLICE].max_rank;
     ops[KR_OP_PRELU].max_rank = kr_micro_kernels[KR_TFL_PRELU].max_rank;
 

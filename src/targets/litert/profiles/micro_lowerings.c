@@ -1,4 +1,5 @@
 /* The lowerings that only TensorFlow Lite Micro needs. */
+#include "passes/simplify/match.h"
 #include "targets/litert/profiles/micro.h"
 
 static kr_value *join_in_groups(kr_builder *b, const kr_node *node, kr_demand demand)
@@ -15,20 +16,36 @@ static kr_value *join_in_groups(kr_builder *b, const kr_node *node, kr_demand de
 }
 
 /* CAST knows nothing of uint8, but codes with a scale of 1 are the numbers themselves. */
-static kr_value *cast_otherwise(kr_builder *b, const kr_node *node, kr_demand demand)
+static const kr_encoding plain_bytes = {KR_U8, 1};
+
+/* Few kernels move uint8, so it is cast first. */
+static kr_value *cast_from_bytes(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
-    static const kr_encoding plain = {KR_U8, 1};
     kr_value *x = node->inputs[0];
-    kr_dtype to = node->attrs.dtype;
-    if (x->dtype == KR_U8)
-        return kr_cast(b, kr_decode(b, x, plain), to);
-    if (x->dtype == KR_I64 || (to != KR_BOOL && to != KR_U8))
+    if (x->dtype != KR_U8)
         return NULL;
-    if (to == KR_BOOL)
-        return kr_binary_scalar(b, KR_OP_NOT_EQUAL, x, 0);
+    if (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1)
+        return kr_reapply(b, x->node, kr_cast(b, x->node->inputs[0], node->attrs.dtype));
+    return kr_cast(b, kr_decode(b, x, plain_bytes), node->attrs.dtype);
+}
+
+/* Calibration would take the result for a model that is quantized already. */
+static kr_value *cast_to_bytes(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    kr_value *x = node->inputs[0];
+    const kr_device *device = (const kr_device *)demand.target;
+    if (node->attrs.dtype != KR_U8 || kr_is_calibrated(device->passes->quantize.scheme))
+        return NULL;
     kr_value *wrapped = kr_binary_scalar(b, KR_OP_MOD, kr_cast(b, x, KR_I32), UINT8_MAX + 1);
-    return kr_encode(b, kr_cast(b, wrapped, KR_F32), plain);
+    return kr_encode(b, kr_cast(b, wrapped, KR_F32), plain_bytes);
+}
+
+static kr_value *cast_to_bool(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    return node->attrs.dtype == KR_BOOL ? kr_binary_scalar(b, KR_OP_NOT_EQUAL, node->inputs[0], 0)
+                                        : NULL;
 }
 
 static kr_value *slice_by_gathering(kr_builder *b, const kr_node *node, kr_demand demand)
@@ -51,7 +68,9 @@ static kr_value *slice_by_gathering(kr_builder *b, const kr_node *node, kr_deman
 
 const kr_lowering kr_micro_lowerings[] = {
     {"join a few tensors at a time", KR_OP_CONCAT, KR_LACKS_FORM, join_in_groups},
-    {"cast without a kernel", KR_OP_CAST, KR_LACKS_FORM, cast_otherwise},
+    {"cast from uint8", KR_OP_CAST, KR_LACKS_FORM, cast_from_bytes},
+    {"cast to uint8", KR_OP_CAST, KR_LACKS_FORM, cast_to_bytes},
+    {"cast to bool", KR_OP_CAST, KR_LACKS_FORM, cast_to_bool},
     {"slice from a computed offset", KR_OP_SLICE, KR_LACKS_FORM, slice_by_gathering},
     {0},
 };
