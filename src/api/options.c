@@ -179,6 +179,7 @@ static const struct {
     enum { NO_VALUE, OPTIONAL_VALUE, VALUE } takes;
 } table[] = {
     {"avoid", kr_set_avoid, VALUE},
+    {"batch", kr_set_batch, VALUE},
     {"calibration", kr_set_calibration, VALUE},
     {"calibration-mean", kr_set_calibration_mean, VALUE},
     {"calibration-scale", kr_set_calibration_scale, VALUE},
@@ -187,6 +188,8 @@ static const struct {
     {"feed", set_feed, VALUE},
     {"fused-argmax", kr_set_fused_argmax, VALUE},
     {"input-type", kr_set_input_type, VALUE},
+    {"freeze", kr_set_freeze, VALUE},
+    {"input", kr_set_input, VALUE},
     {"integer-only", kr_set_integer_only, NO_VALUE},
     {"io-type", kr_set_io_type, VALUE},
     {"keep-float", kr_set_keep_float, VALUE},
@@ -196,6 +199,7 @@ static const struct {
     {"mean", kr_set_mean, VALUE},
     {"min-snr", kr_set_min_snr, VALUE},
     {"nms", kr_set_nms, VALUE},
+    {"output", kr_set_output, VALUE},
     {"per-tensor", kr_set_per_tensor, NO_VALUE},
     {"profile", kr_set_profile, VALUE},
     {"print-after", set_print_after, VALUE},

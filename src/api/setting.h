@@ -18,6 +18,9 @@ _Noreturn void kr_reject_setting(const kr_setting *s, const char *fault, const c
 const char *kr_split_setting(const kr_setting *s, const char *equals, const char **name,
                              const char *example);
 
+/* In cut_options.c. */
+kr_setter kr_set_batch, kr_set_freeze, kr_set_input, kr_set_output;
+
 /* In device_options.c. */
 kr_setter kr_set_avoid, kr_set_litert_version, kr_set_max_rank, kr_set_tile_form, kr_set_profile;
 

@@ -40,6 +40,12 @@ static const char usage[] =
     "  --verify-passes              check the graph's structure after each pass\n"
     "  -h, --help, --version\n"
     "\n"
+    "Another interface, for every command:\n"
+    "  --input NAME, --output NAME  cut the model at this tensor; each may be repeated\n"
+    "  --freeze NAME=VALUE          make a tensor a constant: 0.5, true, [1,2,3] or FILE.npy\n"
+    "  --batch N                    set axis 0 of the inputs to a size, or to a dynamic one by "
+    "name\n"
+    "\n"
     "Devices, for convert and inspect:\n"
     "  --profile NAME               LiteRT on a cpu (the default), gpu, micro or ethos-u\n"
     "  --avoid OP,...               LiteRT operators that it lacks, or GROUPED_CONV\n"
@@ -76,6 +82,7 @@ enum { CONVERT = 1 << 8, INSPECT = 1 << 9, RUN = 1 << 10, PASSES = 1 << 11 };
 
 static const struct option flags[] = {
     {"avoid", required_argument, NULL, CONVERT | INSPECT},
+    {"batch", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"calibration", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-mean", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-scale", required_argument, NULL, CONVERT | INSPECT},
@@ -83,8 +90,10 @@ static const struct option flags[] = {
     {"dim", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"feed", required_argument, NULL, RUN},
     {"fused-argmax", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"freeze", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"help", no_argument, NULL, 'h'},
     {"input-type", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"input", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"integer-only", no_argument, NULL, CONVERT | INSPECT},
     {"io-type", required_argument, NULL, CONVERT | INSPECT},
     {"keep-float", required_argument, NULL, CONVERT | INSPECT},
@@ -94,6 +103,7 @@ static const struct option flags[] = {
     {"mean", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"min-snr", required_argument, NULL, CONVERT | INSPECT},
     {"nms", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"output", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
     {"profile", required_argument, NULL, CONVERT | INSPECT},
     {"print-after", required_argument, NULL, CONVERT | INSPECT},

@@ -65,6 +65,11 @@ typedef struct kr_dims {
     void *listener_argument;
 } kr_dims;
 
+static inline kr_dims *kr_dims_new(kr_context *ctx)
+{
+    return KR_COPY(&ctx->arena, kr_dims, &(kr_dims){ctx}, 1);
+}
+
 /* Expressions are numbered in order of creation, so operands come first. */
 static inline int kr_dim_index(kr_dim symbolic)
 {

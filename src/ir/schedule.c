@@ -188,6 +188,26 @@ kr_nodes kr_sweep(kr_arena *arena, kr_module *module)
     return order;
 }
 
+kr_nodes kr_trim(kr_arena *arena, kr_module *module, kr_graph *graph)
+{
+    kr_nodes order = kr_schedule(arena, module, graph);
+    int kept = 0;
+    for (int i = 0; i < graph->binders.count; i++) {
+        kr_node *binder = graph->binders.items[i];
+        if (binder->attrs.bind.axis >= 0 && binder->inputs[0]->node->visit == module->visit)
+            binder->visit = module->visit;
+        if (binder->visit == module->visit)
+            graph->binders.items[kept++] = binder;
+        else
+            kr_dim_expr(module->dims, binder->attrs.bind.symbol)->binder = NULL;
+    }
+    graph->binders.count = kept;
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->graph && graph->nodes.items[i]->visit != module->visit)
+            kr_node_remove(module, graph->nodes.items[i]);
+    return order;
+}
+
 bool kr_any_node(const kr_graph *graph, bool (*test)(const kr_node *node, const void *argument),
                  const void *argument)
 {

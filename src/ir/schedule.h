@@ -18,6 +18,10 @@ kr_nodes kr_schedule_decomposed(kr_arena *arena, kr_module *module);
  * as by kr_schedule_module. */
 kr_nodes kr_sweep(kr_arena *arena, kr_module *module);
 
+/* Removes all else from one graph, and returns its kr_schedule. Unlike a sweep, this keeps a binder
+ * that nothing reads only if it takes a size from the shape of a value that stays. */
+kr_nodes kr_trim(kr_arena *arena, kr_module *module, kr_graph *graph);
+
 /* Whether any node passes the test. It is much cheaper than a schedule, but dead nodes may count.
  */
 bool kr_any_node(const kr_graph *graph, bool (*test)(const kr_node *node, const void *argument),

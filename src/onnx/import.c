@@ -4,6 +4,7 @@
 #include "onnx/importer.h"
 #include "onnx/registry.h"
 #include "onnx/replace/edit.h"
+#include "onnx/surgery/surgery.h"
 
 /* Each round starts from the equalities that the one before learned. */
 enum { MAX_ROUNDS = 4 };
@@ -94,13 +95,19 @@ static bool run_round(kr_importer *importer, kr_dims *dims)
     return finished;
 }
 
-kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_options *options)
+kr_proto_model *kr_read_source(kr_context *ctx, const char *path, const kr_import_options *options)
 {
     kr_proto_model *model = kr_proto_read(ctx, path);
     kr_table operators = kr_onnx_operator_map(&ctx->arena);
     kr_apply_replacements(model, options->replacements, &operators);
-    kr_proto_link(model);
-    kr_dims *dims = KR_COPY(&ctx->arena, kr_dims, &(kr_dims){ctx}, 1);
+    return model;
+}
+
+kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *options,
+                          kr_dims *dims)
+{
+    kr_context *ctx = model->ctx;
+    kr_table operators = kr_onnx_operator_map(&ctx->arena);
     kr_notice **own_notices = kr_end_of_notices(ctx);
 
     for (int round = 1;; round++) {
@@ -114,6 +121,15 @@ kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_opti
             kr_rethrow(ctx);
         kr_import import = {importer.module, importer.problems};
         describe_source(&import, model);
+        kr_prune_inputs(&import, model, options);
         return import;
     }
+}
+
+kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_options *options)
+{
+    kr_proto_model *model = kr_read_source(ctx, path, options);
+    kr_import_options cut = kr_cut_model(model, options);
+    return cut.batch.symbol ? kr_import_batch(model, cut)
+                            : kr_import_model(model, &cut, kr_dims_new(ctx));
 }

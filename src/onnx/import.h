@@ -3,6 +3,7 @@
 #define KR_ONNX_IMPORT_H
 
 #include "ir/problem.h"
+#include "onnx/names.h"
 #include "onnx/replace/replacement.h"
 #include "passes/target.h"
 
@@ -17,9 +18,29 @@ typedef struct kr_dim_option {
     kr_range sizes;
 } kr_dim_option;
 
+typedef struct kr_freeze_option {
+    const char *tensor;
+    const char *path;         /* of a .npy file; or NULL, */
+    const kr_constant *value; /* and then this is bool, int64 or float64, as it was written */
+} kr_freeze_option;
+
+typedef struct kr_batch_option {
+    const char *symbol; /* NULL if the batch is left alone */
+    kr_range sizes;
+    kr_names replaced; /* the importer's own: the source's symbols for the batch */
+} kr_batch_option;
+
+typedef KR_LIST(kr_shape_option) kr_shape_options;
+typedef KR_LIST(kr_dim_option) kr_dim_options;
+typedef KR_LIST(kr_freeze_option) kr_freeze_options;
+
 typedef struct kr_import_options {
-    KR_LIST(kr_shape_option) shapes;
-    KR_LIST(kr_dim_option) dims;
+    kr_shape_options shapes;
+    kr_dim_options dims;
+    kr_names inputs, outputs; /* where to cut */
+    kr_freeze_options frozen;
+    kr_batch_option batch;
+    bool is_probe; /* the importer's own: shapes and dims may name what a later cut will add */
     bool
         resize_size_epsilon; /* Resize sizes are floor(n * scale + 1e-6), not the float32 product */
     bool fixed_nms;          /* NonMaxSuppression gives a padded result and a count */

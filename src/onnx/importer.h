@@ -62,6 +62,15 @@ static inline kr_notice **kr_end_of_notices(kr_context *ctx)
     return end;
 }
 
+/* ---- import.c ---- */
+
+/* The file with its replacements made, not yet linked. */
+kr_proto_model *kr_read_source(kr_context *ctx, const char *path, const kr_import_options *options);
+
+/* Imports a linked model. */
+kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *options,
+                          kr_dims *dims);
+
 /* ---- scope.c ---- */
 
 kr_scope kr_scope_new(kr_importer *importer, const kr_proto_graph *graph, const kr_builder *b);

@@ -1,7 +1,7 @@
 /* The model's inputs and outputs, and the options that fix their sizes. */
 #include <string.h>
 
-#include "onnx/importer.h"
+#include "onnx/surgery/surgery.h"
 
 /* A dynamic size of the interface. */
 typedef struct symbol {
@@ -17,6 +17,8 @@ typedef struct interface {
     const kr_shape_option **given; /* by --shape, for each input; or NULL */
     kr_table symbols;
     kr_names symbol_names;
+    const kr_import_options *options;
+    symbol batch; /* in place of those that --batch replaces */
 } interface;
 
 /* Exporters write these for "some size": two of them need not be equal. */
@@ -27,14 +29,6 @@ static bool is_placeholder(const char *name)
         if (strcmp(name, placeholders[i]) == 0)
             return true;
     return false;
-}
-
-static const char *listed(kr_arena *arena, kr_names names)
-{
-    kr_text text = {arena};
-    for (int i = 0; i < names.count; i++)
-        kr_text_append(&text, "%s%s", i ? ", " : "", kr_printable(arena, names.items[i]));
-    return names.count ? kr_text_string(&text) : "none";
 }
 
 static int rank_of(const interface *f, int input)
@@ -51,6 +45,10 @@ static symbol *symbol_at(interface *f, int input, int axis)
         return NULL;
     const char *name =
         is_placeholder(dim.symbol) ? kr_format(f->arena, "%s:%d", info->name, axis) : dim.symbol;
+    if (kr_has_name(f->options->batch.replaced, name)) {
+        kr_map_set(f->arena, &f->symbols, name, &f->batch);
+        return &f->batch;
+    }
     symbol *found = kr_map_get(&f->symbols, name);
     if (!found) {
         found = KR_NEW(f->arena, symbol, 1);
@@ -86,13 +84,17 @@ static int input_named(const interface *f, const char *name)
             return i;
         KR_PUSH(f->arena, names, f->inputs.items[i]->name);
     }
+    if (f->options->is_probe)
+        return -1;
     kr_fail(f->ctx, KR_BAD_USAGE, "--shape: the model has no input \"%s\"; its inputs are: %s",
-            kr_printable(f->arena, name), listed(f->arena, names));
+            kr_printable(f->arena, name), kr_names_text(f->arena, names));
 }
 
 static void note_shape_option(interface *f, const kr_shape_option *option)
 {
     int input = input_named(f, option->input);
+    if (input < 0)
+        return;
     const kr_proto_info *info = f->inputs.items[input]->info;
     const char *name = kr_printable(f->arena, info->name);
     if (info->has_rank && info->dims.count != option->shape.rank)
@@ -126,10 +128,12 @@ static void apply_dim_option(interface *f, const kr_dim_option *option)
 {
     symbol *s = kr_map_get(&f->symbols, option->symbol);
     const char *name = kr_printable(f->arena, option->symbol);
+    if (!s && f->options->is_probe)
+        return;
     if (!s)
         kr_fail(f->ctx, KR_BAD_USAGE,
                 "--dim: the model's inputs have no dynamic size \"%s\"; they have: %s", name,
-                listed(f->arena, f->symbol_names));
+                kr_names_text(f->arena, f->symbol_names));
     narrow(f, s, option->sizes, kr_format(f->arena, "--dim %s", name));
 }
 
@@ -178,7 +182,9 @@ static kr_value *import_input(interface *f, kr_builder *b, int input)
     kr_shape shape = {rank_of(f, input)};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = size_at(f, b->dims, input, axis);
-    return kr_parameter(b, dtype, shape);
+    kr_value *parameter = kr_parameter(b, dtype, shape);
+    const kr_constant *frozen = kr_frozen_value(f->options, info->name);
+    return frozen ? kr_broadcast(b, kr_constant_value(b, frozen), shape) : parameter;
 }
 
 void kr_import_inputs(kr_scope *scope)
@@ -186,8 +192,12 @@ void kr_import_inputs(kr_scope *scope)
     kr_builder *b = &scope->builder;
     const kr_import_options *options = scope->importer->options;
     kr_definitions inputs = scope->graph->parameters;
-    interface f = {b->ctx, b->arena, inputs,
-                   KR_NEW(b->arena, const kr_shape_option *, inputs.count)};
+    interface f = {b->ctx,
+                   b->arena,
+                   inputs,
+                   KR_NEW(b->arena, const kr_shape_option *, inputs.count),
+                   .options = options,
+                   .batch = {options->batch.symbol, options->batch.sizes, "--batch"}};
     for (int i = 0; i < options->shapes.count; i++)
         note_shape_option(&f, &options->shapes.items[i]);
     for (int i = 0; i < inputs.count; i++)

@@ -4,6 +4,7 @@
 #define KR_ONNX_PROTO_H
 
 #include "ir/graph.h"
+#include "onnx/names.h"
 #include "onnx/wire.h"
 
 enum { KR_OLDEST_OPSET = 7, KR_NEWEST_OPSET = 29 };
@@ -52,8 +53,6 @@ typedef enum kr_attribute_kind {
     KR_ATTRIBUTE_STRINGS = 8,
     KR_ATTRIBUTE_SPARSE_TENSOR = 11,
 } kr_attribute_kind;
-
-typedef KR_LIST(const char *) kr_names;
 
 typedef struct kr_proto_attribute {
     const char *name;
@@ -181,6 +180,7 @@ const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *ten
 /* ---- element_type.c ---- */
 
 bool kr_proto_has_dtype(int64_t element_type, kr_dtype *dtype);
+int64_t kr_proto_element_type(kr_dtype dtype);
 kr_packing kr_proto_packing(int64_t element_type); /* no bits, unless it is a narrow integer */
 
 /* Why `what` cannot have an element type for which there is no dtype. */

@@ -1,0 +1,164 @@
+/* The options that give the model another interface. */
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "api/setting.h"
+
+static const char blanks[] = " \t\r\n";
+static const char freeze_example[] = "training=false, size=[224,224] or mask=mask.npy";
+
+static const char *tensor_name(const kr_setting *s)
+{
+    if (!*s->value)
+        kr_reject_setting(s, "the name is empty", "/backbone/Relu_output_0");
+    return kr_string_from(&s->ctx->arena, s->value, strlen(s->value));
+}
+
+void kr_set_input(const kr_setting *s)
+{
+    KR_PUSH(&s->ctx->arena, s->options->import.inputs, tensor_name(s));
+}
+
+void kr_set_output(const kr_setting *s)
+{
+    KR_PUSH(&s->ctx->arena, s->options->import.outputs, tensor_name(s));
+}
+
+/* A value being read, as Python or NumPy prints one. */
+typedef struct literal {
+    const kr_setting *s;
+    const char *next;
+    KR_LIST(double) reals;
+    KR_LIST(int64_t) integers; /* the same elements, as far as they are whole */
+    bool has_reals, has_numbers;
+} literal;
+
+_Noreturn static void reject_literal(const literal *l)
+{
+    kr_reject_setting(l->s, "the value must be a number, true, false, a list or a .npy file",
+                      freeze_example);
+}
+
+static void read_element(literal *l)
+{
+    size_t length = strcspn(l->next, ",]) \t\r\n");
+    const char *word = kr_string_from(&l->s->ctx->arena, l->next, length);
+    l->next += length;
+    int64_t integer = strcasecmp(word, "true") == 0;
+    double real = (double)integer;
+    if (!integer && strcasecmp(word, "false") != 0) {
+        char *real_end, *integer_end;
+        errno = 0;
+        real = strtod(word, &real_end);
+        bool overflows = errno == ERANGE && isinf(real);
+        errno = 0;
+        integer = strtoll(word, &integer_end, 10);
+        if (!length || *real_end)
+            reject_literal(l);
+        if (overflows || (!*integer_end && errno == ERANGE))
+            kr_reject_setting(l->s, "a number is too large", freeze_example);
+        l->has_numbers = true;
+        l->has_reals |= *integer_end != '\0';
+    }
+    KR_PUSH(&l->s->ctx->arena, l->reals, real);
+    KR_PUSH(&l->s->ctx->arena, l->integers, integer);
+}
+
+static kr_shape read_item(literal *l, int depth);
+
+/* Reads up to a closing bracket or the end, and returns the shape of the list. */
+static kr_shape read_list(literal *l, int depth)
+{
+    kr_shape each = KR_SCALAR;
+    int64_t count = 0;
+    for (l->next += strspn(l->next, blanks); !strchr("])", *l->next); count++) {
+        kr_shape shape = read_item(l, depth);
+        if (count && !kr_shape_equal(shape, each))
+            kr_reject_setting(l->s, "the rows of a list must have one length", freeze_example);
+        each = shape;
+        l->next += strspn(l->next, blanks);
+        l->next += *l->next == ',';
+        l->next += strspn(l->next, blanks);
+    }
+    return kr_shape_insert(l->s->ctx, each, 0, count);
+}
+
+static kr_shape read_item(literal *l, int depth)
+{
+    if (*l->next != '[' && *l->next != '(') {
+        read_element(l);
+        return KR_SCALAR;
+    }
+    if (depth + 1 == KR_MAX_RANK)
+        kr_reject_setting(l->s, "there are too many axes", freeze_example);
+    char closing = *l->next++ == '[' ? ']' : ')';
+    kr_shape shape = read_list(l, depth + 1);
+    if (*l->next++ != closing)
+        reject_literal(l);
+    return shape;
+}
+
+/* The outermost brackets may be left out. */
+static const kr_constant *read_literal(const kr_setting *s, const char *text)
+{
+    kr_arena *arena = &s->ctx->arena;
+    literal l = {s, text};
+    kr_shape shape = read_list(&l, 0);
+    if (*l.next || shape.dims[0] == 0)
+        reject_literal(&l);
+    if (shape.dims[0] == 1)
+        shape = kr_shape_without(shape, KR_AXIS(0));
+    if (l.has_reals || l.reals.count == 0)
+        return kr_constant_view(arena, KR_F64, shape, l.has_reals ? (void *)l.reals.items : "",
+                                NULL);
+    const kr_constant *integers = kr_constant_view(arena, KR_I64, shape, l.integers.items, NULL);
+    return l.has_numbers ? integers : kr_constant_cast(arena, integers, KR_BOOL);
+}
+
+void kr_set_freeze(const kr_setting *s)
+{
+    const char *extension = strrchr(s->value, '.');
+    bool is_file = extension && strcasecmp(extension, ".npy") == 0;
+    kr_freeze_option option = {0};
+    const char *text = kr_split_setting(s, is_file ? strchr(s->value, '=') : strrchr(s->value, '='),
+                                        &option.tensor, freeze_example);
+    if (is_file)
+        option.path = kr_string_from(&s->ctx->arena, text, strlen(text));
+    else
+        option.value = read_literal(s, text);
+    KR_PUSH(&s->ctx->arena, s->options->import.frozen, option);
+}
+
+static bool is_symbol(const char *word)
+{
+    for (const char *c = word; *c; c++)
+        if (*c != '_' && !isalpha((unsigned char)*c) && (c == word || !isdigit((unsigned char)*c)))
+            return false;
+    return *word;
+}
+
+void kr_set_batch(const kr_setting *s)
+{
+    const char *start = s->value + strspn(s->value, blanks);
+    size_t length = strlen(start);
+    while (length && strchr(blanks, start[length - 1]))
+        length--;
+    const char *word = kr_string_from(&s->ctx->arena, start, length);
+    if (strcmp(word, "?") == 0 || strcmp(word, "-1") == 0)
+        word = "batch";
+    kr_batch_option batch = {word, {0, KR_MAX_SIZE}};
+    if (!is_symbol(word)) {
+        char *end;
+        int64_t size = strtoll(word, &end, 10);
+        if (*end || size < 1 || size > KR_MAX_SIZE)
+            kr_reject_setting(s,
+                              "it must be a size from 1 to 2147483647, or a name for a dynamic one",
+                              "8 or --batch N");
+        batch.sizes = (kr_range){size, size};
+    }
+    s->options->import.batch = batch;
+}
