@@ -138,7 +138,8 @@ const kr_lowering kr_movement_lowerings[] = {
     {"gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK, gather_nd_by_rows},
     {"scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
      scatter_by_rows},
-    {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_FORM, reverse_one_axis},
-    {"reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_FORM, reverse_by_gathering},
+    {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM, reverse_one_axis},
+    {"reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,
+     reverse_by_gathering},
     {0},
 };
