@@ -146,7 +146,9 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
                 "--quantize %s needs data, from which to find the ranges of activations\n"
                 "add --calibration [NAME=]DATA, or use --quantize dynamic, which needs none",
                 scheme_names[q->scheme]);
-    refuse_if(ctx, !calibrated && q->interface != KR_F32,
+    const kr_profile *profile = options->device.profile;
+    bool has_own_scales = !q->scheme && (q->integer_only || (profile && profile->lacks_floats));
+    refuse_if(ctx, !calibrated && !has_own_scales && q->interface != KR_F32,
               "--io-type needs ranges for the inputs and outputs, which only calibration finds",
               calibrate);
     refuse_if(ctx, q->scheme && !calibrated && q->integer_only,

@@ -33,7 +33,9 @@ def _fault(case, target):
         return NOT_COUNTED
     try:
         if case.mode:
-            return None if quantizing.check(case, model, feeds, list(expected)) else NOT_COUNTED
+            device = profiles.load(target) if target in profiles.NAMES else None
+            is_taken = quantizing.check(case, model, feeds, list(expected), device)
+            return None if is_taken else NOT_COUNTED
         check(model, feeds, case.flags, expect=lambda *_: next(expected), target=target)
     except Exception as error:
         if DYNAMIC_SIZE in str(error):
@@ -62,13 +64,15 @@ def _shrink(worker, target, case, fault):
 
 def run(seeds, quantize=False, target=targets.DEFAULT):
     """Yields, for each graph that the oracle takes, None, a Refusal or the report of a failure."""
+    modes = getattr(targets.load(target), "QUANTIZED_MODES", None)
     with Worker() as worker:
         for seed in seeds:
             try:
                 case = worker.call(generate, seed)
             except AssertionError:  # a crash, and only ONNX Runtime has run so far
                 continue
-            case = quantizing.with_mode(case, seed) if quantize else case
+            if quantize or modes:
+                case = quantizing.with_mode(case, seed, modes or quantizing.MODES)
             fault = _judge(worker, target, case)
             if not fault:
                 yield fault

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from support import kerf, litert, quantized
+from support.check import shape_flags
 from support.interface import Interface
 
 # Few random graphs have layers, so most integer kernels are met only with one of the extra flags.
@@ -29,8 +30,8 @@ LEAST_VALUES = 24
 JUMPS = {"Floor", "Ceil", "Round", "Sign", "Mod", "Hardmax", "ThresholdedRelu", "Shrink", "TopK"}
 
 
-def with_mode(case, seed):
-    mode = random.Random(seed).choice(MODES)
+def with_mode(case, seed, modes):
+    mode = random.Random(seed).choice(modes)
     return replace(case, mode=("--quantize", *mode.split()))
 
 
@@ -52,19 +53,27 @@ def _ceiling(mode):
     return CEILING_DB["int8" if has_bytes else mode[1]]
 
 
-def check(case, model, feeds, expected):
-    """Returns whether kerf took the graph."""
+def check(case, model, feeds, expected, device=None):
+    """Returns whether kerf took the graph. `device` is a profile that must take it too."""
     if not feeds[0]:  # there is nothing to calibrate on
         return False
     flags = case.flags + case.mode
+    if device:
+        flags += tuple(device.FLAGS)
+    if device and not device.HAS_DYNAMIC_SHAPES:
+        feeds, expected = feeds[:1], expected[:1]
+        fixed = Interface(model, flags).shapes
+        flags += tuple(shape_flags({k: x for k, x in feeds[0].items() if k not in fixed}))
     try:
         file, printed = quantized.convert(model, flags, feeds)
     except kerf.Refused as refusal:
         if any(advice in str(refusal) for advice in FAIR_REFUSALS):
             return False
         raise
-    interface = Interface(model, flags)
+    interface = Interface(model, flags, getattr(device, "HAS_INT64", True))
     interface.assert_kept_by(file)
+    if device:
+        device.assert_accepted(file)
 
     feeds = [{name: interface.arrange(name, x) for name, x in run.items()} for run in feeds]
     unsteady = _after_jumps(case)

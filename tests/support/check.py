@@ -13,7 +13,7 @@ from .interface import Interface
 BORROWING_TARGET = os.environ.get("KERF_TARGET")
 
 
-def _shape_flags(feeds):
+def shape_flags(feeds):
     return [f"--shape={name}={','.join(map(str, np.shape(x)))}" for name, x in feeds.items()]
 
 
@@ -31,7 +31,7 @@ def _check_target(name, model, flags, runs, tolerance):
             own_flags = [*flags]
             if not target.HAS_DYNAMIC_SHAPES:
                 fixed = Interface(source, flags).shapes
-                own_flags += _shape_flags({k: x for k, x in feeds.items() if k not in fixed})
+                own_flags += shape_flags({k: x for k, x in feeds.items() if k not in fixed})
             interface = Interface(source, own_flags, getattr(target, "HAS_INT64", True))
             file = target.convert(model, *own_flags)
             interface.assert_kept_by(file)

@@ -252,9 +252,19 @@ static bool is_quantize(const kr_node *node, const void *argument)
     return node->op == KR_OP_QUANTIZE;
 }
 
+static bool is_coding(const kr_node *node, const void *argument)
+{
+    return is_quantize(node, argument) || node->op == KR_OP_DEQUANTIZE;
+}
+
 static void plan_imported(kr_compilation *c)
 {
     kr_arena *arena = &c->module->ctx->arena;
+    if (c->target->lacks_floats && !kr_any_node(c->module->main, is_coding, NULL))
+        kr_fail(c->module->ctx, KR_BAD_USAGE,
+                "%s has no floats, and the model is not quantized\n"
+                "add --quantize int8 --calibration DATA --io-type int8",
+                c->target->title);
     kr_dtype bytes = kr_choose_byte_dtype(c);
     kr_rewrite(c, retype_pair, &bytes);
     kr_plan plan = kr_plan_new(c);
@@ -272,6 +282,8 @@ static void plan_imported(kr_compilation *c)
         kr_require_integers(&p.plan);
     kr_report_float_steps(&p.plan);
     kr_apply_plan(&p.plan);
+    if (c->options.quantize.interface != KR_F32 && !c->problems.count)
+        kr_expose_own_codes(c, p.wanted);
 }
 
 static bool is_quantized(const kr_node *node, const void *argument)

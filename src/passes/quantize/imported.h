@@ -30,4 +30,7 @@ const char *kr_read_hybrid_weights(kr_plan *plan, kr_step *layer);
 /* int8, unless more of the weights are such as only the uint8 kernels take. */
 kr_dtype kr_choose_byte_dtype(kr_compilation *c);
 
+/* --io-type (interface.c). `wanted` has, by value, the encoding to which the model rounds it. */
+void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted);
+
 #endif

@@ -1,16 +1,17 @@
 /* --io-type: the model takes and gives the codes themselves. */
 #include "passes/quantize/calibration.h"
+#include "passes/quantize/imported.h"
 
 /* Parts whose ranges differ this much leave the smaller fewer than four of eight bits. */
 enum { MIXED_RANGES = 16 };
 
-static void take_codes(kr_builder *b, int index, kr_encoding encoding)
+/* Puts an input of codes in the place of one of reals, and returns it. */
+static kr_value *take_codes(kr_builder *b, int index, kr_dtype dtype)
 {
-    kr_value *reals = b->graph->parameters.items[index];
-    kr_value *codes = kr_parameter(b, encoding.dtype, reals->shape);
+    kr_value *codes = kr_parameter(b, dtype, b->graph->parameters.items[index]->shape);
     b->graph->parameters.items[index] = codes;
     b->graph->parameters.count--;
-    kr_replace_uses(b->module, kr_encode(b, reals, encoding), codes);
+    return codes;
 }
 
 static void warn_of_mixed_ranges(const kr_calibration *cal, const kr_value *result,
@@ -58,11 +59,57 @@ void kr_expose_codes(kr_calibration *cal)
     kr_encoding *encodings = KR_NEW(cal->arena, kr_encoding, module->main->parameters.count);
     module->input_encodings = encodings;
     for (int i = 0; i < module->main->parameters.count; i++) {
-        const kr_value *input = module->main->parameters.items[i];
+        kr_value *input = module->main->parameters.items[i];
         if (input->dtype != KR_F32)
             continue;
         encodings[i] = kr_maker_of(&cal->plan, input)->result;
         require_encoding(cal, encodings[i], module->input_names.items[i]);
-        take_codes(&b, i, encodings[i]);
+        kr_value *codes = take_codes(&b, i, encodings[i].dtype);
+        kr_replace_uses(module, kr_encode(&b, input, encodings[i]), codes);
+    }
+}
+
+/* ---- With the scales that a model comes with ---- */
+
+static kr_encoding for_interface(const kr_compilation *c, kr_encoding own, const char *name)
+{
+    kr_context *ctx = c->module->ctx;
+    kr_dtype dtype = c->options.quantize.interface;
+    if (!own.scale)
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "--io-type: the model has no one scale for \"%s\"\n"
+                "start from the float model, with --quantize int8",
+                kr_printable(&ctx->arena, name));
+    if (kr_dtype_size(own.dtype) != kr_dtype_size(dtype))
+        kr_fail(ctx, KR_BAD_USAGE,
+                "the model's codes for \"%s\" are not as wide as %s\nuse --io-type %s",
+                kr_printable(&ctx->arena, name), kr_dtype_name(dtype), kr_dtype_name(own.dtype));
+    return kr_encoding_as(own, dtype);
+}
+
+void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
+{
+    kr_module *module = c->module;
+    kr_builder b = kr_builder_for(module);
+    kr_node *results = module->main->result;
+    for (int i = 0; i < results->input_count; i++) {
+        kr_value *reals = results->inputs[i];
+        if (reals->dtype != KR_F32)
+            continue;
+        kr_encoding encoding =
+            for_interface(c, kr_encoding_of(reals->node), module->output_names.items[i]);
+        b.origin = reals->node->origin;
+        kr_node_set_input(module, results, i, kr_encode(&b, reals, encoding));
+    }
+    kr_encoding *encodings = KR_NEW(b.arena, kr_encoding, module->main->parameters.count);
+    module->input_encodings = encodings;
+    b.origin = NULL;
+    for (int i = 0; i < module->main->parameters.count; i++) {
+        kr_value *reals = module->main->parameters.items[i];
+        if (reals->dtype != KR_F32)
+            continue;
+        encodings[i] = for_interface(c, wanted[reals->id], module->input_names.items[i]);
+        kr_value *codes = take_codes(&b, i, encodings[i].dtype);
+        kr_replace_uses(module, reals, kr_decode(&b, codes, encodings[i]));
     }
 }

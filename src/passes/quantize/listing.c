@@ -70,23 +70,28 @@ void kr_report_float_steps(const kr_plan *plan)
 }
 
 typedef struct refusal {
-    kr_context *ctx;
+    const kr_plan *plan;
     const kr_step *step;
 } refusal;
 
 static void refuse(void *argument)
 {
-    const kr_step *step = ((const refusal *)argument)->step;
-    kr_fail(((const refusal *)argument)->ctx, KR_UNSUPPORTED,
-            "this %s would stay float, since %s\nleave out --integer-only, or change the model",
-            kr_ops[step->node->op].name, step->why_float);
+    const refusal *r = argument;
+    const kr_target *target = r->plan->c->target;
+    const char *op = kr_ops[r->step->node->op].name;
+    if (target->lacks_floats)
+        kr_fail(r->plan->builder.ctx, KR_UNSUPPORTED,
+                "%s has no floats, and this %s would stay float, since %s", target->title, op,
+                r->step->why_float);
+    kr_fail(r->plan->builder.ctx, KR_UNSUPPORTED,
+            "this %s would stay float, since %s\nleave out --integer-only, or change the model", op,
+            r->step->why_float);
 }
 
 void kr_require_integers(kr_plan *plan)
 {
     for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++)
-        if (step->why_float &&
-            !kr_try(plan->builder.ctx, refuse, &(refusal){plan->builder.ctx, step}))
+        if (step->why_float && !kr_try(plan->builder.ctx, refuse, &(refusal){plan, step}))
             kr_record_problem(plan->builder.dims, &plan->c->problems, step->node->origin,
                               step->node->reason);
 }

@@ -9,6 +9,10 @@ and, in place of LiteRT's (see targets/):
 
 RUNNERS, run(file, feeds, runner), HAS_DYNAMIC_SHAPES, narrow(array)
 
+and, if it has no floats:
+
+QUANTIZED_MODES         what may follow --quantize; random graphs get one each
+
 A profile serves as a target: `check(model, target="gpu")`.
 """
 

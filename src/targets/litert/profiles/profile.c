@@ -11,6 +11,7 @@ const kr_profile kr_profile_cpu = {"cpu", "the device"};
 static const kr_profile *const profiles[] = {
     &kr_profile_cpu,
     &kr_profile_micro,
+    &kr_profile_ethos_u,
 };
 
 const kr_profile *kr_find_profile(kr_context *ctx, const char *name)

@@ -51,6 +51,8 @@ struct kr_profile {
      * this CONV_2D: ...", and text after a newline is advice. */
     const char *(*audit)(kr_tfl_site site);
 
+    bool lacks_floats; /* as in kr_target, but known before the options are checked */
+
     /* Respells translated operators where the device's demands are about the file, not the graph.
      * May be NULL. */
     void (*adapt)(kr_tfl_model *model);
@@ -60,6 +62,7 @@ struct kr_profile {
 
 extern const kr_profile kr_profile_cpu;
 extern const kr_profile kr_profile_micro;
+extern const kr_profile kr_profile_ethos_u;
 
 /* Fails, with a list of the names, if there is none. */
 const kr_profile *kr_find_profile(kr_context *ctx, const char *name);
