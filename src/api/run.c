@@ -72,7 +72,9 @@ static void run(void *argument)
     kr_context *ctx = &job->work;
     kr_import import = kr_import_onnx(ctx, job->model, &job->options.import);
     kr_module *module = import.module;
-    kr_compilation c = {module, .options = job->options.passes, .problems = import.problems};
+    kr_compilation c = {module, .problems = import.problems,
+                        .options = {.interface = job->options.passes.interface,
+                                    .argmax_ratio = job->options.passes.argmax_ratio}};
     kr_run_passes(&c, kr_surgery_pipeline(ctx));
     kr_require_no_problems(job, c.problems);
     const kr_constant **results = kr_evaluate(&ctx->arena, module, read_feeds(job, module));

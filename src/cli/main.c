@@ -86,7 +86,7 @@ static const struct option flags[] = {
     {"calibration", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-mean", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-scale", required_argument, NULL, CONVERT | INSPECT},
-    {"channels-last", optional_argument, NULL, CONVERT | INSPECT | RUN},
+    {"channels-last", optional_argument, NULL, CONVERT | INSPECT},
     {"dim", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"feed", required_argument, NULL, RUN},
     {"fused-argmax", required_argument, NULL, CONVERT | INSPECT | RUN},

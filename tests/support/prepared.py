@@ -18,7 +18,7 @@ def check(model, flags, feeds, expected, target="litert", tolerance=oracle.TOLER
         (name, array.dtype) for name, array in feeds.items()
     ]
     runs = {runner: runtime.run(file, feeds, runner) for runner in runtime.RUNNERS}
-    if target == targets.DEFAULT:
+    if target == targets.DEFAULT and "--channels-last" not in flags:
         runs["kerf run"] = kerf.evaluate(model, feeds, *flags)
     for runner, actual in runs.items():
         for got, want in zip(actual, expected, strict=True):

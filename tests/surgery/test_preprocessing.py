@@ -316,6 +316,12 @@ def test_calibration_arrays_are_what_the_model_is_fed(photos, tmp_path, target, 
     assert ratio(model, lambda feeds: runtime.run(file, feeds, runtime.RUNNERS[0]), arrays) > 30
 
 
+def test_bytes_reach_an_int8_model_on_a_microcontroller(photos):
+    model, (folder, arrays), micro = two_layers([1, 1, 1, 1]), photos, targets.load("micro")
+    file = micro.convert(model, *BYTES, "--calibration", folder)
+    assert ratio(model, lambda feeds: micro.run(file, feeds, micro.RUNNERS[0]), arrays) > 30
+
+
 def test_a_calibration_scale_comes_before_the_models_own_steps(photos):
     model, (folder, arrays) = two_layers([1, 1, 1, 1]), photos
     flags = [
