@@ -67,36 +67,24 @@ static int require_index(const matcher *m, const char *what, const char *name, k
     return index;
 }
 
-static const char *node_name(const matcher *m)
+static kr_edit find_node(const matcher *m)
 {
+    kr_proto_graph *const *graphs = m->model->graphs.items;
     kr_arena scratch = {m->ctx};
     kr_names names = {0};
     for (int g = 0; g < m->model->graphs.count; g++)
-        for (int i = 0; i < m->model->graphs.items[g]->nodes.count; i++)
-            KR_PUSH(&scratch, names, m->model->graphs.items[g]->nodes.items[i]->name);
+        for (int i = 0; i < graphs[g]->nodes.count; i++)
+            KR_PUSH(&scratch, names, graphs[g]->nodes.items[i]->name);
     int index = require_index(m, "node", m->r->node, names);
-    const char *name = names.items[index];
+    for (int i = 0; i < names.count; i++)
+        if (i != index && strcmp(names.items[i], names.items[index]) == 0)
+            kr_reject_replacement(m->ctx, m->r, "several nodes have that name",
+                                  "give the model's nodes distinct names");
     kr_arena_clear(&scratch);
-    return name;
-}
 
-static kr_edit find_node(const matcher *m)
-{
-    const char *name = node_name(m);
-    kr_edit edit = {m->r, m->r->kind, .name = m->r->parameter};
-    for (int g = 0; g < m->model->graphs.count; g++) {
-        kr_proto_graph *graph = m->model->graphs.items[g];
-        for (int i = 0; i < graph->nodes.count; i++) {
-            if (strcmp(graph->nodes.items[i]->name, name) != 0)
-                continue;
-            if (edit.node)
-                kr_reject_replacement(m->ctx, m->r, "several nodes have that name",
-                                      "give the model's nodes distinct names");
-            edit.graph = graph;
-            edit.node = graph->nodes.items[i];
-        }
-    }
-    return edit;
+    for (; index >= (*graphs)->nodes.count; graphs++)
+        index -= (*graphs)->nodes.count;
+    return (kr_edit){m->r, m->r->kind, *graphs, (*graphs)->nodes.items[index], m->r->parameter};
 }
 
 /* The opset in which this attribute of the operator became its input 1, or 0. */
