@@ -103,22 +103,23 @@ static void take_best_box(kr_builder *b, const field *f)
     kr_return(b, KR_VALUES(kr_offset(b, trip, 1), scores, winners));
 }
 
-/* The winning boxes, and then -1. */
-static kr_value *hold_contest(kr_builder *b, field f, kr_value *contest)
+/* The loop's results: as many trips as there are winners. */
+static kr_values hold_contest(kr_builder *b, field f, kr_value *contest)
 {
     f.boxes = boxes_at(b, f.boxes, kr_div(b, contest, kr_dim_scalar(b, KR_I32, f.classes)));
     f.scores = kr_gather(b, f.scores, contest, 0);
-    kr_value *none = kr_full(b, KR_I32, KR_SHAPE(f.room), -1);
+    kr_value *none = kr_full(b, KR_I32, KR_SHAPE(f.room), 0);
     kr_node *loop = kr_begin_while(b, KR_VALUES(kr_scalar(b, KR_I32, 0), f.scores, none), NULL);
     kr_builder condition = kr_region(b, loop, KR_CONDITION), body = kr_region(b, loop, KR_BODY);
     while_boxes_are_left(&condition, &f);
     take_best_box(&body, &f);
-    return kr_end_while(b, loop).items[WINNERS];
+    return kr_end_while(b, loop);
 }
 
 /* ---- All of them ---- */
 
-enum { PENDING, TABLE };
+/* The list holds each winner's index among all the scores, and then zeros. */
+enum { PENDING, LIST, COUNT };
 
 static void while_contests_are_pending(kr_builder *b)
 {
@@ -127,26 +128,41 @@ static void while_contests_are_pending(kr_builder *b)
     kr_return(b, KR_VALUES(kr_scalar_binary(b, KR_OP_LESS, 0, kr_reshape(b, count, KR_SCALAR))));
 }
 
+/* The list, with the first `count` items, at least one, from `start` on. */
+static kr_value *appended(kr_builder *b, kr_value *list, kr_value *start, kr_value *items,
+                          kr_value *count)
+{
+    kr_value *offsets = kr_sub(b, kr_iota(b, kr_size(list, 0)), start);
+    kr_value *nearest = kr_binary(b, KR_OP_MIN, offsets, kr_offset(b, count, -1));
+    nearest = kr_clamp(b, nearest, 0, INFINITY);
+    kr_value *within = kr_binary(b, KR_OP_EQUAL, nearest, offsets);
+    return kr_select(b, within, kr_gather(b, items, nearest, 0), list);
+}
+
 static void hold_next_contest(kr_builder *b, const field *f)
 {
     kr_value **state = b->graph->parameters.items;
-    kr_value *pending = state[PENDING], *table = state[TABLE];
+    kr_value *pending = state[PENDING], *list = state[LIST], *count = state[COUNT];
     kr_value *contest = first_greatest(b, pending);
     pending = with_part(b, pending, contest, kr_scalar(b, KR_F32, 0));
-    table = with_part(b, table, contest, hold_contest(b, *f, contest));
-    kr_return(b, KR_VALUES(pending, table));
+    kr_values held = hold_contest(b, *f, contest);
+    kr_value *first = kr_mul(b, contest, kr_dim_scalar(b, KR_I32, kr_size(f->scores, 1)));
+    list = appended(b, list, count, kr_add(b, held.items[WINNERS], first), held.items[TRIP]);
+    kr_return(b, KR_VALUES(pending, list, kr_add(b, count, held.items[TRIP])));
 }
 
-/* The winners of each contest. */
-static kr_value *hold_contests(kr_builder *b, const field *f)
+static kr_values hold_contests(kr_builder *b, const field *f)
 {
-    kr_value *pending = kr_cast(b, any_left(b, f->scores), KR_F32);
-    kr_value *table = kr_full(b, KR_I32, KR_SHAPE(kr_size(pending, 0), f->room), -1);
-    kr_node *loop = kr_begin_while(b, KR_VALUES(pending, table), NULL);
+    kr_value *is_wanted = kr_scalar_binary(b, KR_OP_LESS, 0, f->limit);
+    kr_value *pending = kr_binary(b, KR_OP_AND, any_left(b, f->scores), is_wanted);
+    pending = kr_cast(b, pending, KR_F32);
+    kr_value *list =
+        kr_full(b, KR_I32, KR_SHAPE(kr_dim_mul(b->dims, kr_size(pending, 0), f->room)), 0);
+    kr_node *loop = kr_begin_while(b, KR_VALUES(pending, list, kr_scalar(b, KR_I32, 0)), NULL);
     kr_builder condition = kr_region(b, loop, KR_CONDITION), body = kr_region(b, loop, KR_BODY);
     while_contests_are_pending(&condition);
     hold_next_contest(&body, f);
-    return kr_end_while(b, loop).items[TABLE];
+    return kr_end_while(b, loop);
 }
 
 /* ---- Operands and results ---- */
@@ -163,23 +179,17 @@ static kr_value *starting_scores(kr_builder *b, kr_value *scores, kr_value *thre
     return kr_select(b, passes, scores, kr_scalar(b, KR_F32, -INFINITY));
 }
 
-/* A row of image, class and box for each winner, and then rows of zeros. */
-static kr_value *list_winners(kr_builder *b, kr_value *winners, kr_value **count)
+/* A row of image, class and box for each index into scores of this shape. */
+static kr_value *coordinates(kr_builder *b, kr_value *indices, kr_shape shape)
 {
-    kr_shape shape = winners->shape;
-    kr_value *filled = kr_cast(b, kr_scalar_binary(b, KR_OP_LESS_EQUAL, 0, winners), KR_I32);
-    kr_value *counts = kr_reduce(b, KR_OP_REDUCE_SUM, filled, KR_AXIS(2));
-    kr_value *list = kr_merge_axes(b, counts, 0, 3);
-    *count = kr_reshape(b, kr_reduce(b, KR_OP_REDUCE_SUM, list, KR_AXIS(0)), KR_SCALAR);
-
-    /* An empty place adds its zeros to some later row, or to its own. */
-    kr_value *starts = kr_reshape(b, kr_cumsum(b, list, 0, true, false), counts->shape);
-    kr_value *places = kr_add(b, starts, kr_positions(b, KR_I32, shape, 2));
-    kr_value *rows = kr_mul(b, kr_element_coordinates(b, winners, 2), kr_unsqueeze(b, filled, 3));
-    rows = kr_merge_axes(b, rows, 0, 3);
-    places = kr_unsqueeze(b, kr_merge_axes(b, places, 0, 3), 1);
-    rows = kr_scatter_nd(b, kr_full(b, KR_I32, rows->shape, 0), places, rows, KR_SCATTER_ADD);
-    return kr_cast(b, rows, KR_I64);
+    kr_value *columns[3] = {kr_unsqueeze(b, indices, 1)};
+    for (int axis = 2; axis > 0; axis--) {
+        kr_value *size = kr_dim_scalar(b, KR_I32, kr_dim_max(b->dims, shape.dims[axis], 1));
+        kr_value *outer = kr_div(b, columns[0], size);
+        columns[axis] = kr_sub(b, columns[0], kr_mul(b, outer, size));
+        columns[0] = outer;
+    }
+    return kr_cast(b, kr_concat(b, (kr_values){3, columns}, 1), KR_I64);
 }
 
 /* A limit that depends on data leaves room for every box. */
@@ -211,8 +221,9 @@ void kr_import_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, k
 
     kr_value *rows = kr_empty(b, KR_I64, KR_SHAPE(0, 3)), *count = kr_scalar(b, KR_I32, 0);
     if (f.room != 0 && !kr_shape_is_empty(shape)) {
-        kr_value *winners = kr_reshape(b, hold_contests(b, &f), kr_shape_with(shape, 2, f.room));
-        rows = list_winners(b, winners, &count);
+        kr_values held = hold_contests(b, &f);
+        rows = coordinates(b, held.items[LIST], shape);
+        count = held.items[COUNT];
     }
     kr_onnx_set_output(node, 0, rows);
     kr_onnx_add_model_output(node, "count", count);
