@@ -94,6 +94,7 @@ int kr_tfl_dequantized(kr_tfl_emitter *e, const kr_node *dequantize);
 void kr_tfl_emit_node(kr_tfl_emitter *e);
 void kr_tfl_emit_control(kr_tfl_emitter *e);
 
+enum { KR_TFL_PADDING_SAME, KR_TFL_PADDING_VALID };
 int kr_tfl_activation_code(const kr_bounds *activation);
 
 /* ---- The finished subgraph (aliases.c) ---- */

@@ -35,9 +35,11 @@ typedef struct kr_tfl_operator {
     const kr_node *node; /* that it serves */
 } kr_tfl_operator;
 
+typedef KR_LIST(kr_tfl_operator) kr_tfl_operators;
+
 typedef struct kr_tfl_subgraph {
     KR_LIST(kr_tfl_tensor) tensors;
-    KR_LIST(kr_tfl_operator) operators;
+    kr_tfl_operators operators;
     kr_tfl_indices inputs, outputs;
 } kr_tfl_subgraph;
 

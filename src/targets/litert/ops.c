@@ -7,7 +7,6 @@
 #include "targets/litert/emitter.h"
 #include "targets/strided_slice.h"
 
-enum { PADDING_SAME, PADDING_VALID };
 enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
 
 int kr_tfl_activation_code(const kr_bounds *activation)
@@ -167,8 +166,8 @@ static void emit_dense(kr_tfl_emitter *e, kr_tfl_builtin builtin)
 #define PAIR(pair) KR_FB_INT((pair)[1]), KR_FB_INT((pair)[0])
 #define PADDING_AND_STRIDES(e)                                                                     \
     KR_FB_BYTE(kr_classify_padding((e)->builder->dims, (e)->node) == KR_PADDING_SAME               \
-                   ? PADDING_SAME                                                                  \
-                   : PADDING_VALID),                                                               \
+                   ? KR_TFL_PADDING_SAME                                                           \
+                   : KR_TFL_PADDING_VALID),                                                        \
         PAIR((e)->node->attrs.window.stride)
 
 static void emit_conv(kr_tfl_emitter *e, kr_tfl_builtin builtin)

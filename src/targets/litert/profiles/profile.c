@@ -10,6 +10,7 @@ const kr_profile kr_profile_cpu = {"cpu", "the device"};
 
 static const kr_profile *const profiles[] = {
     &kr_profile_cpu,
+    &kr_profile_gpu,
     &kr_profile_micro,
     &kr_profile_ethos_u,
 };

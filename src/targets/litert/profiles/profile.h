@@ -61,6 +61,7 @@ struct kr_profile {
 };
 
 extern const kr_profile kr_profile_cpu;
+extern const kr_profile kr_profile_gpu;
 extern const kr_profile kr_profile_micro;
 extern const kr_profile kr_profile_ethos_u;
 

@@ -1,0 +1,97 @@
+/* What neither the lowerings nor respelling could mend. */
+#include <limits.h>
+
+#include "targets/litert/profiles/gpu/gpu.h"
+
+enum { ANY = UCHAR_MAX };
+
+/* The newest version that the delegate takes, of each operator that it has. */
+/* clang-format off */
+static const unsigned char newest[KR_TFL_BUILTIN_COUNT] = {
+    [KR_TFL_ABS] = 2, [KR_TFL_NEG] = 2, [KR_TFL_SIGN] = 2, [KR_TFL_SQRT] = 2, [KR_TFL_RSQRT] = 2,
+    [KR_TFL_EXP] = 2, [KR_TFL_LOG] = 2, [KR_TFL_SIN] = 2, [KR_TFL_COS] = 2, [KR_TFL_TANH] = 2,
+    [KR_TFL_LOGISTIC] = 2, [KR_TFL_GELU] = 2, [KR_TFL_ELU] = 2, [KR_TFL_HARD_SWISH] = ANY,
+    [KR_TFL_RELU] = 2, [KR_TFL_RELU6] = 2, [KR_TFL_RELU_N1_TO_1] = 2, [KR_TFL_LEAKY_RELU] = 2,
+    [KR_TFL_PRELU] = 1, [KR_TFL_CAST] = ANY, [KR_TFL_QUANTIZE] = 2, [KR_TFL_DEQUANTIZE] = 3,
+
+    [KR_TFL_ADD] = 2, [KR_TFL_SUB] = 2, [KR_TFL_MUL] = 3, [KR_TFL_DIV] = 2, [KR_TFL_POW] = 2,
+    [KR_TFL_MINIMUM] = 2, [KR_TFL_MAXIMUM] = 2, [KR_TFL_EQUAL] = 2, [KR_TFL_NOT_EQUAL] = 2,
+    [KR_TFL_LESS] = 2, [KR_TFL_LESS_EQUAL] = 2, [KR_TFL_SELECT_V2] = 1,
+
+    [KR_TFL_SUM] = ANY, [KR_TFL_MEAN] = ANY, [KR_TFL_REDUCE_PROD] = ANY, [KR_TFL_REDUCE_MIN] = ANY,
+    [KR_TFL_REDUCE_MAX] = ANY, [KR_TFL_SOFTMAX] = 2,
+
+    [KR_TFL_BATCH_MATMUL] = ANY, [KR_TFL_FULLY_CONNECTED] = 9, [KR_TFL_CONV_2D] = 6,
+    [KR_TFL_DEPTHWISE_CONV_2D] = 6, [KR_TFL_TRANSPOSE_CONV] = 3, [KR_TFL_MAX_POOL_2D] = 2,
+    [KR_TFL_AVERAGE_POOL_2D] = 2, [KR_TFL_RESIZE_BILINEAR] = 3,
+    [KR_TFL_RESIZE_NEAREST_NEIGHBOR] = 3,
+
+    [KR_TFL_RESHAPE] = 1, [KR_TFL_TRANSPOSE] = 4, [KR_TFL_TILE] = ANY, [KR_TFL_SLICE] = 2,
+    [KR_TFL_STRIDED_SLICE] = 4, [KR_TFL_CONCATENATION] = 2, [KR_TFL_PAD] = 2, [KR_TFL_PADV2] = 2,
+    [KR_TFL_GATHER] = 1,
+};
+/* clang-format on */
+
+static bool may_be_int32_or_bool(kr_tfl_builtin builtin, kr_dtype dtype)
+{
+    switch (builtin) {
+    case KR_TFL_CAST: return dtype == KR_I32 || dtype == KR_BOOL;
+    case KR_TFL_GATHER: return dtype == KR_I32;
+    case KR_TFL_EQUAL:
+    case KR_TFL_NOT_EQUAL:
+    case KR_TFL_LESS:
+    case KR_TFL_LESS_EQUAL:
+    case KR_TFL_SELECT_V2: return dtype == KR_BOOL;
+    default: return false;
+    }
+}
+
+static const char *tensor_fault(kr_tfl_site site, const kr_tfl_tensor *tensor)
+{
+    bool is_coded = tensor->quantization && kr_dtype_size(tensor->dtype) == 1;
+    const char *fault = NULL;
+    if (kr_shape_is_empty(tensor->shape))
+        fault = "has no elements";
+    else if (tensor->shape.rank > KR_GPU_RANK || (tensor->shape.rank == 0 && !tensor->data))
+        fault = "must have from 1 to 4 axes\nreshape it outside the model";
+    else if (!tensor->data && tensor->dtype != KR_F32 && !is_coded &&
+             !may_be_int32_or_bool(site.op->builtin, tensor->dtype))
+        fault = "is neither float32 nor quantized to 8 bits";
+    const char *type =
+        fault ? kr_type_text(site.model->module->dims, tensor->dtype, tensor->shape) : NULL;
+    return fault ? kr_format(site.device->arena, "the %s tensor %s", type, fault) : NULL;
+}
+
+/* Those that take a constant for their first operand. */
+static bool takes_constants(kr_tfl_site site)
+{
+    if (site.op->builtin == KR_TFL_DEQUANTIZE || site.op->builtin == KR_TFL_TRANSPOSE_CONV)
+        return true;
+    for (int i = 1; i < site.op->inputs.count; i++)
+        if (!kr_tfl_operand(site, i)->data)
+            return site.op->builtin == KR_TFL_CONCATENATION ||
+                   (site.op->inputs.count == 2 && kr_op_is(site.op->node->op, KR_ELEMENTWISE)) ||
+                   site.op->builtin == KR_TFL_DIV;
+    return false;
+}
+
+const char *kr_gpu_audit(kr_tfl_site site)
+{
+    const kr_tfl_operator *op = site.op;
+    if (!newest[op->builtin])
+        return "it has no such operator";
+    const char *fault = NULL;
+    for (int i = 0; i < op->inputs.count && !fault; i++)
+        fault = tensor_fault(site, kr_tfl_operand(site, i));
+    fault = fault ? fault : tensor_fault(site, kr_tfl_result(site, 0));
+    if (fault)
+        return fault;
+    if (kr_tfl_version(site.subgraph, op) > newest[op->builtin])
+        return "it needs a later version of the operator";
+    if (kr_tfl_operand(site, 0)->data && !takes_constants(site))
+        return "its first operand is constant";
+    if (op->builtin == KR_TFL_RESHAPE &&
+        !kr_gpu_same_codes(kr_tfl_operand(site, 0), kr_tfl_result(site, 0)))
+        return "it gives the same codes another scale, but the delegate holds only reals";
+    return NULL;
+}
