@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import integer_cases as cases
-from support import kerf, models, oracle, quantized
+from support import kerf, models, oracle, quantized, targets
 from support.check import check
 from support.profiles import micro
 from test_corpus import CORPUS
@@ -86,6 +86,14 @@ def test_powers_keep_their_special_cases():
     check_on_micro(
         "(float[6,1] x, float[8] e) => (y) { y = Pow(x, e) }", feeds={"x": bases, "e": exponents}
     )
+
+
+def test_a_long_recurrence_stays_a_loop():
+    file = check_on_micro(
+        "(float[300,1,3] x) => (y) { y = GRU<hidden_size=4>(x, w, r) }",
+        {"w": models.random(1, 12, 3), "r": models.random(1, 12, 4) / 4},
+    )
+    assert file.ops["WHILE"] == 1
 
 
 def test_top_k_gives_ties_to_the_first():
@@ -203,6 +211,33 @@ def test_integer_interface(mode, io_type):
     file, found, _ = convert_and_compare(model, flags, samples)
     assert found >= cases.least_snr(8)
     assert float_ops(file) == []
+
+
+@pytest.mark.parametrize(
+    ("op", "length", "scale", "is_integer"),
+    [
+        ("Softmax", 511, 1e-6, True),
+        ("Softmax", 1000, 0.01, False),
+        ("Softmax", 40, 1e-8, False),
+        ("LogSoftmax", 4095, 1e-6, True),
+        ("LogSoftmax", 9000, 0.01, False),
+        ("Sigmoid", 40, 3.9, True),
+        ("Sigmoid", 40, 4.1, False),
+        ("Tanh", 40, 9.0, False),
+        ("Tanh", 40, 1e-10, False),
+    ],
+)
+def test_fixed_point_kernels_keep_within_their_reach(op, length, scale, is_integer):
+    step, zero = {"Tanh": (1 / 128, 0), "LogSoftmax": (1 / 16, 127)}.get(op, (1 / 256, -128))
+    model = models.build(
+        f"""(int8[{length}] x) => (y) {{
+            a = DequantizeLinear(x, scale) b = {op}(a) y = QuantizeLinear(b, step, zero) }}""",
+        {"scale": scale, "step": step, "zero": np.int8(zero)},
+    )
+    feeds = {"x": np.int8(np.arange(length) % 3 - 1)}
+    file = targets.load("micro").convert(model)
+    assert (float_ops(file) == []) == is_integer
+    assert np.abs(micro.run(file, feeds)[0].astype(int) - oracle.run(model, feeds)[0]).max() <= 1
 
 
 def test_a_float_layer_gets_each_scale_of_its_weights():

@@ -7,7 +7,8 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from support import kerf, litert, models, oracle, tflite
+from support import kerf, litert, models, oracle, targets, tflite
+from support.check import shape_flags
 from support.models import random
 from support.quantized import snr
 
@@ -141,6 +142,19 @@ def test_static_encoder(form, activations, weight_type, per_channel, tmp_path):
     assert [layer.outputs[0].dtype.itemsize for layer in layers_of(file)] == [1] * 3
     assert_scales_kept(path, file)
     assert "float   LayerNormalization" in report
+
+
+@STATIC
+@pytest.mark.parametrize("network", [classifier, encoder])
+def test_static_on_micro(network, activations, weight_type, per_channel, tmp_path):
+    path = quantize_statically(
+        network(), tmp_path / "m.onnx", QuantFormat.QDQ, activations, weight_type, per_channel
+    )
+    micro, feeds = targets.load("micro"), models.random_feeds(onnx.load(path))
+    file = micro.convert(path, *shape_flags(feeds))
+    assert snr(micro.run(file, feeds), oracle.run(path, feeds)) > 35
+    if weight_type == QuantType.QInt8:  # it has no layers for weights with a zero point
+        assert {layer.outputs[0].dtype.name for layer in layers_of(file)} == {"int8"}
 
 
 @pytest.mark.parametrize("per_channel", [False, True])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from support import kerf, litert, models, oracle, tflite
+from support import kerf, models, oracle, targets
 from support.check import check
 from support.isolation import Worker
 
@@ -180,22 +180,24 @@ def quantized_operator(form, dtype, generator, decades):
     return models.build(text, constants, 21), feeds, steps * np.finfo(np.float32).eps
 
 
-def check_form(name, dtype, seed):
-    form = FORMS[name]
+def check_form(name, dtype, seed, target=targets.DEFAULT):
+    """A device may lack the kernel, but must be as right."""
+    form, runtime = FORMS[name], targets.load(target)
+    is_suited = seed % 4 == 0 and target == targets.DEFAULT
     generator = np.random.default_rng([zlib.crc32(name.encode()), seed])
     model, feeds, slack = quantized_operator(form, dtype, generator, (0, 1, 2, 4)[seed % 4])
     try:
-        file = tflite.describe(kerf.convert(model, "--integer-only"))
+        file = runtime.convert(model, "--integer-only")
     except kerf.Refused as refusal:
-        if seed % 4 == 0 or "would stay float" not in str(refusal):
+        if is_suited or "would stay float" not in str(refusal):
             raise
-        file = tflite.describe(kerf.convert(model))
-    if seed % 4 == 0:
+        file = runtime.convert(model)
+    if is_suited:
         assert form.builtin in file.ops
         assert {op.outputs[0].dtype.name for op in file.operators} == {dtype}, file.ops
     expected = oracle.run(model, feeds)[0]
-    for kernels in litert.KERNELS:
-        actual = litert.run(file, feeds, kernels)[0]
+    for kernels in runtime.RUNNERS:
+        actual = runtime.run(file, feeds, kernels)[0]
         errors = np.abs(actual.astype(int) - expected)
         allowed = slack + (form.steps16 if dtype == "int16" else 1)
         if allowed >= TABLE:  # it cuts the corner where the result saturates
@@ -212,13 +214,23 @@ def worker():
         yield worker
 
 
-@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 40), marks=pytest.mark.slow)])
-@pytest.mark.parametrize(
+EVERY_KERNEL = pytest.mark.parametrize(
     ("name", "dtype"), [(name, dtype) for name, form in FORMS.items() for dtype in form.dtypes]
 )
+
+
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 40), marks=pytest.mark.slow)])
+@EVERY_KERNEL
 def test_kernel_is_right_on_any_scales(worker, name, dtype, seeds):
     for seed in seeds:
         worker.call(check_form, name, dtype, seed)
+
+
+@pytest.mark.slow
+@EVERY_KERNEL
+def test_kernel_of_micro_is_right_on_any_scales(worker, name, dtype):
+    for seed in range(12):
+        worker.call(check_form, name, dtype, seed, "micro")
 
 
 @pytest.mark.parametrize(("name", "seed"), [("add", 15), ("mul", 47)])

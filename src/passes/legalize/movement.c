@@ -95,12 +95,13 @@ static kr_value *replace_rows(kr_builder *b, kr_value *rows, kr_value *numbers, 
     return kr_gather(b, kr_concat(b, KR_VALUES(rows, updates), 0), sources, 0);
 }
 
+static const kr_op combiners[] = {[KR_SCATTER_ADD] = KR_OP_ADD,
+                                  [KR_SCATTER_MUL] = KR_OP_MUL,
+                                  [KR_SCATTER_MIN] = KR_OP_MIN,
+                                  [KR_SCATTER_MAX] = KR_OP_MAX};
+
 static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    static const kr_op combiners[] = {[KR_SCATTER_ADD] = KR_OP_ADD,
-                                      [KR_SCATTER_MUL] = KR_OP_MUL,
-                                      [KR_SCATTER_MIN] = KR_OP_MIN,
-                                      [KR_SCATTER_MAX] = KR_OP_MAX};
     kr_value *x = node->inputs[0], *coordinates = node->inputs[1];
     kr_scatter_mode mode = node->attrs.scatter;
     bool leaves_a_scatter = mode != KR_SCATTER_REPLACE || !kr_constant_of(coordinates);
@@ -115,6 +116,30 @@ static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand d
     if (!kr_is_splat(b, x, kr_scatter_identity(mode, x->dtype)))
         combined = kr_binary(b, combiners[mode], rows, combined);
     return kr_reshape(b, combined, x->shape);
+}
+
+/* Each update takes a pass over the data, so this is for a few, as when a loop stores its step. */
+static kr_value *scatter_by_selecting(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    enum { MOST_UPDATES = 16 };
+    kr_value *x = node->inputs[0], *coordinates = node->inputs[1];
+    kr_dim count =
+        kr_shape_count(b->dims, kr_shape_between(coordinates->shape, 0, kr_rank(coordinates) - 1));
+    if (!kr_is_static(count) || count > MOST_UPDATES)
+        return NULL;
+    kr_value *numbers = row_numbers(b, x, coordinates);
+    kr_value *rows = as_rows(b, x, (int)kr_size(coordinates, -1));
+    kr_value *updates = as_rows(b, node->inputs[2], kr_rank(coordinates) - 1);
+    kr_value *places = kr_unsqueeze(b, kr_iota(b, kr_size(rows, 0)), 1);
+    for (int i = 0; i < count; i++) {
+        kr_value *update = kr_slice_axis(b, updates, 0, i, 1, 1);
+        if (node->attrs.scatter != KR_SCATTER_REPLACE)
+            update = kr_binary(b, combiners[node->attrs.scatter], rows, update);
+        kr_value *is_hit = kr_binary(b, KR_OP_EQUAL, places, kr_slice_axis(b, numbers, 0, i, 1, 1));
+        rows = kr_select(b, is_hit, update, rows);
+    }
+    return kr_reshape(b, rows, x->shape);
 }
 
 static kr_value *reverse_one_axis(kr_builder *b, const kr_node *node, kr_demand demand)
@@ -138,6 +163,7 @@ const kr_lowering kr_movement_lowerings[] = {
     {"gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK, gather_nd_by_rows},
     {"scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
      scatter_by_rows},
+    {"scatter one update at a time", KR_OP_SCATTER_ND, KR_LACKS_OP, scatter_by_selecting},
     {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM, reverse_one_axis},
     {"reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,
      reverse_by_gathering},

@@ -121,27 +121,12 @@ static const char *check_slice(kr_builder *b, const kr_node *node)
     return kr_shape_is_static(node->attrs.slice.start) ? NULL : "its offsets are computed";
 }
 
-static const char *check_integer_resize(kr_builder *b, const kr_node *node, const kr_encoding *in,
-                                        kr_encoding out)
-{
-    if (out.dtype == KR_I16 && node->attrs.resize.filter != KR_NEAREST)
-        return "it has no 16-bit kernel that interpolates";
-    return kr_litert_quantized.ops[KR_OP_RESIZE].check(b, node, in, out);
-}
-
-static bool takes_no_hybrid(const kr_node *layer, const kr_coded *weights)
-{
-    (void)layer, (void)weights;
-    return false;
-}
-
 static void narrow_ops(kr_device *device)
 {
     kr_op_support *ops = device->ops;
     for (kr_op op = 0; op < KR_OP_COUNT; op++) {
         ops[op].dtypes &= kept[op].plain;
         device->integer_ops[op].dtypes &= kept[op].coded;
-        device->integer_ops[op].slow_dtypes = 0; /* the device may have no FPU */
     }
     ops[KR_OP_QUANTIZE].max_rank = kr_micro_kernels[KR_TFL_QUANTIZE].max_rank;
     ops[KR_OP_DEQUANTIZE].max_rank = kr_micro_kernels[KR_TFL_DEQUANTIZE].max_rank;
@@ -155,11 +140,6 @@ static void narrow_ops(kr_device *device)
     ops[KR_OP_SLICE].check = check_slice;
     ops[KR_OP_CONCAT].check = check_concat;
     ops[KR_OP_GATHER].check = ops[KR_OP_GATHER_ND].check = kr_check_int32_indices;
-
-    device->integer_ops[KR_OP_CLAMP].keeps_encoding = true; /* RELU6 ignores its result's */
-    device->integer_ops[KR_OP_RESIZE].check = check_integer_resize;
-    device->quantized.takes_hybrid = takes_no_hybrid;
-    device->quantized.prefers_integers = true;
 }
 
 static void narrow(kr_device *device)
@@ -172,6 +152,7 @@ static void narrow(kr_device *device)
                 "use --quantize int8 or int16x8, with --calibration",
                 target->title);
     narrow_ops(device);
+    kr_micro_narrow_integers(device);
     kr_prefer_lowerings(device, kr_micro_lowerings);
     kr_prefer_lowerings(device, kr_int32_lowerings);
     target->max_rank = KR_MICRO_MAX_RANK;

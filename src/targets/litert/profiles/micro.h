@@ -16,6 +16,9 @@ enum { KR_MICRO_MAX_RANK = 5, KR_MICRO_MAX_JOINED = 10 };
 extern const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT];
 const char *kr_micro_audit(kr_tfl_site site);
 
+/* micro_integers.c */
+void kr_micro_narrow_integers(kr_device *device);
+
 /* micro_lowerings.c */
 extern const kr_lowering kr_micro_lowerings[];
 
