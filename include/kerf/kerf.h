@@ -12,6 +12,8 @@
 #ifndef KERF_KERF_H
 #define KERF_KERF_H
 
+#include <stddef.h>
+
 #include "kerf/status.h"
 
 #ifdef __cplusplus
@@ -37,6 +39,11 @@ void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument
 
 /* Writes the model for a target. On failure, whatever was at `output` is still there. */
 kr_status kr_convert(kr_job *job, const char *model, const char *output);
+
+/* The same for a model in memory. `name`, which may be NULL, is the path that it would have:
+ * messages use it, and external data is looked for beside it. */
+kr_status kr_convert_bytes(kr_job *job, const void *bytes, size_t size, const char *name,
+                           const char *output);
 
 /* Reports the model's interface, operators and cost, and all that keeps it from converting. The
  * status is that of the first such problem; the report is there either way. */

@@ -8,6 +8,7 @@
 #include "targets/openvino/openvino.h"
 #include "targets/saved_model/saved_model.h"
 #include "targets/stablehlo/stablehlo.h"
+#include "trace/lower.h"
 
 static const kr_target *const targets[] = {&kr_target_litert, &kr_target_onnx, &kr_target_openvino,
                                            &kr_target_saved_model, &kr_target_stablehlo};
@@ -41,7 +42,13 @@ kr_import kr_import_for(kr_job *job, const kr_target *target)
 {
     kr_import_options options = job->options.import;
     options.target = target;
-    return kr_import_onnx(&job->work, job->model, &options);
+    if (!job->function)
+        return kr_import_onnx(&job->work, job->model, &options);
+    if (job->options.onnx_option && !job->function->model.path)
+        kr_fail(&job->work, KR_BAD_USAGE,
+                "--%s is for an ONNX model, not a traced function\nchange the function instead",
+                job->options.onnx_option);
+    return kr_import_function(&job->work, job->function, &options);
 }
 
 static kr_problems one_for_each_origin(const kr_module *module, kr_problems all)
@@ -79,7 +86,7 @@ kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target 
     c.options.quantize.integer_only |= target->lacks_floats;
     c.samples = open_samples(job, import);
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
-    kr_run_passes(&c, kr_pipeline(&job->work));
+    kr_run_passes(&c, kr_pipeline(&job->work, c.options.own));
     c.problems = one_for_each_origin(c.module, c.problems);
     return c;
 }

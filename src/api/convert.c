@@ -60,7 +60,27 @@ static void convert(void *argument)
 
 kr_status kr_convert(kr_job *job, const char *model, const char *output)
 {
-    job->model = model;
+    job->model = (kr_onnx_source){model};
     job->output = output;
     return kr_job_run(job, convert);
+}
+
+kr_status kr_convert_bytes(kr_job *job, const void *bytes, size_t size, const char *name,
+                           const char *output)
+{
+    job->model = (kr_onnx_source){name ? name : "model", bytes ? bytes : "", bytes ? size : 0};
+    job->output = output;
+    return kr_job_run(job, convert);
+}
+
+static void refuse_null_function(void *argument)
+{
+    kr_fail(&((kr_job *)argument)->work, KR_BAD_USAGE, "the function is NULL");
+}
+
+kr_status kr_convert_function(kr_job *job, const kr_function *function, const char *output)
+{
+    job->function = function;
+    job->output = output;
+    return kr_job_run(job, function ? convert : refuse_null_function);
 }

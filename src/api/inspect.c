@@ -110,8 +110,9 @@ static void inspect(void *argument)
         job->options.target ? job->options.target : kr_choose_target(&job->work, NULL, NULL);
     target = kr_narrow_target(&job->work, &job->options, target, NULL);
     kr_import import = kr_import_for(job, target);
-    kr_text_append(report, "model   %s: opset %d%s%s\n", kr_printable(report->arena, job->model),
-                   import.opset, import.producer && *import.producer ? ", from " : "",
+    kr_text_append(report, "model   %s: opset %d%s%s\n",
+                   kr_printable(report->arena, job->model.path), import.opset,
+                   import.producer && *import.producer ? ", from " : "",
                    kr_printable(report->arena, import.producer ? import.producer : ""));
     kr_report_interface(report, &import);
     for (int i = 0; import.problems.count && i < import.output_names.count; i++)
@@ -139,7 +140,7 @@ static void inspect(void *argument)
 
 kr_status kr_inspect(kr_job *job, const char *model)
 {
-    job->model = model;
+    job->model = (kr_onnx_source){model};
     job->output = NULL;
     return kr_job_run(job, inspect);
 }

@@ -1,6 +1,5 @@
 #include "api/job.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,14 +41,19 @@ void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument
     job->progress = (kr_progress){callback, argument};
 }
 
-kr_status kr_job_take_error(kr_job *job, const kr_context *ctx)
+static kr_status take_error(kr_job *job, const kr_context *ctx)
 {
     const kr_error *error = &ctx->error;
     free(job->long_error);
     job->long_error = NULL;
-    snprintf(job->error, sizeof job->error, "%s\n%s%s%s", error->cause,
-             error->advice[0] ? "  try: " : "", error->advice, error->advice[0] ? "\n" : "");
+    kr_write_error(job->error, error);
     return error->status;
+}
+
+kr_status kr_job_set(kr_job *job, void (*change)(void *), void *argument)
+{
+    job->error[0] = '\0';
+    return kr_try(&job->settings, change, argument) ? KR_OK : take_error(job, &job->settings);
 }
 
 static void keep_texts(void *argument)
@@ -72,10 +76,11 @@ kr_status kr_job_run(kr_job *job, void (*command)(void *))
     kr_context *ctx = &job->work;
     forget_texts(job);
     job->report = job->details = (kr_text){&ctx->arena};
-    kr_status status = kr_try(ctx, command, job) ? KR_OK : kr_job_take_error(job, ctx);
+    kr_status status = kr_try(ctx, command, job) ? KR_OK : take_error(job, ctx);
     if (!kr_try(ctx, keep_texts, job) && status == KR_OK)
-        status = kr_job_take_error(job, ctx);
+        status = take_error(job, ctx);
     kr_context_destroy(ctx);
+    job->function = NULL;
     return status;
 }
 
@@ -97,7 +102,7 @@ const char *kr_job_error(const kr_job *job)
 static void list_passes(void *argument)
 {
     kr_job *job = argument;
-    kr_print_passes(&job->report, kr_pipeline(&job->work));
+    kr_print_passes(&job->report, kr_pipeline(&job->work, job->options.passes.own));
 }
 
 kr_status kr_list_passes(kr_job *job)

@@ -2,7 +2,7 @@
 #ifndef KR_API_JOB_H
 #define KR_API_JOB_H
 
-#include "kerf/kerf.h"
+#include "kerf/tensor.h"
 #include "onnx/import.h"
 #include "passes/pass.h"
 #include "targets/litert/profiles/profile.h"
@@ -20,6 +20,7 @@ typedef struct kr_options {
     kr_device_options device;
     KR_LIST(kr_feed) feeds;
     bool verbose;
+    const char *onnx_option; /* the last that was set of those that edit an ONNX file */
 } kr_options;
 
 struct kr_job {
@@ -28,19 +29,21 @@ struct kr_job {
     kr_progress progress;
 
     kr_context work; /* owns all that a command makes, and is emptied when it ends */
-    const char *model, *output;
+    kr_onnx_source model;
+    const kr_function *function; /* that is converted in its place, or NULL */
+    const char *output;
     kr_text report;
     kr_text details; /* lines that follow the error */
 
     char *kept_report, *kept_notices, *long_error; /* from malloc */
-    char error[sizeof(kr_error) + 32];
+    char error[KR_ERROR_TEXT_SIZE];
 };
 
 /* Runs a command, whose argument is the job, and keeps its report, notices and error. */
 kr_status kr_job_run(kr_job *job, void (*command)(void *));
 
-/* Turns a context's error into the job's message, and returns its status. */
-kr_status kr_job_take_error(kr_job *job, const kr_context *ctx);
+/* Runs a change of settings, and keeps its error. */
+kr_status kr_job_set(kr_job *job, void (*change)(void *), void *argument);
 
 /* The target that --to names, or else the one whose extension `path` has; without either, the
  * default one. */

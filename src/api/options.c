@@ -134,7 +134,7 @@ static void set_resize_size_rule(const kr_setting *s)
 
 static const kr_pass *named_pass(const kr_setting *s)
 {
-    kr_passes passes = kr_pipeline(s->ctx);
+    kr_passes passes = kr_pipeline(s->ctx, s->options->passes.own);
     const char **names = KR_NEW(&s->ctx->arena, const char *, passes.count);
     for (int i = 0; i < passes.count; i++) {
         names[i] = passes.items[i]->name;
@@ -177,9 +177,10 @@ static const struct {
     const char *name;
     kr_setter *set;
     enum { NO_VALUE, OPTIONAL_VALUE, VALUE } takes;
+    bool edits_onnx;
 } table[] = {
     {"avoid", kr_set_avoid, VALUE},
-    {"batch", kr_set_batch, VALUE},
+    {"batch", kr_set_batch, VALUE, true},
     {"calibration", kr_set_calibration, VALUE},
     {"calibration-mean", kr_set_calibration_mean, VALUE},
     {"calibration-scale", kr_set_calibration_scale, VALUE},
@@ -188,8 +189,8 @@ static const struct {
     {"feed", set_feed, VALUE},
     {"fused-argmax", kr_set_fused_argmax, VALUE},
     {"input-type", kr_set_input_type, VALUE},
-    {"freeze", kr_set_freeze, VALUE},
-    {"input", kr_set_input, VALUE},
+    {"freeze", kr_set_freeze, VALUE, true},
+    {"input", kr_set_input, VALUE, true},
     {"integer-only", kr_set_integer_only, NO_VALUE},
     {"io-type", kr_set_io_type, VALUE},
     {"keep-float", kr_set_keep_float, VALUE},
@@ -198,17 +199,17 @@ static const struct {
     {"max-rank", kr_set_max_rank, VALUE},
     {"mean", kr_set_mean, VALUE},
     {"min-snr", kr_set_min_snr, VALUE},
-    {"nms", kr_set_nms, VALUE},
-    {"output", kr_set_output, VALUE},
+    {"nms", kr_set_nms, VALUE, true},
+    {"output", kr_set_output, VALUE, true},
     {"per-tensor", kr_set_per_tensor, NO_VALUE},
     {"profile", kr_set_profile, VALUE},
     {"print-after", set_print_after, VALUE},
     {"quantize", kr_set_quantize, VALUE},
-    {"replace", kr_set_replace, VALUE},
-    {"resize-size-rule", set_resize_size_rule, VALUE},
+    {"replace", kr_set_replace, VALUE, true},
+    {"resize-size-rule", set_resize_size_rule, VALUE, true},
     {"reverse-channels", kr_set_reverse_channels, OPTIONAL_VALUE},
     {"scale", kr_set_scale, VALUE},
-    {"shape", set_shape, VALUE},
+    {"shape", set_shape, VALUE, true},
     {"skip-pass", set_skip_pass, VALUE},
     {"time-passes", set_time_passes, NO_VALUE},
     {"tile-form", kr_set_tile_form, VALUE},
@@ -227,6 +228,8 @@ static void apply(void *argument)
             kr_fail(s->ctx, KR_BAD_USAGE, "--%s %s value", s->name,
                     s->value ? "takes no" : "needs a");
         table[i].set(s);
+        if (table[i].edits_onnx)
+            s->options->onnx_option = table[i].name;
         return;
     }
     kr_fail(s->ctx, KR_BAD_USAGE, "there is no option --%s", kr_printable(&s->ctx->arena, s->name));
@@ -234,7 +237,5 @@ static void apply(void *argument)
 
 kr_status kr_set_option(kr_job *job, const char *name, const char *value)
 {
-    job->error[0] = '\0';
-    kr_setting s = {&job->settings, &job->options, name, value};
-    return kr_try(s.ctx, apply, &s) ? KR_OK : kr_job_take_error(job, s.ctx);
+    return kr_job_set(job, apply, &(kr_setting){&job->settings, &job->options, name, value});
 }

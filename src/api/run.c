@@ -97,7 +97,7 @@ static void run(void *argument)
 
 kr_status kr_run(kr_job *job, const char *model, const char *folder)
 {
-    job->model = model;
+    job->model = (kr_onnx_source){model};
     job->output = folder;
     return kr_job_run(job, run);
 }

@@ -68,6 +68,12 @@ void kr_fail(kr_context *ctx, kr_status status, const char *format, ...)
     kr_rethrow(ctx);
 }
 
+void kr_write_error(char text[KR_ERROR_TEXT_SIZE], const kr_error *error)
+{
+    snprintf(text, KR_ERROR_TEXT_SIZE, "%s\n%s%s%s", error->cause,
+             error->advice[0] ? "  try: " : "", error->advice, error->advice[0] ? "\n" : "");
+}
+
 void kr_notify(kr_context *ctx, const char *format, ...)
 {
     char text[512];

@@ -30,9 +30,13 @@ typedef struct kr_arena {
 
 typedef struct kr_error {
     kr_status status;
-    char cause[1024];
+    char cause[4096];
     char advice[512]; /* what to try; may be empty */
 } kr_error;
+
+/* The error as lines for people to read. */
+enum { KR_ERROR_TEXT_SIZE = sizeof(kr_error) + 32 };
+void kr_write_error(char text[KR_ERROR_TEXT_SIZE], const kr_error *error);
 
 typedef struct kr_notice {
     struct kr_notice *next;

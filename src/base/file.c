@@ -77,7 +77,7 @@ void kr_mapping_release(const kr_mapping *file, const void *first, size_t size)
     const size_t grain = 2 << 20;
     size_t offset = (size_t)((const unsigned char *)first - file->bytes);
     size_t start = offset / grain * grain, end = (offset + size + grain - 1) / grain * grain;
-    if (size)
+    if (size && !file->is_memory)
         madvise((void *)(file->bytes + start), (end < file->size ? end : file->size) - start,
                 MADV_DONTNEED);
 }
@@ -85,7 +85,7 @@ void kr_mapping_release(const kr_mapping *file, const void *first, size_t size)
 bool kr_mapping_is_at(const kr_mapping *file, const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && status.st_dev == file->device &&
+    return !file->is_memory && stat(path, &status) == 0 && status.st_dev == file->device &&
            status.st_ino == file->inode;
 }
 

@@ -76,28 +76,54 @@ void kr_table_remove(kr_table *table, uint64_t hash, const void *item)
 }
 
 typedef struct map_entry {
-    const char *key;
+    const void *key;
     void *value;
 } map_entry;
 
-static bool has_key(const void *entry, const void *key)
+typedef bool key_test(const void *entry, const void *key);
+
+static void *get(const kr_table *map, uint64_t hash, key_test *has_key, const void *key)
+{
+    map_entry *entry = kr_table_find(map, hash, has_key, key);
+    return entry ? entry->value : NULL;
+}
+
+static void set(kr_arena *arena, kr_table *map, uint64_t hash, key_test *has_key, map_entry pair)
+{
+    map_entry *entry = kr_table_find(map, hash, has_key, pair.key);
+    if (!entry) {
+        entry = KR_NEW(arena, map_entry, 1);
+        kr_table_insert(arena, map, hash, entry);
+    }
+    *entry = pair;
+}
+
+static bool has_string(const void *entry, const void *key)
 {
     return strcmp(((const map_entry *)entry)->key, key) == 0;
 }
 
 void *kr_map_get(const kr_table *map, const char *key)
 {
-    map_entry *entry = kr_table_find(map, kr_hash_bytes(0, key, strlen(key)), has_key, key);
-    return entry ? entry->value : NULL;
+    return get(map, kr_hash_bytes(0, key, strlen(key)), has_string, key);
 }
 
 void kr_map_set(kr_arena *arena, kr_table *map, const char *key, void *value)
 {
-    uint64_t hash = kr_hash_bytes(0, key, strlen(key));
-    map_entry *entry = kr_table_find(map, hash, has_key, key);
-    if (!entry) {
-        entry = KR_NEW(arena, map_entry, 1);
-        kr_table_insert(arena, map, hash, entry);
-    }
-    *entry = (map_entry){key, value};
+    set(arena, map, kr_hash_bytes(0, key, strlen(key)), has_string, (map_entry){key, value});
+}
+
+static bool has_address(const void *entry, const void *key)
+{
+    return ((const map_entry *)entry)->key == key;
+}
+
+void *kr_pointer_map_get(const kr_table *map, const void *key)
+{
+    return get(map, kr_hash_int(0, (uintptr_t)key), has_address, key);
+}
+
+void kr_pointer_map_set(kr_arena *arena, kr_table *map, const void *key, void *value)
+{
+    set(arena, map, kr_hash_int(0, (uintptr_t)key), has_address, (map_entry){key, value});
 }

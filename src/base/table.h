@@ -29,4 +29,8 @@ void kr_table_remove(kr_table *table, uint64_t hash, const void *item);
 void *kr_map_get(const kr_table *map, const char *key);
 void kr_map_set(kr_arena *arena, kr_table *map, const char *key, void *value);
 
+/* The same, from addresses. */
+void *kr_pointer_map_get(const kr_table *map, const void *key);
+void kr_pointer_map_set(kr_arena *arena, kr_table *map, const void *key, void *value);
+
 #endif

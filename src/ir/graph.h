@@ -19,6 +19,10 @@ typedef struct kr_origin {
     int operand_count;
     kr_value **operands; /* for their types; an omitted one is NULL */
     const char *output;  /* the name of the first, if any */
+
+    /* For a node of the tensor API: lines, each after a newline, that show the caller's source and
+     * where each operand came from. Else NULL. */
+    const char *whence;
 } kr_origin;
 
 typedef struct kr_use {

@@ -16,3 +16,8 @@ void kr_record_problem(const kr_dims *dims, kr_problems *problems, const kr_orig
     const char *advice = kr_format(&ctx->arena, "%s", error.advice);
     KR_PUSH(&ctx->arena, *problems, (kr_problem){origin, error.status, cause, advice});
 }
+
+void kr_fail_with(kr_context *ctx, const kr_problem *problem)
+{
+    kr_fail(ctx, problem->status, "%s\n%s", problem->cause, problem->advice);
+}

@@ -17,4 +17,6 @@ typedef KR_LIST(kr_problem) kr_problems;
 void kr_record_problem(const kr_dims *dims, kr_problems *problems, const kr_origin *origin,
                        const char *reason);
 
+_Noreturn void kr_fail_with(kr_context *ctx, const kr_problem *problem);
+
 #endif

@@ -50,7 +50,7 @@ void kr_require_attributes_asked(const kr_onnx_node *node)
     }
 }
 
-static const kr_proto_attribute *ask(kr_onnx_node *node, const char *name)
+const kr_proto_attribute *kr_onnx_any_attribute(kr_onnx_node *node, const char *name)
 {
     const kr_proto_attribute *found = NULL;
     for (int i = 0; i < node->attribute_count; i++) {
@@ -74,7 +74,7 @@ static const kr_proto_attribute *find(kr_onnx_node *node, const char *name, kr_a
         [KR_ATTRIBUTE_GRAPH] = "a graph",           [KR_ATTRIBUTE_FLOATS] = "a list of floats",
         [KR_ATTRIBUTE_INTS] = "a list of integers", [KR_ATTRIBUTE_STRINGS] = "a list of strings",
     };
-    const kr_proto_attribute *found = ask(node, name);
+    const kr_proto_attribute *found = kr_onnx_any_attribute(node, name);
     if (!found)
         return NULL;
     bool fits = kind == KR_ATTRIBUTE_TENSOR ? found->tensor != NULL
@@ -102,7 +102,7 @@ static const kr_proto_attribute *require(kr_onnx_node *node, const char *name,
 
 bool kr_onnx_has(kr_onnx_node *node, const char *name)
 {
-    return ask(node, name) != NULL;
+    return kr_onnx_any_attribute(node, name) != NULL;
 }
 
 int64_t kr_onnx_int(kr_onnx_node *node, const char *name, int64_t fallback)

@@ -38,9 +38,10 @@ static const kr_mapping *external_file(kr_proto_model *model, const char *locati
     if (known)
         return known;
 
-    const char *slash = strrchr(model->path, '/');
-    int folder_length = slash ? (int)(slash - model->path) + 1 : 0;
-    opening o = {ctx, kr_format(&ctx->arena, "%.*s%s", folder_length, model->path, location)};
+    const char *slash = strrchr(model->source.path, '/');
+    int folder_length = slash ? (int)(slash - model->source.path) + 1 : 0;
+    opening o = {ctx,
+                 kr_format(&ctx->arena, "%.*s%s", folder_length, model->source.path, location)};
     if (!kr_try(ctx, open_file, &o))
         kr_fail(ctx, ctx->error.status,
                 "the model's external data is missing: %s\n"

@@ -95,10 +95,21 @@ static bool run_round(kr_importer *importer, kr_dims *dims)
     return finished;
 }
 
-kr_proto_model *kr_read_source(kr_context *ctx, const char *path, const kr_import_options *options)
+static kr_table operators_for(kr_arena *arena, const kr_import_options *options)
 {
-    kr_proto_model *model = kr_proto_read(ctx, path);
-    kr_table operators = kr_onnx_operator_map(&ctx->arena);
+    kr_table operators = kr_onnx_operator_map(arena);
+    for (int i = 0; i < options->own_operators.count; i++) {
+        const kr_onnx_op *op = options->own_operators.items[i];
+        kr_map_set(arena, &operators, op->name, (void *)op);
+    }
+    return operators;
+}
+
+kr_proto_model *kr_read_source(kr_context *ctx, kr_onnx_source source,
+                               const kr_import_options *options)
+{
+    kr_proto_model *model = kr_proto_read(ctx, source);
+    kr_table operators = operators_for(&ctx->arena, options);
     kr_apply_replacements(model, options->replacements, &operators);
     return model;
 }
@@ -107,7 +118,7 @@ kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *
                           kr_dims *dims)
 {
     kr_context *ctx = model->ctx;
-    kr_table operators = kr_onnx_operator_map(&ctx->arena);
+    kr_table operators = operators_for(&ctx->arena, options);
     kr_notice **own_notices = kr_end_of_notices(ctx);
 
     for (int round = 1;; round++) {
@@ -126,10 +137,45 @@ kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *
     }
 }
 
-kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_options *options)
+kr_import kr_import_onnx(kr_context *ctx, kr_onnx_source source, const kr_import_options *options)
 {
-    kr_proto_model *model = kr_read_source(ctx, path, options);
+    kr_proto_model *model = kr_read_source(ctx, source, options);
     kr_import_options cut = kr_cut_model(model, options);
     return cut.batch.symbol ? kr_import_batch(model, cut)
                             : kr_import_model(model, &cut, kr_dims_new(ctx));
+}
+
+kr_proto_model *kr_open_onnx(kr_context *ctx, kr_onnx_source source)
+{
+    kr_proto_model *model = kr_proto_read(ctx, source);
+    kr_proto_link(model);
+    return model;
+}
+
+kr_values kr_inline_model(kr_builder *b, const kr_proto_model *model,
+                          const kr_import_options *options, kr_values arguments)
+{
+    kr_table operators = operators_for(b->arena, options);
+    kr_importer importer = {b->ctx,     model,     options,
+                            &operators, b->module, .allowance = allowance_for(model)};
+    for (int i = 0; i < model->files.count; i++)
+        KR_PUSH(b->arena, b->module->sources, model->files.items[i]);
+    kr_scope scope = kr_scope_new(&importer, model->main, b);
+    for (int i = 0; i < arguments.count; i++)
+        scope.items[model->main->parameters.items[i]->slot] = kr_tensor_item(arguments.items[i]);
+
+    int first_origin = b->module->origins.count;
+    kr_import_nodes(&scope);
+    if (importer.problems.count)
+        kr_fail_with(b->ctx, importer.problems.items);
+    for (int i = first_origin; i < b->module->origins.count; i++)
+        b->module->origins.items[i]->whence = b->origin->whence;
+
+    kr_definitions outputs = model->main->results;
+    if (!outputs.count)
+        kr_fail(b->ctx, KR_INVALID_MODEL, "the model has no outputs");
+    kr_values results = {outputs.count, KR_NEW(b->arena, kr_value *, outputs.count)};
+    for (int i = 0; i < outputs.count; i++)
+        results.items[i] = kr_item_tensor(b, kr_scope_get(&scope, outputs.items[i]), "an output");
+    return results;
 }

@@ -5,6 +5,7 @@
 #include "ir/problem.h"
 #include "onnx/names.h"
 #include "onnx/replace/replacement.h"
+#include "onnx/source.h"
 #include "passes/target.h"
 
 typedef struct kr_shape_option {
@@ -45,6 +46,7 @@ typedef struct kr_import_options {
         resize_size_epsilon; /* Resize sizes are floor(n * scale + 1e-6), not the float32 product */
     bool fixed_nms;          /* NonMaxSuppression gives a padded result and a count */
     kr_replacements replacements;
+    KR_LIST(const struct kr_onnx_op *) own_operators; /* a program's, which come before kerf's */
     const kr_target *target; /* for its composites and static shapes; or NULL */
 } kr_import_options;
 
@@ -71,6 +73,12 @@ typedef struct kr_import {
 } kr_import;
 
 /* Fails if the file is unreadable or malformed, or an option names nothing in it. */
-kr_import kr_import_onnx(kr_context *ctx, const char *path, const kr_import_options *options);
+kr_import kr_import_onnx(kr_context *ctx, kr_onnx_source source, const kr_import_options *options);
+
+/* For using a model within another graph: open it, and then import it on arguments that fit its
+ * inputs. That fails with its first problem. */
+struct kr_proto_model *kr_open_onnx(kr_context *ctx, kr_onnx_source source);
+kr_values kr_inline_model(kr_builder *b, const struct kr_proto_model *model,
+                          const kr_import_options *options, kr_values arguments);
 
 #endif

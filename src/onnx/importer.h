@@ -65,7 +65,8 @@ static inline kr_notice **kr_end_of_notices(kr_context *ctx)
 /* ---- import.c ---- */
 
 /* The file with its replacements made, not yet linked. */
-kr_proto_model *kr_read_source(kr_context *ctx, const char *path, const kr_import_options *options);
+kr_proto_model *kr_read_source(kr_context *ctx, kr_onnx_source source,
+                               const kr_import_options *options);
 
 /* Imports a linked model. */
 kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *options,

@@ -21,8 +21,7 @@ typedef struct interface {
     symbol batch; /* in place of those that --batch replaces */
 } interface;
 
-/* Exporters write these for "some size": two of them need not be equal. */
-static bool is_placeholder(const char *name)
+bool kr_is_placeholder(const char *name)
 {
     static const char *const placeholders[] = {"", "?", "None", "-1", "*"};
     for (int i = 0; i < KR_COUNT_OF(placeholders); i++)
@@ -44,7 +43,7 @@ static symbol *symbol_at(interface *f, int input, int axis)
     if (dim.size >= 0)
         return NULL;
     const char *name =
-        is_placeholder(dim.symbol) ? kr_format(f->arena, "%s:%d", info->name, axis) : dim.symbol;
+        kr_is_placeholder(dim.symbol) ? kr_format(f->arena, "%s:%d", info->name, axis) : dim.symbol;
     if (kr_has_name(f->options->batch.replaced, name)) {
         kr_map_set(f->arena, &f->symbols, name, &f->batch);
         return &f->batch;

@@ -9,6 +9,11 @@ int kr_onnx_opset(const kr_onnx_node *node)
     return node->proto->opset;
 }
 
+const kr_onnx_op *kr_onnx_operator(const kr_onnx_node *node)
+{
+    return node->op;
+}
+
 int kr_onnx_variant(const kr_onnx_node *node)
 {
     return node->op->variant;

@@ -26,6 +26,7 @@ typedef struct kr_onnx_op {
 #undef KR_ONNX_FAMILY
 
 int kr_onnx_opset(const kr_onnx_node *node); /* of the node's domain */
+const kr_onnx_op *kr_onnx_operator(const kr_onnx_node *node);
 int kr_onnx_variant(const kr_onnx_node *node);
 const kr_import_options *kr_onnx_options(const kr_onnx_node *node);
 
@@ -75,6 +76,7 @@ typedef struct kr_onnx_strings {
     const char *const *items;
 } kr_onnx_strings;
 
+const struct kr_proto_attribute *kr_onnx_any_attribute(kr_onnx_node *node, const char *name);
 bool kr_onnx_has(kr_onnx_node *node, const char *name);
 int64_t kr_onnx_int(kr_onnx_node *node, const char *name, int64_t fallback);
 int64_t kr_onnx_required_int(kr_onnx_node *node, const char *name);

@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 #include "onnx/names.h"
+#include "onnx/source.h"
 #include "onnx/wire.h"
 
 enum { KR_OLDEST_OPSET = 7, KR_NEWEST_OPSET = 29 };
@@ -29,6 +30,9 @@ typedef struct kr_proto_dim {
     int64_t size; /* negative if it has none */
     const char *symbol;
 } kr_proto_dim;
+
+/* Exporters write these for "some size": two of them need not be equal. */
+bool kr_is_placeholder(const char *name);
 
 /* A name with its declared type. */
 typedef struct kr_proto_info {
@@ -141,7 +145,8 @@ struct kr_proto_graph {
 
 typedef struct kr_proto_model {
     kr_context *ctx;
-    const char *path, *producer;
+    kr_onnx_source source;
+    const char *producer;
     kr_proto_graph *main;
     KR_LIST(kr_proto_graph *) graphs; /* all of them, functions included */
     kr_proto_opsets opsets;
@@ -153,7 +158,7 @@ typedef struct kr_proto_model {
 
 /* ---- read.c ---- */
 
-kr_proto_model *kr_proto_read(kr_context *ctx, const char *path);
+kr_proto_model *kr_proto_read(kr_context *ctx, kr_onnx_source source);
 
 /* Lets a file's pages go whenever reading has moved far since the last time. */
 void kr_proto_release_behind(kr_proto_model *model, const kr_mapping *file,

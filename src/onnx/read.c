@@ -313,11 +313,14 @@ static void read_model(void *argument)
         model->producer = kr_format(arena, "%s %s", model->producer, version);
 }
 
-kr_proto_model *kr_proto_read(kr_context *ctx, const char *path)
+kr_proto_model *kr_proto_read(kr_context *ctx, kr_onnx_source source)
 {
+    const char *path = source.path;
+    kr_mapping memory = {source.bytes, source.size, .is_memory = true};
     kr_proto_model *model = KR_NEW(&ctx->arena, kr_proto_model, 1);
-    *model = (kr_proto_model){ctx, path, .producer = ""};
-    KR_PUSH(&ctx->arena, model->files, kr_map_file(ctx, path));
+    *model = (kr_proto_model){ctx, source, .producer = ""};
+    KR_PUSH(&ctx->arena, model->files,
+            source.bytes ? KR_COPY(&ctx->arena, kr_mapping, &memory, 1) : kr_map_file(ctx, path));
     if (kr_try(ctx, read_model, model))
         return model;
     kr_refuse_mistaken_file(ctx, model->files.items[0], path);

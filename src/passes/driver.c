@@ -82,6 +82,7 @@ static bool is_among(const kr_pass *pass, kr_passes passes)
 static void run_pass(kr_compilation *c, const kr_pass *pass)
 {
     double start = kr_milliseconds();
+    c->pass = pass;
     pass->run(c);
     if (pass->needs_cleanup)
         kr_rewrite(c, NULL, NULL);

@@ -18,7 +18,8 @@ typedef struct kr_pass_options {
     double argmax_ratio;        /* 0 to leave arg_max exact */
     kr_passes skipped, printed; /* the graph is reported after those printed */
     bool timed;
-    bool verify; /* after each pass */
+    kr_passes own; /* that the program has added, each with the one that it must precede */
+    bool verify;   /* after each pass */
     kr_quantize_options quantize;
 } kr_pass_options;
 
@@ -34,6 +35,7 @@ typedef struct kr_compilation {
     kr_pass_options options;
     kr_problems problems; /* the passes go on after one, so as to find the others */
 
+    const kr_pass *pass; /* that is running */
     kr_samples *samples; /* for calibration; or NULL */
     kr_progress progress;
     kr_text *report; /* for what a pass has to tell, in whole lines */
@@ -74,8 +76,8 @@ struct kr_pass {
  * the reasons, if they contradict each other. */
 kr_passes kr_order_passes(kr_context *ctx, const kr_pass *const *written, int count);
 
-/* kerf's own passes, in order. */
-kr_passes kr_pipeline(kr_context *ctx);
+/* kerf's passes and a program's own, in order. */
+kr_passes kr_pipeline(kr_context *ctx, kr_passes own);
 
 /* Those among them that change what the model computes, at the user's wish. They need no target. */
 kr_passes kr_surgery_pipeline(kr_context *ctx);

@@ -1,6 +1,14 @@
 #include "passes/pass.h"
 
-kr_passes kr_pipeline(kr_context *ctx)
+static void list_with_own(kr_arena *arena, kr_passes *all, const kr_pass *pass, kr_passes own)
+{
+    for (int i = 0; i < own.count; i++)
+        if (own.items[i]->order->other == pass)
+            list_with_own(arena, all, own.items[i], own);
+    KR_PUSH(arena, *all, pass);
+}
+
+kr_passes kr_pipeline(kr_context *ctx, kr_passes own)
 {
     static const kr_pass *const written[] = {
         &kr_pass_fuse_argmax,
@@ -26,7 +34,10 @@ kr_passes kr_pipeline(kr_context *ctx)
         &kr_pass_narrow_interface,
         &kr_pass_check_target,
     };
-    return kr_order_passes(ctx, written, KR_COUNT_OF(written));
+    kr_passes all = {0};
+    for (int i = 0; i < KR_COUNT_OF(written); i++)
+        list_with_own(&ctx->arena, &all, written[i], own);
+    return kr_order_passes(ctx, all.items, all.count);
 }
 
 kr_passes kr_surgery_pipeline(kr_context *ctx)

@@ -90,13 +90,17 @@ static void import_eye_like(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, mask, kr_onnx_dtype(node, "dtype", x->dtype)));
 }
 
+kr_value *kr_triangle(kr_builder *b, kr_value *x, kr_dim diagonal, bool keeps_lower)
+{
+    kr_value *kept = diagonal_mask(b, KR_OP_LESS_EQUAL, keeps_lower, x->shape, diagonal);
+    return kr_select(b, kept, x, kr_scalar(b, x->dtype, 0));
+}
+
 static void import_trilu(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input_of_rank(b, node, 2), *offset = kr_onnx_optional_input(node, 1);
     kr_dim k = offset ? kr_element_as_dim(b, kr_onnx_scalar(b, offset, "k"), 0) : 0;
-    bool lower = !kr_onnx_int(node, "upper", 1);
-    kr_value *kept = diagonal_mask(b, KR_OP_LESS_EQUAL, lower, x->shape, k);
-    kr_onnx_set_output(node, 0, kr_select(b, kept, x, kr_scalar(b, x->dtype, 0)));
+    kr_onnx_set_output(node, 0, kr_triangle(b, x, k, !kr_onnx_int(node, "upper", 1)));
 }
 
 static kr_value *as_integers(kr_builder *b, kr_value *x)

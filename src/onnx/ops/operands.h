@@ -32,6 +32,14 @@ kr_value *kr_onnx_pick(kr_builder *b, kr_value *x, int axis, int index);
 
 void kr_onnx_require_shape(kr_builder *b, const kr_value *value, const char *name, kr_shape shape);
 
+/* ---- Formulas that the tensor API has too (reshaping.c, generators.c) ---- */
+
+/* The size that makes up the difference between two shapes' counts. */
+kr_dim kr_missing_size(kr_builder *b, kr_shape from, kr_shape known);
+
+/* Zeros on one side of a diagonal of the last two axes. */
+kr_value *kr_triangle(kr_builder *b, kr_value *x, kr_dim diagonal, bool keeps_lower);
+
 /* ---- Indices (indices.c) ---- */
 
 /* Adds `extent`, which broadcasts, to the negative indices. One that was out of range still is. */

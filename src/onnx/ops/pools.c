@@ -29,8 +29,7 @@ static kr_value *pad_spatially(kr_builder *b, kr_value *x, const kr_window *wind
     return kr_pad(b, x, before, after, KR_PAD_CONSTANT, kr_scalar(b, x->dtype, fill));
 }
 
-/* Averages with `zeros`, a part of the window's padding, counted in. */
-static kr_value *average_with_zeros(kr_builder *b, kr_value *x, kr_window window, kr_window zeros)
+kr_value *kr_average_with_zeros(kr_builder *b, kr_value *x, kr_window window, kr_window zeros)
 {
     for (int i = 0; i < kr_rank(x) - 2; i++) {
         window.before[i] = kr_dim_sub(b->dims, window.before[i], zeros.before[i]);
@@ -43,7 +42,7 @@ kr_value *kr_onnx_average_pool(kr_builder *b, kr_onnx_node *node, kr_value *x)
 {
     kr_window window = kr_onnx_window(b, node, &x, NULL);
     kr_window zeros = kr_onnx_int(node, "count_include_pad", 0) ? window : kr_unit_window();
-    return average_with_zeros(b, x, with_overhang(b, node, x, window), zeros);
+    return kr_average_with_zeros(b, x, with_overhang(b, node, x, window), zeros);
 }
 
 static void import_average_pool(kr_builder *b, kr_onnx_node *node)
@@ -170,7 +169,7 @@ static void import_lp_pool(kr_builder *b, kr_onnx_node *node)
     double p = norm_order(b, node), count = 1;
     for (int i = 0; i < KR_MAX_SPATIAL; i++)
         count *= (double)window.size[i];
-    kr_value *sum = kr_scale(b, average_with_zeros(b, powered(b, x, p), window, window), count);
+    kr_value *sum = kr_scale(b, kr_average_with_zeros(b, powered(b, x, p), window, window), count);
     kr_onnx_set_output(node, 0, root(b, sum, p, x->dtype));
 }
 

@@ -50,7 +50,7 @@ static kr_dim replace_if(kr_dims *dims, kr_dim flag, kr_dim entry, kr_dim replac
 }
 
 /* Sizes that both shapes have cancel first, so that they may be 0. */
-static kr_dim missing_size(kr_builder *b, kr_shape from, kr_shape known)
+kr_dim kr_missing_size(kr_builder *b, kr_shape from, kr_shape known)
 {
     for (int i = 0; i < known.rank; i++)
         for (int j = 0; j < from.rank; j++)
@@ -82,8 +82,9 @@ static void import_reshape(kr_builder *b, kr_onnx_node *node)
     KR_REQUIRE(b, open_count <= 1, "only one size may be -1");
     for (int axis = 0; axis < shape.rank; axis++)
         if (open.dims[axis] == 1 || (open.dims[axis] != 0 && open_count == 0))
-            shape.dims[axis] = replace_if(b->dims, open.dims[axis], shape.dims[axis],
-                                          missing_size(b, x->shape, kr_shape_with(known, axis, 1)));
+            shape.dims[axis] =
+                replace_if(b->dims, open.dims[axis], shape.dims[axis],
+                           kr_missing_size(b, x->shape, kr_shape_with(known, axis, 1)));
     kr_onnx_set_output(node, 0, kr_reshape(b, x, shape));
 }
 

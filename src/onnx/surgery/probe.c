@@ -22,7 +22,7 @@ static void import_head(void *argument)
 {
     probe *p = argument;
     kr_context *ctx = p->source->ctx;
-    kr_proto_model *model = kr_read_source(ctx, p->source->path, &p->options);
+    kr_proto_model *model = kr_read_source(ctx, p->source->source, &p->options);
     kr_link_between(model, &p->options, p->cuts, p->tensors);
     p->module = kr_import_model(model, &p->options, kr_dims_new(ctx)).module;
 }
