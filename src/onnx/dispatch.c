@@ -15,8 +15,9 @@ static bool is_importable(const kr_onnx_node *node)
 
 static kr_onnx_node new_node(kr_scope *scope, const kr_proto_node *proto)
 {
-    return (kr_onnx_node){scope, proto, kr_map_get(scope->importer->operators, proto->op),
-                          scope->builder};
+    const kr_onnx_op *op =
+        proto->own_op ? proto->own_op : kr_map_get(scope->importer->operators, proto->op);
+    return (kr_onnx_node){scope, proto, op, scope->builder};
 }
 
 static void give_origin(kr_onnx_node *node)

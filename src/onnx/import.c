@@ -109,8 +109,7 @@ kr_proto_model *kr_read_source(kr_context *ctx, kr_onnx_source source,
                                const kr_import_options *options)
 {
     kr_proto_model *model = kr_proto_read(ctx, source);
-    kr_table operators = operators_for(&ctx->arena, options);
-    kr_apply_replacements(model, options->replacements, &operators);
+    kr_apply_replacements(model, options->replacements);
     return model;
 }
 

@@ -103,7 +103,10 @@ struct kr_proto_node {
     const char *op; /* outside the default domain, "domain.Name" */
     kr_names input_names, output_names;
     kr_proto_attributes attributes;
-    const struct kr_replacement *replacement; /* that made the node, if any */
+
+    /* If a replacement made the node, and no operator of ONNX does its work: */
+    const struct kr_replacement *replacement;
+    const struct kr_onnx_op *own_op;
 
     /* Set by linking, if the node is live: */
     kr_definition **inputs, **outputs; /* NULL where omitted */

@@ -210,6 +210,20 @@ def test_nodes_in_branches_and_functions(flag):
     assert_refused(model, flag(entry("a", "inputs", "x", **{PRE: [0, 2, 1]})), "has 3 axes")
 
 
+def test_cuts_and_the_batch_apply_to_the_edited_model(flag):
+    model = build(
+        "(float[1,6] x) => (z) { a = Neg(x) b = Reshape(a, k) y = Abs(b) z = Exp(y) }",
+        {"k": [1, 6]},
+    )
+    option = flag(operand("b", "k", [1, 2, 3]), entry("y", "outputs", "y", **{POST: [0, 2, 1]}))
+    a = random(1, 6)
+    (y,) = kerf.evaluate(model, {"a": a}, option, "--input=a", "--output=y")
+    np.testing.assert_array_equal(y, np.abs(a).reshape(1, 2, 3).transpose(0, 2, 1))
+    x = random(4, 6)
+    (y,) = kerf.evaluate(model, {"x": x}, option, "--batch=4", "--output=y")
+    np.testing.assert_array_equal(y, np.abs(x).reshape(4, 2, 3).transpose(0, 2, 1))
+
+
 # ---- Strided slices ----
 
 MASKS = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]

@@ -58,12 +58,20 @@ static void set_attribute(kr_context *ctx, const kr_edit *edit)
 
 /* ---- Nodes ---- */
 
+static void set_operator(kr_proto_node *node, const kr_onnx_op *op, const kr_replacement *r)
+{
+    node->op = op->name;
+    node->own_op = op;
+    node->replacement = r;
+}
+
 /* A node beside the edited one, and of its name, that reads one tensor and gives a new one. */
 static kr_proto_node *add_node(kr_arena *arena, const kr_edit *edit, const kr_onnx_op *op,
                                const char *input)
 {
     kr_proto_node *node = KR_NEW(arena, kr_proto_node, 1);
-    *node = (kr_proto_node){edit->node->name, "", "", op->name, .replacement = edit->replacement};
+    *node = (kr_proto_node){edit->node->name, "", ""};
+    set_operator(node, op, edit->replacement);
     KR_PUSH(arena, node->input_names, input);
     KR_PUSH(arena, node->output_names,
             kr_format(arena, "%s (replaced, %d)", edit->name, edit->graph->nodes.count));
@@ -114,13 +122,24 @@ static void set_input(kr_arena *arena, const kr_edit *edit)
     KR_PUSH(arena, added->input_names, edit->node->input_names.items[0]);
 }
 
-/* The node keeps only its data. */
-static void change_operator(const kr_edit *edit, const char *op)
+static void keep_only_data(kr_proto_node *node)
 {
-    edit->node->op = op;
-    edit->node->replacement = edit->replacement;
-    edit->node->attributes.count = 0;
-    edit->node->input_names.count = 1;
+    node->attributes.count = 0;
+    node->input_names.count = 1;
+}
+
+static void make_strided_slice(const kr_edit *edit)
+{
+    keep_only_data(edit->node);
+    set_operator(edit->node, &kr_strided_slice_operator, edit->replacement);
+}
+
+static void make_reshape(kr_arena *arena, kr_edit edit)
+{
+    keep_only_data(edit.node);
+    edit.node->op = "Reshape";
+    edit.index = 1;
+    insert_before(arena, &edit, &kr_values_operator);
 }
 
 static void apply(kr_context *ctx, kr_edit edit)
@@ -131,11 +150,8 @@ static void apply(kr_context *ctx, kr_edit edit)
     case KR_REPLACE_INPUT: set_input(arena, &edit); break;
     case KR_TRANSPOSE_INPUT: insert_before(arena, &edit, &kr_permute_operator); break;
     case KR_TRANSPOSE_OUTPUT: insert_after(arena, &edit, &kr_permute_operator); break;
-    case KR_REPLACE_SLICE: change_operator(&edit, kr_strided_slice_operator.name); break;
-    default:
-        change_operator(&edit, "Reshape");
-        edit.index = 1;
-        insert_before(arena, &edit, &kr_values_operator);
+    case KR_REPLACE_SLICE: make_strided_slice(&edit); break;
+    default: make_reshape(arena, edit);
     }
 }
 
@@ -156,14 +172,9 @@ static bool is_overruled(kr_context *ctx, const kr_edit *edits, int count, int i
     return false;
 }
 
-void kr_apply_replacements(kr_proto_model *model, kr_replacements all, kr_table *operators)
+void kr_apply_replacements(kr_proto_model *model, kr_replacements all)
 {
-    static const kr_onnx_op *const own[] = {&kr_values_operator, &kr_spatial_values_operator,
-                                            &kr_permute_operator, &kr_strided_slice_operator};
     kr_context *ctx = model->ctx;
-    for (int i = 0; all.count && i < KR_COUNT_OF(own); i++)
-        kr_map_set(&ctx->arena, operators, own[i]->name, (void *)own[i]);
-
     /* All are matched first, since edits change names. */
     kr_edit *edits = KR_NEW(&ctx->arena, kr_edit, all.count);
     for (int i = 0; i < all.count; i++) {

@@ -22,8 +22,7 @@ kr_edit kr_match_replacement(const kr_proto_model *model, const kr_replacement *
 
 /* ---- apply.c ---- */
 
-/* Also adds, to a map from names, the operators of the nodes that this makes. */
-void kr_apply_replacements(kr_proto_model *model, kr_replacements all, kr_table *operators);
+void kr_apply_replacements(kr_proto_model *model, kr_replacements all);
 
 /* ---- operators.c ---- */
 

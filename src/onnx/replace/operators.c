@@ -5,18 +5,10 @@
 #include "onnx/ops/operands.h"
 #include "onnx/replace/edit.h"
 
-/* The model may have a node of its own by one of these names. */
-static const kr_replacement *replacement_of(const kr_onnx_node *node)
-{
-    if (!node->proto->replacement)
-        kr_fail(node->builder.ctx, KR_UNSUPPORTED, "kerf does not know this operator");
-    return node->proto->replacement;
-}
-
 /* This is no KR_INVALID_MODEL, which in a branch would only prove that the branch never runs. */
 static _Noreturn void reject(const kr_onnx_node *node, const char *cause, const char *advice)
 {
-    kr_reject_replacement(node->builder.ctx, replacement_of(node), cause, advice);
+    kr_reject_replacement(node->builder.ctx, node->proto->replacement, cause, advice);
 }
 
 static const char in_source_order[] = "write it for the source's shape and axis order";
@@ -59,7 +51,7 @@ static kr_value *values_of(kr_builder *b, kr_onnx_node *node)
 {
     const kr_value *original = kr_onnx_optional_input(node, 0);
     kr_dtype dtype = original ? original->dtype : KR_I64;
-    return kr_constant_value(b, kr_replaced_values(b->ctx, replacement_of(node), dtype));
+    return kr_constant_value(b, kr_replaced_values(b->ctx, node->proto->replacement, dtype));
 }
 
 static void import_values(kr_builder *b, kr_onnx_node *node)
@@ -85,7 +77,7 @@ static void import_spatial_values(kr_builder *b, kr_onnx_node *node)
 /* After a node, a vector has its elements reordered: it is often a shape. */
 static void import_permute(kr_builder *b, kr_onnx_node *node)
 {
-    const kr_replacement *r = replacement_of(node);
+    const kr_replacement *r = node->proto->replacement;
     kr_value *x = kr_onnx_input(node, 0);
     kr_literal order = r->values;
     if (r->kind == KR_TRANSPOSE_OUTPUT && kr_shape_equal(x->shape, order.shape)) {
@@ -132,7 +124,7 @@ static kr_value *take_range(kr_builder *b, kr_value *x, int axis, const kr_strid
 
 static kr_value *take_one(kr_builder *b, const kr_onnx_node *node, kr_value *x, int axis, int i)
 {
-    const kr_strided_slice *s = &replacement_of(node)->slice;
+    const kr_strided_slice *s = &node->proto->replacement->slice;
     int64_t index = bounded(s->begin[i]), most = kr_dim_range(b->dims, kr_size(x, axis)).high;
     if (s->strides && s->strides[i] < 0)
         reject(node, "an axis in shrink_axis_mask has a negative stride", "make that stride 1");
@@ -148,7 +140,7 @@ static kr_value *take_one(kr_builder *b, const kr_onnx_node *node, kr_value *x, 
 /* An ellipsis outranks a new axis, and that a shrunk one. */
 static void import_strided_slice(kr_builder *b, kr_onnx_node *node)
 {
-    const kr_strided_slice *s = &replacement_of(node)->slice;
+    const kr_strided_slice *s = &node->proto->replacement->slice;
     kr_value *x = kr_onnx_input(node, 0);
     int rank = kr_rank(x), indexed = 0;
     for (int i = 0; i < s->count; i++)
