@@ -8,8 +8,10 @@ from surgical import (
     assert_computes,
     assert_fails,
     inspect,
+    joined,
     per_sample,
     samples_for,
+    tensors_of,
 )
 
 from support import kerf, models, oracle, targets
@@ -76,6 +78,15 @@ def test_a_batch_that_is_only_declared_dynamic(batch):
     check_batch(model, batch, samples=[{"x": random(1, 6, seed=seed)} for seed in range(3)])
 
 
+def test_the_batch_goes_with_cuts_and_preprocessing():
+    model = transformer()
+    samples = samples_for(model, 3)
+    expected = joined([tensors_of(model, {"x": (s["x"] - 1) / 2}, "tokens") for s in samples])
+    x = np.concatenate([np.moveaxis(sample["x"], 1, -1) for sample in samples])
+    flags = ["--batch=3", "--output=tokens", "--mean=1", "--scale=2", "--channels-last=x"]
+    assert_computes(model, flags, {"x": np.ascontiguousarray(x)}, expected)
+
+
 def test_convolutions_cost_no_more_ops():
     model = models.build(
         """(float[1,3,8,8] x) => (y) {
@@ -93,7 +104,6 @@ CONSTANTS = {
     "pads": [1, 0, 2, 0],
     "repeats": [2, 1],
     "table": random(10, 4),
-    "filter_shape": [1, 1, 3],
     "w": random(1, 8, 4),
     "r": random(1, 8, 2),
     "yes": True,
@@ -112,6 +122,11 @@ BODIES = {
     " all, y = LSTM<hidden_size=2>(s, w, r)",
     "loop": """y = Loop(many, yes, table) <body = trip (int64 n, bool go, float[10,4] h)
         => (bool on, float[10,4] next) { on = Identity(go) s = Add(h, x) next = Tanh(s) }>""",
+    "scan_outputs": """last, y = Loop(many, yes, x) <body = trip (int64 n, bool go, float[1,4] h)
+        => (bool on, float[1,4] next, float[1,4] seen)
+        { on = Identity(go) s = Add(h, x) next = Tanh(s) seen = Neg(s) }>""",
+    "growing_loop": """y = Loop(many, yes, table) <body = trip (int64 n, bool go, float[?,4] h)
+        => (bool on, float[?,4] next) { on = Identity(go) next = Concat<axis=0>(h, x) }>""",
 }
 
 

@@ -144,6 +144,15 @@ def test_what_is_cut_away_need_not_be_supported():
     assert_fails(with_unknown_op(), ["--input=t"], 1, "--shape t=")
 
 
+def test_a_problem_within_the_cut_is_listed_with_the_new_interface():
+    model = network()
+    model.graph.node[3].op_type = "Mystery"
+    result = inspect(model, "--input=r", "--output=m")
+    assert result.returncode == 1
+    assert "(Mystery)" in result.stdout
+    assert [line.split()[1] for line in result.stdout.splitlines() if line[:5] == "input"] == ["r"]
+
+
 def test_inference_outranks_a_stale_declaration():
     model = network()
     model.graph.value_info.append(onnx.helper.make_tensor_value_info("r", 1, [9, 9]))

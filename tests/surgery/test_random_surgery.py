@@ -1,5 +1,5 @@
 """Surgery on random graphs. The oracle is `kerf run` without it, which test_random_graphs.py
-compares with ONNX Runtime: that one would round shuffled, ill-conditioned data otherwise."""
+compares with ONNX Runtime: shuffled data may be ill-conditioned, so rounding must be the same."""
 
 import re
 
@@ -11,7 +11,7 @@ from random_graphs.generate import generate
 from support import kerf, models
 
 SEEDS = pytest.mark.parametrize(
-    "seeds", [range(100), pytest.param(range(100, 3000), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(40), pytest.param(range(40, 3000), marks=pytest.mark.slow)], ids=str
 )
 
 
