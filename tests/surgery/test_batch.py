@@ -83,7 +83,7 @@ def test_the_batch_goes_with_cuts_and_preprocessing():
     samples = samples_for(model, 3)
     expected = joined([tensors_of(model, {"x": (s["x"] - 1) / 2}, "tokens") for s in samples])
     x = np.concatenate([np.moveaxis(sample["x"], 1, -1) for sample in samples])
-    flags = ["--batch=3", "--output=tokens", "--mean=1", "--scale=2", "--channels-last=x"]
+    flags = ["--batch=3", "--output=tokens", "--mean=1", "--scale=2", "--layout=x=nchw:nhwc"]
     assert_computes(model, flags, {"x": np.ascontiguousarray(x)}, expected)
 
 

@@ -21,7 +21,7 @@ typedef struct kr_batch {
 
 static inline bool kr_is_shared(kr_batched x)
 {
-    return x.axis == KR_SHARED;
+    return x.axis < 0;
 }
 
 /* ---- forms.c ---- */

@@ -34,14 +34,13 @@ kr_value *kr_batch_along(kr_batch batch, kr_batched x, int axis)
 {
     if (x.axis == axis)
         return x.value;
-    if (x.sample.dims[axis] != 1 || x.sample.rank == 0)
+    bool is_unit = x.sample.rank && x.sample.dims[axis] == 1;
+    if (is_unit && kr_is_shared(x))
+        return kr_broadcast(batch.b, x.value, kr_shape_with(x.sample, axis, batch.count));
+    if (!is_unit || x.sample.dims[x.axis] != 1)
         return join(batch.b, kr_batch_apart(batch, x), axis);
 
-    /* An axis that holds nothing else takes the batch without a rise in rank. */
-    if (kr_is_shared(x))
-        return kr_broadcast(batch.b, x.value, kr_shape_with(x.sample, axis, batch.count));
-    if (x.sample.dims[x.axis] != 1)
-        return join(batch.b, kr_batch_apart(batch, x), axis);
+    /* Between axes that hold nothing else, the batch moves without a rise in rank. */
     kr_perm swap = kr_perm_identity(x.sample.rank);
     swap.axes[axis] = (uint16_t)x.axis;
     swap.axes[x.axis] = (uint16_t)axis;

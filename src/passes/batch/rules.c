@@ -76,16 +76,16 @@ static int choose_axis(kr_batch batch, const kr_node *node, const kr_batched *x)
 {
     if (slides_window(node->op))
         return 0;
-    int chief = 0;
-    while (kr_is_shared(x[chief]))
-        chief++;
+    kr_batched chief = x[0];
     for (int i = carriers(node) - 1; i >= 0; i--)
-        if (!kr_is_shared(x[i]) && kr_shape_equal(x[i].sample, node->outputs->shape))
-            chief = i;
+        if (!kr_is_shared(x[i]) &&
+            (kr_is_shared(chief) || kr_shape_equal(x[i].sample, node->outputs->shape)))
+            chief = x[i];
+    if (kr_is_shared(chief))
+        return KR_SHARED;
     kr_axes axes = free_axes(node, x);
-    return kr_has_axis(axes, x[chief].axis)
-               ? x[chief].axis
-               : kr_matching_axis(batch, x[chief], x[chief].sample, axes);
+    return kr_has_axis(axes, chief.axis) ? chief.axis
+                                         : kr_matching_axis(batch, chief, chief.sample, axes);
 }
 
 /* For the ops whose attributes spell out the result's size. */
@@ -177,7 +177,7 @@ static void run_plain(kr_batch batch, const kr_node *node, const kr_batched *x, 
         }
     }
     int axis = choose_axis(batch, node, x);
-    if (axis == KR_SHARED)
+    if (axis < 0)
         run_apart(batch, node, x, results);
     else
         run_along(batch, node, x, axis, results);
@@ -187,11 +187,13 @@ static kr_batched reshape(kr_batch batch, kr_batched x, kr_shape sample)
 {
     kr_builder *b = batch.b;
     int axis = kr_matching_axis(batch, x, sample, kr_axes_between(0, sample.rank));
-    kr_value *source = axis == KR_SHARED ? kr_batch_along(batch, x, 0) : x.value;
-    axis = axis == KR_SHARED ? 0 : axis;
+    if (axis < 0) {
+        axis = 0;
+        x.value = kr_batch_along(batch, x, 0);
+    }
     kr_shape shape = sample.rank ? sample : KR_SHAPE(1);
     shape.dims[axis] = kr_dim_mul(b->dims, batch.count, shape.dims[axis]);
-    return (kr_batched){kr_reshape(b, source, shape), sample, axis};
+    return (kr_batched){kr_reshape(b, x.value, shape), sample, axis};
 }
 
 static kr_batched transpose(kr_builder *b, kr_batched x, kr_perm perm)
