@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from random_graphs import campaign
 from support import integer_cases as cases
-from support import kerf, models, oracle, quantized, targets
+from support import kerf, litert, models, oracle, quantized, targets
 from support.check import check
 from support.profiles import micro
 from test_corpus import CORPUS
@@ -20,7 +21,7 @@ def check_on_micro(text, constants=None, feeds=None, opset=20):
 def convert_and_compare(model, flags, samples):
     """The file, its least ratio of signal to noise, and the least that kerf printed."""
     file, printed = quantized.convert(model, [*micro.FLAGS, *flags], samples)
-    actual = [micro.run_on_reals(file, feeds) for feeds in samples]
+    actual = [litert.run_on_reals(file, feeds, "micro", micro.run) for feeds in samples]
     expected = [oracle.run(model, feeds) for feeds in samples]
     return file, min(quantized.snrs(actual, expected)), min(printed.values())
 
@@ -238,6 +239,15 @@ def test_fixed_point_kernels_keep_within_their_reach(op, length, scale, is_integ
     file = targets.load("micro").convert(model)
     assert (float_ops(file) == []) == is_integer
     assert np.abs(micro.run(file, feeds)[0].astype(int) - oracle.run(model, feeds)[0]).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(40), pytest.param(range(40, 1500), marks=pytest.mark.slow)], ids=str
+)
+def test_quantized_random_graphs(seeds):
+    reports = list(campaign.run(seeds, quantize=True, target="micro"))
+    assert not any(reports), "\n".join(filter(None, reports))
+    assert reports.count(None) >= 0.4 * len(seeds), "too few graphs have an integer form"
 
 
 def test_a_float_layer_gets_each_scale_of_its_weights():

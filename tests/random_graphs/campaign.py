@@ -64,7 +64,8 @@ def _shrink(worker, target, case, fault):
 
 def run(seeds, quantize=False, target=targets.DEFAULT):
     """Yields, for each graph that the oracle takes, None, a Refusal or the report of a failure."""
-    modes = getattr(targets.load(target), "QUANTIZED_MODES", None)
+    runtime = targets.load(target)
+    modes = getattr(runtime, "QUANTIZED_MODES", None)
     with Worker() as worker:
         for seed in seeds:
             try:
@@ -72,7 +73,7 @@ def run(seeds, quantize=False, target=targets.DEFAULT):
             except AssertionError:  # a crash, and only ONNX Runtime has run so far
                 continue
             if quantize or modes:
-                case = quantizing.with_mode(case, seed, modes or quantizing.MODES)
+                case = quantizing.with_mode(case, seed, modes or quantizing.modes_for(runtime))
             fault = _judge(worker, target, case)
             if not fault:
                 yield fault

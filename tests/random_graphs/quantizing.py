@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from support import kerf, litert, quantized
+from support import kerf, litert, quantized, targets
 from support.check import shape_flags
 from support.interface import Interface
 
@@ -28,6 +28,11 @@ CEILING_DB = {"fp16": 66, "dynamic": 36, "int4": 36, "int8": 36, "int16x8": 60}
 LEAST_VALUES = 24
 # After these, or any op from floats to integers, one step can make any difference.
 JUMPS = {"Floor", "Ceil", "Round", "Sign", "Mod", "Hardmax", "ThresholdedRelu", "Shrink", "TopK"}
+
+
+def modes_for(runtime):
+    schemes = getattr(runtime, "SCHEMES", None)
+    return [mode for mode in MODES if not schemes or mode.split()[0] in schemes]
 
 
 def with_mode(case, seed, modes):
@@ -77,8 +82,9 @@ def check(case, model, feeds, expected, device=None):
 
     feeds = [{name: interface.arrange(name, x) for name, x in run.items()} for run in feeds]
     unsteady = _after_jumps(case)
-    for kernels in litert.KERNELS:
-        actual = [litert.run_on_reals(file, run, kernels) for run in feeds]
+    runtime = device or targets.load(targets.DEFAULT)
+    for kernels in runtime.RUNNERS:
+        actual = [litert.run_on_reals(file, run, kernels, runtime.run) for run in feeds]
         for index, output in enumerate(case.outputs):
             if output in unsteady:
                 continue

@@ -53,7 +53,7 @@ def run(file, feeds, kernels="xnnpack"):
     ]
 
 
-def run_on_reals(file, feeds, kernels="xnnpack"):
+def run_on_reals(file, feeds, kernels="xnnpack", run=run):
     """As `run`, with floats in place of the codes of a quantized interface."""
     codes = {tensor.name: tensor.encode(feeds[tensor.name]) for tensor in file.inputs}
     outputs = run(file, codes, kernels)

@@ -8,6 +8,8 @@ It may have MAX_RANK, to which the inputs and outputs of random graphs are then 
 and, in place of LiteRT's (see targets/):
 
 RUNNERS, run(file, feeds, runner), HAS_DYNAMIC_SHAPES, narrow(array)
+HAS_INT64               false if int64 inputs and outputs become int32
+SCHEMES                 those of --quantize that it takes
 
 and, if it has no floats:
 

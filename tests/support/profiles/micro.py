@@ -7,7 +7,8 @@ FLAGS = ("--profile", "micro")
 RUNNERS = ("micro",)
 HAS_DYNAMIC_SHAPES = False
 HAS_INT64 = False
-REFUSED_SHARE = 0.3
+SCHEMES = ("int8", "int16x8")
+REFUSED_SHARE = 0.25  # nearly all for a tensor that is empty or, if quantized, above rank 6
 
 
 def _load(file):
@@ -39,9 +40,3 @@ def run(file, feeds, runner="micro"):
         else np.empty(tensor.shape, tensor.dtype)
         for index, tensor in enumerate(file.outputs)
     ]
-
-
-def run_on_reals(file, feeds, runner="micro"):
-    """As `run`, with floats in place of the codes of a quantized interface."""
-    outputs = run(file, {tensor.name: tensor.encode(feeds[tensor.name]) for tensor in file.inputs})
-    return [tensor.decode(output) for tensor, output in zip(file.outputs, outputs, strict=True)]
