@@ -8,7 +8,7 @@ RUNNERS = ("micro",)
 HAS_DYNAMIC_SHAPES = False
 HAS_INT64 = False
 SCHEMES = ("int8", "int16x8")
-REFUSED_SHARE = 0.25  # nearly all for a tensor that is empty or, if quantized, above rank 6
+REFUSED_SHARE = 0.25  # nearly all for an empty tensor
 
 
 def _load(file):

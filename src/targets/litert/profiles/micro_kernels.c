@@ -89,15 +89,16 @@ static const kr_tfl_tensor *data_of(kr_tfl_site site)
     return kr_tfl_operand(site, builtin == KR_TFL_TRANSPOSE_CONV ? 2 : builtin == KR_TFL_SELECT_V2);
 }
 
-/* The operands from this one on are read while the kernel is prepared. */
-static int first_constant_operand(const kr_tfl_operator *op)
+/* Whether the kernel reads this operand while it is prepared. */
+static bool must_be_constant(kr_tfl_builtin builtin, int operand)
 {
-    switch (op->builtin) {
+    switch (builtin) {
     case KR_TFL_BROADCAST_TO:
     case KR_TFL_PAD:
-    case KR_TFL_STRIDED_SLICE:
-    case KR_TFL_TRANSPOSE: return 1;
-    default: return op->inputs.count;
+    case KR_TFL_PADV2:
+    case KR_TFL_TRANSPOSE: return operand == 1;
+    case KR_TFL_STRIDED_SLICE: return operand >= 1;
+    default: return false;
     }
 }
 
@@ -132,7 +133,7 @@ const char *kr_micro_audit(kr_tfl_site site)
     const char *fault = NULL;
     for (int i = 0; i < op->inputs.count && !fault; i++) {
         const kr_tfl_tensor *operand = kr_tfl_operand(site, i);
-        if (operand && !operand->data && i >= first_constant_operand(op))
+        if (operand && !operand->data && must_be_constant(op->builtin, i))
             return "its sizes or offsets are computed while running";
         fault = operand ? audit_tensor(site, operand) : NULL;
     }
