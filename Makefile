@@ -81,7 +81,7 @@ packages:
 	    libturbojpeg0-dev libpng-dev zlib1g-dev libjansson-dev
 
 tools:
-	@scripts/install-packages.sh time
+	@scripts/install-packages.sh g++ time
 	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt requirements/runtimes.txt
 
 # The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.

@@ -126,7 +126,7 @@ static kr_value *pick_one_by_one(kr_builder *b, const kr_node *node, kr_demand d
     kr_value *x = node->inputs[0], *values[MOST_PICKS], *indices[MOST_PICKS];
     kr_dim k = node->attrs.count;
     int last = kr_rank(x) - 1;
-    if (!kr_is_static(k) || k < 1 || k > MOST_PICKS)
+    if (last < 0 || !kr_is_static(k) || k < 1 || k > MOST_PICKS)
         return NULL;
     kr_value *places = kr_iota(b, kr_size(x, last)), *is_left = kr_scalar(b, KR_BOOL, true);
     kr_value *lowest = kr_scalar(b, x->dtype, fmax(kr_dtype_lowest(x->dtype), -FLT_MAX));
