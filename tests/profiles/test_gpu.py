@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import kerf, litert, models, oracle, quantized
+from support import kerf, litert, models, oracle, quantized, targets, webgpu
 from support.check import check
 from support.kerf import ROOT
 from support.models import build, random
@@ -114,6 +114,13 @@ def test_a_cpu_does_not_overwrite_a_reshaped_tensor():
     check(model, target="gpu")
 
 
+def test_attention_transposes_its_keys_once():
+    model = model_of(
+        "float[1,2,5,4] q, float[1,5,2,4] k", "t = Transpose<perm=[0,2,3,1]>(k) y = MatMul(q, t)"
+    )
+    assert check(model, target="gpu").ops == {"TRANSPOSE": 1, "BATCH_MATMUL": 1}
+
+
 def test_unrolls_a_long_recurrence():
     model = build(
         "(float[20,1,3] x) => (y) { s, y = RNN<hidden_size=4>(x, w, r) }",
@@ -158,6 +165,7 @@ REFUSALS = [
     ("float[N,4] x", "y = Relu(x)", "--dim N=SIZE"),
     ("float[1,2,3,4,5] x", "y = Relu(x)", 'the input "x" is float32[1,2,3,4,5]'),
     ("float x", "y = Relu(x)", "from 1 to 4 axes"),
+    ("float x, float[3] z", "t = Add(x, one) y = Mul(t, z)", "from 1 to 4 axes"),
     ("float[0,4] x", "y = Relu(x)", "has no elements"),
     ("int64[2] x", "y = Gather(rows, x)", "only with floats, not with int64"),
     ("float[3,4] x", "y = ArgMax(x)", "has no arg_max"),
@@ -216,6 +224,24 @@ def test_quantizes(flags, stored, least_snr):
         assert quantized.snrs(actual, expected)[0] > least_snr
 
 
+def test_keeps_a_quantized_model_in_integers():
+    model = build(
+        """(float[1,2,5,5] x) => (y) {
+            q = QuantizeLinear(x, scale, zero)  d = DequantizeLinear(q, scale, zero)
+            w = DequantizeLinear<axis=0>(codes, scales, zeros)  c = Conv<pads=[2,1,0,1]>(d, w)
+            r = QuantizeLinear(c, scale, zero)  y = DequantizeLinear(r, scale, zero) }""",
+        {
+            "scale": 1.0,  # whole numbers, so that nothing rounds
+            "zero": np.int8(3),
+            "codes": random(3, 2, 3, 3, dtype=np.int8),
+            "scales": np.float32([1, 2, 1]),
+            "zeros": np.zeros(3, np.int8),
+        },
+    )
+    (conv,) = (op for op in check(model, target="gpu").operators if op.name == "CONV_2D")
+    assert conv.outputs[0].dtype == np.int8
+
+
 @pytest.mark.parametrize("scheme", ["int4", "int16x8"])
 def test_refuses_other_schemes(scheme, tmp_path):
     model = kerf.on_disk(small_network(), tmp_path)
@@ -235,16 +261,57 @@ REFUSED = {
     "gpt2_4layer": ([], "not with int64"),
     "unet3d": ([], "no tensor above rank 4"),
 }
+ACCEPTED = [path for path in sorted(CORPUS.glob("*.onnx")) if path.stem not in REFUSED]
+
+
+def recorded_feeds(path):
+    with np.load(path.with_suffix(".npz")) as recorded:
+        return {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("path", sorted(CORPUS.glob("*.onnx")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
 def test_corpus(path):
-    if path.stem in REFUSED:
-        flags, reason = REFUSED[path.stem]
-        with pytest.raises(kerf.Refused, match=reason):
-            kerf.convert(path, *gpu.FLAGS, *flags)
-        return
-    with np.load(path.with_suffix(".npz")) as recorded:
-        feeds = {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
-    check(path, feeds, target="gpu")
+    check(path, recorded_feeds(path), target="gpu")
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("scheme", ["fp16", "dynamic", "int8"])
+@pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
+def test_quantized_corpus_passes_the_checker(path, scheme):
+    samples = [recorded_feeds(path)] if scheme == "int8" else []
+    gpu.assert_accepted(quantized.convert(path, [*gpu.FLAGS, "--quantize", scheme], samples)[0])
+
+
+@pytest.mark.corpus
+@pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first")
+@pytest.mark.parametrize("name", REFUSED)
+def test_corpus_refusals(name):
+    flags, reason = REFUSED[name]
+    with pytest.raises(kerf.Refused, match=reason):
+        kerf.convert(CORPUS / f"{name}.onnx", *gpu.FLAGS, *flags)
+
+
+# ---- On the delegate's successor ----
+
+needs_driver = pytest.mark.skipif(not webgpu.HAS_DRIVER, reason="set VK_DRIVER_FILES")
+
+
+def check_on_webgpu(model, feeds):
+    actual = webgpu.run(targets.load("gpu").convert(model), feeds)
+    for got, want in zip(actual, oracle.run(model, feeds), strict=True):
+        oracle.assert_close(got, want, "an output from WebGPU", oracle.TOLERANCE)
+
+
+@needs_driver
+@pytest.mark.parametrize(("inputs", "nodes"), FORMS)
+def test_respelled_on_webgpu(inputs, nodes):
+    model = model_of(inputs, nodes)
+    check_on_webgpu(model, models.random_feeds(model))
+
+
+@needs_driver
+@pytest.mark.corpus
+@pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
+def test_corpus_on_webgpu(path):
+    check_on_webgpu(path, recorded_feeds(path))

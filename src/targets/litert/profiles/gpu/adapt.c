@@ -67,11 +67,9 @@ static bool is_read_once(const kr_value *truths)
 
 static bool can_hold(const kr_tfl_emitter *e, kr_tfl_indices tensors)
 {
-    for (int i = 0; i < tensors.count; i++) {
-        kr_shape shape = kr_gpu_shape(e, tensors.items[i]);
-        if (shape.rank > KR_GPU_RANK || kr_shape_is_empty(shape))
+    for (int i = 0; i < tensors.count; i++)
+        if (kr_gpu_shape_fault(kr_tfl_at(e, tensors.items[i])))
             return false;
-    }
     return true;
 }
 

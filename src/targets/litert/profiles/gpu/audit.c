@@ -46,33 +46,38 @@ static bool may_be_int32_or_bool(kr_tfl_builtin builtin, kr_dtype dtype)
     }
 }
 
+const char *kr_gpu_shape_fault(const kr_tfl_tensor *tensor)
+{
+    if (kr_shape_is_empty(tensor->shape))
+        return "has no elements";
+    return tensor->shape.rank > KR_GPU_RANK || (tensor->shape.rank == 0 && !tensor->data)
+               ? "must have from 1 to 4 axes\nreshape it outside the model"
+               : NULL;
+}
+
 static const char *tensor_fault(kr_tfl_site site, const kr_tfl_tensor *tensor)
 {
     bool is_coded = tensor->quantization && kr_dtype_size(tensor->dtype) == 1;
-    const char *fault = NULL;
-    if (kr_shape_is_empty(tensor->shape))
-        fault = "has no elements";
-    else if (tensor->shape.rank > KR_GPU_RANK || (tensor->shape.rank == 0 && !tensor->data))
-        fault = "must have from 1 to 4 axes\nreshape it outside the model";
-    else if (!tensor->data && tensor->dtype != KR_F32 && !is_coded &&
-             !may_be_int32_or_bool(site.op->builtin, tensor->dtype))
+    const char *fault = kr_gpu_shape_fault(tensor);
+    if (!fault && !tensor->data && tensor->dtype != KR_F32 && !is_coded &&
+        !may_be_int32_or_bool(site.op->builtin, tensor->dtype))
         fault = "is neither float32 nor quantized to 8 bits";
-    const char *type =
-        fault ? kr_type_text(site.model->module->dims, tensor->dtype, tensor->shape) : NULL;
-    return fault ? kr_format(site.device->arena, "the %s tensor %s", type, fault) : NULL;
+    if (!fault)
+        return NULL;
+    return kr_format(site.device->arena, "the %s tensor %s",
+                     kr_type_text(site.model->module->dims, tensor->dtype, tensor->shape), fault);
 }
 
-/* Those that take a constant for their first operand. */
-static bool takes_constants(kr_tfl_site site)
+static bool may_start_with_constant(kr_tfl_site site)
 {
-    if (site.op->builtin == KR_TFL_DEQUANTIZE || site.op->builtin == KR_TFL_TRANSPOSE_CONV)
+    kr_tfl_builtin builtin = site.op->builtin;
+    if (builtin == KR_TFL_DEQUANTIZE || builtin == KR_TFL_TRANSPOSE_CONV)
         return true;
+    bool has_computed = false;
     for (int i = 1; i < site.op->inputs.count; i++)
-        if (!kr_tfl_operand(site, i)->data)
-            return site.op->builtin == KR_TFL_CONCATENATION ||
-                   (site.op->inputs.count == 2 && kr_op_is(site.op->node->op, KR_ELEMENTWISE)) ||
-                   site.op->builtin == KR_TFL_DIV;
-    return false;
+        has_computed |= !kr_tfl_operand(site, i)->data;
+    bool is_binary = site.op->inputs.count == 2 && kr_op_is(site.op->node->op, KR_ELEMENTWISE);
+    return has_computed && (is_binary || builtin == KR_TFL_CONCATENATION);
 }
 
 const char *kr_gpu_audit(kr_tfl_site site)
@@ -88,8 +93,8 @@ const char *kr_gpu_audit(kr_tfl_site site)
         return fault;
     if (kr_tfl_version(site.subgraph, op) > newest[op->builtin])
         return "it needs a later version of the operator";
-    if (kr_tfl_operand(site, 0)->data && !takes_constants(site))
-        return "its first operand is constant";
+    if (kr_tfl_operand(site, 0)->data && !may_start_with_constant(site))
+        return "it would compute from constants alone";
     if (op->builtin == KR_TFL_RESHAPE &&
         !kr_gpu_same_codes(kr_tfl_operand(site, 0), kr_tfl_result(site, 0)))
         return "it gives the same codes another scale, but the delegate holds only reals";

@@ -67,20 +67,25 @@ void kr_gpu_spell_binary(kr_tfl_emitter *e, const kr_tfl_operator *op)
     kr_gpu_finish(e, op, (kr_tfl_indices){p.operands, 2}, p.shape);
 }
 
-/* The slopes vary along one axis. Unless that is the channels, they must fill an image. */
+/* The slopes vary along one axis, which must be the channels. */
 void kr_gpu_spell_prelu(kr_tfl_emitter *e, const kr_tfl_operator *op)
 {
-    int x = kr_gpu_computed(e, op->inputs.items[0]), slopes = op->inputs.items[1];
-    kr_shape shape = kr_gpu_shape(e, x);
+    int slopes = op->inputs.items[1], own = op->outputs.items[0];
+    kr_shape shape = kr_gpu_shape(e, own);
     int axis = shape.rank - 1;
+    if (kr_gpu_shape(e, slopes).dims[axis] != 1) {
+        kr_gpu_spell_on_channels(e, op);
+        return;
+    }
     while (axis > 0 && kr_gpu_shape(e, slopes).dims[axis] == 1)
         axis--;
-    if (axis == 0 || axis < shape.rank - 1) {
-        shape = kr_gpu_around(shape, axis);
-        slopes = kr_gpu_reshaped(e, slopes, KR_SHAPE(1, shape.dims[1], 1, 1));
-        slopes = kr_gpu_expanded(e, slopes, kr_shape_with(shape, 0, 1));
-    }
-    kr_gpu_finish(e, op, KR_TFL_LIST(kr_gpu_reshaped(e, x, shape), slopes), shape);
+    shape = kr_gpu_around(shape, axis);
+    int x = kr_gpu_reshaped(e, kr_gpu_computed(e, op->inputs.items[0]), shape);
+    x = kr_gpu_transposed(e, x);
+    slopes = kr_gpu_reshaped(e, slopes, KR_SHAPE(shape.dims[1]));
+    int result = kr_tfl_tensor_like(e, own, kr_gpu_shape(e, x));
+    kr_tfl_add(e, op->builtin, KR_TFL_LIST(x, slopes), KR_TFL_LIST(result), op->options);
+    kr_tfl_reshape(e, kr_gpu_transposed(e, result), own);
 }
 
 /* ---- Truth values, which no operator but SELECT_V2 and CAST may read ---- */

@@ -18,6 +18,9 @@ extern const kr_lowering kr_gpu_lowerings[];
 void kr_gpu_adapt(kr_tfl_model *model);
 const char *kr_gpu_audit(kr_tfl_site site);
 
+/* Why the delegate cannot hold a tensor of this shape, or NULL. It completes "the tensor ...". */
+const char *kr_gpu_shape_fault(const kr_tfl_tensor *tensor);
+
 /* ---- Each adds what stands for one operator (elementwise.c, layers.c, moves.c) ---- */
 
 typedef void kr_gpu_speller(kr_tfl_emitter *e, const kr_tfl_operator *op);
@@ -56,7 +59,7 @@ bool kr_gpu_is_output(const kr_tfl_emitter *e, int tensor);
 /* With leading axes of size `filler`, up to rank 4. */
 kr_shape kr_gpu_four(kr_shape shape, kr_dim filler);
 
-/* [all before the axis, the axis, 1, all after it]. */
+/* [all before the axis, the axis, all after it]. */
 kr_shape kr_gpu_around(kr_shape shape, int axis);
 
 int kr_gpu_reshaped(kr_tfl_emitter *e, int tensor, kr_shape shape);
@@ -68,6 +71,7 @@ int kr_gpu_expanded(kr_tfl_emitter *e, int tensor, kr_shape shape);
 /* ---- Operators (tensors.c) ---- */
 
 int kr_gpu_copy(kr_tfl_emitter *e, int tensor);
+int kr_gpu_transposed(kr_tfl_emitter *e, int matrices);
 int kr_gpu_slice(kr_tfl_emitter *e, int tensor, kr_shape start, kr_shape size);
 int kr_gpu_concat(kr_tfl_emitter *e, kr_tfl_indices parts, int axis);
 

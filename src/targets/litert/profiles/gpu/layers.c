@@ -33,18 +33,6 @@ void kr_gpu_spell_dense(kr_tfl_emitter *e, const kr_tfl_operator *op)
                   op->inputs, KR_SHAPE(rows, 1, 1, outputs));
 }
 
-static int transposed(kr_tfl_emitter *e, int matrices)
-{
-    kr_shape shape = kr_gpu_shape(e, matrices), axes = {shape.rank};
-    kr_perm perm = kr_perm_move(shape.rank, shape.rank - 1, shape.rank - 2);
-    for (int axis = 0; axis < shape.rank; axis++)
-        axes.dims[axis] = perm.axes[axis];
-    int list = kr_tfl_size_list(e, axes);
-    int result = kr_tfl_tensor_like(e, matrices, kr_shape_permute(shape, perm));
-    kr_tfl_add(e, KR_TFL_TRANSPOSE, KR_TFL_LIST(matrices, list), KR_TFL_LIST(result), NULL);
-    return result;
-}
-
 /* The delegate ignores adj_x and adj_y, broadcasts no batch, and takes a lone matrix's rows for
  * one.
  */
@@ -59,7 +47,7 @@ void kr_gpu_spell_matmul(kr_tfl_emitter *e, const kr_tfl_operator *op)
         if (result.rank == KR_GPU_RANK)
             x[i] = kr_gpu_lifted(e, x[i]);
         if (is_turned[i])
-            x[i] = transposed(e, x[i]);
+            x[i] = kr_gpu_transposed(e, x[i]);
         kr_shape shape = kr_gpu_shape(e, x[i]);
         for (int axis = 0; axis < shape.rank - 2; axis++)
             shape.dims[axis] = result.dims[axis];

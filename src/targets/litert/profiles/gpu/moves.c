@@ -119,6 +119,7 @@ void kr_gpu_spell_gather(kr_tfl_emitter *e, const kr_tfl_operator *op)
 {
     int x = kr_gpu_computed(e, op->inputs.items[0]), indices = op->inputs.items[1];
     kr_shape table = kr_gpu_around(kr_gpu_shape(e, x), op->node->attrs.axis);
+    table = kr_shape_insert(e->builder->ctx, table, 2, 1);
     kr_dim count = kr_static_count(kr_gpu_shape(e, indices));
     indices = kr_gpu_reshaped(e, indices, KR_SHAPE(count));
     if (kr_gpu_is_constant(e, indices))

@@ -25,7 +25,7 @@ kr_shape kr_gpu_four(kr_shape shape, kr_dim filler)
 
 kr_shape kr_gpu_around(kr_shape shape, int axis)
 {
-    return KR_SHAPE(kr_static_count(kr_shape_between(shape, 0, axis)), shape.dims[axis], 1,
+    return KR_SHAPE(kr_static_count(kr_shape_between(shape, 0, axis)), shape.dims[axis],
                     kr_static_count(kr_shape_between(shape, axis + 1, shape.rank)));
 }
 
@@ -75,6 +75,38 @@ int kr_gpu_expanded(kr_tfl_emitter *e, int tensor, kr_shape shape)
 int kr_gpu_copy(kr_tfl_emitter *e, int tensor)
 {
     return tiled(e, tensor, kr_gpu_shape(e, tensor));
+}
+
+static const kr_tfl_operator *writer_of(const kr_tfl_emitter *e, int tensor)
+{
+    for (int i = e->subgraph->operators.count - 1; i >= 0; i--)
+        if (e->subgraph->operators.items[i].outputs.items[0] == tensor)
+            return &e->subgraph->operators.items[i];
+    return NULL;
+}
+
+static kr_shape last_two_swapped(kr_shape list)
+{
+    return kr_shape_permute(list, kr_perm_move(list.rank, list.rank - 1, list.rank - 2));
+}
+
+/* After another transpose, it does the work of both. */
+int kr_gpu_transposed(kr_tfl_emitter *e, int matrices)
+{
+    kr_shape shape = kr_gpu_shape(e, matrices), axes = {shape.rank, {0, 1, 2, 3}};
+    const kr_tfl_operator *writer = writer_of(e, matrices);
+    int source = matrices;
+    if (writer && writer->builtin == KR_TFL_TRANSPOSE) {
+        const int64_t *perm =
+            kr_constant_ints(e->arena, kr_tfl_at(e, writer->inputs.items[1])->data);
+        for (int axis = 0; axis < axes.rank; axis++)
+            axes.dims[axis] = perm[axis];
+        source = writer->inputs.items[0];
+    }
+    int list = kr_tfl_size_list(e, last_two_swapped(axes));
+    int result = kr_tfl_tensor_like(e, matrices, last_two_swapped(shape));
+    kr_tfl_add(e, KR_TFL_TRANSPOSE, KR_TFL_LIST(source, list), KR_TFL_LIST(result), NULL);
+    return result;
 }
 
 int kr_gpu_slice(kr_tfl_emitter *e, int tensor, kr_shape start, kr_shape size)
