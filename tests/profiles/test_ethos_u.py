@@ -26,6 +26,7 @@ CONSTANTS = {
     "slopes": models.random(4, 1, 1) / 4,
     "divisors": np.float32([1, 2, 3, 4]).reshape(4, 1, 1),
     "half": 0.5,
+    "three": 3.0,
     "margins": [0, 0, 1, 2, 0, 0, 2, 1],
     "all_margins": [1, 1, 0, 0, 0, 2, 1, 0],
     "picks": [3, 0, 1, 1],
@@ -46,6 +47,7 @@ SAME = 'auto_pad="SAME_UPPER"'
 LINEAR = 'mode="linear"'
 ASYMMETRIC = f'{LINEAR}, coordinate_transformation_mode="asymmetric"'
 CORNERS = f'{LINEAR}, coordinate_transformation_mode="align_corners"'
+NEAREST_CORNERS = 'nearest_mode="round_prefer_ceil", coordinate_transformation_mode="align_corners"'
 
 # The input's shape, the nodes, and the operators that must be written, less reshapes and
 # transposes. Neighbours lie on the two sides of a limit.
@@ -83,6 +85,8 @@ ACCEPTED = [
     ("2,3,40,3", "y = ReduceMean(x, apart)", "MEAN"),
     ("8,4096", "s = Mul(x, x) y = ReduceMean(s, i1)", "MEAN MUL"),
     ("8,4097", "s = Mul(x, x) y = ReduceMean(s, i1)", "MUL SUM"),
+    ("2,65536", "y = ReduceMean(x, i0)", "MEAN"),
+    ("2,65537", "y = ReduceMean(x, i0)", "CONCATENATION MEAN SLICE"),
     ("2,3,40,3", "y = ReduceSum(x, apart)", "SUM"),
     ("2,3,40,3", "y = ReduceMax(x, apart)", "REDUCE_MAX"),
     ("2,3,40,3", "y = ReduceMin(x, i0)", "REDUCE_MIN"),
@@ -90,6 +94,9 @@ ACCEPTED = [
     ("256,256,2", "y = Softmax(x)", "SOFTMAX"),
     ("257,256,2", "y = Softmax(x)", "CONCATENATION SLICE SOFTMAX"),
     (IMAGE, "y = Resize(x, , x8)", "RESIZE_NEAREST_NEIGHBOR"),
+    ("3,4,5,5", "y = Resize(x, , x2)", "CONCATENATION"),
+    (IMAGE, "r = Resize(x, , x2) y = Concat<axis=0>(r, r)", "CONCATENATION"),
+    (IMAGE, f"y = Resize<{NEAREST_CORNERS}>(x, , , to23)", "CONCATENATION SLICE"),
     (IMAGE, "y = Resize(x, , x16)", "CONCATENATION"),
     (IMAGE, "y = Resize(x, , x3)", "CONCATENATION"),
     (IMAGE, "y = Resize(x, , x2x4)", "CONCATENATION"),
@@ -115,6 +122,7 @@ ACCEPTED = [
     ("3,7,12", "y = MatMul(x, right)", "FULLY_CONNECTED"),
     ("3,12,7", "y = MatMul(left, x)", "FULLY_CONNECTED"),
     ("6,6", "y = MatMul(x, x)", "BATCH_MATMUL"),
+    (IMAGE, "y = Pow(x, three)", "MUL"),
     (IMAGE, "y = Neg(x)", "MUL"),
     (IMAGE, "y = Div(x, divisors)", "MUL"),
     (IMAGE, "y = PRelu(x, slopes)", "PRELU"),
@@ -125,6 +133,8 @@ ACCEPTED = [
 REFUSED = [
     ("1,4,260,9", "y = MaxPool<kernel_shape=[257,1]>(x)", "over 256 high"),
     ("4,128", "y = ArgMax<axis=1>(x)", "more than 127"),
+    (IMAGE, "y = ReduceMax<keepdims=0>(x)", "a tensor has no axes"),
+    ("1,65537", "y = Softmax(x)", "an axis has over 65,536"),
     (IMAGE, "y = Sin(x)", "no floats, and this sin would stay float"),
     (IMAGE, "e = Exp(x) y = Div(x, e)", "this div would stay float"),
     ("1,65537", "y = MatMul(x, long)", "too many weights"),
@@ -170,7 +180,9 @@ def test_runs_on_the_npu_in_16_bits(shape, nodes):
 
 
 @pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
-@pytest.mark.parametrize(("shape", "axis"), [((4, 127), 1), ((2, 127, 3, 2), 1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((127,), 0), ((1, 8, 16), 2), ((4, 127), 1), ((2, 127, 3, 2), 1)]
+)
 def test_finds_an_extreme(op, shape, axis):
     model = build(",".join(map(str, shape)), f"y = {op}<axis={axis}>(x)")
     ranks = models.random(*shape).argsort(axis).astype(np.float32)  # so that codes do not tie

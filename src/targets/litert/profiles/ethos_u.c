@@ -3,6 +3,7 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
+#include "passes/legalize/int32.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/litert.h"
 
@@ -39,11 +40,17 @@ static bool has_batches(const kr_value *x)
 
 /* ---- Windows ---- */
 
+/* Whether the op may be gone by the time that Vela looks at its neighbours. */
+static bool may_vanish(const kr_node *node)
+{
+    return node->op == KR_OP_RESHAPE || node->op == KR_OP_TRANSPOSE || node->op == KR_OP_SLICE ||
+           node->op == KR_OP_QUANTIZE || node->op == KR_OP_DEQUANTIZE;
+}
+
 static bool follows_pad(const kr_node *node)
 {
     const kr_node *maker = node->inputs[0]->node;
-    while (maker->op == KR_OP_RESHAPE || maker->op == KR_OP_TRANSPOSE || maker->op == KR_OP_SLICE ||
-           maker->op == KR_OP_QUANTIZE || maker->op == KR_OP_DEQUANTIZE)
+    while (may_vanish(maker))
         maker = maker->inputs[0]->node;
     return maker->op == KR_OP_PAD;
 }
@@ -107,6 +114,21 @@ static bool enlarges_by(const kr_node *node, int axis, int corners, int64_t fact
            factor * (kr_size(node->inputs[0], axis) - corners);
 }
 
+/* Vela has an op write straight into the concatenation or pad after it. */
+static bool lands_in_batches(const kr_value *x)
+{
+    KR_FOR_USES (use, x) {
+        const kr_node *user = use->user;
+        bool joins =
+            user->op == KR_OP_CONCAT || user->op == KR_OP_PAD || user->op == KR_OP_BROADCAST;
+        if ((joins && has_batches(user->outputs)) ||
+            (may_vanish(user) && lands_in_batches(user->outputs)))
+            return true;
+    }
+    return false;
+}
+
+/* Vela's own list allows batches, and nearest with aligned corners, but it fails on them. */
 static const char *check_resize(kr_builder *b, const kr_node *node)
 {
     const char *objection = kr_check_image_resize(b, node);
@@ -114,7 +136,12 @@ static const char *check_resize(kr_builder *b, const kr_node *node)
         return objection;
     kr_image_grid grid = kr_image_resize_grid(b->dims, node);
     int corners = grid == KR_IMAGE_ALIGN_CORNERS;
-    int greatest = node->attrs.resize.filter == KR_LINEAR && grid == KR_IMAGE_HALF_PIXEL ? 2 : 8;
+    bool blends = node->attrs.resize.filter == KR_LINEAR;
+    if (corners && !blends)
+        return "it picks elements with aligned corners";
+    if (has_batches(node->outputs) || lands_in_batches(node->outputs))
+        return "its result is a batch, or part of one";
+    int greatest = blends && grid == KR_IMAGE_HALF_PIXEL ? 2 : 8;
     for (int factor = 2; factor <= greatest; factor *= 2)
         if (enlarges_by(node, 1, corners, factor) && enlarges_by(node, 2, corners, factor))
             return NULL;
@@ -123,9 +150,17 @@ static const char *check_resize(kr_builder *b, const kr_node *node)
 
 /* ---- Along axes ---- */
 
-static const char *check_mean(kr_builder *b, const kr_node *node)
+static const char *check_kept_axes(kr_builder *b, const kr_node *node)
 {
     (void)b;
+    for (int axis = 0; axis < kr_rank(node->outputs) && is_static(node); axis++)
+        if (kr_size(node->outputs, axis) > KR_ETHOS_MAX_SIZE)
+            return kr_ethos_too_large;
+    return NULL;
+}
+
+static const char *check_mean(kr_builder *b, const kr_node *node)
+{
     const kr_value *x = node->inputs[0];
     if (!is_static(node))
         return NULL;
@@ -138,7 +173,7 @@ static const char *check_mean(kr_builder *b, const kr_node *node)
         size_from_end(x, -1) > 1 && size_from_end(x, -2) > 1 && size_from_end(x, -3) > 1;
     return has_batches(x) || (is_solid && kr_has_axis(node->attrs.axes, kr_rank(x) - 1))
                ? kr_ethos_misplaced_axes
-               : NULL;
+               : check_kept_axes(b, node);
 }
 
 static const char *check_arg_max(kr_builder *b, const kr_node *node)
@@ -146,7 +181,8 @@ static const char *check_arg_max(kr_builder *b, const kr_node *node)
     const kr_value *x = node->inputs[0];
     if (!kr_dim_at_most(b->dims, kr_size(x, node->attrs.axis), MAX_ARG_AXIS))
         return "it chooses among more than 127 elements";
-    return has_batches(x) || kr_check_last_axis(b, node) ? kr_ethos_misplaced_axes : NULL;
+    bool is_misplaced = kr_rank(x) == 1 || has_batches(x) || kr_check_last_axis(b, node);
+    return is_misplaced ? kr_ethos_misplaced_axes : check_kept_axes(b, node);
 }
 
 static const char *check_softmax(kr_builder *b, const kr_node *node)
@@ -245,11 +281,15 @@ static void narrow_ops(kr_op_support *ops)
     ops[KR_OP_MATMUL].check = check_matmul;
     ops[KR_OP_SLICE].check = check_slice;
     ops[KR_OP_TRANSPOSE].check = check_transpose;
-    ops[KR_OP_RSQRT].check = ops[KR_OP_REDUCE_SUM].check = NULL; /* those are about floats */
+    ops[KR_OP_REDUCE_SUM].check = check_kept_axes;
+    ops[KR_OP_REDUCE_MIN].check = ops[KR_OP_REDUCE_MAX].check = check_kept_axes;
+    ops[KR_OP_RSQRT].check = NULL; /* it is about XNNPACK's floats */
 
     for (kr_op op = 0; op < KR_OP_COUNT; op++) {
         bool is_free = op == KR_OP_RESHAPE || op == KR_OP_QUANTIZE || op == KR_OP_DEQUANTIZE ||
                        op == KR_OP_TRANSPOSE;
+        if (op != KR_OP_CAST)
+            ops[op].dtypes &= ~KR_ONLY(KR_I64);
         if (!is_free)
             ops[op].max_rank = ops[op].max_broadcast_rank = MAX_RANK;
     }
@@ -267,6 +307,7 @@ static void narrow(kr_device *device)
     device->integer_ops[KR_OP_MATMUL].dtypes = KR_ONLY(KR_I8);
     device->integer_ops[KR_OP_GELU].dtypes &= ~KR_ONLY(KR_I16);
     device->integer_ops[KR_OP_GELU_TANH].dtypes &= ~KR_ONLY(KR_I16);
+    kr_prefer_lowerings(device, kr_int32_lowerings);
     kr_prefer_lowerings(device, kr_ethos_lowerings);
 }
 

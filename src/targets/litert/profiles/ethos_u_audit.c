@@ -61,12 +61,15 @@ static const char *audit_tensor(kr_tfl_site site, const kr_tfl_tensor *tensor)
 {
     if (kr_shape_is_empty(tensor->shape))
         return "a tensor is empty";
-    if (tensor->dtype == KR_I32 && site.op->builtin == KR_TFL_RESHAPE) /* of an ARG_MAX */
-        return NULL;
-    return tensor->quantization ? NULL : "its data is not quantized, but plain numbers";
+    if (tensor->shape.rank == 0 && !tensor->data)
+        return "a tensor has no axes\ngive it an axis of size 1";
+    bool holds_indices = tensor->dtype == KR_I32 &&
+                         (site.op->builtin == KR_TFL_ARG_MAX || site.op->builtin == KR_TFL_RESHAPE);
+    return tensor->quantization || holds_indices ? NULL
+                                                 : "it works on plain numbers, not quantized ones";
 }
 
-static const char *audit_operands(kr_tfl_site site)
+static const char *audit_tensors(kr_tfl_site site)
 {
     for (int i = 0; i < site.op->inputs.count; i++) {
         const kr_tfl_tensor *operand = kr_tfl_operand(site, i);
@@ -77,7 +80,7 @@ static const char *audit_operands(kr_tfl_site site)
         if (!is_coded && operand && !operand->data)
             return "an operand that must be constant is computed";
     }
-    return NULL;
+    return audit_tensor(site, kr_tfl_result(site, 0));
 }
 
 /* Vela adds up the magnitudes of an output's weights; this assumes the worst. */
@@ -96,12 +99,13 @@ static const char *audit_layer(kr_tfl_site site, int bias_index)
     return NULL;
 }
 
-static const char *audit_matmul(kr_tfl_site site)
+/* For operators that Vela cannot split along every axis. */
+static const char *audit_sizes(const kr_tfl_tensor *tensor)
 {
-    kr_shape right = kr_tfl_operand(site, 1)->shape;
-    return kr_max64(right.dims[right.rank - 2], right.dims[right.rank - 1]) > KR_ETHOS_MAX_SIZE
-               ? "its second matrix has an axis of over 65,536"
-               : NULL;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        if (tensor->shape.dims[axis] > KR_ETHOS_MAX_SIZE)
+            return "an axis has over 65,536 elements";
+    return NULL;
 }
 
 const char *kr_ethos_audit(kr_tfl_site site)
@@ -112,11 +116,9 @@ const char *kr_ethos_audit(kr_tfl_site site)
         return site.device->passes->quantize.interface == KR_F32
                    ? "it has no floats, not even for inputs and outputs\nadd --io-type int8"
                    : "it has no floats";
-    if (builtin == KR_TFL_RESHAPE && kr_tfl_result(site, 0)->shape.rank == 0)
-        return "its result is a scalar\nkeep an axis of size 1";
     if (!coded_operands[builtin])
         return "it has no such operator";
-    const char *fault = audit_operands(site);
+    const char *fault = audit_tensors(site);
     if (fault)
         return fault;
     switch (builtin) {
@@ -124,7 +126,15 @@ const char *kr_ethos_audit(kr_tfl_site site)
     case KR_TFL_DEPTHWISE_CONV_2D:
     case KR_TFL_FULLY_CONNECTED: return audit_layer(site, 2);
     case KR_TFL_TRANSPOSE_CONV: return audit_layer(site, 3);
-    case KR_TFL_BATCH_MATMUL: return audit_matmul(site);
+    case KR_TFL_BATCH_MATMUL: return audit_sizes(kr_tfl_operand(site, 1));
+    case KR_TFL_AVERAGE_POOL_2D:
+    case KR_TFL_MAX_POOL_2D:
+    case KR_TFL_REDUCE_MAX:
+    case KR_TFL_REDUCE_MIN:
+    case KR_TFL_SOFTMAX:
+    case KR_TFL_SUM: return audit_sizes(kr_tfl_operand(site, 0));
+    case KR_TFL_RESIZE_BILINEAR:
+    case KR_TFL_RESIZE_NEAREST_NEIGHBOR: return audit_sizes(kr_tfl_result(site, 0));
     default: return NULL;
     }
 }

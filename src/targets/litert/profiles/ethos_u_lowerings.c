@@ -45,8 +45,8 @@ static kr_value *choose_along_channels(kr_builder *b, const kr_node *node, kr_de
         return NULL;
     int last = kr_rank(node->outputs) - 1;
     kr_value *x = kr_move_axis(b, node->inputs[0], node->attrs.axis, last);
-    x = kr_around_axis(b, x, last - 1);
-    return kr_reshape(b, kr_arg_reduce(b, node->op, x, 2), node->outputs->shape);
+    x = kr_merge_axes(b, x, 0, last);
+    return kr_reshape(b, kr_arg_reduce(b, node->op, x, 1), node->outputs->shape);
 }
 
 /* Takes one axis as an image's width, and leaves the rest for later. */
@@ -74,21 +74,21 @@ static kr_value *average_by_summing(kr_builder *b, const kr_node *node, kr_deman
     return kr_scale(b, kr_reduce(b, KR_OP_REDUCE_SUM, x, node->attrs.axes), 1 / (double)terms);
 }
 
-/* Does a transpose or a softmax on each half of the longest axis that it may cut. */
+/* Computes each half of the result's longest axis by itself. A softmax keeps its rows whole. */
 static kr_value *in_halves(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     if (demand.objection.form != kr_ethos_too_large)
         return NULL;
     kr_value *x = node->inputs[0];
-    bool is_transpose = node->op == KR_OP_TRANSPOSE;
-    int axis = 0;
-    for (int other = 1; other < kr_rank(x) - !is_transpose; other++)
-        axis = kr_size(x, other) > kr_size(x, axis) ? other : axis;
-    int64_t size = kr_size(x, axis), half = size / 2;
+    kr_shape shape = node->outputs->shape;
+    int cut = 0;
+    for (int other = 1; other < shape.rank - (node->op == KR_OP_SOFTMAX); other++)
+        cut = shape.dims[other] > shape.dims[cut] ? other : cut;
+    int axis = node->op == KR_OP_TRANSPOSE ? node->attrs.perm.axes[cut] : cut;
+    int64_t size = shape.dims[cut], half = size / 2;
     kr_value *head = kr_reapply(b, node, kr_slice_axis(b, x, axis, 0, half, 1));
     kr_value *tail = kr_reapply(b, node, kr_slice_axis(b, x, axis, half, size - half, 1));
-    return kr_concat(b, KR_VALUES(head, tail),
-                     is_transpose ? kr_perm_invert(node->attrs.perm).axes[axis] : axis);
+    return kr_concat(b, KR_VALUES(head, tail), cut);
 }
 
 /* ---- Arithmetic ---- */
@@ -140,8 +140,7 @@ const kr_lowering kr_ethos_lowerings[] = {
     {"take a long mean as a sum", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_by_summing},
     {"choose among the channels", KR_OP_ARG_MAX, KR_LACKS_FORM, choose_along_channels},
     {"take steps along the width", KR_OP_SLICE, KR_LACKS_FORM, step_along_width},
-    {"transpose in halves", KR_OP_TRANSPOSE, KR_LACKS_FORM, in_halves},
-    {"take a softmax in halves", KR_OP_SOFTMAX, KR_LACKS_FORM, in_halves},
+    {"keep axes within 65,536 elements", KR_ANY_OP, KR_LACKS_FORM, in_halves},
     {"multiply by a constant matrix in a layer", KR_OP_MATMUL, KR_LACKS_FORM, multiply_as_layer},
     {"divide by multiplying", KR_OP_DIV, KR_LACKS_OP, multiply_by_reciprocal},
     {"find the least by negating", KR_OP_ARG_MIN, KR_LACKS_OP, choose_greatest_negated},
