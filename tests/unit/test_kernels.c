@@ -252,6 +252,13 @@ static void padding_may_exceed_the_size(fixture *f)
                     KR_SHAPE(2, 3), REALS(1, 2, 2, 1, 2, 2));
 }
 
+static void a_tile_aligns_the_ranks(fixture *f)
+{
+    kr_value *x = kr_parameter(f->b, KR_F32, KR_SHAPE(2, 3));
+    assert_true(kr_shape_equal(kr_tile(f->b, x, KR_SHAPE(2))->shape, KR_SHAPE(2, 6)));
+    assert_true(kr_shape_equal(kr_tile(f->b, x, KR_SHAPE(5, 1, 2))->shape, KR_SHAPE(5, 2, 6)));
+}
+
 static void tile_and_reverse_move_whole_axes(fixture *f)
 {
     kr_value *x = value_from(f, KR_F16, KR_SHAPE(2, 2), REALS(1, 2, 3, 4));
@@ -296,6 +303,7 @@ int main(void)
         UNIT_TEST(lines_run_along_any_axis),
         UNIT_TEST(top_k_gives_ties_to_the_first),
         UNIT_TEST(padding_may_exceed_the_size),
+        UNIT_TEST(a_tile_aligns_the_ranks),
         UNIT_TEST(tile_and_reverse_move_whole_axes),
         UNIT_TEST(indices_select_and_are_checked),
     };

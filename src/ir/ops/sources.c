@@ -114,8 +114,9 @@ static bool all_equal(kr_arena *arena, const kr_constant *c, double *number)
 
 bool kr_splat_of(kr_builder *b, const kr_value *value, double *number)
 {
-    const kr_node *broadcast = kr_producer_if(value, KR_OP_BROADCAST);
-    const kr_constant *c = kr_constant_of(broadcast ? broadcast->inputs[0] : value);
+    while (value->node->op == KR_OP_BROADCAST || value->node->op == KR_OP_GATHER)
+        value = value->node->inputs[0];
+    const kr_constant *c = kr_constant_of(value);
     if (!c || kr_shape_is_empty(c->shape) || kr_static_count(c->shape) > MAX_SPLAT_SCAN)
         return false;
 

@@ -48,7 +48,8 @@ static kr_value *concatenate_tiles(kr_builder *b, const kr_node *node, kr_demand
                : gather_copies(b, node->inputs[0], axis, kr_size(node->outputs, axis));
 }
 
-/* The last axis goes first, while there is least to copy in its short runs. */
+/* The last axis goes first, while there is least to copy in its short runs; and symbolic sizes go
+ * last, so that a constant is known for one as long as can be. */
 static kr_value *concatenate_broadcast(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
@@ -57,9 +58,10 @@ static kr_value *concatenate_broadcast(kr_builder *b, const kr_node *node, kr_de
         kr_dim size = kr_size(node->outputs, axis);
         if (kr_size(x, axis) == 1 && kr_is_static(size))
             x = concatenate_copies(b, x, axis, size);
-        else if (kr_size(x, axis) != size)
-            x = gather_copies(b, x, axis, size);
     }
+    for (int axis = kr_rank(x) - 1; axis >= 0; axis--)
+        if (kr_size(x, axis) != kr_size(node->outputs, axis))
+            x = gather_copies(b, x, axis, kr_size(node->outputs, axis));
     return x;
 }
 
