@@ -57,12 +57,20 @@ def test_groups_are_split(flags):
     assert check(GROUPED, flags=flags).ops["CONV_2D"] == 3
 
 
-def test_a_scatter_needs_no_broadcast():
-    model = models.build(
-        '(float[5,N] x, float[2,N] u) => (y) { y = ScatterND<reduction = "add">(x, i, u) }',
-        {"i": [[2], [2]]},
-    )
-    assert "BROADCAST_TO" not in check(model, flags=["--avoid", "BROADCAST_TO"]).ops
+def scattering(width):
+    text = f"""(float[5,{width}] x, float[2,{width}] u) => (y)
+        {{ y = ScatterND<reduction = "add">(x, i, u) }}"""
+    return models.build(text, {"i": [[2], [2]]})
+
+
+@pytest.mark.parametrize("width", ["N", 20_000])
+def test_a_scatter_needs_no_broadcast(width):
+    assert "BROADCAST_TO" not in check(scattering(width), flags=["--avoid", "BROADCAST_TO"]).ops
+
+
+def test_a_scatter_too_large_for_that_is_refused():
+    with pytest.raises(kerf.Refused, match="cannot run this scatter_nd"):
+        kerf.convert(scattering(1_000_000), "--avoid", "BROADCAST_TO")
 
 
 @pytest.mark.parametrize("names", ["abs,Neg", "[ABS, NEG]", "ABS NEG", "ABS,NEG,SPLIT_V"])

@@ -20,7 +20,7 @@ def graph_after(name, model, tmp_path):
     """Each op but the interface's, with its attributes."""
     path = kerf.on_disk(model, tmp_path)
     text = kerf.output("inspect", path, *SINGLE_AXIS, "--print-after", name)
-    lines = re.findall(r"= ((?:reshape|tile)\w*)[^{\n]*\{(.*)\}", text)
+    lines = re.findall(r"= (\w+) %\d+ (.*?)  #", text)
     return [f"{op} {attributes}" for op, attributes in lines]
 
 

@@ -112,11 +112,22 @@ static bool all_equal(kr_arena *arena, const kr_constant *c, double *number)
     return true;
 }
 
+/* Of each axis along which a view only repeats, one element. */
+static const kr_constant *unstretched(kr_arena *arena, const kr_constant *c)
+{
+    for (int axis = 0; axis < c->shape.rank && c->kind == KR_CONSTANT_VIEW; axis++)
+        if (c->strides[axis] == 0 && c->shape.dims[axis] > 1)
+            c = kr_constant_slice(arena, c, axis, 0, 1, 1);
+    return c;
+}
+
 bool kr_splat_of(kr_builder *b, const kr_value *value, double *number)
 {
     while (value->node->op == KR_OP_BROADCAST || value->node->op == KR_OP_GATHER)
         value = value->node->inputs[0];
     const kr_constant *c = kr_constant_of(value);
+    if (c && kr_static_count(c->shape) > MAX_SPLAT_SCAN)
+        c = unstretched(b->arena, c);
     if (!c || kr_shape_is_empty(c->shape) || kr_static_count(c->shape) > MAX_SPLAT_SCAN)
         return false;
 

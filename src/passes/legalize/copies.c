@@ -4,6 +4,8 @@
 /* So no concatenation has more than seven parts; small runtimes take ten. */
 enum { RADIX = 4 };
 
+enum { MOST_STORED = 1 << 20 }; /* elements: folding the concatenations would store as many */
+
 static kr_value *concatenate_copies(kr_builder *b, kr_value *x, int axis, int64_t count)
 {
     kr_value *parts[2 * RADIX];
@@ -54,6 +56,9 @@ static kr_value *concatenate_broadcast(kr_builder *b, const kr_node *node, kr_de
 {
     (void)demand;
     kr_value *x = node->inputs[0];
+    kr_shape shape = node->outputs->shape;
+    if (kr_constant_of(x) && kr_shape_is_static(shape) && kr_static_count(shape) <= MOST_STORED)
+        return kr_constant_value(b, kr_constant_broadcast(b->arena, kr_constant_of(x), shape));
     for (int axis = kr_rank(x) - 1; axis >= 0; axis--) {
         kr_dim size = kr_size(node->outputs, axis);
         if (kr_size(x, axis) == 1 && kr_is_static(size))

@@ -100,12 +100,16 @@ static const kr_op combiners[] = {[KR_SCATTER_ADD] = KR_OP_ADD,
                                   [KR_SCATTER_MIN] = KR_OP_MIN,
                                   [KR_SCATTER_MAX] = KR_OP_MAX};
 
+static const char by_rows[] = "scatter whole rows";
+
 static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     kr_value *x = node->inputs[0], *coordinates = node->inputs[1];
     kr_scatter_mode mode = node->attrs.scatter;
     bool leaves_a_scatter = mode != KR_SCATTER_REPLACE || !kr_constant_of(coordinates);
     if (demand.objection.kind == KR_LACKS_OP && leaves_a_scatter)
+        return NULL;
+    if (node->reason == by_rows) /* its blank rows have been lowered past knowing */
         return NULL;
     kr_value *numbers = row_numbers(b, x, coordinates);
     kr_value *rows = as_rows(b, x, (int)kr_size(coordinates, -1));
@@ -161,8 +165,7 @@ static kr_value *reverse_by_gathering(kr_builder *b, const kr_node *node, kr_dem
 const kr_lowering kr_movement_lowerings[] = {
     {"pad with copies of the tensor", KR_OP_PAD, KR_LACKS_FORM, pad_by_gathering},
     {"gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK, gather_nd_by_rows},
-    {"scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
-     scatter_by_rows},
+    {by_rows, KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK, scatter_by_rows},
     {"scatter one update at a time", KR_OP_SCATTER_ND, KR_LACKS_OP, scatter_by_selecting},
     {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM, reverse_one_axis},
     {"reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,
