@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(kerf LANGUAGES C)
+project(kerf VERSION 0.1.0 LANGUAGES C)
 
 option(KERF_WERROR "Treat compiler warnings as errors" OFF)
 option(KERF_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -34,8 +34,12 @@ endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "^src/cli/")
+# The tree's own programs link this archive. Those that others link are made of the same objects.
 add_library(libkerf STATIC ${library_sources})
-set_target_properties(libkerf PROPERTIES OUTPUT_NAME kerf)
+set_target_properties(libkerf PROPERTIES OUTPUT_NAME kerf-internal POSITION_INDEPENDENT_CODE ON
+                                         C_VISIBILITY_PRESET hidden)
+set_source_files_properties(src/api/job.c PROPERTIES
+                            COMPILE_DEFINITIONS KR_VERSION="${PROJECT_VERSION}")
 target_include_directories(libkerf PUBLIC include PRIVATE src)
 target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blis kerf::turbojpeg kerf::png kerf::zlib
                                       kerf::jansson m Threads::Threads)
@@ -55,6 +59,11 @@ endforeach()
 add_executable(list_operators tools/list_operators.c)
 target_include_directories(list_operators PRIVATE src)
 target_link_libraries(list_operators PRIVATE libkerf)
+
+if(NOT KERF_SANITIZE)
+    include(cmake/Libraries.cmake)
+    include(cmake/Python.cmake)
+endif()
 
 if(KERF_UNIT_TESTS)
     enable_testing()

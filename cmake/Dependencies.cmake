@@ -3,13 +3,17 @@
 set(missing_packages "")
 
 # SUBDIR is where Debian keeps one of several interchangeable builds. Nothing outside it counts:
-# the plain blis.h belongs to whichever build the system prefers.
+# the plain blis.h belongs to whichever build the system prefers. SHARED names the shared
+# library, kerf::shared_NAME, of one whose archive is not position-independent.
 function(kerf_find_dependency name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;HEADER;LIBRARY;SUBDIR" "")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;HEADER;LIBRARY;SHARED;SUBDIR" "")
     string(TOUPPER "KERF_${name}" prefix)
     find_path(${prefix}_INCLUDE_DIR ${arg_HEADER})
     find_library(${prefix}_LIBRARY ${arg_LIBRARY} PATH_SUFFIXES ${arg_SUBDIR})
-    if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
+    if(arg_SHARED)
+        find_library(${prefix}_SHARED ${arg_SHARED})
+    endif()
+    if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY OR (arg_SHARED AND NOT ${prefix}_SHARED))
         set(missing_packages ${missing_packages} ${arg_PACKAGE} PARENT_SCOPE)
         return()
     endif()
@@ -18,14 +22,22 @@ function(kerf_find_dependency name)
     set_target_properties(kerf::${name} PROPERTIES
         IMPORTED_LOCATION "${${prefix}_LIBRARY}"
         INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}/${arg_SUBDIR}")
+    if(arg_SHARED)
+        add_library(kerf::shared_${name} SHARED IMPORTED)
+        set_target_properties(kerf::shared_${name} PROPERTIES
+                              IMPORTED_LOCATION "${${prefix}_SHARED}")
+    endif()
 endfunction()
 
 kerf_find_dependency(nanopb PACKAGE libnanopb-dev HEADER pb_decode.h LIBRARY libprotobuf-nanopb.a)
 kerf_find_dependency(blis PACKAGE libblis-serial-dev HEADER blis-serial/blis.h LIBRARY libblis.a
                      SUBDIR blis-serial)
-kerf_find_dependency(turbojpeg PACKAGE libturbojpeg0-dev HEADER turbojpeg.h LIBRARY libturbojpeg.a)
-kerf_find_dependency(jansson PACKAGE libjansson-dev HEADER jansson.h LIBRARY libjansson.a)
-kerf_find_dependency(png PACKAGE libpng-dev HEADER png.h LIBRARY libpng.a)
+kerf_find_dependency(turbojpeg PACKAGE libturbojpeg0-dev HEADER turbojpeg.h LIBRARY libturbojpeg.a
+                     SHARED libturbojpeg.so)
+kerf_find_dependency(jansson PACKAGE libjansson-dev HEADER jansson.h LIBRARY libjansson.a
+                     SHARED libjansson.so)
+kerf_find_dependency(png PACKAGE libpng-dev HEADER png.h LIBRARY libpng.a
+                     SHARED libpng.so)
 kerf_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY libz.a)
 if(KERF_UNIT_TESTS)
     kerf_find_dependency(cmocka PACKAGE libcmocka-dev HEADER cmocka.h LIBRARY cmocka)

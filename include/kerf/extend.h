@@ -8,6 +8,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 /* A node that is offered to a callback. It, the trace and their tensors last only for that call. */
 typedef struct kr_operation kr_operation;
@@ -47,6 +48,7 @@ void kr_operation_set_output(kr_operation *node, int index, kr_tensor *tensor);
 /* Fails the node, for a reason of the callback's own. */
 void kr_operation_refuse(kr_operation *node, const char *reason);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

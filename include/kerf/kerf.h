@@ -19,6 +19,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 typedef struct kr_job kr_job;
 
@@ -61,6 +62,7 @@ const char *kr_job_report(const kr_job *job);
 const char *kr_job_notices(const kr_job *job);
 const char *kr_job_error(const kr_job *job);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

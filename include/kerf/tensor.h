@@ -25,6 +25,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 typedef struct kr_trace kr_trace;
 typedef struct kr_tensor kr_tensor;
@@ -118,6 +119,7 @@ const char *kr_function_graph(kr_trace *trace, const kr_function *function);
 /* As kr_convert. */
 kr_status kr_convert_function(kr_job *job, const kr_function *function, const char *output);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #else

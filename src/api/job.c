@@ -5,7 +5,7 @@
 
 const char *kr_version(void)
 {
-    return "0.1.0";
+    return KR_VERSION;
 }
 
 kr_job *kr_job_new(void)

@@ -1,0 +1,24 @@
+"""The C library, with the signatures of kerf/kerf.h. Its calls release the GIL."""
+
+from ctypes import CDLL, c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+
+PATH = Path(__file__).with_name("libkerf.so")
+library = CDLL(str(PATH))
+
+
+def _declare(name: str, result: type | None, *parameters: type) -> None:
+    function = getattr(library, name)
+    function.restype = result
+    function.argtypes = parameters
+
+
+_declare("kr_version", c_char_p)
+_declare("kr_job_new", c_void_p)
+_declare("kr_job_free", None, c_void_p)
+_declare("kr_set_option", c_int, c_void_p, c_char_p, c_char_p)
+_declare("kr_convert", c_int, c_void_p, c_char_p, c_char_p)
+_declare("kr_convert_bytes", c_int, c_void_p, c_char_p, c_size_t, c_char_p, c_char_p)
+_declare("kr_job_report", c_char_p, c_void_p)
+_declare("kr_job_notices", c_char_p, c_void_p)
+_declare("kr_job_error", c_char_p, c_void_p)

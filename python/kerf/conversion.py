@@ -1,0 +1,99 @@
+"""`kerf convert` as a function."""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from kerf._library import library
+from kerf._options import stored_samples, texts
+from kerf.errors import Notice, OutOfMemoryError, UsageError, error_for
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+def convert(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    output: str | os.PathLike[str],
+    **options: object,
+) -> str:
+    """Writes an ONNX model for the target that `output` or `to=` names, and returns the report.
+
+    The options are the command's flags, with _ for -. A dict gives values by name, a list of
+    strings repeats the flag, True gives it bare, and False or None leaves it out:
+
+        convert("a.onnx", "a.tflite", shape={"image": [1, 3, 224, 224]}, channels_last=True)
+
+    `calibration` also takes an array, a dict of arrays, or an iterable of samples.
+    Notices are warnings of the class `Notice`.
+    """
+    target = c_string(output)
+    if isinstance(model, str | os.PathLike):
+        path = c_string(model)
+        return run_job(lambda job: library.kr_convert(job, path, target), options)
+    data = _serialized(model)
+    return run_job(
+        lambda job: library.kr_convert_bytes(job, data, len(data), None, target), options
+    )
+
+
+def run_job(start: Callable[[int], int], options: Mapping[str, object]) -> str:
+    """Calls `start` with a job that has the options, and returns the report. The status that it
+    gives may raise. Notices are laid at the line that called this function's caller."""
+    job = library.kr_job_new()
+    if not job:
+        raise OutOfMemoryError("there is no memory for a job")
+    try:
+        status = _start_with(job, start, options)
+        for notice in _decoded(library.kr_job_notices(job)).splitlines():
+            warnings.warn(notice, Notice, stacklevel=3)
+        _check(job, status)
+        return _decoded(library.kr_job_report(job))
+    finally:
+        library.kr_job_free(job)
+
+
+def c_string(text: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise UsageError(f"{text!r} has a null character")
+    return encoded
+
+
+def _start_with(job: int, start: Callable[[int], int], options: Mapping[str, object]) -> int:
+    for name, value in options.items():
+        if name != "calibration":
+            _set_option(job, name, value)
+    if options.get("calibration") is None:
+        return start(job)
+    with tempfile.TemporaryDirectory(prefix="kerf-") as folder:
+        samples = stored_samples(options["calibration"], Path(folder, "calibration"))
+        _set_option(job, "calibration", samples)
+        return start(job)
+
+
+def _set_option(job: int, name: str, value: object) -> None:
+    flag = c_string(name.replace("_", "-"))
+    for text in texts(value):
+        _check(job, library.kr_set_option(job, flag, None if text is None else c_string(text)))
+
+
+def _check(job: int, status: int) -> None:
+    if status:
+        raise error_for(status, _decoded(library.kr_job_error(job)))
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def _serialized(model: bytes | bytearray | memoryview | ModelProto) -> bytes:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if not hasattr(model, "SerializeToString"):
+        raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
+    return model.SerializeToString()
