@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ._library import PATH
-from .errors import error_for
+from kerf._library import PATH
+from kerf.conversion import c_string
+from kerf.errors import error_for
 
 
 class Kind(IntEnum):
@@ -123,7 +124,7 @@ def encode(value: object, keep: list[object]) -> Argument:
     if isinstance(value, numbers.Real):
         return Argument(Kind.REAL, real=float(value))
     if isinstance(value, str):
-        keep.append(word := os.fsencode(value))
+        keep.append(word := c_string(value))
         return Argument(Kind.WORD, word=word)
     if isinstance(value, Iterable) and not isinstance(value, bytes | set | dict):
         items = [encode(item, keep) for item in value]

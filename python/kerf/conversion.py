@@ -35,7 +35,7 @@ def convert(
     if isinstance(model, str | os.PathLike):
         path = c_string(model)
         return run_job(lambda job: library.kr_convert(job, path, target), options)
-    data = _serialized(model)
+    data = serialized(model)
     return run_job(
         lambda job: library.kr_convert_bytes(job, data, len(data), None, target), options
     )
@@ -91,7 +91,7 @@ def _decoded(text: bytes) -> str:
     return text.decode(errors="replace")
 
 
-def _serialized(model: bytes | bytearray | memoryview | ModelProto) -> bytes:
+def serialized(model: bytes | bytearray | memoryview | ModelProto) -> bytes:
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model)
     if not hasattr(model, "SerializeToString"):

@@ -9,19 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_char_p, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from ._trace import Handle, Kind, Trace, api
-from .conversion import run_job
-from .dtypes import DType, DTypeLike, name_of
-from .module import Module
-from .tensor import Tensor, apply, apply_all
+from kerf._trace import Handle, Kind, Trace, api
+from kerf.conversion import ModelProto, c_string, run_job, serialized
+from kerf.dtypes import DType, DTypeLike, name_of
+from kerf.module import Module
+from kerf.tensor import Tensor, apply, apply_all
 
 Dimension = int | str | tuple[int, int] | tuple[int, int, int] | tuple[str, int, int] | None
-
-
-class Serializable(Protocol):
-    def SerializeToString(self) -> bytes: ...
 
 
 @dataclass(frozen=True)
@@ -91,7 +87,7 @@ class Executable(Handle):
 
     def save(self, path: str | os.PathLike[str], **options: object) -> str:
         """As `kerf.convert`: writes it for the target that the path or `to` names."""
-        output = os.fsencode(path)
+        output = c_string(path)
         return run_job(lambda job: api.kr_convert_function(job, self._pointer, output), options)
 
 
@@ -137,19 +133,19 @@ def compile(
     positional = list(map(declared, _parameter_names(func, len(args)), args))
     result = func(*positional, **{k: declared(k, v) for k, v in (kwargs or {}).items()})
     returns, outputs = _outputs(result)
-    names = (c_char_p * len(outputs))(*map(os.fsencode, result)) if returns is dict else None
+    names = (c_char_p * len(outputs))(*map(c_string, result)) if returns is dict else None
     ins, outs = ((c_void_p * len(ts))(*(t._operand() for t in ts)) for ts in (inputs, outputs))
     trace = Trace()
     pointer = trace.call("kr_function_new", len(ins), ins, len(outs), outs, names)
     return Executable(trace, pointer, returns)
 
 
-def load(model: str | os.PathLike[str] | bytes | Serializable) -> Executable:
+def load(model: str | os.PathLike[str] | bytes | ModelProto) -> Executable:
     """An ONNX model, from a path, bytes or a ModelProto, as a function of its inputs."""
     trace = Trace()
     if isinstance(model, str | os.PathLike):
-        source: tuple[object, ...] = os.fsencode(Path(model).absolute()), None, 0
+        source: tuple[object, ...] = c_string(Path(model).absolute()), None, 0
     else:
-        content = model if isinstance(model, bytes) else model.SerializeToString()
+        content = serialized(model)
         source = b"model", content, len(content)
     return Executable(trace, trace.call("kr_function_load", *source))

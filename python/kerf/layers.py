@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from . import ops
-from .dtypes import DTypeLike
-from .module import Module, Unloaded
-from .tensor import Tensor, apply
+from kerf import ops
+from kerf.dtypes import DTypeLike
+from kerf.module import Module, Unloaded
+from kerf.tensor import Tensor, apply
 
 
 class Linear(Module):
-    """With a `quant_dtype`, the weight is rounded to steps of `weight_scale`, and the input to steps
-    of `input_scale` if that is set."""
+    """With a `quant_dtype`, the weight is rounded to steps of `weight_scale`, and the input to
+    steps of `input_scale` if that is set."""
 
     def __init__(
         self,

@@ -6,9 +6,9 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .dtypes import DTypeLike
-from .ops import zeros
-from .tensor import Tensor
+from kerf.dtypes import DTypeLike
+from kerf.ops import zeros
+from kerf.tensor import Tensor
 
 
 class Unloaded(Tensor):

@@ -1,14 +1,16 @@
 """The ops, with their Python signatures. docs/tensor-ops.md has each one's meaning and dtypes."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeVar
 
-from .dtypes import DTypeLike, name_of
-from .tensor import Operand, Size, Tensor, apply, apply_all
+from kerf.dtypes import DTypeLike, name_of
+from kerf.tensor import Operand, Size, Tensor, apply, apply_all
 
 Axes = int | Sequence[int]
-Shape = Sequence[Size]
-Padding = Sequence[tuple[Size, Size]]
+Shape = Sequence[int | Tensor]
+Padding = Sequence[tuple[int | Tensor, int | Tensor]]
 
 _Function = TypeVar("_Function")
 
@@ -27,7 +29,9 @@ class Binary(Protocol):
 
 
 class Reduction(Protocol):
-    def __call__(self, input: Operand, dim: Axes | None = None, keepdim: bool = False) -> Tensor: ...
+    def __call__(
+        self, input: Operand, dim: Axes | None = None, keepdim: bool = False
+    ) -> Tensor: ...
 
 
 def _unary(op: str) -> Unary:
@@ -219,7 +223,10 @@ def tile(input: Operand, repeats: Size | Shape) -> Tensor:
 
 
 def pad(
-    input: Operand, pad: Padding, mode: Literal["constant"] = "constant", value: Operand | None = None
+    input: Operand,
+    pad: Padding,
+    mode: Literal["constant"] = "constant",
+    value: Operand | None = None,
 ) -> Tensor:
     return apply("pad", input, pad, mode, value)
 

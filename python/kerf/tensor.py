@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._trace import Handle, Kind, Trace, api, caller, encode, store
-from .dtypes import DType, DTypeLike, name_of
+from kerf._trace import Handle, Kind, Trace, api, caller, encode, store
+from kerf.dtypes import DType, DTypeLike, name_of
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Operand: TypeAlias = "Tensor | Array | float"
@@ -23,7 +23,9 @@ _CPU = (1, 0)  # as DLPack numbers devices
 def _with_tensors(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_with_tensors(item) for item in value]
-    return Tensor(value) if hasattr(value, "__dlpack__") and not isinstance(value, Tensor) else value
+    return (
+        Tensor(value) if hasattr(value, "__dlpack__") and not isinstance(value, Tensor) else value
+    )
 
 
 def apply_all(op: str, *arguments: object) -> tuple[Tensor, ...]:
