@@ -31,7 +31,7 @@ class Tensor:
     def encode(self, reals):
         """What to feed this tensor for these reals."""
         if not self.scales or np.asarray(reals).dtype.kind != "f":
-            return reals
+            return np.asarray(reals, self.dtype)
         codes = np.rint(np.asarray(reals, np.float64) / self.scales[0]) + self.zeros[0]
         limits = np.iinfo(self.dtype)
         return np.asarray(codes.clip(limits.min, limits.max), self.dtype)

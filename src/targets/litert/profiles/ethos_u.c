@@ -284,15 +284,19 @@ static void narrow_ops(kr_op_support *ops)
     ops[KR_OP_REDUCE_SUM].check = check_kept_axes;
     ops[KR_OP_REDUCE_MIN].check = ops[KR_OP_REDUCE_MAX].check = check_kept_axes;
     ops[KR_OP_RSQRT].check = NULL; /* it is about XNNPACK's floats */
+}
 
+/* Conversions and rearrangements keep LiteRT's ranks. */
+static void narrow_types(kr_op_support *ops)
+{
     for (kr_op op = 0; op < KR_OP_COUNT; op++) {
-        bool is_free = op == KR_OP_RESHAPE || op == KR_OP_QUANTIZE || op == KR_OP_DEQUANTIZE ||
-                       op == KR_OP_TRANSPOSE;
-        if (op != KR_OP_CAST)
-            ops[op].dtypes &= ~KR_ONLY(KR_I64);
-        if (!is_free)
+        if (op == KR_OP_CAST || op == KR_OP_QUANTIZE || op == KR_OP_DEQUANTIZE)
+            continue;
+        ops[op].dtypes &= ~KR_ONLY(KR_I64);
+        if (op != KR_OP_RESHAPE && op != KR_OP_TRANSPOSE)
             ops[op].max_rank = ops[op].max_broadcast_rank = MAX_RANK;
     }
+    ops[KR_OP_CAST].max_rank = KR_MAX_RANK; /* a reshape of int64 is itself put between casts */
 }
 
 static void narrow(kr_device *device)
@@ -302,6 +306,7 @@ static void narrow(kr_device *device)
     target->needs_static_shapes = target->lacks_floats = target->lacks_int64 = true;
     target->runs_as_written = target->convolves_directly = false;
     narrow_ops(device->ops);
+    narrow_types(device->ops);
     if (device->passes->quantize.scheme == KR_SCHEME_INT16X8)
         device->ops[KR_OP_HARD_SWISH] = (kr_op_support){0};
     device->integer_ops[KR_OP_MATMUL].dtypes = KR_ONLY(KR_I8);
