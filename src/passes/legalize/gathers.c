@@ -23,10 +23,13 @@ static bool repeats_each(const int64_t *indices, int64_t count, kr_dim size)
 static kr_value *join_runs(kr_builder *b, kr_value *x, int axis, const int64_t *indices,
                            int64_t count)
 {
-    kr_values runs = {0, KR_NEW(b->arena, kr_value *, MAX_SLICES)};
+    int64_t run_count = 0;
+    for (int64_t i = 0; i < count; i += run_length(indices + i, count - i))
+        run_count++;
+    if (run_count > MAX_SLICES)
+        return NULL;
+    kr_values runs = {0, KR_NEW(b->arena, kr_value *, run_count)};
     for (int64_t i = 0, length; i < count; i += length) {
-        if (runs.count == MAX_SLICES)
-            return NULL;
         length = run_length(indices + i, count - i);
         runs.items[runs.count++] = kr_slice_axis(b, x, axis, indices[i], length, 1);
     }

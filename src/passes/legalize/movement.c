@@ -157,6 +157,8 @@ static kr_value *reverse_by_gathering(kr_builder *b, const kr_node *node, kr_dem
 {
     (void)demand;
     kr_value *x = node->inputs[0];
+    if (x->node->op == KR_OP_IOTA) /* as what this builds would be */
+        return NULL;
     int axis = __builtin_ctz(node->attrs.axes);
     kr_value *backwards = kr_reverse(b, kr_iota(b, kr_size(x, axis)), KR_AXIS(0));
     return kr_gather(b, x, backwards, axis);

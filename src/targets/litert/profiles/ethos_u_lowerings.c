@@ -122,7 +122,7 @@ static kr_value *multiply_by_reciprocal(kr_builder *b, const kr_node *node, kr_d
         return NULL;
     kr_value *reciprocal = root ? kr_unary(b, KR_OP_RSQRT, root->inputs[0])
                                 : kr_scalar_binary(b, KR_OP_DIV, 1, divisor);
-    return root || kr_constant_of(reciprocal) ? kr_mul(b, node->inputs[0], reciprocal) : NULL;
+    return kr_mul(b, node->inputs[0], reciprocal);
 }
 
 static kr_value *choose_greatest_negated(kr_builder *b, const kr_node *node, kr_demand demand)
