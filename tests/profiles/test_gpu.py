@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from support import kerf, litert, models, oracle, quantized, targets, webgpu
 from support.check import check
@@ -256,6 +257,7 @@ def test_refuses_other_schemes(scheme, tmp_path):
 # ---- The corpus ----
 
 CORPUS = ROOT / ".corpus"
+needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first")
 REFUSED = {
     "bert_mini": (["--shape=input_ids=1,32", "--shape=attention_mask=1,32"], "not with int64"),
     "gpt2_4layer": ([], "not with int64"),
@@ -284,12 +286,23 @@ def test_quantized_corpus_passes_the_checker(path, scheme):
 
 
 @pytest.mark.corpus
-@pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first")
+@needs_corpus
 @pytest.mark.parametrize("name", REFUSED)
 def test_corpus_refusals(name):
     flags, reason = REFUSED[name]
     with pytest.raises(kerf.Refused, match=reason):
         kerf.convert(CORPUS / f"{name}.onnx", *gpu.FLAGS, *flags)
+
+
+@pytest.mark.corpus
+@needs_corpus
+def test_gpt2_after_its_embedding():
+    path = CORPUS / "gpt2_4layer.onnx"
+    feeds, constants = recorded_feeds(path), models.load(path).graph.initializer
+    (table,) = (numpy_helper.to_array(c) for c in constants if c.name == "model.lm_head.weight")
+    file = targets.load("gpu").convert(path, "--input", "embedding")
+    (actual,) = litert.run(file, {"embedding": table[feeds["input_ids"]]})
+    oracle.assert_close(actual, oracle.run(path, feeds)[0], "the logits", oracle.TOLERANCE)
 
 
 # ---- On the delegate's successor ----

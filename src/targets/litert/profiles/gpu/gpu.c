@@ -62,35 +62,15 @@ static const char *check_gather(kr_builder *b, const kr_node *node)
 
 /* The delegate parses FLOOR and FLOOR_MOD, but has no OpenCL kernel for them. It takes the tanh
  * GELU for the exact one, and every CUMSUM for a plain one. */
+/* clang-format off */
 static const kr_op lacking[] = {
-    KR_OP_DIMS,
-    KR_OP_IOTA,
-    KR_OP_RANDOM_UNIFORM,
-    KR_OP_RANDOM_NORMAL,
-    KR_OP_IF,
-    KR_OP_WHILE,
-    KR_OP_FLOOR,
-    KR_OP_CEIL,
-    KR_OP_ROUND,
-    KR_OP_GELU_TANH,
-    KR_OP_NOT,
-    KR_OP_BITCAST,
-    KR_OP_MOD,
-    KR_OP_ATAN2,
-    KR_OP_AND,
-    KR_OP_OR,
-    KR_OP_XOR,
-    KR_OP_ARG_MIN,
-    KR_OP_ARG_MAX,
-    KR_OP_CUMSUM,
-    KR_OP_LOG_SOFTMAX,
-    KR_OP_TOP_K,
-    KR_OP_REVERSE,
-    KR_OP_GATHER_ND,
-    KR_OP_SCATTER_ND,
-    KR_OP_NMS,
-    KR_OP_NONZERO,
+    KR_OP_DIMS, KR_OP_IOTA, KR_OP_RANDOM_UNIFORM, KR_OP_RANDOM_NORMAL, KR_OP_IF, KR_OP_WHILE,
+    KR_OP_FLOOR, KR_OP_CEIL, KR_OP_ROUND, KR_OP_MOD, KR_OP_GELU_TANH, KR_OP_ATAN2,
+    KR_OP_NOT, KR_OP_AND, KR_OP_OR, KR_OP_XOR, KR_OP_BITCAST,
+    KR_OP_ARG_MIN, KR_OP_ARG_MAX, KR_OP_CUMSUM, KR_OP_LOG_SOFTMAX, KR_OP_TOP_K,
+    KR_OP_REVERSE, KR_OP_GATHER_ND, KR_OP_SCATTER_ND, KR_OP_NMS, KR_OP_NONZERO,
 };
+/* clang-format on */
 
 static void narrow_ops(kr_op_support *ops)
 {
