@@ -64,6 +64,7 @@ endforeach()
 
 if(NOT KERF_SANITIZE)
     include(cmake/Libraries.cmake)
+    include(cmake/Install.cmake)
     include(cmake/Python.cmake)
 endif()
 

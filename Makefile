@@ -7,7 +7,7 @@ TESTS := not slow and not corpus and not published
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
-    trained bench-quantization node-tests operators packages tools configure
+    trained bench-quantization node-tests operators wheel packages tools configure
 .NOTPARALLEL:
 
 all: packages
@@ -18,6 +18,11 @@ demo: all
 	@scripts/make-venv.sh requirements/demo.txt
 	build/kerf convert examples/digits.onnx -o build/digits.tflite
 	$(BIN)/python examples/classify_digits.py build/digits.tflite
+
+wheel: packages
+	@scripts/make-venv.sh requirements/wheel.txt
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip wheel . --no-build-isolation --no-deps \
+	    --disable-pip-version-check --config-settings build-dir=build/wheel --wheel-dir build/dist
 
 test: override CMAKE_FLAGS += -DKERF_WERROR=ON
 test: all unit-tests lint
@@ -81,8 +86,9 @@ packages:
 	    libturbojpeg0-dev libpng-dev zlib1g-dev libjansson-dev
 
 tools:
-	@scripts/install-packages.sh g++ time
-	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt requirements/runtimes.txt
+	@scripts/install-packages.sh g++ time git locales pkg-config
+	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt requirements/runtimes.txt \
+	    requirements/wheel.txt
 
 # The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.
 configure: packages

@@ -1,10 +1,11 @@
 # Finds the system libraries as kerf::NAME targets, and reports all that are missing at once.
 
 set(missing_packages "")
+set(linked_packages "")
 
 # SUBDIR is where Debian keeps one of several interchangeable builds. Nothing outside it counts:
-# the plain blis.h belongs to whichever build the system prefers. SHARED names the shared
-# library, kerf::shared_NAME, of one whose archive is not position-independent.
+# the plain blis.h belongs to whichever build the system prefers. SHARED is for an archive
+# that may not be position-independent: it names the shared library, which is kerf::shared_NAME.
 function(kerf_find_dependency name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;HEADER;LIBRARY;SHARED;SUBDIR" "")
     string(TOUPPER "KERF_${name}" prefix)
@@ -17,13 +18,14 @@ function(kerf_find_dependency name)
         set(missing_packages ${missing_packages} ${arg_PACKAGE} PARENT_SCOPE)
         return()
     endif()
+    set(linked_packages ${linked_packages} ${arg_PACKAGE} PARENT_SCOPE)
     # The headers of an imported target are system headers, so our warnings skip them.
     add_library(kerf::${name} UNKNOWN IMPORTED)
     set_target_properties(kerf::${name} PROPERTIES
         IMPORTED_LOCATION "${${prefix}_LIBRARY}"
         INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}/${arg_SUBDIR}")
     if(arg_SHARED)
-        add_library(kerf::shared_${name} SHARED IMPORTED)
+        add_library(kerf::shared_${name} UNKNOWN IMPORTED)
         set_target_properties(kerf::shared_${name} PROPERTIES
                               IMPORTED_LOCATION "${${prefix}_SHARED}")
     endif()

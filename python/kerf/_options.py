@@ -45,7 +45,7 @@ def _text(value: Any) -> str:
 
 def stored_samples(data: Any, place: Path) -> object:
     """The calibration option, with all that is in memory saved under `place`, which is new."""
-    if data is None or _is_word(data) or (_is_words(data) and data):
+    if _is_word(data) or (_is_words(data) and data):
         return data
     if isinstance(data, Mapping):
         place.mkdir()

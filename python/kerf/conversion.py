@@ -19,6 +19,7 @@ class ModelProto(Protocol):
 def convert(
     model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
     output: str | os.PathLike[str],
+    /,
     **options: object,
 ) -> str:
     """Writes an ONNX model for the target that `output` or `to=` names, and returns the report.

@@ -1,5 +1,6 @@
 #include "base/context.h"
 
+#include <locale.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -32,7 +33,7 @@ void kr_context_destroy(kr_context *ctx)
     kr_context_init(ctx);
 }
 
-bool kr_try(kr_context *ctx, void (*body)(void *), void *argument)
+static bool try_body(kr_context *ctx, void (*body)(void *), void *argument)
 {
     jmp_buf here;
     jmp_buf *outer = ctx->handler;
@@ -44,6 +45,19 @@ bool kr_try(kr_context *ctx, void (*body)(void *), void *argument)
     body(argument);
     ctx->handler = outer;
     return true;
+}
+
+/* The outermost call puts its thread in the C locale: in the host's, "1,5" may be one number. */
+bool kr_try(kr_context *ctx, void (*body)(void *), void *argument)
+{
+    locale_t plain = ctx->handler ? (locale_t)0 : newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return try_body(ctx, body, argument);
+    locale_t host = uselocale(plain);
+    bool succeeded = try_body(ctx, body, argument);
+    uselocale(host);
+    freelocale(plain);
+    return succeeded;
 }
 
 void kr_rethrow(kr_context *ctx)

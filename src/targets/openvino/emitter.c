@@ -138,12 +138,7 @@ const char *kr_ov_list_text(kr_ov_emitter *e, const int64_t *numbers, int count)
     return kr_text_string(&text);
 }
 
-/* A host program's locale may have another decimal point. */
 const char *kr_ov_real_text(kr_ov_emitter *e, double number)
 {
-    kr_text text = {e->arena};
-    const char *local = kr_format(e->arena, "%.17g", number);
-    size_t whole = strspn(local, "+-0123456789e"), point = strcspn(local + whole, "0123456789");
-    kr_text_append(&text, "%.*s%s%s", (int)whole, local, point ? "." : "", local + whole + point);
-    return kr_text_string(&text);
+    return kr_format(e->arena, "%.17g", number);
 }
