@@ -101,10 +101,10 @@ void kr_narrow_to_repertoire(kr_device *device)
     device->target.veto = veto;
     device->ops[KR_OP_CONV_TRANSPOSE].fuses_clamp &=
         has(device, KR_TFL_TRANSPOSE_CONV, FUSED_TRANSPOSE_CONV_VERSION);
-    /* Its rules for speed slice and concatenate. */
+    /* The rules that this allows slice and concatenate. */
     device->target.runs_as_written &=
         has(device, KR_TFL_SLICE, 1) && has(device, KR_TFL_CONCATENATION, 1);
-    device->target.convolves_directly &= !device->options.avoids_any && !device->options.release;
+    device->target.convolves_directly = false; /* that rewrite is tuned to today's XNNPACK */
     if (is_before(device, HIGH_RANKS))
         keep_ranks_low(device);
     if (is_before(device, BLOCKS) && device->quantized.takes_hybrid)
