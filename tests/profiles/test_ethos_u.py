@@ -89,7 +89,7 @@ ACCEPTED = [
     ("2,65537", "y = ReduceMean(x, i0)", "CONCATENATION MEAN SLICE"),
     ("2,3,40,3", "y = ReduceSum(x, apart)", "SUM"),
     ("2,3,40,3", "y = ReduceMax(x, apart)", "REDUCE_MAX"),
-    ("2,3,40,3", "y = ReduceMin(x, i0)", "REDUCE_MIN"),
+    ("2,3,40,3", "y = ReduceMin(x, apart)", "MINIMUM SLICE"),
     (IMAGE, "y = Softmax<axis=1>(x)", "SOFTMAX"),
     ("256,256,2", "y = Softmax(x)", "SOFTMAX"),
     ("257,256,2", "y = Softmax(x)", "CONCATENATION SLICE SOFTMAX"),
@@ -189,6 +189,16 @@ def test_finds_an_extreme(op, shape, axis):
     model = build(",".join(map(str, shape)), f"y = {op}<axis={axis}>(x)")
     ranks = models.random(*shape).argsort(axis).astype(np.float32)  # so that codes do not tie
     convert_and_compare(model, INT8, {"x": ranks}, np.inf)
+
+
+def test_takes_the_minimum_of_an_output_of_high_rank():
+    """Vela crashes on this model's REDUCE_MIN."""
+    model = models.build(
+        "(float[2,3,1,2,2] x) => (y, z) { y = Tanh(x) r = Reshape(y, rows) z = ReduceMin(r, i0) }",
+        {"rows": [2, 12], "i0": [0]},
+    )
+    file, _ = quantized.convert(model, [*ethos_u.FLAGS, *INT8], [models.random_feeds(model)])
+    ethos_u.assert_accepted(file)
 
 
 @pytest.mark.parametrize(("shape", "nodes", "reason"), REFUSED)

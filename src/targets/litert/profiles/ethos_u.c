@@ -281,9 +281,9 @@ static void narrow_ops(kr_op_support *ops)
     ops[KR_OP_MATMUL].check = check_matmul;
     ops[KR_OP_SLICE].check = check_slice;
     ops[KR_OP_TRANSPOSE].check = check_transpose;
-    ops[KR_OP_REDUCE_SUM].check = check_kept_axes;
-    ops[KR_OP_REDUCE_MIN].check = ops[KR_OP_REDUCE_MAX].check = check_kept_axes;
-    ops[KR_OP_RSQRT].check = NULL; /* it is about XNNPACK's floats */
+    ops[KR_OP_REDUCE_SUM].check = ops[KR_OP_REDUCE_MAX].check = check_kept_axes;
+    ops[KR_OP_REDUCE_MIN] = (kr_op_support){0}; /* Vela crashes on that of some reshaped outputs */
+    ops[KR_OP_RSQRT].check = NULL;              /* it is about XNNPACK's floats */
 }
 
 /* Conversions and rearrangements keep LiteRT's ranks. */

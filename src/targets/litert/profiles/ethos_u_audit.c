@@ -38,7 +38,6 @@ static const unsigned coded_operands[KR_TFL_BUILTIN_COUNT] = {
     [KR_TFL_PRELU] = TWO,
     [KR_TFL_QUANTIZE] = FIRST,
     [KR_TFL_REDUCE_MAX] = FIRST,
-    [KR_TFL_REDUCE_MIN] = FIRST,
     [KR_TFL_RELU] = FIRST,
     [KR_TFL_RELU6] = FIRST,
     [KR_TFL_RELU_N1_TO_1] = FIRST,
@@ -130,7 +129,6 @@ const char *kr_ethos_audit(kr_tfl_site site)
     case KR_TFL_AVERAGE_POOL_2D:
     case KR_TFL_MAX_POOL_2D:
     case KR_TFL_REDUCE_MAX:
-    case KR_TFL_REDUCE_MIN:
     case KR_TFL_SOFTMAX:
     case KR_TFL_SUM: return audit_sizes(kr_tfl_operand(site, 0));
     case KR_TFL_RESIZE_BILINEAR:
