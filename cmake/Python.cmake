@@ -1,7 +1,8 @@
 # The Python package: in build/python as links, and in the wheel as the component "wheel".
 
 set(package ${PROJECT_BINARY_DIR}/python/kerf)
-file(GLOB modules CONFIGURE_DEPENDS python/kerf/*.py python/kerf/*.pyi python/kerf/py.typed)
+file(GLOB modules CONFIGURE_DEPENDS python/kerf/*.py python/kerf/*.pyi python/kerf/py.typed
+     python/kerf/verification)
 file(REMOVE_RECURSE ${package})
 file(MAKE_DIRECTORY ${package})
 foreach(file IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/libkerf.so ${PROJECT_BINARY_DIR}/kerf)

@@ -9,4 +9,5 @@ from typing import NoReturn
 def main() -> NoReturn:
     program = os.path.join(os.path.dirname(__file__), "kerf", "kerf")  # noqa: PTH118, PTH120
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
+    os.environ.setdefault("KERF_PYTHON", sys.executable)  # for `kerf verify`
     os.execv(program, [program, *sys.argv[1:]])

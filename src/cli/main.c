@@ -8,6 +8,7 @@
 
 #include "kerf/kerf.h"
 #include "progress.h"
+#include "python.h"
 
 enum { DONE, MODEL_AT_FAULT, USAGE };
 
@@ -15,11 +16,13 @@ static const char usage[] =
     "Usage: kerf convert MODEL.onnx -o OUT [OPTION...]\n"
     "       kerf inspect MODEL.onnx [OPTION...]\n"
     "       kerf run MODEL.onnx --feed NAME=FILE.npy... -o FOLDER\n"
+    "       kerf verify MODEL.onnx OUT [OPTION...]\n"
     "       kerf passes\n"
     "\n"
     "  convert   write the model for a target\n"
     "  inspect   show its interface, operators and cost, and all that will not convert\n"
     "  run       evaluate it, and write a .npy file for each output\n"
+    "  verify    compare OUT, on its runtime, with ONNX Runtime; see kerf verify --help\n"
     "  passes    list the compiler's passes\n"
     "\n"
     "  -o PATH                      where to write\n"
@@ -239,6 +242,8 @@ int main(int argc, char **argv)
         printf("kerf %s\n", kr_version());
         return DONE;
     }
+    if (strcmp(argv[1], "verify") == 0)
+        return hand_over_to_verify(argc - 2, argv + 2);
     signal(SIGXFSZ, SIG_IGN); /* so that a size limit is an error, after which we tidy up */
 
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
