@@ -2,6 +2,7 @@
 #ifndef KR_API_JOB_H
 #define KR_API_JOB_H
 
+#include "check/compare.h"
 #include "kerf/tensor.h"
 #include "onnx/import.h"
 #include "passes/pass.h"
@@ -62,6 +63,10 @@ kr_import kr_import_for(kr_job *job, const kr_target *target);
 /* Runs the passes on an imported model. The problems are the import's and then the passes', one
  * for each source node. What the passes have to tell is in a report of its own. */
 kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target);
+
+/* How far the outputs and the labelled tensors of a compilation without problems are from those of
+ * the job's model as imported, on the inputs of --check. Fails if it finds none that will do. */
+kr_comparison kr_compare_with_source(kr_job *job, const kr_compilation *compiled);
 
 /* Fails with a list of all the problems, if there are several. */
 void kr_list_problems(kr_job *job, const kr_target *target, kr_problems problems);

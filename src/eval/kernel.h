@@ -24,7 +24,7 @@ typedef struct kr_call {
     int input_count, output_count;
     const kr_array *inputs;
     kr_array *outputs;
-    uint64_t serial; /* how many calls the run has made before */
+    uint64_t serial; /* how many random ops the run has called before */
 } kr_call;
 
 typedef void kr_kernel(const kr_call *call);

@@ -34,7 +34,7 @@ typedef struct machine {
     shared *spares[SPARE_COUNT];
     int spare_count;
     const kr_node *current;
-    uint64_t calls;
+    uint64_t draws;
 } machine;
 
 static void free_spares(machine *m)
@@ -133,7 +133,8 @@ static void run_kernel(machine *m, const kr_node *node)
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = operand(m, node, i)->tensor;
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
-    call.serial = m->calls++;
+    call.serial = m->draws;
+    m->draws += node->op == KR_OP_RANDOM_UNIFORM || node->op == KR_OP_RANDOM_NORMAL;
     if (node->op == KR_OP_RESHAPE && !node->activation && operand(m, node, 0)->references == 1) {
         shared *x = operand(m, node, 0); /* at its last use, so it need not be copied */
         x->tensor.shape = call.outputs->shape;

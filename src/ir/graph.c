@@ -1,5 +1,6 @@
 #include "ir/graph.h"
 
+#include "ir/label.h"
 #include "ir/unique.h"
 
 kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate)
@@ -141,6 +142,7 @@ void kr_node_remove(kr_module *module, kr_node *node)
 
 void kr_replace_uses(kr_module *module, kr_value *old, kr_value *replacement)
 {
+    kr_hand_on_labels(module, old, replacement);
     while (old != replacement && old->uses)
         kr_node_set_input(module, old->uses->user, kr_use_index(old->uses), replacement);
 }

@@ -10,6 +10,7 @@
 
 typedef struct kr_graph kr_graph;
 typedef struct kr_module kr_module;
+typedef struct kr_label kr_label;
 
 /* A node of the source model. */
 typedef struct kr_origin {
@@ -39,6 +40,7 @@ struct kr_value {
     kr_use *uses;
     kr_node *filed; /* see ir/unique.h */
     bool overflowed;
+    const kr_label *label; /* see ir/label.h */
 };
 
 typedef struct kr_values {
@@ -115,14 +117,17 @@ struct kr_module {
     kr_dims *dims;
     kr_graph *main;
     KR_LIST(const char *) input_names, output_names;
-    const struct kr_encoding *input_encodings; /* of codes that were reals in the source; or NULL */
+
+    /* Of codes that were reals in the source; or NULL. */
+    const struct kr_encoding *input_encodings, *output_encodings;
+
     KR_LIST(kr_property) metadata;
     KR_LIST(kr_origin *) origins;
     KR_LIST(const kr_mapping *) sources; /* the files that it was read from */
 
     kr_node_evaluator *evaluate;
     kr_table unique; /* see ir/unique.h */
-    int node_count, value_count;
+    int node_count, value_count, label_count;
     int visit;          /* a traversal takes the next number, and marks nodes with it */
     kr_nodes *observer; /* if set, gets each node that is made, or whose neighbours change */
 };

@@ -1,6 +1,7 @@
 /* Handing each node to the code for its operator, and going on after those that fail. */
 #include <string.h>
 
+#include "ir/label.h"
 #include "onnx/importer.h"
 
 static bool calls_function(const kr_onnx_node *node)
@@ -175,6 +176,20 @@ static void replace_outputs(kr_scope *scope, const kr_proto_node *proto, bool st
     }
 }
 
+/* Only in the model's own graph does a name stand for one tensor of a run. */
+static void label_outputs(const kr_onnx_node *node)
+{
+    const kr_scope *scope = node->scope;
+    if (scope->outer || scope->importer->is_inlining)
+        return;
+    for (int i = 0; i < node->proto->output_names.count; i++) {
+        const kr_definition *output = node->proto->outputs[i];
+        const kr_item *item = output ? &scope->items[output->slot] : NULL;
+        if (item && item->kind == KR_ITEM_TENSOR && !kr_constant_of(item->tensor))
+            kr_add_label(node->builder.module, item->tensor, output->name, node->origin);
+    }
+}
+
 static void import_node(kr_scope *scope, const kr_proto_node *proto)
 {
     input_survey inputs = survey_inputs(scope, proto);
@@ -186,7 +201,9 @@ static void import_node(kr_scope *scope, const kr_proto_node *proto)
     if (strcmp(proto->op, "Constant") != 0)
         give_origin(&node);
     int known_problems = scope->importer->problems.count;
-    if (!try_for_node(&node, run_import, &node)) {
+    if (try_for_node(&node, run_import, &node)) {
+        label_outputs(&node);
+    } else {
         if (scope->status != KR_INVALID_MODEL)
             scope->status = node.builder.ctx->error.status;
         replace_outputs(scope, proto, !scope->outer && inputs.computed);

@@ -155,8 +155,13 @@ kr_values kr_inline_model(kr_builder *b, const kr_proto_model *model,
                           const kr_import_options *options, kr_values arguments)
 {
     kr_table operators = operators_for(b->arena, options);
-    kr_importer importer = {b->ctx,     model,     options,
-                            &operators, b->module, .allowance = allowance_for(model)};
+    kr_importer importer = {b->ctx,
+                            model,
+                            options,
+                            &operators,
+                            b->module,
+                            .allowance = allowance_for(model),
+                            .is_inlining = true};
     for (int i = 0; i < model->files.count; i++)
         KR_PUSH(b->arena, b->module->sources, model->files.items[i]);
     kr_scope scope = kr_scope_new(&importer, model->main, b);

@@ -20,6 +20,7 @@ typedef struct kr_importer {
     int64_t allowance; /* of values still to import; inlining and unrolling multiply them */
     kr_table searched; /* the functions that have been searched for unknown operators */
     KR_LIST(kr_added_output) added_outputs;
+    bool is_inlining; /* the model is a part of a traced function */
 } kr_importer;
 
 /* One import of one graph. */

@@ -86,6 +86,7 @@ static void run_pass(kr_compilation *c, const kr_pass *pass)
     pass->run(c);
     if (pass->needs_cleanup)
         kr_rewrite(c, NULL, NULL);
+    KR_PUSH(&c->module->ctx->arena, c->finished, pass);
     if (c->options.timed)
         kr_text_append(c->report, "pass    %-22s %8.2f ms\n", pass->name,
                        kr_milliseconds() - start);

@@ -30,7 +30,10 @@ static kr_value *fuse(kr_builder *b, const kr_node *clamp, void *argument)
     if (!can_fuse(target, x))
         return clamp_parts(b, target, clamp);
     x->node->activation = kr_find_activation(target, clamp->attrs.bounds);
-    return x->node->activation ? x : NULL;
+    if (!x->node->activation)
+        return NULL;
+    x->label = NULL;
+    return x;
 }
 
 static void fuse_activations(kr_compilation *c)

@@ -1,5 +1,6 @@
 /* Takes a segmentation head's arg_max on a smaller map, and enlarges the labels instead of the
  * scores. Labels near the borders between classes change, so only the user can ask for it. */
+#include "ir/schedule.h"
 #include "passes/rewrite.h"
 
 static const char reason[] = "take the arg_max on a smaller map";
@@ -62,10 +63,27 @@ static kr_value *fuse(kr_builder *b, const kr_node *node, void *argument)
     return kr_cast(b, kr_resize(b, labels, full), KR_I32);
 }
 
+/* What follows from the new arg_max is no longer a tensor of the source. */
+static void drop_stale_labels(kr_module *module)
+{
+    kr_nodes order = kr_schedule(&module->ctx->arena, module, module->main);
+    int stale = ++module->visit;
+    for (int n = 0; n < order.count; n++) {
+        kr_node *node = order.items[n];
+        bool is_stale = node->reason == reason || node->regions[0];
+        for (int i = 0; i < node->input_count; i++)
+            is_stale |= node->inputs[i]->node->visit == stale;
+        for (int i = 0; i < node->output_count && is_stale; i++)
+            node->outputs[i].label = NULL;
+        node->visit = is_stale ? stale : node->visit;
+    }
+}
+
 static void fuse_argmax(kr_compilation *c)
 {
     fusion f = {c->options.argmax_ratio};
     kr_rewrite(c, fuse, &f);
+    drop_stale_labels(c->module);
     if (!f.count && !c->problems.count)
         kr_fail(c->module->ctx, KR_BAD_USAGE,
                 "--fused-argmax: no ArgMax over the channels is the only reader of an image's "

@@ -36,6 +36,7 @@ typedef struct kr_compilation {
     kr_problems problems; /* the passes go on after one, so as to find the others */
 
     const kr_pass *pass; /* that is running */
+    kr_passes finished;  /* those that have run */
     kr_samples *samples; /* for calibration; or NULL */
     kr_progress progress;
     kr_text *report; /* for what a pass has to tell, in whole lines */
@@ -70,6 +71,7 @@ struct kr_pass {
     bool needs_cleanup;
 
     bool is_optional; /* it serves only speed, so a user may skip it */
+    bool is_lossy;    /* it quantizes, so results change by more than rounding */
 };
 
 /* Orders passes by phase and then by their constraints; the given order breaks ties. Fails, with

@@ -1,5 +1,6 @@
 #include "passes/quantize/division.h"
 
+#include "ir/label.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
 
@@ -90,6 +91,8 @@ static bool divide_at_source(kr_division *d, const kr_value *x, double *factors,
     } else {
         return false;
     }
+    if (d->edits)
+        node->outputs->label = NULL;
     return true;
 }
 
@@ -138,6 +141,8 @@ void kr_divide_result(kr_equalizer *e, kr_node *layer, const double *factors)
     int axis = kr_layer_channel_axis(layer);
     divide_outputs(e, layer, factors);
     kr_value *restored = scaled(e->b, y, axis, kr_size(y, axis), factors, false);
+    kr_hand_on_labels(e->b->module, y, restored);
+    y->label = NULL;
     for (const kr_use *use = y->uses, *next; use; use = next) {
         next = use->next;
         if (use->user != restored->node && use->user->op != KR_OP_BIND)

@@ -312,4 +312,5 @@ const kr_pass kr_pass_join_quantized = {
     .run = plan_imported,
     .needs_cleanup = true,
     .is_optional = true,
+    .is_lossy = true,
 };

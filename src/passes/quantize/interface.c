@@ -14,6 +14,14 @@ static kr_value *take_codes(kr_builder *b, int index, kr_dtype dtype)
     return codes;
 }
 
+static void give_codes(kr_builder *b, kr_encoding *encodings, int index, kr_encoding encoding)
+{
+    kr_node *results = b->graph->result;
+    kr_node_set_input(b->module, results, index, kr_encode(b, results->inputs[index], encoding));
+    encodings[index] = encoding;
+    b->module->output_encodings = encodings;
+}
+
 static void warn_of_mixed_ranges(const kr_calibration *cal, const kr_value *result,
                                  const char *name)
 {
@@ -48,13 +56,14 @@ void kr_expose_codes(kr_calibration *cal)
     kr_module *module = cal->plan.c->module;
     kr_builder b = kr_builder_for(module);
     kr_node *results = module->main->result;
+    kr_encoding *given = KR_NEW(b.arena, kr_encoding, results->input_count);
     for (int i = 0; i < results->input_count; i++) {
         kr_reading reading = cal->plan.by_node[results->id]->operands[i];
         if (reading.value->dtype != KR_F32)
             continue;
         require_encoding(cal, reading.encoding, module->output_names.items[i]);
         warn_of_mixed_ranges(cal, reading.value, module->output_names.items[i]);
-        kr_node_set_input(module, results, i, kr_encode(&b, results->inputs[i], reading.encoding));
+        give_codes(&b, given, i, reading.encoding);
     }
     kr_encoding *encodings = KR_NEW(cal->arena, kr_encoding, module->main->parameters.count);
     module->input_encodings = encodings;
@@ -92,6 +101,7 @@ void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
     kr_module *module = c->module;
     kr_builder b = kr_builder_for(module);
     kr_node *results = module->main->result;
+    kr_encoding *given = KR_NEW(b.arena, kr_encoding, results->input_count);
     for (int i = 0; i < results->input_count; i++) {
         kr_value *reals = results->inputs[i];
         if (reals->dtype != KR_F32)
@@ -99,7 +109,7 @@ void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
         kr_encoding encoding =
             for_interface(c, kr_encoding_of(reals->node), module->output_names.items[i]);
         b.origin = reals->node->origin;
-        kr_node_set_input(module, results, i, kr_encode(&b, reals, encoding));
+        give_codes(&b, given, i, encoding);
     }
     kr_encoding *encodings = KR_NEW(b.arena, kr_encoding, module->main->parameters.count);
     module->input_encodings = encodings;

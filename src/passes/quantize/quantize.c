@@ -90,4 +90,5 @@ const kr_pass kr_pass_quantize = {
     .condition = "--quantize is given",
     .applies = is_asked_for,
     .run = quantize,
+    .is_lossy = true,
 };

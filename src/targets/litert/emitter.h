@@ -97,8 +97,9 @@ void kr_tfl_emit_control(kr_tfl_emitter *e);
 enum { KR_TFL_PADDING_SAME, KR_TFL_PADDING_VALID };
 int kr_tfl_activation_code(const kr_bounds *activation);
 
-/* ---- The finished subgraph (aliases.c) ---- */
+/* ---- The finished subgraph (aliases.c, names.c) ---- */
 
 void kr_tfl_protect_aliases(kr_tfl_emitter *e);
+void kr_tfl_name_source_tensors(kr_tfl_emitter *e, kr_nodes order);
 
 #endif

@@ -109,6 +109,8 @@ static int emit_graph(const kr_tfl_emitter *outer, const kr_graph *graph, kr_sym
     for (int i = 0; i < graph->result->input_count; i++)
         add_output(&e, graph->result->inputs[i]);
     kr_tfl_protect_aliases(&e);
+    if (!graph->owner)
+        kr_tfl_name_source_tensors(&e, order);
     return index;
 }
 
