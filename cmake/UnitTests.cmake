@@ -19,3 +19,8 @@ foreach(source IN LISTS test_sources)
     target_link_libraries(${name} PRIVATE unit_support $<TARGET_NAME_IF_EXISTS:unit_objects>)
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# pytest builds these against an installation. Here they only get commands for clang-tidy to read.
+file(GLOB packaging_sources CONFIGURE_DEPENDS tests/packaging/*.c)
+add_library(packaging_programs OBJECT EXCLUDE_FROM_ALL ${packaging_sources})
+target_include_directories(packaging_programs PRIVATE include)

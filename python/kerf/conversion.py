@@ -69,11 +69,11 @@ def _start_with(job: int, start: Callable[[int], int], options: Mapping[str, obj
     for name, value in options.items():
         if name != "calibration":
             _set_option(job, name, value)
-    if options.get("calibration") is None:
+    data = options.get("calibration")
+    if data is None or data is False:
         return start(job)
     with tempfile.TemporaryDirectory(prefix="kerf-") as folder:
-        samples = stored_samples(options["calibration"], Path(folder, "calibration"))
-        _set_option(job, "calibration", samples)
+        _set_option(job, "calibration", stored_samples(data, Path(folder, "calibration")))
         return start(job)
 
 

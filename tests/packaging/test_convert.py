@@ -50,7 +50,7 @@ def test_each_form_of_model(tmp_path, model):
         ({"dim": {"H": 4, "W": np.int64(6)}, "batch": 1}, "--dim H=4 --dim W=6 --batch 1"),
         ({"channels_last": True}, "--channels-last"),
         ({"channels_last": ["y"]}, "--channels-last=y"),
-        ({"channels_last": False, "quantize": None, "input": []}, ""),
+        ({"channels_last": False, "quantize": None, "calibration": False, "input": []}, ""),
         ({"output": ["c", "r"]}, "--output c --output r"),
         ({"mean": [1, 2.5, 3], "scale": 2}, "--mean 1,2.5,3 --scale 2"),
         ({"mean": {"x": np.float32([1, 2, 3])}}, "--mean x=1,2,3"),
