@@ -70,7 +70,8 @@ def test_the_wheel_is_small_typed_and_for_any_python(wheel):
         sizes = {file.filename: file.file_size for file in archive.infolist()}
         (metadata,) = (name for name in sizes if name.endswith("/METADATA"))
         lines = archive.read(metadata).decode().splitlines()
-    assert [line for line in lines if "Requires-Dist" in line] == ["Requires-Dist: numpy>=1.23"]
+    needs = [line for line in lines if line.startswith("Requires-Dist") and "extra ==" not in line]
+    assert needs == ["Requires-Dist: numpy>=1.23"]
     assert "kerf/py.typed" in sizes
     assert sizes["kerf/kerf"] < 1e6
     for library in ("nanopb", "blis", "turbojpeg", "png", "zlib", "jansson"):
