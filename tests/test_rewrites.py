@@ -487,3 +487,26 @@ def test_large_attention_goes_head_by_head(length, softmaxes):
         "s = MatMul(q, keys) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)",
     )
     assert file.ops["SOFTMAX"] == softmaxes
+
+
+@pytest.mark.parametrize(("last_pads", "steps_left"), [(0, 0), (1, 2)])
+def test_sibling_layers_all_take_a_norms_steps_or_none_does(last_pads, steps_left):
+    """Otherwise the pool between them would run once for those that did, and again for the rest."""
+    pads = ",".join([str(last_pads)] * 4)
+    inputs = "float[1,24,8,8] x"
+    norm = "n = InstanceNormalization(x, gain, shift) p = AveragePool<kernel_shape=[2,2]>(n) "
+    layers = f"a = Conv(p, u) b = Conv(p, v) y = Conv<pads=[{pads}]>(p, w)"
+    weights = {name: random(24, 24, 1, 1, seed=seed) for seed, name in enumerate("uvw")}
+    file = convert(
+        inputs, norm + layers, "a, b, y", gain=random(24), shift=random(24, seed=1), **weights
+    )
+    bare = convert(
+        inputs,
+        norm + layers,
+        "a, b, y",
+        gain=np.ones(24, np.float32),
+        shift=np.zeros(24, np.float32),
+        **weights,
+    )
+    assert file.ops["AVERAGE_POOL_2D"] == 1
+    assert file.ops.total() - bare.ops.total() == steps_left

@@ -121,36 +121,6 @@ static kr_value *weights_times(kr_builder *b, const kr_node *layer, kr_value *by
     return kr_mul(b, weights, kr_along_axis(b, by_channel, in_axis_of(layer), kr_rank(weights)));
 }
 
-static kr_value *refed(kr_builder *b, const kr_node *layer, const path *p, kr_value *weights,
-                       kr_value *bias)
-{
-    return kr_build(b, layer->op, KR_VALUES(without_step(b, p), weights, bias), &layer->attrs);
-}
-
-/* layer(x c, W) = layer(x, W c), and likewise divided. */
-static kr_value *fold_input_scale(kr_builder *b, const kr_node *node)
-{
-    path p;
-    if (!find_step(b, node, SCALE, &p))
-        return NULL;
-    kr_value *factors = step_of(&p)->inputs[1];
-    if (step_of(&p)->op == KR_OP_DIV)
-        factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
-    if (!kr_is_finite_constant(b, factors))
-        return NULL;
-    return refed(b, node, &p, weights_times(b, node, factors), node->inputs[2]);
-}
-
-/* layer(reverse(x), W) = layer(x, reverse(W)) along the channels. */
-static kr_value *fold_input_reversal(kr_builder *b, const kr_node *node)
-{
-    path p;
-    if (!find_step(b, node, REVERSAL, &p))
-        return NULL;
-    kr_value *weights = kr_reverse(b, node->inputs[1], KR_AXIS(in_axis_of(node)));
-    return refed(b, node, &p, weights, node->inputs[2]);
-}
-
 static bool is_padded(const kr_node *layer)
 {
     for (int i = 0; layer->op == KR_OP_CONV && i < kr_rank(layer->outputs) - 2; i++)
@@ -169,22 +139,79 @@ static bool is_worth_folding(const kr_node *shift, const kr_value *weights)
             kr_static_count(weights->shape) <= MAX_READ_WEIGHTS);
 }
 
-/* layer(x + c, W, bias) = layer(x, W, bias + sum(W c)), and likewise minus; but not with padding,
- * which has no c. */
-static kr_value *fold_input_shift(kr_builder *b, const kr_node *node)
+static kr_value *factors_of(kr_builder *b, const kr_node *step)
+{
+    return step->op == KR_OP_DIV ? kr_scalar_binary(b, KR_OP_DIV, 1, step->inputs[1])
+                                 : step->inputs[1];
+}
+
+/* Padding is not shifted, nor are the gaps that a transposed convolution spreads. */
+static bool can_absorb(kr_builder *b, const kr_node *layer, const kr_node *step, step_kind kind)
+{
+    if (kind == SHIFT && (layer->op == KR_OP_CONV_TRANSPOSE || is_padded(layer) ||
+                          !is_worth_folding(step, layer->inputs[1])))
+        return false;
+    return kind == REVERSAL || kr_is_finite_constant(b, factors_of(b, step));
+}
+
+/* layer(x c, W) = layer(x, W c)
+ * layer(x + c, W, bias) = layer(x, W, bias + sum(W c))
+ * layer(reverse(x), W) = layer(x, reverse(W)) */
+static kr_value *absorbing(kr_builder *b, const kr_node *layer, const kr_node *step, step_kind kind,
+                           kr_value *x)
+{
+    kr_value *weights = layer->inputs[1], *bias = layer->inputs[2];
+    if (kind == SCALE) {
+        weights = weights_times(b, layer, factors_of(b, step));
+    } else if (kind == REVERSAL) {
+        weights = kr_reverse(b, weights, KR_AXIS(in_axis_of(layer)));
+    } else {
+        int out_axis = layer->op == KR_OP_DENSE ? 0 : layer->attrs.conv.out_axis;
+        kr_axes others = kr_axes_between(0, kr_rank(weights)) & ~KR_AXIS(out_axis);
+        kr_value *sums =
+            kr_reduce(b, KR_OP_REDUCE_SUM, weights_times(b, layer, step->inputs[1]), others);
+        bias = kr_binary(b, step->op, bias, kr_squeeze(b, sums, others));
+    }
+    return kr_build(b, layer->op, KR_VALUES(x, weights, bias), &layer->attrs);
+}
+
+/* All the layers that read the data take the step, or none: else the path would run twice. */
+static kr_value *fold_step(kr_builder *b, const kr_node *node, step_kind kind)
 {
     path p;
-    kr_value *weights = node->inputs[1], *bias = node->inputs[2];
-    if (is_padded(node) || !find_step(b, node, SHIFT, &p))
+    if (!find_step(b, node, kind, &p))
         return NULL;
-    const kr_node *shift = step_of(&p);
-    if (!is_worth_folding(shift, weights) || !kr_is_finite_constant(b, shift->inputs[1]))
-        return NULL;
-    int out_axis = node->op == KR_OP_DENSE ? 0 : node->attrs.conv.out_axis;
-    kr_axes others = kr_axes_between(0, kr_rank(weights)) & ~KR_AXIS(out_axis);
-    kr_value *sums =
-        kr_reduce(b, KR_OP_REDUCE_SUM, weights_times(b, node, shift->inputs[1]), others);
-    return refed(b, node, &p, weights, kr_binary(b, shift->op, bias, kr_squeeze(b, sums, others)));
+    const kr_node *step = step_of(&p), *siblings[MAX_SIBLINGS];
+    int count = 0;
+    KR_FOR_USES (use, node->inputs[0]) {
+        if (!can_absorb(b, use->user, step, kind))
+            return NULL;
+        if (use->user != node)
+            siblings[count++] = use->user;
+    }
+    kr_value *x = without_step(b, &p);
+    for (int i = 0; i < count; i++) {
+        kr_builder theirs = *b;
+        theirs.origin = siblings[i]->origin;
+        kr_replace_uses(b->module, siblings[i]->outputs,
+                        absorbing(&theirs, siblings[i], step, kind, x));
+    }
+    return absorbing(b, node, step, kind, x);
+}
+
+static kr_value *fold_input_scale(kr_builder *b, const kr_node *node)
+{
+    return fold_step(b, node, SCALE);
+}
+
+static kr_value *fold_input_shift(kr_builder *b, const kr_node *node)
+{
+    return fold_step(b, node, SHIFT);
+}
+
+static kr_value *fold_input_reversal(kr_builder *b, const kr_node *node)
+{
+    return fold_step(b, node, REVERSAL);
 }
 
 const kr_rule kr_input_rules[] = {
