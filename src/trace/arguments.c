@@ -1,4 +1,5 @@
 /* An op's arguments, as its lowering reads them. */
+#include <math.h>
 #include <string.h>
 
 #include "trace/lower.h"
@@ -27,6 +28,13 @@ kr_given kr_given_item(kr_given given, int index)
     return given;
 }
 
+kr_given kr_required_item(kr_given given, int index)
+{
+    kr_given item = kr_given_item(given, index);
+    KR_REQUIRE(builder_of(given), !kr_is_omitted(item), "`%s` is missing", item.name);
+    return item;
+}
+
 void kr_refuse_given(kr_given given, const char *wanted)
 {
     kr_builder *b = builder_of(given);
@@ -46,7 +54,26 @@ kr_value *kr_given_tensor(kr_given given, kr_dtypes dtypes)
     return kr_value_of(given.call->lowerer, given.value.as.tensor);
 }
 
-/* A number takes the op's dtype, unless that would change what kind of number it is. */
+static double rounded(kr_dtype dtype, double number)
+{
+    uint64_t element;
+    kr_store_reals(&element, dtype, &number, 1);
+    kr_convert_elements(&number, KR_F64, &element, dtype, 1);
+    return number;
+}
+
+/* Rounding is allowed, but not overflow, nor a change in what kind of number it is. */
+static bool holds(kr_dtype dtype, kr_argument x)
+{
+    if (x.kind != KR_ARGUMENT_INTEGER && x.kind != KR_ARGUMENT_REAL)
+        return x.kind == KR_ARGUMENT_TRUTH;
+    double number = x.kind == KR_ARGUMENT_REAL ? x.as.real : (double)x.as.integer;
+    if (kr_is_float(dtype))
+        return !isfinite(number) || isfinite(rounded(dtype, number));
+    return x.kind == KR_ARGUMENT_INTEGER && dtype != KR_BOOL && number >= kr_dtype_lowest(dtype) &&
+           number <= kr_dtype_highest(dtype);
+}
+
 kr_value *kr_given_data(kr_given given)
 {
     kr_builder *b = builder_of(given);
@@ -54,15 +81,11 @@ kr_value *kr_given_data(kr_given given)
     kr_argument x = given.value;
     if (x.kind == KR_ARGUMENT_TENSOR)
         return kr_given_tensor(given, KR_ONLY(dtype));
-    if (x.kind == KR_ARGUMENT_REAL && kr_is_float(dtype))
-        return kr_scalar(b, dtype, x.as.real);
-    bool fits = x.kind == KR_ARGUMENT_INTEGER && dtype != KR_BOOL &&
-                (double)x.as.integer >= kr_dtype_lowest(dtype) &&
-                (double)x.as.integer <= kr_dtype_highest(dtype);
-    if (!fits && x.kind != KR_ARGUMENT_TRUTH)
+    if (!holds(dtype, x))
         kr_refuse_given(
             given, kr_format(b->arena, "a tensor, or a value that %s holds", kr_dtype_name(dtype)));
-    return kr_ints(b, dtype, KR_SCALAR, &x.as.integer);
+    return x.kind == KR_ARGUMENT_REAL ? kr_scalar(b, dtype, x.as.real)
+                                      : kr_ints(b, dtype, KR_SCALAR, &x.as.integer);
 }
 
 kr_value *kr_data(kr_op_call *call, int index)
@@ -81,8 +104,7 @@ int64_t kr_given_integer(kr_given given, int64_t fallback)
 {
     if (kr_is_omitted(given))
         return fallback;
-    if (given.value.kind != KR_ARGUMENT_INTEGER || given.value.as.integer > KR_MAX_SIZE ||
-        given.value.as.integer < -KR_MAX_SIZE)
+    if (given.value.kind != KR_ARGUMENT_INTEGER || !kr_fits_size(given.value.as.integer))
         kr_refuse_given(given, "an integer of 32 bits");
     return given.value.as.integer;
 }
@@ -121,13 +143,33 @@ int kr_given_choice(kr_given given, const char *const *choices)
     kr_refuse_given(given, kr_text_string(&all));
 }
 
+kr_value *kr_given_whole(kr_given given)
+{
+    kr_builder *b = builder_of(given);
+    kr_argument x = given.value;
+    if (x.kind == KR_ARGUMENT_INTEGER)
+        return kr_ints(b, kr_fits_size(x.as.integer) ? KR_I32 : KR_I64, KR_SCALAR, &x.as.integer);
+    if (x.kind != KR_ARGUMENT_TENSOR || !kr_shape_is_all(x.as.tensor->shape, 1))
+        kr_refuse_given(given, "an integer, or a tensor that holds one");
+    return kr_reshape(b, kr_given_tensor(given, KR_INDICES), KR_SCALAR);
+}
+
 kr_dim kr_given_size(kr_given given)
 {
     if (given.value.kind == KR_ARGUMENT_INTEGER)
         return kr_given_integer(given, 0);
-    if (given.value.kind != KR_ARGUMENT_TENSOR || !kr_shape_is_all(given.value.as.tensor->shape, 1))
-        kr_refuse_given(given, "an integer, or a tensor that holds one");
-    return kr_element_as_dim(builder_of(given), kr_given_tensor(given, KR_INDICES), 0);
+    kr_dim size = kr_element_as_dim(builder_of(given), kr_given_whole(given), 0);
+    if (kr_is_static(size) && !kr_fits_size(size))
+        kr_refuse_given(given, "an integer of 32 bits");
+    return size;
+}
+
+kr_dim kr_given_bound(kr_given given, kr_dim fallback)
+{
+    if (kr_is_omitted(given))
+        return fallback;
+    kr_dim bound = kr_element_as_dim(builder_of(given), kr_given_whole(given), 0);
+    return kr_is_static(bound) ? kr_max64(-KR_MAX_SIZE, kr_min64(bound, KR_MAX_SIZE)) : bound;
 }
 
 kr_shape kr_given_sizes(kr_given given)
@@ -168,10 +210,7 @@ kr_axes kr_given_axes(kr_given given, int rank)
 {
     kr_axes axes = kr_is_omitted(given) ? kr_axes_between(0, rank) : 0;
     for (int i = 0; i < kr_given_count(given); i++) {
-        kr_given item = kr_given_item(given, i);
-        if (kr_is_omitted(item))
-            kr_refuse_given(item, "an integer");
-        int axis = kr_given_axis(item, rank, 0);
+        int axis = kr_given_axis(kr_required_item(given, i), rank, 0);
         KR_REQUIRE(builder_of(given), !kr_has_axis(axes, axis), "`%s` has axis %d twice",
                    given.name, axis);
         axes |= KR_AXIS(axis);

@@ -60,8 +60,17 @@ kr_dtype kr_check_signature(kr_context *ctx, const kr_tensor_op *op, const kr_ar
 kr_dtype kr_dtype_named(kr_context *ctx, const char *name);
 const char *kr_dtypes_text(kr_arena *arena, kr_dtypes dtypes);
 
-/* ---- arguments.c. Each reader fails, naming the parameter, on an argument of another kind. ----
- */
+/* ---- ops/elementwise.c ---- */
+
+/* Of integers. A quotient of sizes is still a size. */
+kr_value *kr_floor_divide(kr_builder *b, kr_value *x, kr_value *y);
+
+/* ---- arguments.c. A reader fails, naming the parameter, on an argument of another kind. ---- */
+
+static inline bool kr_fits_size(int64_t integer)
+{
+    return integer >= -KR_MAX_SIZE && integer <= KR_MAX_SIZE;
+}
 
 typedef struct kr_given {
     kr_op_call *call;
@@ -79,6 +88,7 @@ static inline bool kr_is_omitted(kr_given given)
 /* A lone value counts as a list of one, and an omitted one as empty. */
 int kr_given_count(kr_given given);
 kr_given kr_given_item(kr_given given, int index);
+kr_given kr_required_item(kr_given given, int index);
 
 _Noreturn void kr_refuse_given(kr_given given, const char *wanted);
 
@@ -93,9 +103,14 @@ double kr_given_real(kr_given given, double fallback);
 kr_dtype kr_given_dtype(kr_given given, kr_dtypes dtypes);
 int kr_given_choice(kr_given given, const char *const *choices); /* 0 if omitted */
 
-/* An integer, or an integer tensor of one element; and a list of those. */
+/* An integer, or an integer tensor of one element: as a scalar, as a size, and a list of those. */
+kr_value *kr_given_whole(kr_given given);
 kr_dim kr_given_size(kr_given given);
 kr_shape kr_given_sizes(kr_given given);
+
+/* Likewise a place along an axis. All that lie far beyond one end mean the same, so it saturates.
+ */
+kr_dim kr_given_bound(kr_given given, kr_dim fallback);
 
 /* An amount before and after each of `count` axes; none is negative. If omitted, all are 0. */
 void kr_given_pairs(kr_given given, int count, kr_shape *before, kr_shape *after);

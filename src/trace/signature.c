@@ -67,6 +67,15 @@ static void agree(agreement *a, const char *parameter, kr_dtype dtype)
                 a->witness, kr_dtype_name(a->dtype), parameter, kr_dtype_name(dtype));
 }
 
+static kr_argument_kind widest_kind(kr_argument argument, kr_argument_kind widest)
+{
+    if (argument.kind != KR_ARGUMENT_LIST)
+        return argument.kind > widest ? argument.kind : widest;
+    for (int i = 0; i < argument.count; i++)
+        widest = widest_kind(argument.as.items[i], widest);
+    return widest;
+}
+
 /* Where no tensor or name settles it: float32, unless all the data are integers or truths. */
 static kr_dtype dtype_of_numbers(const kr_tensor_op *op, const kr_argument *arguments)
 {
@@ -74,8 +83,8 @@ static kr_dtype dtype_of_numbers(const kr_tensor_op *op, const kr_argument *argu
     for (int i = 0; op->parameters[i].name; i++) {
         if (op->parameters[i].role == KR_DTYPE_NAME)
             return KR_F32;
-        if (op->parameters[i].role == KR_DATA && arguments[i].kind > widest)
-            widest = arguments[i].kind;
+        if (op->parameters[i].role == KR_DATA)
+            widest = widest_kind(arguments[i], widest);
     }
     return widest == KR_ARGUMENT_TRUTH ? KR_BOOL : widest == KR_ARGUMENT_INTEGER ? KR_I32 : KR_F32;
 }

@@ -33,20 +33,16 @@ static kr_value *take_slice(kr_builder *b, kr_value *x, int axis, kr_given slice
 {
     if (slice.value.count != 3)
         kr_refuse_given(slice, "a slice: [start, stop, step]");
-    int64_t step = kr_given_integer(kr_given_item(slice, 2), 1);
-    kr_dim bounds[] = {0, KR_MAX_SIZE};
-    for (int i = 0; i < 2; i++) {
-        kr_given bound = kr_given_item(slice, i);
-        if (kr_is_omitted(bound))
-            continue;
-        if (bound.value.kind == KR_ARGUMENT_INTEGER)
-            bound.value.as.integer =
-                kr_max64(-KR_MAX_SIZE, kr_min64(bound.value.as.integer, KR_MAX_SIZE));
-        bounds[i] = kr_given_size(bound);
-        bounds[i] = step < 0 ? kr_dim_sub(b->dims, -1, bounds[i]) : bounds[i];
-    }
-    x = step < 0 ? kr_reverse(b, x, KR_AXIS(axis)) : x;
-    return kr_slice_by_static_step(b, x, axis, bounds[0], bounds[1], step < 0 ? -step : step);
+    kr_dim step = kr_given_bound(kr_given_item(slice, 2), 1);
+    if (!kr_is_static(step))
+        kr_refuse_given(kr_given_item(slice, 2), "an integer");
+    kr_dim start = kr_given_bound(kr_given_item(slice, 0), step < 0 ? -1 : 0);
+    kr_dim stop = kr_given_bound(kr_given_item(slice, 1), step < 0 ? INT32_MIN : KR_MAX_SIZE);
+    if (step >= 0)
+        return kr_slice_by_static_step(b, x, axis, start, stop, step);
+    start = kr_dim_sub(b->dims, -1, start);
+    stop = kr_dim_sub(b->dims, -1, stop);
+    return kr_slice_by_static_step(b, kr_reverse(b, x, KR_AXIS(axis)), axis, start, stop, -step);
 }
 
 static bool is_ellipsis(kr_argument index)
@@ -120,10 +116,9 @@ static kr_value *lower_triangle(kr_builder *b, kr_op_call *call)
 {
     kr_value *x = kr_data(call, 0);
     KR_REQUIRE(b, kr_rank(x) >= 2, "the input needs at least two axes");
-    kr_given diagonal = kr_given_at(call, 1);
+    kr_dim diagonal = kr_given_bound(kr_given_at(call, 1), 0);
     b->reason = "mask the other triangle";
-    return kr_triangle(b, x, kr_is_omitted(diagonal) ? 0 : kr_given_size(diagonal),
-                       call->op->variant == LOWER);
+    return kr_triangle(b, x, diagonal, call->op->variant == LOWER);
 }
 
 static const kr_op_parameter triangle[] = {{"input", KR_DATA}, {"diagonal", KR_PLAIN, "0"}, {0}};
@@ -136,6 +131,7 @@ const kr_tensor_op kr_indexing_ops[] = {
      "integer tensor with axes."},
     {"tril", lower_triangle, LOWER, KR_TRACE_ALL, triangle,
      "Zeros above a diagonal of the last two axes."},
-    {"triu", lower_triangle, UPPER, KR_TRACE_ALL, triangle, "Zeros below it."},
+    {"triu", lower_triangle, UPPER, KR_TRACE_ALL, triangle,
+     "Zeros below a diagonal of the last two axes."},
     {0},
 };

@@ -25,7 +25,7 @@ static void read_spatial(kr_given given, int count, int64_t *to)
     if (given.value.kind == KR_ARGUMENT_LIST && given.value.count != count)
         kr_refuse_given(given, "an integer for each spatial axis");
     for (int i = 0; i < count; i++)
-        to[i] = kr_given_integer(kr_given_item(given, i), 1);
+        to[i] = kr_is_omitted(given) ? 1 : kr_given_integer(kr_required_item(given, i), 1);
 }
 
 static kr_window read_window(kr_builder *b, const kr_value *x, kr_given stride, kr_given padding)
@@ -62,19 +62,28 @@ static kr_value *lower_pool(kr_builder *b, kr_op_call *call)
     read_spatial(kr_given_at(call, 1), kr_rank(x) - 2, window.size);
     if (call->op->variant == KR_OP_AVERAGE_POOL)
         return kr_average_with_zeros(b, x, window, window);
+    kr_value *y = kr_pool(b, KR_OP_MAX_POOL, x, window);
     for (int i = 0; i < kr_rank(x) - 2; i++)
         KR_REQUIRE(b,
                    kr_dim_at_most(b->dims, kr_dim_max(b->dims, window.before[i], window.after[i]),
                                   window.size[i] - 1),
                    "the padding must be less than the window");
-    return kr_pool(b, KR_OP_MAX_POOL, x, window);
+    return y;
+}
+
+static float positive_number(kr_given given)
+{
+    float number = (float)kr_given_real(given, 0);
+    if (!(number > 0) || isinf(number))
+        kr_refuse_given(given, "positive, and a value that float32 holds");
+    return number;
 }
 
 static kr_dim scaled_size(kr_builder *b, kr_dim size, kr_given given)
 {
-    float scale = (float)kr_given_real(given, 1), product = floorf((float)size * scale);
-    if (!(scale > 0) || isinf(scale) || (kr_is_static(size) && (double)product > KR_MAX_SIZE))
-        kr_refuse_given(given, "positive, and small enough for the size to fit in 32 bits");
+    float scale = positive_number(given), product = floorf((float)size * scale);
+    if (kr_is_static(size) && (double)product > KR_MAX_SIZE)
+        kr_refuse_given(given, "small enough for the size to fit in 32 bits");
     b->reason = "turn a scale into a size";
     size = kr_is_static(size) ? (kr_dim)product
                               : kr_scaled_size(b, size, kr_scalar(b, KR_F32, scale), false);
@@ -123,8 +132,9 @@ static kr_value *lower_resize(kr_builder *b, kr_op_call *call)
 static kr_value *lower_standardize(kr_builder *b, kr_op_call *call)
 {
     kr_value *x = kr_data(call, 0);
-    return kr_normalize(b, x, kr_given_axes(kr_given_at(call, 1), kr_rank(x)),
-                        kr_given_real(kr_given_at(call, 2), 1e-5));
+    double epsilon = kr_given_real(kr_given_at(call, 2), 1e-5);
+    KR_REQUIRE(b, epsilon >= 0, "`eps` must not be negative");
+    return kr_normalize(b, x, kr_given_axes(kr_given_at(call, 1), kr_rank(x)), epsilon);
 }
 
 /* The scale as float32: a scalar, or along `dim`. */
@@ -133,7 +143,7 @@ static kr_value *read_scale(kr_builder *b, kr_op_call *call, const kr_value *x)
     kr_given given = kr_given_at(call, 1), dim = kr_given_at(call, 3);
     kr_value *scale = given.value.kind == KR_ARGUMENT_TENSOR
                           ? kr_cast(b, kr_data(call, 1), KR_F32)
-                          : kr_scalar(b, KR_F32, kr_given_real(given, 0));
+                          : kr_scalar(b, KR_F32, positive_number(given));
     kr_require_rank(b->dims, scale,
                     kr_is_omitted(dim) ? "a scale without `dim`" : "a scale on `dim`",
                     !kr_is_omitted(dim));
@@ -179,7 +189,8 @@ const kr_tensor_op kr_layer_ops[] = {
      "Convolves [N, C, ...] with [outputs, C / groups, ...]. `padding` has a pair for each spatial "
      "axis."},
     {"conv_transpose", lower_conv, KR_OP_CONV_TRANSPOSE, KR_TRACE_FLOATS, conv,
-     "Its transpose, with a weight of [C, outputs / groups, ...]. `padding` is cut from the "
+     "The transpose of `conv`, with a weight of [C, outputs / groups, ...]. `padding` is cut from "
+     "the "
      "result."},
     {"maxpool", lower_pool, KR_OP_MAX_POOL, KR_TRACE_FLOATS | KR_TRACE_BYTES, pool,
      "The greatest in each window of [N, C, ...]. Padding takes no part."},

@@ -21,6 +21,24 @@ static kr_value *lower_reduce(kr_builder *b, kr_op_call *call)
     return keep_or_drop(b, call, kr_reduce(b, call->op->variant, x, axes), axes);
 }
 
+static bool reduces_nothing(kr_op_call *call)
+{
+    const kr_value *x = kr_data(call, 0);
+    return kr_shape_is_empty(kr_shape_without(x->shape, ~reduced_axes(call, x)));
+}
+
+static kr_value *lower_extreme(kr_builder *b, kr_op_call *call)
+{
+    KR_REQUIRE(b, !reduces_nothing(call), "an empty axis has no extreme");
+    return lower_reduce(b, call);
+}
+
+static kr_value *lower_mean(kr_builder *b, kr_op_call *call)
+{
+    kr_value *y = lower_reduce(b, call);
+    return reduces_nothing(call) ? kr_full(b, y->dtype, y->shape, NAN) : y;
+}
+
 static kr_value *lower_var(kr_builder *b, kr_op_call *call)
 {
     kr_value *x = kr_onnx_widen(b, kr_data(call, 0));
@@ -121,11 +139,11 @@ static const kr_op_parameter along[] = {ALONG, {0}};
 const kr_tensor_op kr_reduction_ops[] = {
     {"sum", lower_reduce, KR_OP_REDUCE_SUM, KR_TRACE_WIDE, along, "The sum over one or more axes."},
     {"prod", lower_reduce, KR_OP_REDUCE_PROD, KR_TRACE_WIDE, along, "The product."},
-    {"mean", lower_reduce, KR_OP_REDUCE_MEAN, KR_TRACE_FLOATS, along, "The mean."},
+    {"mean", lower_mean, KR_OP_REDUCE_MEAN, KR_TRACE_FLOATS, along, "The mean."},
     {"var", lower_var, 0, KR_TRACE_FLOATS, KR_PARAMETERS(ALONG, {"correction", KR_PLAIN, "1"}),
      "The variance, with `correction` taken from the count."},
-    {"max", lower_reduce, KR_OP_REDUCE_MAX, KR_TRACE_NUMBERS, along, "The greatest."},
-    {"min", lower_reduce, KR_OP_REDUCE_MIN, KR_TRACE_NUMBERS, along, "The least."},
+    {"max", lower_extreme, KR_OP_REDUCE_MAX, KR_TRACE_NUMBERS, along, "The greatest."},
+    {"min", lower_extreme, KR_OP_REDUCE_MIN, KR_TRACE_NUMBERS, along, "The least."},
     {"all", lower_reduce, KR_OP_REDUCE_MIN, KR_ONLY(KR_BOOL), along, "Whether all are true."},
     {"any", lower_reduce, KR_OP_REDUCE_MAX, KR_ONLY(KR_BOOL), along, "Whether any is true."},
     {"argmax", lower_arg_reduce, KR_OP_ARG_MAX, KR_TRACE_NUMBERS, along,
@@ -136,7 +154,7 @@ const kr_tensor_op kr_reduction_ops[] = {
     {"softmax", lower_softmax, 0, KR_TRACE_FLOATS, KR_PARAMETERS(INPUT, {"dim", KR_PLAIN, "all"}),
      "Exponentials that sum to 1, along one axis or over the whole tensor."},
     {"topk", lower_topk, 0, KR_TRACE_NUMBERS, KR_PARAMETERS(INPUT, {"k"}, {"dim", KR_PLAIN, "-1"}),
-     "Two results: the `k` greatest, falling, and their int32 indices."},
+     "Two results: the `k` greatest, falling, and their int32 indices. Ties go to the first."},
     {"equal", lower_equal, 0, KR_TRACE_ALL, KR_PARAMETERS(INPUT, {"other", KR_DATA}),
      "One bool: whether the shapes and all elements are equal."},
     {"allclose", lower_allclose, 0, KR_TRACE_FLOATS,

@@ -93,8 +93,8 @@ static kr_value *lower_join(kr_builder *b, kr_op_call *call)
 {
     kr_given list = kr_given_at(call, 0);
     kr_values parts = {kr_given_count(list), KR_NEW(b->arena, kr_value *, kr_given_count(list))};
-    if (!parts.count)
-        kr_refuse_given(list, "one or more tensors");
+    if (list.value.kind != KR_ARGUMENT_LIST || !parts.count)
+        kr_refuse_given(list, "a list of one or more tensors");
     for (int i = 0; i < parts.count; i++)
         parts.items[i] = kr_given_data(kr_given_item(list, i));
     bool stacks = call->op->variant == STACK;
@@ -123,7 +123,7 @@ static kr_value *lower_split(kr_builder *b, kr_op_call *call)
     kr_dim start = 0;
     for (int i = 0; i < count; i++) {
         kr_dim end = is_even         ? kr_dim_mul(b->dims, each, i + 1)
-                     : i + 1 < count ? kr_given_size(kr_given_item(cuts, i))
+                     : i + 1 < count ? kr_given_bound(kr_required_item(cuts, i), 0)
                                      : size;
         call->results.items[i] = is_even ? kr_slice_axis(b, x, axis, start, each, 1)
                                          : kr_slice_by_static_step(b, x, axis, start, end, 1);

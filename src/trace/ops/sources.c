@@ -136,9 +136,31 @@ static kr_value *real_range(kr_builder *b, kr_op_call *call)
     double count = ceil((kr_given_real(kr_given_at(call, 1), 0) - start) / step);
     KR_REQUIRE(b, kr_is_float(call->dtype), "%s needs whole bounds and a whole step",
                kr_dtype_name(call->dtype));
-    KR_REQUIRE(b, step != 0 && count <= KR_MAX_SIZE, "the range has no end, or is too long");
+    KR_REQUIRE(b, step != 0 && isfinite(step) && count <= KR_MAX_SIZE,
+               "the range has no end, or is too long");
     kr_value *steps = kr_cast(b, kr_iota(b, (int64_t)fmax(count, 0)), KR_F32);
     return kr_cast(b, kr_offset(b, kr_scale(b, steps, step), start), call->dtype);
+}
+
+/* The result must hold the bounds, and 64 bits the distance between them. */
+static kr_value *range_part(kr_builder *b, kr_op_call *call, int index)
+{
+    kr_given given = kr_given_at(call, index);
+    double limit = call->dtype == KR_I32 ? 0x1p31 : 0x1p61;
+    if (given.value.kind == KR_ARGUMENT_INTEGER && fabs((double)given.value.as.integer) > limit)
+        kr_refuse_given(given, kr_format(b->arena, "within %.0f of 0", limit));
+    return kr_is_omitted(given) ? kr_scalar(b, KR_I32, 1) : kr_given_whole(given);
+}
+
+/* Worked out on values, since the bounds may be far greater than any size. */
+static kr_dim range_length(kr_builder *b, kr_value *start, kr_value *stop, kr_value *step)
+{
+    start = kr_cast(b, start, KR_I64);
+    kr_value *back = kr_sub(b, start, kr_cast(b, stop, KR_I64));
+    kr_value *length = kr_unary(b, KR_OP_NEG, kr_floor_divide(b, back, kr_cast(b, step, KR_I64)));
+    kr_dim size = kr_dim_max(b->dims, kr_element_as_dim(b, length, 0), 0);
+    KR_REQUIRE(b, !kr_is_static(size) || size <= KR_MAX_SIZE, "the range is too long");
+    return size;
 }
 
 static kr_value *lower_arange(kr_builder *b, kr_op_call *call)
@@ -146,13 +168,14 @@ static kr_value *lower_arange(kr_builder *b, kr_op_call *call)
     for (int i = 0; i < 3; i++)
         if (call->arguments[i].kind == KR_ARGUMENT_REAL)
             return real_range(b, call);
-    kr_dim start = kr_given_size(kr_given_at(call, 0)), stop = kr_given_size(kr_given_at(call, 1));
-    int64_t step = kr_given_integer(kr_given_at(call, 2), 1), sign = step < 0 ? -1 : 1;
-    KR_REQUIRE(b, step != 0, "`step` must not be 0");
-    kr_dim span = kr_dim_mul(b->dims, kr_dim_sub(b->dims, stop, start), sign);
-    kr_value *y = kr_iota(b, kr_dim_max(b->dims, kr_dim_ceil_div(b->dims, span, step * sign), 0));
-    y = kr_scale(b, y, (double)step);
-    return kr_cast(b, kr_add(b, y, kr_dim_scalar(b, KR_I32, start)), call->dtype);
+    kr_value *start = range_part(b, call, 0), *stop = range_part(b, call, 1);
+    kr_value *step = range_part(b, call, 2);
+    KR_REQUIRE(b, !kr_is_splat(b, step, 0), "`step` must not be 0");
+    bool is_wide = call->dtype == KR_I64 || start->dtype == KR_I64 || stop->dtype == KR_I64;
+    kr_dtype lane = is_wide ? KR_I64 : KR_I32;
+    kr_value *y = kr_cast(b, kr_iota(b, range_length(b, start, stop, step)), lane);
+    y = kr_mul(b, y, kr_cast(b, step, lane));
+    return kr_cast(b, kr_add(b, y, kr_cast(b, start, lane)), call->dtype);
 }
 
 #define DTYPE {"dtype", KR_DTYPE_NAME, "float32"}
@@ -181,6 +204,6 @@ const kr_tensor_op kr_source_ops[] = {
      "As `iota`, in the input's shape."},
     {"arange", lower_arange, 0, KR_TRACE_WIDE,
      KR_PARAMETERS({"start"}, {"stop"}, {"step", KR_PLAIN, "1"}, DTYPE),
-     "From `start` up to, and without, `stop`. Whole bounds may be tensors."},
+     "From `start` up to, and without, `stop`. If all three are whole, they may be tensors."},
     {0},
 };
