@@ -56,6 +56,7 @@ node-tests: all tools
 
 operators: all tools
 	PYTHONPATH=tests $(BIN)/python -m support.operator_page > docs/operators.md
+	PYTHONPATH=tests $(BIN)/python -m support.tensor_op_page > docs/tensor-ops.md
 
 corpus:
 	@scripts/make-corpus.sh
