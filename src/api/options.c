@@ -180,7 +180,7 @@ static const struct {
     bool edits_onnx;
 } table[] = {
     {"avoid", kr_set_avoid, VALUE},
-    {"batch", kr_set_batch, VALUE, true},
+    {"batch", kr_set_batch, VALUE},
     {"calibration", kr_set_calibration, VALUE},
     {"calibration-mean", kr_set_calibration_mean, VALUE},
     {"calibration-scale", kr_set_calibration_scale, VALUE},
@@ -209,7 +209,7 @@ static const struct {
     {"resize-size-rule", set_resize_size_rule, VALUE, true},
     {"reverse-channels", kr_set_reverse_channels, OPTIONAL_VALUE},
     {"scale", kr_set_scale, VALUE},
-    {"shape", set_shape, VALUE, true},
+    {"shape", set_shape, VALUE},
     {"skip-pass", set_skip_pass, VALUE},
     {"time-passes", set_time_passes, NO_VALUE},
     {"tile-form", kr_set_tile_form, VALUE},

@@ -63,6 +63,8 @@ const kr_mapping *kr_map_file(kr_context *ctx, const char *path)
         kr_fail_on_file(ctx, "read", path, code);
     require_regular(ctx, "read", path, status.st_mode);
     *file = (kr_mapping){bytes, (size_t)status.st_size, status.st_dev, status.st_ino};
+    file->modified =
+        (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
     return file;
 }
 

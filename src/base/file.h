@@ -9,7 +9,8 @@ typedef struct kr_mapping {
     const unsigned char *bytes;
     size_t size;
     uint64_t device, inode;
-    bool is_memory; /* the caller's own, in place of a file */
+    bool is_memory;    /* the caller's own, in place of a file */
+    uint64_t modified; /* when, in nanoseconds */
 } kr_mapping;
 
 const kr_mapping *kr_map_file(kr_context *ctx, const char *path);

@@ -1,5 +1,7 @@
 #include "onnx/import.h"
 
+#include <string.h>
+
 #include "eval/eval.h"
 #include "onnx/importer.h"
 #include "onnx/registry.h"
@@ -136,11 +138,16 @@ kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *
     }
 }
 
+static kr_import import_source(const void *model, const kr_import_options *options, kr_dims *dims)
+{
+    return kr_import_model(model, options, dims);
+}
+
 kr_import kr_import_onnx(kr_context *ctx, kr_onnx_source source, const kr_import_options *options)
 {
     kr_proto_model *model = kr_read_source(ctx, source, options);
     kr_import_options cut = kr_cut_model(model, options);
-    return cut.batch.symbol ? kr_import_batch(model, cut)
+    return cut.batch.symbol ? kr_import_batch(ctx, import_source, model, cut)
                             : kr_import_model(model, &cut, kr_dims_new(ctx));
 }
 
@@ -149,6 +156,15 @@ kr_proto_model *kr_open_onnx(kr_context *ctx, kr_onnx_source source)
     kr_proto_model *model = kr_proto_read(ctx, source);
     kr_proto_link(model);
     return model;
+}
+
+/* Of two models with one key, the first keeps it. */
+static void add_metadata(kr_module *module, kr_property property)
+{
+    for (int i = 0; i < module->metadata.count; i++)
+        if (strcmp(module->metadata.items[i].key, property.key) == 0)
+            return;
+    KR_PUSH(&module->ctx->arena, module->metadata, property);
 }
 
 kr_values kr_inline_model(kr_builder *b, const kr_proto_model *model,
@@ -164,6 +180,8 @@ kr_values kr_inline_model(kr_builder *b, const kr_proto_model *model,
                             .is_inlining = true};
     for (int i = 0; i < model->files.count; i++)
         KR_PUSH(b->arena, b->module->sources, model->files.items[i]);
+    for (int i = 0; i < model->metadata.count; i++)
+        add_metadata(b->module, model->metadata.items[i]);
     kr_scope scope = kr_scope_new(&importer, model->main, b);
     for (int i = 0; i < arguments.count; i++)
         scope.items[model->main->parameters.items[i]->slot] = kr_tensor_item(arguments.items[i]);

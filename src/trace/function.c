@@ -5,55 +5,6 @@
 #include "onnx/proto.h"
 #include "trace/lower.h"
 
-/* A function that works for only some of the sizes that its inputs declare would fail on the rest
- * in the user's app. */
-static void require_declared_sizes(kr_module *module)
-{
-    for (int i = 0; i < module->dims->exprs.count; i++) {
-        const kr_expr *size = module->dims->exprs.items[i];
-        if (size->declared && kr_is_static(size->equals))
-            kr_fail(module->ctx, KR_INVALID_MODEL,
-                    "the size \"%s\" is dynamic, but the function needs it to be %lld\n"
-                    "give the input that size",
-                    kr_printable(&module->ctx->arena, size->name), (long long)size->equals);
-    }
-}
-
-static void require_known_symbols(kr_module *module, const kr_import_options *options)
-{
-    for (int i = 0; i < options->dims.count; i++)
-        if (!kr_map_get(&module->dims->declared, options->dims.items[i].symbol))
-            kr_fail(module->ctx, KR_BAD_USAGE, "--dim: the inputs have no dynamic size \"%s\"",
-                    kr_printable(&module->ctx->arena, options->dims.items[i].symbol));
-}
-
-kr_import kr_import_function(kr_context *ctx, const kr_function *function,
-                             const kr_import_options *options)
-{
-    kr_lowerer l = kr_lowerer_new(ctx, options);
-    if (function->model.path)
-        return kr_import_onnx(ctx, function->model, l.options);
-    kr_module *module = l.builder.module;
-    l.declares_inputs = true;
-    kr_lower(&l, function->inputs);
-    require_known_symbols(module, l.options);
-    l.declares_inputs = false;
-
-    module->dims->learning = true;
-    kr_return(&l.builder, kr_lower(&l, function->outputs));
-    module->dims->learning = false;
-    require_declared_sizes(module);
-
-    kr_import import = {module, .input_count = function->inputs.count};
-    for (int i = 0; i < function->inputs.count; i++)
-        KR_PUSH(&ctx->arena, module->input_names, kr_function_input(function, i));
-    for (int i = 0; i < function->outputs.count; i++) {
-        KR_PUSH(&ctx->arena, module->output_names, kr_function_output(function, i));
-        KR_PUSH(&ctx->arena, import.output_names, kr_function_output(function, i));
-    }
-    return import;
-}
-
 typedef KR_LIST(kr_argument) argument_list;
 
 typedef struct draft {
@@ -83,9 +34,11 @@ static kr_function *keep_function(kr_context *ctx, const draft *d)
 
 static void add_name(kr_context *ctx, argument_list *names, kr_table *taken, const char *name)
 {
-    if (!name || !*name || kr_map_get(taken, name))
-        kr_fail(ctx, KR_BAD_USAGE, "each input and output needs a name of its own; \"%s\" is none",
-                kr_printable(&ctx->arena, name ? name : ""));
+    if (!name || !*name)
+        kr_fail(ctx, KR_BAD_USAGE, "an output has no name");
+    if (kr_map_get(taken, name))
+        kr_fail(ctx, KR_BAD_USAGE, "two of the inputs and outputs are named \"%s\"",
+                kr_printable(&ctx->arena, name));
     kr_map_set(&ctx->arena, taken, name, taken);
     KR_PUSH(&ctx->arena, *names, kr_word_argument(name));
 }
@@ -122,12 +75,38 @@ kr_function *kr_function_new(kr_trace *trace, int input_count, kr_tensor *const 
     return kr_trace_run(trace, define, &d);
 }
 
+/* A small file can be written twice within one tick of the clock, so it goes by its content. */
+static uint64_t fingerprint(const kr_proto_model *model)
+{
+    enum { SMALL_FILE = 4 << 20 };
+    uint64_t hash = 0;
+    for (int i = 0; i < model->files.count; i++) {
+        const kr_mapping *file = model->files.items[i];
+        if (file->is_memory)
+            continue;
+        const uint64_t status[] = {file->size, file->inode, file->modified};
+        hash = file->size <= SMALL_FILE ? kr_hash_bytes(hash, file->bytes, file->size)
+                                        : kr_hash_bytes(hash, status, sizeof status);
+    }
+    return hash;
+}
+
+kr_proto_model *kr_reopen_model(kr_context *ctx, const kr_function *function)
+{
+    kr_proto_model *model = kr_open_onnx(ctx, function->model);
+    if (fingerprint(model) != function->fingerprint)
+        kr_fail(ctx, KR_FILE_ERROR, "%s or its data has changed since it was loaded\nload it again",
+                kr_printable(&ctx->arena, function->model.path));
+    return model;
+}
+
 static void *load(kr_context *ctx, void *argument)
 {
     draft *d = argument;
     if (!d->model.path)
         kr_fail(ctx, KR_BAD_USAGE, "a model needs a path");
-    const kr_proto_graph *graph = kr_open_onnx(ctx, d->model)->main;
+    const kr_proto_model *model = kr_open_onnx(ctx, d->model);
+    const kr_proto_graph *graph = model->main;
     for (int i = 0; i < graph->parameters.count; i++)
         KR_PUSH(&ctx->arena, d->input_names, kr_word_argument(graph->parameters.items[i]->name));
     for (int i = 0; i < graph->results.count; i++)
@@ -135,6 +114,7 @@ static void *load(kr_context *ctx, void *argument)
 
     kr_function *function = keep_function(ctx, d);
     function->model = d->model;
+    function->fingerprint = fingerprint(model);
     function->model.path = kr_record_string(ctx, function->record, d->model.path);
     if (d->model.bytes)
         function->model.bytes =

@@ -9,10 +9,9 @@ kr_lowerer kr_lowerer_for(kr_builder b, const kr_import_options *options)
     return (kr_lowerer){b, options ? options : &defaults};
 }
 
-kr_lowerer kr_lowerer_new(kr_context *ctx, const kr_import_options *options)
+kr_lowerer kr_lowerer_new(kr_context *ctx)
 {
-    return kr_lowerer_for(kr_builder_for(kr_module_new(kr_dims_new(ctx), kr_evaluate_node)),
-                          options);
+    return kr_lowerer_for(kr_builder_for(kr_module_new(kr_dims_new(ctx), kr_evaluate_node)), NULL);
 }
 
 kr_lowerer kr_lowerer_within(const kr_lowerer *outer)
@@ -102,8 +101,6 @@ kr_values kr_lower(kr_lowerer *l, kr_argument tensors)
     kr_records order = kr_records_behind(arena, tensors, has_value, l);
     for (int i = 0; i < order.count; i++) {
         kr_values results = kr_lower_record(l, order.items[i]);
-        KR_REQUIRE(&l->builder, results.count == order.items[i]->result_count,
-                   "a loaded model has changed since it was called");
         for (int j = 0; j < results.count; j++)
             kr_give_value(l, &order.items[i]->results[j], results.items[j]);
     }

@@ -21,11 +21,12 @@ typedef struct kr_lowerer {
      */
     bool is_for_callback;
 
-    bool declares_inputs; /* else to meet an input that has no value is an error */
+    bool declares_inputs;        /* else to meet an input that has no value is an error */
+    kr_dim_options wanted_sizes; /* of the inputs that it declares */
 } kr_lowerer;
 
 /* With a new module, or adding to the builder's. `options` may be NULL. */
-kr_lowerer kr_lowerer_new(kr_context *ctx, const kr_import_options *options);
+kr_lowerer kr_lowerer_new(kr_context *ctx);
 kr_lowerer kr_lowerer_for(kr_builder b, const kr_import_options *options);
 
 /* For the body of a function: the same module, with no values yet. */
@@ -44,9 +45,18 @@ kr_values kr_lower(kr_lowerer *l, kr_argument tensors);
 
 /* ---- function.c ---- */
 
+/* Fails if the files are not those that were loaded. */
+struct kr_proto_model *kr_reopen_model(kr_context *ctx, const kr_function *function);
+
+/* ---- import.c ---- */
+
 /* A module that computes the function, as if it had been imported. */
 kr_import kr_import_function(kr_context *ctx, const kr_function *function,
                              const kr_import_options *options);
+
+/* ---- ops/calls.c ---- */
+
+bool kr_is_call(const kr_record *record);
 
 /* ---- ops/sources.c ---- */
 

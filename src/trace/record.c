@@ -145,12 +145,15 @@ static void free_all(kr_record *doomed)
     }
 }
 
-void kr_forget_arguments(kr_record *record)
+void kr_forget_arguments(kr_records records)
 {
     kr_record *doomed = NULL;
-    let_go_of_argument(record->arguments, &doomed);
-    record->arguments = kr_list_of(0, NULL);
-    record->op = NULL;
+    for (int i = 0; i < records.count; i++) {
+        kr_record *record = records.items[i];
+        let_go_of_argument(record->arguments, &doomed);
+        record->arguments = kr_list_of(0, NULL);
+        record->op = NULL;
+    }
     free_all(doomed);
 }
 

@@ -10,6 +10,7 @@
 #include "trace/op.h"
 
 typedef struct kr_record kr_record;
+typedef KR_LIST(kr_record *) kr_records;
 
 enum { KR_UNKNOWN_SIZE = -1 };
 
@@ -40,6 +41,7 @@ struct kr_function {
     kr_argument inputs, outputs; /* lists of tensors, unless it is an ONNX model */
     kr_argument input_names, output_names;
     kr_onnx_source model;
+    uint64_t fingerprint; /* of the model's files, when it was loaded */
 };
 
 struct kr_trace {
@@ -64,8 +66,8 @@ void kr_record_arguments(kr_context *ctx, kr_record *record, kr_argument list);
 void kr_record_types(kr_context *ctx, kr_record *record, kr_values values);
 void kr_store_elements(kr_context *ctx, kr_tensor *tensor, const kr_constant *elements);
 
-/* For a record whose results are stored: lets go of what they were computed from. */
-void kr_forget_arguments(kr_record *record);
+/* For records whose results are stored: lets go of what they were computed from. */
+void kr_forget_arguments(kr_records records);
 void kr_record_release(kr_record *record);
 
 typedef KR_LIST(kr_tensor *) kr_tensors;
@@ -75,7 +77,6 @@ void kr_collect_tensors(kr_arena *arena, kr_tensors *tensors, kr_argument argume
 
 /* The records that the roots depend on, each after those that it uses. A tensor that `is_given`
  * says yes to is not looked behind. */
-typedef KR_LIST(kr_record *) kr_records;
 kr_records kr_records_behind(kr_arena *arena, kr_argument roots,
                              bool (*is_given)(const void *argument, const kr_tensor *tensor),
                              const void *argument);
@@ -117,6 +118,9 @@ const char *kr_record_whence(kr_arena *arena, const kr_record *record);
 
 /* For example 2.5, "linear", [1, 2] or a tensor's type. */
 const char *kr_argument_text(kr_arena *arena, kr_argument argument);
+
+/* "3", or "from 1 to 8". */
+const char *kr_bounds_text(kr_arena *arena, kr_range sizes);
 
 void kr_print_trace(kr_text *text, const kr_function *function);
 

@@ -1,7 +1,6 @@
-/* Making tensors, by an op or from elements, and evaluating them. */
+/* Making tensors, by an op or from elements. */
 #include <string.h>
 
-#include "eval/eval.h"
 #include "trace/lower.h"
 
 typedef struct application {
@@ -25,7 +24,7 @@ static kr_value *stand_in(kr_builder *b, const kr_tensor *tensor)
  * integers that it works out on the way are kept: they may be the sizes of later results. */
 static void infer_types(kr_context *ctx, kr_record *record)
 {
-    kr_lowerer l = kr_lowerer_new(ctx, NULL);
+    kr_lowerer l = kr_lowerer_new(ctx);
     l.feeds = &(kr_constants){0};
     l.declares_inputs = true;
     kr_tensors operands = {0};
@@ -139,35 +138,4 @@ int64_t kr_tensor_size(const kr_tensor *tensor, int axis)
     if (axis < -rank || axis >= rank)
         return KR_UNKNOWN_SIZE;
     return tensor->shape.dims[axis < 0 ? axis + rank : axis];
-}
-
-/* All the results of one op at once, so that a model with several outputs runs only once. */
-static void *evaluate(kr_context *ctx, void *argument)
-{
-    kr_tensor *tensor = argument;
-    if (!tensor)
-        kr_fail(ctx, KR_BAD_USAGE, "the tensor is NULL");
-    if (tensor->elements)
-        return (void *)tensor->elements;
-
-    kr_record *record = tensor->record;
-    kr_argument *results = KR_NEW(&ctx->arena, kr_argument, record->result_count);
-    for (int i = 0; i < record->result_count; i++)
-        results[i] = kr_tensor_argument(&record->results[i]);
-    kr_constants feeds = {0};
-    kr_lowerer l = kr_lowerer_new(ctx, NULL);
-    l.feeds = &feeds;
-    kr_return(&l.builder, kr_lower(&l, kr_list_of(record->result_count, results)));
-
-    const kr_constant **computed = kr_evaluate(&ctx->arena, l.builder.module, feeds.items);
-    for (int i = 0; i < record->result_count; i++)
-        if (!record->results[i].elements)
-            kr_store_elements(ctx, &record->results[i], computed[i]);
-    kr_forget_arguments(record);
-    return (void *)tensor->elements;
-}
-
-const void *kr_tensor_elements(kr_trace *trace, kr_tensor *tensor)
-{
-    return kr_trace_run(trace, evaluate, tensor);
 }

@@ -58,6 +58,13 @@ const char *kr_argument_text(kr_arena *arena, kr_argument argument)
     return kr_text_string(&text);
 }
 
+const char *kr_bounds_text(kr_arena *arena, kr_range sizes)
+{
+    if (sizes.low == sizes.high)
+        return kr_format(arena, "%lld", (long long)sizes.low);
+    return kr_format(arena, "from %lld to %lld", (long long)sizes.low, (long long)sizes.high);
+}
+
 /* Without the folders, which are no business of a written model's. */
 const char *kr_record_name(kr_arena *arena, const kr_record *record)
 {

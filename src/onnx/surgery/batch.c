@@ -136,8 +136,8 @@ static void vectorize(const kr_import *import, int64_t source, kr_dim size)
 }
 
 /* Composites have no rule for a batch. */
-static kr_import import_spelled_out(const kr_proto_model *model, kr_import_options options,
-                                    kr_dims *dims)
+static kr_import import_spelled_out(kr_source_importer *import_source, const void *model,
+                                    kr_import_options options, kr_dims *dims)
 {
     kr_target target;
     if (options.target) {
@@ -145,17 +145,17 @@ static kr_import import_spelled_out(const kr_proto_model *model, kr_import_optio
         target.composites = NULL;
         options.target = &target;
     }
-    return kr_import_model(model, &options, dims);
+    return import_source(model, &options, dims);
 }
 
-kr_import kr_import_batch(const kr_proto_model *model, kr_import_options options)
+kr_import kr_import_batch(kr_context *ctx, kr_source_importer *import_source, const void *model,
+                          kr_import_options options)
 {
-    kr_context *ctx = model->ctx;
     take_bounds(ctx, &options);
     kr_dims *dims = kr_dims_new(ctx);
     kr_dim size = new_batch_size(dims, &options.batch);
     kr_notice **own_notices = kr_end_of_notices(ctx);
-    kr_import import = import_spelled_out(model, options, dims);
+    kr_import import = import_spelled_out(import_source, model, options, dims);
     kr_dim source = source_batch(&import);
     options.batch.replaced = batch_symbols(&import, source, options.batch.symbol);
     if (kr_is_static(source) && source != size) {
@@ -165,5 +165,5 @@ kr_import kr_import_batch(const kr_proto_model *model, kr_import_options options
     }
     *own_notices = NULL;
     tell_of_shared_inputs(&import, source);
-    return kr_import_model(model, &options, kr_dims_new(ctx));
+    return import_source(model, &options, kr_dims_new(ctx));
 }

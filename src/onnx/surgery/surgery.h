@@ -58,6 +58,11 @@ void kr_prune_inputs(kr_import *import, const kr_proto_model *model,
 
 /* ---- batch.c ---- */
 
-kr_import kr_import_batch(const kr_proto_model *model, kr_import_options options);
+/* Imports a source as it is, but for the sizes that `options->batch` replaces. */
+typedef kr_import kr_source_importer(const void *source, const kr_import_options *options,
+                                     kr_dims *dims);
+
+kr_import kr_import_batch(kr_context *ctx, kr_source_importer *import_source, const void *model,
+                          kr_import_options options);
 
 #endif

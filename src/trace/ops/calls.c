@@ -2,11 +2,10 @@
 #include "onnx/proto.h"
 #include "trace/lower.h"
 
-static const char *sizes_text(kr_arena *arena, kr_range sizes)
+/* Whether the size is one of the caller's own inputs', which then must not promise more. */
+static bool is_promised(const kr_dims *dims, kr_dim size)
 {
-    if (sizes.low == sizes.high)
-        return kr_format(arena, "%lld", (long long)sizes.low);
-    return kr_format(arena, "from %lld to %lld", (long long)sizes.low, (long long)sizes.high);
+    return dims->learning && !kr_is_static(size) && kr_dim_expr(dims, size)->declared;
 }
 
 /* `symbols` holds the size that each name has had so far. */
@@ -17,9 +16,14 @@ static kr_dim fit_size(kr_builder *b, const kr_input_spec *input, int axis, kr_d
     kr_range wanted = input->sizes[axis], found = kr_dim_range(b->dims, size);
     bool fits = found.high >= wanted.low && found.low <= wanted.high &&
                 (wanted.low < wanted.high || kr_dim_unify(b->dims, size, wanted.low, &size));
-    KR_REQUIRE(b, fits, "axis %d of the input \"%s\" must have a size %s %s, not %s", axis, name,
-               wanted.low < wanted.high ? "that is" : "of", sizes_text(b->arena, wanted),
-               kr_dim_text(b->dims, size));
+    const char *demand =
+        kr_format(b->arena, "axis %d of the input \"%s\" must have a size %s%s", axis, name,
+                  wanted.low < wanted.high ? "" : "of ", kr_bounds_text(b->arena, wanted));
+    KR_REQUIRE(b, fits, "%s, not %s", demand, kr_dim_text(b->dims, size));
+    if (is_promised(b->dims, size))
+        KR_REQUIRE(b, found.low >= wanted.low && found.high <= wanted.high,
+                   "%s, but \"%s\" may be %s\nnarrow the range of the caller's input", demand,
+                   kr_dim_text(b->dims, size), kr_bounds_text(b->arena, found));
     if (!symbol)
         return size;
     const kr_dim *earlier = kr_map_get(symbols, symbol);
@@ -69,7 +73,7 @@ static kr_value *lower_call(kr_builder *b, kr_op_call *call)
     if (callee.value.kind != KR_ARGUMENT_FUNCTION)
         kr_refuse_given(callee, "a function");
     const kr_function *f = callee.value.as.function;
-    kr_proto_model *model = f->model.path ? kr_open_onnx(b->ctx, f->model) : NULL;
+    kr_proto_model *model = f->model.path ? kr_reopen_model(b->ctx, f) : NULL;
     int count = model ? model->main->parameters.count : f->inputs.count;
     KR_REQUIRE(b, kr_given_count(given) == count,
                "the function takes the inputs %s, but is given %d",
@@ -89,6 +93,11 @@ static kr_value *lower_call(kr_builder *b, kr_op_call *call)
     call->results =
         model ? kr_inline_model(b, model, body.options, arguments) : kr_lower(&body, f->outputs);
     return NULL;
+}
+
+bool kr_is_call(const kr_record *record)
+{
+    return record->op && record->op->lower == lower_call;
 }
 
 const kr_tensor_op kr_call_ops[] = {

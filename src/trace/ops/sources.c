@@ -43,18 +43,27 @@ kr_input_spec kr_input_spec_of(kr_lowerer *l, const kr_tensor *input)
                           &(kr_op_call){l, record->op, record->arguments.as.items, input->dtype});
 }
 
+static void narrow(kr_builder *b, kr_dim symbol, const char *name, kr_range sizes)
+{
+    kr_range left = kr_dim_range(b->dims, symbol);
+    if (!kr_dim_restrict(b->dims, symbol, sizes))
+        kr_fail(b->ctx, KR_BAD_USAGE, "the size \"%s\" cannot be both %s and %s",
+                kr_printable(b->arena, name), kr_bounds_text(b->arena, left),
+                kr_bounds_text(b->arena, sizes));
+}
+
 static kr_dim symbol_within(kr_lowerer *l, const char *name, kr_range sizes)
 {
     kr_builder *b = &l->builder;
-    kr_dim symbol = kr_dim_declare(b->dims, name);
-    const char *printable = kr_printable(b->arena, name);
-    KR_REQUIRE(b, kr_dim_restrict(b->dims, symbol, sizes),
-               "the size \"%s\" has two ranges with nothing in common", printable);
-    for (int i = 0; i < l->options->dims.count; i++) {
-        kr_dim_option option = l->options->dims.items[i];
-        if (strcmp(option.symbol, name) == 0 && !kr_dim_restrict(b->dims, symbol, option.sizes))
-            kr_fail(b->ctx, KR_BAD_USAGE, "--dim %s is outside the range of that size", printable);
-    }
+    const kr_batch_option *batch = &l->options->batch;
+    bool is_batch = kr_has_name(batch->replaced, name);
+    kr_dim symbol = kr_dim_declare(b->dims, is_batch ? batch->symbol : name);
+    narrow(b, symbol, name, sizes);
+    if (is_batch)
+        narrow(b, symbol, name, batch->sizes);
+    for (int i = 0; i < l->wanted_sizes.count; i++)
+        if (strcmp(l->wanted_sizes.items[i].symbol, name) == 0)
+            narrow(b, symbol, name, l->wanted_sizes.items[i].sizes);
     kr_range left = kr_dim_range(b->dims, symbol);
     return left.low == left.high ? left.low : symbol;
 }
