@@ -1,6 +1,9 @@
 """Compiles ONNX models, and graphs written with tensors, for the runtimes that devices have."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from kerf._library import library as _c
+from kerf._missing import missing as _missing
 from kerf.conversion import convert
 from kerf.dtypes import DType
 from kerf.errors import (
@@ -112,6 +115,12 @@ uint16 = DType.uint16
 uint32 = DType.uint32
 uint64 = DType.uint64
 bool = DType.bool
+
+if not _TYPE_CHECKING:  # which would then accept any name
+
+    def __getattr__(name):
+        raise _missing("module 'kerf'", name)
+
 
 __all__ = [
     "BatchNorm",

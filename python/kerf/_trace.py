@@ -15,6 +15,7 @@ import numpy as np
 
 from kerf._library import PATH
 from kerf.conversion import c_string
+from kerf.dtypes import Array
 from kerf.errors import error_for
 
 
@@ -97,6 +98,12 @@ class Handle:
     def _operand(self) -> int:
         return self._pointer
 
+    def __copy__(self) -> Any:
+        return self  # it never changes
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self
+
 
 def caller() -> Location:
     """The innermost line that is not the package's own."""
@@ -133,12 +140,20 @@ def encode(value: object, keep: list[object]) -> Argument:
     raise TypeError(f"a {type(value).__name__} cannot be the argument of an op")
 
 
-def store(array: np.ndarray[Any, Any], *, borrow: bool) -> tuple[Trace, int]:
-    """A tensor of the array's elements."""
-    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+def _as_the_library_reads(array: Array) -> Array:
+    """Row-major, aligned, in the machine's byte order, and with truths of 0 or 1."""
+    if array.dtype == bool and array.view(np.uint8).max(initial=0) > 1:
+        array = np.asarray(array.view(np.uint8) != 0)
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    return np.require(array, native, ["C", "A"])
+
+
+def store(array: Array, dtype: str, *, borrow: bool) -> tuple[Trace, int]:
+    """A tensor of the array's elements, which are taken for that dtype."""
+    array = _as_the_library_reads(array)
     release = ctypes.pythonapi.Py_DecRef if borrow else None
     if borrow:
         ctypes.pythonapi.Py_IncRef(py_object(array))
     trace, sizes = Trace(), (c_int64 * array.ndim)(*array.shape)
-    layout = array.dtype.name.encode(), array.ndim, sizes, array.ctypes.data
+    layout = dtype.encode(), array.ndim, sizes, array.ctypes.data
     return trace, trace.call("kr_tensor_new", *layout, release, array, caller())

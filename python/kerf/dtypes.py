@@ -1,6 +1,7 @@
 """The types of a tensor's elements."""
 
 from enum import Enum
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -30,6 +31,7 @@ class DType(str, Enum):
         return str(self.value)
 
 
+Array: TypeAlias = np.ndarray[Any, Any]
 DTypeLike = DType | npt.DTypeLike
 
 

@@ -25,16 +25,20 @@ class InputInfo:
     """An input that is given when the function runs.
 
     A dimension is a size; a range, as (min, max) or (min, opt, max); a name, which makes those that
-    share it equal; (name, min, max); or None for any size. The input's name is by default that of
-    the function's parameter.
+    share it equal; (name, min, max); or None or -1 for any size. The input's name is by default
+    that of the function's parameter.
     """
 
     shape: Sequence[Dimension]
     dtype: DTypeLike = DType.float32
     name: str | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.shape, int | str):
+            raise TypeError(f"a shape is a list of dimensions, such as [{self.shape!r}]")
+
     def _declare(self, parameter: str) -> Tensor:
-        sizes = [_without_optimum(size) for size in self.shape]
+        sizes = [None if size == -1 else _without_optimum(size) for size in self.shape]
         return apply("input", self.name or parameter, sizes, name_of(self.dtype))
 
 
@@ -85,6 +89,9 @@ class Executable(Handle):
 
     __str__ = trace
 
+    def __repr__(self) -> str:
+        return f"<Executable ({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
+
     def save(self, path: str | os.PathLike[str], **options: object) -> str:
         """As `kerf.convert`: writes it for the target that the path or `to` names."""
         output = c_string(path)
@@ -122,6 +129,8 @@ def compile(
 ) -> Executable:
     """Traces a function or a module once. Each InputInfo among the arguments becomes an input, and
     the others are baked in. It returns a tensor, several, or a dict that names the outputs."""
+    if isinstance(args, InputInfo):
+        raise TypeError("args is a list, with an item for each of the function's parameters")
     inputs: list[Tensor] = []
 
     def declared(name: str, value: object) -> object:

@@ -103,7 +103,7 @@ class _Norm(Module):
 
 def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
     """The vector along axis 1 of x, whose size it must have."""
-    return ops.reshape(vector, [x.shape[1]] + [1] * (x.rank - 2))
+    return ops.reshape(vector, [x.shape[1]] + [1] * (x.ndim - 2))
 
 
 class LayerNorm(_Norm):
@@ -114,7 +114,11 @@ class LayerNorm(_Norm):
         super().__init__(shape, dtype, eps)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = apply("standardize", x, range(-self.weight.rank, 0), self.eps)
+        axes = range(-self.weight.rank, 0)
+        y = apply("standardize", x, axes, self.eps)
+        for size, wanted in zip(y.shape[axes.start :], self.weight.shape, strict=True):
+            if isinstance(size, int) and size != wanted:  # it might broadcast
+                raise ValueError(f"the input's last sizes must be {self.weight.shape}")
         return y * self.weight + self.bias
 
 

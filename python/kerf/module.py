@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from kerf.dtypes import DTypeLike
 from kerf.ops import zeros
@@ -19,6 +22,9 @@ class Unloaded(Tensor):
 
     def _operand(self) -> int:
         raise ValueError(f"{self!r} is used; give it a value, or call load_state_dict")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unloaded, (self.shape, self.dtype)
 
     def __repr__(self) -> str:
         return f"an unloaded {self.dtype} parameter of shape {self.shape}"
@@ -52,6 +58,18 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """An array that takes the place of a parameter becomes one."""
+        if isinstance(vars(self).get(name), Tensor) and isinstance(value, np.ndarray):
+            value = Tensor(value)
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        lines = [f"{name}: {_type_text(tensor)}" for name, tensor in self.named_parameters()]
+        lines += [f"{name}: {child!r}" for name, child in self.named_children()]
+        body = "".join(textwrap.indent(f"\n{line}", "  ") for line in lines)
+        return f"{type(self).__name__}({body})"
 
     def _members(self) -> dict[str, Any]:
         return vars(self)
@@ -87,13 +105,17 @@ class Module:
         for slot, new in loaded:
             old = slot.value
             if (new.dtype, new.shape) != (old.dtype, old.shape):
-                wanted, given = (f"{t.dtype}{list(t.shape)}" for t in (old, new))
+                wanted, given = _type_text(old), _type_text(new)
                 raise ValueError(f"the parameter {slot.name} must be {wanted}, not {given}")
             if isinstance(slot.holder, tuple):
                 raise TypeError(f"the parameter {slot.name} is in a tuple; keep it in a list")
         for slot, new in loaded:
             slot.holder[slot.key] = new
         return missing, unexpected
+
+
+def _type_text(tensor: Tensor) -> str:
+    return f"{tensor.dtype}{list(tensor.shape)}"
 
 
 def _mismatch(missing: set[str], unexpected: set[str]) -> str:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import EllipsisType, SimpleNamespace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from kerf import _dlpack
+from kerf._missing import missing
 from kerf._trace import Handle, Kind, Trace, api, caller, encode, store
-from kerf.dtypes import DType, DTypeLike, name_of
+from kerf.dtypes import Array, DType, DTypeLike, name_of
 
-Array: TypeAlias = np.ndarray[Any, Any]
 Operand: TypeAlias = "Tensor | Array | float"
 Size: TypeAlias = "int | Tensor"
 Index: TypeAlias = "Size | Array | list[int] | slice | EllipsisType | None"
-
-_CPU = (1, 0)  # as DLPack numbers devices
 
 
 def _with_tensors(value: object) -> object:
@@ -44,18 +44,48 @@ def apply(op: str, *arguments: object) -> Tensor:
     return apply_all(op, *arguments)[0]
 
 
-def _array_from(data: Any, dtype: str | None) -> Array:
+def _has_arrays(data: object) -> bool:
+    if isinstance(data, list | tuple):
+        return any(not isinstance(item, int | float) and _has_arrays(item) for item in data)
+    return hasattr(data, "__dlpack__")
+
+
+def _stacked(items: Sequence[object], dtype: str | None) -> Tensor:
+    tensors = {i: Tensor(item, dtype) for i, item in enumerate(items) if _has_arrays(item)}
+    first = next(iter(tensors.values())).dtype
+    parts = [tensors[i] if i in tensors else _adopted(x, first) for i, x in enumerate(items)]
+    return apply("stack", parts, 0)
+
+
+def _tensor_from(data: Any, dtype: str | None) -> Tensor:
     """Python's own numbers have no dtype yet: they take the one given, or else 32 bits."""
-    if isinstance(data, np.ndarray | np.generic):
-        return np.asarray(data)
+    if isinstance(data, Tensor):
+        return data
     if hasattr(data, "__dlpack__"):
-        return np.from_dlpack(data)
-    default = {"f": "float32", "i": "int32", "u": "int32"}.get(np.asarray(data).dtype.kind)
-    return np.asarray(data, "float32" if dtype == DType.bfloat16 else dtype or default)
+        return Tensor._wrap(*store(*_dlpack.receive(data), borrow=False))
+    if _has_arrays(data):  # they may be lazy, as sizes are
+        return _stacked(data, dtype)
+    array = np.asarray(data)
+    if array.dtype.kind in "OSU":
+        raise TypeError(f"a tensor holds numbers of up to 64 bits, not {reprlib.repr(data)}")
+    if not hasattr(data, "__array__"):
+        default = {"f": "float32", "i": "int32", "u": "int32"}.get(array.dtype.kind)
+        array = np.asarray(data, "float32" if dtype == DType.bfloat16 else dtype or default)
+    return Tensor._wrap(*store(array, array.dtype.name, borrow=False))
+
+
+def _adopted(numbers: object, dtype: DType) -> Tensor:
+    """Numbers take a tensor's dtype, unless that is for a narrower kind of number."""
+    if _has_arrays(numbers):
+        return Tensor(numbers)
+    kinds = "biuf" if "float" in dtype else "biu" if "int" in dtype else "b"
+    return Tensor(numbers, dtype if np.asarray(numbers).dtype.kind in kinds else None)
 
 
 def _operator(op: str, *, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
     def method(self: Tensor, other: Operand) -> Tensor:
+        if isinstance(other, list | tuple):
+            other = _adopted(other, self.dtype)
         if not isinstance(other, int | float | np.generic) and not hasattr(other, "__dlpack__"):
             return NotImplemented  # type: ignore[no-any-return]
         return apply(op, other, self) if reflected else apply(op, self, other)
@@ -71,8 +101,10 @@ def _index_argument(index: Index) -> object:
     if isinstance(index, slice):
         step = index.step if index.step is None else operator.index(index.step)
         return index.start, index.stop, step
-    if isinstance(index, list | tuple):
-        return Tensor(index)
+    if isinstance(index, Iterable) and not hasattr(index, "__dlpack__"):
+        if not isinstance(index, list | tuple | range):
+            raise TypeError(f"a {type(index).__name__} cannot be an index")
+        return Tensor(list(index), None if index else DType.int32)
     return "..." if index is Ellipsis else index
 
 
@@ -88,11 +120,10 @@ class Tensor(Handle):
 
     def __init__(self, data: object, dtype: DTypeLike | None = None) -> None:
         name = name_of(dtype)
-        if not isinstance(data, Tensor):
-            data = Tensor._wrap(*store(_array_from(data, name), borrow=False))
-        if name is not None and name != data.dtype:
-            data = apply("cast", data, name)
-        self._trace, self._pointer = data._trace, data._operand()
+        tensor = _tensor_from(data, name)
+        if name is not None and name != tensor.dtype:
+            tensor = apply("cast", tensor, name)
+        self._trace, self._pointer = tensor._trace, tensor._operand()
 
     @classmethod
     def _wrap(cls, trace: Trace, pointer: int) -> Tensor:
@@ -127,13 +158,17 @@ class Tensor(Handle):
         self._elements()
         return self
 
+    def _view(self) -> Array:
+        element = np.dtype("uint16" if self.dtype == DType.bfloat16 else self.dtype.value)
+        layout = {"data": (self._elements(), True), "typestr": element.str}
+        interface = {**layout, "shape": self._known_sizes(), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
+
     def numpy(self) -> Array:
         """The elements as a read-only array, with no copy."""
         if self.dtype == DType.bfloat16:
             raise TypeError("NumPy has no bfloat16; cast the tensor to float32 first")
-        layout = {"data": (self._elements(), True), "typestr": np.dtype(self.dtype.value).str}
-        interface = {**layout, "shape": self._known_sizes(), "version": 3}
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
+        return self._view()
 
     def _numbers(self) -> Array:
         return (apply("cast", self, "float32") if self.dtype == DType.bfloat16 else self).numpy()
@@ -149,16 +184,25 @@ class Tensor(Handle):
         return array.copy() if copy else array
 
     def __dlpack__(self, **options: Any) -> Any:
-        # Before version 1, DLPack cannot say that elements must not be changed.
-        marks_read_only = (options.get("max_version") or (0, 0)) >= (1, 0)
-        return self.__array__(copy=not marks_read_only).__dlpack__(**options)
+        return _dlpack.send(self._view(), self.dtype, options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _CPU
+        return _dlpack.CPU
 
     def __repr__(self) -> str:
         elements = np.array2string(self._numbers(), separator=", ", prefix="tensor(")
         return f"tensor({elements}, dtype={self.dtype})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._numbers(), self.dtype)
+
+    if not TYPE_CHECKING:  # which would then accept any name
+
+        def __getattr__(self, name):
+            raise missing("a tensor", name, dir(type(self)))
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -213,4 +257,4 @@ class Tensor(Handle):
 
 def from_dlpack(array: Any) -> Tensor:
     """A tensor that shares a row-major array's memory, which must not change while it is in use."""
-    return Tensor._wrap(*store(np.from_dlpack(array), borrow=True))
+    return Tensor._wrap(*store(*_dlpack.receive(array), borrow=True))
