@@ -13,12 +13,13 @@ import kerf
 
 classify = kerf.load(Path(__file__).with_name("digits.onnx"))  # [batch, 1, 8, 8], ink is 1
 LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+MEAN, SCALE = 255, -255  # white paper becomes 0, and black ink 1
 
 
 def read_digit(photo: kerf.Tensor) -> dict[str, kerf.Tensor]:
     grey = kerf.cast(photo, kerf.float32) @ LUMINANCE
     small = kerf.resize(grey[None, None], "linear", output_shape=(1, 1, 8, 8))
-    probabilities = classify(1 - small / 255)
+    probabilities = classify((small - MEAN) / SCALE)
     odds, digits = kerf.topk(probabilities[0], 3)
     return {"digits": digits, "odds": odds}
 
