@@ -10,6 +10,7 @@ typedef enum kr_status {
     KR_UNSUPPORTED = 4,   /* the model is valid, but kerf or the target cannot express it */
     KR_OUT_OF_MEMORY = 5,
     KR_INTERNAL_ERROR = 6, /* a bug in kerf */
+    KR_CHECK_FAILED = 7,   /* the option "check" found a difference, or could not compare */
 } kr_status;
 
 #endif

@@ -7,6 +7,7 @@ from kerf._missing import missing as _missing
 from kerf.conversion import convert
 from kerf.dtypes import DType
 from kerf.errors import (
+    CheckError,
     Error,
     FileError,
     InternalError,
@@ -128,6 +129,7 @@ __all__ = [
     "ConvTranspose",
     "DType",
     "Embedding",
+    "CheckError",
     "Error",
     "Executable",
     "FileError",

@@ -29,6 +29,10 @@ class InternalError(Error, RuntimeError):
     """A bug in kerf."""
 
 
+class CheckError(Error):
+    """`check=True` found a difference, or could not compare."""
+
+
 class Notice(UserWarning):
     """Something to know about a conversion, which does not stop it."""
 
@@ -39,6 +43,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     3: InvalidModelError,
     4: UnsupportedError,
     5: OutOfMemoryError,
+    7: CheckError,
 }
 
 

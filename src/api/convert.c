@@ -49,6 +49,8 @@ static void convert(void *argument)
     if (target->audit || target->rank_ceiling)
         kr_list_problems(job, target, compiled.problems);
     kr_require_no_problems(job, compiled.problems);
+    if (job->options.checks)
+        kr_check_compilation(job, &compiled);
 
     kr_written written = target->write(target, import.module, job->output);
     if (job->options.verbose)

@@ -20,7 +20,7 @@ typedef struct kr_options {
     const kr_target *target; /* NULL to go by the output's extension */
     kr_device_options device;
     KR_LIST(kr_feed) feeds;
-    bool verbose;
+    bool verbose, checks;
     const char *onnx_option; /* the last that was set of those that edit an ONNX file */
 } kr_options;
 
@@ -63,6 +63,12 @@ kr_import kr_import_for(kr_job *job, const kr_target *target);
 /* Runs the passes on an imported model. The problems are the import's and then the passes', one
  * for each source node. What the passes have to tell is in a report of its own. */
 kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target);
+
+/* By input; NULL where there is none. */
+const kr_constant **kr_read_feeds(kr_job *job, kr_module *module);
+
+/* Does what --check asks, to a compilation without problems, and adds to its report. */
+void kr_check_compilation(kr_job *job, const kr_compilation *compiled);
 
 /* How far the outputs and the labelled tensors of a compilation without problems are from those of
  * the job's model as imported, on the inputs of --check. Fails if it finds none that will do. */

@@ -163,6 +163,11 @@ static void set_time_passes(const kr_setting *s)
     s->options->passes.timed = true;
 }
 
+static void set_check(const kr_setting *s)
+{
+    s->options->checks = true;
+}
+
 static void set_verbose(const kr_setting *s)
 {
     s->options->verbose = true;
@@ -185,6 +190,7 @@ static const struct {
     {"calibration-mean", kr_set_calibration_mean, VALUE},
     {"calibration-scale", kr_set_calibration_scale, VALUE},
     {"channels-last", set_channels_last, OPTIONAL_VALUE},
+    {"check", set_check, NO_VALUE},
     {"dim", set_dim, VALUE},
     {"feed", set_feed, VALUE},
     {"fused-argmax", kr_set_fused_argmax, VALUE},

@@ -7,40 +7,10 @@
 
 enum { MAX_FILE_NAME = 200 };
 
-static const char *input_list(const kr_module *module)
-{
-    kr_text names = {&module->ctx->arena};
-    for (int i = 0; i < module->input_names.count; i++)
-        kr_text_append(&names, "%s%s", i ? ", " : "", module->input_names.items[i]);
-    return module->input_names.count ? kr_printable(names.arena, names.chars) : "none";
-}
-
-static int input_fed_by(const kr_module *module, kr_feed feed)
-{
-    for (int i = 0; i < module->input_names.count; i++)
-        if (feed.name ? strcmp(feed.name, module->input_names.items[i]) == 0
-                      : module->input_names.count == 1)
-            return i;
-    kr_fail(module->ctx, KR_BAD_USAGE,
-            "--feed %s names no input\nwrite it like --feed NAME=FILE.npy; the inputs are: %s",
-            kr_printable(&module->ctx->arena, feed.name ? feed.name : feed.path),
-            input_list(module));
-}
-
 static const kr_constant **read_feeds(kr_job *job, kr_module *module)
 {
     kr_context *ctx = &job->work;
-    const kr_constant **inputs =
-        KR_NEW(&ctx->arena, const kr_constant *, module->input_names.count);
-    for (int i = 0; i < job->options.feeds.count; i++) {
-        int index = input_fed_by(module, job->options.feeds.items[i]);
-        if (inputs[index])
-            kr_fail(ctx, KR_BAD_USAGE, "the input \"%s\" is fed twice",
-                    kr_printable(&ctx->arena, module->input_names.items[index]));
-        inputs[index] = kr_read_npy(ctx, job->options.feeds.items[i].path);
-        if (inputs[index]->file)
-            KR_PUSH(&ctx->arena, module->sources, inputs[index]->file);
-    }
+    const kr_constant **inputs = kr_read_feeds(job, module);
     for (int i = 0; i < module->input_names.count; i++) {
         const char *name = kr_printable(&ctx->arena, module->input_names.items[i]);
         if (!inputs[i])

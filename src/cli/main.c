@@ -35,7 +35,8 @@ static const char usage[] =
     "  --resize-size-rule RULE      float32 (the default) or epsilon\n"
     "  --replace FILE.json          change nodes' parameters, given in onnx2tf's format\n"
     "  --nms fixed                  pad NonMaxSuppression's result, and add a count output\n"
-    "  --feed NAME=FILE.npy         the data for an input\n"
+    "  --check                      convert: fail if the passes change what the model computes\n"
+    "  --feed NAME=FILE.npy         the data for an input, for run or --check\n"
     "  --verbose                    convert: what each node became; inspect: the final graph\n"
     "  --skip-pass NAME             leave out a pass that serves only speed\n"
     "  --print-after PASS           show the graph as this pass leaves it\n"
@@ -90,8 +91,9 @@ static const struct option flags[] = {
     {"calibration-mean", required_argument, NULL, CONVERT | INSPECT},
     {"calibration-scale", required_argument, NULL, CONVERT | INSPECT},
     {"channels-last", optional_argument, NULL, CONVERT | INSPECT},
+    {"check", no_argument, NULL, CONVERT},
     {"dim", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"feed", required_argument, NULL, RUN},
+    {"feed", required_argument, NULL, CONVERT | RUN},
     {"fused-argmax", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"freeze", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"help", no_argument, NULL, 'h'},
@@ -192,6 +194,7 @@ static kr_status perform(kr_job *job, const command *c, const char *model, const
 static int execute(kr_job *job, const command *c, int argc, char **argv)
 {
     const char *output = NULL;
+    bool is_fed = false, uses_feeds = c->id == RUN;
     opterr = 0;
     for (int id, index = 0; (id = getopt_long(argc, argv, ":ho:", flags, &index)) != -1;) {
         if (id == 'h')
@@ -211,10 +214,15 @@ static int execute(kr_job *job, const command *c, int argc, char **argv)
                           id == 'o' ? "o" : flags[index].name);
         if (!is_spelled_out(argv, &flags[index]))
             return misuse("write --%s in full", flags[index].name);
+        is_fed |= strcmp(flags[index].name, "feed") == 0;
+        uses_feeds |=
+            strcmp(flags[index].name, "check") == 0 || strcmp(flags[index].name, "report") == 0;
         kr_status status = kr_set_option(job, flags[index].name, optarg);
         if (status != KR_OK)
             return finish(job, status);
     }
+    if (is_fed && !uses_feeds)
+        return misuse("%s does not take --feed without --check", c->name);
     if (argc - optind > c->reads_model)
         return misuse("%s does not expect %s", c->name, argv[optind + c->reads_model]);
     if (argc - optind < c->reads_model)

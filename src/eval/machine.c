@@ -102,8 +102,13 @@ static void release(machine *m, shared *s)
 /* Turns the caller's reference into one for each use of the value. */
 static void define(machine *m, const kr_value *value, shared *s)
 {
+    const kr_constant *other = NULL;
     if (m->observer && value->node->op != KR_OP_CONSTANT)
-        m->observer->see(m->observer->argument, value, s->tensor.shape, s->tensor.bytes);
+        other = m->observer->see(m->observer->argument, value, s->tensor.shape, s->tensor.bytes);
+    if (other) {
+        release(m, s);
+        s = share_constant(m, other, NULL);
+    }
     m->slots[value->id] = s;
     s->references += m->program->use_counts[value->id];
     release(m, s);

@@ -72,12 +72,17 @@ void kr_program_free(kr_program *program)
     kr_heap_free(program->module->ctx, program);
 }
 
-/* One run needs each weight only for a moment, so it never holds them all. */
+const kr_constant **kr_run_once(kr_arena *arena, kr_module *module,
+                                const kr_constant *const *inputs, const kr_observer *observer)
+{
+    kr_program *program = new_program(module, false);
+    const kr_constant **outputs = kr_program_run(arena, program, inputs, observer);
+    kr_program_free(program);
+    return outputs;
+}
+
 const kr_constant **kr_evaluate(kr_arena *arena, kr_module *module,
                                 const kr_constant *const *inputs)
 {
-    kr_program *program = new_program(module, false);
-    const kr_constant **outputs = kr_program_run(arena, program, inputs, NULL);
-    kr_program_free(program);
-    return outputs;
+    return kr_run_once(arena, module, inputs, NULL);
 }

@@ -15,9 +15,11 @@ void kr_program_update(kr_program *program);
 void kr_program_free(kr_program *program);
 
 /* Sees each value but the constants, in regions and composites too, whenever it is computed. The
- * elements are row-major and aligned, and last only for the call. */
+ * elements are row-major and aligned, and last only for the call. It returns NULL, or else elements
+ * of the same type to take their place, which are read at once. */
 typedef struct kr_observer {
-    void (*see)(void *argument, const kr_value *value, kr_shape shape, const void *elements);
+    const kr_constant *(*see)(void *argument, const kr_value *value, kr_shape shape,
+                              const void *elements);
     void *argument;
 } kr_observer;
 
@@ -25,5 +27,9 @@ typedef struct kr_observer {
  * threads may share a program. The observer may be NULL. */
 const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
                                    const kr_constant *const *inputs, const kr_observer *observer);
+
+/* The same without a program, so that each weight is held only for a moment. */
+const kr_constant **kr_run_once(kr_arena *arena, kr_module *module,
+                                const kr_constant *const *inputs, const kr_observer *observer);
 
 #endif

@@ -71,7 +71,7 @@ typedef struct step {
     const kr_pass *pass;
 } step;
 
-static bool is_among(const kr_pass *pass, kr_passes passes)
+bool kr_is_among(const kr_pass *pass, kr_passes passes)
 {
     for (int i = 0; i < passes.count; i++)
         if (passes.items[i] == pass)
@@ -98,10 +98,10 @@ static void run_step(void *argument)
 {
     kr_compilation *c = ((const step *)argument)->c;
     const kr_pass *pass = ((const step *)argument)->pass;
-    bool runs = !is_among(pass, c->options.skipped) && (!pass->applies || pass->applies(c));
+    bool runs = !kr_is_among(pass, c->options.skipped) && (!pass->applies || pass->applies(c));
     if (runs)
         run_pass(c, pass);
-    if (is_among(pass, c->options.printed)) {
+    if (kr_is_among(pass, c->options.printed)) {
         kr_text_append(c->report, "after %s%s:\n", pass->name, runs ? "" : ", which did not run");
         kr_print_module(c->report, c->module);
     }

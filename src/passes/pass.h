@@ -84,6 +84,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes own);
 /* Those among them that change what the model computes, at the user's wish. They need no target. */
 kr_passes kr_surgery_pipeline(kr_context *ctx);
 
+bool kr_is_among(const kr_pass *pass, kr_passes passes);
 void kr_run_passes(kr_compilation *c, kr_passes passes);
 void kr_print_passes(kr_text *text, kr_passes passes);
 

@@ -65,18 +65,20 @@ static int spaced_sample(const kr_trial *trial, int index, int spread)
     return (int)((int64_t)index * kr_sample_count(trial->c->samples) / spread);
 }
 
-static void see(void *argument, const kr_value *value, kr_shape shape, const void *elements)
+static const kr_constant *see(void *argument, const kr_value *value, kr_shape shape,
+                              const void *elements)
 {
     run *r = argument;
     const kr_statistics *wanted = r->round->statistics[value->id];
     if (!wanted)
-        return;
+        return NULL;
     if (!r->statistics[value->id]) {
         kr_statistics blank = {wanted->wants_histogram, wanted->wants_row_peaks,
                                wanted->wants_channels, wanted->channel_axis};
         r->statistics[value->id] = KR_COPY(r->arena, kr_statistics, &blank, 1);
     }
     kr_observe(r->arena, r->statistics[value->id], shape, elements);
+    return NULL;
 }
 
 static void *run_sample(void *argument, kr_arena *arena, int index)

@@ -1,0 +1,95 @@
+/* Running a module behind the source's interface. */
+#include "check/compare.h"
+#include "ir/build.h"
+#include "ir/encoding.h"
+
+enum { MAX_TRIPS = 200000 };
+
+typedef struct run {
+    kr_arena *arena;
+    kr_module *module;
+    const kr_constant *const *inputs;
+    kr_observer observer;
+    int trips;
+    const kr_constant **outputs;
+} run;
+
+static const kr_constant *encoded(kr_arena *arena, const kr_constant *reals, kr_encoding encoding)
+{
+    int64_t count = kr_static_count(reals->shape);
+    kr_range codes = kr_codes_of(encoding.dtype);
+    float *steps = KR_NEW(arena, float, count);
+    kr_constant_read(arena->ctx, reals, steps);
+    for (int64_t i = 0; i < count; i++)
+        steps[i] = kr_nearest_step(steps[i] / encoding.scale, (float)(codes.low - encoding.zero),
+                                   (float)(codes.high - encoding.zero)) +
+                   (float)encoding.zero;
+    return kr_constant_view(arena, KR_F32, reals->shape, steps, NULL);
+}
+
+static const kr_constant *decoded(kr_arena *arena, const kr_constant *codes, kr_encoding encoding)
+{
+    int64_t count = kr_static_count(codes->shape);
+    float *reals = KR_NEW(arena, float, count);
+    kr_convert_elements(reals, KR_F32, codes->bytes, codes->dtype, count);
+    for (int64_t i = 0; i < count; i++)
+        reals[i] = (reals[i] - (float)encoding.zero) * encoding.scale;
+    return kr_constant_view(arena, KR_F32, codes->shape, reals, NULL);
+}
+
+static const kr_constant *fitted_input(const run *r, int index)
+{
+    const kr_constant *x = r->inputs[index];
+    const kr_encoding *encodings = r->module->input_encodings;
+    kr_dtype wanted = r->module->main->parameters.items[index]->dtype;
+    if (encodings && encodings[index].scale)
+        x = encoded(r->arena, x, encodings[index]);
+    return x->dtype == wanted ? x : kr_constant_cast(r->arena, x, wanted);
+}
+
+static bool starts_trip(const kr_value *value)
+{
+    const kr_graph *graph = value->node->graph;
+    return graph->owner && graph->owner->op == KR_OP_WHILE &&
+           graph == graph->owner->regions[KR_CONDITION] && graph->parameters.count &&
+           graph->parameters.items[0] == value;
+}
+
+static const kr_constant *see(void *argument, const kr_value *value, kr_shape shape,
+                              const void *elements)
+{
+    run *r = argument;
+    if (starts_trip(value) && ++r->trips > MAX_TRIPS)
+        kr_fail(r->arena->ctx, KR_UNSUPPORTED, "a loop has not ended after %d trips", MAX_TRIPS);
+    return r->observer.see ? r->observer.see(r->observer.argument, value, shape, elements) : NULL;
+}
+
+static void evaluate(void *argument)
+{
+    run *r = argument;
+    const kr_graph *graph = r->module->main;
+    const kr_constant **inputs = KR_NEW(r->arena, const kr_constant *, graph->parameters.count);
+    for (int i = 0; i < graph->parameters.count; i++)
+        inputs[i] = fitted_input(r, i);
+    r->outputs = kr_run_once(r->arena, r->module, inputs, &(kr_observer){see, r});
+    const kr_encoding *encodings = r->module->output_encodings;
+    for (int i = 0; encodings && i < graph->result->input_count; i++)
+        if (encodings[i].scale)
+            r->outputs[i] = decoded(r->arena, r->outputs[i], encodings[i]);
+}
+
+const kr_constant **kr_try_as_source(kr_arena *arena, kr_module *module,
+                                     const kr_constant *const *inputs, const kr_observer *observer)
+{
+    run r = {arena, module, inputs, observer ? *observer : (kr_observer){0}};
+    return kr_try(arena->ctx, evaluate, &r) ? r.outputs : NULL;
+}
+
+const kr_constant **kr_run_as_source(kr_arena *arena, kr_module *module,
+                                     const kr_constant *const *inputs, const kr_observer *observer)
+{
+    const kr_constant **outputs = kr_try_as_source(arena, module, inputs, observer);
+    if (!outputs)
+        kr_rethrow(arena->ctx);
+    return outputs;
+}
