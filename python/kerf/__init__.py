@@ -100,6 +100,7 @@ from kerf.ops import (
     zeros_like,
 )
 from kerf.tensor import Tensor, from_dlpack
+from kerf.verification import Verification, verify
 
 __version__: str = _c.kr_version().decode()
 
@@ -147,6 +148,7 @@ __all__ = [
     "Tensor",
     "UnsupportedError",
     "UsageError",
+    "Verification",
     "abs",
     "all",
     "allclose",
@@ -228,6 +230,7 @@ __all__ = [
     "uint64",
     "unsqueeze",
     "var",
+    "verify",
     "where",
     "zeros",
     "zeros_like",

@@ -1,0 +1,41 @@
+"""`kerf verify`: ONNX Runtime on the source against the target's own runtime on the converted file.
+
+Nothing here uses the compiler, so that its faults cannot hide themselves. Importing this package
+imports no runtime.
+"""
+
+import os
+
+from kerf.conversion import ModelProto, serialized
+from kerf.verification.findings import Verification
+from kerf.verification.runtimes import require
+from kerf.verification.settings import Settings
+
+__all__ = ["Verification", "verify"]
+
+
+def verify(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    converted: str | os.PathLike[str],
+    /,
+    **options: object,
+) -> Verification:
+    """Compares a converted file, on its own runtime, with its source on ONNX Runtime.
+
+    The options are the flags of `kerf verify`, given as to `convert`; `feed` also takes arrays.
+    The result is true only for a match, and prints as the command's report:
+
+        assert (found := verify("a.onnx", "a.tflite", feed={"image": pixels})), found
+
+    What keeps the comparison from starting, such as a missing runtime, raises a `kerf.Error`.
+    """
+    settings = Settings.from_keywords(options)
+    source = os.fspath(model) if isinstance(model, str | os.PathLike) else serialized(model)
+    return compare(source, os.fspath(converted), settings)
+
+
+def compare(model: str | bytes, converted: str, settings: Settings) -> Verification:
+    require("onnx", "onnxruntime")
+    from kerf.verification import comparison
+
+    return comparison.compare(model, converted, settings)

@@ -1,0 +1,126 @@
+"""The command. The program `kerf` hands its arguments to `main`."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from kerf.errors import Error, UsageError
+from kerf.verification import compare
+from kerf.verification.findings import MATCH, MISMATCH, NOT_COMPARED, Verification, printable
+from kerf.verification.settings import Settings
+
+HELP = """\
+Usage: kerf verify MODEL.onnx OUT [OPTION...]
+
+Runs the source on ONNX Runtime and OUT on its own runtime, and compares them. OUT is a .tflite
+file or a C array, OpenVINO's .xml, a SavedModel or a frozen .pb, StableHLO's .mlir, or .onnx.
+
+Inputs:
+  --feed [NAME=]FILE.npy       an input's data, instead of generated values
+  --values [NAME=]LOW..HIGH    the range of generated values, or one number
+  --shape NAME=1,3,224,224     the shape to try; ? leaves an axis free, and 1..8 bounds it
+  --dim NAME=8                 the same, for a symbolic dimension
+  --runs N, --seed N           how many sets of inputs to generate (3), and from which seed (0)
+
+Tolerance; by default 1e-4 of an output's range, or a floor in dB that suits the file's precision:
+  --atol A, --rtol R           each float may be off by A + R times its magnitude
+  --min-snr DB                 each float output needs this signal-to-noise ratio
+  --quantize SCHEME            take the tolerance of this scheme, or of float32
+
+As they were given to convert, since the file cannot tell:
+  --mean, --scale, --reverse-channels, --freeze
+As for convert, to settle what would otherwise be found from the file:
+  --layout, --channels-last, --input, --output, --batch
+
+  --profile micro              run a .tflite file on TensorFlow Lite Micro
+  --verbose                    list every source tensor of a LiteRT file
+  --json                       print one JSON object, also on failure
+
+Exit status: 0 a match, 1 a mismatch, 2 wrong usage, 3 could not compare.
+"""
+STATUS = {MATCH: 0, MISMATCH: 1, NOT_COMPARED: 3}
+WRONG_USAGE = 2
+SWITCHES = ("--json", "--verbose")
+OPTIONAL_VALUES = ("--channels-last", "--reverse-channels")
+
+Outcome = tuple[Verification, int]
+
+
+def main(arguments: list[str]) -> int:
+    if "--help" in arguments or "-h" in arguments:
+        print(HELP, end="")
+        return 0
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    found, status = _apart(lambda: _verify([word for word in arguments if word not in SWITCHES]))
+    for notice in found.notices:
+        print(f"kerf: notice: {printable(notice)}", file=sys.stderr)
+    if found.error and not found.runtime:
+        lines = map(printable, found.error.split("\n"))
+        print("kerf: error:", "\n".join(lines), file=sys.stderr)
+    if "--json" in arguments:
+        print(found.to_json())
+    elif found.runtime:
+        print(found.report("--verbose" in arguments), end="")
+    return status
+
+
+def _parse(arguments: list[str]) -> tuple[str, str, Settings]:
+    settings, paths, words = Settings(), list[str](), iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if word == "--":
+            paths += words
+        elif not word.startswith("-"):
+            paths.append(word)
+        elif equals:
+            settings.set(flag.removeprefix("--"), value)
+        else:
+            settings.set(flag.lstrip("-"), None if flag in OPTIONAL_VALUES else next(words, None))
+    if len(paths) != 2:
+        raise UsageError("verify needs a model and its converted file\n  try: kerf verify --help")
+    return paths[0], paths[1], settings
+
+
+def _verify(arguments: list[str]) -> Outcome:
+    try:
+        found = compare(*_parse(arguments))
+    except UsageError as error:
+        return _failure(str(error))[0], WRONG_USAGE
+    except Error as error:
+        return _failure(str(error))
+    except Exception as error:  # a script still needs its JSON, and not the status of a mismatch
+        return _failure(f"could not compare: {type(error).__name__}: {error}")
+    return found, STATUS[found.verdict]
+
+
+def _failure(message: str) -> Outcome:
+    return Verification(NOT_COMPARED, error=message), STATUS[NOT_COMPARED]
+
+
+def _apart(work: Callable[[], Outcome]) -> Outcome:
+    """In a process of its own, because runtimes print from C, and may crash."""
+
+    def quietly(sender: Connection) -> None:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
+        sender.send(work())
+
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=quietly, args=(sender,))
+    process.start()
+    sender.close()
+    try:
+        outcome: Outcome = receiver.recv()
+    except EOFError:
+        process.join()
+        code = process.exitcode or 0
+        cause = signal.strsignal(-code) if code < 0 else f"status {code}"
+        return _failure(f"a runtime ended the process: {cause}")
+    process.join()
+    return outcome

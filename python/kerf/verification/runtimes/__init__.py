@@ -1,0 +1,127 @@
+"""Each target's real runtime, behind one interface. A module here is imported only when needed."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerf.errors import Error, FileError, InvalidModelError, UnsupportedError, UsageError
+from kerf.verification.settings import Array, Bounds
+
+EXTRA = "pip install 'kerf-onnx[verify]'"
+INSTALL = {
+    "onnx": EXTRA,
+    "onnxruntime": EXTRA,
+    "ai_edge_litert": EXTRA,
+    "tflite_micro": "pip install tflite-micro",
+    "openvino": "pip install --no-deps openvino  # which leaves out its telemetry",
+    "tensorflow": "pip install tensorflow-cpu",
+    "jax": "pip install jax",
+}
+C_ARRAYS = (".h", ".c", ".cc", ".cpp")
+# A module here, and the packages that it needs.
+MICRO = ("micro", "ai_edge_litert", "tflite_micro")
+TENSORFLOW = ("saved_model", "tensorflow")
+BY_SUFFIX = {
+    ".tflite": ("litert", "ai_edge_litert"),
+    ".xml": ("openvino", "openvino"),
+    ".pb": TENSORFLOW,
+    ".mlir": ("stablehlo", "jax"),
+    ".onnx": ("onnx",),
+    **dict.fromkeys(C_ARRAYS, MICRO),
+}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A code stands for (code - zero) * scale."""
+
+    scale: float
+    zero: float
+
+    def decode(self, codes: Array) -> Array:
+        return np.asarray((codes.astype(np.float64) - self.zero) * self.scale)
+
+    def span(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        limits = np.iinfo(dtype)
+        return (limits.min - self.zero) * self.scale, (limits.max - self.zero) * self.scale
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...] | None  # a text for a dynamic axis; None if the rank is unknown
+    bounds: Mapping[int, Bounds] = field(default_factory=dict)  # by axis
+    encoding: Encoding | None = None  # if it is quantized
+    span: tuple[float, float] | None = None  # what an input's first quantization has room for
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An inner tensor that says which of the source's it holds."""
+
+    port: Port
+    axes: tuple[int, ...]
+    index: int
+
+
+class Runtime(ABC):
+    version: str
+    inputs: list[Port]
+    outputs: list[Port]
+    labelled: Sequence[Labelled] = ()
+
+    @abstractmethod
+    def run(self, arrays: Sequence[Array]) -> list[Array]: ...
+
+    def precisions(self) -> Iterator[str]:
+        """The schemes of which the file shows signs."""
+        return iter(())
+
+    def trace(self, arrays: Sequence[Array]) -> Iterator[Array]:
+        """The value of each labelled tensor."""
+        return iter(())
+
+    def outside_xnnpack(self) -> list[str] | None:
+        return None
+
+
+def dynamic_if_negative(sizes: Sequence[int | None]) -> tuple[int | str, ...]:
+    return tuple("?" if size is None or size < 0 else int(size) for size in sizes)
+
+
+def gist(error: Exception) -> str:
+    text = " ".join(str(error).split()) or type(error).__name__
+    return text if len(text) <= 400 else f"{text[:150]} ... {text[-250:]}"
+
+
+def require(*packages: str) -> None:
+    for package in packages:
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            message = f"verify needs {package} here: {error}\n  try: {INSTALL[package]}"
+            raise UnsupportedError(message) from None
+
+
+def load(path: Path, profile: str | None) -> Runtime:
+    if not path.exists():
+        raise FileError(f"there is no {path}")
+    kind = TENSORFLOW if path.is_dir() else BY_SUFFIX.get(path.suffix.lower())
+    if not kind:
+        known = ", ".join(BY_SUFFIX)
+        raise UsageError(f"{path} must be a SavedModel's folder, or end in one of {known}")
+    module, *packages = MICRO if profile == "micro" and kind[0] == "litert" else kind
+    require(*packages)
+    try:
+        runtime: Runtime = importlib.import_module(f"{__name__}.{module}").load(path)
+    except Error:
+        raise
+    except Exception as error:
+        raise InvalidModelError(f"its runtime cannot load {path}: {gist(error)}") from None
+    return runtime

@@ -1,0 +1,165 @@
+"""LiteRT as applications run it, with XNNPACK. Inner tensors come from its builtin kernels."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from kerf.verification.runtimes import Encoding, Labelled, Port, Runtime, dynamic_if_negative
+from kerf.verification.settings import Array
+
+LABEL = re.compile(r"(.*);\d+\[([\d,]*)\]", re.DOTALL)
+TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}
+OPS = schema.BuiltinOperator
+BEFORE_QUANTIZING = (OPS.QUANTIZE, OPS.TRANSPOSE, OPS.RESHAPE, OPS.PAD)
+
+
+def _each(table: Any, vector: str) -> list[Any]:
+    return [getattr(table, vector)(i) for i in range(getattr(table, f"{vector}Length")())]
+
+
+def _text(name: bytes | None) -> str:
+    return (name or b"").decode(errors="replace")
+
+
+def _is_quantized(tensor: Any) -> bool:
+    table = tensor.Quantization()
+    has_scales = table and (table.ScaleLength() or table.DetailsType())
+    return bool(has_scales) and "int" in TYPES[tensor.Type()]
+
+
+def _port(tensor: Any, name: str) -> Port:
+    encoding, table = None, tensor.Quantization()
+    if _is_quantized(tensor) and table.ScaleLength() == 1 and table.Scale(0):
+        encoding = Encoding(table.Scale(0), table.ZeroPoint(0))
+    shape = dynamic_if_negative(_each(tensor, "ShapeSignature") or _each(tensor, "Shape"))
+    return Port(name, np.dtype(TYPES[tensor.Type()]), shape, encoding=encoding)
+
+
+class Flatbuffer(Runtime):
+    """What a .tflite file says, whichever interpreter runs it."""
+
+    def __init__(self, content: bytes) -> None:
+        if not schema.Model.ModelBufferHasIdentifier(content, 0):
+            raise ValueError("it is not a LiteRT model")
+        self.content = content
+        self.model = schema.Model.GetRootAs(content, 0)
+        self.graph = self.model.Subgraphs(0)
+        self.tensors = _each(self.graph, "Tensors")
+        self.inputs = [
+            replace(port, span=self._span(index)) for index, port in self._ports("Inputs")
+        ]
+        self.outputs = [port for _, port in self._ports("Outputs")]
+
+    def _ports(self, side: str) -> Iterator[tuple[int, Port]]:
+        """TensorFlow's converter keeps the model's names only in the signature."""
+        names = {}
+        for signature in _each(self.model, "SignatureDefs"):
+            if signature.SubgraphIndex() == 0:
+                names = {entry.TensorIndex(): entry.Name() for entry in _each(signature, side)}
+        for index in _each(self.graph, side):
+            tensor = self.tensors[index]
+            yield index, _port(tensor, _text(names.get(index, tensor.Name())))
+
+    def _span(self, index: int) -> tuple[float, float] | None:
+        for op in _each(self.graph, "Operators"):
+            code = self.model.OperatorCodes(op.OpcodeIndex())
+            if max(code.BuiltinCode(), code.DeprecatedBuiltinCode()) in BEFORE_QUANTIZING:
+                is_next = op.Inputs(0) == index and not _is_quantized(self.tensors[index])
+                index = op.Outputs(0) if is_next else index
+        port = _port(self.tensors[index], "")
+        return port.encoding.span(port.dtype) if port.encoding else None
+
+    def precisions(self) -> Iterator[str]:
+        for graph in _each(self.model, "Subgraphs"):
+            inputs = _each(graph, "Inputs")
+            for index, tensor in enumerate(_each(graph, "Tensors")):
+                kind = TYPES[tensor.Type()]
+                if kind == "float16":
+                    yield "fp16"
+                elif kind in ("int4", "uint4"):
+                    yield "int4"
+                elif kind in ("int8", "uint8", "int16") and _is_quantized(tensor):
+                    buffer = self.model.Buffers(tensor.Buffer())
+                    if buffer.DataLength() or buffer.Size():
+                        yield "dynamic"
+                    elif index not in inputs:  # a GPU takes plain bytes with the scale 1
+                        yield "int16x8" if kind == "int16" else "int8"
+
+
+class LiteRT(Flatbuffer):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self.version = f"LiteRT {metadata.version('ai-edge-litert')}"
+        self.labelled = list(self._labelled())
+        self._interpreter = Interpreter(model_content=content, num_threads=1)
+        self._shapes: list[tuple[int, ...]] | None = None
+
+    def _labelled(self) -> Iterator[Labelled]:
+        for index, tensor in enumerate(self.tensors):
+            label = LABEL.fullmatch(_text(tensor.Name()))
+            if label and TYPES[tensor.Type()] in np.sctypeDict:
+                axes = tuple(map(int, re.findall(r"\d+", label[2])))
+                yield Labelled(_port(tensor, label[1]), axes, index)
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        if self._shapes != (shapes := [array.shape for array in arrays]):
+            self._allocate(self._interpreter, arrays)
+            self._shapes = shapes
+        self._invoke(self._interpreter, arrays)
+        details = self._interpreter.get_output_details()
+        return [_read(self._interpreter, detail) for detail in details]
+
+    def trace(self, arrays: Sequence[Array]) -> Iterator[Array]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that keeping all tensors is meant for debugging
+            interpreter = Interpreter(
+                model_content=self.content,
+                experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+                experimental_preserve_all_tensors=True,
+            )
+        self._allocate(interpreter, arrays)
+        self._invoke(interpreter, arrays)
+        details = {detail["index"]: detail for detail in interpreter.get_tensor_details()}
+        return (_read(interpreter, details[tensor.index]) for tensor in self.labelled)
+
+    def _allocate(self, interpreter: Any, arrays: Sequence[Array]) -> None:
+        for detail, array in zip(interpreter.get_input_details(), arrays, strict=True):
+            if tuple(detail["shape"]) != array.shape:
+                interpreter.resize_tensor_input(detail["index"], array.shape)
+        interpreter.allocate_tensors()
+
+    def _invoke(self, interpreter: Any, arrays: Sequence[Array]) -> None:
+        for index, array in zip(_each(self.graph, "Inputs"), arrays, strict=True):
+            if array.size:
+                interpreter.set_tensor(index, array)
+        interpreter.invoke()
+
+    def outside_xnnpack(self) -> list[str]:
+        """The interpreter lists each delegated part after the ops that it replaces, so the last
+        op to write a tensor is the one that runs."""
+        ops = self._interpreter._get_ops_details()
+        writers = {tensor: op["index"] for op in ops for tensor in op["outputs"]}
+        running, pending = set(), _each(self.graph, "Outputs")
+        while pending:
+            if (index := writers.pop(pending.pop(), None)) is not None:
+                running.add(index)
+                pending.extend(ops[index]["inputs"])
+        return [name for i in sorted(running) if (name := ops[i]["op_name"]) != "DELEGATE"]
+
+
+def _read(interpreter: Any, detail: dict[str, Any]) -> Array:
+    if not detail["shape"].all():  # it then has no buffer
+        return np.empty(detail["shape"], detail["dtype"])
+    return np.asarray(interpreter.get_tensor(detail["index"]))
+
+
+def load(path: Path) -> Runtime:
+    return LiteRT(path.read_bytes())

@@ -1,0 +1,41 @@
+"""TensorFlow Lite Micro's interpreter, on a .tflite file or on the bytes of a C array."""
+
+import re
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from tflite_micro import runtime
+
+from kerf.verification.runtimes import C_ARRAYS, Runtime
+from kerf.verification.runtimes.litert import Flatbuffer
+from kerf.verification.settings import Array
+
+ARENA_PER_TENSOR = 4096  # for its record, and its kernel's scratch
+ARENA_PER_ELEMENT = 8
+
+
+class Micro(Flatbuffer):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self.version = f"TensorFlow Lite Micro {metadata.version('tflite-micro')}"
+        graphs = map(self.model.Subgraphs, range(self.model.SubgraphsLength()))
+        shapes = (g.Tensors(i).ShapeAsNumpy() for g in graphs for i in range(g.TensorsLength()))
+        arena = sum(ARENA_PER_TENSOR + ARENA_PER_ELEMENT * int(np.prod(s)) for s in shapes)
+        self._interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena + 2**16)
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        for index, array in enumerate(arrays):
+            self._interpreter.set_input(array, index)
+        self._interpreter.invoke()
+        return [np.array(self._interpreter.get_output(i)) for i in range(len(self.outputs))]
+
+
+def load(path: Path) -> Runtime:
+    content = path.read_bytes()
+    if path.suffix.lower() in C_ARRAYS:
+        code = re.sub(rb"/\*.*?\*/|//[^\n]*", b"", content, flags=re.DOTALL)
+        lists = re.findall(rb"=\s*\{([^}]*)\}", code)
+        content = bytes.fromhex(max(lists, key=len).replace(b"0x", b"").replace(b",", b"").decode())
+    return Micro(content)

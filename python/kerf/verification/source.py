@@ -1,0 +1,242 @@
+"""The ONNX model: its graph, cut as the converted file is, and ONNX Runtime to run it."""
+
+import ctypes
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
+
+from kerf.errors import FileError, InvalidModelError, UnsupportedError
+from kerf.verification.runtimes import Port, gist
+from kerf.verification.settings import Array
+
+VERSION = f"ONNX Runtime {onnxruntime.__version__}"
+WEIGHT_SIZE = 1024  # inference reads the values of no larger tensor
+
+
+class RefusedError(Exception):
+    """The source does not run on these inputs."""
+
+
+class Graph:
+    """Look-ups in a model. The nodes of subgraphs count as readers, but not as makers."""
+
+    def __init__(self, model: str | bytes) -> None:
+        self.folder = None if isinstance(model, bytes) else Path(model).absolute().parent
+        self.model = _parse(model)
+        graph = self.model.graph
+        self.nodes = list(_all_nodes(graph))
+        self.makers = {name: node for node in graph.node for name in node.output if name}
+        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
+        self.inputs = [value.name for value in graph.input if value.name not in self.initializers]
+        self.outputs = [value.name for value in graph.output]
+        self.readers: dict[str, list[NodeProto]] = defaultdict(list)
+        for node in self.nodes:
+            for name in dict.fromkeys(node.input):
+                self.readers[name].append(node)
+
+    @cached_property
+    def tensors(self) -> dict[str, None]:
+        return dict.fromkeys([*self.inputs, *self.initializers, *self.makers])
+
+    def constant(self, name: str) -> Array | None:
+        tensor, node = self.initializers.get(name), self.makers.get(name)
+        if node and node.op_type == "Constant":
+            value = helper.get_attribute_value(node.attribute[0])
+            if not isinstance(value, TensorProto):
+                return np.asarray(value)
+            tensor = value
+        return onnx.numpy_helper.to_array(tensor, str(self.folder or "")) if tensor else None
+
+    def port(self, name: str) -> Port | None:
+        """A tensor's type, as it is declared or can be inferred."""
+        if tensor := self.initializers.get(name):
+            return Port(name, helper.tensor_dtype_to_np_dtype(tensor.data_type), tuple(tensor.dims))
+        graph = self.model.graph
+        declared = (value for value in (*graph.input, *graph.output) if value.name == name)
+        return next(filter(None, map(_port, declared)), None) or self._inferred.get(name)
+
+    @cached_property
+    def _inferred(self) -> dict[str, Port | None]:
+        graph = self.model.graph
+        small = [t for t in graph.initializer if np.prod(t.dims) <= WEIGHT_SIZE]
+        weights = [
+            helper.make_tensor_value_info(t.name, t.data_type, t.dims)
+            for t in graph.initializer
+            if np.prod(t.dims) > WEIGHT_SIZE
+        ]
+        inputs = [value for value in graph.input if value.name in self.inputs]
+        outline = self._with(graph.node, inputs + weights, graph.output, small)
+        outline.graph.value_info.extend(graph.value_info)
+        inferred = onnx.shape_inference.infer_shapes(outline, data_prop=True).graph
+        return {value.name: _port(value) for value in (*inferred.value_info, *inferred.output)}
+
+    def needs(self, outputs: Collection[str], given: Collection[str]) -> set[str]:
+        """The tensors that lead to these outputs, not looking behind the given ones."""
+        needed, pending = set(), list(outputs)
+        while pending:
+            if (name := pending.pop()) not in needed:
+                needed.add(name)
+                if name in self.makers and name not in given:
+                    pending += _reads(self.makers[name])
+        return needed
+
+    def cut(self, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]) -> ModelProto:
+        """It declares no shape, so that it takes whatever sizes its nodes do."""
+        needed, nodes = self.needs(outputs, inputs), []
+        for node in self.model.graph.node:
+            if any(name in needed and name not in inputs for name in node.output if name):
+                nodes.append(node)
+        typed = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
+            for name, dtype in inputs.items()
+        ]
+        untyped = [ValueInfoProto(name=name) for name in dict.fromkeys(outputs)]
+        weights = [t for n, t in self.initializers.items() if n in needed and n not in inputs]
+        model = self._with(nodes, typed, untyped, weights)
+        for node in model.graph.node:
+            node.output[:] = [f"{name} (cut)" if name in inputs else name for name in node.output]
+        return model
+
+    def _with(self, nodes: Any, inputs: Any, outputs: Any, initializers: Any) -> ModelProto:
+        model = ModelProto(
+            ir_version=max(self.model.ir_version, 4),  # before 4, initializers had to be inputs
+            opset_import=self.model.opset_import,
+            functions=self.model.functions,
+        )
+        model.graph.name = "part"
+        model.graph.node.extend(nodes)
+        model.graph.input.extend(inputs)
+        model.graph.output.extend(outputs)
+        model.graph.initializer.extend(initializers)
+        model.graph.sparse_initializer.extend(self.model.graph.sparse_initializer)
+        return model
+
+    def precisions(self) -> Iterator[str]:
+        """The schemes of which the model shows signs."""
+        ops = {node.op_type for node in self.nodes}
+        types = {tensor.data_type for tensor in self.initializers.values()}
+        types |= {value.type.tensor_type.elem_type for value in self.model.graph.input}
+        types |= {attribute(node, "to", 0) for node in self.nodes if node.op_type == "Cast"}
+        if types & {TensorProto.FLOAT16, TensorProto.BFLOAT16}:
+            yield "fp16"
+        if ops & {"DequantizeLinear", "DynamicQuantizeLinear"}:
+            yield "dynamic"
+        if "QuantizeLinear" in ops or any(op.startswith("QLinear") for op in ops):
+            yield "int8"
+        if "MatMulNBits" in ops or types & {TensorProto.INT4, TensorProto.UINT4}:
+            yield "int4"
+
+
+class Session:
+    """ONNX Runtime on a part of the source. It computes each node as it is written."""
+
+    def __init__(
+        self, graph: Graph, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]
+    ) -> None:
+        options = quiet_options()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if graph.folder:
+            key = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(key, str(graph.folder))
+        try:
+            self._session = start(graph.cut(inputs, outputs).SerializeToString(), options)
+        except Exception as error:
+            raise UnsupportedError(f"ONNX Runtime cannot load the source: {gist(error)}") from None
+
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        try:
+            results = run(self._session, feeds)
+        except Exception as error:
+            raise RefusedError(gist(error)) from None
+        return dict(
+            zip((value.name for value in self._session.get_outputs()), results, strict=True)
+        )
+
+
+def quiet_options() -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    return options
+
+
+def start(model: str | bytes, options: Any) -> Any:
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run(session: Any, feeds: Mapping[str, Array]) -> list[Array]:
+    """Tensors pass as bytes, since ONNX Runtime knows no NumPy type for bfloat16."""
+    arrays = {name: np.array(array, order="C") for name, array in feeds.items()}
+    wrap = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
+    values = {name: wrap(x, helper.np_dtype_to_tensor_dtype(x.dtype)) for name, x in arrays.items()}
+    results = []
+    for value in session.run_with_ort_values(None, values):
+        dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
+        if dtype.hasobject:
+            raise TypeError("an output holds strings")
+        data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+        results.append(np.frombuffer(data, dtype).reshape(value.shape()))
+    return results
+
+
+def attribute(node: NodeProto, name: str, default: int) -> int:
+    return next((entry.i for entry in node.attribute if entry.name == name), default)
+
+
+def describe(node: NodeProto) -> str:
+    return f'{node.op_type} "{node.name or node.output[0]}"'
+
+
+def _parse(model: str | bytes) -> ModelProto:
+    name = "the model" if isinstance(model, bytes) else model
+    try:
+        parsed: ModelProto = ModelProto.FromString(
+            model if isinstance(model, bytes) else Path(model).read_bytes()
+        )
+    except OSError as error:
+        raise FileError(f"cannot read {name}: {error.strerror}") from None
+    except Exception:
+        parsed = ModelProto()
+    if not parsed.graph.output:
+        raise InvalidModelError(f"{name} is not an ONNX model")
+    return parsed
+
+
+def _port(value: ValueInfoProto) -> Port | None:
+    tensor = value.type.tensor_type
+    if not tensor.elem_type:
+        return None
+    sizes = tuple(
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else (dim.dim_param.strip("?") or f"{value.name}:{axis}")
+        for axis, dim in enumerate(tensor.shape.dim)
+    )
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return Port(value.name, dtype, sizes if tensor.HasField("shape") else None)
+
+
+def _subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    return (entry.g for entry in node.attribute if entry.HasField("g"))
+
+
+def _all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    for node in graph.node:
+        yield node
+        for subgraph in _subgraphs(node):
+            yield from _all_nodes(subgraph)
+
+
+def _reads(node: NodeProto) -> Iterator[str]:
+    yield from filter(None, node.input)
+    for subgraph in _subgraphs(node):
+        yield from (value.name for value in subgraph.output)
+        for inner in subgraph.node:
+            yield from _reads(inner)
