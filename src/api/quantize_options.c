@@ -6,16 +6,11 @@
 
 #include "api/setting.h"
 
-static const char *const scheme_names[] = {
-    [KR_SCHEME_FP16] = "fp16", [KR_SCHEME_DYNAMIC] = "dynamic", [KR_SCHEME_INT4] = "int4",
-    [KR_SCHEME_INT8] = "int8", [KR_SCHEME_INT16X8] = "int16x8",
-};
-
 void kr_set_quantize(const kr_setting *s)
 {
-    for (int scheme = KR_SCHEME_FP16; scheme < KR_COUNT_OF(scheme_names); scheme++) {
-        if (strcasecmp(s->value, scheme_names[scheme]) == 0) {
-            s->options->passes.quantize.scheme = (kr_scheme)scheme;
+    for (kr_scheme scheme = KR_SCHEME_FP16; scheme <= KR_SCHEME_INT16X8; scheme++) {
+        if (strcasecmp(s->value, kr_scheme_name(scheme)) == 0) {
+            s->options->passes.quantize.scheme = scheme;
             return;
         }
     }
@@ -145,7 +140,7 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
         kr_fail(ctx, KR_BAD_USAGE,
                 "--quantize %s needs data, from which to find the ranges of activations\n"
                 "add --calibration [NAME=]DATA, or use --quantize dynamic, which needs none",
-                scheme_names[q->scheme]);
+                kr_scheme_name(q->scheme));
     const kr_profile *profile = options->device.profile;
     bool has_own_scales = !q->scheme && (q->integer_only || (profile && profile->lacks_floats));
     refuse_if(ctx, !calibrated && !has_own_scales && q->interface != KR_F32,

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "ir/print.h"
+#include "ir/schedule.h"
 #include "ir/verify.h"
 #include "passes/rewrite.h"
 
@@ -79,17 +80,35 @@ bool kr_is_among(const kr_pass *pass, kr_passes passes)
     return false;
 }
 
+static const int *count_ops(const kr_compilation *c)
+{
+    if (!c->options.counted)
+        return NULL;
+    kr_arena scratch = {c->module->ctx};
+    int *counts = KR_NEW(&c->module->ctx->arena, int, KR_OP_COUNT);
+    kr_nodes nodes = kr_schedule_module(&scratch, c->module);
+    for (int i = 0; i < nodes.count; i++)
+        counts[nodes.items[i]->op] += !(kr_ops[nodes.items[i]->op].traits & KR_PLUMBING);
+    kr_arena_clear(&scratch);
+    return counts;
+}
+
 static void run_pass(kr_compilation *c, const kr_pass *pass)
 {
+    int done = c->findings.passes.count;
+    kr_pass_record record = {pass, .before = done ? c->findings.passes.items[done - 1].after
+                                                  : count_ops(c)};
     double start = kr_milliseconds();
     c->pass = pass;
     pass->run(c);
     if (pass->needs_cleanup)
         kr_rewrite(c, NULL, NULL);
     KR_PUSH(&c->module->ctx->arena, c->finished, pass);
+    record.milliseconds = kr_milliseconds() - start;
+    record.after = count_ops(c);
+    KR_PUSH(&c->module->ctx->arena, c->findings.passes, record);
     if (c->options.timed)
-        kr_text_append(c->report, "pass    %-22s %8.2f ms\n", pass->name,
-                       kr_milliseconds() - start);
+        kr_text_append(c->report, "pass    %-22s %8.2f ms\n", pass->name, record.milliseconds);
     if (c->options.verify)
         kr_verify(c->module);
 }

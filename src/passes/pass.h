@@ -18,6 +18,7 @@ typedef struct kr_pass_options {
     double argmax_ratio;        /* 0 to leave arg_max exact */
     kr_passes skipped, printed; /* the graph is reported after those printed */
     bool timed;
+    bool counted;  /* each pass's record has the op counts */
     kr_passes own; /* that the program has added, each with the one that it must precede */
     bool verify;   /* after each pass */
     kr_quantize_options quantize;
@@ -28,6 +29,25 @@ typedef struct kr_progress {
     void (*tell)(void *argument, const char *step, int done, int total);
     void *argument;
 } kr_progress;
+
+typedef struct kr_pass_record {
+    const kr_pass *pass;
+    double milliseconds;
+    const int *before, *after; /* how many nodes there are, by kr_op; or NULL */
+} kr_pass_record;
+
+/* Of a quantized model's output, on the calibration data. */
+typedef struct kr_accuracy {
+    bool is_real;
+    double figure; /* in decibels if so, else the share of equal elements; NaN if unknown */
+} kr_accuracy;
+
+/* What the passes have to tell, for reports that are not lines of text. */
+typedef struct kr_findings {
+    KR_LIST(kr_pass_record) passes;
+    KR_LIST(kr_accuracy) accuracy; /* for each output, if it was measured */
+    const char **why_float;        /* by origin, if the model is quantized */
+} kr_findings;
 
 typedef struct kr_compilation {
     kr_module *module;
@@ -40,6 +60,7 @@ typedef struct kr_compilation {
     kr_samples *samples; /* for calibration; or NULL */
     kr_progress progress;
     kr_text *report; /* for what a pass has to tell, in whole lines */
+    kr_findings findings;
 } kr_compilation;
 
 typedef enum kr_phase {

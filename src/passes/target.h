@@ -69,8 +69,16 @@ typedef struct kr_written_op {
     bool is_transpose;
 } kr_written_op;
 
+/* One stored constant, which several ops may share. */
+typedef struct kr_written_constant {
+    const kr_constant *data;
+    const kr_origin *origin; /* of the first op that reads it */
+    bool is_packed;          /* two elements to a byte */
+} kr_written_constant;
+
 typedef struct kr_written {
     KR_LIST(kr_written_op) ops;
+    KR_LIST(kr_written_constant) constants;
     int64_t size; /* in bytes */
 } kr_written;
 

@@ -48,6 +48,7 @@ void kr_report_float_steps(const kr_plan *plan)
     kr_text *report = plan->c->report;
     kr_arena *arena = report->arena;
     const char **reasons = reasons_by_origin(plan);
+    plan->c->findings.why_float = reasons;
     groups all = {0};
     for (int i = 0; i < plan->c->module->origins.count; i++) {
         const kr_origin *origin = plan->c->module->origins.items[i];

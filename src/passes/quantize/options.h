@@ -23,6 +23,16 @@ typedef struct kr_quantize_options {
     KR_LIST(const char *) kept_float;
 } kr_quantize_options;
 
+/* NULL for none. */
+static inline const char *kr_scheme_name(kr_scheme scheme)
+{
+    static const char *const names[] = {
+        [KR_SCHEME_FP16] = "fp16", [KR_SCHEME_DYNAMIC] = "dynamic", [KR_SCHEME_INT4] = "int4",
+        [KR_SCHEME_INT8] = "int8", [KR_SCHEME_INT16X8] = "int16x8",
+    };
+    return names[scheme];
+}
+
 static inline bool kr_is_calibrated(kr_scheme scheme)
 {
     return scheme >= KR_SCHEME_INT8;

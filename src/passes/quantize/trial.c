@@ -200,20 +200,29 @@ double kr_worst_ratio(const kr_trial *trial, const kr_deviation *deviations)
     return worst;
 }
 
+static kr_accuracy accuracy_of(kr_deviation d, bool of_reals)
+{
+    if (d.count == 0)
+        return (kr_accuracy){of_reals, NAN};
+    return (kr_accuracy){of_reals,
+                         of_reals ? ratio_of(d) : (double)(d.count - d.changed) / (double)d.count};
+}
+
 void kr_report_deviations(const kr_trial *trial, const kr_deviation *deviations)
 {
-    const kr_compilation *c = trial->c;
+    kr_compilation *c = trial->c;
     for (int i = 0; i < result_count(trial); i++) {
         kr_deviation d = deviations[i];
+        kr_accuracy accuracy = accuracy_of(d, is_real(trial, i));
+        KR_PUSH(&c->module->ctx->arena, c->findings.accuracy, accuracy);
         kr_text_append(c->report, "snr     %s  ",
                        kr_printable(c->report->arena, c->module->output_names.items[i]));
         if (d.count == 0)
             kr_text_append(c->report, "unknown");
-        else if (is_real(trial, i))
-            kr_text_append(c->report, "%.1f dB", ratio_of(d));
+        else if (accuracy.is_real)
+            kr_text_append(c->report, "%.1f dB", accuracy.figure);
         else
-            kr_text_append(c->report, "%.1f%% equal",
-                           100 * (double)(d.count - d.changed) / (double)d.count);
+            kr_text_append(c->report, "%.1f%% equal", 100 * accuracy.figure);
         kr_text_append(c->report, "%s\n",
                        d.changes_shape ? ", leaving out samples on which its size changed" : "");
     }

@@ -44,6 +44,7 @@ typedef struct writer {
     KR_LIST(opcode) opcodes;
     KR_LIST(buffer *) buffers; /* from index 1: buffer 0 is the empty one */
     kr_table buffers_by_content;
+    kr_written written;
 } writer;
 
 typedef struct content_key {
@@ -165,6 +166,39 @@ static void write_operator(writer *w, kr_fb_slot slot, const kr_tfl_subgraph *su
         kr_fb_write_table(&w->fb, at[OP_OPTIONS], op->options, NULL);
 }
 
+/* For each tensor, the source node of the first operator that reads it. */
+static const kr_origin **first_readers(writer *w, const kr_tfl_subgraph *subgraph)
+{
+    const kr_origin **readers = KR_NEW(w->arena, const kr_origin *, subgraph->tensors.count);
+    for (int i = subgraph->operators.count - 1; i >= 0; i--) {
+        const kr_tfl_operator *op = &subgraph->operators.items[i];
+        for (int j = 0; j < op->inputs.count; j++) {
+            if (op->inputs.items[j] < 0)
+                continue;
+            const kr_tfl_quantization *q =
+                subgraph->tensors.items[op->inputs.items[j]].quantization;
+            readers[op->inputs.items[j]] = op->node->origin;
+            if (q && q->block_size)
+                readers[q->block_scales] = op->node->origin;
+        }
+    }
+    return readers;
+}
+
+static void write_tensors(writer *w, kr_fb_slot slot, const kr_tfl_subgraph *subgraph)
+{
+    const kr_origin **readers = first_readers(w, subgraph);
+    slot = kr_fb_write_slots(&w->fb, slot, subgraph->tensors.count);
+    for (int i = 0; i < subgraph->tensors.count; i++, slot += 4) {
+        const kr_tfl_tensor *tensor = &subgraph->tensors.items[i];
+        int known = w->buffers.count;
+        write_tensor(w, slot, tensor);
+        if (w->buffers.count > known)
+            KR_PUSH(&w->ctx->arena, w->written.constants,
+                    (kr_written_constant){tensor->data, readers[i], tensor->is_packed});
+    }
+}
+
 static void write_subgraph(writer *w, kr_fb_slot slot, int index)
 {
     const kr_tfl_subgraph *subgraph = w->model->subgraphs.items[index];
@@ -176,9 +210,7 @@ static void write_subgraph(writer *w, kr_fb_slot slot, int index)
                        index ? kr_format(w->arena, "region %d", index) : "main");
     kr_fb_write_ints(&w->fb, at[GRAPH_INPUTS], subgraph->inputs.items, subgraph->inputs.count);
     kr_fb_write_ints(&w->fb, at[GRAPH_OUTPUTS], subgraph->outputs.items, subgraph->outputs.count);
-    slot = kr_fb_write_slots(&w->fb, at[GRAPH_TENSORS], subgraph->tensors.count);
-    for (int i = 0; i < subgraph->tensors.count; i++, slot += 4)
-        write_tensor(w, slot, &subgraph->tensors.items[i]);
+    write_tensors(w, at[GRAPH_TENSORS], subgraph);
     slot = kr_fb_write_slots(&w->fb, at[GRAPH_OPERATORS], subgraph->operators.count);
     for (int i = 0; i < subgraph->operators.count; i++, slot += 4)
         write_operator(w, slot, subgraph, &subgraph->operators.items[i]);
@@ -343,15 +375,15 @@ static int64_t write_model(writer *w)
     return write_buffer_tables(w, at[MODEL_BUFFERS]);
 }
 
-int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
+kr_written kr_tfl_write_file(const kr_tfl_model *model, const char *path)
 {
     kr_context *ctx = model->module->ctx;
     kr_arena scratch = {ctx};
     writer w = {ctx, &scratch, model, {&scratch}};
-    int64_t size = write_model(&w);
+    w.written.size = write_model(&w);
 
     kr_output *output = kr_output_open(ctx, path);
-    kr_output_reserve(output, size);
+    kr_output_reserve(output, w.written.size);
     kr_output_write(output, 0, w.fb.bytes, w.fb.size);
     static const char zeros[ALIGNMENT];
     int64_t end = (int64_t)w.fb.size;
@@ -366,14 +398,15 @@ int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path)
     kr_output_write(output, end, zeros, SLACK);
     kr_output_commit(output);
     kr_arena_clear(&scratch);
-    return size;
+    return w.written;
 }
 
-const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, int64_t *size)
+const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, kr_written *written)
 {
     writer w = {arena->ctx, arena, model, {arena}};
-    *size = write_model(&w);
-    char *bytes = KR_NEW(arena, char, *size);
+    w.written.size = write_model(&w);
+    *written = w.written;
+    char *bytes = KR_NEW(arena, char, written->size);
     memcpy(bytes, w.fb.bytes, w.fb.size);
     for (int i = 0; i < w.buffers.count; i++) {
         const buffer *b = w.buffers.items[i];

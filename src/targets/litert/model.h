@@ -2,7 +2,7 @@
 #ifndef KR_TARGETS_LITERT_MODEL_H
 #define KR_TARGETS_LITERT_MODEL_H
 
-#include "ir/graph.h"
+#include "passes/target.h"
 #include "targets/litert/builtins.h"
 #include "targets/litert/flatbuffer.h"
 
@@ -77,10 +77,10 @@ int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op);
 
 kr_tfl_model *kr_tfl_translate(kr_module *module, kr_tfl_runtime runtime);
 
-/* Returns the file's size. */
-int64_t kr_tfl_write_file(const kr_tfl_model *model, const char *path);
+/* Returns the file's size and constants. */
+kr_written kr_tfl_write_file(const kr_tfl_model *model, const char *path);
 
 /* The same file in memory, for a model that has no packed tensors. */
-const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, int64_t *size);
+const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, kr_written *written);
 
 #endif

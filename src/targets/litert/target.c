@@ -202,7 +202,7 @@ static kr_written write(const kr_target *target, kr_module *module, const char *
 {
     const kr_tfl_model *model = kr_translate_for(target, module);
     bool is_array = kr_names_c_array(path);
-    kr_written written = {.size = (is_array ? kr_write_c_array : kr_tfl_write_file)(model, path)};
+    kr_written written = (is_array ? kr_write_c_array : kr_tfl_write_file)(model, path);
     for (int s = 0; s < model->subgraphs.count; s++) {
         for (int i = 0; i < model->subgraphs.items[s]->operators.count; i++) {
             const kr_tfl_operator *op = &model->subgraphs.items[s]->operators.items[i];

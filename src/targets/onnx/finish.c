@@ -93,6 +93,8 @@ static kr_ox_tensor *share(finisher *f, const kr_ox_node *user, int index)
     tensor->name = kr_ox_unique_name(f->arena, &f->tensor_names, name);
     kr_table_insert(f->arena, &f->initializers, hash, tensor);
     KR_PUSH(f->arena, f->model->initializers, tensor);
+    KR_PUSH(f->arena, f->model->written.constants,
+            (kr_written_constant){tensor->data, user->origin, tensor->is_packed});
     return tensor;
 }
 

@@ -62,6 +62,8 @@ static const blob *place(writer *w, const kr_ov_layer *layer)
     w->weights_size = kr_max64(w->weights_size, kr_checked_add(w->ctx, draft.offset, draft.size));
     found = KR_COPY(w->arena, blob, &draft, 1);
     KR_PUSH(w->arena, w->blobs, found);
+    KR_PUSH(w->arena, w->written.constants,
+            (kr_written_constant){layer->constant, layer->origin, layer->is_packed});
     kr_table_insert(w->arena, &w->blobs_by_content, hash, found);
     return found;
 }

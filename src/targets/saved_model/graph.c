@@ -138,6 +138,7 @@ int kr_tf_constant(kr_tf_graph *g, const kr_constant *c)
                            kr_tf_add(g, KR_TF_Const, (kr_tf_tensors){0}, c->dtype, c->shape)};
     kr_tf_set_type(g, "dtype", c->dtype);
     kr_tf_set_tensor(g, "value", c);
+    KR_PUSH(g->arena, g->model->written.constants, (kr_written_constant){c, current_origin(g)});
     kr_table_insert(g->arena, &g->constants, hash, KR_COPY(g->arena, known_constant, &made, 1));
     return made.tensor;
 }

@@ -44,6 +44,8 @@ static int define(kr_hlo_emitter *e, const kr_constant *c)
     } else {
         kr_text_append(text, "    %%%d = stablehlo.constant dense<", number);
         print_elements(e, c);
+        KR_PUSH(e->arena, e->written.constants,
+                (kr_written_constant){c, e->node ? e->node->origin : NULL});
         kr_text_append(text, "> : ");
     }
     kr_hlo_print_type(text, c->dtype, c->shape);

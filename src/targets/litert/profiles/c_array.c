@@ -153,22 +153,22 @@ static int64_t write_elements(kr_output *output, int64_t position, const unsigne
     return position;
 }
 
-int64_t kr_write_c_array(const kr_tfl_model *model, const char *path)
+kr_written kr_write_c_array(const kr_tfl_model *model, const char *path)
 {
     static const char ending[] = "};\n\n#endif\n";
     kr_arena scratch = {model->module->ctx};
-    int64_t size;
-    const unsigned char *bytes = kr_tfl_file_bytes(&scratch, model, &size);
+    kr_written written;
+    const unsigned char *bytes = kr_tfl_file_bytes(&scratch, model, &written);
     const char *prefix = prefix_for(&scratch, path);
     kr_text head = {&scratch};
     print_preface(&head, model, prefix);
-    print_definitions(&head, prefix, size, has_extension(path, ".h"));
+    print_definitions(&head, prefix, written.size, has_extension(path, ".h"));
 
     kr_output *output = kr_output_open(scratch.ctx, path);
     kr_output_write(output, 0, head.chars, head.length);
-    int64_t end = write_elements(output, (int64_t)head.length, bytes, size);
+    int64_t end = write_elements(output, (int64_t)head.length, bytes, written.size);
     kr_output_write(output, end, ending, strlen(ending));
     kr_output_commit(output);
     kr_arena_clear(&scratch);
-    return size;
+    return written;
 }
