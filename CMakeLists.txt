@@ -43,6 +43,7 @@ set_source_files_properties(src/api/job.c PROPERTIES
 target_include_directories(libkerf PUBLIC include PRIVATE src)
 target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blis kerf::turbojpeg kerf::png kerf::zlib
                                       kerf::jansson m Threads::Threads)
+include(cmake/Page.cmake)
 
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(kerf ${program_sources})

@@ -7,7 +7,7 @@ TESTS := not slow and not corpus and not published
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
-    trained bench-quantization node-tests operators wheel packages tools configure
+    trained bench-quantization node-tests operators screenshot wheel packages tools configure
 .NOTPARALLEL:
 
 all: packages
@@ -58,6 +58,11 @@ operators: all tools
 	PYTHONPATH=tests $(BIN)/python -m support.operator_page > docs/operators.md
 	PYTHONPATH=tests $(BIN)/python -m support.tensor_op_page > docs/tensor-ops.md
 
+# The README's picture of --report.
+screenshot: all tools corpus
+	@scripts/install-packages.sh fonts-inter fonts-jetbrains-mono
+	PYTHONPATH=tests $(BIN)/python -m support.report_picture docs/report.png
+
 corpus:
 	@scripts/make-corpus.sh
 
@@ -87,7 +92,7 @@ packages:
 	    libturbojpeg0-dev libpng-dev zlib1g-dev libjansson-dev
 
 tools:
-	@scripts/install-packages.sh g++ time git locales pkg-config
+	@scripts/install-packages.sh g++ time git locales pkg-config chromium
 	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt requirements/runtimes.txt \
 	    requirements/wheel.txt
 

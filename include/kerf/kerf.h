@@ -56,8 +56,12 @@ kr_status kr_run(kr_job *job, const char *model, const char *folder);
 /* Reports the passes in their order, with the reasons for it. */
 kr_status kr_list_passes(kr_job *job);
 
+/* Fails with KR_BAD_USAGE, as a command would, for a mistake that the caller has found itself. */
+kr_status kr_refuse_usage(kr_job *job, const char *cause, const char *advice);
+
 /* What the last call had to say, as lines for people to read. Each is "" if there is none, and
- * lasts until the next call on the job. */
+ * lasts until the next call on the job. With the option "json", the report of a conversion, an
+ * inspection or any failure is one JSON object. */
 const char *kr_job_report(const kr_job *job);
 const char *kr_job_notices(const kr_job *job);
 const char *kr_job_error(const kr_job *job);

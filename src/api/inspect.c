@@ -79,8 +79,9 @@ static void add_up_cost(void *argument)
     }
 }
 
-static void report_cost(kr_text *report, const kr_import *import)
+static void report_cost(kr_text *report, kr_facts *facts)
 {
+    const kr_import *import = &facts->import;
     kr_context *ctx = import->module->ctx;
     kr_text_append(report, "weights %s parameters, %s\n",
                    kr_amount_text(report->arena, (double)import->parameter_count, ""),
@@ -95,6 +96,7 @@ static void report_cost(kr_text *report, const kr_import *import)
                        "MACs    depend on the dynamic sizes; fix those with --dim or --shape\n");
         return;
     }
+    facts->macs = KR_COPY(&ctx->arena, kr_dim, &c.macs, 1);
     kr_text_append(report, "MACs    %s%s%s\n", import->problems.count ? "at least " : "",
                    kr_is_static(c.macs) ? kr_amount_text(report->arena, (double)c.macs, "")
                                         : kr_dim_text(import->module->dims, c.macs),
@@ -109,7 +111,10 @@ static void inspect(void *argument)
     const kr_target *target =
         job->options.target ? job->options.target : kr_choose_target(&job->work, NULL, NULL);
     target = kr_narrow_target(&job->work, &job->options, target, NULL);
-    kr_import import = kr_import_for(job, target);
+    job->facts.target = target;
+    job->facts.model = job->model.path;
+    kr_import import = job->facts.import = kr_import_for(job, target);
+    kr_note_interface(&job->facts);
     kr_text_append(report, "model   %s: opset %d%s%s\n",
                    kr_printable(report->arena, job->model.path), import.opset,
                    import.producer && *import.producer ? ", from " : "",
@@ -119,15 +124,16 @@ static void inspect(void *argument)
         kr_text_append(report, "output  %s\n",
                        kr_printable(report->arena, import.output_names.items[i]));
     report_operators(report, &import);
-    report_cost(report, &import);
+    report_cost(report, &job->facts);
 
-    kr_compilation compiled = kr_compile(job, &import, target);
+    kr_compilation compiled = job->facts.compiled = kr_compile(job, &import, target);
     kr_problems problems = compiled.problems;
     kr_text_append(report, "%s", kr_text_string(compiled.report));
     if (job->options.verbose && problems.count == 0) {
-        kr_text_append(report, "\n");
-        kr_print_module(report, import.module);
-        kr_text_append(report, "\n");
+        kr_text graph = {report->arena};
+        kr_print_module(&graph, import.module);
+        job->facts.graph = kr_text_string(&graph);
+        kr_text_append(report, "\n%s\n", job->facts.graph);
     }
     for (int i = 0; i < problems.count; i++)
         kr_text_append(report, "problem %s\n%*stry: %s\n", problems.items[i].cause, INDENT, "",

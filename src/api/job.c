@@ -50,10 +50,38 @@ static kr_status take_error(kr_job *job, const kr_context *ctx)
     return error->status;
 }
 
+static void fail_as_setting_did(void *argument)
+{
+    kr_job *job = argument;
+    job->work.error = job->settings.error;
+    kr_rethrow(&job->work);
+}
+
 kr_status kr_job_set(kr_job *job, void (*change)(void *), void *argument)
 {
     job->error[0] = '\0';
-    return kr_try(&job->settings, change, argument) ? KR_OK : take_error(job, &job->settings);
+    if (kr_try(&job->settings, change, argument))
+        return KR_OK;
+    /* A script wants a report of this failure too. */
+    return job->options.json ? kr_job_run(job, fail_as_setting_did)
+                             : take_error(job, &job->settings);
+}
+
+typedef struct refusal {
+    kr_context *ctx;
+    const char *cause, *advice;
+} refusal;
+
+static void refuse(void *argument)
+{
+    const refusal *r = argument;
+    kr_fail(r->ctx, KR_BAD_USAGE, "%s\n%s", kr_printable(&r->ctx->arena, r->cause), r->advice);
+}
+
+kr_status kr_refuse_usage(kr_job *job, const char *cause, const char *advice)
+{
+    return kr_job_set(job, refuse,
+                      &(refusal){&job->settings, cause ? cause : "", advice ? advice : ""});
 }
 
 static void keep_texts(void *argument)
@@ -62,11 +90,14 @@ static void keep_texts(void *argument)
     kr_text notices = {&job->work.arena};
     for (const kr_notice *notice = job->work.notices; notice; notice = notice->next)
         kr_text_append(&notices, "%s\n", notice->text);
-    job->kept_report = strdup(kr_text_string(&job->report));
     job->kept_notices = strdup(kr_text_string(&notices));
     if (job->details.length)
         job->long_error =
             strdup(kr_format(&job->work.arena, "%s%s", job->error, job->details.chars));
+    bool as_json = job->options.json && (job->facts.target || job->facts.status != KR_OK);
+    job->facts.error = kr_job_error(job);
+    job->kept_report =
+        strdup(as_json ? kr_facts_as_json(&job->work, &job->facts) : kr_text_string(&job->report));
     if (!job->kept_report || !job->kept_notices)
         kr_fail(&job->work, KR_OUT_OF_MEMORY, "there is no memory for the report");
 }
@@ -76,7 +107,9 @@ kr_status kr_job_run(kr_job *job, void (*command)(void *))
     kr_context *ctx = &job->work;
     forget_texts(job);
     job->report = job->details = (kr_text){&ctx->arena};
+    job->facts = (kr_facts){KR_VERSION, .is_verbose = job->options.verbose};
     kr_status status = kr_try(ctx, command, job) ? KR_OK : take_error(job, ctx);
+    job->facts.status = status;
     if (!kr_try(ctx, keep_texts, job) && status == KR_OK)
         status = take_error(job, ctx);
     kr_context_destroy(ctx);

@@ -6,6 +6,7 @@
 #include "kerf/tensor.h"
 #include "onnx/import.h"
 #include "passes/pass.h"
+#include "report/facts.h"
 #include "targets/litert/profiles/profile.h"
 #include "targets/sources.h"
 
@@ -20,7 +21,8 @@ typedef struct kr_options {
     const kr_target *target; /* NULL to go by the output's extension */
     kr_device_options device;
     KR_LIST(kr_feed) feeds;
-    bool verbose, checks;
+    bool verbose, checks, json;
+    const char *page;        /* where --report writes; or NULL */
     const char *onnx_option; /* the last that was set of those that edit an ONNX file */
 } kr_options;
 
@@ -34,6 +36,7 @@ struct kr_job {
     const kr_function *function; /* that is converted in its place, or NULL */
     const char *output;
     kr_text report;
+    kr_facts facts;
     kr_text details; /* lines that follow the error */
 
     char *kept_report, *kept_notices, *long_error; /* from malloc */

@@ -25,18 +25,3 @@ void kr_report_interface(kr_text *report, const kr_import *import)
                        kr_value_type_text(module->dims, value));
     }
 }
-
-const char *kr_amount_text(kr_arena *arena, double amount, const char *unit)
-{
-    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
-    int prefix = 0;
-    for (; amount >= 999.95 && prefix + 1 < KR_COUNT_OF(prefixes); prefix++)
-        amount /= 1000;
-    return kr_format(arena, "%.*f%s%s%s", prefix ? 1 : 0, amount, prefix || *unit ? " " : "",
-                     prefixes[prefix], unit);
-}
-
-const char *kr_count_text(kr_arena *arena, int64_t count, const char *noun)
-{
-    return kr_format(arena, "%lld %s%s", (long long)count, noun, count == 1 ? "" : "s");
-}

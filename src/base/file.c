@@ -30,6 +30,15 @@ void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int 
             reason);
 }
 
+const char *kr_file_name(const char *path)
+{
+    const char *name = path;
+    for (const char *c = path; *c; c++)
+        if (c[0] == '/' && c[1] && c[1] != '/')
+            name = c + 1;
+    return name;
+}
+
 static void require_regular(kr_context *ctx, const char *action, const char *path, mode_t mode)
 {
     if (!S_ISREG(mode))
@@ -89,6 +98,26 @@ bool kr_mapping_is_at(const kr_mapping *file, const char *path)
     struct stat status;
     return !file->is_memory && stat(path, &status) == 0 && status.st_dev == file->device &&
            status.st_ino == file->inode;
+}
+
+static bool have_one_inode(const char *first, const char *second)
+{
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+const char *kr_folder_of(kr_context *ctx, const char *path)
+{
+    size_t length = (size_t)(kr_file_name(path) - path);
+    return length ? kr_string_from(&ctx->arena, path, length) : ".";
+}
+
+bool kr_is_same_file(kr_context *ctx, const char *first, const char *second)
+{
+    return have_one_inode(first, second) ||
+           (strcmp(kr_file_name(first), kr_file_name(second)) == 0 &&
+            have_one_inode(kr_folder_of(ctx, first), kr_folder_of(ctx, second)));
 }
 
 static void discard(void *resource)

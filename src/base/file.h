@@ -22,6 +22,13 @@ void kr_mapping_release(const kr_mapping *file, const void *first, size_t size);
 /* Whether `path` is the mapped file, by any name or link. */
 bool kr_mapping_is_at(const kr_mapping *file, const char *path);
 
+/* The last part of a path, with any slashes after it. */
+const char *kr_file_name(const char *path);
+const char *kr_folder_of(kr_context *ctx, const char *path);
+
+/* Whether two paths lead to one file, or would once it is written. */
+bool kr_is_same_file(kr_context *ctx, const char *first, const char *second);
+
 /* A file being written. It appears at its path, whole, on commit; without one it vanishes with
  * the context, and whatever was at the path stays. */
 typedef struct kr_output kr_output;

@@ -17,6 +17,12 @@ const char *kr_text_string(const kr_text *text);
 const char *kr_format(kr_arena *arena, const char *format, ...) KR_PRINTF(2);
 char *kr_string_from(kr_arena *arena, const void *chars, size_t length);
 
+/* For example "25.6 M" or "102.1 MB": a number in thousands, with an SI prefix on the unit. */
+const char *kr_amount_text(kr_arena *arena, double amount, const char *unit);
+
+/* For example "1 op" or "3 ops". */
+const char *kr_count_text(kr_arena *arena, int64_t count, const char *noun);
+
 /* A name from a model with its control characters escaped, so that a terminal shows it as text. */
 const char *kr_printable(kr_arena *arena, const char *name);
 

@@ -36,7 +36,9 @@ static const char usage[] =
     "  --replace FILE.json          change nodes' parameters, given in onnx2tf's format\n"
     "  --nms fixed                  pad NonMaxSuppression's result, and add a count output\n"
     "  --check                      convert: fail if the passes change what the model computes\n"
-    "  --feed NAME=FILE.npy         the data for an input, for run or --check\n"
+    "  --feed NAME=FILE.npy         the data for an input, for run, --check or --report\n"
+    "  --report FILE.html           convert: write a page on the error, ops, weights and passes\n"
+    "  --json                       convert, inspect: print one JSON object, also on failure\n"
     "  --verbose                    convert: what each node became; inspect: the final graph\n"
     "  --skip-pass NAME             leave out a pass that serves only speed\n"
     "  --print-after PASS           show the graph as this pass leaves it\n"
@@ -101,6 +103,7 @@ static const struct option flags[] = {
     {"input", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"integer-only", no_argument, NULL, CONVERT | INSPECT},
     {"io-type", required_argument, NULL, CONVERT | INSPECT},
+    {"json", no_argument, NULL, CONVERT | INSPECT},
     {"keep-float", required_argument, NULL, CONVERT | INSPECT},
     {"layout", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"litert-version", required_argument, NULL, CONVERT | INSPECT},
@@ -114,6 +117,7 @@ static const struct option flags[] = {
     {"print-after", required_argument, NULL, CONVERT | INSPECT},
     {"quantize", required_argument, NULL, CONVERT | INSPECT},
     {"replace", required_argument, NULL, CONVERT | INSPECT | RUN},
+    {"report", required_argument, NULL, CONVERT},
     {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"reverse-channels", optional_argument, NULL, CONVERT | INSPECT | RUN},
     {"scale", required_argument, NULL, CONVERT | INSPECT | RUN},
@@ -141,15 +145,12 @@ static const command commands[] = {
     {"passes", PASSES, false, NULL},
 };
 
-__attribute__((format(printf, 1, 2))) static int misuse(const char *format, ...)
+static const command *command_named(const char *name)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("kerf: error: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputs("\n  try: kerf --help\n", stderr);
-    va_end(arguments);
-    return USAGE;
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    return NULL;
 }
 
 static int finish(const kr_job *job, kr_status status)
@@ -165,6 +166,16 @@ static int finish(const kr_job *job, kr_status status)
         return DONE;
     fprintf(stderr, "kerf: error: %s", kr_job_error(job));
     return status == KR_BAD_USAGE ? USAGE : MODEL_AT_FAULT;
+}
+
+__attribute__((format(printf, 2, 3))) static int misuse(kr_job *job, const char *format, ...)
+{
+    char cause[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    return finish(job, kr_refuse_usage(job, cause, "kerf --help"));
 }
 
 static int show_help(void)
@@ -190,30 +201,42 @@ static kr_status perform(kr_job *job, const command *c, const char *model, const
     }
 }
 
+/* Looks ahead, since --json also governs how a mistake before it is reported. */
+static bool wants_json(const command *c, int argc, char **argv)
+{
+    bool found = false;
+    for (int id, index = 0; (id = getopt_long(argc, argv, "-:ho:", flags, &index)) != -1;)
+        found |= (id & c->id) && strcmp(flags[index].name, "json") == 0;
+    optind = 0;
+    return found;
+}
+
 /* argv[0] is the command's name. */
 static int execute(kr_job *job, const command *c, int argc, char **argv)
 {
     const char *output = NULL;
     bool is_fed = false, uses_feeds = c->id == RUN;
     opterr = 0;
+    if (wants_json(c, argc, argv))
+        kr_set_option(job, "json", NULL);
     for (int id, index = 0; (id = getopt_long(argc, argv, ":ho:", flags, &index)) != -1;) {
         if (id == 'h')
             return show_help();
         if (id == ':')
-            return misuse("%s needs a value", argv[optind - 1]);
+            return misuse(job, "%s needs a value", argv[optind - 1]);
         if (id == '?' && optopt > 0 && optopt < CONVERT)
-            return misuse("there is no option -%c", optopt);
+            return misuse(job, "there is no option -%c", optopt);
         if (id == '?')
-            return misuse("cannot understand %s", argv[optind - 1]);
+            return misuse(job, "cannot understand %s", argv[optind - 1]);
         if (id == 'o' && c->output) {
             output = optarg;
             continue;
         }
         if (id == 'o' || !(id & c->id))
-            return misuse("%s does not take %s%s", c->name, id == 'o' ? "-" : "--",
+            return misuse(job, "%s does not take %s%s", c->name, id == 'o' ? "-" : "--",
                           id == 'o' ? "o" : flags[index].name);
         if (!is_spelled_out(argv, &flags[index]))
-            return misuse("write --%s in full", flags[index].name);
+            return misuse(job, "write --%s in full", flags[index].name);
         is_fed |= strcmp(flags[index].name, "feed") == 0;
         uses_feeds |=
             strcmp(flags[index].name, "check") == 0 || strcmp(flags[index].name, "report") == 0;
@@ -222,13 +245,13 @@ static int execute(kr_job *job, const command *c, int argc, char **argv)
             return finish(job, status);
     }
     if (is_fed && !uses_feeds)
-        return misuse("%s does not take --feed without --check", c->name);
+        return misuse(job, "%s does not take --feed without --check or --report", c->name);
     if (argc - optind > c->reads_model)
-        return misuse("%s does not expect %s", c->name, argv[optind + c->reads_model]);
+        return misuse(job, "%s does not expect %s", c->name, argv[optind + c->reads_model]);
     if (argc - optind < c->reads_model)
-        return misuse("%s needs a model", c->name);
+        return misuse(job, "%s needs a model", c->name);
     if (c->output && (!output || !*output))
-        return misuse("%s needs -o %s", c->name, c->output);
+        return misuse(job, "%s needs -o %s", c->name, c->output);
 
     progress_bar bar = {0};
     attach_bar(&bar, job);
@@ -254,17 +277,14 @@ int main(int argc, char **argv)
         return hand_over_to_verify(argc - 2, argv + 2);
     signal(SIGXFSZ, SIG_IGN); /* so that a size limit is an error, after which we tidy up */
 
-    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
-        if (strcmp(argv[1], commands[i].name) != 0)
-            continue;
-        kr_job *job = kr_job_new();
-        if (!job) {
-            fputs("kerf: error: there is no memory\n", stderr);
-            return MODEL_AT_FAULT;
-        }
-        int status = execute(job, &commands[i], argc - 1, argv + 1);
-        kr_job_free(job);
-        return status;
+    kr_job *job = kr_job_new();
+    if (!job) {
+        fputs("kerf: error: there is no memory\n", stderr);
+        return MODEL_AT_FAULT;
     }
-    return misuse("there is no command \"%s\"", argv[1]);
+    const command *c = command_named(argv[1]);
+    int status = c ? execute(job, c, argc - 1, argv + 1)
+                   : misuse(job, "there is no command \"%s\"", argv[1]);
+    kr_job_free(job);
+    return status;
 }
