@@ -247,7 +247,10 @@ def test_thousands_of_nodes_can_be_searched(show, browser):
     browser.type("section:has(#nodes) input", "SIN t199")
     assert column(browser, "nodes", NODE) == ["t1999", "t1997", "t1995", "t1993", "t1991", "t199"]
     browser.click("#plot circle:nth-of-type(100)")  # whose row is filtered out, and far down
-    assert browser.each("tr:target", "e.checkVisibility()") == [True]
+    (top,) = browser.each("tr:target", "e.getBoundingClientRect().top")
+    assert 0 < top < browser.evaluate("innerHeight")
+    assert visible() == 501
+    browser.click("section:has(#nodes) .tools button")
     assert visible() == count
 
 

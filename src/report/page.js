@@ -67,15 +67,11 @@ class Table {
     this.more.hidden = !isCut;
   }
 
-  // Makes sure that a link to this row finds it.
+  // Drops a filter that hides this row.
   reveal(id) {
-    const index = this.rows.findIndex((row) => row.id === id);
-    if (index < 0) return;
-    if (!this.rows[index].isConnected) {
-      this.filter.value = "";
-      this.show();
-    }
-    if (this.rows[index].sectionRowIndex >= SHOWN_ROWS) this.showAll();
+    if (!this.rows.some((row) => row.id === id && !row.isConnected)) return;
+    this.filter.value = "";
+    this.show();
   }
 }
 

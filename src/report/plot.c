@@ -3,7 +3,7 @@
 
 enum { WIDTH = 1000, LEFT = 54, RIGHT = 996, TOP = 14, FOOT = 42 };
 enum { SCALE_HEIGHT = 200, EXACT_BAND = 30 }; /* the band, above the scale, is for no noise */
-enum { MAX_TICKS = 9 };
+enum { MAX_TICKS = 9, LABEL_ROOM = 20 };
 
 typedef struct plot {
     kr_text *page;
@@ -77,7 +77,7 @@ static void draw_axes(const plot *p)
     if (p->has_exact)
         draw_level(p, INFINITY, "exact");
     int step = (int)tick_step(p->tensors.count);
-    for (int place = step; place <= p->tensors.count; place += step)
+    for (int place = step; x_of(p, place - 1) <= RIGHT - LABEL_ROOM; place += step)
         draw_label_below(p, x_of(p, place - 1), 17, kr_format(arena, "%d", place));
     draw_label_below(p, (LEFT + RIGHT) / 2.0, 35, "the source's tensors, in order");
 }
@@ -97,9 +97,9 @@ static void draw_line(const plot *p)
     }
     if (points.length)
         kr_text_append(p->page,
-                       "<polygon class=\"area\" points=\"%.1f,%d%s %.1f,%d\"/>\n"
+                       "<polygon class=\"area\" points=\"%.1f,%.1f%s %.1f,%.1f\"/>\n"
                        "<polyline class=\"trend\" points=\"%s\"/>\n",
-                       first, p->bottom, points.chars, last, p->bottom, points.chars);
+                       first, y_of(p, 0), points.chars, last, y_of(p, 0), points.chars);
 }
 
 static const char *description_of(kr_arena *arena, const kr_difference *d)
