@@ -4,7 +4,7 @@
 #include "report/assets.h"
 #include "report/html.h"
 
-/* Pages get passed around, so they tell nothing of folders. */
+/* Without its folder, which would mean nothing to whoever is sent the page. */
 static const char *name_of(kr_text *page, const char *path)
 {
     return path ? kr_html_text(page->arena, kr_file_name(path)) : "traced function";
