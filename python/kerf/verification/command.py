@@ -1,11 +1,13 @@
 """The command. The program `kerf` hands its arguments to `main`."""
 
+import io
 import multiprocessing
 import os
 import signal
 import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import cast
 
 from kerf.errors import Error, UsageError
 from kerf.verification import compare
@@ -43,6 +45,7 @@ Exit status: 0 a match, 1 a mismatch, 2 wrong usage, 3 could not compare.
 """
 STATUS = {MATCH: 0, MISMATCH: 1, NOT_COMPARED: 3}
 WRONG_USAGE = 2
+ADVICE = "\n  try"  # any other line break in a message comes from a name
 SWITCHES = ("--json", "--verbose")
 OPTIONAL_VALUES = ("--channels-last", "--reverse-channels")
 
@@ -50,17 +53,22 @@ Outcome = tuple[Verification, int]
 
 
 def main(arguments: list[str]) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    return respond(arguments)
+
+
+def respond(arguments: list[str]) -> int:
     if "--help" in arguments or "-h" in arguments:
         print(HELP, end="")
         return 0
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     found, status = _apart(lambda: _verify([word for word in arguments if word not in SWITCHES]))
     for notice in found.notices:
         print(f"kerf: notice: {printable(notice)}", file=sys.stderr)
     if found.error and not found.runtime:
-        lines = map(printable, found.error.split("\n"))
-        print("kerf: error:", "\n".join(lines), file=sys.stderr)
+        lines = map(printable, found.error.split(ADVICE))
+        print("kerf: error:", ADVICE.join(lines), file=sys.stderr)
     if "--json" in arguments:
         print(found.to_json())
     elif found.runtime:

@@ -10,17 +10,25 @@ import numpy as np
 from kerf.errors import Error, UnsupportedError, UsageError
 from kerf.verification import layouts, runtimes, source, tensors
 from kerf.verification.cases import Case, Cases, Reading, readings
-from kerf.verification.findings import MATCH, MISMATCH, NOT_COMPARED, Verification, show_shape
+from kerf.verification.findings import (
+    MATCH,
+    MISMATCH,
+    NOT_COMPARED,
+    Difference,
+    Verification,
+    show_shape,
+)
 from kerf.verification.interface import Interface
 from kerf.verification.measures import Tolerance, is_float, measure
 from kerf.verification.outputs import Judge, merit
-from kerf.verification.runtimes import gist
+from kerf.verification.runtimes import Runtime, Transparent, gist
 from kerf.verification.settings import SCHEMES, UNNAMED, Array, Settings, by_name, check_names
 from kerf.verification.source import Graph, RefusedError, Session
 
 TIMED_RUNS, TIMED_SECONDS = 9, 0.3
 NUDGE = 2**-22  # two steps of a float32
 NUDGE_MARGIN = 4
+FAULT_DB = 60  # float32's rounding leaves 100 dB or more
 
 
 @dataclass
@@ -41,7 +49,7 @@ def compare(model: str | bytes, converted: str, settings: Settings) -> Verificat
 
 
 class Comparison:
-    def __init__(self, graph: Graph, runtime: runtimes.Runtime, settings: Settings) -> None:
+    def __init__(self, graph: Graph, runtime: Runtime, settings: Settings) -> None:
         self.graph, self.runtime = graph, runtime
         self.interface = Interface(graph, runtime, settings)
         self.settings = _with_names(settings, self.interface)
@@ -63,11 +71,12 @@ class Comparison:
             return found
         if found.verdict == MISMATCH:
             self._excuse_instability(best)
-        found.latency_ms = self._latency(best.cases[0])
-        found.outside_xnnpack = self.runtime.outside_xnnpack()
-        if self.runtime.labelled and not best.reading.groups:
-            self._look_inside(best)
-        if found.verdict == MISMATCH and self.tolerance.is_lossy and not self.settings.feed:
+        if isinstance(self.runtime, Transparent):
+            found.latency_ms = _latency(self.runtime, best.cases[0])
+            found.outside_xnnpack = self.runtime.outside_xnnpack()
+            if not best.reading.groups:
+                self._look_inside(self.runtime, best)
+        if not found and self.tolerance.is_lossy and not self.settings.feed:
             found.notices.append("low precision suits only data like the real ones; try --feed")
         return found
 
@@ -132,61 +141,77 @@ class Comparison:
         return notices
 
     def _excuse_instability(self, attempt: Attempt) -> None:
+        for output in attempt.found.outputs:
+            is_wrong = output.verdict == MISMATCH and output.name in self.interface.computed
+            if is_wrong and self._is_unstable(output, attempt, self.session):
+                output.verdict = NOT_COMPARED
+                output.note("but the source is random, or as far off by rounding its inputs")
+        attempt.found.verdict = _overall(attempt.found)
+
+    def _is_unstable(self, difference: Difference, attempt: Attempt, session: Session) -> bool:
         """An error says nothing if rounding its inputs makes the source stray as far."""
-        random = np.random.default_rng(self.settings.seed)
+        name, random = difference.name, np.random.default_rng(self.settings.seed)
+        if not difference.largest_error:
+            return False
 
         def nudged(array: Array) -> Array:
             if not is_float(array.dtype):
                 return array
-            return np.asarray(
-                array * (1 + random.choice([-NUDGE, NUDGE], array.shape)), array.dtype
-            )
+            factors = 1 + random.choice([-NUDGE, NUDGE], array.shape)
+            return np.asarray(array * factors, array.dtype)
 
-        try:
-            feeds = [{name: nudged(x) for name, x in case.feeds.items()} for case in attempt.cases]
-            again = [attempt.reading.run(self.session, run) for run in feeds]
-        except RefusedError:
-            return
-        for output in attempt.found.outputs:
-            if (
-                output.verdict != MISMATCH
-                or not output.largest_error
-                or output.name not in again[0]
-            ):
+        for case in attempt.cases:
+            feeds = {key: nudged(array) for key, array in case.feeds.items()}
+            try:
+                before, after = (attempt.reading.run(session, x)[name] for x in (case.feeds, feeds))
+            except RefusedError:
                 continue
-            expected = [case.expected[output.name] for case in attempt.cases]
-            strayed = [run[output.name] for run in again]
-            if [x.shape for x in strayed] == [x.shape for x in expected]:
-                own = measure(output.name, strayed, expected, self.tolerance)
-                if NUDGE_MARGIN * (own.largest_error or 0) >= output.largest_error:
-                    output.verdict = NOT_COMPARED
-                    output.remark += (
-                        f"; but the source is random or unstable, by {own.largest_error:.2e}"
-                    )
-        attempt.found.verdict = _overall(attempt.found)
+            if before.shape == after.shape:
+                own = measure(name, [after], [before], self.tolerance).largest_error or 0
+                if NUDGE_MARGIN * own >= difference.largest_error:
+                    return True
+        return False
 
-    def _latency(self, case: Case) -> float:
-        self.runtime.run(case.fed)  # other sizes may have come since
-        times: list[float] = []
-        while len(times) < TIMED_RUNS and sum(times) < TIMED_SECONDS:
-            start = time.perf_counter()
-            self.runtime.run(case.fed)
-            times.append(time.perf_counter() - start)
-        return 1000 * statistics.median(times)
-
-    def _look_inside(self, attempt: Attempt) -> None:
+    def _look_inside(self, runtime: Transparent, attempt: Attempt) -> None:
         """On the run that went worst."""
         found, runs = attempt.found, zip(attempt.cases, attempt.results, strict=True)
         case, _ = min(runs, key=lambda run: min(map(merit, self.judge([run[0]], [run[1]])[0])))
         try:
-            found.tensors = tensors.compare_tensors(
-                self.interface, self.runtime, case, self.tolerance
-            )
+            found.tensors = tensors.compare_tensors(self.interface, runtime, case, self.tolerance)
         except Exception as error:
             found.notices.append(f"inner tensors could not be compared: {gist(error)}")
             return
         along = tensors.in_source_order(found.tensors + found.outputs, self.graph)
-        found.first_divergence = tensors.first_divergence(along, self.tolerance)
+        first = tensors.first_divergence(along, self.tolerance)
+        if not first or (found and self.tolerance.floor_db is not None):
+            return  # a floor is for outputs; pooling often brings noisier tensors back above it
+        found.first_divergence = first
+        operands, found.suspects = tensors.leading_to(first, along, self.interface)
+        overflowing = next((d.name for d in [*operands, first] if d.saturated), None)
+        if found and self._is_fault(first, attempt):
+            found.verdict = MISMATCH
+        elif found.verdict == MISMATCH and overflowing:
+            found.notices.append(f'the inputs drive "{overflowing}" beyond its calibrated range')
+            if self.tolerance.is_default and not self.settings.feed and not self.settings.values:
+                found.verdict = NOT_COMPARED
+
+    def _is_fault(self, first: Difference, attempt: Attempt) -> bool:
+        """Whether it is more than rounding, though a softmax or an arg-max hid it this time."""
+        if not self.tolerance.is_of_range or first.snr_db is None or first.snr_db >= FAULT_DB:
+            return False
+        session = Session(self.graph, self.interface.dtypes, [first.name])
+        is_index = not is_float(session.run(attempt.cases[0].feeds)[first.name].dtype)
+        return not is_index and not self._is_unstable(first, attempt, session)
+
+
+def _latency(runtime: Runtime, case: Case) -> float:
+    runtime.run(case.fed)  # other sizes may have come since
+    times: list[float] = []
+    while len(times) < TIMED_RUNS and sum(times) < TIMED_SECONDS:
+        start = time.perf_counter()
+        runtime.run(case.fed)
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
 
 
 def _overall(found: Verification) -> str:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 MATCH, MISMATCH, NOT_COMPARED = "match", "mismatch", "not compared"
+SHOWN_SUSPECTS = 6
 
 
 @dataclass
@@ -22,10 +23,20 @@ class Difference:
     axes: list[int] | None = None  # the file holds numpy.transpose(source, axes)
     remark: str = ""
     node: str | None = None  # that computes it in the source
+    saturated: bool = False  # the source's values lie well beyond its quantized range
+
+    def note(self, remark: str) -> None:
+        self.remark = f"{self.remark}; {remark}" if self.remark else remark
+
+    def fail(self, remark: str) -> None:
+        self.verdict = MISMATCH
+        self.note(remark)
 
 
 @dataclass
 class Verification:
+    """The result of `verify`. It is true only for a match; its fields are the keys of `--json`."""
+
     verdict: str
     runtime: str = ""
     reference: str = ""
@@ -36,6 +47,7 @@ class Verification:
     outputs: list[Difference] = field(default_factory=list)
     tensors: list[Difference] = field(default_factory=list)  # in the source's order
     first_divergence: Difference | None = None
+    suspects: list[str] = field(default_factory=list)  # nodes that may have caused that
     latency_ms: float | None = None
     outside_xnnpack: list[str] | None = None
     notices: list[str] = field(default_factory=list)
@@ -68,6 +80,9 @@ class Verification:
             yield "inside", f"{within} of {len(self.tensors)} source tensors match"
         if first := self.first_divergence:
             yield "first", f'"{first.name}", from {first.node}, diverges: {_figures(first)}'
+            more = len(self.suspects) - SHOWN_SUSPECTS
+            shown = ", ".join(self.suspects[-SHOWN_SUSPECTS:])
+            yield "suspect", shown + (f", and {more} before them" if more > 0 else "")
         if self.latency_ms is not None:
             yield "latency", f"{self.latency_ms:.3g} ms on one thread"
         if self.outside_xnnpack is not None:
@@ -103,9 +118,10 @@ def _figures(difference: Difference) -> str:
 
 
 def _table(key: str, differences: list[Difference]) -> Iterator[tuple[str, str]]:
-    width = max((len(difference.name) for difference in differences), default=0)
-    for difference in differences:
-        yield key, f"{difference.name:{width}}  {difference.verdict:8}  {_figures(difference)}"
+    names = [printable(difference.name) for difference in differences]
+    width = max(map(len, names), default=0)
+    for name, difference in zip(names, differences, strict=True):
+        yield key, f"{name:{width}}  {difference.verdict:8}  {_figures(difference)}"
 
 
 def _finite_only(value: Any) -> Any:

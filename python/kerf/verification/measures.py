@@ -13,6 +13,7 @@ SHARE_OF_RANGE = 1e-4
 ROUNDING = 8 * float(np.finfo(np.float32).eps)  # for a range that is tiny beside its values
 FLOORS_DB = {"fp16": 40.0, "dynamic": 15.0, "int16x8": 15.0, "int8": 10.0, "int4": 6.0}
 LOSSY_AGREEMENT = 0.9  # the share of integers that a file of low precision must get right
+MASK_LEVEL, MASK_GAP = -5000, 20  # a mask is below this, and this many times all other values
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,20 @@ class Tolerance:
     floor_db: float | None
     elementwise: tuple[float, float] | None
     is_lossy: bool
+    is_default: bool
 
     @classmethod
     def of(cls, precision: str, settings: Settings) -> "Tolerance":
         is_lossy = precision in FLOORS_DB
         if settings.atol is not None or settings.rtol is not None:
-            return cls(settings.min_snr, (settings.atol or 0, settings.rtol or 0), is_lossy)
-        floor = FLOORS_DB.get(precision) if settings.min_snr is None else settings.min_snr
-        return cls(floor, None, is_lossy)
+            return cls(settings.min_snr, (settings.atol or 0, settings.rtol or 0), is_lossy, False)
+        if settings.min_snr is not None:
+            return cls(settings.min_snr, None, is_lossy, False)
+        return cls(FLOORS_DB.get(precision), None, is_lossy, True)
+
+    @property
+    def is_of_range(self) -> bool:
+        return self.floor_db is None and self.elementwise is None
 
     def __str__(self) -> str:
         terms = []
@@ -52,7 +59,8 @@ class Tolerance:
 
     def tie_width(self, scores: Array) -> float:
         """How close two of these may be for the file to order them differently."""
-        scores = scores[np.isfinite(scores)].astype(np.float64)
+        scores = scores.astype(np.float64)
+        scores = scores[np.isfinite(scores) & ~_masked(scores)]
         if not scores.size:
             return 0
         if self.floor_db is not None:
@@ -88,30 +96,52 @@ def _figures(name: str, got: Array, want: Array) -> Difference:
 def _of_integers(name: str, got: Array, want: Array, tolerance: Tolerance) -> Difference:
     difference = _figures(name, got.astype(np.float64), want.astype(np.float64))
     if wrong := np.count_nonzero(got != want):
-        difference.remark = f"{wrong} of {want.size} values differ"
+        difference.note(f"{wrong} of {want.size} values differ")
         if not tolerance.is_lossy or want.size - wrong < LOSSY_AGREEMENT * want.size:
             difference.verdict = MISMATCH
     return difference
 
 
 def _of_floats(name: str, got: Array, want: Array, tolerance: Tolerance) -> Difference:
-    """NaN and infinities must be the same and in the same places; the figures are of the rest."""
-    finite = np.isfinite(want) & np.isfinite(got)
-    unlike = np.count_nonzero(~finite & (got != want) & ~(np.isnan(got) & np.isnan(want)))
-    if np.isnan(want).all() and not unlike:
+    """NaN, infinities and masks must be the same and in the same places. The figures are of the
+    rest, whose errors they would hide."""
+    if np.isnan(want).all() and np.isnan(got).all():
         return Difference(name, NOT_COMPARED, remark="it is NaN throughout, in the source too")
-    difference, faults = Difference(name, MATCH), []
-    if finite.any():
-        got, want = got[finite], want[finite]
-        difference = _figures(name, got, want)
-        if beyond := np.count_nonzero(np.abs(got - want) > tolerance.allowed_error(want)):
-            faults.append(f"{beyond} of {finite.size} values are too far off")
-        if tolerance.floor_db is not None and not (difference.snr_db or 0) >= tolerance.floor_db:
-            faults.append(f"that is below {tolerance.floor_db:g} dB")
-    if unlike:
-        faults.append(f"{unlike} of {finite.size} values differ by being NaN or infinite")
-    if faults:
-        difference.verdict, difference.remark = MISMATCH, "; ".join(faults)
-    elif not finite.all():
-        difference.remark = f"{np.count_nonzero(~finite)} values are NaN or infinite in both"
+    masked = _masked(want) & (tolerance.elementwise is None)
+    plain = np.isfinite(want) & np.isfinite(got) & ~masked
+    alike = (got == want) | (np.isnan(got) & np.isnan(want))
+    if tolerance.is_lossy:
+        alike |= masked & (got < MASK_LEVEL)
+    else:
+        alike |= masked & (np.abs(got - want) <= SHARE_OF_RANGE * np.abs(want))
+    difference = Difference(name, MATCH)
+    if plain.any():
+        difference = _of_plain_floats(name, got[plain], want[plain], tolerance)
+    if unlike := np.count_nonzero(~plain & ~alike):
+        difference.fail(f"{unlike} of {want.size} values differ by being NaN, infinite or masked")
+    elif not plain.all():
+        difference.note(f"{np.count_nonzero(~plain)} values are NaN, infinite or masked in both")
     return difference
+
+
+def _of_plain_floats(name: str, got: Array, want: Array, tolerance: Tolerance) -> Difference:
+    difference = _figures(name, got, want)
+    if beyond := np.count_nonzero(np.abs(got - want) > tolerance.allowed_error(want)):
+        difference.fail(f"{beyond} of {want.size} values are too far off")
+    if tolerance.floor_db is None:
+        return difference
+    if not (difference.snr_db or 0) >= tolerance.floor_db:
+        difference.fail(f"the ratio is below {tolerance.floor_db:g} dB")
+    elif tolerance.is_default and np.ptp(want) and np.square(got - want).mean() >= want.var():
+        difference.verdict = NOT_COMPARED
+        difference.note("it varies so little on these inputs that a constant would be as close")
+    return difference
+
+
+def _masked(values: Array) -> Array:
+    """Where a number such as -10000 or the least float stands in for minus infinity."""
+    finite = np.isfinite(values)
+    low = finite & (values < MASK_LEVEL)
+    rest = np.abs(values[finite & ~low])
+    is_apart = rest.size and low.any() and MASK_GAP * rest.max() < -values[low].max()
+    return np.asarray(low & bool(is_apart))

@@ -1,6 +1,6 @@
 """Judges the file's outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,11 +68,20 @@ class Judge:
             for name in interface.computed
             if (choice := Choice.behind(name, interface))
         }
+        self.joins = {
+            name: node
+            for name in interface.computed
+            if tolerance.is_default
+            and name not in interface.dtypes
+            and (node := interface.graph.makers.get(name))
+            and node.op_type == "Concat"
+        }
 
     def needed(self) -> list[str]:
         """The source's tensors that a case must have."""
         extra = [name for c in self.choices.values() for name in (c.scores, c.indices)]
-        return self.interface.computed + extra
+        parts = [name for node in self.joins.values() for name in node.input]
+        return self.interface.computed + extra + parts
 
     def __call__(
         self, cases: Sequence[Case], results: Sequence[Sequence[Array]]
@@ -92,10 +101,13 @@ class Judge:
                 notices.append(
                     f'the output "{best.name}" has the source\'s axes {show_shape(best.axes)}'
                 )
-        if spare and self.settings.output:
+        if self.settings.output:
             differences += [Difference(n, MISMATCH, remark="the file lacks it") for n in spare]
+        elif set(self.interface.computed) <= set(self.interface.graph.outputs):
+            remark = "the file lacks it; if it was cut away, give the same --output"
+            differences += [Difference(n, NOT_COMPARED, remark=remark) for n in spare]
         elif spare:
-            notices.append(f"the file lacks the source's outputs {', '.join(spare)}")
+            notices.append(f"the file is cut, and leaves out the outputs {', '.join(spare)}")
         return differences, notices
 
     def _output(
@@ -160,9 +172,28 @@ class Judge:
             tie_count = sum(map(np.count_nonzero, ties))
         difference = measure(name, actual, expected, self.tolerance)
         if tie_count:
-            remarks = [difference.remark, f"{tie_count} are other indices whose scores tie"]
-            difference.remark = "; ".join(filter(None, remarks))
+            difference.note(f"{tie_count} are other indices whose scores tie")
+        if difference.verdict == MATCH and name in self.joins and is_float(expected[0].dtype):
+            for part in self._parts(name, cases, actual):
+                if part.verdict == MISMATCH:
+                    difference.fail(f'in its part "{part.name}", {part.remark}')
         return difference
+
+    def _parts(
+        self, name: str, cases: Sequence[Case], actual: Sequence[Array]
+    ) -> Iterator[Difference]:
+        """A detector joins its boxes with its scores, whose errors the boxes' range would hide."""
+        node = self.joins[name]
+        axis = attribute(node, "axis", 1)
+
+        def split(array: Array, case: Case) -> list[Array]:
+            ends = np.cumsum([case.expected[part].shape[axis] for part in node.input])
+            return np.split(array, ends[:-1], axis)
+
+        got = [split(array, case) for array, case in zip(actual, cases, strict=True)]
+        want = [split(case.expected[name], case) for case in cases]
+        for i, part in enumerate(node.input):
+            yield measure(part, [run[i] for run in got], [run[i] for run in want], self.tolerance)
 
 
 def _orders(expected: Sequence[Array], actual: Sequence[Array]) -> list[layouts.Axes]:

@@ -6,23 +6,29 @@ from dataclasses import replace
 import numpy as np
 
 from kerf.verification.cases import Case
-from kerf.verification.findings import MISMATCH, Difference
+from kerf.verification.findings import MISMATCH, NOT_COMPARED, Difference
 from kerf.verification.interface import Interface
 from kerf.verification.measures import Tolerance, is_float, measure
 from kerf.verification.outputs import merit
-from kerf.verification.runtimes import Labelled, Runtime
+from kerf.verification.runtimes import Labelled, Transparent
 from kerf.verification.settings import Array
 from kerf.verification.source import Graph, Session, describe
 
 HEADROOM_DB = 30  # above the floor: a fall that ends higher up is any quantization's
+# A sigmoid's range is far less than its operand's, so a few of its values may be far off.
+INNER = Tolerance(floor_db=80, elementwise=None, is_lossy=False, is_default=False)
+ROUNDING_DB = 90  # a fall that ends higher up may be float32's
+SATURATION = 4  # times a tensor's other noise
+GREATEST = np.finfo(np.float32).max
 
 
 def compare_tensors(
-    interface: Interface, runtime: Runtime, case: Case, tolerance: Tolerance
+    interface: Interface, runtime: Transparent, case: Case, tolerance: Tolerance
 ) -> list[Difference]:
     graph = interface.graph
-    computed = graph.needs(interface.computed, interface.dtypes) - interface.dtypes.keys()
-    names = [t.port.name for t in runtime.labelled if t.port.name in computed & graph.makers.keys()]
+    needed = graph.needs(interface.computed, interface.dtypes)
+    computed = (needed & graph.makers.keys()) - interface.dtypes.keys()
+    names = [t.port.name for t in runtime.labelled if t.port.name in computed]
     if not names:
         return []
     expected = Session(graph, interface.dtypes, names).run(case.feeds)
@@ -49,11 +55,17 @@ def _difference(
     want = want.transpose(tensor.axes)
     if got.shape != want.shape:
         return Difference(port.name, MISMATCH, remark=f"its shape is {got.shape}, not {want.shape}")
+    saturated = False
     if port.encoding:  # a range is cut on purpose, to what its readers can tell apart
-        got, want = port.encoding.decode(got), np.clip(want, *port.encoding.span(port.dtype))
+        got, within = port.encoding.decode(got), np.clip(want, *port.encoding.span(port.dtype))
+        saturated = bool(np.linalg.norm(want - within) > SATURATION * np.linalg.norm(got - within))
+        want = within
     if is_float(want.dtype):  # the builtin kernels give the greatest number for an infinity
-        got = np.where(np.isinf(want), want, got)
-    return replace(measure(port.name, [got], [want], tolerance), axes=list(tensor.axes))
+        got = np.where(np.isinf(want) & (got == np.sign(want) * GREATEST), want, got)
+    difference = measure(port.name, [got], [want], tolerance)
+    if difference.verdict == MISMATCH and tolerance.is_of_range:
+        difference = max(difference, measure(port.name, [got], [want], INNER), key=merit)
+    return replace(difference, axes=list(tensor.axes), saturated=saturated)
 
 
 def in_source_order(differences: Sequence[Difference], graph: Graph) -> list[Difference]:
@@ -63,16 +75,30 @@ def in_source_order(differences: Sequence[Difference], graph: Graph) -> list[Dif
     return [replace(d, node=describe(graph.makers[d.name])) for d in made]
 
 
+def leading_to(
+    first: Difference, along: Sequence[Difference], interface: Interface
+) -> tuple[list[Difference], list[str]]:
+    """The nearest compared tensors before this one, and the nodes from there on."""
+    others = {d.name: d for d in along if d.verdict != NOT_COMPARED and d.name != first.name}
+    given = others.keys() | interface.dtypes.keys()
+    needed = interface.graph.needs([first.name], given)
+    between = needed - given
+    nodes = (node for node in interface.graph.model.graph.node if between.intersection(node.output))
+    operands = [difference for name, difference in others.items() if name in needed]
+    return operands, [describe(node) for node in nodes if node.op_type != "Constant"]
+
+
 def first_divergence(differences: Sequence[Difference], tolerance: Tolerance) -> Difference | None:
-    """Noise grows from layer to layer, and may cross a floor long after the fault. So against a
-    floor, the place is the steepest fall up to that crossing."""
+    """Noise grows from layer to layer, and may cross a floor long after the fault. So the
+    place is the steepest fall up to that crossing."""
     end = next((i for i, d in enumerate(differences) if d.verdict == MISMATCH), None)
     if end is None:
         return None
     last = differences[end]
-    if tolerance.floor_db is None or last.snr_db is None or last.snr_db >= tolerance.floor_db:
+    floor = ROUNDING_DB if tolerance.is_of_range else tolerance.floor_db
+    if floor is None or last.snr_db is None or last.snr_db >= floor:
         return last
-    level, steepest, first = tolerance.floor_db + HEADROOM_DB, 0.0, last
+    level, steepest, first = floor + HEADROOM_DB * (not tolerance.is_of_range), 0.0, last
     for difference in differences[: end + 1]:
         if difference.snr_db is not None and difference.snr_db < level:
             if level - difference.snr_db > steepest:
@@ -80,4 +106,4 @@ def first_divergence(differences: Sequence[Difference], tolerance: Tolerance) ->
             level = difference.snr_db
     if first is last:
         return last
-    return replace(first, remark=f'the steepest fall before "{last.name}" is below the floor')
+    return replace(first, remark=f'the steepest fall before "{last.name}" is too far off')

@@ -74,7 +74,6 @@ class Runtime(ABC):
     version: str
     inputs: list[Port]
     outputs: list[Port]
-    labelled: Sequence[Labelled] = ()
 
     @abstractmethod
     def run(self, arrays: Sequence[Array]) -> list[Array]: ...
@@ -83,12 +82,18 @@ class Runtime(ABC):
         """The schemes of which the file shows signs."""
         return iter(())
 
+
+class Transparent(Runtime):
+    """One that shows what happens inside: LiteRT."""
+
+    labelled: Sequence[Labelled]
+
+    @abstractmethod
     def trace(self, arrays: Sequence[Array]) -> Iterator[Array]:
         """The value of each labelled tensor."""
-        return iter(())
 
-    def outside_xnnpack(self) -> list[str] | None:
-        return None
+    @abstractmethod
+    def outside_xnnpack(self) -> list[str]: ...
 
 
 def dynamic_if_negative(sizes: Sequence[int | None]) -> tuple[int | str, ...]:
@@ -112,6 +117,8 @@ def require(*packages: str) -> None:
 def load(path: Path, profile: str | None) -> Runtime:
     if not path.exists():
         raise FileError(f"there is no {path}")
+    if path.is_dir() and not (path / "saved_model.pb").exists():
+        raise FileError(f"{path} is no SavedModel: it has no saved_model.pb")
     kind = TENSORFLOW if path.is_dir() else BY_SUFFIX.get(path.suffix.lower())
     if not kind:
         known = ", ".join(BY_SUFFIX)

@@ -12,7 +12,14 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from kerf.verification.runtimes import Encoding, Labelled, Port, Runtime, dynamic_if_negative
+from kerf.verification.runtimes import (
+    Encoding,
+    Labelled,
+    Port,
+    Runtime,
+    Transparent,
+    dynamic_if_negative,
+)
 from kerf.verification.settings import Array
 
 LABEL = re.compile(r"(.*);\d+\[([\d,]*)\]", re.DOTALL)
@@ -94,7 +101,7 @@ class Flatbuffer(Runtime):
                         yield "int16x8" if kind == "int16" else "int8"
 
 
-class LiteRT(Flatbuffer):
+class LiteRT(Flatbuffer, Transparent):
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
         self.version = f"LiteRT {metadata.version('ai-edge-litert')}"

@@ -1,6 +1,5 @@
 """TensorFlow, on a SavedModel's signature or on a frozen graph."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -62,9 +61,6 @@ def _source_name(op: Any) -> str:
 
 
 def load(path: Path) -> Runtime:
-    with contextlib.suppress(RuntimeError):  # it is too late if the process has used TensorFlow
-        tf.config.threading.set_intra_op_parallelism_threads(1)
-        tf.config.threading.set_inter_op_parallelism_threads(1)
     if path.is_dir() or path.name == "saved_model.pb":
         return SavedModel(path if path.is_dir() else path.parent)
     return FrozenGraph(path)
