@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from support import kerf
-from support.installs import BUILD, DIGITS, assert_is_digits, call, loaded_libraries
+from support.installs import BUILD, DIGITS, assert_is_digits, attempt, call, loaded_libraries
 
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 
@@ -61,6 +61,11 @@ def test_the_wheel_converts(wheel, tmp_path):
     for part in Path(np.__file__).parents[1].glob("numpy*"):
         (packages / part.name).symlink_to(part)
     assert_works(tmp_path, packages)
+
+    verify = [tmp_path / "bin" / "kerf", "verify", DIGITS, tmp_path / "command.tflite"]
+    assert "try: pip install 'kerf-onnx[verify]'" in attempt(*verify).stdout
+    (packages / "runtimes.pth").write_text(sysconfig.get_path("purelib"))
+    assert call(*verify).endswith("verdict match\n")
 
 
 def test_the_wheel_is_small_typed_and_for_any_python(wheel):
