@@ -102,6 +102,31 @@ def test_each_scheme_matches_until_a_layer_is_scrambled(scheme, tmp_path):
     assert found.suspects == ['MatMul "c"']
 
 
+@pytest.mark.parametrize("scheme", ["fp16", "dynamic", "int8"])
+def test_a_scrambled_branch_is_found_though_the_output_is_close(scheme, tmp_path):
+    text = """(float[4,64] x) => (y) {
+        a = MatMul(x, w0)  b = Tanh(a)  c = MatMul(b, w1)  d = Tanh(c)  y = Add(x, d)
+    }"""
+    model = build(text, {"w0": random(64, 64) / 8, "w1": random(64, 64, seed=1) / 20000})
+    data = random(16, 4, 64) if scheme == "int8" else None
+    source, converted = convert(model, tmp_path, quantize=scheme, calibration=data)
+    assert kerf.verify(source, converted)
+    scramble_layer(converted, 1)
+    found = kerf.verify(source, converted)
+    assert (found.verdict, verdicts(found)) == ("mismatch", {"y": "match"})
+    assert found.suspects == ['MatMul "c"']
+
+
+@pytest.mark.parametrize("name", FILES[:3])
+@pytest.mark.parametrize("scheme", ["fp16", "dynamic", "int4"])
+@pytest.mark.parametrize("node", ["Gather(w, i)", "MatMul(x, w)"])
+def test_compressed_weights_are_seen_on_each_target(name, scheme, node, tmp_path):
+    model = build(f"(int64[9] i, float[2,256] x) => (y) {{ y = {node} }}", {"w": random(256, 64)})
+    found = kerf.verify(*convert(model, tmp_path, name, quantize=scheme))
+    assert found, found
+    assert found.precision in ({"int4", "dynamic"} if scheme == "int4" else {scheme})
+
+
 @pytest.mark.parametrize("name", FILES[:3])
 @pytest.mark.parametrize("io_type", ["float32", "int8", "uint8"])
 def test_quantized_interfaces(name, io_type, tmp_path):

@@ -138,11 +138,13 @@ def test_a_frozen_input_must_be_told(tmp_path):
 
 def test_fixed_nms_is_compared_up_to_its_count(tmp_path):
     text = """(float[1,20,4] boxes, float[1,2,20] scores) => (y) {
-        y = NonMaxSuppression(boxes, scores, most, overlap, least)
+        kept = NonMaxSuppression(boxes, scores, most, overlap, least)
+        y = Cast <to = 1> (kept)
     }"""
     model = build(text, {"most": [10], "overlap": [0.5], "least": [0.8]})
     found = kerf.verify(*convert(model, tmp_path, nms="fixed"))
-    assert verdicts(found) == {"y": "match", "y_count": "match"}
+    assert verdicts(found) == {"y": "match", "kept_count": "match"}
+    assert found.first_divergence is None
 
 
 def embedding(table, fill=0.0):

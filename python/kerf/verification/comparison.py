@@ -10,6 +10,7 @@ import numpy as np
 from kerf.errors import Error, UnsupportedError, UsageError
 from kerf.verification import layouts, runtimes, source, tensors
 from kerf.verification.cases import Case, Cases, Reading, readings
+from kerf.verification.divergence import Step, first_divergence
 from kerf.verification.findings import (
     MATCH,
     MISMATCH,
@@ -28,7 +29,6 @@ from kerf.verification.source import Graph, RefusedError, Session
 TIMED_RUNS, TIMED_SECONDS = 9, 0.3
 NUDGE = 2**-22  # two steps of a float32
 NUDGE_MARGIN = 4
-FAULT_DB = 60  # float32's rounding leaves 100 dB or more
 
 
 @dataclass
@@ -182,26 +182,29 @@ class Comparison:
             found.notices.append(f"inner tensors could not be compared: {gist(error)}")
             return
         along = tensors.in_source_order(found.tensors + found.outputs, self.graph)
-        first = tensors.first_divergence(along, self.tolerance)
-        if not first or (found and self.tolerance.floor_db is not None):
-            return  # a floor is for outputs; pooling often brings noisier tensors back above it
-        found.first_divergence = first
-        operands, found.suspects = tensors.leading_to(first, along, self.interface)
-        overflowing = next((d.name for d in [*operands, first] if d.saturated), None)
-        if found and self._is_fault(first, attempt):
+        if step := first_divergence(along, self.interface, self.tolerance):
+            self._weigh(step, attempt)
+
+    def _weigh(self, step: Step, attempt: Attempt) -> None:
+        found = attempt.found
+        is_hidden = found.verdict != MISMATCH and step.is_beyond_precision(self.tolerance)
+        if is_hidden and self._is_firm(step, attempt):
             found.verdict = MISMATCH
-        elif found.verdict == MISMATCH and overflowing:
-            found.notices.append(f'the inputs drive "{overflowing}" beyond its calibrated range')
+        if found and self.tolerance.floor_db is not None:
+            return  # a floor is for outputs; pooling often brings noisier tensors back above it
+        found.first_divergence = step.tensor
+        found.suspects = list(dict.fromkeys(map(source.describe, step.nodes)))
+        if found.verdict == MISMATCH and (name := step.saturated()):
+            found.notices.append(f'the inputs drive "{name}" beyond its calibrated range')
             if self.tolerance.is_default and not self.settings.feed and not self.settings.values:
                 found.verdict = NOT_COMPARED
 
-    def _is_fault(self, first: Difference, attempt: Attempt) -> bool:
-        """Whether it is more than rounding, though a softmax or an arg-max hid it this time."""
-        if not self.tolerance.is_of_range or first.snr_db is None or first.snr_db >= FAULT_DB:
-            return False
-        session = Session(self.graph, self.interface.dtypes, [first.name])
-        is_index = not is_float(session.run(attempt.cases[0].feeds)[first.name].dtype)
-        return not is_index and not self._is_unstable(first, attempt, session)
+    def _is_firm(self, step: Step, attempt: Attempt) -> bool:
+        """Neither an index, which may be another at a tie, nor at the mercy of rounding."""
+        name = step.tensor.name
+        session = Session(self.graph, self.interface.dtypes, [name])
+        is_index = not is_float(session.run(attempt.cases[0].feeds)[name].dtype)
+        return not is_index and not self._is_unstable(step.tensor, attempt, session)
 
 
 def _latency(runtime: Runtime, case: Case) -> float:

@@ -126,12 +126,22 @@ class Graph:
         types |= {attribute(node, "to", 0) for node in self.nodes if node.op_type == "Cast"}
         if types & {TensorProto.FLOAT16, TensorProto.BFLOAT16}:
             yield "fp16"
-        if ops & {"DequantizeLinear", "DynamicQuantizeLinear"}:
+        if ops & {"DequantizeLinear", "DynamicQuantizeLinear"} or any(
+            map(self._decodes, self.nodes)
+        ):
             yield "dynamic"
         if "QuantizeLinear" in ops or any(op.startswith("QLinear") for op in ops):
             yield "int8"
         if "MatMulNBits" in ops or types & {TensorProto.INT4, TensorProto.UINT4}:
             yield "int4"
+
+    def _decodes(self, node: NodeProto) -> bool:
+        """Whether it casts rows of an embedding's codes to floats."""
+        if node.op_type != "Cast" or attribute(node, "to", 0) != TensorProto.FLOAT:
+            return False
+        lookup = self.makers.get(node.input[0])
+        table = lookup and lookup.op_type == "Gather" and self.initializers.get(lookup.input[0])
+        return isinstance(table, TensorProto) and table.data_type == TensorProto.INT8
 
 
 class Session:

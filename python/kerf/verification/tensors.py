@@ -1,4 +1,4 @@
-"""Inside the file: each tensor that is labelled as one of the source's, and where they part."""
+"""Inside the file: each tensor that is labelled as one of the source's."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerf.verification.cases import Case
-from kerf.verification.findings import MISMATCH, NOT_COMPARED, Difference
+from kerf.verification.findings import MISMATCH, Difference
 from kerf.verification.interface import Interface
 from kerf.verification.measures import Tolerance, is_float, measure
 from kerf.verification.outputs import merit
@@ -14,10 +14,8 @@ from kerf.verification.runtimes import Labelled, Transparent
 from kerf.verification.settings import Array
 from kerf.verification.source import Graph, Session, describe
 
-HEADROOM_DB = 30  # above the floor: a fall that ends higher up is any quantization's
 # A sigmoid's range is far less than its operand's, so a few of its values may be far off.
 INNER = Tolerance(floor_db=80, elementwise=None, is_lossy=False, is_default=False)
-ROUNDING_DB = 90  # a fall that ends higher up may be float32's
 SATURATION = 4  # times a tensor's other noise
 GREATEST = np.finfo(np.float32).max
 
@@ -32,10 +30,13 @@ def compare_tensors(
     if not names:
         return []
     expected = Session(graph, interface.dtypes, names).run(case.feeds)
+    is_padded = any(output.is_count for output in interface.outputs)
     found: dict[str, list[Difference]] = {}
     for tensor, got in zip(runtime.labelled, runtime.trace(case.fed), strict=True):
         want = expected.get(tensor.port.name)
-        if want is not None and (difference := _difference(tensor, got, want, tolerance)):
+        if want is None or (is_padded and got.size > want.size):
+            continue
+        if difference := _difference(tensor, got, want, tolerance):
             found.setdefault(difference.name, []).append(difference)
     # Of a quantized tensor's copies, some have only the range that their own readers need.
     choose = max if tolerance.is_lossy else min
@@ -73,37 +74,3 @@ def in_source_order(differences: Sequence[Difference], graph: Graph) -> list[Dif
     places = {name: place for place, name in enumerate(graph.makers)}
     made = sorted((d for d in differences if d.name in places), key=lambda d: places[d.name])
     return [replace(d, node=describe(graph.makers[d.name])) for d in made]
-
-
-def leading_to(
-    first: Difference, along: Sequence[Difference], interface: Interface
-) -> tuple[list[Difference], list[str]]:
-    """The nearest compared tensors before this one, and the nodes from there on."""
-    others = {d.name: d for d in along if d.verdict != NOT_COMPARED and d.name != first.name}
-    given = others.keys() | interface.dtypes.keys()
-    needed = interface.graph.needs([first.name], given)
-    between = needed - given
-    nodes = (node for node in interface.graph.model.graph.node if between.intersection(node.output))
-    operands = [difference for name, difference in others.items() if name in needed]
-    return operands, [describe(node) for node in nodes if node.op_type != "Constant"]
-
-
-def first_divergence(differences: Sequence[Difference], tolerance: Tolerance) -> Difference | None:
-    """Noise grows from layer to layer, and may cross a floor long after the fault. So the
-    place is the steepest fall up to that crossing."""
-    end = next((i for i, d in enumerate(differences) if d.verdict == MISMATCH), None)
-    if end is None:
-        return None
-    last = differences[end]
-    floor = ROUNDING_DB if tolerance.is_of_range else tolerance.floor_db
-    if floor is None or last.snr_db is None or last.snr_db >= floor:
-        return last
-    level, steepest, first = floor + HEADROOM_DB * (not tolerance.is_of_range), 0.0, last
-    for difference in differences[: end + 1]:
-        if difference.snr_db is not None and difference.snr_db < level:
-            if level - difference.snr_db > steepest:
-                steepest, first = level - difference.snr_db, difference
-            level = difference.snr_db
-    if first is last:
-        return last
-    return replace(first, remark=f'the steepest fall before "{last.name}" is too far off')

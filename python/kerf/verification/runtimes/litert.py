@@ -75,10 +75,29 @@ class Flatbuffer(Runtime):
             tensor = self.tensors[index]
             yield index, _port(tensor, _text(names.get(index, tensor.Name())))
 
+    def _code(self, op: Any) -> int:
+        code = self.model.OperatorCodes(op.OpcodeIndex())
+        return int(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()))
+
+    def _is_constant(self, tensor: Any) -> bool:
+        buffer = self.model.Buffers(tensor.Buffer())
+        return bool(buffer.DataLength() or buffer.Size())
+
+    def _has_coded_table(self, graph: Any) -> bool:
+        """An embedding's codes have no scale in the file: its rows are cast, and then scaled."""
+        rows = set()
+        for op in _each(graph, "Operators"):
+            if self._code(op) == OPS.GATHER:
+                table = graph.Tensors(op.Inputs(0))
+                if TYPES[table.Type()] == "int8" and self._is_constant(table):
+                    rows.add(op.Outputs(0))
+            elif self._code(op) == OPS.CAST and op.Inputs(0) in rows:
+                return bool(TYPES[graph.Tensors(op.Outputs(0)).Type()] == "float32")
+        return False
+
     def _span(self, index: int) -> tuple[float, float] | None:
         for op in _each(self.graph, "Operators"):
-            code = self.model.OperatorCodes(op.OpcodeIndex())
-            if max(code.BuiltinCode(), code.DeprecatedBuiltinCode()) in BEFORE_QUANTIZING:
+            if self._code(op) in BEFORE_QUANTIZING:
                 is_next = op.Inputs(0) == index and not _is_quantized(self.tensors[index])
                 index = op.Outputs(0) if is_next else index
         port = _port(self.tensors[index], "")
@@ -86,6 +105,8 @@ class Flatbuffer(Runtime):
 
     def precisions(self) -> Iterator[str]:
         for graph in _each(self.model, "Subgraphs"):
+            if self._has_coded_table(graph):
+                yield "dynamic"
             inputs = _each(graph, "Inputs")
             for index, tensor in enumerate(_each(graph, "Tensors")):
                 kind = TYPES[tensor.Type()]
@@ -94,8 +115,7 @@ class Flatbuffer(Runtime):
                 elif kind in ("int4", "uint4"):
                     yield "int4"
                 elif kind in ("int8", "uint8", "int16") and _is_quantized(tensor):
-                    buffer = self.model.Buffers(tensor.Buffer())
-                    if buffer.DataLength() or buffer.Size():
+                    if self._is_constant(tensor):
                         yield "dynamic"
                     elif index not in inputs:  # a GPU takes plain bytes with the scale 1
                         yield "int16x8" if kind == "int16" else "int8"

@@ -93,6 +93,7 @@ class OpenVINO(Runtime):
                 yield "int8"
             elif _is(node, "Constant", "Parameter"):
                 kind, reader = node.get_output_element_type(0), _reader(node)
+                reader = _reader(reader) if _is(reader, "Gather") else reader  # of an embedding
                 is_scaled = _is(reader, "Convert") and _is(_reader(reader), "Multiply", "Subtract")
                 if kind in (ov.Type.f16, ov.Type.bf16):
                     yield "fp16"
