@@ -312,3 +312,17 @@ def test_refuses_more_than_protobuf_holds(tmp_path, output):
     assert "over 2 GiB" in result.stderr
     assert "--to litert" in result.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "weights"}
+
+
+@pytest.mark.parametrize(("op", "sign"), [("ArgMax", -1), ("ArgMin", 1)])
+def test_tells_infinity_from_the_greatest_finite_number(op, sign):
+    most = np.finfo(np.float32).max
+    x = sign * np.float32([[np.inf] * 3, [np.inf, most, np.inf], [most, np.inf, 0]])
+    check(build(f"(float[3,3] x) => (y) {{ y = {op}<axis=1>(x) }}"), {"x": x}, target=TARGET)
+
+
+def test_the_arg_max_of_a_layer_is_one_op():
+    model = build(
+        "(float[2,3] x) => (y) { m = MatMul(x, w) y = ArgMax<axis=1>(m) }", {"w": random(3, 4)}
+    )
+    assert "Equal" not in check(model, target=TARGET).ops

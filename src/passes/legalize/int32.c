@@ -1,6 +1,7 @@
 #include "passes/legalize/int32.h"
 
 #include "passes/legalize/ranges.h"
+#include "passes/legalize/reductions.h"
 #include "passes/rewrite.h"
 
 /* ---- From int64 ----
@@ -58,7 +59,7 @@ static kr_value *compute_in_int32(kr_builder *b, const kr_node *node, kr_demand 
     return kr_recast_results(b, node, kr_build_all(b, node->op, inputs, &node->attrs));
 }
 
-static kr_value *cast_through_int32(kr_builder *b, const kr_node *node, kr_demand demand)
+kr_value *kr_cast_through_int32(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     kr_value *x = node->inputs[0];
     kr_dtype to = node->attrs.dtype, other = to == KR_I64 ? x->dtype : to;
@@ -180,7 +181,6 @@ static kr_value *move_as_floats(kr_builder *b, const kr_node *node, kr_demand de
     return kr_add(b, kr_scale(b, applied_as_float(b, node, high), HALF_WORD), low);
 }
 
-/* The first place that holds the extreme. */
 static kr_value *find_extreme(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
@@ -189,15 +189,12 @@ static kr_value *find_extreme(kr_builder *b, const kr_node *node, kr_demand dema
         return NULL;
     if (kr_is_within(b, x, EXACT_IN_FLOAT))
         return applied_as_float(b, node, x);
-    kr_op reduce = node->op == KR_OP_ARG_MAX ? KR_OP_REDUCE_MAX : KR_OP_REDUCE_MIN;
-    kr_value *extreme = kr_reduce(b, reduce, x, KR_AXIS(node->attrs.axis));
-    kr_value *places = kr_cast(b, kr_binary(b, KR_OP_EQUAL, x, extreme), KR_F32);
-    return kr_arg_reduce(b, KR_OP_ARG_MAX, places, node->attrs.axis);
+    return kr_first_holder(b, node, KR_F32);
 }
 
 const kr_lowering kr_int32_lowerings[] = {
     {"compute in int32", KR_ANY_OP, ~KR_LACKS_RANK, compute_in_int32},
-    {"compute in int32", KR_OP_CAST, KR_LACKS_FORM, cast_through_int32},
+    {"compute in int32", KR_OP_CAST, KR_LACKS_FORM, kr_cast_through_int32},
     {"compute in int32", KR_OP_DIMS, KR_LACKS_DTYPE, dims_in_int32},
     {"negate an integer", KR_OP_NEG, KR_LACKS_DTYPE, lower_neg},
     {"take a remainder by dividing", KR_OP_MOD, KR_LACKS_DTYPE, lower_remainder},

@@ -2,6 +2,7 @@
  * by now, so these see int32, int64 and uint64. */
 #include "passes/legalize/lowering.h"
 #include "passes/legalize/ranges.h"
+#include "passes/legalize/reductions.h"
 
 static kr_value *is_negative(kr_builder *b, kr_value *x)
 {
@@ -163,17 +164,10 @@ static kr_value *lower_pow(kr_builder *b, const kr_node *node, kr_demand demand)
     return kr_cast(b, power, node->outputs->dtype);
 }
 
-/* The first place that holds the extreme. */
 static kr_value *lower_arg_reduce(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
-    kr_value *x = node->inputs[0];
-    if (x->dtype != KR_I64)
-        return NULL;
-    kr_op reduce = node->op == KR_OP_ARG_MAX ? KR_OP_REDUCE_MAX : KR_OP_REDUCE_MIN;
-    kr_value *extreme = kr_reduce(b, reduce, x, KR_AXIS(node->attrs.axis));
-    kr_value *places = kr_cast(b, kr_binary(b, KR_OP_EQUAL, x, extreme), KR_I32);
-    return kr_arg_reduce(b, KR_OP_ARG_MAX, places, node->attrs.axis);
+    return node->inputs[0]->dtype == KR_I64 ? kr_first_holder(b, node, KR_I32) : NULL;
 }
 
 const kr_lowering kr_integers_lowerings[] = {

@@ -57,6 +57,19 @@ static kr_value *sum_in_stages(kr_builder *b, const kr_node *node, kr_demand dem
                       node->outputs->shape);
 }
 
+kr_value *kr_holds_extreme(kr_builder *b, const kr_node *node)
+{
+    kr_value *x = node->inputs[0];
+    kr_op reduce = node->op == KR_OP_ARG_MAX ? KR_OP_REDUCE_MAX : KR_OP_REDUCE_MIN;
+    return kr_binary(b, KR_OP_EQUAL, x, kr_reduce(b, reduce, x, KR_AXIS(node->attrs.axis)));
+}
+
+kr_value *kr_first_holder(kr_builder *b, const kr_node *node, kr_dtype dtype)
+{
+    kr_value *holders = kr_cast(b, kr_holds_extreme(b, node), dtype);
+    return kr_arg_reduce(b, KR_OP_ARG_MAX, holders, node->attrs.axis);
+}
+
 /* The mean is subtracted before squaring, or a large one would swamp the variance. */
 static kr_value *lower_normalize(kr_builder *b, const kr_node *node, kr_demand demand)
 {
