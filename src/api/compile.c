@@ -42,6 +42,7 @@ kr_import kr_import_for(kr_job *job, const kr_target *target)
 {
     kr_import_options options = job->options.import;
     options.target = target;
+    options.batch.labels = &job->options.passes.interface;
     if (!job->function)
         return kr_import_onnx(&job->work, job->model, &options);
     if (job->options.onnx_option && !job->function->model.path)

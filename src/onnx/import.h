@@ -28,6 +28,7 @@ typedef struct kr_freeze_option {
 typedef struct kr_batch_option {
     const char *symbol; /* NULL if the batch is left alone */
     kr_range sizes;
+    const struct kr_interface_options *labels; /* whose layouts may put it on another axis than 0 */
     kr_names replaced; /* the importer's own: the source's symbols for the batch */
 } kr_batch_option;
 

@@ -227,3 +227,43 @@ def test_corpus(path):
     litert = targets.load("litert")
     file = litert.convert(path, "--batch=2")
     assert_all_close(litert.run(file, feeds, litert.RUNNERS[0]), expected, path.stem)
+
+
+# ---- With a layout ----
+
+
+def time_major(batch):
+    return models.build(
+        f"""(float[5,{batch},3] x, float[{batch},4] start) => (states, last) {{
+            h = Unsqueeze(start, first)
+            s, l = GRU<hidden_size=4>(x, w, r, , , h)
+            states = Squeeze(s, second)  last = Squeeze(l, first) }}""",
+        {"w": random(1, 12, 3), "r": random(1, 12, 4), "first": [0], "second": [1]},
+    )
+
+
+@pytest.mark.parametrize("batch", ["3", "B"])
+@pytest.mark.parametrize("source", ["1", "N"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_the_batch_is_the_n_of_a_layout(source, batch, turned):
+    feeds = {"x": random(5, 3, 3), "start": random(3, 4)}
+    states, last = oracle.run(time_major("N"), feeds)
+    if turned:
+        feeds["x"], states = feeds["x"].swapaxes(0, 1), states.swapaxes(0, 1)
+    layout = "tnc:ntc" if turned else "tnc"
+    flags = [f"--batch={batch}", f"--layout=x={layout}", f"--layout=states={layout}"]
+    assert_computes(time_major(source), flags, feeds, [states, last])
+
+
+def test_an_output_without_a_label_gets_a_notice():
+    result = inspect(time_major("1"), "--batch=3", "--layout=x=tnc")
+    assert 'axis 0 of the output "states" is not the batch' in result.stderr
+    assert "--layout" in result.stderr
+
+
+def test_a_label_does_not_hide_an_unknown_operator():
+    model = time_major("1")
+    model.graph.node[-2].op_type = "Mystery"
+    result = inspect(model, "--batch=3", "--layout=x=tnc", "--layout=states=tnc")
+    assert result.returncode == 1
+    assert "Mystery" in result.stdout

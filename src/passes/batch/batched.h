@@ -3,8 +3,7 @@
 #define KR_PASSES_BATCH_BATCHED_H
 
 #include "ir/build.h"
-
-enum { KR_SHARED = -1 };
+#include "passes/batch/vectorize.h"
 
 /* The runs' values, joined along one of their own axes; scalars make a vector. So ranks stay as
  * they are, and the graph looks like one that was exported with the larger batch. */

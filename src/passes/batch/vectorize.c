@@ -9,7 +9,7 @@
 typedef struct vectorizer {
     kr_builder b;
     kr_dim count;
-    const bool *stacked;
+    const int *input_axes, *output_axes;
     int value_count; /* at the start; the tables are by value id */
     bool *varies;
     kr_batched *batched;
@@ -197,10 +197,11 @@ static void build_nodes(vectorizer *v, kr_nodes order)
 static void stack_input(vectorizer *v, int index)
 {
     const kr_value *old = v->b.graph->parameters.items[index];
-    kr_dim size = kr_dim_mul(v->b.dims, v->count, kr_size(old, 0));
-    kr_value *parameter = replace_parameter(v, index, kr_shape_with(old->shape, 0, size));
+    int axis = v->input_axes[index];
+    kr_dim size = kr_dim_mul(v->b.dims, v->count, kr_size(old, axis));
+    kr_value *parameter = replace_parameter(v, index, kr_shape_with(old->shape, axis, size));
     move_binders(v, old, parameter, 0);
-    v->batched[old->id] = (kr_batched){parameter, old->shape, 0};
+    v->batched[old->id] = (kr_batched){parameter, old->shape, axis};
 }
 
 static void vectorize_main(void *argument)
@@ -209,25 +210,26 @@ static void vectorize_main(void *argument)
     kr_module *module = v->b.module;
     kr_graph *graph = module->main;
     for (int i = 0; i < graph->parameters.count; i++)
-        v->varies[graph->parameters.items[i]->id] = v->stacked[i];
+        v->varies[graph->parameters.items[i]->id] = v->input_axes[i] != KR_SHARED;
     mark_graph(v, graph);
 
     kr_nodes order = kr_schedule(v->b.arena, module, graph);
     for (int i = 0; i < graph->parameters.count; i++)
-        if (v->stacked[i])
+        if (v->input_axes[i] != KR_SHARED)
             stack_input(v, i);
     build_nodes(v, order);
     for (int i = 0; i < graph->result->input_count; i++) {
-        kr_value *joined = kr_batch_along(batch_of(v), batched(v, graph->result->inputs[i]), 0);
+        kr_value *joined =
+            kr_batch_along(batch_of(v), batched(v, graph->result->inputs[i]), v->output_axes[i]);
         kr_node_set_input(module, graph->result, i, joined);
     }
     kr_sweep(v->b.arena, module);
 }
 
-void kr_vectorize(kr_module *module, const bool *stacked, kr_dim count)
+void kr_vectorize(kr_module *module, const int *input_axes, const int *output_axes, kr_dim count)
 {
     kr_context *ctx = module->ctx;
-    vectorizer v = {kr_builder_for(module), count, stacked, module->value_count};
+    vectorizer v = {kr_builder_for(module), count, input_axes, output_axes, module->value_count};
     v.varies = KR_NEW(&ctx->arena, bool, v.value_count);
     v.batched = KR_NEW(&ctx->arena, kr_batched, v.value_count);
     if (kr_try(ctx, vectorize_main, &v))

@@ -4,11 +4,14 @@
 
 #include "ir/graph.h"
 
-/* Makes the module compute `count` runs at once. The inputs marked in `stacked`, whose axis 0 is
- * static, and all outputs then hold those of the runs, joined along axis 0; the runs share the
- * other inputs. Fails, naming the node, if runs could differ in a size or in the path they take.
+enum { KR_SHARED = -1 };
+
+/* Makes the module compute `count` runs at once. Each input and output then holds those of the
+ * runs, joined along its entry in the axes, which for an input is static. The runs share the inputs
+ * whose entry is KR_SHARED. Fails, naming the node, if runs could differ in a size or in the path
+ * they take.
  *
  * The module has no composites. A symbolic count is older than all its regions. */
-void kr_vectorize(kr_module *module, const bool *stacked, kr_dim count);
+void kr_vectorize(kr_module *module, const int *input_axes, const int *output_axes, kr_dim count);
 
 #endif

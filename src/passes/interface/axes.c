@@ -67,6 +67,8 @@ kr_port_layout kr_layout_of(const kr_module *module, const kr_interface_options 
     const char *from = spelled_out(module, option->from, name, value);
     const char *channels = strchr(from, 'c');
     kr_port_layout layout = {channels ? (int)(channels - from) : -1, option->to != NULL};
+    const char *batch = strchr(from, 'n');
+    layout.batch_axis = batch ? (int)(batch - from) : 0;
     if (option->to)
         layout.turn = turn_between(from, spelled_out(module, option->to, name, value));
     return layout;

@@ -28,7 +28,8 @@ void kr_hand_over(kr_builder *b, kr_value *old, kr_value *input, kr_perm turn, k
 typedef struct kr_port_layout {
     int channel_axis; /* in the source; -1 if no label says */
     bool is_turned;
-    kr_perm turn; /* from the source's order to the user's */
+    kr_perm turn;   /* from the source's order to the user's */
+    int batch_axis; /* in the source; 0 if no label says */
 } kr_port_layout;
 
 /* What --layout says of this input or output. */
