@@ -147,6 +147,7 @@ kr_import kr_import_onnx(kr_context *ctx, kr_onnx_source source, const kr_import
 {
     kr_proto_model *model = kr_read_source(ctx, source, options);
     kr_import_options cut = kr_cut_model(model, options);
+    kr_tell_of_idle_replacements(model);
     return cut.batch.symbol ? kr_import_batch(ctx, import_source, model, cut)
                             : kr_import_model(model, &cut, kr_dims_new(ctx));
 }

@@ -146,6 +146,12 @@ struct kr_proto_graph {
     kr_proto_nodes order;   /* the live nodes, each after all that it reads */
 };
 
+/* A replacement that was made, and the node through which it takes effect. */
+typedef struct kr_proto_change {
+    const struct kr_replacement *replacement;
+    const kr_proto_node *node;
+} kr_proto_change;
+
 typedef struct kr_proto_model {
     kr_context *ctx;
     kr_onnx_source source;
@@ -154,6 +160,7 @@ typedef struct kr_proto_model {
     KR_LIST(kr_proto_graph *) graphs; /* all of them, functions included */
     kr_proto_opsets opsets;
     KR_LIST(kr_property) metadata;
+    KR_LIST(kr_proto_change) changes;
     KR_LIST(const kr_mapping *) files; /* the model's own comes first */
     kr_table external_files;           /* by location */
     int64_t released;                  /* where reading was when pages were last let go */

@@ -445,3 +445,22 @@ def test_the_file_must_exist_and_is_not_overwritten(flag, tmp_path):
     result = kerf.run("convert", kerf.on_disk(named(), tmp_path), "--to=litert", "-o", path, option)
     assert result.returncode != 0
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("cut", "idle"),
+    [([], [3]), (["--output=a"], [2, 3]), (["--input=a"], [1, 3]), (["--output=dead"], [1, 2])],
+)
+def test_a_notice_for_each_entry_that_reaches_no_output(cut, idle, flag, tmp_path):
+    model = build("(float[3] x) => (y) { a = Elu(x) y = Elu(a) dead = Elu(x) }")
+    option = flag(*(attribute(node, "alpha", 2) for node in ("a", "y", "dead")))
+    result = kerf.run("inspect", kerf.on_disk(model, tmp_path), option, *cut)
+    assert result.returncode == 0
+    assert [n for n in (1, 2, 3) if f"entry {n} has no effect" in result.stderr] == idle
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_says_how_to_save_a_wide_file(encoding, flag, tmp_path):
+    path = kerf.on_disk(build("(float[3] x) => (y) { y = Elu(x) }"), tmp_path)
+    option = flag(document(attribute("y", "alpha", 2)).encode(encoding))
+    assert "save it as UTF-8" in kerf.run("inspect", path, option).stderr

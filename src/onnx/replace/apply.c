@@ -94,12 +94,13 @@ static kr_proto_node *insert_before(kr_arena *arena, const kr_edit *edit, const 
 }
 
 /* The new node takes over the output's name, and with it all its readers. */
-static void insert_after(kr_arena *arena, const kr_edit *edit, const kr_onnx_op *op)
+static kr_proto_node *insert_after(kr_arena *arena, const kr_edit *edit, const kr_onnx_op *op)
 {
     kr_proto_node *added = add_node(arena, edit, op, "");
     edit->node->output_names.items[edit->index] = added->input_names.items[0] =
         added->output_names.items[0];
     added->output_names.items[0] = edit->name;
+    return added;
 }
 
 static bool sizes_every_axis(const kr_edit *edit)
@@ -142,17 +143,20 @@ static void make_reshape(kr_arena *arena, kr_edit edit)
     insert_before(arena, &edit, &kr_values_operator);
 }
 
-static void apply(kr_context *ctx, kr_edit edit)
+static void apply(kr_proto_model *model, kr_edit edit)
 {
+    kr_context *ctx = model->ctx;
     kr_arena *arena = &ctx->arena;
+    kr_proto_change change = {edit.replacement, edit.node};
     switch (edit.kind) {
     case KR_REPLACE_ATTRIBUTE: set_attribute(ctx, &edit); break;
     case KR_REPLACE_INPUT: set_input(arena, &edit); break;
     case KR_TRANSPOSE_INPUT: insert_before(arena, &edit, &kr_permute_operator); break;
-    case KR_TRANSPOSE_OUTPUT: insert_after(arena, &edit, &kr_permute_operator); break;
+    case KR_TRANSPOSE_OUTPUT: change.node = insert_after(arena, &edit, &kr_permute_operator); break;
     case KR_REPLACE_SLICE: make_strided_slice(&edit); break;
     default: make_reshape(arena, edit);
     }
+    KR_PUSH(arena, model->changes, change);
 }
 
 /* Of entries for one parameter the first stands, but of those for a Slice the last: as in onnx2tf.
@@ -185,5 +189,18 @@ void kr_apply_replacements(kr_proto_model *model, kr_replacements all)
     for (kr_replacement_kind kind = 0; kind < KR_REPLACEMENT_KINDS; kind++)
         for (int i = 0; i < all.count; i++)
             if (edits[i].kind == kind && !is_overruled(ctx, edits, all.count, i))
-                apply(ctx, edits[i]);
+                apply(model, edits[i]);
+}
+
+void kr_tell_of_idle_replacements(const kr_proto_model *model)
+{
+    for (int i = 0; i < model->changes.count; i++) {
+        kr_proto_change change = model->changes.items[i];
+        if (change.node->mark == KR_NODE_DEAD)
+            kr_notify(model->ctx,
+                      "%s has no effect: what it changes in node \"%s\" is cut away, or reaches no "
+                      "output",
+                      change.replacement->place,
+                      kr_printable(&model->ctx->arena, change.node->name));
+    }
 }

@@ -24,6 +24,9 @@ kr_edit kr_match_replacement(const kr_proto_model *model, const kr_replacement *
 
 void kr_apply_replacements(kr_proto_model *model, kr_replacements all);
 
+/* Once the model is linked. */
+void kr_tell_of_idle_replacements(const kr_proto_model *model);
+
 /* ---- operators.c ---- */
 
 /* The values take the type of input 0, if there is one, and are otherwise int64. Spatial values

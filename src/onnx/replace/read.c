@@ -213,8 +213,10 @@ static void release_tree(void *tree)
     json_decref(*(json_t **)tree);
 }
 
-static const char *advice_for(const json_error_t *error)
+static const char *advice_for(const json_error_t *error, const kr_mapping *file)
 {
+    if (file->size && memchr(file->bytes, 0, file->size)) /* as in UTF-16 */
+        return "save it as UTF-8";
     switch (json_error_code(error)) {
     case json_error_invalid_utf8: return "save it as UTF-8";
     case json_error_invalid_syntax:
@@ -233,7 +235,8 @@ static void parse(kr_context *ctx, const kr_replacement *whole, json_t **tree)
     *tree = json_loadb(text + mark, size - mark, JSON_REJECT_DUPLICATES, &error);
     if (!*tree)
         kr_fail(ctx, KR_FILE_ERROR, "%s, line %d, column %d: %s\n%s", whole->place, error.line,
-                error.column, kr_printable(&ctx->arena, error.text), advice_for(&error));
+                error.column, kr_printable(&ctx->arena, error.text),
+                advice_for(&error, whole->file));
 }
 
 kr_replacements kr_read_replacements(kr_context *ctx, const char *path)
