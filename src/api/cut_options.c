@@ -143,11 +143,7 @@ static bool is_symbol(const char *word)
 
 void kr_set_batch(const kr_setting *s)
 {
-    const char *start = s->value + strspn(s->value, blanks);
-    size_t length = strlen(start);
-    while (length && strchr(blanks, start[length - 1]))
-        length--;
-    const char *word = kr_string_from(&s->ctx->arena, start, length);
+    const char *word = s->value;
     if (strcmp(word, "?") == 0 || strcmp(word, "-1") == 0)
         word = "batch";
     kr_batch_option batch = {word, {0, KR_MAX_SIZE}};

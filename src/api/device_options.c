@@ -25,7 +25,7 @@ void kr_set_max_rank(const kr_setting *s)
 
 void kr_set_avoid(const kr_setting *s)
 {
-    static const char separators[] = ", []'\"";
+    static const char separators[] = ",; \t\r\n[](){}'\"";
     const char *name = s->value + strspn(s->value, separators);
     if (!*name)
         kr_reject_setting(s, "no operator is named", "GELU,TILE");

@@ -181,11 +181,11 @@ static void set_verify_passes(const kr_setting *s)
 static const struct {
     const char *name;
     kr_setter *set;
-    enum { NO_VALUE, OPTIONAL_VALUE, VALUE } takes;
+    enum { NO_VALUE, OPTIONAL_VALUE, VALUE, WORDS } takes; /* blanks around words mean nothing */
     bool edits_onnx;
 } table[] = {
-    {"avoid", kr_set_avoid, VALUE},
-    {"batch", kr_set_batch, VALUE},
+    {"avoid", kr_set_avoid, WORDS},
+    {"batch", kr_set_batch, WORDS},
     {"calibration", kr_set_calibration, VALUE},
     {"calibration-mean", kr_set_calibration_mean, VALUE},
     {"calibration-scale", kr_set_calibration_scale, VALUE},
@@ -193,48 +193,61 @@ static const struct {
     {"check", set_check, NO_VALUE},
     {"dim", set_dim, VALUE},
     {"feed", set_feed, VALUE},
-    {"fused-argmax", kr_set_fused_argmax, VALUE},
-    {"input-type", kr_set_input_type, VALUE},
+    {"fused-argmax", kr_set_fused_argmax, WORDS},
+    {"input-type", kr_set_input_type, WORDS},
     {"freeze", kr_set_freeze, VALUE, true},
     {"input", kr_set_input, VALUE, true},
     {"integer-only", kr_set_integer_only, NO_VALUE},
-    {"io-type", kr_set_io_type, VALUE},
+    {"io-type", kr_set_io_type, WORDS},
     {"json", kr_set_json, NO_VALUE},
     {"keep-float", kr_set_keep_float, VALUE},
-    {"layout", kr_set_layout, VALUE},
-    {"litert-version", kr_set_litert_version, VALUE},
-    {"max-rank", kr_set_max_rank, VALUE},
+    {"layout", kr_set_layout, WORDS},
+    {"litert-version", kr_set_litert_version, WORDS},
+    {"max-rank", kr_set_max_rank, WORDS},
     {"mean", kr_set_mean, VALUE},
-    {"min-snr", kr_set_min_snr, VALUE},
-    {"nms", kr_set_nms, VALUE, true},
+    {"min-snr", kr_set_min_snr, WORDS},
+    {"nms", kr_set_nms, WORDS, true},
     {"output", kr_set_output, VALUE, true},
     {"per-tensor", kr_set_per_tensor, NO_VALUE},
-    {"profile", kr_set_profile, VALUE},
-    {"print-after", set_print_after, VALUE},
-    {"quantize", kr_set_quantize, VALUE},
+    {"profile", kr_set_profile, WORDS},
+    {"print-after", set_print_after, WORDS},
+    {"quantize", kr_set_quantize, WORDS},
     {"replace", kr_set_replace, VALUE, true},
     {"report", kr_set_report, VALUE},
     {"resize-size-rule", set_resize_size_rule, VALUE, true},
     {"reverse-channels", kr_set_reverse_channels, OPTIONAL_VALUE},
     {"scale", kr_set_scale, VALUE},
     {"shape", set_shape, VALUE},
-    {"skip-pass", set_skip_pass, VALUE},
+    {"skip-pass", set_skip_pass, WORDS},
     {"time-passes", set_time_passes, NO_VALUE},
-    {"tile-form", kr_set_tile_form, VALUE},
-    {"to", set_target, VALUE},
+    {"tile-form", kr_set_tile_form, WORDS},
+    {"to", set_target, WORDS},
     {"verbose", set_verbose, NO_VALUE},
     {"verify-passes", set_verify_passes, NO_VALUE},
 };
 
+/* A script saved on Windows ends each line's last argument with a carriage return. */
+static const char *trimmed(const kr_setting *s)
+{
+    static const char blanks[] = " \t\r\n";
+    const char *start = skip_any(s->value, blanks);
+    size_t length = strlen(start);
+    while (length && strchr(blanks, start[length - 1]))
+        length--;
+    return kept(s, start, length);
+}
+
 static void apply(void *argument)
 {
-    const kr_setting *s = argument;
+    kr_setting *s = argument;
     for (int i = 0; i < KR_COUNT_OF(table); i++) {
         if (strcmp(table[i].name, s->name) != 0)
             continue;
-        if (table[i].takes == (s->value ? NO_VALUE : VALUE))
+        if (s->value ? table[i].takes == NO_VALUE : table[i].takes >= VALUE)
             kr_fail(s->ctx, KR_BAD_USAGE, "--%s %s value", s->name,
                     s->value ? "takes no" : "needs a");
+        if (table[i].takes == WORDS)
+            s->value = trimmed(s);
         table[i].set(s);
         if (table[i].edits_onnx)
             s->options->onnx_option = table[i].name;
