@@ -73,7 +73,9 @@ def test_a_scatter_too_large_for_that_is_refused():
         kerf.convert(scattering(1_000_000), "--avoid", "BROADCAST_TO")
 
 
-@pytest.mark.parametrize("names", ["abs,Neg", "[ABS, NEG]", "ABS NEG", "ABS,NEG,SPLIT_V"])
+@pytest.mark.parametrize(
+    "names", ["abs,Neg", "[ABS, NEG]", "ABS NEG", "ABS,NEG,SPLIT_V", "ABS\r\nNEG\r\n", "{ABS; NEG}"]
+)
 def test_names_as_users_type_them(names):
     file = tflite.describe(kerf.convert(applying("a = Abs(x) y = Neg(a)"), "--avoid", names))
     assert not {"ABS", "NEG"} & set(file.ops)
@@ -120,6 +122,30 @@ def test_wrong_usage(flags, phrase, tmp_path):
     assert phrase in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("profile", "gpu"),
+        ("litert-version", "2.8"),
+        ("layout", "nchw:nhwc"),
+        ("input-type", "uint8"),
+    ],
+)
+def test_blanks_around_a_word_mean_nothing(option, value):
+    assert kerf.convert(GROUPED, f"--{option}= {value}\r") == kerf.convert(
+        GROUPED, f"--{option}={value}"
+    )
+
+
+def test_scales_that_an_old_runtime_lacks_have_a_way_out():
+    model = applying("y = MatMul(x, w)", "2,64", w=random(64, 64))
+    flags = ["--quantize", "dynamic", "--litert-version", "2.4"]
+    with pytest.raises(kerf.Refused, match="--per-tensor"):
+        kerf.convert(model, *flags)
+    file = tflite.describe(kerf.convert(model, *flags, "--per-tensor"))
+    assert any(tensor.dtype == np.int8 for tensor in file.tensors[0])
+
+
 def test_the_cpu_profile_is_the_default():
     assert kerf.convert(GROUPED, "--profile", "CPU") == kerf.convert(GROUPED)
 
@@ -130,7 +156,7 @@ def test_an_operator_is_kept_from_its_first_release(version, is_kept):
 
 
 def test_what_an_old_runtime_lacks_is_refused_with_the_release():
-    with pytest.raises(kerf.Refused, match=r"CAST.* needs TensorFlow Lite 2\.12"):
+    with pytest.raises(kerf.Refused, match=r"CAST.* needs TensorFlow Lite 2\.13"):
         kerf.convert(applying("y = Cast<to = 10>(x)"), "--litert-version", "2.4")
 
 
@@ -143,6 +169,17 @@ def test_weights_are_stored_as_an_old_runtime_reads_them(scheme):
     feeds = models.random_feeds(model)
     expected = oracle.run(model, feeds)[0]
     assert np.linalg.norm(litert.run(file, feeds)[0] - expected) < 0.02 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("width", "version", "is_packed"),
+    [(128, "2.20", False), (128, "2.22", True), (32, "1.4", False), (32, "2.23", False)],
+)
+def test_four_bits_wait_for_a_runtime_that_reads_them_rightly(width, version, is_packed):
+    """The others load the file and give garbage. A row of 32 is a single block."""
+    model = applying("y = MatMul(x, w)", f"2,{width}", w=random(width, 64))
+    file = tflite.describe(kerf.convert(model, "--quantize", "int4", "--litert-version", version))
+    assert any(tensor.is_packed for tensor in file.tensors[0]) == is_packed
 
 
 @pytest.mark.parametrize(

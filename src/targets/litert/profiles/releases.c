@@ -4,7 +4,8 @@
 enum { MOST_VERSIONS = 14 };
 
 /* By version, from 1: the N of TensorFlow Lite 2.N. An operator that is not here had all its
- * versions by 2.0. */
+ * versions by 2.0. Where the runtime's own table names a release that does not yet register the
+ * version, this has the first that does. */
 static const unsigned char minors[KR_TFL_BUILTIN_COUNT][MOST_VERSIONS] = {
     [KR_TFL_ABS] = {0, 4, 5, 6, 12},
     [KR_TFL_ADD] = {0, 0, 4, 6, 13, 23},
@@ -16,19 +17,19 @@ static const unsigned char minors[KR_TFL_BUILTIN_COUNT][MOST_VERSIONS] = {
     [KR_TFL_BITCAST] = {13},
     [KR_TFL_BITWISE_XOR] = {13},
     [KR_TFL_BROADCAST_TO] = {5, 5, 5, 23},
-    [KR_TFL_CAST] = {0, 7, 8, 9, 12, 15, 17, 21, 23},
+    [KR_TFL_CAST] = {0, 7, 8, 9, 13, 15, 19, 21, 23},
     [KR_TFL_CONCATENATION] = {0, 0, 3, 14, 21, 23, 23},
-    [KR_TFL_CONV_2D] = {0, 0, 0, 3, 4, 9, 11, 15},
+    [KR_TFL_CONV_2D] = {0, 0, 0, 3, 4, 9, 12, 15},
     [KR_TFL_COS] = {0, 23},
     [KR_TFL_CUMSUM] = {4},
-    [KR_TFL_DEPTHWISE_CONV_2D] = {0, 0, 0, 2, 3, 3, 11},
+    [KR_TFL_DEPTHWISE_CONV_2D] = {0, 0, 0, 2, 3, 3, 13},
     [KR_TFL_DEQUANTIZE] = {0, 0, 0, 2, 7, 18, 21, 22, 23},
     [KR_TFL_DIV] = {0, 3},
     [KR_TFL_EQUAL] = {0, 0, 3, 13, 21},
-    [KR_TFL_EXP] = {0, 12},
+    [KR_TFL_EXP] = {0, 13},
     [KR_TFL_FLOOR_DIV] = {0, 0, 13},
     [KR_TFL_FLOOR_MOD] = {0, 13},
-    [KR_TFL_FULLY_CONNECTED] = {0, 0, 0, 0, 0, 1, 3, 3, 3, 11, 15, 17, 18, 21},
+    [KR_TFL_FULLY_CONNECTED] = {0, 0, 0, 0, 0, 1, 3, 3, 3, 13, 15, 17, 18, 21},
     [KR_TFL_GATHER] = {0, 0, 0, 4, 5, 13, 15, 23},
     [KR_TFL_GATHER_ND] = {0, 3, 5, 13, 16, 23},
     [KR_TFL_GELU] = {9, 9, 23},
@@ -59,7 +60,7 @@ static const unsigned char minors[KR_TFL_BUILTIN_COUNT][MOST_VERSIONS] = {
     [KR_TFL_RESIZE_NEAREST_NEIGHBOR] = {0, 0, 3, 4},
     [KR_TFL_REVERSE_V2] = {0, 2, 5, 23},
     [KR_TFL_RSQRT] = {0, 5, 15},
-    [KR_TFL_SELECT_V2] = {2, 12},
+    [KR_TFL_SELECT_V2] = {2, 14},
     [KR_TFL_SIGN] = {11, 12},
     [KR_TFL_SIN] = {0, 23},
     [KR_TFL_SLICE] = {0, 0, 0, 4, 5, 14, 21, 23},
@@ -70,7 +71,7 @@ static const unsigned char minors[KR_TFL_BUILTIN_COUNT][MOST_VERSIONS] = {
     [KR_TFL_TANH] = {0, 0, 3},
     [KR_TFL_TILE] = {0, 2, 8},
     [KR_TFL_TOPK_V2] = {0, 0, 13},
-    [KR_TFL_TRANSPOSE] = {0, 0, 0, 3, 4, 12, 15, 22, 23},
+    [KR_TFL_TRANSPOSE] = {0, 0, 0, 3, 4, 12, 20, 22, 23},
     [KR_TFL_TRANSPOSE_CONV] = {0, 2, 3, 13, 15},
     [KR_TFL_UNSORTED_SEGMENT_MAX] = {10},
     [KR_TFL_UNSORTED_SEGMENT_MIN] = {11},

@@ -4,12 +4,12 @@
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
 
-/* What kernels learned without a new version of their operator, with a release that is surely late
- * enough. An older runtime would not refuse these by itself, and may get them wrong. */
+/* What kernels learned without a new version of their operator, with the first release that
+ * gets it right. An older runtime would not refuse these, but abort or give other numbers. */
 enum {
-    SCALES_FOR_EACH_ROW = KR_RELEASE(2, 14), /* in an integer FULLY_CONNECTED */
-    HIGH_RANKS = KR_LITERT_1,
-    BLOCKS = KR_RELEASE(2, 20),
+    SCALES_FOR_EACH_ROW = KR_RELEASE(2, 10), /* in an integer FULLY_CONNECTED */
+    HIGH_RANKS = KR_RELEASE(2, 15),
+    BLOCKS = KR_RELEASE(2, 22), /* 2.20 has them, but its XNNPACK misreads them */
 };
 
 enum { GROUPED_CONV_VERSION = 6, FUSED_TRANSPOSE_CONV_VERSION = 4, NEW_HYBRID_VERSION = 12 };
@@ -79,17 +79,37 @@ static void keep_ranks_low(kr_device *device)
     }
 }
 
-static bool takes_hybrid_without_blocks(const kr_node *layer, const kr_coded *weights)
+/* Every release that can be named misreads 4-bit weights with one scale for each row. */
+static bool takes_blocks_or_bytes(const kr_node *layer, const kr_coded *weights)
 {
     return kr_litert_takes_hybrid(layer, weights) &&
+           (layer->op != KR_OP_DENSE || weights->scales->shape.dims[1] > 1 ||
+            !kr_fits_nibbles(weights->range));
+}
+
+static bool takes_bytes(const kr_node *layer, const kr_coded *weights)
+{
+    return takes_blocks_or_bytes(layer, weights) &&
            (layer->op != KR_OP_DENSE || weights->scales->shape.dims[1] == 1);
 }
 
-static bool takes_old_hybrid(const kr_node *layer, const kr_coded *weights)
+static bool takes_bytes_of_one_scale(const kr_node *layer, const kr_coded *weights)
 {
-    return kr_litert_takes_hybrid(layer, weights) &&
-           (layer->op != KR_OP_DENSE ||
-            (kr_shape_is_all(weights->scales->shape, 1) && !kr_fits_nibbles(weights->range)));
+    return takes_bytes(layer, weights) &&
+           (layer->op != KR_OP_DENSE || kr_shape_is_all(weights->scales->shape, 1));
+}
+
+static void narrow_hybrids(kr_device *device)
+{
+    kr_quantized_support *support = &device->quantized;
+    if (!device->options.release || !support->takes_hybrid)
+        return;
+    if (is_before(device, BLOCKS))
+        support->takes_hybrid = has(device, KR_TFL_FULLY_CONNECTED, NEW_HYBRID_VERSION)
+                                    ? takes_bytes
+                                    : takes_bytes_of_one_scale;
+    else if (support->takes_hybrid == kr_litert_takes_hybrid) /* a profile's own is stricter */
+        support->takes_hybrid = takes_blocks_or_bytes;
 }
 
 void kr_narrow_to_repertoire(kr_device *device)
@@ -107,20 +127,14 @@ void kr_narrow_to_repertoire(kr_device *device)
     device->target.convolves_directly = false; /* that rewrite is tuned to today's XNNPACK */
     if (is_before(device, HIGH_RANKS))
         keep_ranks_low(device);
-    if (is_before(device, BLOCKS) && device->quantized.takes_hybrid)
-        device->quantized.takes_hybrid = has(device, KR_TFL_FULLY_CONNECTED, NEW_HYBRID_VERSION)
-                                             ? takes_hybrid_without_blocks
-                                             : takes_old_hybrid;
+    narrow_hybrids(device);
 }
 
 /* ---- The audit ---- */
 
-static bool has_scales_for_each_row(kr_tfl_site site)
+static bool has_several_scales(const kr_tfl_tensor *tensor)
 {
-    if (site.op->builtin != KR_TFL_FULLY_CONNECTED)
-        return false;
-    const kr_tfl_quantization *weights = kr_tfl_operand(site, 1)->quantization;
-    return weights && weights->count > 1;
+    return tensor->quantization && tensor->quantization->count > 1;
 }
 
 const char *kr_audit_repertoire(kr_tfl_site site)
@@ -130,8 +144,12 @@ const char *kr_audit_repertoire(kr_tfl_site site)
         return "--avoid names it, and kerf has no other way to compute this\n"
                "take it out of --avoid, or change the model";
     int release = kr_first_release(site.op->builtin, kr_tfl_version(site.subgraph, site.op));
-    if (has_scales_for_each_row(site) && is_before(device, SCALES_FOR_EACH_ROW))
+    if (site.op->builtin == KR_TFL_FULLY_CONNECTED && is_before(device, SCALES_FOR_EACH_ROW) &&
+        has_several_scales(kr_tfl_operand(site, 1)))
         return "it has a scale for each row\nuse --per-tensor, or a later --litert-version";
+    if (site.op->builtin == KR_TFL_DEQUANTIZE && is_before(device, release) &&
+        has_several_scales(kr_tfl_operand(site, 0)))
+        return "it has a scale for each channel\nuse --per-tensor, or a later --litert-version";
     if (is_before(device, release))
         return kr_format(device->arena,
                          "in this form it needs TensorFlow Lite %s\n"
