@@ -88,7 +88,8 @@ static const char *usual_advice(kr_status status)
     case KR_INVALID_MODEL:
         return "check any sizes given with --shape or --dim, and that ONNX Runtime runs the model";
     case KR_UNSUPPORTED:
-        return "express this step with other operators, and export the model again";
+        return "cut this step off with --input or --output and run it elsewhere, or express it "
+               "with other operators and export the model again";
     case KR_INTERNAL_ERROR: return "this is a bug in kerf; please report it, with the model";
     default: return "";
     }

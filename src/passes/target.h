@@ -110,6 +110,7 @@ typedef struct kr_target {
     bool tiles_one_axis;      /* at a time; by concatenating, if it lacks the op */
     bool needs_static_shapes; /* though offsets may still be computed while running */
     bool lacks_int64;         /* even in its interface; see legalize/int32.h */
+    bool lacks_integers;      /* it only casts them and gathers at them; see legalize/reals.c */
     bool lacks_floats;        /* its float ops run only as integer kernels: see --integer-only */
 
     /* It rounds as the quantize op does, takes weights with any zeros, and joins ops with the

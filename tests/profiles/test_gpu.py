@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 from support import kerf, litert, models, oracle, quantized, targets, webgpu
-from support.check import check
+from support.check import check, shape_flags
 from support.kerf import ROOT
 from support.models import build, random
 from support.profiles import gpu
@@ -168,8 +168,8 @@ REFUSALS = [
     ("float x", "y = Relu(x)", "from 1 to 4 axes"),
     ("float x, float[3] z", "t = Add(x, one) y = Mul(t, z)", "from 1 to 4 axes"),
     ("float[0,4] x", "y = Relu(x)", "has no elements"),
-    ("int64[2] x", "y = Gather(rows, x)", "only with floats, not with int64"),
-    ("float[3,4] x", "y = ArgMax(x)", "has no arg_max"),
+    ("int64[2] x", "y = Mul(x, x)", "only with floats, not with int64"),
+    ("float[3,4] x", "y = Round(x)", "has no round"),
     ("float[1,4,5,5] x, float[4,2,3,3] w", "y = Conv<group=2>(x, w)", "filter is not constant"),
 ]
 
@@ -179,6 +179,15 @@ def test_refuses_with_the_reason(inputs, nodes, reason):
     with pytest.raises(kerf.Refused) as refusal:
         kerf.convert(model_of(inputs, nodes), *gpu.FLAGS)
     assert reason in str(refusal.value)
+
+
+def test_a_refusal_names_each_node_and_says_what_to_do():
+    with pytest.raises(kerf.Refused) as refusal:
+        kerf.convert(model_of("float[3,4] x", "r = Round(x) y = Atan(r)"), *gpu.FLAGS)
+    lines = str(refusal.value).splitlines()
+    assert '"r" (Round)' in lines[1]
+    assert '"y" (Atan)' in lines[3]
+    assert all("--input or --output" in line for line in lines[2::2])
 
 
 # ---- Quantization ----
@@ -258,12 +267,7 @@ def test_refuses_other_schemes(scheme, tmp_path):
 
 CORPUS = ROOT / ".corpus"
 needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first")
-REFUSED = {
-    "bert_mini": (["--shape=input_ids=1,32", "--shape=attention_mask=1,32"], "not with int64"),
-    "gpt2_4layer": ([], "not with int64"),
-    "unet3d": ([], "no tensor above rank 4"),
-}
-ACCEPTED = [path for path in sorted(CORPUS.glob("*.onnx")) if path.stem not in REFUSED]
+ACCEPTED = [path for path in sorted(CORPUS.glob("*.onnx")) if path.stem != "unet3d"]
 
 
 def recorded_feeds(path):
@@ -281,17 +285,16 @@ def test_corpus(path):
 @pytest.mark.parametrize("scheme", ["fp16", "dynamic", "int8"])
 @pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
 def test_quantized_corpus_passes_the_checker(path, scheme):
-    samples = [recorded_feeds(path)] if scheme == "int8" else []
-    gpu.assert_accepted(quantized.convert(path, [*gpu.FLAGS, "--quantize", scheme], samples)[0])
+    feeds = recorded_feeds(path)
+    flags = [*gpu.FLAGS, *shape_flags(feeds), "--quantize", scheme]
+    gpu.assert_accepted(quantized.convert(path, flags, [feeds] if scheme == "int8" else [])[0])
 
 
 @pytest.mark.corpus
 @needs_corpus
-@pytest.mark.parametrize("name", REFUSED)
-def test_corpus_refusals(name):
-    flags, reason = REFUSED[name]
-    with pytest.raises(kerf.Refused, match=reason):
-        kerf.convert(CORPUS / f"{name}.onnx", *gpu.FLAGS, *flags)
+def test_the_corpus_model_of_rank_5_is_refused():
+    with pytest.raises(kerf.Refused, match="no tensor above rank 4"):
+        kerf.convert(CORPUS / "unet3d.onnx", *gpu.FLAGS)
 
 
 @pytest.mark.corpus
@@ -311,7 +314,7 @@ needs_driver = pytest.mark.skipif(not webgpu.HAS_DRIVER, reason="set VK_DRIVER_F
 
 
 def check_on_webgpu(model, feeds):
-    actual = webgpu.run(targets.load("gpu").convert(model), feeds)
+    actual = webgpu.run(targets.load("gpu").convert(model, *shape_flags(feeds)), feeds)
     for got, want in zip(actual, oracle.run(model, feeds), strict=True):
         oracle.assert_close(got, want, "an output from WebGPU", oracle.TOLERANCE)
 
@@ -327,4 +330,6 @@ def test_respelled_on_webgpu(inputs, nodes):
 @pytest.mark.corpus
 @pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
 def test_corpus_on_webgpu(path):
+    if path.stem == "gpt2_4layer":
+        pytest.skip("its embedding is larger than lavapipe's buffers")
     check_on_webgpu(path, recorded_feeds(path))

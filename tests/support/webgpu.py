@@ -24,8 +24,8 @@ def run(file, feeds):
         assert model.is_fully_accelerated()
         inputs = {x.name: model.create_input_buffer_by_name(key, x.name) for x in file.inputs}
         outputs = {y.name: model.create_output_buffer_by_name(key, y.name) for y in file.outputs}
-        for name, buffer in inputs.items():
-            buffer.write(np.asarray(feeds[name], order="C"))
+        for x in file.inputs:
+            inputs[x.name].write(np.asarray(feeds[x.name], x.dtype, order="C"))
         model.run_by_name(key, inputs, outputs)
         return [
             outputs[y.name].read(math.prod(y.shape), y.dtype.type).reshape(y.shape)

@@ -71,7 +71,8 @@ static kr_bounds unwrapped_bounds(kr_builder *b, const kr_node *node, int *budge
         return element_bounds(b, node->attrs.dims.elements, true);
     if (node->op == KR_OP_NONZERO)
         return (kr_bounds){0, KR_MAX_SIZE - 1};
-    if (node->op == KR_OP_CAST || kr_op_is(node->op, KR_MOVES_DATA))
+    if (node->op == KR_OP_CAST || kr_op_is(node->op, KR_MOVES_DATA) ||
+        (node->op == KR_OP_RESIZE && node->attrs.resize.filter == KR_NEAREST))
         return operand_bounds(b, node, budget);
     if (!kr_op_is(node->op, KR_ELEMENTWISE) || node->input_count != 2)
         return anything;
@@ -85,8 +86,11 @@ static kr_bounds bounds_of(kr_builder *b, const kr_value *value, int *budget)
     kr_op op = value->node->op;
     if (!kr_dtype_in(value->dtype, KR_INTEGERS) || --*budget < 0)
         return type;
-    if (op == KR_OP_IOTA || op == KR_OP_ARG_MIN || op == KR_OP_ARG_MAX ||
-        (op == KR_OP_TOP_K && value != value->node->outputs))
+    if (op == KR_OP_ARG_MIN || op == KR_OP_ARG_MAX) {
+        kr_dim size = kr_size(value->node->inputs[0], value->node->attrs.axis);
+        return (kr_bounds){0, fmin((double)kr_dim_range(b->dims, size).high, KR_MAX_SIZE) - 1};
+    }
+    if (op == KR_OP_IOTA || (op == KR_OP_TOP_K && value != value->node->outputs))
         return (kr_bounds){0, KR_MAX_SIZE - 1};
     kr_bounds bounds = unwrapped_bounds(b, value->node, budget);
     bool exact = magnitude(bounds) < 0x1p53 || op == KR_OP_MIN || op == KR_OP_MAX;

@@ -31,10 +31,17 @@ const bool *kr_kept_origins(const kr_compilation *c)
     return is_kept;
 }
 
+/* Some devices have no other way to cast to bytes. */
+static bool is_cast_to_bytes(const kr_node *quantize)
+{
+    return quantize->reason && kr_encoding_of(quantize).scale == 1;
+}
+
 static bool is_quantized(const kr_node *node, const void *argument)
 {
     (void)argument;
-    return node->op == KR_OP_QUANTIZE || (node->op == KR_OP_CONSTANT && kr_is_coded(node->outputs));
+    return (node->op == KR_OP_QUANTIZE && !is_cast_to_bytes(node)) ||
+           (node->op == KR_OP_CONSTANT && kr_is_coded(node->outputs));
 }
 
 /* A lookup in a coded table should decode only the entries that it finds. */

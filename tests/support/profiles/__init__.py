@@ -22,9 +22,17 @@ import importlib
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+
 from ..targets import litert
 
 NAMES = sorted(path.stem.replace("_", "-") for path in Path(__file__).parent.glob("[a-z]*.py"))
+
+
+def narrow_int64(array):
+    """Small enough that sums and products of a few still fit int32."""
+    array = np.asarray(array)
+    return array.clip(-1000, 1000) if array.dtype == np.int64 else array
 
 
 def load(name):

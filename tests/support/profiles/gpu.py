@@ -19,9 +19,14 @@ from dataclasses import replace
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from .. import litert
+from . import narrow_int64
+
 FLAGS = ["--profile", "gpu"]
 HAS_DYNAMIC_SHAPES = False
-REFUSED_SHARE = 0.75  # most have integers, or an input or output above rank 4
+HAS_INT64 = False
+narrow = narrow_int64
+REFUSED_SHARE = 0.7  # most have an input or output above rank 4, or compute with integers
 
 COMPARISONS = {"EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"}
 SELECTS = {"SELECT", "SELECT_V2"}
@@ -448,6 +453,13 @@ def faults(file):
         if y.index not in graph.writers:
             found.append(f"output {y.name} fails: no delegated operator writes it")
     return found
+
+
+def run(file, feeds, runner):
+    """On a CPU."""
+    return litert.run(
+        file, {x.name: np.asarray(feeds[x.name], x.dtype) for x in file.inputs}, runner
+    )
 
 
 def assert_accepted(file):

@@ -3,10 +3,13 @@
 import numpy as np
 from tflite_micro import runtime
 
+from . import narrow_int64
+
 FLAGS = ("--profile", "micro")
 RUNNERS = ("micro",)
 HAS_DYNAMIC_SHAPES = False
 HAS_INT64 = False
+narrow = narrow_int64
 SCHEMES = ("int8", "int16x8")
 REFUSED_SHARE = 0.25  # nearly all for an empty tensor
 
@@ -20,12 +23,6 @@ def _load(file):
 
 def assert_accepted(file):
     _load(file)
-
-
-def narrow(array):
-    """Small enough that sums and products of a few still fit int32."""
-    array = np.asarray(array)
-    return array.clip(-1000, 1000) if array.dtype == np.int64 else array
 
 
 def run(file, feeds, runner="micro"):

@@ -1,4 +1,5 @@
 /* The lowerings that only TensorFlow Lite Micro needs. */
+#include "passes/legalize/ranges.h"
 #include "passes/simplify/match.h"
 #include "targets/litert/profiles/micro.h"
 
@@ -30,15 +31,16 @@ static kr_value *cast_from_bytes(kr_builder *b, const kr_node *node, kr_demand d
     return kr_cast(b, kr_decode(b, x, plain_bytes), node->attrs.dtype);
 }
 
-/* Calibration would take the result for a model that is quantized already. */
 static kr_value *cast_to_bytes(kr_builder *b, const kr_node *node, kr_demand demand)
 {
+    (void)demand;
     kr_value *x = node->inputs[0];
-    const kr_device *device = (const kr_device *)demand.target;
-    if (node->attrs.dtype != KR_U8 || kr_is_calibrated(device->passes->quantize.scheme))
+    if (node->attrs.dtype != KR_U8)
         return NULL;
-    kr_value *wrapped = kr_binary_scalar(b, KR_OP_MOD, kr_cast(b, x, KR_I32), UINT8_MAX + 1);
-    return kr_encode(b, kr_cast(b, wrapped, KR_F32), plain_bytes);
+    x = kr_cast(b, x, KR_I32);
+    if (!kr_fits_dtype(b, x, KR_U8))
+        x = kr_binary_scalar(b, KR_OP_MOD, x, UINT8_MAX + 1);
+    return kr_encode(b, kr_cast(b, x, KR_F32), plain_bytes);
 }
 
 static kr_value *cast_to_bool(kr_builder *b, const kr_node *node, kr_demand demand)

@@ -10,6 +10,8 @@
 static const char *check_cast(kr_builder *b, const kr_node *node)
 {
     kr_dtype from = node->inputs[0]->dtype, to = node->outputs->dtype;
+    if (kr_dtype_in(from, KR_INDICES) && kr_dtype_in(to, KR_INDICES))
+        return NULL; /* it vanishes at the interface, or serves a node that is refused */
     kr_dtype other = from == KR_F32 ? to : to == KR_F32 ? from : KR_F32;
     return other == KR_I32 || other == KR_BOOL ? NULL
                                                : kr_format(b->arena, "it cannot turn %s into %s",
@@ -115,7 +117,7 @@ static void narrow(kr_device *device)
                 scheme == KR_SCHEME_INT4 ? "4-bit weights" : "16-bit codes");
     kr_target *target = &device->target;
     target->rank_ceiling = KR_GPU_RANK;
-    target->needs_static_shapes = true;
+    target->needs_static_shapes = target->lacks_integers = target->lacks_int64 = true;
     target->runs_as_written = target->convolves_directly = false;
     narrow_ops(device->ops);
     narrow_integer_ops(device->integer_ops);

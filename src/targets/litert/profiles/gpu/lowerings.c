@@ -1,13 +1,15 @@
 /* The lowerings for a device that computes only in floats. */
+#include "passes/legalize/int32.h"
 #include "passes/simplify/match.h"
 #include "targets/litert/profiles/gpu/gpu.h"
 
 /* Bytes can enter only as codes, here of themselves. */
 static kr_value *cast_through_float(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
     kr_value *x = node->inputs[0];
     kr_dtype to = node->outputs->dtype;
+    if (x->dtype == KR_I64 || to == KR_I64)
+        return kr_cast_through_int32(b, node, demand);
     if (to != KR_F32 && to != KR_I32 && to != KR_BOOL)
         return NULL;
     if (x->dtype == KR_I8 || x->dtype == KR_U8)
@@ -66,15 +68,16 @@ static kr_value *round_by_casting(kr_builder *b, const kr_node *node, kr_demand 
     return kr_select(b, is_small, kr_binary(b, is_floor ? KR_OP_SUB : KR_OP_ADD, whole, step), x);
 }
 
-/* Floats cannot stand in for them: the delegate may compute with 11 bits. */
+/* Those that floats can stand in for are gone by now. */
 static kr_value *refuse_integers(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     kr_dtype dtype = kr_node_dtype(node);
+    b->reason = node->reason;
     if (kr_dtype_in(dtype, KR_INTEGERS) && node->op != KR_OP_DEQUANTIZE)
-        kr_fail(b->ctx, KR_UNSUPPORTED,
-                "%s computes only with floats, not with %s\n"
-                "cut this step off with --input or --output, and run it on the CPU",
-                demand.target->title, kr_dtype_name(dtype));
+        kr_fail(
+            b->ctx, KR_UNSUPPORTED,
+            "%s computes only with floats, not with %s, and floats might give other numbers here",
+            demand.target->title, kr_dtype_name(dtype));
     return NULL;
 }
 

@@ -155,9 +155,12 @@ static int any_computed_element(kr_tfl_emitter *e)
     for (int i = 0; i < e->subgraph->inputs.count; i++) {
         int x = e->subgraph->inputs.items[i];
         kr_tfl_tensor input = *kr_tfl_at(e, x);
-        if ((input.dtype != KR_F32 && !input.quantization) || kr_shape_is_empty(input.shape) ||
-            input.shape.rank < 1 || input.shape.rank > KR_GPU_RANK)
+        if ((input.dtype != KR_F32 && input.dtype != KR_I32 && !input.quantization) ||
+            kr_shape_is_empty(input.shape) || input.shape.rank < 1 ||
+            input.shape.rank > KR_GPU_RANK)
             continue;
+        if (input.dtype == KR_I32)
+            x = converted(e, KR_TFL_CAST, x, kr_tfl_new_tensor(e, KR_F32, input.shape));
         x = kr_gpu_slice(e, kr_gpu_lifted(e, x), KR_SHAPE(0, 0, 0, 0), KR_SHAPE(1, 1, 1, 1));
         return input.quantization ? converted(e, KR_TFL_DEQUANTIZE, x,
                                               kr_tfl_new_tensor(e, KR_F32, kr_gpu_shape(e, x)))
