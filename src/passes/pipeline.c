@@ -10,16 +10,33 @@ static void list_with_own(kr_arena *arena, kr_passes *all, const kr_pass *pass, 
 
 kr_passes kr_pipeline(kr_context *ctx, kr_passes own)
 {
+    /* clang-format off */
     static const kr_pass *const written[] = {
-        &kr_pass_fuse_argmax,           &kr_pass_preprocess,      &kr_pass_channels_last,
-        &kr_pass_widen_floats,          &kr_pass_settle_sizes,    &kr_pass_simplify,
-        &kr_pass_require_static_shapes, &kr_pass_keep_infinities, &kr_pass_keep_codes,
-        &kr_pass_centre_weights,        &kr_pass_wrap_tiles,      &kr_pass_split_tiles,
-        &kr_pass_lower_tiles,           &kr_pass_decompose,       &kr_pass_integers_as_floats,
-        &kr_pass_assign_layout,         &kr_pass_winograd,        &kr_pass_legalize,
-        &kr_pass_fuse_activations,      &kr_pass_quantize,        &kr_pass_join_quantized,
-        &kr_pass_narrow_interface,      &kr_pass_check_target,
+        &kr_pass_fuse_argmax,
+        &kr_pass_preprocess,
+        &kr_pass_channels_last,
+        &kr_pass_widen_floats,
+        &kr_pass_settle_sizes,
+        &kr_pass_simplify,
+        &kr_pass_require_static_shapes,
+        &kr_pass_keep_infinities,
+        &kr_pass_keep_codes,
+        &kr_pass_centre_weights,
+        &kr_pass_wrap_tiles,
+        &kr_pass_split_tiles,
+        &kr_pass_lower_tiles,
+        &kr_pass_decompose,
+        &kr_pass_integers_as_floats,
+        &kr_pass_assign_layout,
+        &kr_pass_winograd,
+        &kr_pass_legalize,
+        &kr_pass_fuse_activations,
+        &kr_pass_quantize,
+        &kr_pass_join_quantized,
+        &kr_pass_narrow_interface,
+        &kr_pass_check_target,
     };
+    /* clang-format on */
     kr_passes all = {0};
     for (int i = 0; i < KR_COUNT_OF(written); i++)
         list_with_own(&ctx->arena, &all, written[i], own);
