@@ -126,11 +126,11 @@ if not _TYPE_CHECKING:  # which would then accept any name
 
 __all__ = [
     "BatchNorm",
+    "CheckError",
     "Conv",
     "ConvTranspose",
     "DType",
     "Embedding",
-    "CheckError",
     "Error",
     "Executable",
     "FileError",

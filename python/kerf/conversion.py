@@ -29,7 +29,7 @@ def convert(
 
         convert("a.onnx", "a.tflite", shape={"image": [1, 3, 224, 224]}, channels_last=True)
 
-    `calibration` also takes an array, a dict of arrays, or an iterable of samples.
+    `feed` also takes an array or a dict of arrays; `calibration` those, or an iterable of samples.
     Notices are warnings of the class `Notice`.
     """
     target = c_string(output)
@@ -66,14 +66,17 @@ def c_string(text: str | os.PathLike[str]) -> bytes:
 
 
 def _start_with(job: int, start: Callable[[int], int], options: Mapping[str, object]) -> int:
+    arrays = {}
     for name, value in options.items():
-        if name != "calibration":
+        if name not in ("calibration", "feed"):
             _set_option(job, name, value)
-    data = options.get("calibration")
-    if data is None or data is False:
+        elif value is not None and value is not False:
+            arrays[name] = value
+    if not arrays:
         return start(job)
     with tempfile.TemporaryDirectory(prefix="kerf-") as folder:
-        _set_option(job, "calibration", stored_samples(data, Path(folder, "calibration")))
+        for name, data in arrays.items():
+            _set_option(job, name, stored_samples(data, Path(folder, name)))
         return start(job)
 
 

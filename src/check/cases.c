@@ -2,7 +2,7 @@
 #include "check/cases.h"
 
 #include "check/compare.h"
-#include "eval/interface.h"
+#include "ir/schedule.h"
 
 enum { WANTED_CASES = 2, MAX_SAMPLES = 4, MAX_POOR_RUNS = 4 };
 
@@ -12,16 +12,34 @@ typedef struct search {
     const kr_constant *const *feeds;
     kr_cases cases;
     bool *is_covered; /* by output: some case gives it a number */
+    bool *has_run;    /* by value id: some case computes it */
     bool is_dynamic;
     int size_choice;     /* the next to try */
     const char *refusal; /* the model's first */
 } search;
 
-static bool has_numbers(const kr_constant *c)
+/* One run of the module. */
+typedef struct trial {
+    kr_case c;     /* without outputs if it failed */
+    bool *has_run; /* by value id */
+    bool is_poor;  /* some tensor that could have elements had none */
+} trial;
+
+static const kr_constant *note_value(void *argument, const kr_value *value, kr_shape shape,
+                                     const void *elements)
 {
-    kr_difference d = {0};
-    kr_add_difference(&d, c, c);
-    return d.count > 0;
+    (void)elements;
+    trial *t = argument;
+    t->has_run[value->id] = true;
+    t->is_poor |= kr_shape_is_empty(shape) && !kr_shape_is_empty(value->shape);
+    return NULL;
+}
+
+static trial try_inputs(const search *s, const kr_constant *const *inputs)
+{
+    trial t = {{inputs}, KR_NEW(s->arena, bool, s->module->value_count)};
+    t.c.outputs = kr_try_as_source(s->arena, s->module, inputs, &(kr_observer){note_value, &t});
+    return t;
 }
 
 static int output_count(const search *s)
@@ -29,29 +47,30 @@ static int output_count(const search *s)
     return s->module->main->result->input_count;
 }
 
-static void offer(search *s, kr_case c)
+static void offer(search *s, trial t)
 {
-    bool is_useful = false;
-    for (int i = 0; i < output_count(s); i++)
-        if (has_numbers(c.outputs[i]))
-            is_useful = s->is_covered[i] = true;
-    if (is_useful)
-        KR_PUSH(s->arena, s->cases.list, c);
+    int64_t compared = 0, total = 0;
+    for (int i = 0; i < output_count(s); i++) {
+        kr_difference d = {0};
+        kr_add_difference(&d, t.c.outputs[i], t.c.outputs[i]);
+        s->is_covered[i] |= d.count > 0;
+        compared += d.count;
+        total += kr_static_count(t.c.outputs[i]->shape);
+    }
+    if (!compared)
+        return;
+    for (int id = 0; id < s->module->value_count; id++)
+        s->has_run[id] |= t.has_run[id];
+    s->cases.nan_count += total - compared;
+    KR_PUSH(s->arena, s->cases.list, t.c);
 }
 
 static void offer_given(search *s, const kr_constant *const *inputs)
 {
-    const kr_dims *dims = s->module->dims;
-    kr_match_inputs(s->arena, s->module, dims, inputs, kr_dim_values_new(s->arena, dims));
-    offer(s, (kr_case){inputs, kr_run_as_source(s->arena, s->module, inputs, NULL)});
-}
-
-static const kr_constant *note_empty(void *found, const kr_value *value, kr_shape shape,
-                                     const void *elements)
-{
-    (void)elements;
-    *(bool *)found |= kr_shape_is_empty(shape) && !kr_shape_is_empty(value->shape);
-    return NULL;
+    trial t = try_inputs(s, inputs);
+    if (!t.c.outputs)
+        kr_rethrow(s->arena->ctx);
+    offer(s, t);
 }
 
 static const kr_constant **seeded_inputs(const search *s, kr_dim_values *sizes, kr_style style)
@@ -68,29 +87,26 @@ static const kr_constant **seeded_inputs(const search *s, kr_dim_values *sizes, 
 /* Sizes that leave some tensor empty are probably too small, so others are tried first. */
 static void try_style(search *s, kr_style style)
 {
-    kr_case best = {0};
+    trial best = {0};
     int choices = s->is_dynamic ? KR_SIZE_CHOICES : 1, first = s->size_choice;
     for (int i = 0, poor_runs = 0; i < choices && poor_runs < MAX_POOR_RUNS; i++) {
         int choice = (first + i) % KR_SIZE_CHOICES;
         kr_dim_values *sizes = kr_choose_sizes(s->arena, s->module, s->feeds, choice);
         if (!sizes)
             continue;
-        bool is_poor = false;
-        kr_case c = {seeded_inputs(s, sizes, style)};
-        c.outputs =
-            kr_try_as_source(s->arena, s->module, c.inputs, &(kr_observer){note_empty, &is_poor});
-        if (!c.outputs && !s->refusal)
+        trial t = try_inputs(s, seeded_inputs(s, sizes, style));
+        if (!t.c.outputs && !s->refusal)
             s->refusal = kr_format(s->arena, "%s", s->arena->ctx->error.cause);
-        if (!c.outputs)
+        if (!t.c.outputs)
             continue;
-        best = c;
-        if (!is_poor) {
+        best = t;
+        if (!t.is_poor) {
             s->size_choice = s->cases.list.count || !s->is_dynamic ? choice : choice + 2;
             break;
         }
         poor_runs++;
     }
-    if (best.outputs)
+    if (best.c.outputs)
         offer(s, best);
 }
 
@@ -102,13 +118,26 @@ static int first_uncovered(const search *s)
     return -1;
 }
 
+/* A node of a branch that no case takes, or of a loop that none enters; or NULL. */
+static const kr_origin *first_unreached(const search *s)
+{
+    kr_nodes order = kr_schedule_module(s->arena, s->module);
+    for (int n = 0; n < order.count; n++) {
+        const kr_node *node = order.items[n];
+        if (!kr_op_is(node->op, KR_PLUMBING) && node->origin && node->output_count &&
+            !s->has_run[node->outputs->id])
+            return node->origin;
+    }
+    return NULL;
+}
+
 static void search_seeded(search *s)
 {
     for (int i = 0; i < s->module->main->parameters.count; i++)
         s->is_dynamic |=
             !s->feeds[i] && !kr_shape_is_static(s->module->main->parameters.items[i]->shape);
     for (kr_style style = 0; style < KR_STYLE_COUNT; style++)
-        if (s->cases.list.count < WANTED_CASES || first_uncovered(s) >= 0)
+        if (s->cases.list.count < WANTED_CASES || first_uncovered(s) >= 0 || first_unreached(s))
             try_style(s, style);
 }
 
@@ -118,7 +147,7 @@ static void require_cases(const search *s)
     kr_context *ctx = s->arena->ctx;
     if (!s->cases.list.count && s->refusal)
         kr_fail(ctx, KR_CHECK_FAILED,
-                "nothing could be compared, since the model accepts no made-up input: %s\n%s",
+                "nothing could be compared, since the model accepts no made-up input: %.600s\n%s",
                 s->refusal, advice);
     if (!s->cases.list.count)
         kr_fail(ctx, KR_CHECK_FAILED,
@@ -127,6 +156,10 @@ static void require_cases(const search *s)
     if (output >= 0)
         kr_notify(ctx, "the output \"%s\" is empty or all NaN on the inputs tried; to check it, %s",
                   kr_printable(s->arena, s->module->output_names.items[output]), advice);
+    const kr_origin *unreached = first_unreached(s);
+    if (unreached)
+        kr_notify(ctx, "the inputs tried never reach node \"%.200s\"; to check it, %s",
+                  kr_printable(s->arena, unreached->name), advice);
 }
 
 kr_cases kr_choose_cases(kr_module *module, const kr_constant *const *feeds,
@@ -134,6 +167,7 @@ kr_cases kr_choose_cases(kr_module *module, const kr_constant *const *feeds,
 {
     search s = {&module->ctx->arena, module, feeds};
     s.is_covered = KR_NEW(s.arena, bool, output_count(&s));
+    s.has_run = KR_NEW(s.arena, bool, module->value_count);
     int fed = 0;
     for (int i = 0; i < module->main->parameters.count; i++)
         fed += feeds[i] != NULL;

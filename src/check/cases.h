@@ -12,13 +12,14 @@ typedef struct kr_cases {
     KR_LIST(kr_case) list;
     const char *text; /* such as "2 seeded inputs" */
     bool are_fed;
+    int64_t nan_count; /* in all their outputs */
 } kr_cases;
 
 /* ---- cases.c ---- */
 
 /* Inputs that the module accepts, with its outputs: the feeds, which are by input and may be NULL
  * each; or without any, some of the samples, if there are any; and else seeded ones. Fails if none
- * gives a number to compare. */
+ * gives a number to compare, and gives notice of what they leave untested. */
 kr_cases kr_choose_cases(kr_module *module, const kr_constant *const *feeds,
                          const kr_samples *samples);
 

@@ -36,21 +36,43 @@ void kr_replay_passes(kr_replay *replay, int count);
 /* The first pass that quantized; or NULL. */
 const kr_pass *kr_first_lossy_pass(const kr_compilation *compiled);
 
-/* ---- locate.c ---- */
+/* ---- feeds.c ---- */
+
+/* Gives the feeds the types and axis orders of the inputs of a replay that has just started. */
+const kr_constant **kr_fit_feeds(const kr_compilation *c, const kr_constant *const *feeds);
+
+/* ---- judge.c ---- */
 
 typedef struct kr_verdict {
-    int stray;                /* the first output that is beyond the tolerance, or -1 */
-    kr_difference difference; /* of that one */
-    double worst;             /* the greatest error of a float, as a share of its output's range */
+    const char *symptom; /* the first thing that is beyond the tolerance, in words; or NULL */
+    enum { KR_SHOWS_NOWHERE, KR_SHOWS_WITHIN, KR_SHOWS_IN_OUTPUT, KR_DOES_NOT_RUN } extent;
+    double worst;     /* the greatest error of a float output, as a share of its range */
+    int tensor_count; /* of the labelled tensors that were compared */
 } kr_verdict;
 
 kr_verdict kr_judge_outputs(const kr_module *module, const kr_constant *const *expected,
                             const kr_constant *const *found);
 
-/* For a case from which the `last` outputs differ, as `symptom` says; they are NULL if the graph
- * did not run. Fails with the pass and the node at fault; or if only rounding is, returns the first
- * pass after which it shows. */
-const kr_pass *kr_locate_fault(const kr_subject *subject, kr_case c, const kr_constant *const *last,
-                               const char *symptom);
+/* Runs the module, and judges its outputs and then its labelled tensors. */
+kr_verdict kr_judge(kr_arena *scratch, const kr_snapshot *expected, kr_module *module);
+
+/* Whether floats differ by at most this share of their peak, and other types not at all. */
+bool kr_agrees(const kr_difference *d, double tolerance);
+
+/* A few roundings, if the type is coarser than float32; else 0. */
+double kr_coarse_rounding(kr_dtype dtype);
+
+/* ---- locate.c ---- */
+
+/* For inputs on which `last`, the subject before it quantized, shows the symptom. Fails with the
+ * pass and the node at fault, and returns only if rounding is. */
+void kr_locate_fault(const kr_subject *subject, kr_module *last, const kr_constant *const *inputs,
+                     const char *symptom);
+
+/* ---- losses.c ---- */
+
+/* Reports what quantizing cost. Fails if a float output has less than `least` dB. */
+void kr_judge_losses(const kr_compilation *compiled, const kr_comparison *found, double least,
+                     kr_text *report);
 
 #endif

@@ -82,7 +82,11 @@ const kr_constant **kr_try_as_source(kr_arena *arena, kr_module *module,
                                      const kr_constant *const *inputs, const kr_observer *observer)
 {
     run r = {arena, module, inputs, observer ? *observer : (kr_observer){0}};
-    return kr_try(arena->ctx, evaluate, &r) ? r.outputs : NULL;
+    if (kr_try(arena->ctx, evaluate, &r))
+        return r.outputs;
+    if (arena->ctx->error.status == KR_OUT_OF_MEMORY)
+        kr_rethrow(arena->ctx);
+    return NULL;
 }
 
 const kr_constant **kr_run_as_source(kr_arena *arena, kr_module *module,

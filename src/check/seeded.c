@@ -1,9 +1,9 @@
-/* Made-up data. What an integer input may hold is found by following it to its uses. */
+/* Made-up data. What an input may hold is found by following it to its uses. */
 #include <math.h>
 
 #include "check/cases.h"
 
-enum { SEARCH_BUDGET = 4096, MAX_DEPTH = 24, MAX_COUNT = 4, MAX_NUMBER = 9 };
+enum { SEARCH_BUDGET = 4096, MAX_DEPTH = 24, MAX_COUNT = 4, MAX_NUMBER = 9, MAX_SCALES = 16 };
 
 typedef struct usage {
     kr_dim_values *sizes;
@@ -78,6 +78,20 @@ static kr_range range_for(const kr_value *input, kr_dim_values *sizes, kr_style 
     return u.is_mask ? (kr_range){0, 1} : (kr_range){kr_max64(lowest, -MAX_NUMBER), MAX_NUMBER};
 }
 
+/* Whether a size is computed from the value, as from the scales of a resize. */
+static bool steers_size(const kr_value *value, int *budget)
+{
+    KR_FOR_USES (use, value) {
+        const kr_node *user = use->user;
+        if (--*budget < 0 || (user->op == KR_OP_BIND && user->attrs.bind.axis < 0))
+            return *budget >= 0;
+        bool hands_on = kr_op_is(user->op, KR_ELEMENTWISE) || kr_op_is(user->op, KR_MOVES_DATA);
+        if (hands_on && steers_size(user->outputs, budget))
+            return true;
+    }
+    return false;
+}
+
 /* In (0, 1). */
 static double uniform(uint64_t seed, int64_t place)
 {
@@ -105,6 +119,8 @@ const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_di
     bool is_real = kr_is_float(input->dtype);
     kr_range range = is_real ? (kr_range){0} : range_for(input, sizes, style);
     uint64_t seed = kr_hash_int(style, (uint64_t)index);
+    if (is_real && count <= MAX_SCALES && steers_size(input, &(int){SEARCH_BUDGET / MAX_SCALES}))
+        style = KR_ONES;
     char *bytes = kr_arena_reserve(arena, count, (size_t)size);
     for (int64_t i = 0; i < count; i++) {
         double x = is_real ? real_at(seed, i, style)

@@ -1,6 +1,9 @@
 #include "check/compare.h"
 #include "ir/schedule.h"
 
+/* Past this many bytes a snapshot leaves tensors out, the later ones first. */
+enum { BUDGET = 1 << 30 };
+
 typedef struct tensor {
     const kr_value *holder;
     KR_LIST(const kr_constant *) runs; /* in a loop, one for each trip; in the source's layout */
@@ -10,6 +13,7 @@ struct kr_snapshot {
     kr_arena *arena;
     const kr_constant *const *inputs, *const *outputs;
     tensor *tensors; /* by label index */
+    int64_t size;
 };
 
 /* By label index: the last value that has it, and so the one that was given it first. */
@@ -31,12 +35,13 @@ static const kr_constant *keep(void *argument, const kr_value *value, kr_shape s
     const kr_constant *copy = NULL;
     KR_FOR_LABELS (label, value) {
         tensor *t = &s->tensors[label->index];
-        if (t->holder != value)
+        if (t->holder != value || s->size > BUDGET)
             continue;
         if (!copy) {
             size_t size = (size_t)kr_dtype_size(value->dtype);
             const void *bytes = kr_arena_copy(s->arena, elements, kr_static_count(shape), size);
             copy = kr_constant_view(s->arena, value->dtype, shape, bytes, NULL);
+            s->size += kr_static_count(shape) * (int64_t)size + (int64_t)sizeof *copy;
         }
         KR_PUSH(s->arena, t->runs,
                 kr_constant_permute(s->arena, copy, kr_perm_invert(label->perm)));

@@ -17,8 +17,7 @@ static bool is_named(const kr_pass_options *options, const char *name)
     return false;
 }
 
-/* From the source's axis order to the user's. */
-static kr_perm turn_for(const kr_compilation *c, const char *name, const kr_value *value)
+kr_perm kr_turn_of_port(const kr_compilation *c, const char *name, const kr_value *value)
 {
     kr_context *ctx = c->module->ctx;
     kr_port_layout layout = kr_layout_of(c->module, &c->options.interface, name, value);
@@ -76,13 +75,14 @@ static void turn_interface(kr_compilation *c)
         question_labels(c);
 
     for (int i = 0; i < module->input_names.count; i++) {
-        kr_perm turn = turn_for(c, module->input_names.items[i], module->main->parameters.items[i]);
+        kr_perm turn =
+            kr_turn_of_port(c, module->input_names.items[i], module->main->parameters.items[i]);
         if (!kr_perm_is_identity(turn))
             turn_input(&b, c->samples, i, turn);
     }
     kr_node *result = module->main->result;
     for (int i = 0; i < module->output_names.count; i++) {
-        kr_perm turn = turn_for(c, module->output_names.items[i], result->inputs[i]);
+        kr_perm turn = kr_turn_of_port(c, module->output_names.items[i], result->inputs[i]);
         if (!kr_perm_is_identity(turn))
             kr_node_set_input(module, result, i, kr_transpose(&b, result->inputs[i], turn));
     }

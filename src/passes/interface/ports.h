@@ -23,6 +23,11 @@ kr_value *kr_swap_input(kr_builder *b, int index, kr_dtype dtype, kr_perm turn);
  * the new input, which has the old one's axes transposed by `turn`. */
 void kr_hand_over(kr_builder *b, kr_value *old, kr_value *input, kr_perm turn, kr_value *restored);
 
+/* ---- channels_last.c ---- */
+
+/* From the source's axis order to the user's. */
+kr_perm kr_turn_of_port(const kr_compilation *c, const char *name, const kr_value *value);
+
 /* ---- axes.c ---- */
 
 typedef struct kr_port_layout {
