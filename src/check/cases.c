@@ -4,7 +4,7 @@
 #include "check/compare.h"
 #include "ir/schedule.h"
 
-enum { WANTED_CASES = 2, MAX_SAMPLES = 4, MAX_POOR_RUNS = 4 };
+enum { WANTED_CASES = 2, MAX_SAMPLES = 4, MAX_POOR_RUNS = 4, MAX_BACKWARD_DRAWS = 12 };
 
 typedef struct search {
     kr_arena *arena;
@@ -15,6 +15,8 @@ typedef struct search {
     bool *has_run;    /* by value id: some case computes it */
     bool is_dynamic;
     int size_choice;     /* the next to try */
+    int draws;           /* of seeded data, so far */
+    kr_case barren;      /* one whose outputs are all empty, if there was one */
     const char *refusal; /* the model's first */
 } search;
 
@@ -57,6 +59,8 @@ static void offer(search *s, trial t)
         compared += d.count;
         total += kr_static_count(t.c.outputs[i]->shape);
     }
+    if (!total)
+        s->barren = t.c;
     if (!compared)
         return;
     for (int id = 0; id < s->module->value_count; id++)
@@ -73,14 +77,14 @@ static void offer_given(search *s, const kr_constant *const *inputs)
     offer(s, t);
 }
 
-static const kr_constant **seeded_inputs(const search *s, kr_dim_values *sizes, kr_style style)
+static const kr_constant **seeded_inputs(search *s, kr_dim_values *sizes, kr_style style)
 {
     int count = s->module->main->parameters.count;
     const kr_constant **inputs = KR_COPY(s->arena, const kr_constant *, s->feeds, count);
     for (int i = 0; i < count; i++)
         if (!inputs[i])
-            inputs[i] =
-                kr_seeded_input(s->arena, s->module->main->parameters.items[i], sizes, style, i);
+            inputs[i] = kr_seeded_input(s->arena, s->module->main->parameters.items[i], sizes,
+                                        style, s->draws++);
     return inputs;
 }
 
@@ -101,7 +105,8 @@ static void try_style(search *s, kr_style style)
             continue;
         best = t;
         if (!t.is_poor) {
-            s->size_choice = s->cases.list.count || !s->is_dynamic ? choice : choice + 2;
+            s->size_choice =
+                s->cases.list.count || !s->is_dynamic ? choice : (choice + 2) % KR_SIZE_CHOICES;
             break;
         }
         poor_runs++;
@@ -131,14 +136,38 @@ static const kr_origin *first_unreached(const search *s)
     return NULL;
 }
 
+static bool has_seeded_index(const search *s, kr_dim_values *sizes)
+{
+    for (int i = 0; sizes && i < s->module->main->parameters.count; i++)
+        if (!s->feeds[i] && kr_is_index(s->module->main->parameters.items[i], sizes))
+            return true;
+    return false;
+}
+
+/* Negative indices take paths of their own. Bounds drawn at random often select nothing, so this
+ * goes on until some select something. */
+static void try_backward(search *s)
+{
+    kr_dim_values *sizes = kr_choose_sizes(s->arena, s->module, s->feeds, s->size_choice);
+    int draws = has_seeded_index(s, sizes) ? MAX_BACKWARD_DRAWS : 0;
+    for (int i = 0, wanted = WANTED_CASES; i < draws && wanted > 0; i++) {
+        trial t = try_inputs(s, seeded_inputs(s, sizes, KR_BACKWARD));
+        if (t.c.outputs && !t.is_poor) {
+            offer(s, t);
+            wanted--;
+        }
+    }
+}
+
 static void search_seeded(search *s)
 {
     for (int i = 0; i < s->module->main->parameters.count; i++)
         s->is_dynamic |=
             !s->feeds[i] && !kr_shape_is_static(s->module->main->parameters.items[i]->shape);
-    for (kr_style style = 0; style < KR_STYLE_COUNT; style++)
+    for (kr_style style = KR_WIDE; style < KR_STYLE_COUNT; style++)
         if (s->cases.list.count < WANTED_CASES || first_uncovered(s) >= 0 || first_unreached(s))
             try_style(s, style);
+    try_backward(s);
 }
 
 static void require_cases(const search *s)
@@ -151,7 +180,7 @@ static void require_cases(const search *s)
                 s->refusal, advice);
     if (!s->cases.list.count)
         kr_fail(ctx, KR_CHECK_FAILED,
-                "nothing could be compared, since every output is empty or all NaN\n%s", advice);
+                "nothing could be compared, since the outputs are all NaN\n%s", advice);
     int output = first_uncovered(s);
     if (output >= 0)
         kr_notify(ctx, "the output \"%s\" is empty or all NaN on the inputs tried; to check it, %s",
@@ -184,6 +213,8 @@ kr_cases kr_choose_cases(kr_module *module, const kr_constant *const *feeds,
     } else {
         search_seeded(&s);
     }
+    if (!s.cases.list.count && s.barren.outputs) /* a detector that finds nothing still computes */
+        KR_PUSH(s.arena, s.cases.list, s.barren);
     require_cases(&s);
     int count = s.cases.list.count;
     s.cases.text = kr_format(s.arena, "%d %s%s", count, noun, count == 1 ? "" : "s");

@@ -18,8 +18,8 @@ typedef struct kr_cases {
 /* ---- cases.c ---- */
 
 /* Inputs that the module accepts, with its outputs: the feeds, which are by input and may be NULL
- * each; or without any, some of the samples, if there are any; and else seeded ones. Fails if none
- * gives a number to compare, and gives notice of what they leave untested. */
+ * each; or without any, some of the samples, if there are any; and else seeded ones. Fails if it
+ * takes none or gives only NaN, and gives notice of what they leave untested. */
 kr_cases kr_choose_cases(kr_module *module, const kr_constant *const *feeds,
                          const kr_samples *samples);
 
@@ -34,11 +34,22 @@ kr_dim_values *kr_choose_sizes(kr_arena *arena, const kr_module *module,
 
 /* ---- seeded.c ---- */
 
-/* Each suits more models than the one before, and tests less. */
-typedef enum kr_style { KR_WIDE, KR_POSITIVE, KR_ONES, KR_ZEROS, KR_STYLE_COUNT } kr_style;
+/* Each suits more models than the one before, and tests less. The first differs from the second in
+ * having negative indices and bounds. */
+typedef enum kr_style {
+    KR_BACKWARD,
+    KR_WIDE,
+    KR_POSITIVE,
+    KR_ONES,
+    KR_ZEROS,
+    KR_STYLE_COUNT
+} kr_style;
 
 /* Data for an input, which keeps to what the graph's uses of it allow. */
 const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_dim_values *sizes,
-                                   kr_style style, int index);
+                                   kr_style style, int draw);
+
+/* Whether it is an integer that the graph takes for an index, a bound or a size. */
+bool kr_is_index(const kr_value *input, kr_dim_values *sizes);
 
 #endif

@@ -5,6 +5,9 @@
 /* Below this, the noise has half the power of the signal. */
 static const double least_decibels = 3;
 
+/* Noise that is this many dB clear of a floor cannot be why that is missed. */
+static const double steady_margin = 10;
+
 /* The model as it was imported, and inputs for it. */
 typedef struct reference {
     kr_module *module;
@@ -69,8 +72,10 @@ static kr_verdict check_exact(const kr_subject *subject, reference source, kr_mo
 
 static void report_exact(kr_verdict verdict, kr_cases cases, bool is_quantized, kr_text *report)
 {
-    kr_text_append(report, "check   passed on %s, at %d of the source's tensors%s\n", cases.text,
-                   verdict.tensor_count, is_quantized ? ", before quantization" : "");
+    kr_text_append(report, "check   passed on %s", cases.text);
+    if (verdict.tensor_count)
+        kr_text_append(report, ", at %d of the source's tensors", verdict.tensor_count);
+    kr_text_append(report, "%s\n", is_quantized ? ", before quantization" : "");
     if (verdict.symptom)
         kr_text_append(report,
                        "        %s\n        but no node changes by more than rounding: the model "
@@ -92,18 +97,31 @@ static kr_module *before_quantization(const kr_subject *subject)
     return replay.c.module;
 }
 
+/* Whether random numbers or magnified rounding have by themselves made an output noisy. */
+static bool is_unsteady(reference source, kr_module *exact, double least)
+{
+    kr_differences outputs = compare(source, exact).outputs;
+    for (int i = 0; i < outputs.count; i++)
+        if (kr_is_float(outputs.items[i].dtype) &&
+            kr_decibels(&outputs.items[i]) < least + steady_margin)
+            return true;
+    return false;
+}
+
 void kr_check(const kr_subject *subject, kr_text *report)
 {
     const kr_compilation *compiled = subject->compiled;
     bool is_quantized = kr_first_lossy_pass(compiled) != NULL;
     reference source = reference_for(subject);
-    kr_verdict verdict = check_exact(
-        subject, source, is_quantized ? before_quantization(subject) : compiled->module);
+    kr_module *exact = is_quantized ? before_quantization(subject) : compiled->module;
+    kr_verdict verdict = check_exact(subject, source, exact);
     report_exact(verdict, source.cases, is_quantized, report);
     if (is_quantized) {
         /* On the samples, quantizing has itself met --min-snr, and measured more of them. */
         double asked = source.cases.are_fed ? compiled->options.quantize.min_snr : 0;
-        double least = verdict.symptom ? -INFINITY : asked > 0 ? asked : least_decibels;
+        double least = asked > 0 ? asked : least_decibels;
+        if (verdict.symptom && is_unsteady(source, exact, least))
+            least = -INFINITY;
         kr_comparison losses = compare(source, compiled->module);
         kr_judge_losses(compiled, &losses, least, report);
     }

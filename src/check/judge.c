@@ -2,6 +2,7 @@
  *
  * The outputs alone would hide much: an arg_max swallows small errors, and a deep network damps
  * those of its first layers. So the source's inner tensors count too. */
+#include <float.h>
 #include <math.h>
 
 #include "check/check.h"
@@ -23,7 +24,9 @@ bool kr_agrees(const kr_difference *d, double tolerance)
 {
     if (d->changes_shape)
         return false;
-    return kr_is_float(d->dtype) ? d->largest_error <= tolerance * d->peak : !d->unequal;
+    if (!kr_is_float(d->dtype))
+        return !d->unequal;
+    return d->largest_error <= fmax(tolerance * d->peak, FLT_MIN); /* less may underflow */
 }
 
 static const char *symptom_text(kr_arena *arena, const char *noun, const kr_difference *d)
@@ -39,7 +42,7 @@ kr_verdict kr_judge_outputs(const kr_module *module, const kr_constant *const *e
     for (int i = 0; i < module->output_names.count; i++) {
         kr_difference d = {module->output_names.items[i]};
         kr_add_difference(&d, expected[i], found[i]);
-        double share = !d.unequal             ? 0
+        double share = kr_agrees(&d, 0)       ? 0
                        : kr_is_float(d.dtype) ? d.largest_error / kr_spread(expected[i])
                                               : INFINITY;
         if (d.changes_shape || share > tolerance_for(d.dtype))

@@ -13,6 +13,9 @@
 /* Of the greatest magnitude in one node's result. */
 static const double node_tolerance = 2e-5;
 
+/* The same, for a pass that leaves a model's dynamic quantization to the runtime's kernels. */
+static const double eight_bit_tolerance = 0.25;
+
 /* Returns the tolerance that the module's coarsest arithmetic calls for. Unlike kr_add_label, this
  * leaves a transpose's operand unmarked, so that it shows if a pass takes one for the other. */
 static double label_everything(kr_arena *arena, kr_module *module)
@@ -34,11 +37,22 @@ static double label_everything(kr_arena *arena, kr_module *module)
     return tolerance;
 }
 
+static int count_dynamic_roundings(kr_arena *arena, kr_module *module)
+{
+    kr_nodes order = kr_schedule_module(arena, module);
+    int count = 0;
+    for (int n = 0; n < order.count; n++)
+        count += order.items[n]->op == KR_OP_QUANTIZE &&
+                 order.items[n]->inputs[1]->node->op != KR_OP_CONSTANT;
+    return count;
+}
+
 typedef struct inquiry {
     const kr_subject *subject;
     kr_context *ctx;
     const kr_constant *const *inputs;
     const char *symptom;
+    bool is_wide; /* the tensor at fault has 64 bits */
 } inquiry;
 
 _Noreturn static void blame(const inquiry *q, const kr_pass *pass, const char *finding)
@@ -48,6 +62,11 @@ _Noreturn static void blame(const inquiry *q, const kr_pass *pass, const char *f
     const char *advice = "this is a bug in kerf; please report it, with the model";
     if (kr_is_among(pass, q->subject->compiled->options.own))
         advice = "mend that pass, or convert without --check if it is meant to approximate";
+    else if (q->is_wide)
+        advice = kr_format(arena,
+                           "if a notice says that the target computes in 32 bits, choose "
+                           "another; otherwise %s",
+                           advice);
     else if (pass->is_optional)
         advice = kr_format(arena, "--skip-pass %s; %s", name, advice);
     kr_fail(q->ctx, KR_CHECK_FAILED, "the check failed: %s; the pass %s is at fault, %s\n%s",
@@ -64,20 +83,29 @@ static const char *finding_text(const kr_module *module, const kr_difference *d)
 }
 
 /* Runs the replay's next pass, and fails unless all that it changes is rounding. */
-static void examine(const inquiry *q, kr_replay *replay)
+static void examine(inquiry *q, kr_replay *replay)
 {
     const kr_pass *pass = replay->passes.items[0];
     kr_module *module = replay->c.module;
     kr_arena scratch = {q->ctx};
     double tolerance = label_everything(&scratch, module);
     const kr_snapshot *before = kr_take_snapshot(&scratch, module, q->inputs, NULL);
+    int roundings = count_dynamic_roundings(&scratch, module);
     kr_replay_passes(replay, 1);
+    if (pass == &kr_pass_simplify && count_dynamic_roundings(&scratch, module) < roundings) {
+        tolerance = eight_bit_tolerance;
+        kr_notify(q->ctx, "the pass simplify drops the model's dynamic quantization, so only gross "
+                          "faults of that pass would show in the check");
+    }
 
     kr_difference *differences = KR_NEW(&scratch, kr_difference, module->label_count);
     const kr_constant **outputs = kr_compare_with_snapshot(before, module, differences, true);
-    for (int i = 0; i < module->label_count; i++)
-        if (!kr_agrees(&differences[i], tolerance))
-            blame(q, pass, finding_text(module, &differences[i]));
+    for (const kr_difference *d = differences; d < differences + module->label_count; d++) {
+        if (kr_agrees(d, tolerance))
+            continue;
+        q->is_wide = kr_dtype_size(d->dtype) == 8;
+        blame(q, pass, finding_text(module, d));
+    }
     if (!outputs)
         blame(q, pass,
               kr_format(&scratch, "and leaves a graph that fails: %s", q->ctx->error.cause));

@@ -58,6 +58,21 @@ static void follow(usage *u, const kr_value *value, int depth)
             note_use(u, use->user, kr_use_index(use), depth + 1);
 }
 
+static usage usage_of(const kr_value *input, kr_dim_values *sizes)
+{
+    usage u = {sizes, SEARCH_BUDGET, INT64_MAX};
+    follow(&u, input, 0);
+    return u;
+}
+
+bool kr_is_index(const kr_value *input, kr_dim_values *sizes)
+{
+    if (!kr_dtype_in(input->dtype, KR_INTEGERS))
+        return false;
+    usage u = usage_of(input, sizes);
+    return u.is_size || u.table_size < INT64_MAX;
+}
+
 /* Of a bool or an integer. */
 static kr_range range_for(const kr_value *input, kr_dim_values *sizes, kr_style style)
 {
@@ -65,10 +80,13 @@ static kr_range range_for(const kr_value *input, kr_dim_values *sizes, kr_style 
         return (kr_range){style == KR_ONES, style == KR_ONES};
     if (input->dtype == KR_BOOL)
         return (kr_range){0, 1};
-    usage u = {sizes, SEARCH_BUDGET, INT64_MAX};
-    follow(&u, input, 0);
-    int64_t lowest = style == KR_WIDE ? (int64_t)fmax(kr_dtype_lowest(input->dtype), INT8_MIN) : 1;
+    usage u = usage_of(input, sizes);
+    int64_t lowest = style <= KR_WIDE ? (int64_t)fmax(kr_dtype_lowest(input->dtype), INT8_MIN) : 1;
     int64_t highest = (int64_t)fmin(kr_dtype_highest(input->dtype), INT32_MAX);
+    if (style == KR_BACKWARD && (u.table_size < INT64_MAX || u.is_size)) {
+        int64_t reach = u.table_size < INT64_MAX ? u.table_size : MAX_COUNT;
+        return (kr_range){kr_max64(lowest, -reach), kr_min64(highest, reach - 1)};
+    }
     if (u.table_size < INT64_MAX) /* half of it leaves room for an offset */
         return (kr_range){0, kr_min64(highest, (u.table_size - 1) / (style == KR_WIDE ? 1 : 2))};
     if (u.is_size)
@@ -78,16 +96,20 @@ static kr_range range_for(const kr_value *input, kr_dim_values *sizes, kr_style 
     return u.is_mask ? (kr_range){0, 1} : (kr_range){kr_max64(lowest, -MAX_NUMBER), MAX_NUMBER};
 }
 
-/* Whether a size is computed from the value, as from the scales of a resize. */
-static bool steers_size(const kr_value *value, int *budget)
+/* Whether a size is computed from the value, as from the scales of a resize. The nearest uses are
+ * searched first, since the same scales go on into much index arithmetic. */
+static bool steers_size(kr_arena *arena, const kr_value *input)
 {
-    KR_FOR_USES (use, value) {
-        const kr_node *user = use->user;
-        if (--*budget < 0 || (user->op == KR_OP_BIND && user->attrs.bind.axis < 0))
-            return *budget >= 0;
-        bool hands_on = kr_op_is(user->op, KR_ELEMENTWISE) || kr_op_is(user->op, KR_MOVES_DATA);
-        if (hands_on && steers_size(user->outputs, budget))
-            return true;
+    KR_LIST(const kr_value *) found = {0};
+    KR_PUSH(arena, found, input);
+    for (int i = 0; i < found.count && i < SEARCH_BUDGET; i++) {
+        KR_FOR_USES (use, found.items[i]) {
+            const kr_node *user = use->user;
+            if (user->op == KR_OP_BIND && user->attrs.bind.axis < 0)
+                return true;
+            if (kr_op_is(user->op, KR_ELEMENTWISE) || kr_op_is(user->op, KR_MOVES_DATA))
+                KR_PUSH(arena, found, user->outputs);
+        }
     }
     return false;
 }
@@ -102,13 +124,13 @@ static double uniform(uint64_t seed, int64_t place)
 static double real_at(uint64_t seed, int64_t place, kr_style style)
 {
     double x = uniform(seed, place);
-    if (style == KR_WIDE)
+    if (style <= KR_WIDE)
         return 2 * (x + uniform(seed + 1, place) + uniform(seed + 2, place)) - 3;
     return style == KR_POSITIVE ? x : style == KR_ONES ? 1 + x : 100 * x;
 }
 
 const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_dim_values *sizes,
-                                   kr_style style, int index)
+                                   kr_style style, int draw)
 {
     kr_shape shape = input->shape;
     int64_t count = 1, size = kr_dtype_size(input->dtype);
@@ -118,8 +140,8 @@ const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_di
     }
     bool is_real = kr_is_float(input->dtype);
     kr_range range = is_real ? (kr_range){0} : range_for(input, sizes, style);
-    uint64_t seed = kr_hash_int(style, (uint64_t)index);
-    if (is_real && count <= MAX_SCALES && steers_size(input, &(int){SEARCH_BUDGET / MAX_SCALES}))
+    uint64_t seed = kr_hash_int(style, (uint64_t)draw);
+    if (is_real && count <= MAX_SCALES && steers_size(arena, input))
         style = KR_ONES;
     char *bytes = kr_arena_reserve(arena, count, (size_t)size);
     for (int64_t i = 0; i < count; i++) {

@@ -71,8 +71,8 @@ typedef struct comparer {
     const kr_snapshot *snapshot;
     kr_difference *differences;
     bool isolates;
-    const kr_value **first_holders; /* by label index */
-    int *run_counts;                /* by value id */
+    const kr_value **compared; /* by label index: the holder that counts */
+    int *run_counts;           /* by value id */
     kr_arena scratch;
 } comparer;
 
@@ -89,9 +89,9 @@ static const kr_constant *compare(comparer *c, const kr_value *value, const kr_l
     if (run >= t->runs.count)
         return NULL;
     const kr_constant *expected = kr_constant_permute(&c->scratch, t->runs.items[run], label->perm);
-    if (!c->first_holders[label->index])
-        c->first_holders[label->index] = value;
-    if (c->first_holders[label->index] == value && !is_random(t->holder)) {
+    if (!c->compared[label->index]) /* when isolating: the first, since the rest are then right */
+        c->compared[label->index] = value;
+    if (c->compared[label->index] == value && !is_random(t->holder)) {
         kr_difference *d = &c->differences[label->index];
         d->name = label->name;
         d->origin = label->origin;
@@ -138,7 +138,8 @@ const kr_constant **kr_compare_with_snapshot(const kr_snapshot *snapshot, kr_mod
     comparer c = {snapshot,
                   differences,
                   isolates,
-                  KR_NEW(arena, const kr_value *, module->label_count),
+                  isolates ? KR_NEW(arena, const kr_value *, module->label_count)
+                           : find_holders(arena, module),
                   KR_NEW(arena, int, module->value_count),
                   {arena->ctx}};
     compare_constants(&c, module);
