@@ -22,7 +22,8 @@ void kr_set_io_type(const kr_setting *s)
     static const kr_dtype allowed[] = {KR_F32, KR_I8, KR_U8, KR_I16};
     for (int i = 0; i < KR_COUNT_OF(allowed); i++) {
         if (strcasecmp(s->value, kr_dtype_name(allowed[i])) == 0) {
-            s->options->passes.quantize.interface = allowed[i];
+            kr_quantize_options *quantize = &s->options->passes.quantize;
+            quantize->input_type = quantize->output_type = allowed[i];
             return;
         }
     }
@@ -143,7 +144,7 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
                 kr_scheme_name(q->scheme));
     const kr_profile *profile = options->device.profile;
     bool has_own_scales = !q->scheme && (q->integer_only || (profile && profile->lacks_floats));
-    refuse_if(ctx, !calibrated && !has_own_scales && q->interface != KR_F32,
+    refuse_if(ctx, !calibrated && !has_own_scales && kr_exposes_codes(q),
               "--io-type needs ranges for the inputs and outputs, which only calibration finds",
               calibrate);
     refuse_if(ctx, q->scheme && !calibrated && q->integer_only,
@@ -164,8 +165,8 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
               "--calibration-mean and --calibration-scale apply to calibration data, not the model",
               "add --calibration [NAME=]DATA; or to change the model, use --mean and --scale");
     for (int i = 0; i < options->passes.interface.types.count; i++)
-        refuse_if(
-            ctx, q->interface != KR_F32 && options->passes.interface.types.items[i].dtype == KR_F32,
-            "--input-type asks for a float32 input, which --io-type would turn into codes",
-            "drop one of the two");
+        refuse_if(ctx,
+                  kr_exposes_codes(q) && options->passes.interface.types.items[i].dtype == KR_F32,
+                  "--input-type asks for a float32 input, which --io-type would turn into codes",
+                  "drop one of the two");
 }

@@ -282,7 +282,7 @@ static void plan_imported(kr_compilation *c)
         kr_require_integers(&p.plan);
     kr_report_float_steps(&p.plan);
     kr_apply_plan(&p.plan);
-    if (c->options.quantize.interface != KR_F32 && !c->problems.count)
+    if (kr_exposes_codes(&c->options.quantize) && !c->problems.count)
         kr_expose_own_codes(c, p.wanted);
 }
 

@@ -33,25 +33,27 @@ static void warn_of_mixed_ranges(const kr_calibration *cal, const kr_value *resu
         double part = kr_magnitude(cal->statistics[concat->operands[i].value->id]->extremes);
         least = part > 0 ? fmin(least, part) : least;
     }
-    if (greatest > MIXED_RANGES * least && !kr_is_wide(cal->options->interface))
+    if (greatest > MIXED_RANGES * least && !kr_is_wide(cal->options->output_type))
         kr_notify(cal->arena->ctx,
                   "the output \"%s\" joins parts that reach %.3g and %.3g, and one 8-bit scale "
                   "loses the smaller; --io-type int16 or float32 keeps both",
                   kr_printable(cal->arena, name), least, greatest);
 }
 
-static void require_encoding(const kr_calibration *cal, kr_encoding encoding, const char *name)
+static void require_encoding(const kr_calibration *cal, kr_encoding encoding, kr_dtype dtype,
+                             const char *name)
 {
     if (!encoding.scale)
         kr_fail(cal->arena->ctx, KR_UNSUPPORTED,
                 "\"%s\" is constant, or holds infinities or NaN, so it has no %s form\n"
                 "leave out --io-type",
-                kr_printable(cal->arena, name), kr_dtype_name(cal->options->interface));
+                kr_printable(cal->arena, name), kr_dtype_name(dtype));
 }
 
 void kr_expose_codes(kr_calibration *cal)
 {
-    if (cal->options->interface == KR_F32)
+    const kr_quantize_options *options = cal->options;
+    if (!kr_exposes_codes(options))
         return;
     kr_module *module = cal->plan.c->module;
     kr_builder b = kr_builder_for(module);
@@ -59,9 +61,10 @@ void kr_expose_codes(kr_calibration *cal)
     kr_encoding *given = KR_NEW(b.arena, kr_encoding, results->input_count);
     for (int i = 0; i < results->input_count; i++) {
         kr_reading reading = cal->plan.by_node[results->id]->operands[i];
-        if (reading.value->dtype != KR_F32)
+        if (reading.value->dtype != KR_F32 || options->output_type == KR_F32)
             continue;
-        require_encoding(cal, reading.encoding, module->output_names.items[i]);
+        require_encoding(cal, reading.encoding, options->output_type,
+                         module->output_names.items[i]);
         warn_of_mixed_ranges(cal, reading.value, module->output_names.items[i]);
         give_codes(&b, given, i, reading.encoding);
     }
@@ -69,10 +72,10 @@ void kr_expose_codes(kr_calibration *cal)
     module->input_encodings = encodings;
     for (int i = 0; i < module->main->parameters.count; i++) {
         kr_value *input = module->main->parameters.items[i];
-        if (input->dtype != KR_F32)
+        if (input->dtype != KR_F32 || options->input_type == KR_F32)
             continue;
         encodings[i] = kr_maker_of(&cal->plan, input)->result;
-        require_encoding(cal, encodings[i], module->input_names.items[i]);
+        require_encoding(cal, encodings[i], options->input_type, module->input_names.items[i]);
         kr_value *codes = take_codes(&b, i, encodings[i].dtype);
         kr_replace_uses(module, kr_encode(&b, input, encodings[i]), codes);
     }
@@ -80,10 +83,10 @@ void kr_expose_codes(kr_calibration *cal)
 
 /* ---- With the scales that a model comes with ---- */
 
-static kr_encoding for_interface(const kr_compilation *c, kr_encoding own, const char *name)
+static kr_encoding for_interface(const kr_compilation *c, kr_encoding own, kr_dtype dtype,
+                                 const char *name)
 {
     kr_context *ctx = c->module->ctx;
-    kr_dtype dtype = c->options.quantize.interface;
     if (!own.scale)
         kr_fail(ctx, KR_UNSUPPORTED,
                 "--io-type: the model has no one scale for \"%s\"\n"
@@ -107,7 +110,8 @@ void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
         if (reals->dtype != KR_F32)
             continue;
         kr_encoding encoding =
-            for_interface(c, kr_encoding_of(reals->node), module->output_names.items[i]);
+            for_interface(c, kr_encoding_of(reals->node), c->options.quantize.output_type,
+                          module->output_names.items[i]);
         b.origin = reals->node->origin;
         give_codes(&b, given, i, encoding);
     }
@@ -118,7 +122,8 @@ void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
         kr_value *reals = module->main->parameters.items[i];
         if (reals->dtype != KR_F32)
             continue;
-        encodings[i] = for_interface(c, wanted[reals->id], module->input_names.items[i]);
+        encodings[i] = for_interface(c, wanted[reals->id], c->options.quantize.input_type,
+                                     module->input_names.items[i]);
         kr_value *codes = take_codes(&b, i, encodings[i].dtype);
         kr_replace_uses(module, reals, kr_decode(&b, codes, encodings[i]));
     }

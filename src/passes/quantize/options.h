@@ -18,8 +18,8 @@ typedef struct kr_quantize_options {
     kr_scheme scheme;
     bool per_tensor; /* one scale for all of a layer's weights */
     bool integer_only;
-    kr_dtype interface; /* of the inputs and outputs that are float32 in the source */
-    double min_snr;     /* in decibels; 0 for no demand */
+    kr_dtype input_type, output_type; /* of those that are float32 in the source */
+    double min_snr;                   /* in decibels; 0 for no demand */
     KR_LIST(const char *) kept_float;
 } kr_quantize_options;
 
@@ -31,6 +31,11 @@ static inline const char *kr_scheme_name(kr_scheme scheme)
         [KR_SCHEME_INT8] = "int8", [KR_SCHEME_INT16X8] = "int16x8",
     };
     return names[scheme];
+}
+
+static inline bool kr_exposes_codes(const kr_quantize_options *options)
+{
+    return options->input_type != KR_F32 || options->output_type != KR_F32;
 }
 
 static inline bool kr_is_calibrated(kr_scheme scheme)

@@ -19,11 +19,14 @@ static kr_dtype usual_dtype(const kr_calibration *cal)
     return cal->options->scheme == KR_SCHEME_INT16X8 ? KR_I16 : KR_I8;
 }
 
-static bool is_integer_interface(const kr_calibration *cal, const kr_node *node)
+/* Float32 for any node but an input or the results, in the codes that the user asks for. */
+static kr_dtype interface_dtype(const kr_calibration *cal, const kr_node *node)
 {
-    return cal->options->interface != KR_F32 && !node->graph->owner &&
-           (node->op == KR_OP_RETURN ||
-            (node->op == KR_OP_PARAMETER && node->outputs->dtype == KR_F32));
+    if (node->graph->owner)
+        return KR_F32;
+    if (node->op == KR_OP_PARAMETER && node->outputs->dtype == KR_F32)
+        return cal->options->input_type;
+    return node->op == KR_OP_RETURN ? cal->options->output_type : KR_F32;
 }
 
 /* An input's bytes that are cast to floats are codes already, with a scale of 1. */
@@ -110,8 +113,8 @@ static void find_fed(const kr_calibration *cal, const kr_step *step, standing *a
     const kr_node *node = step->node;
     standing *s = &all[node->id];
     if (!kr_touches_floats(node)) {
-        s->is_fed = s->is_needed = is_integer_interface(cal, node);
-        s->leads_to_wide = s->is_needed && kr_is_wide(cal->options->interface);
+        s->is_fed = s->is_needed = interface_dtype(cal, node) != KR_F32;
+        s->leads_to_wide = kr_is_wide(interface_dtype(cal, node));
         return;
     }
     if (takes_in_bytes(step)) {
@@ -160,7 +163,7 @@ static void settle(kr_calibration *cal, kr_step *step, standing s)
 {
     const kr_node *node = step->node;
     kr_dtype *dtype = &cal->nodes[node->id].dtype;
-    *dtype = is_integer_interface(cal, node) ? cal->options->interface : KR_F32;
+    *dtype = interface_dtype(cal, node);
     if (takes_in_bytes(step))
         *dtype = step->operands->value->dtype;
     if (!kr_touches_floats(node) || takes_in_bytes(step))

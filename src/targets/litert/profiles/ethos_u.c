@@ -251,7 +251,7 @@ static void require_integers(kr_context *ctx, const kr_quantize_options *options
         kr_fail(ctx, KR_BAD_USAGE,
                 "Ethos-U has no floats, and this --quantize scheme changes only weights\n"
                 "use --quantize int8 --calibration DATA --io-type int8");
-    if (options->scheme && options->interface == KR_F32)
+    if (options->scheme && !kr_exposes_codes(options))
         kr_fail(ctx, KR_BAD_USAGE,
                 "Ethos-U has no floats, not even for inputs and outputs\nadd --io-type %s",
                 options->scheme == KR_SCHEME_INT8 ? "int8" : "int16");

@@ -112,7 +112,7 @@ const char *kr_ethos_audit(kr_tfl_site site)
     kr_tfl_builtin builtin = site.op->builtin;
     if (builtin == KR_TFL_DEQUANTIZE ||
         (builtin == KR_TFL_QUANTIZE && kr_tfl_operand(site, 0)->dtype == KR_F32))
-        return site.device->passes->quantize.interface == KR_F32
+        return !kr_exposes_codes(&site.device->passes->quantize)
                    ? "it has no floats, not even for inputs and outputs\nadd --io-type int8"
                    : "it has no floats";
     if (!coded_operands[builtin])
