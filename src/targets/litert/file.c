@@ -278,30 +278,41 @@ static const char *metadata_name(writer *w, const char *key)
     return key;
 }
 
+static kr_fb_slot write_property(writer *w, kr_fb_slot slot, const char *name, const char *bytes,
+                                 size_t size)
+{
+    const kr_constant *text =
+        kr_constant_view(w->arena, KR_U8, KR_SHAPE((kr_dim)size), bytes, NULL);
+    write_named_index(w, slot, name, buffer_index(w, text, false));
+    return slot + 4;
+}
+
 /* Readers expect three numbers, and zeros up to 16 bytes. */
 static void write_min_runtime(writer *w, kr_fb_slot slot)
 {
     enum { SIZE = 16 };
     char *version = KR_NEW(w->arena, char, SIZE);
     snprintf(version, SIZE, "%s.0", w->model->min_runtime);
-    const kr_constant *text = kr_constant_view(w->arena, KR_U8, KR_SHAPE(SIZE), version, NULL);
-    write_named_index(w, slot, "min_runtime_version", buffer_index(w, text, false));
+    write_property(w, slot, "min_runtime_version", version, SIZE);
 }
 
 static void write_metadata(writer *w, kr_fb_slot slot)
 {
+    static const char fp16_sums[] = "fp16accfp16";
     const kr_module *module = w->model->module;
     kr_tfl_indices filled = {0}; /* the runtime rejects an entry without bytes */
     for (int i = 0; i < module->metadata.count; i++)
         if (module->metadata.items[i].value[0])
             KR_PUSH(w->arena, filled, i);
-    slot = kr_fb_write_slots(&w->fb, slot, filled.count + (w->model->min_runtime != NULL));
-    for (int i = 0; i < filled.count; i++, slot += 4) {
+    int own = w->model->allows_fp16_sums + (w->model->min_runtime != NULL);
+    slot = kr_fb_write_slots(&w->fb, slot, filled.count + own);
+    for (int i = 0; i < filled.count; i++) {
         kr_property property = module->metadata.items[filled.items[i]];
-        const kr_constant *text = kr_constant_view(
-            w->arena, KR_U8, KR_SHAPE((kr_dim)strlen(property.value)), property.value, NULL);
-        write_named_index(w, slot, metadata_name(w, property.key), buffer_index(w, text, false));
+        slot = write_property(w, slot, metadata_name(w, property.key), property.value,
+                              strlen(property.value));
     }
+    if (w->model->allows_fp16_sums)
+        slot = write_property(w, slot, "reduced_precision_support", fp16_sums, strlen(fp16_sums));
     if (w->model->min_runtime)
         write_min_runtime(w, slot);
 }

@@ -51,6 +51,7 @@ typedef struct kr_tfl_model {
     kr_tfl_runtime runtime;
     KR_LIST(kr_tfl_subgraph *) subgraphs; /* the first is the entry */
     const char *min_runtime;              /* such as "2.4", for the metadata; or NULL */
+    bool allows_fp16_sums;
 } kr_tfl_model;
 
 typedef struct kr_tfl_builtin_info {

@@ -45,6 +45,7 @@ kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module)
         profile->adapt(model);
     if (device && device->options.release)
         model->min_runtime = kr_release_text(device->arena, device->options.release);
+    model->allows_fp16_sums = device && device->options.sums_in_fp16;
     return model;
 }
 
@@ -109,14 +110,21 @@ void kr_limit_target(kr_target *target, kr_device_options options)
     target->tiles_one_axis |= options.single_axis_tiles;
 }
 
+static void limit_op(kr_device *device, kr_op op, int rank)
+{
+    if (rank && rank < kr_rank_limit(&device->target, op))
+        device->ops[op].max_rank = rank;
+}
+
 const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
                                   const kr_pass_options *passes)
 {
     if (!options.profile)
         options.profile = &kr_profile_cpu;
     bool has_repertoire = options.avoids_any || options.release;
-    if (!options.profile->narrow && !has_repertoire && !options.max_rank &&
-        !options.single_axis_tiles)
+    bool limits_ranks = options.max_rank || options.max_transpose_rank || options.max_slice_rank;
+    if (!options.profile->narrow && !has_repertoire && !limits_ranks &&
+        !options.single_axis_tiles && !options.sums_in_fp16)
         return &kr_target_litert;
     kr_device *device = copy_of_litert(arena);
     device->options = options;
@@ -127,6 +135,8 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
         options.profile->narrow(device);
     if (has_repertoire)
         kr_narrow_to_repertoire(device);
+    limit_op(device, KR_OP_TRANSPOSE, options.max_transpose_rank);
+    limit_op(device, KR_OP_SLICE, options.max_slice_rank);
     kr_limit_target(&device->target, options);
     device->target.tiles_one_axis |= !device->ops[KR_OP_TILE].dtypes;
     return &device->target;

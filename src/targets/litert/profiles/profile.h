@@ -17,8 +17,10 @@ const char *kr_release_text(kr_arena *arena, int release);
 typedef struct kr_device_options {
     const kr_profile *profile;
     bool avoided[KR_TFL_BUILTIN_COUNT], avoids_groups, avoids_any;
-    int release;  /* the oldest runtime that must run the model */
-    int max_rank; /* this and the next hold for any target */
+    int release;                            /* the oldest runtime that must run the model */
+    int max_transpose_rank, max_slice_rank; /* or 0 */
+    bool sums_in_fp16;                      /* if it can, which the file is to allow */
+    int max_rank;                           /* this and the next hold for any target */
     bool single_axis_tiles;
 } kr_device_options;
 
