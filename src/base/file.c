@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -215,6 +216,47 @@ void kr_make_folder(kr_context *ctx, const char *path)
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
         kr_fail_on_file(ctx, "create", path, length ? EEXIST : ENOENT);
+}
+
+static void remove_with_files(void *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    int descriptor = dirfd(listing);
+    for (const struct dirent *entry; descriptor >= 0 && (entry = readdir(listing));)
+        unlinkat(descriptor, entry->d_name, 0);
+    closedir(listing);
+    rmdir(folder);
+}
+
+const char *kr_make_scratch_folder(kr_context *ctx, const char *parent)
+{
+    if (!parent)
+        parent = getenv("TMPDIR");
+    if (!parent || !*parent)
+        parent = "/tmp";
+    const char *pattern = kr_format(&ctx->arena, "%s/.kerf-XXXXXX", parent);
+    size_t size = strlen(pattern) + 1;
+    char *name = kr_string_from(&ctx->arena, pattern, size - 1);
+    char *created = kr_heap_resource(ctx, size, remove_with_files);
+    if (!mkdtemp(name))
+        kr_fail_on_file(ctx, "write in", parent, errno);
+    memcpy(created, name, size);
+    return kr_format(&ctx->arena, "%s/", name);
+}
+
+void kr_require_replaceable(kr_context *ctx, const char *path)
+{
+    struct stat old;
+    if (stat(path, &old) == 0)
+        require_regular(ctx, "write", path, old.st_mode);
+}
+
+void kr_move_file(kr_context *ctx, const char *from, const char *to)
+{
+    if (rename(from, to) != 0)
+        kr_fail_on_file(ctx, "write", to, errno);
 }
 
 void kr_remove_file(kr_context *ctx, const char *path)

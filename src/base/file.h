@@ -49,6 +49,14 @@ void kr_output_finish(kr_output *output);
 /* Creates a folder and its missing parents. Those that stay empty vanish with the context. */
 void kr_make_folder(kr_context *ctx, const char *path);
 
+/* Creates a hidden folder of a new name, in `parent` or, given NULL, among the temporary files. It
+ * vanishes with the context, and so do the files in it. The result ends with a slash. */
+const char *kr_make_scratch_folder(kr_context *ctx, const char *parent);
+
+/* Fails if what is at `path` is not a file that another could replace. */
+void kr_require_replaceable(kr_context *ctx, const char *path);
+void kr_move_file(kr_context *ctx, const char *from, const char *to);
+
 /* Removes a file if there is one. */
 void kr_remove_file(kr_context *ctx, const char *path);
 
