@@ -46,6 +46,10 @@ typedef struct kr_import_options {
     bool
         resize_size_epsilon; /* Resize sizes are floor(n * scale + 1e-6), not the float32 product */
     bool fixed_nms;          /* NonMaxSuppression gives a padded result and a count */
+    bool omits_nms_count;
+    bool nms_of_best_class; /* each box has only its greatest score, and all compete as one class */
+    bool unrolls_recurrences;       /* however long; an unknown length is refused */
+    const double *variance_epsilon; /* for MeanVarianceNormalization, in place of ONNX's; or NULL */
     kr_replacements replacements;
     KR_LIST(const struct kr_onnx_op *) own_operators; /* a program's, which come before kerf's */
     const kr_target *target; /* for its composites and static shapes; or NULL */
@@ -81,5 +85,8 @@ kr_import kr_import_onnx(kr_context *ctx, kr_onnx_source source, const kr_import
 struct kr_proto_model *kr_open_onnx(kr_context *ctx, kr_onnx_source source);
 kr_values kr_inline_model(kr_builder *b, const struct kr_proto_model *model,
                           const kr_import_options *options, kr_values arguments);
+
+/* The model's own name for a tensor that may be spelt as onnx2tf respells it. */
+const char *kr_source_spelling(const struct kr_proto_model *model, const char *name);
 
 #endif

@@ -149,8 +149,12 @@ static void import_mean_variance_norm(kr_builder *b, kr_onnx_node *node)
     kr_axes axes =
         listed.count ? kr_onnx_axes(b, listed, kr_rank(x)) : kr_axes_between(0, kr_rank(x));
     x = kr_sub(b, x, mean(b, x, axes));
-    kr_value *deviation = kr_unary(b, KR_OP_SQRT, mean_square(b, x, axes));
-    x = kr_div(b, x, kr_offset(b, deviation, kr_onnx_float(node, "epsilon", 1e-9F)));
+    const double *within = kr_onnx_options(node)->variance_epsilon;
+    double outside = kr_onnx_float(node, "epsilon", 1e-9F);
+    kr_value *variance = mean_square(b, x, axes);
+    kr_value *deviation =
+        kr_unary(b, KR_OP_SQRT, within ? kr_offset(b, variance, *within) : variance);
+    x = kr_div(b, x, within ? deviation : kr_offset(b, deviation, outside));
     kr_onnx_set_output(node, 0, kr_cast(b, x, input->dtype));
 }
 

@@ -1,6 +1,7 @@
 /* RNN, GRU and LSTM: running a cell over time. Inside, time is always the first axis. */
 #include "ir/composite.h"
 #include "onnx/ops/cells.h"
+#include "onnx/ops/iteration.h"
 
 enum { MAX_UNROLLED_STEPS = 128 };
 
@@ -154,9 +155,17 @@ static sweep run_direction(kr_builder *b, kr_onnx_node *node, int direction, kr_
         s.active = kr_binary(b, KR_OP_LESS, kr_positions(b, lengths->dtype, x->shape, 0), lengths);
 
     kr_dim steps = kr_size(x, 0);
+    bool must_unroll = kr_onnx_options(node)->unrolls_recurrences;
+    int most = must_unroll ? KR_MAX_UNROLLED : MAX_UNROLLED_STEPS;
+    bool can_unroll = kr_is_static(steps) && steps <= most;
+    if (must_unroll && !can_unroll)
+        kr_fail(b->ctx, KR_UNSUPPORTED,
+                "it has %s steps, and only a fixed number up to %d can be unrolled\n"
+                "fix the input's shape, or let it be a loop",
+                kr_dim_text(b->dims, steps), most);
     if (steps == 0)
         s.outputs = kr_slice_axis(b, s.state.items[0], 0, 0, 0, 1);
-    else if (kr_is_static(steps) && steps <= MAX_UNROLLED_STEPS && !kr_is_decomposing(b))
+    else if (can_unroll && !kr_is_decomposing(b))
         unroll(b, &s, (int)steps);
     else
         loop(b, &s);

@@ -119,38 +119,51 @@ static kr_value *list_chosen(kr_builder *b, kr_value *chosen, kr_value *order)
     return kr_concat(b, KR_VALUES(kr_slice_axis(b, places, 1, 0, 2, 1), boxes), 1);
 }
 
-static void import_nms(kr_builder *b, kr_onnx_node *node)
+static kr_value *suppress(kr_builder *b, kr_onnx_node *node, kr_value *scores)
 {
-    kr_value *boxes = kr_onnx_input(node, 0), *scores = kr_onnx_input(node, 1);
-    kr_require_rank(b->dims, scores, "scores", 3);
+    kr_value *boxes = kr_onnx_input(node, 0);
     kr_onnx_require_shape(b, boxes, "boxes", KR_SHAPE(kr_size(scores, 0), kr_size(scores, 2), 4));
     contests c = {kr_merge_axes(b, boxes, 0, 2)};
     if (kr_onnx_int(node, "center_point_box", 0))
         c.boxes = corners_from_centres(b, c.boxes);
-    if (kr_onnx_options(node)->fixed_nms) {
-        kr_import_fixed_nms(b, node, c.boxes, scores);
-        return;
-    }
+    if (kr_onnx_options(node)->fixed_nms)
+        return kr_fixed_nms(b, node, c.boxes, scores);
     c.overlap = least_overlap(b, kr_onnx_optional_input(node, 3));
     kr_value *order = rank_boxes(b, kr_merge_axes(b, scores, 0, 2), kr_onnx_optional_input(node, 4),
                                  &c.priorities);
     kr_dim most = kr_most_per_class(b, kr_onnx_optional_input(node, 2), kr_size(order, 1));
-    if (most == 0 || kr_shape_is_empty(scores->shape)) {
-        kr_onnx_set_output(node, 0, kr_empty(b, KR_I64, KR_SHAPE(0, 3)));
-        return;
-    }
+    if (most == 0 || kr_shape_is_empty(scores->shape))
+        return kr_empty(b, KR_I64, KR_SHAPE(0, 3));
     order = kr_split_axis(b, order, 0, kr_shape_between(scores->shape, 0, 2));
     kr_value *images = kr_positions(b, KR_I32, order->shape, 0);
     kr_value *first_boxes = kr_mul(b, images, kr_dim_scalar(b, KR_I32, kr_size(scores, 2)));
     c.entrants = kr_merge_axes(b, kr_add(b, order, first_boxes), 0, 2);
-    kr_onnx_set_output(node, 0, list_chosen(b, choose(b, c, most), order));
+    return list_chosen(b, choose(b, c, most), order);
+}
+
+/* One contest for each image, among the boxes' greatest scores. A row has its box's best class. */
+static kr_value *suppress_across_classes(kr_builder *b, kr_onnx_node *node, kr_value *scores)
+{
+    kr_value *rows = suppress(b, node, kr_reduce(b, KR_OP_REDUCE_MAX, scores, KR_AXIS(1)));
+    kr_value *best = kr_gather_nd(b, kr_arg_reduce(b, KR_OP_ARG_MAX, scores, 1), rows);
+    kr_value *classes = kr_unsqueeze(b, kr_cast(b, best, KR_I64), 1);
+    kr_value *images = kr_slice_axis(b, rows, 1, 0, 1, 1);
+    return kr_concat(b, KR_VALUES(images, classes, kr_slice_axis(b, rows, 1, 2, 1, 1)), 1);
+}
+
+static void import_nms(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *scores = kr_onnx_input(node, 1);
+    kr_require_rank(b->dims, scores, "scores", 3);
+    bool merges = kr_onnx_options(node)->nms_of_best_class && !kr_shape_is_empty(scores->shape);
+    kr_onnx_set_output(node, 0, (merges ? suppress_across_classes : suppress)(b, node, scores));
 }
 
 static bool describe_nms(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
 {
     (void)b;
     attrs->suppression.centred = kr_onnx_int(node, "center_point_box", 0);
-    return !kr_onnx_options(node)->fixed_nms;
+    return !kr_onnx_options(node)->fixed_nms && !kr_onnx_options(node)->nms_of_best_class;
 }
 
 const kr_onnx_op kr_onnx_suppression_ops[] = {

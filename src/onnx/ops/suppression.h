@@ -8,6 +8,6 @@
 kr_dim kr_most_per_class(kr_builder *b, kr_value *limit, kr_dim places);
 
 /* The form of --nms fixed. Corners are [image * box, 4], and scores [image, class, box]. */
-void kr_import_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, kr_value *scores);
+kr_value *kr_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, kr_value *scores);
 
 #endif

@@ -204,9 +204,10 @@ static void read_limit(kr_builder *b, field *f, kr_value *limit, kr_dim places)
     f->limit = kr_binary(b, KR_OP_MIN, f->limit, kr_cast(b, limit, KR_I32));
 }
 
-void kr_import_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, kr_value *scores)
+kr_value *kr_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, kr_value *scores)
 {
-    if (b->graph != b->module->main)
+    bool has_count = !kr_onnx_options(node)->omits_nms_count;
+    if (has_count && b->graph != b->module->main)
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "--nms fixed cannot make an output of a count that arises in a branch or a loop\n"
                 "give --shape, if that settles the branch; or use --nms dynamic");
@@ -225,10 +226,11 @@ void kr_import_fixed_nms(kr_builder *b, kr_onnx_node *node, kr_value *corners, k
         rows = coordinates(b, held.items[LIST], shape);
         count = held.items[COUNT];
     }
-    kr_onnx_set_output(node, 0, rows);
-    kr_onnx_add_model_output(node, "count", count);
+    if (has_count)
+        kr_onnx_add_model_output(node, "count", count);
     const char *read = kr_onnx_output_read_on(node, 0);
     if (read)
         kr_notify(b->ctx, "--nms fixed: the nodes that read \"%s\" also get its rows of padding",
                   kr_printable(b->arena, read));
+    return rows;
 }
