@@ -42,6 +42,11 @@ void kr_require_attributes_asked(const kr_onnx_node *node)
         const kr_bound_attribute *a = &node->attributes[i];
         if (a->asked)
             continue;
+        if (a->value->replacement && a->value->replacement->is_foreign) {
+            kr_notify(ctx, "%s: the operator has no attribute \"%s\"; the entry is skipped",
+                      a->value->replacement->place, kr_printable(&ctx->arena, a->name));
+            continue;
+        }
         if (a->value->replacement)
             kr_reject_name(ctx, a->value->replacement, "the operator", "attribute", a->name,
                            a->known.items, a->known.count);

@@ -103,7 +103,7 @@ static kr_proto_node *insert_after(kr_arena *arena, const kr_edit *edit, const k
     return added;
 }
 
-static bool sizes_every_axis(const kr_edit *edit)
+bool kr_sizes_every_axis(const kr_edit *edit)
 {
     const kr_proto_node *node = edit->node;
     for (int i = 0; i < node->attributes.count; i++)
@@ -115,7 +115,7 @@ static bool sizes_every_axis(const kr_edit *edit)
 
 static void set_input(kr_arena *arena, const kr_edit *edit)
 {
-    if (!sizes_every_axis(edit)) {
+    if (!kr_sizes_every_axis(edit)) {
         insert_before(arena, edit, &kr_values_operator);
         return;
     }
@@ -182,13 +182,14 @@ void kr_apply_replacements(kr_proto_model *model, kr_replacements all)
     /* All are matched first, since edits change names. */
     kr_edit *edits = KR_NEW(&ctx->arena, kr_edit, all.count);
     for (int i = 0; i < all.count; i++) {
-        edits[i] = kr_match_replacement(model, &all.items[i]);
+        edits[i] = (all.items[i].is_foreign ? kr_match_foreign
+                                            : kr_match_replacement)(model, &all.items[i]);
         if (i == 0 || all.items[i].file != all.items[i - 1].file)
             KR_PUSH(&ctx->arena, model->files, all.items[i].file); /* not to be overwritten */
     }
     for (kr_replacement_kind kind = 0; kind < KR_REPLACEMENT_KINDS; kind++)
         for (int i = 0; i < all.count; i++)
-            if (edits[i].kind == kind && !is_overruled(ctx, edits, all.count, i))
+            if (edits[i].node && edits[i].kind == kind && !is_overruled(ctx, edits, all.count, i))
                 apply(model, edits[i]);
 }
 

@@ -20,12 +20,20 @@ typedef struct kr_edit {
 /* Fails unless the replacement names exactly one thing, of a kind that it can change. */
 kr_edit kr_match_replacement(const kr_proto_model *model, const kr_replacement *r);
 
+/* ---- foreign.c ---- */
+
+/* For a foreign replacement. The edit has no node if it is to be skipped. */
+kr_edit kr_match_foreign(const kr_proto_model *model, const kr_replacement *r);
+
 /* ---- apply.c ---- */
 
 void kr_apply_replacements(kr_proto_model *model, kr_replacements all);
 
 /* Once the model is linked. */
 void kr_tell_of_idle_replacements(const kr_proto_model *model);
+
+/* Whether the input is the scales or sizes of a Resize that lists no axes. */
+bool kr_sizes_every_axis(const kr_edit *edit);
 
 /* ---- operators.c ---- */
 

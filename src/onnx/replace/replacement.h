@@ -41,6 +41,10 @@ typedef struct kr_replacement {
     kr_literal values;            /* or the permutation, or the new shape */
     kr_strided_slice slice;
 
+    /* It was written for onnx2tf's own layouts. So it is skipped, with a notice, if its meaning
+     * depends on the layout or it matches nothing. */
+    bool is_foreign;
+
     const char *place; /* for messages: "FILE, entry N" */
     const kr_mapping *file;
 } kr_replacement;
