@@ -16,11 +16,11 @@ def texts(value: object) -> Iterator[str | None]:
         if value:
             yield None
     elif isinstance(value, Mapping):
-        yield from (f"{name}={_text(item)}" for name, item in value.items())
+        yield from (f"{name}={as_text(item)}" for name, item in value.items())
     elif _is_words(value):
-        yield from map(_text, value)  # type: ignore[call-overload]
+        yield from map(as_text, value)  # type: ignore[call-overload]
     else:
-        yield _text(value)
+        yield as_text(value)
 
 
 def _is_word(value: object) -> bool:
@@ -31,15 +31,15 @@ def _is_words(value: object) -> bool:
     return isinstance(value, list | tuple | set | frozenset) and all(map(_is_word, value))
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if _is_word(value):
         return os.fsdecode(value)
     if isinstance(value, type):
         return np.dtype(value).name
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_text, value))}]"
+        return f"[{','.join(map(as_text, value))}]"
     if hasattr(value, "__array__"):
-        return _text(np.asarray(value).tolist())
+        return as_text(np.asarray(value).tolist())
     return "?" if value is None else str(value)
 
 

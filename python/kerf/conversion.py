@@ -3,7 +3,8 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -45,15 +46,21 @@ def convert(
 def run_job(start: Callable[[int], int], options: Mapping[str, object]) -> str:
     """Calls `start` with a job that has the options, and returns the report. The status that it
     gives may raise. Notices are laid at the line that called this function's caller."""
+    with new_job() as job:
+        status = _start_with(job, start, options)
+        for notice in decoded(library.kr_job_notices(job)).splitlines():
+            warnings.warn(notice, Notice, stacklevel=3)
+        require_success(job, status)
+        return decoded(library.kr_job_report(job))
+
+
+@contextmanager
+def new_job() -> Iterator[int]:
     job = library.kr_job_new()
     if not job:
         raise OutOfMemoryError("there is no memory for a job")
     try:
-        status = _start_with(job, start, options)
-        for notice in _decoded(library.kr_job_notices(job)).splitlines():
-            warnings.warn(notice, Notice, stacklevel=3)
-        _check(job, status)
-        return _decoded(library.kr_job_report(job))
+        yield job
     finally:
         library.kr_job_free(job)
 
@@ -83,15 +90,17 @@ def _start_with(job: int, start: Callable[[int], int], options: Mapping[str, obj
 def _set_option(job: int, name: str, value: object) -> None:
     flag = c_string(name.replace("_", "-"))
     for text in texts(value):
-        _check(job, library.kr_set_option(job, flag, None if text is None else c_string(text)))
+        require_success(
+            job, library.kr_set_option(job, flag, None if text is None else c_string(text))
+        )
 
 
-def _check(job: int, status: int) -> None:
+def require_success(job: int, status: int) -> None:
     if status:
-        raise error_for(status, _decoded(library.kr_job_error(job)))
+        raise error_for(status, decoded(library.kr_job_error(job)))
 
 
-def _decoded(text: bytes) -> str:
+def decoded(text: bytes) -> str:
     return text.decode(errors="replace")
 
 

@@ -85,8 +85,10 @@ kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target 
     kr_compilation c = {import->module, target, job->options.passes, import->problems,
                         .progress = job->progress};
     c.options.quantize.integer_only |= target->lacks_floats;
-    c.samples = open_samples(job, import);
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
+    if (c.options.habits)
+        kr_run_passes(&c, (kr_passes){(const kr_pass *[]){&kr_pass_habitual_layout}, 1});
+    c.samples = open_samples(job, import);
     kr_run_passes(&c, kr_pipeline(&job->work, c.options.own));
     c.problems = one_for_each_origin(c.module, c.problems);
     return c;

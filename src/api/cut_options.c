@@ -31,7 +31,7 @@ void kr_set_output(const kr_setting *s)
 /* A value being read, as Python or NumPy prints one. */
 typedef struct literal {
     const kr_setting *s;
-    const char *next;
+    const char *next, *example;
     KR_LIST(double) reals;
     KR_LIST(int64_t) integers; /* the same elements, as far as they are whole */
     bool has_reals, has_numbers;
@@ -40,7 +40,7 @@ typedef struct literal {
 _Noreturn static void reject_literal(const literal *l)
 {
     kr_reject_setting(l->s, "the value must be a number, true, false, a list or a .npy file",
-                      freeze_example);
+                      l->example);
 }
 
 static void read_element(literal *l)
@@ -60,7 +60,7 @@ static void read_element(literal *l)
         if (!length || *real_end)
             reject_literal(l);
         if (overflows || (!*integer_end && errno == ERANGE))
-            kr_reject_setting(l->s, "a number is too large", freeze_example);
+            kr_reject_setting(l->s, "a number is too large", l->example);
         l->has_numbers = true;
         l->has_reals |= *integer_end != '\0';
     }
@@ -78,7 +78,7 @@ static kr_shape read_list(literal *l, int depth)
     for (l->next += strspn(l->next, blanks); !strchr("])", *l->next); count++) {
         kr_shape shape = read_item(l, depth);
         if (count && !kr_shape_equal(shape, each))
-            kr_reject_setting(l->s, "the rows of a list must have one length", freeze_example);
+            kr_reject_setting(l->s, "the rows of a list must have one length", l->example);
         each = shape;
         l->next += strspn(l->next, blanks);
         l->next += *l->next == ',';
@@ -94,7 +94,7 @@ static kr_shape read_item(literal *l, int depth)
         return KR_SCALAR;
     }
     if (depth + 1 == KR_MAX_RANK)
-        kr_reject_setting(l->s, "there are too many axes", freeze_example);
+        kr_reject_setting(l->s, "there are too many axes", l->example);
     char closing = *l->next++ == '[' ? ']' : ')';
     kr_shape shape = read_list(l, depth + 1);
     if (*l->next++ != closing)
@@ -103,10 +103,10 @@ static kr_shape read_item(literal *l, int depth)
 }
 
 /* The outermost brackets may be left out. */
-static const kr_constant *read_literal(const kr_setting *s, const char *text)
+const kr_constant *kr_read_array(const kr_setting *s, const char *text, const char *example)
 {
     kr_arena *arena = &s->ctx->arena;
-    literal l = {s, text};
+    literal l = {s, text, example};
     kr_shape shape = read_list(&l, 0);
     if (*l.next || shape.dims[0] == 0)
         reject_literal(&l);
@@ -129,7 +129,7 @@ void kr_set_freeze(const kr_setting *s)
     if (is_file)
         option.path = kr_string_from(&s->ctx->arena, text, strlen(text));
     else
-        option.value = read_literal(s, text);
+        option.value = kr_read_array(s, text, freeze_example);
     KR_PUSH(&s->ctx->arena, s->options->import.frozen, option);
 }
 

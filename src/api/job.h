@@ -34,6 +34,7 @@ struct kr_job {
     kr_context work; /* owns all that a command makes, and is emptied when it ends */
     kr_onnx_source model;
     const kr_function *function; /* that is converted in its place, or NULL */
+    struct kr_request *request;  /* of kr_onnx2tf */
     const char *output;
     kr_text report;
     kr_facts facts;

@@ -237,23 +237,26 @@ static const char *trimmed(const kr_setting *s)
     return kept(s, start, length);
 }
 
-static void apply(void *argument)
+void kr_apply_setting(const kr_setting *s)
 {
-    kr_setting *s = argument;
     for (int i = 0; i < KR_COUNT_OF(table); i++) {
         if (strcmp(table[i].name, s->name) != 0)
             continue;
         if (s->value ? table[i].takes == NO_VALUE : table[i].takes >= VALUE)
             kr_fail(s->ctx, KR_BAD_USAGE, "--%s %s value", s->name,
                     s->value ? "takes no" : "needs a");
-        if (table[i].takes == WORDS)
-            s->value = trimmed(s);
-        table[i].set(s);
+        const char *value = table[i].takes == WORDS ? trimmed(s) : s->value;
+        table[i].set(&(kr_setting){s->ctx, s->options, s->name, value});
         if (table[i].edits_onnx)
             s->options->onnx_option = table[i].name;
         return;
     }
     kr_fail(s->ctx, KR_BAD_USAGE, "there is no option --%s", kr_printable(&s->ctx->arena, s->name));
+}
+
+static void apply(void *setting)
+{
+    kr_apply_setting(setting);
 }
 
 kr_status kr_set_option(kr_job *job, const char *name, const char *value)

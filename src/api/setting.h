@@ -12,13 +12,17 @@ typedef struct kr_setting {
 
 typedef void kr_setter(const kr_setting *s);
 
+/* Finds the option by its name. */
+kr_setter kr_apply_setting;
+
 _Noreturn void kr_reject_setting(const kr_setting *s, const char *fault, const char *example);
 
 /* Splits NAME=VALUE at `equals`, and returns the value. */
 const char *kr_split_setting(const kr_setting *s, const char *equals, const char **name,
                              const char *example);
 
-/* In cut_options.c. */
+/* In cut_options.c. A literal is a number or nested lists, as Python or NumPy prints them. */
+const kr_constant *kr_read_array(const kr_setting *s, const char *text, const char *example);
 kr_setter kr_set_batch, kr_set_freeze, kr_set_input, kr_set_output;
 
 /* In device_options.c. */

@@ -17,12 +17,14 @@ static const char usage[] =
     "       kerf inspect MODEL.onnx [OPTION...]\n"
     "       kerf run MODEL.onnx --feed NAME=FILE.npy... -o FOLDER\n"
     "       kerf verify MODEL.onnx OUT [OPTION...]\n"
+    "       kerf onnx2tf -i MODEL.onnx [FLAG...]\n"
     "       kerf passes\n"
     "\n"
     "  convert   write the model for a target\n"
     "  inspect   show its interface, operators and cost, and all that will not convert\n"
     "  run       evaluate it, and write a .npy file for each output\n"
     "  verify    compare OUT, on its runtime, with ONNX Runtime; see kerf verify --help\n"
+    "  onnx2tf   take onnx2tf's flags, and write the files that it would\n"
     "  passes    list the compiler's passes\n"
     "\n"
     "  -o PATH                      where to write\n"
@@ -84,7 +86,7 @@ static const char usage[] =
     "Exit status: 0 done, 1 the model or a file is at fault, 2 wrong usage.\n";
 
 /* Each flag's value is the set of commands that take it, kept clear of the short options. */
-enum { CONVERT = 1 << 8, INSPECT = 1 << 9, RUN = 1 << 10, PASSES = 1 << 11 };
+enum { CONVERT = 1 << 8, INSPECT = 1 << 9, RUN = 1 << 10, PASSES = 1 << 11, ONNX2TF = 1 << 12 };
 
 static const struct option flags[] = {
     {"avoid", required_argument, NULL, CONVERT | INSPECT},
@@ -142,6 +144,7 @@ static const command commands[] = {
     {"convert", CONVERT, true, "MODEL.tflite"},
     {"inspect", INSPECT, true, NULL},
     {"run", RUN, true, "FOLDER"},
+    {"onnx2tf", ONNX2TF},
     {"passes", PASSES, false, NULL},
 };
 
@@ -211,9 +214,26 @@ static bool wants_json(const command *c, int argc, char **argv)
     return found;
 }
 
+static int stand_in_for_onnx2tf(kr_job *job, char **arguments)
+{
+    kr_onnx2tf_check check;
+    progress_bar bar = {0};
+    attach_bar(&bar, job);
+    kr_status status = kr_onnx2tf(job, (const char *const *)arguments, &check);
+    clear_bar(&bar);
+    int outcome = finish(job, status);
+    if (!check.arguments)
+        return outcome;
+    int verdict = run_verify((char *const *)check.arguments);
+    bool is_fatal = verdict == MISMATCH ? check.must_match : verdict != MATCH && check.must_run;
+    return is_fatal ? MODEL_AT_FAULT : DONE;
+}
+
 /* argv[0] is the command's name. */
 static int execute(kr_job *job, const command *c, int argc, char **argv)
 {
+    if (c->id == ONNX2TF)
+        return stand_in_for_onnx2tf(job, argv + 1);
     const char *output = NULL;
     bool is_fed = false, uses_feeds = c->id == RUN;
     opterr = 0;

@@ -6,9 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
-
-enum { NOT_COMPARED = 3 };
 
 #define ADVICE "pip install 'kerf-onnx[verify]', or set KERF_PYTHON to a Python that has it"
 
@@ -67,6 +66,7 @@ int hand_over_to_verify(int count, char *const *arguments)
         for (int i = 0; i < count; i++)
             words[start_count + (size_t)i] = arguments[i];
         fflush(stdout);
+        /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user chooses the Python */
         execvp(words[0], words);
     }
     fprintf(stderr, "kerf: error: verify needs Python, and cannot start %s: %s\n  try: %s\n",
@@ -79,4 +79,19 @@ int hand_over_to_verify(int count, char *const *arguments)
         }
     }
     return NOT_COMPARED;
+}
+
+int run_verify(char *const *arguments)
+{
+    int count = 0, status;
+    while (arguments[count])
+        count++;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(hand_over_to_verify(count, arguments));
+    if (child < 0 || waitpid(child, &status, 0) < 0) {
+        perror("kerf: error: cannot run verify");
+        return NOT_COMPARED;
+    }
+    return WIFEXITED(status) ? WEXITSTATUS(status) : NOT_COMPARED;
 }

@@ -11,6 +11,7 @@ typedef struct kr_channel_option {
     const char *input; /* NULL if the user named none */
     int count;
     const double *values;
+    int axis; /* of the channels, counting back from -1; or 0 if the user did not say */
 } kr_channel_option;
 
 typedef KR_LIST(kr_channel_option) kr_channel_options;

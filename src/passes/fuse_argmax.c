@@ -84,10 +84,13 @@ static void fuse_argmax(kr_compilation *c)
     fusion f = {c->options.argmax_ratio};
     kr_rewrite(c, fuse, &f);
     drop_stale_labels(c->module);
-    if (!f.count && !c->problems.count)
-        kr_fail(c->module->ctx, KR_BAD_USAGE,
-                "--fused-argmax: no ArgMax over the channels is the only reader of an image's "
-                "Resize\nleave it out");
+    if (f.count || c->problems.count)
+        return;
+    static const char absent[] =
+        "no ArgMax over the channels is the only reader of an image's Resize";
+    if (!c->options.argmax_may_be_absent)
+        kr_fail(c->module->ctx, KR_BAD_USAGE, "--fused-argmax: %s\nleave it out", absent);
+    kr_notify(c->module->ctx, "%s, so none is fused", absent);
 }
 
 static bool is_wanted(const kr_compilation *c)

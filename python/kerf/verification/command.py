@@ -76,7 +76,7 @@ def respond(arguments: list[str]) -> int:
     return status
 
 
-def _parse(arguments: list[str]) -> tuple[str, str, Settings]:
+def parse(arguments: list[str]) -> tuple[str, str, Settings]:
     settings, paths, words = Settings(), list[str](), iter(arguments)
     for word in words:
         flag, equals, value = word.partition("=")
@@ -95,7 +95,7 @@ def _parse(arguments: list[str]) -> tuple[str, str, Settings]:
 
 def _verify(arguments: list[str]) -> Outcome:
     try:
-        found = compare(*_parse(arguments))
+        found = compare(*parse(arguments))
     except UsageError as error:
         return _failure(str(error))[0], WRONG_USAGE
     except Error as error:

@@ -68,10 +68,19 @@ static void check_count(kr_context *ctx, const kr_source *source, const kr_chann
                 channels == 1 ? "" : "s");
 }
 
+/* Of a mean or a scale that says where its channels are; otherwise -1. */
+static int stated_axis(const kr_source *source)
+{
+    const kr_channel_option *option = is_by_channel(source->mean) ? source->mean : source->scale;
+    return is_by_channel(option) && option->axis ? source->shape.rank + option->axis : -1;
+}
+
 void kr_settle_channels(kr_context *ctx, kr_source *source)
 {
     bool needed = source->has_images || is_by_channel(source->mean) || is_by_channel(source->scale);
-    source->channel_axis = needed ? find_channel_axis(ctx, source) : -1;
+    source->channel_axis = stated_axis(source);
+    if (needed && source->channel_axis < 0)
+        source->channel_axis = find_channel_axis(ctx, source);
     check_count(ctx, source, source->mean, "calibration-mean");
     check_count(ctx, source, source->scale, "calibration-scale");
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "onnx/replace/edit.h"
+#include "passes/interface/options.h"
 
 typedef struct matcher {
     kr_context *ctx;
@@ -10,26 +11,12 @@ typedef struct matcher {
     const char *title; /* of the node, once it is found */
 } matcher;
 
-/* A name as onnx2tf rewrites it for TensorFlow, with `width` underscores for each colon. */
-static const char *respelled(kr_arena *arena, const char *name, int width)
-{
-    char *text = KR_NEW(arena, char, 2 * (int64_t)strlen(name) + 3);
-    char *end = stpcpy(text, *name == '/' ? "wa" : "");
-    for (; *name; name++) {
-        if (*name == ':')
-            end = stpcpy(end, width == 1 ? "_" : "__");
-        else
-            *end++ = *name;
-    }
-    return text;
-}
-
 /* Both are respelled, since onnx2tf also saves models with its own names. */
 static bool is_respelling(kr_arena *arena, const char *a, const char *b)
 {
     for (int width = 1; width <= 2; width++) {
-        const char *first = respelled(arena, a, width);
-        if (strcmp(first, respelled(arena, b, width)) == 0)
+        const char *first = kr_habitual_name(arena, a, width);
+        if (strcmp(first, kr_habitual_name(arena, b, width)) == 0)
             return true;
     }
     return false;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "onnx/surgery/surgery.h"
+#include "passes/interface/options.h"
 
 static kr_names tensors_of(kr_arena *arena, const kr_proto_graph *graph)
 {
@@ -61,4 +62,17 @@ const char *kr_find_tensor(const kr_proto_model *model, const char *option, cons
     kr_fail(ctx, KR_BAD_USAGE, "%s: the model has no such tensor\n%sthe nearest name is \"%s\"",
             given, strchr(name, ',') ? "repeat the option for each tensor; " : "",
             kr_printable(arena, nearest ? nearest : ""));
+}
+
+const char *kr_source_spelling(const kr_proto_model *model, const char *name)
+{
+    kr_arena scratch = {model->ctx};
+    kr_names tensors = tensors_of(&scratch, model->main);
+    const char *found = name;
+    bool is_exact = kr_has_name(tensors, name);
+    for (int i = 0; !is_exact && i < tensors.count; i++)
+        if (strcmp(kr_habitual_name(&scratch, tensors.items[i], 2), name) == 0)
+            found = tensors.items[i];
+    kr_arena_clear(&scratch);
+    return found;
 }

@@ -55,9 +55,7 @@ static void question_labels(const kr_compilation *c)
 
 static void turn_input(kr_builder *b, kr_samples *samples, int index, kr_perm turn)
 {
-    kr_value *old = b->graph->parameters.items[index];
-    kr_value *input = kr_swap_input(b, index, old->dtype, turn);
-    kr_hand_over(b, old, input, turn, kr_transpose(b, input, kr_perm_invert(turn)));
+    kr_turn_input(b, index, turn);
     if (samples)
         kr_turn_samples(samples, index, turn);
 }

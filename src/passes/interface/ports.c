@@ -75,3 +75,10 @@ void kr_hand_over(kr_builder *b, kr_value *old, kr_value *input, kr_perm turn, k
                           reads_a_size ? input : restored);
     }
 }
+
+void kr_turn_input(kr_builder *b, int index, kr_perm turn)
+{
+    kr_value *old = b->graph->parameters.items[index];
+    kr_value *input = kr_swap_input(b, index, old->dtype, turn);
+    kr_hand_over(b, old, input, turn, kr_transpose(b, input, kr_perm_invert(turn)));
+}

@@ -23,6 +23,9 @@ kr_value *kr_swap_input(kr_builder *b, int index, kr_dtype dtype, kr_perm turn);
  * the new input, which has the old one's axes transposed by `turn`. */
 void kr_hand_over(kr_builder *b, kr_value *old, kr_value *input, kr_perm turn, kr_value *restored);
 
+/* Both steps, for an input that only has its axes transposed. */
+void kr_turn_input(kr_builder *b, int index, kr_perm turn);
+
 /* ---- channels_last.c ---- */
 
 /* From the source's axis order to the user's. */

@@ -1,0 +1,230 @@
+/* The files of onnx2tf's output folder. Each is a conversion of its own. They wait in a hidden
+ * folder until all have succeeded. */
+#include <string.h>
+
+#include "api/onnx2tf/request.h"
+
+typedef struct variant {
+    const char *kind;
+    kr_key key; /* the flag that asks for it, if one must */
+    kr_scheme scheme;
+    bool has_integer_interface;
+} variant;
+
+static const variant variants[] = {
+    {"float32.tflite"},
+    {"float16.tflite", KR_KEY_NONE, KR_SCHEME_FP16},
+    {"float32.pb", KR_KEY_FROZEN_GRAPH},
+    {"dynamic_range_quant.tflite", KR_KEY_DYNAMIC_RANGE, KR_SCHEME_DYNAMIC},
+    {"integer_quant.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT8},
+    {"full_integer_quant.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT8, true},
+    {"integer_quant_with_int16_act.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT16X8},
+    {"full_integer_quant_with_int16_act.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT16X8, true},
+};
+
+static bool is_wanted(const kr_request *r, const variant *v)
+{
+    bool is_implied = v->scheme == KR_SCHEME_DYNAMIC && r->habits.of_old_backend &&
+                      kr_find_given(r, KR_KEY_INTEGERS);
+    return !v->key || kr_find_given(r, v->key) || is_implied;
+}
+
+bool kr_writes_variant(const kr_request *r, const char *kind)
+{
+    for (int i = 0; i < KR_COUNT_OF(variants); i++)
+        if (strcmp(variants[i].kind, kind) == 0)
+            return is_wanted(r, &variants[i]);
+    return false;
+}
+
+const char *kr_variant_path(const kr_request *r, const char *kind)
+{
+    return kr_format(&r->ctx->arena, "%s%s_%s", r->folder, r->stem, kind);
+}
+
+/* ---- Options ---- */
+
+static kr_options for_tensorflow(const kr_request *r)
+{
+    kr_options options = r->options;
+    options.device = (kr_device_options){0};
+    return options;
+}
+
+static kr_dtype interface_type(const kr_request *r, const variant *v, kr_key key)
+{
+    if (!v->has_integer_interface)
+        return KR_F32;
+    if (v->scheme == KR_SCHEME_INT16X8)
+        return KR_I16;
+    return kr_given_is(r, key, "float32") ? KR_F32 : kr_given_is(r, key, "uint8") ? KR_U8 : KR_I8;
+}
+
+static kr_options options_for(const kr_request *r, const variant *v)
+{
+    if (v->key == KR_KEY_FROZEN_GRAPH)
+        return for_tensorflow(r);
+    kr_options options = r->options;
+    bool is_float = v->scheme <= KR_SCHEME_FP16;
+    options.device.sums_in_fp16 = is_float && kr_find_given(r, KR_KEY_FP16_SUMS);
+    options.passes.quantize = (kr_quantize_options){
+        v->scheme, .per_tensor = !is_float && kr_given_is(r, KR_KEY_GRANULARITY, "per-tensor"),
+        .input_type = interface_type(r, v, KR_KEY_INPUT_TYPE),
+        .output_type = interface_type(r, v, KR_KEY_OUTPUT_TYPE)};
+    if (kr_is_calibrated(v->scheme))
+        options.samples = r->samples;
+    return options;
+}
+
+/* A way to write a file, and what the user loses if the model does not allow it. */
+typedef struct form {
+    kr_options options;
+    const char *loss; /* NULL if that is an error */
+} form;
+
+typedef KR_LIST(form) forms;
+
+/* The best first. */
+static forms forms_of(const kr_request *r, const variant *v)
+{
+    kr_arena *arena = &r->ctx->arena;
+    forms all = {0};
+    kr_options plain = options_for(r, v), strict = plain;
+    bool is_optional = v->scheme == KR_SCHEME_INT16X8;
+    if (v->has_integer_interface) {
+        strict.passes.quantize.integer_only = true;
+        KR_PUSH(arena, all, ((form){strict, "has float operators too"}));
+    } else if (kr_find_given(r, KR_KEY_GPU) && !is_optional && v->key != KR_KEY_FROZEN_GRAPH) {
+        strict.device.profile = &kr_profile_gpu;
+        KR_PUSH(arena, all, ((form){strict, "will not run whole on a GPU"}));
+    }
+    KR_PUSH(arena, all, ((form){plain, is_optional ? "is left out" : NULL}));
+    return all;
+}
+
+/* ---- One conversion ---- */
+
+typedef struct writer {
+    kr_request *request;
+    kr_context *ctx;
+    kr_job *job;
+    const char *hidden;
+    kr_text report;
+} writer;
+
+static void free_job(void *resource)
+{
+    kr_job_free(*(kr_job **)resource);
+}
+
+static kr_job *new_job(kr_context *ctx, kr_progress progress)
+{
+    kr_job **job = (kr_job **)kr_heap_resource(ctx, sizeof *job, free_job);
+    *job = kr_job_new();
+    if (!*job)
+        kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for a job");
+    (*job)->progress = progress;
+    return *job;
+}
+
+/* The report has the hidden folder's name, where the user should see the file's last place. */
+static void pass_on_texts(writer *w)
+{
+    kr_arena *arena = &w->ctx->arena;
+    for (const char *line = kr_job_notices(w->job); *line; line += strcspn(line, "\n") + 1)
+        kr_notify(w->ctx, "%.*s", (int)strcspn(line, "\n"), line);
+    const char *report = kr_job_report(w->job), *hidden = kr_printable(arena, w->hidden);
+    const char *found = strstr(report, hidden);
+    if (found)
+        report = kr_format(arena, "%.*s%s%s", (int)(found - report), report,
+                           kr_printable(arena, w->request->folder), found + strlen(hidden));
+    kr_text_append(&w->report, "%s", report);
+}
+
+static kr_status convert(writer *w, kr_options options, const char *path)
+{
+    w->job->options = options;
+    kr_status status = kr_convert(w->job, w->request->model, path);
+    if (status == KR_OK)
+        pass_on_texts(w);
+    return status;
+}
+
+static const char *first_cause(kr_arena *arena, const char *error)
+{
+    size_t length = strcspn(error, "\n");
+    if (length && error[length - 1] == ':') /* a list, whose first item will do */
+        error += length + strspn(error + length, "\n ");
+    return kr_string_from(arena, error, strcspn(error, "\n"));
+}
+
+_Noreturn static void give_up(const writer *w, kr_status status, const char *what)
+{
+    kr_text_append(&w->request->job->details, "  %s", kr_job_error(w->job));
+    kr_fail(w->ctx, status, "%s cannot be made, so nothing is written:", what);
+}
+
+static const char *hidden_path(const writer *w, const variant *v)
+{
+    return kr_format(&w->ctx->arena, "%s%s_%s", w->hidden, w->request->stem, v->kind);
+}
+
+/* Returns false if the file is left out. */
+static bool write_variant(writer *w, const variant *v)
+{
+    kr_arena *arena = &w->ctx->arena;
+    const char *name = kr_printable(arena, kr_format(arena, "%s_%s", w->request->stem, v->kind));
+    forms all = forms_of(w->request, v);
+    const char *loss = NULL;
+    kr_status status = KR_UNSUPPORTED;
+    for (const form *f = all.items; status != KR_OK && f < all.items + all.count; f++) {
+        status = convert(w, f->options, hidden_path(w, v));
+        if (status == KR_UNSUPPORTED && f->loss)
+            loss = kr_format(arena, "%s: %s", f->loss, first_cause(arena, kr_job_error(w->job)));
+        else if (status != KR_OK)
+            give_up(w, status, name);
+    }
+    if (loss)
+        kr_notify(w->ctx, "%s %s", name, loss);
+    return status == KR_OK;
+}
+
+/* ---- All of them ---- */
+
+static bool wants_saved_model(const kr_request *r)
+{
+    return (r->habits.of_old_backend || kr_find_given(r, KR_KEY_SAVED_MODEL)) &&
+           !kr_find_given(r, KR_KEY_NO_FILES);
+}
+
+void kr_write_variants(kr_request *r)
+{
+    kr_context *ctx = r->ctx;
+    kr_make_folder(ctx, r->folder);
+    writer w = {r, ctx, new_job(ctx, r->job->progress), .report = {&ctx->arena}};
+    w.hidden = kr_make_scratch_folder(ctx, r->folder);
+
+    bool is_written[KR_COUNT_OF(variants)] = {0};
+    for (int i = 0; i < KR_COUNT_OF(variants); i++) {
+        if (!is_wanted(r, &variants[i]))
+            continue;
+        /* Nothing may stop a file from moving to its place, once another has. */
+        kr_require_replaceable(ctx, kr_variant_path(r, variants[i].kind));
+        kr_protect_sources(r->probe, kr_variant_path(r, variants[i].kind));
+        is_written[i] = write_variant(&w, &variants[i]);
+    }
+
+    /* This goes straight to its place, and so comes last. */
+    kr_status status = wants_saved_model(r) ? convert(&w, for_tensorflow(r), r->folder) : KR_OK;
+    if (status != KR_OK)
+        give_up(&w, status, "the SavedModel");
+
+    for (int i = 0; i < KR_COUNT_OF(variants); i++) {
+        const char *path = kr_variant_path(r, variants[i].kind);
+        if (is_written[i])
+            kr_move_file(ctx, hidden_path(&w, &variants[i]), path);
+        else if (is_wanted(r, &variants[i])) /* an older file must not pass for this model's */
+            kr_remove_file(ctx, path);
+    }
+    kr_text_append(&r->job->report, "%s", kr_text_string(&w.report));
+}

@@ -1,0 +1,304 @@
+/* Every flag of onnx2tf 2.6, and what kerf does for it. */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "api/onnx2tf/request.h"
+#include "onnx/proto.h"
+
+static void set(kr_request *r, const char *option, const char *value)
+{
+    kr_apply_setting(&(kr_setting){r->ctx, &r->options, option, value});
+}
+
+/* ---- Actions that read the flag's detail ---- */
+
+static void avoid(kr_request *r, const kr_given *given)
+{
+    set(r, "avoid", given->flag->detail);
+}
+
+static void needless(kr_request *r, const kr_given *given)
+{
+    kr_notify(r->ctx, "%s has no effect: %s", given->flag->short_name, given->flag->detail);
+}
+
+static void refuse(kr_request *r, const kr_given *given)
+{
+    kr_fail(r->ctx, KR_UNSUPPORTED, "%s (%s): kerf %s\nleave it out, or use onnx2tf for this",
+            given->flag->short_name, given->flag->name, given->flag->detail);
+}
+
+/* ---- Actions of their own ---- */
+
+static void set_shapes(kr_request *r, const kr_given *given)
+{
+    for (int i = 0; i < given->words.count; i++)
+        set(r, "shape", kr_as_assignment(r, given, given->words.items[i]));
+}
+
+static bool is_listed(kr_proto_infos ports, const char *name)
+{
+    for (int i = 0; i < ports.count; i++)
+        if (strcmp(ports.items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* The newer backend leaves a tensor from inside the model in the source's axis order. */
+static void cut_inputs(kr_request *r, const kr_given *given)
+{
+    for (int i = 0; i < given->words.count; i++) {
+        const char *name = kr_source_spelling(r->source, given->words.items[i]);
+        set(r, "input", name);
+        if (!r->habits.of_old_backend && !is_listed(r->source->main->inputs, name))
+            KR_PUSH(&r->ctx->arena, r->habits.kept_inputs, name);
+    }
+}
+
+static void cut_outputs(kr_request *r, const kr_given *given)
+{
+    for (int i = 0; i < given->words.count; i++) {
+        const char *name = kr_source_spelling(r->source, given->words.items[i]);
+        set(r, "output", name);
+        if (!r->habits.of_old_backend && !is_listed(r->source->main->outputs, name))
+            KR_PUSH(&r->ctx->arena, r->habits.kept_outputs, name);
+    }
+}
+
+static void keep(kr_request *r, const kr_given *given)
+{
+    for (int i = 0; i < given->words.count; i++)
+        KR_PUSH(&r->ctx->arena, r->habits.kept_inputs,
+                kr_source_spelling(r->source, given->words.items[i]));
+}
+
+static void replace(kr_request *r, const kr_given *given)
+{
+    if (*given->words.items[0])
+        set(r, "replace", given->words.items[0]);
+    for (int i = 0; i < r->options.import.replacements.count; i++)
+        r->options.import.replacements.items[i].is_foreign = true;
+}
+
+static const char *builtin_named(const char *word)
+{
+    static const char *const builtins[][2] = {
+        {"abs", "ABS"},
+        {"gathernd", "GATHER_ND"},
+        {"gelu", "GELU"},
+        {"hardswish", "HARD_SWISH"},
+        {"leakyrelu", "LEAKY_RELU"},
+        {"neg", "NEG"},
+        {"pow", "POW"},
+        {"power", "POW"},
+        {"prelu", "PRELU"},
+    };
+    for (int i = 0; i < KR_COUNT_OF(builtins); i++)
+        if (strcasecmp(word, builtins[i][0]) == 0)
+            return builtins[i][1];
+    return NULL;
+}
+
+/* The others that onnx2tf knows, such as Erf, would be Flex operators there. */
+static void spell_out(kr_request *r, const kr_given *given)
+{
+    for (int i = 0; i < given->words.count; i++) {
+        const char *word = given->words.items[i];
+        if (builtin_named(word))
+            set(r, "avoid", builtin_named(word));
+        else
+            kr_notify(r->ctx, "-rtpo %s has no effect: kerf writes no operator of that name",
+                      kr_printable(&r->ctx->arena, word));
+    }
+}
+
+static void reduce_arg_max(kr_request *r, const kr_given *given)
+{
+    r->habits.spells_out_arg_max = true;
+    r->habits.has_float_labels = strcmp(given->flag->detail, "float32") == 0;
+}
+
+static void fuse_arg_max(kr_request *r, const kr_given *given)
+{
+    set(r, "fused-argmax", kr_given_word(r, KR_KEY_ARG_MAX_RATIO, "0.5"));
+    r->options.passes.argmax_may_be_absent = true;
+    r->habits.has_float_labels = strcmp(given->flag->detail, "float32") == 0;
+}
+
+static void take_best_class(kr_request *r, const kr_given *given)
+{
+    (void)given;
+    r->options.import.nms_of_best_class = true;
+}
+
+static void unroll(kr_request *r, const kr_given *given)
+{
+    (void)given;
+    r->options.import.unrolls_recurrences = true;
+}
+
+static void set_epsilon(kr_request *r, const kr_given *given)
+{
+    double epsilon = strtod(given->words.items[0], NULL);
+    r->options.import.variance_epsilon = KR_COPY(&r->ctx->arena, double, &epsilon, 1);
+}
+
+/* Three axes suffice to move or cut any one: those before it, itself, and those after. */
+static int read_rank(kr_request *r, const kr_given *given, int least)
+{
+    enum { LOWEST = 3 };
+    int64_t rank = strtoll(given->words.items[0], NULL, 10);
+    if (rank < least)
+        kr_reject_given(r->ctx, given, kr_format(&r->ctx->arena, "must be at least %d", least));
+    if (rank < LOWEST)
+        kr_notify(r->ctx, "%s: kerf goes no lower than rank %d", given->flag->short_name, LOWEST);
+    return (int)kr_min64(kr_max64(rank, LOWEST), KR_MAX_RANK);
+}
+
+static void limit_transposes(kr_request *r, const kr_given *given)
+{
+    r->options.device.max_transpose_rank = read_rank(r, given, 2);
+}
+
+static void limit_slices(kr_request *r, const kr_given *given)
+{
+    r->options.device.max_slice_rank = read_rank(r, given, 1);
+}
+
+/* ---- The table ---- */
+
+static const char no_keras[] = "does not write Keras models or their weights";
+static const char no_pytorch[] = "does not write PyTorch models";
+static const char one_file[] = "kerf writes a model as one file, even beyond 2 GiB";
+static const char own_norms[] = "-cind gives the mean and std for calibration";
+static const char integer_types[] = "int8 uint8 float32";
+
+/* clang-format off */
+const kr_flag kr_onnx2tf_flags[] = {
+    {"-h", "--help", .key = KR_KEY_HELP},
+    {"-V", "--version", .key = KR_KEY_VERSION},
+    {"-i", "--input_onnx_file_path", KR_WORD, .key = KR_KEY_MODEL},
+    {"-n", "--non_verbose", .key = KR_KEY_QUIET},
+    {"-v", "--verbosity", KR_WORD, .key = KR_KEY_VERBOSITY, "debug info warn error"},
+
+    /* Which files are written */
+    {"-o", "--output_folder_path", KR_WORD, .key = KR_KEY_FOLDER},
+    {"-tb", "--tflite_backend", KR_WORD, .key = KR_KEY_BACKEND, "flatbuffer_direct tf_converter"},
+    {"-osd", "--output_signaturedefs", .key = KR_KEY_SIGNATURES},
+    {"-fdosm", "--flatbuffer_direct_output_saved_model", .key = KR_KEY_SAVED_MODEL},
+    {"-otfv1pb", "--output_tfv1_pb", .key = KR_KEY_FROZEN_GRAPH},
+    {"-odrqt", "--output_dynamic_range_quantized_tflite", .key = KR_KEY_DYNAMIC_RANGE},
+    {"-oiqt", "--output_integer_quantized_tflite", .key = KR_KEY_INTEGERS},
+    {"-dms", "--disable_model_save", .key = KR_KEY_NO_FILES},
+
+    /* The interface */
+    {"-b", "--batch_size", KR_WHOLE_NUMBER, .key = KR_KEY_BATCH},
+    {"-ois", "--overwrite_input_shape", KR_SOME_WORDS, set_shapes},
+    {"-k", "--keep_ncw_or_nchw_or_ncdhw_input_names", KR_SOME_WORDS, keep},
+    {"-kt", "--keep_nwc_or_nhwc_or_ndhwc_input_names", KR_SOME_WORDS, keep},
+    {"-kat", "--keep_shape_absolutely_input_names", KR_SOME_WORDS, keep},
+    {"-inimc", "--input_names_to_interrupt_model_conversion", KR_SOME_WORDS, cut_inputs},
+    {"-onimc", "--output_names_to_interrupt_model_conversion", KR_SOME_WORDS, cut_outputs},
+
+    /* Quantization */
+    {"-cind", "--custom_input_op_name_np_data_path", KR_REPEATED, .key = KR_KEY_DATA},
+    {"-qt", "--quant_type", KR_WORD, .key = KR_KEY_GRANULARITY, "per-channel per-tensor"},
+    {"-iqd", "--input_quant_dtype", KR_WORD, .key = KR_KEY_INPUT_TYPE, integer_types},
+    {"-oqd", "--output_quant_dtype", KR_WORD, .key = KR_KEY_OUTPUT_TYPE, integer_types},
+    {"-qnm", "--quant_norm_mean", KR_WORD, needless, own_norms},
+    {"-qns", "--quant_norm_std", KR_WORD, needless, own_norms},
+
+    /* What operators compute */
+    {"-onwdt", "--output_nms_with_dynamic_tensor", .key = KR_KEY_DYNAMIC_NMS},
+    {"-onwa", "--output_nms_with_argmax", KR_SWITCH, take_best_class},
+    {"-snms", "--switch_nms_version", KR_WORD, needless,
+     "both versions select the same boxes, and kerf chooses the operators", .choices = "v4 v5"},
+    {"-rari64", "--replace_argmax_to_reducemax_and_indices_is_int64", KR_SWITCH,
+     reduce_arg_max, "int64", KR_KEY_ARG_MAX},
+    {"-rarf32", "--replace_argmax_to_reducemax_and_indices_is_float32", KR_SWITCH,
+     reduce_arg_max, "float32", KR_KEY_ARG_MAX},
+    {"-rafi64", "--replace_argmax_to_fused_argmax_and_indices_is_int64", KR_SWITCH,
+     fuse_arg_max, "int64", KR_KEY_ARG_MAX},
+    {"-raff32", "--replace_argmax_to_fused_argmax_and_indices_is_float32", KR_SWITCH,
+     fuse_arg_max, "float32", KR_KEY_ARG_MAX},
+    {"-fasr", "--fused_argmax_scale_ratio", KR_REAL_NUMBER, .key = KR_KEY_ARG_MAX_RATIO},
+    {"-me", "--mvn_epsilon", KR_REAL_NUMBER, set_epsilon},
+    {"-prf", "--param_replacement_file", KR_WORD, replace},
+
+    /* Devices */
+    {"-rtpo", "--replace_to_pseudo_operators", KR_ANY_WORDS, spell_out},
+    {"-dgc", "--disable_group_convolution", KR_SWITCH, avoid, "GROUPED_CONV"},
+    {"-ebu", "--enable_batchmatmul_unfold", .key = KR_KEY_UNFOLD},
+    {"-eru", "--enable_rnn_unroll", KR_SWITCH, unroll},
+    {"-ofgd", "--optimization_for_gpu_delegate", .key = KR_KEY_GPU},
+    {"-eatfp16", "--enable_accumulation_type_float16", .key = KR_KEY_FP16_SUMS},
+    {"-nodaftc", "--number_of_dimensions_after_flextranspose_compression", KR_WHOLE_NUMBER,
+     limit_transposes},
+    {"-nodafsc", "--number_of_dimensions_after_flexstridedslice_compression", KR_WHOLE_NUMBER,
+     limit_slices},
+
+    /* Checks */
+    {"-coto", "--check_onnx_tf_outputs_elementwise_close", .key = KR_KEY_COMPARE},
+    {"-cotof", "--check_onnx_tf_outputs_elementwise_close_full", .key = KR_KEY_COMPARE_ALL},
+    {"-cotor", "--check_onnx_tf_outputs_elementwise_close_rtol", KR_REAL_NUMBER,
+     .key = KR_KEY_COMPARE_RTOL},
+    {"-cotoa", "--check_onnx_tf_outputs_elementwise_close_atol", KR_REAL_NUMBER,
+     .key = KR_KEY_COMPARE_ATOL},
+    {"-coton", "--check_onnx_tf_outputs_sample_data_normalization", KR_WORD,
+     .key = KR_KEY_PIXELS, "norm denorm"},
+    {"-tdnp", "--test_data_nhwc_path", KR_WORD, .key = KR_KEY_TEST_IMAGES},
+    {"-sh", "--shape_hints", KR_SOME_WORDS, .key = KR_KEY_SHAPE_HINTS},
+    {"-vh", "--value_hints", KR_SOME_WORDS, .key = KR_KEY_VALUE_HINTS},
+    {"-ewo", "--eval_with_onnx", .key = KR_KEY_EVALUATE},
+    {"-ens", "--eval_num_samples", KR_WHOLE_NUMBER, .key = KR_KEY_EVALUATE_COUNT},
+    {"-ert", "--eval_rtol", KR_REAL_NUMBER, .key = KR_KEY_EVALUATE_RTOL},
+    {"-eat", "--eval_atol", KR_REAL_NUMBER, .key = KR_KEY_EVALUATE_ATOL},
+    {"-efot", "--eval_fail_on_threshold", .key = KR_KEY_EVALUATE_STRICTLY},
+    {"-ett", "--eval_target_tflite", KR_WORD, .key = KR_KEY_EVALUATE_FILE,
+     "float32 float16 dynamic_range_quant integer_quant full_integer_quant "
+     "integer_quant_with_int16_act full_integer_quant_with_int16_act"},
+    {"-ecm", "--eval_compare_mode", KR_WORD, needless, "outputs are always compared dequantized",
+     .choices = "auto dequant raw"},
+    {"-roc", "--report_op_coverage", KR_SWITCH, needless,
+     "kerf converts every node or fails, and `kerf inspect` lists the operators"},
+    {"-cgdc", "--check_gpu_delegate_compatibility", KR_SWITCH, needless,
+     "-ofgd says whether the delegate takes the whole model, as does `kerf inspect --profile gpu`"},
+
+    /* Models in parts */
+    {"-easm", "--enable_auto_split_model", KR_SWITCH, refuse, "does not split a model into parts"},
+    {"-asms", "--auto_split_max_size", KR_WORD, needless, one_file},
+    {"-asmmb", "--auto_split_max_size_mb", KR_WHOLE_NUMBER, needless, one_file},
+    {"-tsmb", "--tflite_split_max_bytes", KR_WHOLE_NUMBER, needless, one_file},
+    {"-tstb", "--tflite_split_target_bytes", KR_WHOLE_NUMBER, needless, one_file},
+    {"-esm", "--eval_split_models", KR_WORD, needless, one_file, .choices = "unsplit_tflite onnx"},
+    {"-esfot", "--eval_split_fail_on_threshold", KR_SWITCH, needless, one_file},
+
+    /* Other formats */
+    {"-it", "--input_tflite_file_path", KR_WORD, .key = KR_KEY_TFLITE_MODEL},
+    {"-oh5", "--output_h5", KR_SWITCH, refuse, no_keras},
+    {"-okv3", "--output_keras_v3", KR_SWITCH, refuse, no_keras},
+    {"-ow", "--output_weights", KR_SWITCH, refuse, no_keras},
+    {"-fdopt", "--flatbuffer_direct_output_pytorch", KR_SWITCH, refuse, no_pytorch},
+    {"-fdots", "--flatbuffer_direct_output_torchscript", KR_SWITCH, refuse, no_pytorch},
+    {"-fdodo", "--flatbuffer_direct_output_dynamo_onnx", KR_SWITCH, refuse, no_pytorch},
+    {"-fdoep", "--flatbuffer_direct_output_exported_program", KR_SWITCH, refuse, no_pytorch},
+
+    /* Workarounds for faults that kerf does not have */
+    {"-coion", "--copy_onnx_input_output_names_to_tflite"},
+    {"-nuo", "--not_use_onnxsim"},
+    {"-nuonag", "--not_use_opname_auto_generate"},
+    {"-nlt", "--no_large_tensor"},
+    {"-dsm", "--disable_strict_mode"},
+    {"-dsft", "--disable_suppression_flextranspose"},
+    {"-dsfs", "--disable_suppression_flexstridedslice"},
+    {"-agj", "--auto_generate_json"},
+    {"-agje", "--auto_generate_json_on_error"},
+    {"-doem", "--disable_onnxruntime_output_memmap"},
+    {"-oemd", "--onnxruntime_output_memmap_dir", KR_WORD},
+    {"-fdaco", "--flatbuffer_direct_allow_custom_ops"},
+    {"-fdcoa", "--flatbuffer_direct_custom_op_allowlist", KR_WORD},
+    {"-npgts", "--native_pytorch_generation_timeout_sec", KR_WHOLE_NUMBER},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,158 @@
+/* The flags whose meaning depends on the model's inputs. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/onnx2tf/request.h"
+
+static kr_names input_names(const kr_request *r)
+{
+    return (kr_names){r->probe->input_names.items, r->probe->input_names.count};
+}
+
+static void question_kept_names(const kr_request *r)
+{
+    kr_arena *arena = &r->ctx->arena;
+    for (int i = 0; i < r->habits.kept_inputs.count; i++)
+        if (!kr_has_name(input_names(r), r->habits.kept_inputs.items[i]))
+            kr_notify(r->ctx, "there is no input \"%s\" to keep in its layout; the inputs are: %s",
+                      kr_printable(arena, r->habits.kept_inputs.items[i]),
+                      kr_names_text(arena, input_names(r)));
+}
+
+static bool has_given_shape(const kr_import_options *options, const char *input)
+{
+    for (int i = 0; i < options->shapes.count; i++)
+        if (strcmp(options->shapes.items[i].input, input) == 0)
+            return true;
+    return false;
+}
+
+/* Unlike --batch, -b leaves a static size alone. */
+static void pin_batch(kr_request *r, const kr_given *given)
+{
+    int64_t size = strtoll(given->words.items[0], NULL, 10);
+    if (size < 1 || size > KR_MAX_SIZE)
+        kr_reject_given(r->ctx, given, "must be from 1 to 2147483647");
+    for (int i = 0; i < r->probe->input_names.count; i++) {
+        const kr_value *input = r->probe->main->parameters.items[i];
+        const char *name = r->probe->input_names.items[i];
+        if (kr_rank(input) == 0 || has_given_shape(&r->options.import, name))
+            continue;
+        if (kr_is_static(kr_size(input, 0))) {
+            if (kr_size(input, 0) != size)
+                kr_notify(r->ctx, "-b leaves the input \"%s\" as it is: its axis 0 is static",
+                          kr_printable(&r->ctx->arena, name));
+            continue;
+        }
+        kr_text shape = {&r->ctx->arena};
+        kr_text_append(&shape, "%s=%lld", name, (long long)size);
+        for (int axis = 1; axis < kr_rank(input); axis++)
+            kr_text_append(&shape, ",?");
+        kr_apply_setting(&(kr_setting){r->ctx, &r->options, "shape", shape.chars});
+    }
+}
+
+/* Products of unknown sizes cannot be counted out, and avoiding them would take far more memory. */
+static void unfold_products(kr_request *r)
+{
+    for (int i = 0; i < r->probe->input_names.count; i++) {
+        if (kr_shape_is_static(r->probe->main->parameters.items[i]->shape))
+            continue;
+        kr_notify(r->ctx, "-ebu has no effect, since the input \"%s\" has dynamic sizes",
+                  kr_printable(&r->ctx->arena, r->probe->input_names.items[i]));
+        return;
+    }
+    kr_apply_setting(&(kr_setting){r->ctx, &r->options, "avoid", "BATCH_MATMUL"});
+}
+
+/* ---- Calibration ---- */
+
+/* A mean or a std, which broadcasts as in NumPy. */
+static kr_channel_option read_numbers(kr_request *r, const kr_given *given, int word, int rank)
+{
+    kr_arena *arena = &r->ctx->arena;
+    const char *text = given->words.items[word];
+    kr_setting setting = {r->ctx, &r->options, given->flag->name + 2, text};
+    const kr_constant *numbers = kr_read_array(&setting, text, "x x.npy [[[[0,0,0]]]] 255");
+    numbers = kr_constant_dense(arena, kr_constant_cast(arena, numbers, KR_F64));
+    kr_channel_option option = {given->words.items[0], (int)kr_static_count(numbers->shape),
+                                (const double *)numbers->bytes};
+    for (int axis = -numbers->shape.rank; axis < 0; axis++) {
+        kr_dim size = numbers->shape.dims[numbers->shape.rank + axis];
+        if (size != 1 && (size == 0 || option.axis || axis <= -rank))
+            kr_reject_given(r->ctx, given,
+                            "takes a mean and a std that vary along one axis of a sample at most\n"
+                            "normalize the array itself, and give 0 and 1");
+        option.axis = size == 1 ? option.axis : axis;
+    }
+    return option;
+}
+
+static void add_samples(kr_request *r, const kr_given *given, int rank)
+{
+    kr_arena *arena = &r->ctx->arena;
+    KR_PUSH(arena, r->samples.data,
+            kr_format(arena, "%s=%s", given->words.items[0], given->words.items[1]));
+    if (given->words.count == 2)
+        return;
+    kr_channel_option mean = read_numbers(r, given, 2, rank), std = read_numbers(r, given, 3, rank);
+    if (mean.axis && std.axis && mean.axis != std.axis)
+        kr_reject_given(r->ctx, given, "has a mean and a std along different axes");
+    for (int i = 0; i < std.count; i++)
+        if (std.values[i] == 0)
+            kr_reject_given(r->ctx, given, "divides by the std, so that cannot be 0");
+    KR_PUSH(arena, r->samples.means, mean);
+    KR_PUSH(arena, r->samples.scales, std);
+}
+
+static void read_data(kr_request *r, const kr_given *given)
+{
+    kr_arena *arena = &r->ctx->arena;
+    if (given->words.count != 2 && given->words.count != 4)
+        kr_reject_given(r->ctx, given, "takes NAME FILE.npy, or NAME FILE.npy MEAN STD");
+    given->words.items[0] = kr_source_spelling(r->source, given->words.items[0]);
+    for (int i = 0; i < r->probe->input_names.count; i++) {
+        if (strcmp(r->probe->input_names.items[i], given->words.items[0]) == 0) {
+            add_samples(r, given, kr_rank(r->probe->main->parameters.items[i]));
+            return;
+        }
+    }
+    kr_reject_given(r->ctx, given,
+                    kr_format(arena, "names \"%s\", which is no input\nname one of %s",
+                              kr_printable(arena, given->words.items[0]),
+                              kr_names_text(arena, input_names(r))));
+}
+
+static void require_data(const kr_request *r, const char *input)
+{
+    for (int i = 0; i < r->given.count; i++)
+        if (r->given.items[i].flag->key == KR_KEY_DATA &&
+            strcmp(r->given.items[i].words.items[0], input) == 0)
+            return;
+    input = kr_printable(&r->ctx->arena, input);
+    kr_fail(r->ctx, KR_BAD_USAGE,
+            "-oiqt needs samples of the input \"%s\"\nadd -cind %s FILE.npy MEAN STD", input,
+            input);
+}
+
+static void look_at_model(kr_request *r)
+{
+    r->probe = kr_import_onnx(r->ctx, (kr_onnx_source){r->model}, &r->options.import).module;
+}
+
+void kr_fit_to_inputs(kr_request *r)
+{
+    look_at_model(r);
+    question_kept_names(r);
+    if (kr_find_given(r, KR_KEY_BATCH)) {
+        pin_batch(r, kr_find_given(r, KR_KEY_BATCH));
+        look_at_model(r);
+    }
+    if (kr_find_given(r, KR_KEY_UNFOLD))
+        unfold_products(r);
+    for (int i = 0; i < r->given.count; i++)
+        if (r->given.items[i].flag->key == KR_KEY_DATA)
+            read_data(r, &r->given.items[i]);
+    for (int i = 0; i < r->probe->input_names.count && kr_find_given(r, KR_KEY_INTEGERS); i++)
+        require_data(r, r->probe->input_names.items[i]);
+}

@@ -1,0 +1,136 @@
+/* onnx2tf's command line, and what it asks for in kerf's terms. */
+#ifndef KR_API_ONNX2TF_REQUEST_H
+#define KR_API_ONNX2TF_REQUEST_H
+
+#include "api/setting.h"
+
+typedef struct kr_flag kr_flag;
+
+/* One use of a flag. */
+typedef struct kr_given {
+    const kr_flag *flag;
+    kr_names words;
+} kr_given;
+
+typedef KR_LIST(kr_given) kr_givens;
+
+/* The flags that are looked up where they matter, rather than applied. */
+typedef enum kr_key {
+    KR_KEY_NONE,
+    KR_KEY_HELP,
+    KR_KEY_VERSION,
+    KR_KEY_MODEL,
+    KR_KEY_TFLITE_MODEL,
+    KR_KEY_FOLDER,
+    KR_KEY_BACKEND,
+    KR_KEY_SIGNATURES,
+    KR_KEY_SAVED_MODEL,
+    KR_KEY_FROZEN_GRAPH,
+    KR_KEY_DYNAMIC_RANGE,
+    KR_KEY_INTEGERS,
+    KR_KEY_GRANULARITY,
+    KR_KEY_INPUT_TYPE,
+    KR_KEY_OUTPUT_TYPE,
+    KR_KEY_DATA,
+    KR_KEY_BATCH,
+    KR_KEY_DYNAMIC_NMS,
+    KR_KEY_ARG_MAX,
+    KR_KEY_ARG_MAX_RATIO,
+    KR_KEY_GPU,
+    KR_KEY_UNFOLD,
+    KR_KEY_FP16_SUMS,
+    KR_KEY_NO_FILES,
+    KR_KEY_QUIET,
+    KR_KEY_VERBOSITY,
+    KR_KEY_COMPARE,
+    KR_KEY_COMPARE_ALL,
+    KR_KEY_COMPARE_RTOL,
+    KR_KEY_COMPARE_ATOL,
+    KR_KEY_PIXELS,
+    KR_KEY_TEST_IMAGES,
+    KR_KEY_SHAPE_HINTS,
+    KR_KEY_VALUE_HINTS,
+    KR_KEY_EVALUATE,
+    KR_KEY_EVALUATE_COUNT,
+    KR_KEY_EVALUATE_RTOL,
+    KR_KEY_EVALUATE_ATOL,
+    KR_KEY_EVALUATE_FILE,
+    KR_KEY_EVALUATE_STRICTLY,
+} kr_key;
+
+typedef struct kr_request {
+    kr_job *job;
+    kr_context *ctx; /* the job's, for the command */
+    const char *const *arguments;
+    kr_givens given;
+
+    const char *model, *stem;
+    const char *folder; /* ends with a slash */
+    kr_options options; /* that all the files share */
+    kr_habits habits;
+    kr_sample_options samples;
+
+    const struct kr_proto_model *source; /* for its names */
+    const kr_module *probe;              /* the model as imported, for its inputs and its files */
+    kr_onnx2tf_check check;
+} kr_request;
+
+typedef enum kr_arity {
+    KR_SWITCH,
+    KR_WORD,
+    KR_WHOLE_NUMBER,
+    KR_REAL_NUMBER,
+    KR_SOME_WORDS,
+    KR_ANY_WORDS, /* or none */
+    KR_REPEATED,  /* some words each time, and every time counts */
+} kr_arity;
+
+typedef void kr_action(kr_request *r, const kr_given *given);
+
+struct kr_flag {
+    const char *short_name, *name;
+    kr_arity arity;
+    kr_action *apply;
+    const char *detail;  /* for the action */
+    kr_key key;          /* flags that share one exclude each other */
+    const char *choices; /* between blanks; or NULL */
+};
+
+/* ---- flags.c ---- */
+
+extern const kr_flag kr_onnx2tf_flags[]; /* ends with one that has no name */
+
+/* ---- arguments.c ---- */
+
+/* Reads the arguments as argparse would. */
+kr_givens kr_read_flags(kr_context *ctx, const char *const *arguments);
+
+const kr_given *kr_find_given(const kr_request *r, kr_key key); /* NULL if there is none */
+const char *kr_given_word(const kr_request *r, kr_key key, const char *otherwise);
+bool kr_given_is(const kr_request *r, kr_key key, const char *word);
+
+_Noreturn void kr_reject_given(kr_context *ctx, const kr_given *given, const char *cause);
+
+/* A word of the form NAME:VALUE, as kerf's NAME=VALUE. */
+const char *kr_as_assignment(const kr_request *r, const kr_given *given, const char *word);
+
+/* ---- inputs.c ---- */
+
+/* Looks at the model, and settles the flags that depend on its inputs. */
+void kr_fit_to_inputs(kr_request *r);
+
+/* ---- files.c ---- */
+
+/* `kind` is what follows the stem, such as "float16.tflite". */
+const char *kr_variant_path(const kr_request *r, const char *kind);
+bool kr_writes_variant(const kr_request *r, const char *kind);
+
+/* Writes all the files or none. */
+void kr_write_variants(kr_request *r);
+
+/* ---- check.c ---- */
+
+/* Its arguments are in the request's arena. */
+kr_onnx2tf_check kr_plan_check(const kr_request *r);
+
+#endif
