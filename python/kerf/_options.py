@@ -44,7 +44,7 @@ def as_text(value: Any) -> str:
 
 
 def stored_samples(data: Any, place: Path) -> object:
-    """The calibration or feed option, with all that is in memory saved under `place`, which is new."""
+    """A calibration or feed option, with all that is in memory saved under the new `place`."""
     if _is_word(data) or (_is_words(data) and data):
         return data
     if isinstance(data, Mapping):

@@ -5,6 +5,7 @@
 #include "ir/schedule.h"
 
 enum { WANTED_CASES = 2, MAX_SAMPLES = 4, MAX_POOR_RUNS = 4, MAX_BACKWARD_DRAWS = 12 };
+enum { ENOUGH_WORK = 1 << 20 };
 
 typedef struct search {
     kr_arena *arena;
@@ -25,6 +26,7 @@ typedef struct trial {
     kr_case c;     /* without outputs if it failed */
     bool *has_run; /* by value id */
     bool is_poor;  /* some tensor that could have elements had none */
+    int64_t work;  /* the elements computed */
 } trial;
 
 static const kr_constant *note_value(void *argument, const kr_value *value, kr_shape shape,
@@ -33,6 +35,7 @@ static const kr_constant *note_value(void *argument, const kr_value *value, kr_s
     (void)elements;
     trial *t = argument;
     t->has_run[value->id] = true;
+    t->work += kr_static_count(shape);
     t->is_poor |= kr_shape_is_empty(shape) && !kr_shape_is_empty(value->shape);
     return NULL;
 }
@@ -144,18 +147,17 @@ static bool has_seeded_index(const search *s, kr_dim_values *sizes)
     return false;
 }
 
-/* Negative indices take paths of their own. Bounds drawn at random often select nothing, so this
- * goes on until some select something. */
+/* Negative indices take paths of their own. A few indices meet few of those, and bounds drawn at
+ * random often select nothing, so a model that is cheap to run gets many draws. */
 static void try_backward(search *s)
 {
     kr_dim_values *sizes = kr_choose_sizes(s->arena, s->module, s->feeds, s->size_choice);
     int draws = has_seeded_index(s, sizes) ? MAX_BACKWARD_DRAWS : 0;
-    for (int i = 0, wanted = WANTED_CASES; i < draws && wanted > 0; i++) {
+    for (int64_t i = 0, work = 0; i < draws && work < ENOUGH_WORK; i++) {
         trial t = try_inputs(s, seeded_inputs(s, sizes, KR_BACKWARD));
-        if (t.c.outputs && !t.is_poor) {
+        if (t.c.outputs && !t.is_poor)
             offer(s, t);
-            wanted--;
-        }
+        work += t.work;
     }
 }
 
