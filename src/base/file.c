@@ -224,8 +224,9 @@ static void remove_with_files(void *folder)
     if (!listing)
         return;
     int descriptor = dirfd(listing);
-    for (const struct dirent *entry; descriptor >= 0 && (entry = readdir(listing));)
-        unlinkat(descriptor, entry->d_name, 0);
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (descriptor >= 0)
+            unlinkat(descriptor, entry->d_name, 0);
     closedir(listing);
     rmdir(folder);
 }

@@ -107,9 +107,24 @@ static void add(kr_context *ctx, kr_givens *all, kr_given given)
     KR_PUSH(&ctx->arena, *all, given);
 }
 
+/* A script saved on Windows ends each line's last argument with a carriage return. */
+static const char *const *without_returns(kr_arena *arena, const char *const *arguments)
+{
+    kr_names words = {0};
+    for (; *arguments; arguments++) {
+        size_t length = strlen(*arguments);
+        bool has_return = length && (*arguments)[length - 1] == '\r';
+        if (length > 1 || !has_return)
+            KR_PUSH(arena, words, kr_string_from(arena, *arguments, length - has_return));
+    }
+    KR_PUSH(arena, words, NULL);
+    return words.items;
+}
+
 kr_givens kr_read_flags(kr_context *ctx, const char *const *arguments)
 {
     kr_givens all = {0};
+    arguments = without_returns(&ctx->arena, arguments);
     while (*arguments) {
         if (!looks_like_flag(*arguments))
             kr_fail(ctx, KR_BAD_USAGE, "no flag takes \"%s\"\nname the model with -i",
