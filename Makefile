@@ -7,7 +7,7 @@ TESTS := not slow and not corpus and not published
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
-    trained bench-quantization node-tests operators screenshot wheel packages tools configure
+    trained bench-quantization parity node-tests operators screenshot wheel packages tools configure
 .NOTPARALLEL:
 
 all: packages
@@ -83,6 +83,10 @@ bench: all corpus tools bench-quantization
 bench-quantization: all corpus trained tools
 	$(BIN)/python bench/quantization.py
 	$(BIN)/python bench/calibration_speed.py
+
+parity: all corpus tools
+	@scripts/make-onnx2tf.sh
+	PYTHONPATH=build/python $(BIN)/python bench/onnx2tf_parity.py
 
 clean:
 	rm -rf build

@@ -5,14 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 . scripts/digests.sh
 
-wanted=$(digest requirements/onnx2tf.txt)
-if ! is_current .peers/onnx2tf "$wanted"; then
-    rm -rf .peers/onnx2tf
-    micromamba create --yes --quiet --prefix "$PWD/.peers/onnx2tf" --override-channels \
-        --channel conda-forge python=3.12 pip
-    .peers/onnx2tf/bin/python -m pip install --quiet -r requirements/onnx2tf.txt
-    echo "$wanted" >.peers/onnx2tf/digest
-fi
+scripts/make-onnx2tf.sh
 
 # On top of the corpus's environment, so that it converts the same models with the same PyTorch.
 wanted=$(digest requirements/litert-torch.txt .corpus-env/digest)
