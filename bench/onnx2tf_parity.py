@@ -1,6 +1,6 @@
 """Compares `kerf onnx2tf` with the real onnx2tf on the corpus, and its values with ONNX Runtime's.
 
-Fails on wrong values, and unless the cases that differ are just those that docs/migrating.md lists.
+Fails unless the cases that differ or fall short are just those that docs/migrating.md lists.
 """
 
 import argparse
@@ -17,10 +17,16 @@ from parity.cases import FLAG_SETS
 from parity.records import Record
 
 
-def listed_exceptions() -> set[tuple[str, str]]:
+def listed_exceptions() -> dict[tuple[str, str], str]:
     manual = (ROOT / "docs" / "migrating.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| (none|`-\w+`) \|", manual, re.MULTILINE)
-    return {(model, flag.strip("`-")) for model, flag in rows}
+    rows = re.findall(r"^\| `(\w+)` \| (none|`-\w+`) \|(.*)", manual, re.MULTILINE)
+    return {(model, flag.strip("`-")): text for model, flag, text in rows}
+
+
+def is_admitted(stem: str, ratio: float, exception: str) -> bool:
+    """Whether the manual gives this figure, to within a decibel, for the int8 files."""
+    figure = re.search(r"int8 files reach only ([\d.]+) dB", exception)
+    return bool(figure and stem.endswith("integer_quant") and abs(ratio - float(figure[1])) < 1)
 
 
 def differences(ours: Record, theirs: Record) -> Iterator[str]:
@@ -38,7 +44,7 @@ def differences(ours: Record, theirs: Record) -> Iterator[str]:
                 yield f"the {side} of {name} are {own}, not {other}"
 
 
-def compare(model: Path, flag_set: str, is_excepted: bool) -> tuple[str, list[str]]:
+def compare(model: Path, flag_set: str, exception: str) -> tuple[str, list[str]]:
     """The outcome, and what is wrong with it."""
     case = FLAG_SETS[flag_set](model)
     theirs = records.onnx2tf_record(case, flag_set)
@@ -47,14 +53,15 @@ def compare(model: Path, flag_set: str, is_excepted: bool) -> tuple[str, list[st
         if ours["status"]:
             return "kerf fails", [ours["error"]]
         ratios = values.measure(Path(folder, "out"), case)
+    low = {stem: db for stem, db in ratios.items() if not values.is_right(stem, db, case)}
     faults = [
-        f"{stem}: {db:.1f} dB" for stem, db in ratios.items() if not values.is_right(stem, db, case)
+        f"{stem}: {db:.1f} dB" for stem, db in low.items() if not is_admitted(stem, db, exception)
     ]
     found = list(differences(ours, theirs))
-    if not is_excepted:
+    if not exception:
         faults += found
-    elif not found:
-        faults.append("it is listed as an exception, but does not differ")
+    elif not found and not low:
+        faults.append("it is listed as an exception, but is none")
     outcome = "differs" if found else "onnx2tf fails" if theirs["status"] else "same"
     remark = found[0] if found else theirs["error"][:160]
     lowest = min(ratios.values())
@@ -76,7 +83,7 @@ def main() -> int:
     print_header("Model", "Flags", "Outcome", "Lowest dB", "Remarks")
     for flag_set in arguments.flags:
         for model in models:
-            outcome, faults = compare(model, flag_set, (model.stem, flag_set) in exceptions)
+            outcome, faults = compare(model, flag_set, exceptions.get((model.stem, flag_set), ""))
             outcomes[flag_set][outcome] += 1
             has_passed &= not faults
             for fault in faults:

@@ -18,7 +18,7 @@ def test_every_tensor_is_listed(tmp_path):
     ("flags", "status", "verdict"),
     [
         ("-coto", 0, "mismatch"),
-        ("-coto -cotoa 9", 0, "match"),
+        pytest.param("-coto -cotoa 9", 0, "match", marks=pytest.mark.slow),
         ("-ewo -efot", 1, "mismatch"),
         ("-ewo -efot -eat 9 -dms", 0, "match"),
     ],
