@@ -191,6 +191,28 @@ def test_external_data_behind_links(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("place", "is_followed"),
+    [
+        ("cache/snapshots/main/shards", True),
+        ("cache/blobs", True),
+        ("cache/snapshots/main-2", False),
+        ("other/blobs", False),
+        ("private", False),
+    ],
+)
+def test_a_link_leads_only_to_the_folder_or_its_cache(tmp_path, place, is_followed):
+    folder, store = tmp_path / "cache/snapshots/main", tmp_path / place
+    for path in (folder, store):
+        path.mkdir(parents=True)
+    path = external(folder, location="weights.bin")
+    (folder / "weights.bin").symlink_to((folder / "weights.bin").rename(store / "0"))
+    if is_followed:
+        assert kerf.convert(path) == kerf.convert(dense_layer())
+    else:
+        assert_refused(path, "weights.bin, is a link", "outside the model's folder")
+
+
+@pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
         ("location", "../weights.bin", "within the model's folder"),

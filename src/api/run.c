@@ -47,22 +47,25 @@ static void run(void *argument)
                                     .argmax_ratio = job->options.passes.argmax_ratio}};
     kr_run_passes(&c, kr_surgery_pipeline(ctx));
     kr_require_no_problems(job, c.problems);
+    ctx->is_rationed = false;
     const kr_constant **results = kr_evaluate(&ctx->arena, module, read_feeds(job, module));
 
     kr_make_folder(ctx, job->output);
     kr_table taken = {0};
+    kr_output **files = KR_NEW(&ctx->arena, kr_output *, module->output_names.count);
     for (int i = 0; i < module->output_names.count; i++) {
         const char *name = module->output_names.items[i];
         const char *path =
             kr_format(&ctx->arena, "%s/%s", job->output, file_name(&ctx->arena, name, &taken));
         kr_protect_sources(module, path);
-        kr_output *file = kr_output_open(ctx, path);
-        kr_write_npy(ctx, file, results[i]);
-        kr_output_commit(file);
+        files[i] = kr_output_open(ctx, path);
+        kr_write_npy(ctx, files[i], results[i]);
+        kr_output_finish(files[i]);
         kr_text_append(&job->report, "%s %s -> %s\n", kr_printable(&ctx->arena, name),
                        kr_type_text(module->dims, results[i]->dtype, results[i]->shape),
                        kr_printable(&ctx->arena, path));
     }
+    kr_output_commit_all(files, module->output_names.count);
 }
 
 kr_status kr_run(kr_job *job, const char *model, const char *folder)

@@ -9,10 +9,12 @@
 #include <sys/mman.h>
 
 enum { MAX_NOTICES = 64 };
+enum { FIXED_ALLOWANCE = 1 << 30, ALLOWANCE_PER_BYTE = 256 };
 
 struct kr_block {
     kr_block *previous, *next;
     void (*release)(void *);
+    int64_t rationed_size;
     alignas(max_align_t) char payload[];
 };
 
@@ -105,9 +107,26 @@ void kr_notify(kr_context *ctx, const char *format, ...)
     memcpy((*link)->text, text, size);
 }
 
+int64_t kr_allowance(const kr_context *ctx)
+{
+    return ctx->is_rationed ? FIXED_ALLOWANCE + ALLOWANCE_PER_BYTE * ctx->input_size : INT64_MAX;
+}
+
+void kr_require_allowance(kr_context *ctx, int64_t size, const char *what)
+{
+    if (size > kr_allowance(ctx))
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "%s would take %.3g GiB, and the limit for a model of this size is %.3g GiB\n"
+                "check the model's sizes, and any given with --shape or --dim",
+                what, (double)size / 0x1p30, (double)kr_allowance(ctx) / 0x1p30);
+}
+
 /* Faulting a large block in by small pages costs more than filling it. */
 static void *allocate(size_t size)
 {
+#ifndef KR_SANITIZE
+    size += 32; /* BLIS's kernels for thin matrices read a whole vector at the end of a row */
+#endif
 #ifdef MADV_HUGEPAGE
     void *memory;
     if (size >= KR_HUGE_PAGE_SIZE && posix_memalign(&memory, KR_HUGE_PAGE_SIZE, size) == 0) {
@@ -120,10 +139,15 @@ static void *allocate(size_t size)
 
 void *kr_heap_alloc(kr_context *ctx, size_t size)
 {
-    kr_block *block = size < PTRDIFF_MAX / 2 ? allocate(sizeof(kr_block) + size) : NULL;
+    if (size >= PTRDIFF_MAX / 2)
+        kr_fail(ctx, KR_UNSUPPORTED, "a size does not fit in memory");
+    int64_t rationed_size = ctx->is_rationed ? (int64_t)size : 0;
+    kr_require_allowance(ctx, ctx->held + rationed_size, "the memory to convert it");
+    kr_block *block = allocate(sizeof(kr_block) + size);
     if (!block)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
-    *block = (kr_block){.next = ctx->blocks};
+    *block = (kr_block){.next = ctx->blocks, .rationed_size = rationed_size};
+    ctx->held += rationed_size;
     if (ctx->blocks)
         ctx->blocks->previous = block;
     ctx->blocks = block;
@@ -147,6 +171,7 @@ void kr_heap_free(kr_context *ctx, void *memory)
     *(block->previous ? &block->previous->next : &ctx->blocks) = block->next;
     if (block->next)
         block->next->previous = block->previous;
+    ctx->held -= block->rationed_size;
     free(block);
 }
 

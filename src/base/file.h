@@ -1,14 +1,34 @@
-/* Mapped input files and atomically replaced output files. */
+/* Finding and reading files. */
 #ifndef KR_BASE_FILE_H
 #define KR_BASE_FILE_H
 
-#include "base/context.h"
+#include "base/arena.h"
+
+/* What all names of one file share. */
+typedef struct kr_identity {
+    uint64_t device, inode;
+} kr_identity;
+
+static inline bool kr_is_same(kr_identity a, kr_identity b)
+{
+    return a.device == b.device && a.inode == b.inode;
+}
+
+typedef struct kr_entry {
+    kr_identity identity;
+    bool is_folder;
+    int error; /* an errno, if nothing is there */
+} kr_entry;
+
+/* Both follow links. */
+kr_entry kr_entry_at(const char *path);
+bool kr_is_at(kr_identity identity, const char *path);
 
 /* A read-only view of a whole file, valid until the context is destroyed. */
 typedef struct kr_mapping {
     const unsigned char *bytes;
     size_t size;
-    uint64_t device, inode;
+    kr_identity identity;
     bool is_memory;    /* the caller's own, in place of a file */
     uint64_t modified; /* when, in nanoseconds */
 } kr_mapping;
@@ -22,45 +42,24 @@ void kr_mapping_release(const kr_mapping *file, const void *first, size_t size);
 /* Whether `path` is the mapped file, by any name or link. */
 bool kr_mapping_is_at(const kr_mapping *file, const char *path);
 
-/* The last part of a path, with any slashes after it. */
+/* The last part of a path, with any slashes after it; and all before that, or else "./". */
 const char *kr_file_name(const char *path);
 const char *kr_folder_of(kr_context *ctx, const char *path);
 
 /* Whether two paths lead to one file, or would once it is written. */
 bool kr_is_same_file(kr_context *ctx, const char *first, const char *second);
 
-/* A file being written. It appears at its path, whole, on commit; without one it vanishes with
- * the context, and whatever was at the path stays. */
-typedef struct kr_output kr_output;
+/* Absolute, with links followed; NULL if nothing is there. */
+const char *kr_real_path(kr_arena *arena, const char *path);
 
-kr_output *kr_output_open(kr_context *ctx, const char *path);
-
-/* Claims the space ahead: a full disk then fails at once, and the writes are quicker. */
-void kr_output_reserve(kr_output *output, int64_t size);
-
-/* Writes may come in any order, but are quickest end to end; gaps read as zeros. A failure may
- * show only in a later write, or on commit. */
-void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size);
-void kr_output_commit(kr_output *output);
-
-/* All of a commit but the appearing, for a file that must wait for another. */
-void kr_output_finish(kr_output *output);
-
-/* Creates a folder and its missing parents. Those that stay empty vanish with the context. */
-void kr_make_folder(kr_context *ctx, const char *path);
-
-/* Creates a hidden folder of a new name, in `parent` or, given NULL, among the temporary files. It
- * vanishes with the context, and so do the files in it. The result ends with a slash. */
-const char *kr_make_scratch_folder(kr_context *ctx, const char *parent);
-
-/* Fails if what is at `path` is not a file that another could replace. */
-void kr_require_replaceable(kr_context *ctx, const char *path);
-void kr_move_file(kr_context *ctx, const char *from, const char *to);
-
-/* Removes a file if there is one. */
-void kr_remove_file(kr_context *ctx, const char *path);
+/* In no order, with "." and "..". */
+typedef KR_LIST(const char *) kr_file_names;
+kr_file_names kr_list_folder(kr_context *ctx, const char *path);
 
 /* Fails with "cannot ACTION PATH" and the meaning of an errno. */
 _Noreturn void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int code);
+
+/* Fails likewise, unless this st_mode is a plain file's. */
+void kr_require_regular(kr_context *ctx, const char *action, const char *path, unsigned mode);
 
 #endif

@@ -69,49 +69,59 @@ char *kr_string_from(kr_arena *arena, const void *chars, size_t length)
     return length ? memcpy(string, chars, length) : string;
 }
 
-const char *kr_printable(kr_arena *arena, const char *name)
-{
-    kr_text text = {arena};
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
-        if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) /* a C1 control in UTF-8 */
-            kr_text_append(&text, "\\u%04x", *++c);
-        else if (*c < ' ' || *c == 0x7f)
-            kr_text_append(&text, "\\x%02x", *c);
-        else
-            kr_text_append(&text, "%c", *c);
-    }
-    return kr_text_string(&text);
-}
-
-/* 0 if no character starts here: overlong forms and surrogates are none. */
-static int utf8_length(const unsigned char *c)
+/* Returns the character's length, or 0 if none starts here: overlong forms and surrogates are none.
+ */
+static int decode_utf8(const unsigned char *c, uint32_t *code)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    *code = *c;
     if (*c < 0xc0 || *c >= 0xf8)
         return *c < 0x80;
     int length = *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : 4;
-    uint32_t code = *c & 0x7fU >> length;
+    *code &= 0x7fU >> length;
     for (int i = 1; i < length; i++) {
         if (c[i] >> 6 != 2)
             return 0;
-        code = code << 6 | (c[i] & 0x3fU);
+        *code = *code << 6 | (c[i] & 0x3fU);
     }
-    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length
-                                                                                         : 0;
+    bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code >= least[length] && *code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+/* Controls, line separators, and the marks that reverse the text after them. */
+static bool acts_on_terminals(uint32_t code)
+{
+    return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+static const char *escaped(kr_arena *arena, const char *name, bool is_for_terminals)
+{
+    kr_text text = {arena};
+    const char *plain = name;
+    while (*name) {
+        uint32_t code;
+        int length = decode_utf8((const unsigned char *)name, &code);
+        if (length && !(is_for_terminals && acts_on_terminals(code))) {
+            name += length;
+            continue;
+        }
+        kr_text_append(&text, length > 1 ? "%.*s\\u%04x" : "%.*s\\x%02x", (int)(name - plain),
+                       plain, length > 1 ? code : (unsigned char)*name);
+        plain = name += length ? length : 1;
+    }
+    kr_text_append(&text, "%s", plain);
+    return text.chars;
+}
+
+const char *kr_printable(kr_arena *arena, const char *name)
+{
+    return escaped(arena, name, true);
 }
 
 const char *kr_valid_utf8(kr_arena *arena, const char *name)
 {
-    kr_text text = {arena};
-    while (*name) {
-        int length = utf8_length((const unsigned char *)name);
-        if (length)
-            kr_text_append(&text, "%.*s", length, name);
-        else
-            kr_text_append(&text, "\\x%02x", (unsigned char)*name);
-        name += length ? length : 1;
-    }
-    return kr_text_string(&text);
+    return escaped(arena, name, false);
 }
 
 /* Levenshtein's, over the ends of long names, which is where a model's names differ. */

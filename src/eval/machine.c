@@ -265,7 +265,13 @@ const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
     m.outputs = KR_NEW(&m.arena, shared *, count);
     m.slots = KR_NEW(&m.arena, shared *, module->value_count);
     m.symbols = kr_dim_values_new(&m.arena, &m.dims);
-    if (!kr_try(ctx, run_main, &m)) {
+
+    /* Running costs what the model costs. */
+    bool was_rationed = ctx->is_rationed;
+    ctx->is_rationed = false;
+    bool succeeded = kr_try(ctx, run_main, &m);
+    ctx->is_rationed = was_rationed;
+    if (!succeeded) {
         if (m.current)
             kr_blame(&m.dims, &ctx->error, m.current->origin, m.current->reason);
         kr_rethrow(ctx);

@@ -6,7 +6,7 @@
 #ifndef KR_IR_CONSTANT_H
 #define KR_IR_CONSTANT_H
 
-#include "base/file.h"
+#include "base/output.h"
 #include "ir/shape.h"
 
 typedef enum kr_constant_kind {

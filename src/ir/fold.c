@@ -45,6 +45,44 @@ static bool within_budget(const kr_node *node, const kr_constant *const *operand
     return size <= kr_max64(FOLD_BUDGET, allowance);
 }
 
+/* How many elements go into each one of the result, where that is not plain from the sizes. */
+static double terms_of(const kr_node *node)
+{
+    const kr_value *x = node->input_count ? node->inputs[0] : NULL;
+    double terms = 1;
+    switch (node->op) {
+    case KR_OP_DENSE: return (double)kr_size(x, -1);
+    case KR_OP_MATMUL: return (double)kr_size(x, node->attrs.matmul.transpose_lhs ? -2 : -1);
+    case KR_OP_CONV:
+    case KR_OP_CONV_TRANSPOSE:
+        return (double)kr_static_count(
+            kr_shape_with(node->inputs[1]->shape, node->attrs.conv.out_axis, 1));
+    case KR_OP_MAX_POOL:
+    case KR_OP_AVERAGE_POOL:
+        for (int i = 0; i < kr_rank(x) - 2; i++)
+            terms *= (double)node->attrs.window.size[i];
+        return terms;
+    case KR_OP_NMS: return (double)kr_static_count(x->shape) * (double)kr_static_count(x->shape);
+    default: return terms;
+    }
+}
+
+/* Counts a node against what the whole module may spend on folding, if that has room for it. The
+ * unit is the time to move a byte. */
+static bool spend_on(kr_module *module, const kr_node *node, const kr_constant *const *operands)
+{
+    enum { ALLOWANCE_SHARE = 8, TERMS_PER_MOVE = 16, NEGLIGIBLE_COST = 16 << 10 };
+    double cost = (double)result_size(node) * (1 + terms_of(node) / TERMS_PER_MOVE);
+    for (int i = 0; i < node->input_count && node->op != KR_OP_GATHER; i++)
+        cost += (double)kr_constant_size(operands[i]);
+    if (cost <= NEGLIGIBLE_COST)
+        return true;
+    if (module->folding_cost + cost > (double)kr_allowance(module->ctx) / ALLOWANCE_SHARE)
+        return false;
+    module->folding_cost += cost;
+    return true;
+}
+
 static kr_values fold_constants(kr_builder *b, const kr_node *node)
 {
     for (int i = 0; i < node->input_count; i++)
@@ -67,8 +105,11 @@ static kr_values fold_constants(kr_builder *b, const kr_node *node)
     if (results[0] && kr_constant_size(results[0]) <= SMALL_SIZE &&
         results[0]->kind != KR_CONSTANT_DECODED && !kr_constant_before_cast(results[0]))
         results[0] = kr_constant_dense(b->arena, results[0]);
-    if (!results[0])
+    if (!results[0]) {
+        if (!spend_on(b->module, node, operands))
+            return KR_NO_VALUES;
         b->module->evaluate(b->arena, node, operands, results);
+    }
 
     kr_values values = {node->output_count, KR_NEW(b->arena, kr_value *, node->output_count)};
     for (int i = 0; i < values.count; i++)

@@ -126,7 +126,8 @@ struct kr_module {
     KR_LIST(const kr_mapping *) sources; /* the files that it was read from */
 
     kr_node_evaluator *evaluate;
-    kr_table unique; /* see ir/unique.h */
+    double folding_cost; /* so far; see ir/fold.c */
+    kr_table unique;     /* see ir/unique.h */
     int node_count, value_count, label_count;
     int visit;          /* a traversal takes the next number, and marks nodes with it */
     kr_nodes *observer; /* if set, gets each node that is made, or whose neighbours change */

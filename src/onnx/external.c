@@ -5,7 +5,6 @@
 
 #include "onnx/proto.h"
 
-/* Only the text is judged. Links are followed, since model caches are made of them. */
 static bool stays_in_folder(const char *location)
 {
     if (!*location || *location == '/')
@@ -17,6 +16,28 @@ static bool stays_in_folder(const char *location)
         part += length;
     }
     return true;
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* A link in a stranger's archive must not copy the user's private files into the output. But
+ * caches are made of links: the data may lie beside the file that the model itself links to, or in
+ * Hugging Face's store, a folder called blobs beside one of those that hold the model. */
+static bool may_lead_to(kr_arena *arena, const char *model_path, const char *real_data)
+{
+    const char *real_folder = kr_real_path(arena, kr_folder_of(arena->ctx, model_path));
+    const char *real_model = kr_real_path(arena, model_path);
+    if (!real_folder)
+        return false;
+    const char *folder = kr_format(arena, "%s/", real_folder[1] ? real_folder : "");
+    if (starts_with(real_data, folder) ||
+        (real_model && starts_with(real_data, kr_folder_of(arena->ctx, real_model))))
+        return true;
+    const char *store = strstr(real_data, "/blobs/");
+    return store && strncmp(folder, real_data, (size_t)(store - real_data) + 1) == 0;
 }
 
 typedef struct opening {
@@ -38,10 +59,14 @@ static const kr_mapping *external_file(kr_proto_model *model, const char *locati
     if (known)
         return known;
 
-    const char *slash = strrchr(model->source.path, '/');
-    int folder_length = slash ? (int)(slash - model->source.path) + 1 : 0;
-    opening o = {ctx,
-                 kr_format(&ctx->arena, "%.*s%s", folder_length, model->source.path, location)};
+    kr_arena *arena = &ctx->arena;
+    opening o = {ctx, kr_format(arena, "%s%s", kr_folder_of(ctx, model->source.path), location)};
+    const char *real = kr_real_path(arena, o.path);
+    if (real && !may_lead_to(arena, model->source.path, real))
+        kr_fail(ctx, KR_INVALID_MODEL,
+                "its external data, %s, is a link to %s, outside the model's folder\n"
+                "if you trust that file, copy it into the folder or make a hard link to it",
+                kr_printable(arena, location), kr_printable(arena, real));
     if (!kr_try(ctx, open_file, &o))
         kr_fail(ctx, ctx->error.status,
                 "the model's external data is missing: %s\n"

@@ -145,6 +145,7 @@ static kr_import import_source(const void *model, const kr_import_options *optio
 
 kr_import kr_import_onnx(kr_context *ctx, kr_onnx_source source, const kr_import_options *options)
 {
+    ctx->is_rationed = true;
     kr_proto_model *model = kr_read_source(ctx, source, options);
     kr_import_options cut = kr_cut_model(model, options);
     kr_tell_of_idle_replacements(model);

@@ -321,6 +321,7 @@ kr_proto_model *kr_proto_read(kr_context *ctx, kr_onnx_source source)
     *model = (kr_proto_model){ctx, source, .producer = ""};
     KR_PUSH(&ctx->arena, model->files,
             source.bytes ? KR_COPY(&ctx->arena, kr_mapping, &memory, 1) : kr_map_file(ctx, path));
+    ctx->input_size += (int64_t)source.size;
     if (kr_try(ctx, read_model, model))
         return model;
     kr_refuse_mistaken_file(ctx, model->files.items[0], path);

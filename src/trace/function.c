@@ -84,7 +84,7 @@ static uint64_t fingerprint(const kr_proto_model *model)
         const kr_mapping *file = model->files.items[i];
         if (file->is_memory)
             continue;
-        const uint64_t status[] = {file->size, file->inode, file->modified};
+        const uint64_t status[] = {file->size, file->identity.inode, file->modified};
         hash = file->size <= SMALL_FILE ? kr_hash_bytes(hash, file->bytes, file->size)
                                         : kr_hash_bytes(hash, status, sizeof status);
     }

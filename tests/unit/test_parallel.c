@@ -104,11 +104,13 @@ typedef struct sightings {
     float firsts[8];
 } sightings;
 
-static void see(void *argument, const kr_value *value, kr_shape shape, const void *elements)
+static const kr_constant *see(void *argument, const kr_value *value, kr_shape shape,
+                              const void *elements)
 {
     sightings *seen = argument;
     assert_true(kr_shape_equal(shape, value->shape));
     seen->firsts[seen->count++] = *(const float *)elements;
+    return NULL;
 }
 
 static void an_observer_follows_an_edited_program(fixture *f)

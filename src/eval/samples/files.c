@@ -1,10 +1,7 @@
 /* Finds the files of a source: one, or all under a folder. */
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "eval/samples/source.h"
 
@@ -19,7 +16,7 @@ typedef struct search {
 
 /* The folders being read, by which a link back to one of them is known. */
 typedef struct trail {
-    struct stat status;
+    kr_entry entry;
     const struct trail *outer;
 } trail;
 
@@ -54,34 +51,23 @@ static void add_file(search *s, const char *path)
         KR_PUSH(&s->ctx->arena, s->source->files, (kr_sample_file){path});
 }
 
-static void close_folder(void *resource)
-{
-    DIR **folder = (DIR **)resource;
-    if (*folder)
-        closedir(*folder);
-}
-
 static void add_folder(search *s, const char *path, const trail *here)
 {
     for (const trail *t = here->outer; t; t = t->outer)
-        if (t->status.st_dev == here->status.st_dev && t->status.st_ino == here->status.st_ino)
+        if (kr_is_same(t->entry.identity, here->entry.identity))
             return;
-    DIR **folder = (DIR **)kr_heap_resource(s->ctx, sizeof(DIR *), close_folder);
-    *folder = opendir(path);
-    if (!*folder)
-        kr_fail_on_file(s->ctx, "read", path, errno);
+    kr_file_names names = kr_list_folder(s->ctx, path);
     const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
-    for (const struct dirent *entry; (entry = readdir(*folder));) {
-        if (is_litter(entry->d_name))
+    for (int i = 0; i < names.count; i++) {
+        if (is_litter(names.items[i]))
             continue;
-        const char *inner = kr_format(&s->ctx->arena, "%s%s%s", path, slash, entry->d_name);
-        trail next = {.outer = here};
-        if (stat(inner, &next.status) == 0 && S_ISDIR(next.status.st_mode))
+        const char *inner = kr_format(&s->ctx->arena, "%s%s%s", path, slash, names.items[i]);
+        trail next = {kr_entry_at(inner), here};
+        if (next.entry.is_folder)
             add_folder(s, inner, &next);
         else
             add_file(s, inner);
     }
-    kr_heap_free(s->ctx, (void *)folder);
 }
 
 static const char *example(const search *s, file_kind kind)
@@ -118,10 +104,10 @@ static int by_path(const void *left, const void *right)
 
 void kr_find_sample_files(kr_context *ctx, kr_source *source)
 {
-    trail top = {0};
-    if (stat(source->path, &top.status) != 0)
-        kr_fail_on_file(ctx, "read", source->path, errno);
-    source->is_folder = S_ISDIR(top.status.st_mode);
+    trail top = {kr_entry_at(source->path)};
+    if (top.entry.error)
+        kr_fail_on_file(ctx, "read", source->path, top.entry.error);
+    source->is_folder = top.entry.is_folder;
     if (!source->is_folder) {
         source->has_images = kind_of(source->path) == IMAGE;
         KR_PUSH(&ctx->arena, source->files, (kr_sample_file){source->path});

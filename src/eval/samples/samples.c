@@ -1,8 +1,6 @@
 /* Pairs the options with the model's inputs, and the inputs' rows into samples. */
 #include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "eval/samples/source.h"
 
@@ -36,7 +34,8 @@ static void assign_data(const kr_module *module, kr_source *sources, const char 
             path = text + length + 1;
         }
     }
-    if (!source && module->input_names.count == 1 && (!strchr(text, '=') || !access(text, F_OK)))
+    if (!source && module->input_names.count == 1 &&
+        (!strchr(text, '=') || !kr_entry_at(text).error))
         source = sources;
     if (!source)
         refuse_name(module, "calibration", text, "DATA");
@@ -234,13 +233,10 @@ void kr_turn_samples(kr_samples *samples, int input, kr_perm perm)
 
 bool kr_is_sample_file(const kr_samples *samples, const char *path)
 {
-    struct stat wanted, found;
-    if (stat(path, &wanted) != 0)
-        return false;
-    for (int i = 0; i < samples->source_count; i++)
+    kr_entry wanted = kr_entry_at(path);
+    for (int i = 0; !wanted.error && i < samples->source_count; i++)
         for (int j = 0; j < samples->sources[i].files.count; j++)
-            if (stat(samples->sources[i].files.items[j].path, &found) == 0 &&
-                found.st_dev == wanted.st_dev && found.st_ino == wanted.st_ino)
+            if (kr_is_at(wanted.identity, samples->sources[i].files.items[j].path))
                 return true;
     return false;
 }

@@ -37,6 +37,7 @@ const kr_family kr_family_constant = {
 
 kr_value *kr_constant_value(kr_builder *b, const kr_constant *c)
 {
+    kr_require_allowance(b->ctx, kr_constant_size(c), "a constant");
     return kr_build(b, KR_OP_CONSTANT, KR_NO_VALUES, &(kr_attrs){.constant = c});
 }
 

@@ -1,4 +1,5 @@
 /* From a JSON file to replacements. */
+#include <errno.h>
 #include <string.h>
 
 #include "onnx/replace/literal.h"
@@ -232,7 +233,10 @@ static void parse(kr_context *ctx, const kr_replacement *whole, json_t **tree)
     size_t size = whole->file->size;
     size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t error;
+    errno = 0;
     *tree = json_loadb(text + mark, size - mark, JSON_REJECT_DUPLICATES, &error);
+    if (errno == ENOMEM) /* Jansson then blames the text, or drops a character */
+        kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory to read %s", whole->place);
     if (!*tree)
         kr_fail(ctx, KR_FILE_ERROR, "%s, line %d, column %d: %s\n%s", whole->place, error.line,
                 error.column, kr_printable(&ctx->arena, error.text),

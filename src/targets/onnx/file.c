@@ -281,7 +281,8 @@ int64_t kr_ox_write_file(const kr_ox_model *model, const char *path)
     kr_output *output = kr_output_open(ctx, path);
     kr_pb_write(root, output);
     if (data)
-        kr_output_commit(data);
-    kr_output_commit(output);
+        kr_output_commit_all((kr_output *[]){data, output}, 2);
+    else
+        kr_output_commit(output);
     return kr_pb_size(root) + w.external_size;
 }

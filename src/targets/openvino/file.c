@@ -310,10 +310,8 @@ kr_written kr_ov_write_files(const kr_ov_model *model, const char *path)
     kr_output *xml = kr_output_open(ctx, path);
     kr_output *weights = kr_output_open(ctx, weights_path);
     kr_output_write(xml, 0, w.xml.chars, w.xml.length);
-    kr_output_finish(xml);
     write_weights(&w, weights);
-    kr_output_commit(weights);
-    kr_output_commit(xml);
+    kr_output_commit_all((kr_output *[]){weights, xml}, 2);
     w.written.size = (int64_t)w.xml.length + w.weights_size;
     return w.written;
 }

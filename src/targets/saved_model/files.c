@@ -24,13 +24,11 @@ static const char *path_within(const kr_module *module, const char *folder, cons
     return path;
 }
 
-/* All is written before anything is replaced. The model goes first: it loads beside an older
- * model's checkpoint, whereas that model would not load beside this one's. */
 static void write_folder(const kr_module *module, kr_pb *saved_model, const char *folder)
 {
-    static const char *const names[] = {"saved_model.pb", "variables/variables.data-00000-of-00001",
-                                        "variables/variables.index"};
-    enum { MODEL, DATA, INDEX, FILE_COUNT };
+    static const char *const names[] = {"variables/variables.data-00000-of-00001",
+                                        "variables/variables.index", "saved_model.pb"};
+    enum { DATA, INDEX, MODEL, FILE_COUNT };
     kr_context *ctx = module->ctx;
     kr_make_folder(ctx, folder);
     kr_make_folder(ctx, path_within(module, folder, "variables"));
@@ -39,11 +37,9 @@ static void write_folder(const kr_module *module, kr_pb *saved_model, const char
         files[i] = kr_output_open(ctx, path_within(module, folder, names[i]));
     kr_pb_write(saved_model, files[MODEL]);
     kr_tf_write_empty_checkpoint(files[INDEX], files[DATA]);
-    for (int i = 0; i < FILE_COUNT; i++)
-        kr_output_finish(files[i]);
-    kr_remove_file(ctx, path_within(module, folder, "fingerprint.pb"));
-    for (int i = 0; i < FILE_COUNT; i++)
-        kr_output_commit(files[i]);
+    const char *fingerprint = path_within(module, folder, "fingerprint.pb"); /* the old model's */
+    kr_output_commit_all(files, FILE_COUNT);
+    kr_remove_file(ctx, fingerprint);
 }
 
 static void write_frozen(kr_context *ctx, kr_pb *graph_def, const char *path)
