@@ -39,10 +39,12 @@ static kr_value *expm1_of(kr_builder *b, kr_value *x)
     return kr_binary(b, KR_OP_MAX, kr_expm1(b, x), x);
 }
 
-/* max(x, 0) + log1p(exp(-|x|)) */
+/* max(x, 0) + log1p(exp(-|x|)). Its quotient becomes a sigmoid, which XNNPACK gets wrong for huge
+ * arguments; exp is 0 long before those. */
 kr_value *kr_softplus(kr_builder *b, kr_value *x)
 {
-    kr_value *decay = kr_unary(b, KR_OP_EXP, kr_unary(b, KR_OP_NEG, kr_unary(b, KR_OP_ABS, x)));
+    kr_value *distance = kr_clamp(b, kr_unary(b, KR_OP_ABS, x), -INFINITY, 1024);
+    kr_value *decay = kr_unary(b, KR_OP_EXP, kr_unary(b, KR_OP_NEG, distance));
     kr_value *excess = finite_log1p(b, decay);
     return kr_add(b, kr_clamp(b, x, 0, INFINITY), excess);
 }
