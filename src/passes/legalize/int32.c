@@ -1,5 +1,6 @@
 #include "passes/legalize/int32.h"
 
+#include "passes/interface/ports.h"
 #include "passes/legalize/ranges.h"
 #include "passes/legalize/reductions.h"
 #include "passes/rewrite.h"
@@ -85,10 +86,9 @@ static void narrow_inputs(kr_builder *b, const char *title)
             continue;
         kr_notify(b->ctx, "%s has no int64, so the input \"%s\" is int32", title,
                   kr_printable(b->arena, b->module->input_names.items[i]));
-        kr_value *narrow = kr_parameter(b, KR_I32, wide->shape);
-        b->graph->parameters.items[i] = narrow;
-        b->graph->parameters.count--;
-        kr_replace_uses(b->module, wide, kr_cast(b, narrow, KR_I64));
+        kr_perm same = kr_perm_identity(kr_rank(wide));
+        kr_value *narrow = kr_swap_input(b, i, KR_I32, same);
+        kr_hand_over(b, wide, narrow, same, kr_cast(b, narrow, KR_I64));
     }
 }
 

@@ -18,10 +18,12 @@ typedef struct legalizer {
 static kr_value *try_lowerings(kr_builder *b, const kr_node *node, kr_demand demand,
                                const kr_lowering *const *tables)
 {
+    /* Any op may be computed in another dtype, but for the one that means nothing else. */
+    bool is_as_any = node->op != KR_OP_BITCAST || demand.objection.kind != KR_LACKS_DTYPE;
     for (; tables && *tables; tables++) {
         for (const kr_lowering *lowering = *tables; lowering->reason; lowering++) {
-            if ((lowering->root != node->op && lowering->root != KR_ANY_OP) ||
-                !(lowering->mends & demand.objection.kind))
+            bool fits = lowering->root == KR_ANY_OP ? is_as_any : lowering->root == node->op;
+            if (!fits || !(lowering->mends & demand.objection.kind))
                 continue;
             b->reason = lowering->reason;
             kr_value *lowered = lowering->apply(b, node, demand);

@@ -51,6 +51,8 @@ static kr_value *sum_in_stages(kr_builder *b, const kr_node *node, kr_demand dem
     kr_axes others = node->attrs.axes & ~KR_AXIS(axis);
     if (others)
         return kr_reduce(b, node->op, kr_reduce(b, node->op, x, KR_AXIS(axis)), others);
+    if (!kr_is_long_sum(b, node)) /* the objection is to something else */
+        return NULL;
     int64_t blocks = block_count(kr_size(x, axis));
     x = kr_split_axis(b, x, axis, KR_SHAPE(blocks, kr_size(x, axis) / blocks));
     return kr_reshape(b, kr_reduce(b, node->op, x, kr_axes_between(axis, axis + 2)),

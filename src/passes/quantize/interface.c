@@ -1,4 +1,5 @@
 /* --io-type: the model takes and gives the codes themselves. */
+#include "passes/interface/ports.h"
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/imported.h"
 
@@ -8,10 +9,8 @@ enum { MIXED_RANGES = 16 };
 /* Puts an input of codes in the place of one of reals, and returns it. */
 static kr_value *take_codes(kr_builder *b, int index, kr_dtype dtype)
 {
-    kr_value *codes = kr_parameter(b, dtype, b->graph->parameters.items[index]->shape);
-    b->graph->parameters.items[index] = codes;
-    b->graph->parameters.count--;
-    return codes;
+    int rank = kr_rank(b->graph->parameters.items[index]);
+    return kr_swap_input(b, index, dtype, kr_perm_identity(rank));
 }
 
 static void give_codes(kr_builder *b, kr_encoding *encodings, int index, kr_encoding encoding)

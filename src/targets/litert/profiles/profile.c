@@ -69,9 +69,12 @@ static void audit_operator(void *argument)
     const char *fault = profile->audit ? profile->audit(*site) : NULL;
     fault = fault ? fault : kr_audit_repertoire(*site);
     fault = fault ? fault : audit_ranks(*site);
-    if (fault)
-        kr_fail(device->arena->ctx, KR_UNSUPPORTED, "%s cannot run this %s: %s",
-                device->target.title, kr_tfl_builtins[site->op->builtin].name, fault);
+    if (!fault)
+        return;
+    int length = (int)strcspn(fault, "\n"); /* advice may follow */
+    kr_fail(device->arena->ctx, KR_UNSUPPORTED, "%s cannot run this %s: %.*s\n%s",
+            device->target.title, kr_tfl_builtins[site->op->builtin].name, length, fault,
+            fault + length + (fault[length] != 0));
 }
 
 static void audit(const kr_target *target, kr_module *module, kr_problems *problems)

@@ -22,9 +22,11 @@ static void shorten_reshapes(kr_tfl_emitter *e)
         starts[tensor] = tensor;
     for (int i = 0; i < e->subgraph->operators.count; i++) {
         const kr_tfl_operator *op = &e->subgraph->operators.items[i];
-        for (int32_t *x = op->inputs.items; x < op->inputs.items + op->inputs.count; x++)
+        for (int j = 0; j < op->inputs.count; j++) {
+            int32_t *x = &op->inputs.items[j];
             if (kr_shape_equal(kr_gpu_shape(e, *x), kr_gpu_shape(e, starts[*x])))
                 *x = starts[*x];
+        }
         if (is_plain_reshape(e, op))
             starts[op->outputs.items[0]] = op->inputs.items[0] = starts[op->inputs.items[0]];
     }
@@ -84,7 +86,8 @@ static void settle_operands(kr_tfl_emitter *e)
     int *stored = KR_NEW(e->arena, int, e->subgraph->tensors.count); /* plus one */
     const bool *is_exposed = exposed_tensors(e);
     kr_tfl_operators all = kr_gpu_take_operators(e);
-    for (const kr_tfl_operator *op = all.items; op < all.items + all.count; op++) {
+    for (int at = 0; at < all.count; at++) {
+        const kr_tfl_operator *op = &all.items[at];
         e->node = op->node;
         for (int i = 0; i < op->inputs.count; i++) {
             int32_t *x = &op->inputs.items[i];
@@ -102,7 +105,8 @@ static void settle_operands(kr_tfl_emitter *e)
 
 static void renumber(kr_tfl_emitter *e, const kr_tfl_tensor *old, int *numbers, kr_tfl_indices list)
 {
-    for (int32_t *x = list.items; x < list.items + list.count; x++) {
+    for (int i = 0; i < list.count; i++) {
+        int32_t *x = &list.items[i];
         if (!numbers[*x]) {
             KR_PUSH(e->arena, e->subgraph->tensors, old[*x]);
             numbers[*x] = e->subgraph->tensors.count;
