@@ -120,7 +120,7 @@ bool = DType.bool
 
 if not _TYPE_CHECKING:  # which would then accept any name
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         raise _missing("module 'kerf'", name)
 
 

@@ -93,7 +93,7 @@ const char *kr_record_whence(kr_arena *arena, const kr_record *record)
         for (int j = 0; j < operands.count && traced++ < MAX_TRACED_OPERANDS; j++)
             print_location(&text,
                            kr_format(arena, "%s`%s` is the %s from",
-                                     argument.kind == KR_ARGUMENT_LIST ? "in " : "",
+                                     argument.kind == KR_ARGUMENT_LIST ? "one of " : "",
                                      record->op->parameters[i].name,
                                      type_text(arena, operands.items[j])),
                            operands.items[j]->record->location);

@@ -45,22 +45,16 @@ def test_when_it_is_evaluated():
     assert_shows(error, "int64[1000] from", "places = kerf.Tensor(np.arange(1000))")
 
 
-def test_a_node_that_a_lowering_added_has_its_reason():
-    quotients = 1 // kerf.Tensor(np.arange(1000))
-    with pytest.raises(kerf.InvalidModelError, match="needed to round the quotient down") as error:
-        quotients.eval()
-    assert_shows(error, "at", "quotients = 1 // kerf.Tensor(np.arange(1000))")
-
-
-def test_when_a_target_refuses():
-    def ranked(x):
+def test_a_target_refuses_a_node_that_a_lowering_added():
+    def enlarged(x):
         doubled = x * 2
-        return kerf.topk(doubled, 2)
+        return kerf.resize(doubled, "linear", scales=[1, 1, 2, 2])
 
-    with pytest.raises(kerf.UnsupportedError, match="it is needed to") as error:
-        saved(kerf.compile(ranked, [kerf.InputInfo([5])]), profile="gpu")
-    assert_shows(error, "at", "return kerf.topk(doubled, 2)")
-    assert_shows(error, "`input` is the float32[5] from", "doubled = x * 2")
+    function = kerf.compile(enlarged, [kerf.InputInfo([1, 1, 2, 2], kerf.int8)])
+    with pytest.raises(kerf.UnsupportedError, match="needed to interpolate integers") as error:
+        saved(function, avoid="ROUND")
+    assert_shows(error, "at", 'return kerf.resize(doubled, "linear", scales=[1, 1, 2, 2])')
+    assert_shows(error, "`input` is the int8[1,1,2,2] from", "doubled = x * 2")
 
 
 def test_within_a_loaded_model():
