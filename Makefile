@@ -3,11 +3,16 @@
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
 C_FILES = $(shell find $(wildcard bench examples include src tests tools) -name '*.[ch]')
-TESTS := not slow and not corpus and not published
+PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
+FUZZ := PYTHONPATH=tests $(BIN)/python -m fuzz
+MINUTES ?= 20
+CTEST_FLAGS = --parallel $(JOBS) --output-on-failure --no-tests=error
+LIBRARIES := libnanopb-dev libblis-serial-dev libturbojpeg0-dev libpng-dev zlib1g-dev libjansson-dev
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
-    trained bench-quantization parity node-tests operators screenshot wheel packages tools configure
+    trained bench-quantization fuzz test-aarch64 coverage node-tests operators screenshot wheel \
+    parity packages tools configure
 .NOTPARALLEL:
 
 all: packages
@@ -26,17 +31,40 @@ wheel: packages
 
 test: override CMAKE_FLAGS += -DKERF_WERROR=ON
 test: all unit-tests lint
-	$(BIN)/python -m pytest -n auto -m "$(TESTS)"
+	KERF_SEEDS=build/sanitize/fuzz/models $(PYTEST) -m "not slow and not corpus and not published"
+	$(FUZZ)
 
-test-all: TESTS :=
-test-all: corpus published test
+test-all: test test-aarch64 coverage
+
+# Every test, on a build that counts the lines that run.
+coverage: all unit-tests tools corpus published
+	@scripts/install-packages.sh llvm
+	cmake -S . -B build/coverage --log-level=WARNING -DCMAKE_C_COMPILER=clang -DKERF_WERROR=ON \
+	    -DKERF_COVERAGE=ON -DKERF_UNIT_TESTS=ON
+	cmake --build build/coverage --parallel $(JOBS)
+	rm -rf build/coverage/profiles
+	ctest --test-dir build/coverage $(CTEST_FLAGS)
+	KERF=build/coverage/kerf $(PYTEST) -o pythonpath="tests bench build/coverage/python"
+	@scripts/report-coverage.sh build/coverage
+
+fuzz: unit-tests tools
+	$(FUZZ) --minutes $(MINUTES)
+
+test-aarch64: packages
+	@scripts/install-packages.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	@scripts/make-sysroot.sh arm64 build/aarch64/sysroot $(LIBRARIES) libturbojpeg0 libpng16-16 \
+	    libjansson4 libcmocka-dev libcmocka0
+	cmake -S . -B build/aarch64 --log-level=WARNING --toolchain cmake/aarch64.cmake \
+	    -DKERF_WERROR=ON -DKERF_UNIT_TESTS=ON
+	cmake --build build/aarch64 --parallel $(JOBS) --target unit_tests
+	ctest --test-dir build/aarch64 $(CTEST_FLAGS)
 
 test-published: all tools published
-	$(BIN)/python -m pytest -n auto -m published
+	$(PYTEST) -m published
 
 unit-tests: configure
 	cmake --build build/sanitize --parallel $(JOBS)
-	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure --no-tests=error
+	ctest --test-dir build/sanitize $(CTEST_FLAGS)
 
 lint: tools configure
 	@echo $(C_FILES) | xargs $(BIN)/clang-format --dry-run --Werror
@@ -92,8 +120,7 @@ clean:
 	rm -rf build
 
 packages:
-	@scripts/install-packages.sh gcc libc6-dev cmake libnanopb-dev libblis-serial-dev \
-	    libturbojpeg0-dev libpng-dev zlib1g-dev libjansson-dev
+	@scripts/install-packages.sh gcc libc6-dev cmake $(LIBRARIES)
 
 tools:
 	@scripts/install-packages.sh g++ time git locales pkg-config chromium
@@ -102,6 +129,7 @@ tools:
 
 # The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.
 configure: packages
-	@scripts/install-packages.sh libcmocka-dev
+	@scripts/install-packages.sh libcmocka-dev clang libclang-rt-dev
 	cmake -S . -B build/sanitize --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
-	    -DKERF_WERROR=ON -DKERF_SANITIZE=ON -DKERF_UNIT_TESTS=ON
+	    -DCMAKE_C_COMPILER=clang -DKERF_WERROR=ON -DKERF_SANITIZE=ON -DKERF_UNIT_TESTS=ON \
+	    -DKERF_FUZZERS=ON

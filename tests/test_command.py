@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import kerf, models, tflite
+from support import kerf, models, sanitized, tflite
 from support.check import check
 
 CONVOLUTION = """(float[N,3,H,8] image) => (float[N,4,H,8] scores) {
@@ -137,7 +137,7 @@ def test_an_error_names_the_node_its_operands_the_cause_and_what_to_try(model, t
     assert files_in(tmp_path) == before
 
 
-def test_a_write_that_fails_leaves_the_older_file_and_no_other(tmp_path):
+def test_a_limit_on_the_size_of_files_is_an_error_like_a_full_disk(tmp_path):
     source = save(
         tmp_path, "(float[1,256] x) => (y) { y = MatMul(x, w) }", w=models.random(256, 256)
     )
@@ -145,7 +145,7 @@ def test_a_write_that_fails_leaves_the_older_file_and_no_other(tmp_path):
     out.write_bytes(b"the older file")
     before = files_in(tmp_path)
     result = subprocess.run(
-        [kerf.PROGRAM, "convert", source, "-o", out],
+        [sanitized.PROGRAM, "convert", source, "-o", out],  # a build that counts lines writes more
         capture_output=True,
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000)),

@@ -1,5 +1,6 @@
 """Run the kerf program: $KERF, or build/kerf. A model is a ModelProto or the path of a file."""
 
+import hashlib
 import os
 import shlex
 import subprocess
@@ -12,6 +13,10 @@ import onnx
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("KERF", ROOT / "build" / "kerf")).resolve()
 TIMEOUT_SECONDS = 600
+
+# Where the tests leave their small models, from which the fuzzers start.
+SEEDS = Path(os.environ["KERF_SEEDS"]).resolve() if os.environ.get("KERF_SEEDS") else None
+MAX_SEED_SIZE = 8192
 
 
 class Refused(Exception):
@@ -53,6 +58,10 @@ def on_disk(model, folder):
         return model
     path = Path(folder) / "model.onnx"
     onnx.save(model, path)
+    if SEEDS and path.stat().st_size <= MAX_SEED_SIZE:
+        content = path.read_bytes()
+        SEEDS.mkdir(parents=True, exist_ok=True)
+        (SEEDS / hashlib.sha1(content).hexdigest()).write_bytes(content)
     return path
 
 
