@@ -17,7 +17,7 @@ FINDINGS = {
     "a short sum in stages": (
         f"(float[{2**31 - 1},2048] x) => (y) {{ y = ReduceMean(x, last) }}",
         "--profile=ethos-u",
-        "1024 pieces",
+        "over 67108864 elements",
     ),
     "no inputs": (
         "() => (y) { y = Constant<value_float=1.0>() }",
@@ -28,7 +28,7 @@ FINDINGS = {
     "endless halving": (
         f"(int8[2,{2**40}] x) => (y) {{ y = Transpose(x) }}",
         "--profile=ethos-u",
-        "1024 pieces",
+        "over 67108864 elements",
     ),
 }
 

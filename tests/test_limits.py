@@ -86,9 +86,25 @@ REFUSED = {
     "sparse": (lambda: sparse(2**40), "sparse"),
     "pieces": (
         lambda: unchecked(
-            f"(float[{HUGE}] x) => (y) {{ s = SplitToSequence(x) y = ConcatFromSequence<axis=0>(s) }}"
+            f"(float[{HUGE}] x) => (y) {{ s = SplitToSequence(x) y = SequenceLength(s) }}"
         ),
         "4096",
+    ),
+    "dimension symbols": (
+        lambda: chain(
+            "(bool[9] x) => (y) { v0 = NonZero(x)",
+            "n{0} = NonZero(v{0}) m{0} = ReduceMax(n{0}, rows) v{1} = Concat<axis=1>(v{0}, m{0})",
+            300,
+            rows=[0],
+        ),
+        "depends on too many others",
+    ),
+    "memory": (
+        lambda: unchecked(
+            f'(float[1,1,{HUGE}] x) => (y) {{ y = Resize<mode="cubic">(x, "", s) }}',
+            s=np.float32([1, 1, 1.5]),
+        ),
+        "the memory to convert it",
     ),
     "constant": (
         lambda: chain(

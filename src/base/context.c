@@ -140,7 +140,7 @@ static void *allocate(size_t size)
 void *kr_heap_alloc(kr_context *ctx, size_t size)
 {
     if (size >= PTRDIFF_MAX / 2)
-        kr_fail(ctx, KR_UNSUPPORTED, "a size does not fit in memory");
+        kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
     int64_t rationed_size = ctx->is_rationed ? (int64_t)size : 0;
     kr_require_allowance(ctx, ctx->held + rationed_size, "the memory to convert it");
     kr_block *block = allocate(sizeof(kr_block) + size);

@@ -157,6 +157,9 @@ int kr_spatial_axis(const kr_window *window, int spatial);
 int kr_channel_axis(const kr_window *window, int rank);
 int kr_filter_spatial_axis(const kr_conv_attrs *conv, int spatial);
 
+/* What puts a filter's outputs first and its inputs last. */
+kr_perm kr_inputs_last_order(const kr_conv_attrs *conv, int rank);
+
 /* The span of a dilated window, and the padding with which it yields ceil(size / stride). */
 int64_t kr_window_span(kr_context *ctx, const kr_window *window, int spatial);
 kr_dim kr_same_padding(kr_dims *dims, const kr_window *window, int spatial, kr_dim size);

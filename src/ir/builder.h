@@ -26,12 +26,7 @@ kr_builder kr_builder_for(kr_module *module);
     ((kr_values){KR_COUNT_OF(((kr_value *[]){__VA_ARGS__})), (kr_value *[]){__VA_ARGS__}})
 #define KR_NO_VALUES ((kr_values){0})
 
-static inline kr_values kr_inputs_of(const kr_node *node)
-{
-    return (kr_values){node->input_count, node->inputs};
-}
-
-/* The same in a list of their own, which may be edited. */
+/* A node's operands, in a list of their own, which may be edited. */
 static inline kr_values kr_copy_inputs(kr_arena *arena, const kr_node *node)
 {
     return (kr_values){node->input_count,

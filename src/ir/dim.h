@@ -125,6 +125,7 @@ typedef struct kr_dim_values kr_dim_values;
 kr_dim_values *kr_dim_values_new(kr_arena *arena, const kr_dims *dims);
 
 /* Values in which every symbol has a plausible size, for estimating costs. */
+enum { KR_NOMINAL_SIZE = 64 };
 kr_dim_values *kr_dim_values_nominal(kr_arena *arena, const kr_dims *dims, int64_t size);
 void kr_dim_values_set(kr_dim_values *values, kr_dim symbol, int64_t value);
 int64_t kr_dim_evaluate(kr_dim_values *values, kr_dim dim);

@@ -48,7 +48,9 @@ static bool within_budget(const kr_node *node, const kr_constant *const *operand
 /* How many elements go into each one of the result, where that is not plain from the sizes. */
 static double terms_of(const kr_node *node)
 {
-    const kr_value *x = node->input_count ? node->inputs[0] : NULL;
+    if (!node->input_count)
+        return 1;
+    const kr_value *x = node->inputs[0];
     double terms = 1;
     switch (node->op) {
     case KR_OP_DENSE: return (double)kr_size(x, -1);

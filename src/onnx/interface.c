@@ -129,6 +129,11 @@ static void apply_dim_option(interface *f, const kr_dim_option *option)
     const char *name = kr_printable(f->arena, option->symbol);
     if (!s && f->options->is_probe)
         return;
+    if (!s && !f->symbol_names.count)
+        kr_fail(f->ctx, KR_BAD_USAGE,
+                "--dim: the model's inputs have no dynamic size \"%s\"; they have none at all\n"
+                "to change a static size, use --shape or --batch",
+                name);
     if (!s)
         kr_fail(f->ctx, KR_BAD_USAGE,
                 "--dim: the model's inputs have no dynamic size \"%s\"; they have: %s", name,

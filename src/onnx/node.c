@@ -170,16 +170,6 @@ kr_onnx_ints kr_onnx_constant_ints(kr_builder *b, const kr_value *value, const c
     return (kr_onnx_ints){(int)kr_static_count(c->shape), kr_constant_ints(b->arena, c)};
 }
 
-kr_onnx_ints kr_onnx_moved_ints(kr_builder *b, kr_onnx_node *node, const char *name, int since,
-                                int index)
-{
-    if (kr_onnx_opset(node) < since)
-        return kr_onnx_int_list(node, name);
-    const kr_value *input = kr_onnx_optional_input(node, index);
-    return input ? kr_onnx_constant_ints(b, input, kr_format(b->arena, "the input \"%s\"", name))
-                 : (kr_onnx_ints){0};
-}
-
 kr_shape kr_onnx_sizes(kr_builder *b, kr_value *value)
 {
     int64_t count = kr_require_static(b->dims, kr_shape_count(b->dims, value->shape),

@@ -103,10 +103,6 @@ kr_axes kr_onnx_axes(kr_builder *b, kr_onnx_ints axes, int rank); /* refuses rep
 /* The elements of an integer tensor that must be constant. `what` names it in the refusal. */
 kr_onnx_ints kr_onnx_constant_ints(kr_builder *b, const kr_value *value, const char *what);
 
-/* A list of integers that was an attribute before opset `since`, and input `index` from then on. */
-kr_onnx_ints kr_onnx_moved_ints(kr_builder *b, kr_onnx_node *node, const char *name, int since,
-                                int index);
-
 /* The elements of an integer tensor as dimensions; see kr_element_as_dim. */
 kr_shape kr_onnx_sizes(kr_builder *b, kr_value *value);
 

@@ -36,10 +36,26 @@ static int highest_rank(const kr_node *node)
     return rank;
 }
 
+static bool has_room_for(const kr_target *target, const kr_value *value)
+{
+    return kr_constant_of(value) || !kr_shape_is_static(value->shape) ||
+           kr_static_count(value->shape) <= target->max_elements;
+}
+
+static bool lacks_room(const kr_target *target, const kr_node *node)
+{
+    bool has_room = !node->output_count || has_room_for(target, node->outputs);
+    for (int i = 0; i < node->input_count; i++)
+        has_room &= has_room_for(target, node->inputs[i]);
+    return !has_room;
+}
+
 kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *node)
 {
     if (kr_op_is(node->op, KR_PLUMBING))
         return (kr_objection){KR_ACCEPTED};
+    if (target->max_elements && lacks_room(target, node))
+        return (kr_objection){KR_LACKS_ROOM};
     const kr_op_support *support = support_for(target, node);
     if (!support->dtypes)
         return (kr_objection){KR_LACKS_OP};

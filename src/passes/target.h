@@ -100,6 +100,7 @@ typedef struct kr_target {
 
     int max_rank;
     int rank_ceiling;             /* that no tensor may pass, whatever its op allows; or 0 */
+    int64_t max_elements;         /* of a tensor that it computes or takes; or 0 */
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;
     bool has_channels_last;  /* its windows want them there; otherwise they stay where they are */
@@ -135,6 +136,7 @@ typedef enum kr_objection_kind {
     KR_LACKS_FORM = 2,
     KR_LACKS_DTYPE = 4,
     KR_LACKS_RANK = 8,
+    KR_LACKS_ROOM = 16, /* which nothing mends */
 } kr_objection_kind;
 
 typedef struct kr_objection {

@@ -111,7 +111,7 @@ static void print_record(kr_text *text, const kr_record *record, kr_table *names
                        type_text(arena, &record->results[i]));
     }
     kr_text_append(text, " = %s(", record->op ? record->op->name : "constant");
-    for (int i = 0; i < record->arguments.count; i++) {
+    for (int i = 0; record->op && i < record->arguments.count; i++) {
         const kr_op_parameter *parameter = &record->op->parameters[i];
         if (record->arguments.as.items[i].kind == KR_ARGUMENT_NONE)
             continue;

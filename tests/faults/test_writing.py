@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -74,6 +75,14 @@ def test_a_full_disk_changes_none_of_the_results_of_a_run(folder):
     older = written_by(folder, old)
     for result, files in outcomes(folder, new, older, "KERF_FAIL_AT"):
         assert (result.returncode, files) == (1, older), result.stderr
+
+
+def test_a_report_that_cannot_be_written_is_an_error(folder):
+    with Path("/dev/full").open("w") as full:
+        command = [kerf.PROGRAM, "inspect", "../old.onnx", "--json"]
+        result = subprocess.run(command, cwd=folder, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1
+    assert "No space left" in result.stderr
 
 
 @pytest.mark.parametrize("output", OUTPUTS)

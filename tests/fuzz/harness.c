@@ -43,7 +43,8 @@ kr_job *job_with(const char *options)
     char *lines = strdup(options), *rest = lines;
     require(job && lines, "no memory for", options);
     kr_status status = kr_set_option(job, "verify-passes", NULL);
-    for (char *value; status == KR_OK && (value = strsep(&rest, "\n"));) {
+    while (status == KR_OK && rest) {
+        char *value = strsep(&rest, "\n");
         const char *name = strsep(&value, "=");
         status = *name ? kr_set_option(job, name, value) : KR_OK;
         require_sound(job, status);

@@ -38,6 +38,15 @@ int kr_filter_spatial_axis(const kr_conv_attrs *conv, int spatial)
     return axis;
 }
 
+kr_perm kr_inputs_last_order(const kr_conv_attrs *conv, int rank)
+{
+    kr_perm perm = {rank, {conv->out_axis}};
+    for (int i = 0; i < rank - 2; i++)
+        perm.axes[i + 1] = kr_filter_spatial_axis(conv, i);
+    perm.axes[rank - 1] = conv->in_axis;
+    return perm;
+}
+
 int64_t kr_window_span(kr_context *ctx, const kr_window *window, int spatial)
 {
     int64_t size = window->size[spatial], stride = window->stride[spatial];

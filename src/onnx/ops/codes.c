@@ -3,7 +3,9 @@
 
 #include <math.h>
 
-kr_value *kr_onnx_line_up(kr_builder *b, kr_value *parameter, const kr_value *x, int64_t axis)
+/* A scale or zero point that broadcasts to x: one number, a vector along the axis (which may be
+ * negative), or already a tensor. */
+static kr_value *lined_up(kr_builder *b, kr_value *parameter, const kr_value *x, int64_t axis)
 {
     if (kr_shape_is_all(parameter->shape, 1))
         return kr_reshape(b, parameter, KR_SCALAR);
@@ -19,8 +21,8 @@ kr_value *kr_onnx_line_up(kr_builder *b, kr_value *parameter, const kr_value *x,
 static kr_value *convert(kr_builder *b, kr_op op, kr_value *x, kr_value *scale, kr_value *zero,
                          int64_t axis)
 {
-    scale = kr_onnx_line_up(b, kr_cast(b, scale, KR_F32), x, axis);
-    return kr_build_broadcasting(b, op, KR_VALUES(x, scale, kr_onnx_line_up(b, zero, x, axis)));
+    scale = lined_up(b, kr_cast(b, scale, KR_F32), x, axis);
+    return kr_build_broadcasting(b, op, KR_VALUES(x, scale, lined_up(b, zero, x, axis)));
 }
 
 kr_value *kr_onnx_dequantize(kr_builder *b, kr_value *codes, kr_value *scale, kr_value *zero,

@@ -4,11 +4,8 @@
 
 #include "onnx/ops/operands.h"
 
-/* A scale or zero point that broadcasts to x: one number, a vector along the axis (which may be
- * negative), or already a tensor. */
-kr_value *kr_onnx_line_up(kr_builder *b, kr_value *parameter, const kr_value *x, int64_t axis);
-
-/* The scale, of any type, and the zero point are lined up. A NULL one is 1 and 0 respectively. */
+/* The scale, of any type, and the zero point are each one number, a vector along the axis, or a
+ * tensor. A NULL one is 1 and 0 respectively. */
 kr_value *kr_onnx_dequantize(kr_builder *b, kr_value *codes, kr_value *scale, kr_value *zero,
                              int64_t axis);
 

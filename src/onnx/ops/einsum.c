@@ -7,7 +7,7 @@
 /* Labels are numbered in the order of an implicit output: the axes of the ellipsis, aligned at the
  * last of them, then capitals, then small letters. */
 enum { LETTERS = 26, FIRST_LETTER = KR_MAX_RANK, LABEL_COUNT = FIRST_LETTER + 2 * LETTERS };
-enum { MAX_OPERANDS = 256, NOMINAL_SIZE = 64 };
+enum { MAX_OPERANDS = 256 };
 
 typedef uint64_t label_set;
 #define LABEL(label) ((label_set)1 << (label))
@@ -262,7 +262,7 @@ static int best_partner(const equation *e)
         double size = 1;
         for (int label = 0; label < LABEL_COUNT; label++)
             if (labels & LABEL(label))
-                size *= kr_is_static(e->sizes[label]) ? (double)e->sizes[label] : NOMINAL_SIZE;
+                size *= kr_is_static(e->sizes[label]) ? (double)e->sizes[label] : KR_NOMINAL_SIZE;
         best = size < least ? i : best;
         least = fmin(size, least);
     }

@@ -3,7 +3,6 @@
 #include "ir/unique.h"
 #include "passes/layout/problem.h"
 
-enum { NOMINAL_SIZE = 64 };
 #define MAX_BUFFER_SIZE ((int64_t)1 << 32) /* keeps the sum of all costs in range */
 
 static int64_t nominal_size(kr_dim_values *sizes, const kr_value *value)
@@ -52,7 +51,7 @@ static void add_site(kr_layout_problem *p, kr_node *node, kr_dim_values *sizes)
 
 static void state_problem(kr_layout_problem *p, kr_nodes order)
 {
-    kr_dim_values *sizes = kr_dim_values_nominal(p->arena, p->builder.dims, NOMINAL_SIZE);
+    kr_dim_values *sizes = kr_dim_values_nominal(p->arena, p->builder.dims, KR_NOMINAL_SIZE);
     for (int i = 0; i < order.count; i++) {
         kr_node *node = order.items[i];
         kr_prefetch_at(order, i + KR_LOOKAHEAD);

@@ -26,6 +26,10 @@ static void require_acceptance(void *argument)
         kr_fail(b.ctx, KR_UNSUPPORTED,
                 "%s has no %s above rank %d\nreshape to fewer axes around it", title, op,
                 objection.max_rank);
+    case KR_LACKS_ROOM:
+        kr_fail(b.ctx, KR_UNSUPPORTED,
+                "%s is given no tensor of over %lld elements\nuse smaller inputs", title,
+                (long long)i->c->target->max_elements);
     }
 }
 

@@ -71,7 +71,8 @@ static void legalize(kr_compilation *c)
                                             NULL};
     const kr_rule *const *tables = c->target->runs_as_written ? tuning : tidying;
     kr_rewrite(c, lower,
-               &(legalizer){c->target, ~0U, kr_rule_set_new(&c->module->ctx->arena, tables)});
+               &(legalizer){c->target, ~(unsigned)KR_LACKS_ROOM,
+                            kr_rule_set_new(&c->module->ctx->arena, tables)});
 }
 
 const kr_pass kr_pass_legalize = {

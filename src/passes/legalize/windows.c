@@ -98,11 +98,7 @@ static kr_window plane_of(const kr_window *window, int rows, int columns)
 
 kr_value *kr_filter_inputs_last(kr_builder *b, const kr_node *node)
 {
-    const kr_conv_attrs *conv = &node->attrs.conv;
-    kr_perm perm = {kr_rank(node->outputs), {conv->out_axis}};
-    for (int i = 0; i < perm.rank - 2; i++)
-        perm.axes[i + 1] = kr_filter_spatial_axis(conv, i);
-    perm.axes[perm.rank - 1] = conv->in_axis;
+    kr_perm perm = kr_inputs_last_order(&node->attrs.conv, kr_rank(node->outputs));
     return kr_transpose(b, node->inputs[1], perm);
 }
 

@@ -6,7 +6,6 @@
 enum { LEAST_SAMPLES = 16, MOST_SAMPLES = 256, LEAST_ELEMENTS = 16000 };
 
 enum { KEPT_ELEMENTS = 1 << 16 }; /* of one result of one sample */
-enum { NOMINAL_SIZE = 64 };
 
 static int result_count(const kr_trial *trial)
 {
@@ -16,7 +15,7 @@ static int result_count(const kr_trial *trial)
 static int samples_to_measure(const kr_compilation *c)
 {
     kr_dim_values *sizes =
-        kr_dim_values_nominal(&c->module->ctx->arena, c->module->dims, NOMINAL_SIZE);
+        kr_dim_values_nominal(&c->module->ctx->arena, c->module->dims, KR_NOMINAL_SIZE);
     kr_values results = kr_graph_results(c->module->main);
     int64_t wanted = LEAST_SAMPLES;
     for (int i = 0; i < results.count; i++) {

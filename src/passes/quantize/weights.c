@@ -17,11 +17,7 @@ const kr_constant *kr_weight_rows(kr_arena *arena, const kr_node *layer, const k
 {
     if (layer->op == KR_OP_DENSE)
         return weights;
-    const kr_conv_attrs *conv = &layer->attrs.conv;
-    kr_perm perm = {weights->shape.rank, {conv->out_axis}};
-    for (int i = 0; i < perm.rank - 2; i++)
-        perm.axes[i + 1] = kr_filter_spatial_axis(conv, i);
-    perm.axes[perm.rank - 1] = conv->in_axis;
+    kr_perm perm = kr_inputs_last_order(&layer->attrs.conv, weights->shape.rank);
     return kr_constant_permute(arena, weights, perm);
 }
 

@@ -51,8 +51,7 @@ typedef struct kr_hlo_emitter {
 void kr_hlo_print_type(kr_text *text, kr_dtype dtype, kr_shape shape);
 void kr_hlo_print_string(kr_text *text, const char *string);
 
-/* "1, 2, 3", for some numbers or for a set of axes. */
-const char *kr_hlo_numbers(kr_hlo_emitter *e, kr_shape numbers);
+/* For example "1, 2, 3". */
 const char *kr_hlo_axes(kr_hlo_emitter *e, kr_axes axes);
 
 /* "array<i64: 1, 2, 3>" */

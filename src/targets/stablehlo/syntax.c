@@ -42,7 +42,7 @@ void kr_hlo_print_string(kr_text *text, const char *string)
     kr_text_append(text, "\"");
 }
 
-const char *kr_hlo_numbers(kr_hlo_emitter *e, kr_shape numbers)
+static const char *with_commas(kr_hlo_emitter *e, kr_shape numbers)
 {
     kr_text text = {e->arena};
     for (int i = 0; i < numbers.rank; i++)
@@ -61,13 +61,12 @@ kr_shape kr_hlo_list_axes(kr_axes axes)
 
 const char *kr_hlo_axes(kr_hlo_emitter *e, kr_axes axes)
 {
-    return kr_hlo_numbers(e, kr_hlo_list_axes(axes));
+    return with_commas(e, kr_hlo_list_axes(axes));
 }
 
 const char *kr_hlo_array(kr_hlo_emitter *e, kr_shape numbers)
 {
-    return kr_format(e->arena, "array<i64%s%s>", numbers.rank ? ": " : "",
-                     kr_hlo_numbers(e, numbers));
+    return kr_format(e->arena, "array<i64%s%s>", numbers.rank ? ": " : "", with_commas(e, numbers));
 }
 
 kr_hlo_value kr_hlo_new(kr_hlo_emitter *e, kr_dtype dtype, kr_shape shape)

@@ -13,6 +13,7 @@ enum {
     MAX_PADDED_AVERAGE = 8,
     MAX_MEAN_AXIS = 4096,
     MAX_ARG_AXIS = 127,
+    MAX_ELEMENTS = 1 << 26, /* a larger tensor would be cut into thousands of pieces */
 };
 
 const char kr_ethos_long_stride[] = "its stride is over 3";
@@ -304,6 +305,7 @@ static void narrow(kr_device *device)
     require_integers(device->arena->ctx, &device->passes->quantize);
     kr_target *target = &device->target;
     target->needs_static_shapes = target->lacks_floats = target->lacks_int64 = true;
+    target->max_elements = MAX_ELEMENTS;
     target->runs_as_written = target->convolves_directly = false;
     narrow_ops(device->ops);
     narrow_types(device->ops);

@@ -77,14 +77,10 @@ static kr_value *average_by_summing(kr_builder *b, const kr_node *node, kr_deman
 /* Computes each half of the result's longest axis by itself. A softmax keeps its rows whole. */
 static kr_value *in_halves(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    enum { MAX_PIECES = 1024 };
-    kr_value *x = node->inputs[0];
-    kr_shape shape = node->outputs->shape;
     if (demand.objection.form != kr_ethos_too_large)
         return NULL;
-    if (kr_static_count(shape) / MAX_PIECES > KR_ETHOS_MAX_SIZE)
-        kr_fail(b->ctx, KR_UNSUPPORTED, "Ethos-U would need this tensor in more than %d pieces",
-                MAX_PIECES);
+    kr_value *x = node->inputs[0];
+    kr_shape shape = node->outputs->shape;
     int cut = 0;
     for (int other = 1; other < shape.rank - (node->op == KR_OP_SOFTMAX); other++)
         cut = shape.dims[other] > shape.dims[cut] ? other : cut;
