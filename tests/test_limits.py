@@ -63,10 +63,11 @@ def nested_loops():
     return unchecked(text, trips=4000)
 
 
-def sparse(size):
-    model = unchecked("(float[1] x) => (y) { y = Add(x, w) }")
-    parts = [onnx.numpy_helper.from_array(np.ones(1, t), "w") for t in (np.float32, np.int64)]
-    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [size]))
+def sparse(**sizes):
+    model = unchecked(f"(float[1] x) => (y) {{ y = Concat<axis=0>(x, {', '.join(sizes)}) }}")
+    for name, size in sizes.items():
+        parts = [onnx.numpy_helper.from_array(np.ones(1, t), name) for t in (np.float32, np.int64)]
+        model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [size]))
     return model
 
 
@@ -83,7 +84,7 @@ REFUSED = {
         lambda: unchecked(f"(float[{HUGE},{HUGE},{HUGE}] x) => (y) {{ y = Neg(x) }}"),
         "elements",
     ),
-    "sparse": (lambda: sparse(2**40), "sparse"),
+    "sparse": (lambda: sparse(w=2**40), "sparse"),
     "pieces": (
         lambda: unchecked(
             f"(float[{HUGE}] x) => (y) {{ s = SplitToSequence(x) y = SequenceLength(s) }}"
@@ -99,13 +100,7 @@ REFUSED = {
         ),
         "depends on too many others",
     ),
-    "memory": (
-        lambda: unchecked(
-            f'(float[1,1,{HUGE}] x) => (y) {{ y = Resize<mode="cubic">(x, "", s) }}',
-            s=np.float32([1, 1, 1.5]),
-        ),
-        "the memory to convert it",
-    ),
+    "memory": (lambda: sparse(a=2**20, b=2**28), "the memory to convert it"),
     "constant": (
         lambda: chain(
             "(float[1] x) => (y) { v0 = Identity(w)",

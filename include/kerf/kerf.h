@@ -53,16 +53,15 @@ kr_status kr_inspect(kr_job *job, const char *model);
 /* Evaluates the model on the "feed" options, and writes a .npy file for each output. */
 kr_status kr_run(kr_job *job, const char *model, const char *folder);
 
-/* The comparison that onnx2tf's flags ask for, which needs the runtimes and so is the caller's to
- * make. The arguments, and the files that they name, last as long as the job. */
-typedef struct kr_onnx2tf_check {
-    const char *const *arguments; /* for `kerf verify`, ending with NULL; NULL for no comparison */
-    int must_run, must_match;     /* whether onnx2tf would fail otherwise, or only say so */
-} kr_onnx2tf_check;
-
 /* Does what onnx2tf does with these arguments, which end with NULL. The job's options are not used.
  */
-kr_status kr_onnx2tf(kr_job *job, const char *const *arguments, kr_onnx2tf_check *check);
+kr_status kr_onnx2tf(kr_job *job, const char *const *arguments);
+
+/* The comparison that the last kr_onnx2tf asked for, which needs the runtimes and so is the
+ * caller's to make: arguments for `kerf verify`, ending with NULL, or NULL for none. They, and the
+ * files that they name, last as long as the job. The flags are set if onnx2tf would fail, and not
+ * only say so, when the comparison cannot run or does not match. */
+const char *const *kr_onnx2tf_comparison(const kr_job *job, int *must_run, int *must_match);
 
 /* Reports the passes in their order, with the reasons for it. */
 kr_status kr_list_passes(kr_job *job);

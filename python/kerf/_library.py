@@ -1,6 +1,6 @@
 """The C library, with the signatures of kerf/kerf.h. Its calls release the GIL."""
 
-from ctypes import CDLL, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import CDLL, POINTER, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 
 PATH = Path(__file__).with_name("libkerf.so")
@@ -19,7 +19,8 @@ _declare("kr_job_free", None, c_void_p)
 _declare("kr_set_option", c_int, c_void_p, c_char_p, c_char_p)
 _declare("kr_convert", c_int, c_void_p, c_char_p, c_char_p)
 _declare("kr_convert_bytes", c_int, c_void_p, c_char_p, c_size_t, c_char_p, c_char_p)
-_declare("kr_onnx2tf", c_int, c_void_p, c_void_p, c_void_p)
+_declare("kr_onnx2tf", c_int, c_void_p, c_void_p)
+_declare("kr_onnx2tf_comparison", POINTER(c_char_p), c_void_p, c_void_p, c_void_p)
 _declare("kr_job_report", c_char_p, c_void_p)
 _declare("kr_job_notices", c_char_p, c_void_p)
 _declare("kr_job_error", c_char_p, c_void_p)

@@ -7,7 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from ctypes import POINTER, Structure, byref, c_char_p, c_int
+from ctypes import byref, c_char_p, c_int
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,10 +24,6 @@ __all__ = ["convert", "main"]
 
 _WITHOUT_FLAG_OR_EFFECT = ("onnxruntime_output_memmap", "tf_input_cache")
 _CALLER = 4  # the stack level of whoever called `convert`, from a function that `_run` calls
-
-
-class _Check(Structure):
-    _fields_ = (("arguments", POINTER(c_char_p)), ("must_run", c_int), ("must_match", c_int))
 
 
 def convert(
@@ -80,26 +76,24 @@ def _words(flag: str, operands: str, value: Any) -> list[str]:
     return [f"{flag}={as_text(value)}"]
 
 
-def _start(job: int, arguments: Sequence[str], check: _Check) -> int:
+def _start(job: int, arguments: Sequence[str]) -> int:
     words = (c_char_p * (len(arguments) + 1))(*map(c_string, arguments))
-    return int(library.kr_onnx2tf(job, words, byref(check)))
+    return int(library.kr_onnx2tf(job, words))
 
 
 def _ask(flag: str) -> str:
     with new_job() as job:
-        require_success(job, _start(job, [flag], _Check()))
+        require_success(job, _start(job, [flag]))
         return decoded(library.kr_job_report(job))
 
 
 def _run(arguments: Sequence[str]) -> None:
-    check = _Check()
     with new_job() as job:
-        status = _start(job, arguments, check)
+        status = _start(job, arguments)
         _warn(decoded(library.kr_job_notices(job)).splitlines())
         require_success(job, status)
         sys.stdout.write(decoded(library.kr_job_report(job)))
-        if check.arguments:
-            _warn(_verify(check))
+        _warn(_verify(job))
 
 
 def _warn(notices: Sequence[str]) -> None:
@@ -107,19 +101,23 @@ def _warn(notices: Sequence[str]) -> None:
         warnings.warn(notice, Notice, stacklevel=_CALLER)
 
 
-def _verify(check: _Check) -> list[str]:
-    """Returns the notices."""
-    words = [os.fsdecode(word) for word in takewhile(bool, check.arguments)]
+def _verify(job: int) -> list[str]:
+    """Makes the comparison that the flags asked for, if any. Returns the notices."""
+    must_run, must_match = c_int(), c_int()
+    arguments = library.kr_onnx2tf_comparison(job, byref(must_run), byref(must_match))
+    if not arguments:
+        return []
+    words = [os.fsdecode(word) for word in takewhile(bool, arguments)]
     try:
         found = compare(*parse([word for word in words if word != "--verbose"]))
     except Error as error:
-        if check.must_run:
+        if must_run:
             raise
         return [f"could not compare: {error}"]
     sys.stdout.write(found.report("--verbose" in words))
     if found.verdict == MATCH:
         return found.notices
-    if check.must_match if found.verdict == MISMATCH else check.must_run:
+    if must_match if found.verdict == MISMATCH else must_run:
         raise CheckError(f"the check against ONNX Runtime failed:\n{found.report(False)}")
     return [*found.notices, f"the check against ONNX Runtime gave: {found.verdict}"]
 

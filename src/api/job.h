@@ -26,10 +26,17 @@ typedef struct kr_options {
     const char *onnx_option; /* the last that was set of those that edit an ONNX file */
 } kr_options;
 
+/* See kr_onnx2tf_comparison. */
+typedef struct kr_onnx2tf_check {
+    const char *const *arguments;
+    bool must_run, must_match;
+} kr_onnx2tf_check;
+
 struct kr_job {
     kr_context settings; /* owns the options */
     kr_options options;
     kr_progress progress;
+    kr_onnx2tf_check check;
 
     kr_context work; /* owns all that a command makes, and is emptied when it ends */
     kr_onnx_source model;

@@ -147,16 +147,16 @@ static bool wants_json(const command *c, int argc, char **argv)
 
 static int stand_in_for_onnx2tf(kr_job *job, char **arguments)
 {
-    kr_onnx2tf_check check;
     progress_bar bar = {0};
     attach_bar(&bar, job);
-    kr_status status = kr_onnx2tf(job, (const char *const *)arguments, &check);
+    kr_status status = kr_onnx2tf(job, (const char *const *)arguments);
     clear_bar(&bar);
-    int outcome = finish(job, status);
-    if (!check.arguments)
+    int outcome = finish(job, status), must_run, must_match;
+    const char *const *comparison = kr_onnx2tf_comparison(job, &must_run, &must_match);
+    if (!comparison)
         return outcome;
-    int verdict = run_verify((char *const *)check.arguments);
-    bool is_fatal = verdict == MISMATCH ? check.must_match : verdict != MATCH && check.must_run;
+    int verdict = run_verify((char *const *)comparison);
+    bool is_fatal = verdict == MISMATCH ? must_match : verdict != MATCH && must_run;
     return is_fatal ? MODEL_AT_FAULT : DONE;
 }
 

@@ -19,7 +19,7 @@ static void convert_with_arguments(char *lines)
     for (int count = 2; lines && count < MAX_COUNT; count++)
         arguments[count] = strsep(&lines, "\n");
     kr_job *job = kr_job_new();
-    require_sound(job, kr_onnx2tf(job, arguments, &(kr_onnx2tf_check){0}));
+    require_sound(job, kr_onnx2tf(job, arguments));
     kr_job_free(job);
 }
 

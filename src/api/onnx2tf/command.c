@@ -111,12 +111,19 @@ static void run(void *argument)
         kr_rethrow(r->ctx);
 }
 
-kr_status kr_onnx2tf(kr_job *job, const char *const *arguments, kr_onnx2tf_check *check)
+kr_status kr_onnx2tf(kr_job *job, const char *const *arguments)
 {
     kr_request request = {job, &job->work, arguments};
     job->request = &request;
     kr_status status = kr_job_run(job, run);
     job->request = NULL;
-    *check = status == KR_OK ? request.check : (kr_onnx2tf_check){0};
+    job->check = status == KR_OK ? request.check : (kr_onnx2tf_check){0};
     return status;
+}
+
+const char *const *kr_onnx2tf_comparison(const kr_job *job, int *must_run, int *must_match)
+{
+    *must_run = job->check.must_run;
+    *must_match = job->check.must_match;
+    return job->check.arguments;
 }
