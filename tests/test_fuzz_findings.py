@@ -7,6 +7,12 @@ from support.models import build
 
 CHOICE = "(bool[3] c, double[3] a, double[3] b) => (y) { y = Where(c, a, b) }"
 
+
+def on_codes(shape, call):
+    return f"""(int8[{shape}] x) => (y) <float scale = {{0.5}}, int8 zero = {{0}}> {{
+        v = DequantizeLinear(x, scale, zero) w = {call} y = QuantizeLinear(w, scale, zero) }}"""
+
+
 # The model, the options, and the cause for which it is refused.
 FINDINGS = {
     "a size read from a narrowed input": (
@@ -15,7 +21,7 @@ FINDINGS = {
         "--dim N=",
     ),
     "a short sum in stages": (
-        f"(float[{2**31 - 1},2048] x) => (y) {{ y = ReduceMean(x, last) }}",
+        on_codes(f"{2**31 - 1},2048", "ReduceMean(v, last)"),
         "--profile=ethos-u",
         "over 67108864 elements",
     ),
@@ -26,7 +32,7 @@ FINDINGS = {
     ),
     "a bitcast in another type": (CHOICE, "--profile=micro", "float64"),
     "endless halving": (
-        f"(int8[2,{2**40}] x) => (y) {{ y = Transpose(x) }}",
+        on_codes(f"2,{2**40}", "Transpose(v)"),
         "--profile=ethos-u",
         "over 67108864 elements",
     ),

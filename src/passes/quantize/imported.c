@@ -257,10 +257,17 @@ static bool is_coding(const kr_node *node, const void *argument)
     return is_quantize(node, argument) || node->op == KR_OP_DEQUANTIZE;
 }
 
+static bool is_float(const kr_node *node, const void *argument)
+{
+    (void)argument;
+    return node->output_count && kr_dtype_in(node->outputs->dtype, KR_FLOATS);
+}
+
 static void plan_imported(kr_compilation *c)
 {
     kr_arena *arena = &c->module->ctx->arena;
-    if (c->target->lacks_floats && !kr_any_node(c->module->main, is_coding, NULL))
+    if (c->target->lacks_floats && kr_any_node(c->module->main, is_float, NULL) &&
+        !kr_any_node(c->module->main, is_coding, NULL))
         kr_fail(c->module->ctx, KR_BAD_USAGE,
                 "%s has no floats, and the model is not quantized\n"
                 "add --quantize int8 --calibration DATA --io-type int8",
