@@ -111,6 +111,28 @@ def test_runs_and_converts_to_builtin_operators(runtime, form):
     oracle.assert_close(actual["y"], oracle.run(model, feeds)[0], "y", oracle.TOLERANCE)
 
 
+def test_pads_before_convolutions_survive_onednn(tmp_path, monkeypatch):
+    """TensorFlow turns oneDNN on by itself only for some processors, and only as it starts."""
+    text = """(float[1,5,5,2] x, float[1,3,4,5,2] v) => (batch, channels, volume, spread) {
+        p = Pad(x, more_images) a = Transpose<perm=[0,3,1,2]>(p) batch = Conv(a, w2)
+        q = Pad(x, more_channels) b = Transpose<perm=[0,3,1,2]>(q) channels = Conv(b, w3)
+        r = Pad(v, wider) c = Transpose<perm=[0,4,1,2,3]>(r)
+        volume = Conv<pads=[1,1,1,1,1,1]>(c, w)
+        d = Transpose<perm=[0,4,1,2,3]>(v) spread = ConvTranspose(d, w) }"""
+    constants = {
+        "more_images": [1, 0, 0, 0, 1, 0, 0, 0],
+        "more_channels": [0, 0, 0, 0, 0, 0, 0, 1],
+        "wider": [0, 0, 0, 1, 0, 0, 0, 0, 2, 0],
+        "w2": random(4, 2, 3, 3),
+        "w3": random(4, 3, 3, 3),
+        "w": random(2, 2, 3, 3, 3),
+    }
+    source = kerf.on_disk(build(text, constants), tmp_path)
+    kerf.output("convert", source, "-o", tmp_path / "saved_model")
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    assert "verdict match" in kerf.output("verify", source, tmp_path / "saved_model")
+
+
 def test_scatter_keeps_infinities():
     model = FORMS["scatter"][0]
     x = np.full((5, 2), -np.inf, np.float32)

@@ -143,6 +143,15 @@ static int emit_concat(kr_tf_graph *g, kr_tf_op op)
     return result;
 }
 
+/* oneDNN fuses a Pad into the convolution after it. It then ignores amounts for the batch and the
+ * channels, and in three dimensions any padding that the convolution has. It leaves PadV2 alone. */
+static bool may_fuse_wrongly(const kr_node *node)
+{
+    const kr_dim *before = node->attrs.pad.before.dims, *after = node->attrs.pad.after.dims;
+    int rank = kr_rank(node->outputs);
+    return rank == 5 || (rank == 4 && (before[0] || after[0] || before[3] || after[3]));
+}
+
 static int emit_pad(kr_tf_graph *g, kr_tf_op op)
 {
     const kr_node *node = g->node;
@@ -158,7 +167,7 @@ static int emit_pad(kr_tf_graph *g, kr_tf_op op)
         kr_tf_set_string(g, "mode", "REFLECT");
         return result;
     }
-    if (kr_is_splat(&g->model->builder, node->inputs[1], 0))
+    if (kr_is_splat(&g->model->builder, node->inputs[1], 0) && !may_fuse_wrongly(node))
         return kr_tf_like_result(g, op, KR_TF_LIST(x, table));
     return kr_tf_like_result(g, KR_TF_PadV2, KR_TF_LIST(x, table, kr_tf_operand(g, 1)));
 }
