@@ -91,8 +91,8 @@ def attempt(target, name, mode):
         for runner, actual in outputs.items()
         if all(_difference(case, actual, answer) for answer in answers)
     ]
-    if name in read_list("inexact", target):
-        assert faults, "it is right now, so take it off the list of inexact cases"
+    if reason := read_list("inexact", target).get(name):
+        assert faults or reason.startswith("with AVX-512"), "it is right now, so take it off the list of inexact cases"
     else:
         assert not faults, "; ".join(faults)
     return None
