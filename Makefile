@@ -44,7 +44,8 @@ coverage: all unit-tests tools corpus published
 	cmake --build build/coverage --parallel $(JOBS)
 	rm -rf build/coverage/profiles
 	ctest --test-dir build/coverage $(CTEST_FLAGS)
-	KERF=build/coverage/kerf $(PYTEST) -o pythonpath="tests bench build/coverage/python"
+	VIRTUAL_ENV=$(CURDIR)/.venv KERF=build/coverage/kerf \
+	    $(PYTEST) -o pythonpath="tests bench build/coverage/python"
 	@scripts/report-coverage.sh build/coverage
 
 fuzz: unit-tests tools

@@ -31,6 +31,6 @@ target_include_directories(packaging_programs PRIVATE include)
 add_executable(kerf-faulty ${program_sources} tests/faults/allocations.c tests/faults/files.c)
 target_link_libraries(kerf-faulty PRIVATE libkerf)
 foreach(function IN ITEMS main malloc calloc realloc strdup posix_memalign mmap pthread_create
-                          posix_fallocate pwrite linkat rename mkdir)
+                          json_loadb posix_fallocate pwrite linkat rename mkdir)
     target_link_options(kerf-faulty PRIVATE LINKER:--wrap=${function})
 endforeach()

@@ -17,8 +17,8 @@ void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int 
 {
     char reason[128] = "unknown error";
     strerror_r(code, reason, sizeof reason);
-    kr_fail(ctx, KR_FILE_ERROR, "cannot %s %s: %s", action, kr_printable(&ctx->arena, path),
-            reason);
+    kr_fail(ctx, code == ENOMEM ? KR_OUT_OF_MEMORY : KR_FILE_ERROR, "cannot %s %s: %s", action,
+            kr_printable(&ctx->arena, path), reason);
 }
 
 const char *kr_file_name(const char *path)

@@ -1,5 +1,6 @@
 #include "eval/image.h"
 
+#include <errno.h>
 #include <png.h>
 #include <string.h>
 #include <turbojpeg.h>
@@ -32,8 +33,15 @@ static void release_decoder(void *resource)
     png_destroy_read_struct(&d->png, &d->png_info, NULL);
 }
 
+_Noreturn static void lack_memory(const decoder *d)
+{
+    kr_fail(d->arena->ctx, KR_OUT_OF_MEMORY, "there is no memory to decode an image");
+}
+
 _Noreturn static void refuse(const decoder *d, const char *cause)
 {
+    if (errno == ENOMEM) /* the libraries report that as they do a fault of the file */
+        lack_memory(d);
     kr_fail(d->arena->ctx, KR_FILE_ERROR, "cannot read %s: %s\nremove the file, or save it again",
             kr_printable(d->arena, d->path), cause);
 }
@@ -132,7 +140,7 @@ static void decode_jpeg(decoder *d)
     span file = d->unread;
     d->jpeg = tjInitDecompress();
     if (!d->jpeg)
-        kr_fail(d->arena->ctx, KR_OUT_OF_MEMORY, "there is no memory to decode an image");
+        lack_memory(d);
     int width = 0, height = 0, subsampling, space = TJCS_RGB;
     check_jpeg(d, tjDecompressHeader3(d->jpeg, file.bytes, file.size, &width, &height, &subsampling,
                                       &space));
@@ -174,7 +182,7 @@ static void decode_png(decoder *d)
     d->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, d, fail_png, ignore_png_warning);
     d->png_info = png_create_info_struct(d->png);
     if (!d->png_info)
-        kr_fail(d->arena->ctx, KR_OUT_OF_MEMORY, "there is no memory to decode an image");
+        lack_memory(d);
     png_set_read_fn(d->png, &d->unread, feed_png);
     png_read_info(d->png, d->png_info);
     allocate_pixels(d, png_get_image_height(d->png, d->png_info),
@@ -200,6 +208,7 @@ const kr_constant *kr_read_image(kr_arena *arena, const char *path)
     const kr_mapping *file = kr_map_file(arena->ctx, path);
     decoder *d = kr_heap_resource(arena->ctx, sizeof *d, release_decoder);
     *d = (decoder){arena, path, {file->bytes, file->size}};
+    errno = 0;
     switch (number_at(d->unread, 0, 2, true)) {
     case JPEG_START: decode_jpeg(d); break;
     case PNG_START: decode_png(d); break;

@@ -67,7 +67,10 @@ static const kr_mapping *external_file(kr_proto_model *model, const char *locati
                 "its external data, %s, is a link to %s, outside the model's folder\n"
                 "if you trust that file, copy it into the folder or make a hard link to it",
                 kr_printable(arena, location), kr_printable(arena, real));
-    if (!kr_try(ctx, open_file, &o))
+    bool is_open = kr_try(ctx, open_file, &o);
+    if (!is_open && ctx->error.status == KR_OUT_OF_MEMORY)
+        kr_rethrow(ctx);
+    if (!is_open)
         kr_fail(ctx, ctx->error.status,
                 "the model's external data is missing: %s\n"
                 "put that file where the model expects it, under the name that it was saved with",

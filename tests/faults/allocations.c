@@ -8,6 +8,7 @@
 #include <getopt.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,11 +19,18 @@
 
 static atomic_long made;
 static long doomed;
+static bool stays_out; /* of memory, once the doomed allocation has failed */
+
+static bool fails(void)
+{
+    long number = ++made;
+    return number == doomed || (stays_out && number > doomed);
+}
 
 #define ALLOCATOR(type, name, parameters, arguments, failure)                                      \
     WRAP(type, name, parameters)                                                                   \
     {                                                                                              \
-        return ++made == doomed ? (errno = ENOMEM, failure) : __real_##name arguments;             \
+        return fails() ? (errno = ENOMEM, failure) : __real_##name arguments;                      \
     }
 
 ALLOCATOR(void *, malloc, (size_t size), (size), NULL)
@@ -36,6 +44,15 @@ ALLOCATOR(int, pthread_create,
           (pthread_t * thread, const pthread_attr_t *attributes, void *(*body)(void *),
            void *argument),
           (thread, attributes, body, argument), EAGAIN)
+
+/* Jansson overruns a buffer if one allocation fails and the next succeeds: see docs/limits.md. */
+WRAP(void *, json_loadb, (const char *text, size_t size, size_t flags, void *error))
+{
+    stays_out = made < doomed;
+    void *tree = __real_json_loadb(text, size, flags, error);
+    stays_out = false;
+    return tree;
+}
 
 static uint64_t files_hash;
 
