@@ -196,6 +196,21 @@ def test_a_window_of_only_padding():
     check(build(text, {"w": random(1, 1, 4, 4), "b": random(1)}), target=TARGET)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bool", "int8", "int32"])
+@pytest.mark.parametrize("rows", ["2", "N"])
+def test_padding_with_a_computed_value(dtype, rows):
+    name = dtype.replace("float32", "float")
+    text = f"({name}[{rows},3] x, {name} v) => (y) {{ y = Pad(x, pads, v) }}"
+    feeds = {"x": np.eye(2, 3, dtype=dtype), "v": np.array(7).astype(dtype)}
+    check(build(text, {"pads": [1, 0, 2, 1]}), feeds, target=TARGET)
+
+
+@pytest.mark.parametrize("node", ["Unsqueeze(x, one)", "Flatten<axis=1>(x)"])
+def test_reshaping_what_is_empty_only_at_run_time(node):
+    model = build(f"(float[A,B,C] x) => (y) {{ y = {node} }}", {"one": [1]})
+    check(model, [{"x": random(2, 3, size)} for size in (4, 0)], target=TARGET)
+
+
 def test_dynamic_broadcasting_on_seven_axes():
     text = "(float[A,B,C,D,E,F,G] x, float[G] s) => (y) { y = Mul(x, s) }"
     check(build(text), {"x": random(1, 1, 3, 2, 8, 11, 36), "s": random(36)}, target=TARGET)

@@ -28,6 +28,17 @@ static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand dema
     return kr_conv(b, node->op, node->inputs[0], filter, node->inputs[2], conv);
 }
 
+static kr_value *select_fill(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_ov_computed_fill)
+        return NULL;
+    kr_shape before = node->attrs.pad.before, after = node->attrs.pad.after;
+    kr_value *x = node->inputs[0], *all = kr_full(b, KR_BOOL, x->shape, 1);
+    kr_value *is_inside = kr_pad(b, all, before, after, KR_PAD_CONSTANT, NULL);
+    x = kr_pad(b, x, before, after, KR_PAD_CONSTANT, NULL);
+    return kr_select(b, is_inside, x, node->inputs[1]);
+}
+
 /* Box and Muller's method. */
 static kr_value *normal_from_uniform(kr_builder *b, const kr_node *node, kr_demand demand)
 {
@@ -45,5 +56,6 @@ const kr_lowering kr_ov_lowerings[] = {
     {"draw from a normal distribution", KR_OP_RANDOM_NORMAL, KR_LACKS_OP, normal_from_uniform},
     {"put the channels first", KR_ANY_OP, KR_LACKS_FORM, to_channels_first},
     {"order a filter as OpenVINO does", KR_ANY_OP, KR_LACKS_FORM, order_filter},
+    {"pad with a computed value", KR_OP_PAD, KR_LACKS_FORM, select_fill},
     {0},
 };

@@ -112,11 +112,25 @@ static bool abbreviate(kr_dims *dims, kr_shape from, kr_shape *to)
     return inferred == 0 || (inferred == 1 && !may_be_empty);
 }
 
+/* OpenVINO writes 0 for the sizes that it sees copied, and then takes a true 0 for a copy too. */
+static bool may_mistake_zero(kr_dims *dims, kr_shape from, kr_shape to)
+{
+    bool copies = false, may_be_empty = false;
+    for (int axis = 0; axis < to.rank; axis++) {
+        bool is_copied = axis < from.rank && from.dims[axis] == to.dims[axis];
+        copies |= is_copied && !kr_is_static(to.dims[axis]);
+        may_be_empty |= !is_copied && !kr_dim_differ(dims, to.dims[axis], 0);
+    }
+    return copies && may_be_empty;
+}
+
 int kr_ov_reshape(kr_ov_emitter *e, int x, kr_shape shape)
 {
-    kr_shape pattern = shape;
-    bool is_short = abbreviate(e->builder->dims, kr_ov_at(e, x)->shape, &pattern);
+    kr_shape from = kr_ov_at(e, x)->shape, pattern = shape;
+    bool is_short = abbreviate(e->builder->dims, from, &pattern);
     int sizes = kr_ov_size_list(e, is_short ? pattern : shape);
+    if (!is_short && may_mistake_zero(e->builder->dims, from, shape))
+        sizes = kr_ov_binary_scalar(e, "Maximum-1", sizes, 0);
     return kr_ov_add(e, "Reshape-1", is_short ? "special_zero=\"true\"" : "special_zero=\"false\"",
                      KR_OV_PORTS(x, sizes), kr_ov_at(e, x)->dtype, shape);
 }

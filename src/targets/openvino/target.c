@@ -18,6 +18,7 @@
 
 const char kr_ov_channels_last[] = "its channels are last";
 const char kr_ov_filter_order[] = "the filter's axes are in another order";
+const char kr_ov_computed_fill[] = "it would pad with 0 for a value that is not constant";
 
 /* They are layers of their own, but no rounding comes before them. */
 static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}};
@@ -115,7 +116,8 @@ static const char *check_pad(kr_builder *b, const kr_node *node)
 {
     kr_pad_mode mode = node->attrs.pad.mode;
     if (mode == KR_PAD_CONSTANT)
-        return kr_ov_check_exactness(b, node);
+        return kr_constant_of(node->inputs[1]) ? kr_ov_check_exactness(b, node)
+                                               : kr_ov_computed_fill;
     for (int axis = 0; axis < kr_rank(node->outputs) && mode == KR_PAD_REFLECT; axis++) {
         kr_dim most = kr_dim_max(b->dims, node->attrs.pad.before.dims[axis],
                                  node->attrs.pad.after.dims[axis]);

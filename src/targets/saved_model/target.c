@@ -180,7 +180,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_ARG_MIN] = {F32 | I32, .check = check_arg_reduce},
     [KR_OP_ARG_MAX] = {F32 | I32, .check = check_arg_reduce},
     [KR_OP_CUMSUM] = {NUMBERS},
-    [KR_OP_SOFTMAX] = {F32, .check = kr_check_last_axis},
+    [KR_OP_SOFTMAX] = {F32, 5, .check = kr_check_last_axis}, /* the most that oneDNN takes */
     [KR_OP_LOG_SOFTMAX] = {F32, .check = kr_check_last_axis},
     [KR_OP_TOP_K] = {NUMBERS},
 
