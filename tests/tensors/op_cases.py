@@ -140,7 +140,10 @@ def reshape(d):
     given = d.sizes(sizes)
     if sizes and all(sizes) and d.chance():
         given[d.axis(len(sizes))] = -1
-    return [d.tensor(shape, static_axes=() if -1 in given else range(4)), given]
+    x = d.tensor(shape)
+    for operand in d.operands if -1 not in given else ():
+        operand.static_axes = range(4)  # a dynamic size that can have only one value is refused
+    return [x, given]
 
 
 def flatten(d):

@@ -80,4 +80,9 @@ def test_op_agrees_with_numpy_on_more_cases(op, dtype):
 def test_op_on_other_targets(op, target):
     for seed, dtype in enumerate(DECLARED[op].dtypes):
         dynamic = targets.load(target).HAS_DYNAMIC_SHAPES and seed % 2 == 1
-        Case(op, dtype, seed, tame=True).check_compiled(dynamic, target)
+        case = Case(op, dtype, seed, tame=True)
+        if target == "openvino" and op == "cast" and case.arguments[1] == "float64":
+            with pytest.raises(kerf.UnsupportedError, match="float64"):
+                case.check_compiled(dynamic, target)
+        else:
+            case.check_compiled(dynamic, target)
