@@ -13,5 +13,5 @@ static bool is_step(const kr_node *user, void *argument)
 
 bool kr_meets_step(const kr_value *value)
 {
-    return kr_leads_to(value, CARRIES, is_step, NULL);
+    return kr_leads_to(value, (kr_search){is_step, CARRIES, .budget = 16});
 }

@@ -83,6 +83,13 @@ def test_integer_interface(name, mode, io_type):
     assert_nothing_is_dead(file)
 
 
+def test_an_input_that_decides_sizes_is_not_rounded():
+    model = models.build('(float[1,2,4,4] x, float[4] s) => (y) { y = Resize(x, "", s) }')
+    samples = [{"x": models.random(1, 2, 4, 4), "s": np.float32([1, 1, 2.5, 3])}]
+    with pytest.raises(kerf.Refused, match='sizes are computed from the input "s"'):
+        quantized.convert(model, ["--quantize", "int8", "--io-type", "int8"], samples)
+
+
 @pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
 @pytest.mark.parametrize("per_tensor", [False, True])
 def test_xnnpack_takes_all_of_an_int8_layer(name, per_tensor):

@@ -92,7 +92,9 @@ def attempt(target, name, mode):
         if all(_difference(case, actual, answer) for answer in answers)
     ]
     if reason := read_list("inexact", target).get(name):
-        assert faults or reason.startswith("with AVX-512"), "it is right now, so take it off the list of inexact cases"
+        assert faults or reason.startswith("with AVX-512"), (
+            "it is right now, so take it off the list of inexact cases"
+        )
     else:
         assert not faults, "; ".join(faults)
     return None

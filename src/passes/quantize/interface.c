@@ -1,4 +1,5 @@
 /* --io-type: the model takes and gives the codes themselves. */
+#include "ir/flow.h"
 #include "passes/interface/ports.h"
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/imported.h"
@@ -49,6 +50,22 @@ static void require_encoding(const kr_calibration *cal, kr_encoding encoding, kr
                 kr_printable(cal->arena, name), kr_dtype_name(dtype));
 }
 
+static bool reads_as_size(const kr_node *user, void *argument)
+{
+    (void)argument;
+    return user->op == KR_OP_BIND && user->attrs.bind.axis < 0;
+}
+
+static void require_mere_data(const kr_calibration *cal, const kr_value *input, const char *name)
+{
+    if (kr_leads_to(input,
+                    (kr_search){reads_as_size, KR_ELEMENTWISE | KR_MOVES_DATA, .budget = 1024}))
+        kr_fail(cal->arena->ctx, KR_UNSUPPORTED,
+                "sizes are computed from the input \"%s\", and rounding it would change them\n"
+                "leave out --io-type, or fix that input with --freeze",
+                kr_printable(cal->arena, name));
+}
+
 void kr_expose_codes(kr_calibration *cal)
 {
     const kr_quantize_options *options = cal->options;
@@ -73,6 +90,7 @@ void kr_expose_codes(kr_calibration *cal)
         kr_value *input = module->main->parameters.items[i];
         if (input->dtype != KR_F32 || options->input_type == KR_F32)
             continue;
+        require_mere_data(cal, input, module->input_names.items[i]);
         encodings[i] = kr_maker_of(&cal->plan, input)->result;
         require_encoding(cal, encodings[i], options->input_type, module->input_names.items[i]);
         kr_value *codes = take_codes(&b, i, encodings[i].dtype);

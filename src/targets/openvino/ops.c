@@ -45,9 +45,8 @@ static bool is_channel_prelu(const kr_node *user, void *builder)
 
 static int kept_from(kr_ov_emitter *e, int result, kr_user_test *fuses_wrongly)
 {
-    return kr_leads_to(e->node->outputs, KR_ELEMENTWISE, fuses_wrongly, e->builder)
-               ? kr_ov_fence(e, result)
-               : result;
+    kr_search fusion = {fuses_wrongly, KR_ELEMENTWISE, .budget = 64, .argument = e->builder};
+    return kr_leads_to(e->node->outputs, fusion) ? kr_ov_fence(e, result) : result;
 }
 
 /* ---- Sources ---- */
