@@ -113,6 +113,7 @@ void kr_plan_integers(kr_calibration *cal)
 
 void kr_quantize_calibrated(kr_compilation *c)
 {
+    kr_require_roundable_inputs(c);
     kr_trial trial = kr_begin_trial(c);
     kr_calibration cal;
     if (c->options.quantize.scheme == KR_SCHEME_INT8) {

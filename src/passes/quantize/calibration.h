@@ -62,6 +62,9 @@ bool kr_assign_encodings(kr_calibration *cal);
 /* Codes the weights and the bias of a layer whose data and result have their encodings. */
 bool kr_code_layer(kr_calibration *cal, kr_step *step);
 
+/* Fails if --io-type would round an input that sizes depend on. */
+void kr_require_roundable_inputs(const kr_compilation *c);
+
 /* Gives the model the interface that --io-type asks for. The plan is then spent. */
 void kr_expose_codes(kr_calibration *cal);
 

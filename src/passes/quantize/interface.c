@@ -56,14 +56,20 @@ static bool reads_as_size(const kr_node *user, void *argument)
     return user->op == KR_OP_BIND && user->attrs.bind.axis < 0;
 }
 
-static void require_mere_data(const kr_calibration *cal, const kr_value *input, const char *name)
+void kr_require_roundable_inputs(const kr_compilation *c)
 {
-    if (kr_leads_to(input,
-                    (kr_search){reads_as_size, KR_ELEMENTWISE | KR_MOVES_DATA, .budget = 1024}))
-        kr_fail(cal->arena->ctx, KR_UNSUPPORTED,
-                "sizes are computed from the input \"%s\", and rounding it would change them\n"
-                "leave out --io-type, or fix that input with --freeze",
-                kr_printable(cal->arena, name));
+    const kr_module *module = c->module;
+    kr_search for_sizes = {reads_as_size, KR_ELEMENTWISE | KR_MOVES_DATA, .budget = 1024};
+    if (c->options.quantize.input_type == KR_F32)
+        return;
+    for (int i = 0; i < module->main->parameters.count; i++) {
+        const kr_value *input = module->main->parameters.items[i];
+        if (input->dtype == KR_F32 && kr_leads_to(input, for_sizes))
+            kr_fail(module->ctx, KR_UNSUPPORTED,
+                    "sizes are computed from the input \"%s\", and rounding it would change them\n"
+                    "leave out --io-type, or fix that input with --freeze",
+                    kr_printable(&module->ctx->arena, module->input_names.items[i]));
+    }
 }
 
 void kr_expose_codes(kr_calibration *cal)
@@ -90,7 +96,6 @@ void kr_expose_codes(kr_calibration *cal)
         kr_value *input = module->main->parameters.items[i];
         if (input->dtype != KR_F32 || options->input_type == KR_F32)
             continue;
-        require_mere_data(cal, input, module->input_names.items[i]);
         encodings[i] = kr_maker_of(&cal->plan, input)->result;
         require_encoding(cal, encodings[i], options->input_type, module->input_names.items[i]);
         kr_value *codes = take_codes(&b, i, encodings[i].dtype);
