@@ -211,6 +211,11 @@ def test_reshaping_what_is_empty_only_at_run_time(node):
     check(model, [{"x": random(2, 3, size)} for size in (4, 0)], target=TARGET)
 
 
+def test_reflecting_what_is_empty_only_at_run_time():
+    model = build('(float[N,5] x) => (y) { y = Pad<mode="reflect">(x, p) }', {"p": [0, 3, 0, 1]})
+    check(model, [{"x": random(rows, 5)} for rows in (2, 0)], target=TARGET)
+
+
 def test_dynamic_broadcasting_on_seven_axes():
     text = "(float[A,B,C,D,E,F,G] x, float[G] s) => (y) { y = Mul(x, s) }"
     check(build(text), {"x": random(1, 1, 3, 2, 8, 11, 36), "s": random(36)}, target=TARGET)

@@ -121,9 +121,8 @@ static const char *check_pad(kr_builder *b, const kr_node *node)
     for (int axis = 0; axis < kr_rank(node->outputs) && mode == KR_PAD_REFLECT; axis++) {
         kr_dim most = kr_dim_max(b->dims, node->attrs.pad.before.dims[axis],
                                  node->attrs.pad.after.dims[axis]);
-        if (most != 0 &&
-            !kr_dim_at_most(b->dims, kr_dim_add(b->dims, most, 1), kr_size(node->inputs[0], axis)))
-            return "it may reflect more than once";
+        if (!kr_dim_at_most(b->dims, kr_dim_add(b->dims, most, 1), kr_size(node->inputs[0], axis)))
+            return "it may reflect more than once, or be empty";
     }
     return mode == KR_PAD_WRAP ? "it wraps around" : NULL;
 }
