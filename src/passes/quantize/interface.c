@@ -1,5 +1,4 @@
 /* --io-type: the model takes and gives the codes themselves. */
-#include "ir/flow.h"
 #include "passes/interface/ports.h"
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/imported.h"
@@ -50,21 +49,35 @@ static void require_encoding(const kr_calibration *cal, kr_encoding encoding, kr
                 kr_printable(cal->arena, name), kr_dtype_name(dtype));
 }
 
-static bool reads_as_size(const kr_node *user, void *argument)
+/* Whether arithmetic on `input` gives the value, within a budget of ops. */
+static bool follows_from(const kr_value *value, const kr_value *input, int *budget)
 {
-    (void)argument;
-    return user->op == KR_OP_BIND && user->attrs.bind.axis < 0;
+    const kr_node *node = value->node;
+    if (kr_op_is(node->op, KR_ELEMENTWISE | KR_MOVES_DATA) && --*budget >= 0)
+        for (int i = 0; i < node->input_count; i++)
+            if (follows_from(node->inputs[i], input, budget))
+                return true;
+    return value == input;
+}
+
+static bool decides_sizes(const kr_graph *graph, const kr_value *input)
+{
+    for (int i = 0; i < graph->binders.count; i++) {
+        const kr_node *binder = graph->binders.items[i];
+        if (binder->attrs.bind.axis < 0 && follows_from(binder->inputs[0], input, &(int){64}))
+            return true;
+    }
+    return false;
 }
 
 void kr_require_roundable_inputs(const kr_compilation *c)
 {
     const kr_module *module = c->module;
-    kr_search for_sizes = {reads_as_size, KR_ELEMENTWISE | KR_MOVES_DATA, .budget = 1024};
     if (c->options.quantize.input_type == KR_F32)
         return;
     for (int i = 0; i < module->main->parameters.count; i++) {
         const kr_value *input = module->main->parameters.items[i];
-        if (input->dtype == KR_F32 && kr_leads_to(input, for_sizes))
+        if (input->dtype == KR_F32 && decides_sizes(module->main, input))
             kr_fail(module->ctx, KR_UNSUPPORTED,
                     "sizes are computed from the input \"%s\", and rounding it would change them\n"
                     "leave out --io-type, or fix that input with --freeze",
