@@ -345,6 +345,16 @@ def test_an_imported_model_runs_in_integers(runtime, tmp_path, greatest):
     assert greatest == 127 or real_snr(runtime, file, model) > 45
 
 
+def test_only_a_hybrid_layer_may_have_its_data_rounded(runtime):
+    text = "(uint8[3,256] x) => (y) { y = MatMulInteger(x, w) }"
+    codes = np.random.default_rng(0).integers(0, 256, (7, 256), np.uint8)
+    exact = check(build(text, {"w": codes[3:].T}), {"x": codes[:3]}, target=TARGET)
+    layer = build("(float[3,256] x) => (y) { y = MatMul(x, w) }", {"w": random(256, 64)})
+    hybrid = runtime.convert(layer, "--quantize", "dynamic")
+    assert exact.compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE") == 0
+    assert hybrid.compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE") > 0
+
+
 def test_sixteen_bit_activations_are_refused(tmp_path):
     flags = quantized.calibration_flags(SAMPLES, tmp_path)
     result = convert(network(), tmp_path, "--quantize=int16x8", *flags)

@@ -274,14 +274,23 @@ static void put_metadata(writer *w)
     const kr_module *module = w->model->module;
     if (!module->metadata.count)
         return;
-    kr_text_append(&w->xml, "<rt_info><framework>\n");
+    kr_text_append(&w->xml, "<framework>\n");
     for (int i = 0; i < module->metadata.count; i++) {
         kr_text_append(&w->xml, " <info");
         put_attribute(w, "name", module->metadata.items[i].key, false);
         put_attribute(w, "value", module->metadata.items[i].value, false);
         kr_text_append(&w->xml, "/>\n");
     }
-    kr_text_append(&w->xml, "</framework></rt_info>\n");
+    kr_text_append(&w->xml, "</framework>\n");
+}
+
+/* With VNNI, the plugin would round the data of such products to 8 bits. */
+static void put_runtime_options(writer *w)
+{
+    if (w->model->has_exact_codes)
+        kr_text_append(
+            &w->xml,
+            "<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value=\"0\"/></runtime_options>\n");
 }
 
 static const char *weights_path_for(kr_arena *arena, const char *path)
@@ -302,8 +311,10 @@ kr_written kr_ov_write_files(const kr_ov_model *model, const char *path)
     writer w = {ctx, &ctx->arena, model, {&ctx->arena}};
     kr_text_append(&w.xml, "<?xml version=\"1.0\"?>\n<net name=\"main\" version=\"11\">\n");
     put_network(&w, model->main);
+    kr_text_append(&w.xml, "<rt_info>\n");
     put_metadata(&w);
-    kr_text_append(&w.xml, "</net>\n");
+    put_runtime_options(&w);
+    kr_text_append(&w.xml, "</rt_info>\n</net>\n");
 
     const char *weights_path = weights_path_for(w.arena, path);
     kr_protect_sources(model->module, weights_path);

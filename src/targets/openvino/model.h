@@ -51,6 +51,7 @@ typedef struct kr_ov_model {
     kr_module *module;
     const kr_ov_network *main;
     KR_LIST(kr_ov_port) ports;
+    bool has_exact_codes; /* a float product reads weights that are stored as integers */
 } kr_ov_model;
 
 kr_ov_model *kr_ov_translate(kr_module *module);

@@ -176,6 +176,10 @@ static int product(kr_ov_emitter *e, bool transpose_lhs, bool transpose_rhs)
     const char *data = kr_format(e->arena, "transpose_a=\"%s\" transpose_b=\"%s\"",
                                  truth(transpose_lhs), truth(transpose_rhs));
     int lhs = kr_ov_input(e, 0), rhs = kr_ov_input(e, 1);
+    const kr_constant *weights = kr_constant_of(e->node->inputs[1]);
+    kr_coded coded;
+    if (!e->node->arithmetic && weights && kr_constant_coded(e->arena, weights, &coded))
+        e->model->has_exact_codes |= coded.scales != NULL;
     return kr_ov_finish(e, "MatMul-1", data, KR_OV_PORTS(lhs, rhs));
 }
 
