@@ -10,6 +10,7 @@ from onnx import helper
 from support import kerf, oracle, quantized, targets
 from support.check import check
 from support.models import build, random
+from support.nodes import reference
 
 TARGET = "openvino"
 
@@ -219,6 +220,12 @@ def test_reflecting_what_is_empty_only_at_run_time():
 def test_dynamic_broadcasting_on_seven_axes():
     text = "(float[A,B,C,D,E,F,G] x, float[G] s) => (y) { y = Mul(x, s) }"
     check(build(text), {"x": random(1, 1, 3, 2, 8, 11, 36), "s": random(36)}, target=TARGET)
+
+
+def test_a_dynamic_resize_on_seven_axes():
+    text = '(float[A,3,1,B,5,C,1] x, int64[7] s) => (y) { y = Resize<mode="linear">(x, "", "", s) }'
+    feeds = {"x": random(3, 3, 1, 3, 5, 10, 1), "s": np.array([3, 3, 1, 3, 15, 10, 1])}
+    check(build(text), feeds, expect=reference, target=TARGET)
 
 
 def test_a_long_sum_stays_in_stages():
