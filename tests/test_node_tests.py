@@ -40,6 +40,14 @@ def test_case(target, name, mode, worker):
         assert cause == REFUSED[target, same_mode].get(name), "`make node-tests` rewrites the lists"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("target", targets.OTHERS)
+def test_cases_as_shipped_are_right_or_refused(target, worker):
+    names = [name for name, case in cases().items() if len(case.feeds) > 1]
+    causes = [worker.call(attempt, target, name, "shipped") for name in names]
+    assert causes.count(None) > len(names) / 2
+
+
 @pytest.mark.parametrize(("target", "mode"), SURVEYS)
 def test_floor(target, mode):
     right, total = share_right(target, REFUSED[target, mode])

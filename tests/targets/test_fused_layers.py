@@ -50,3 +50,29 @@ def test_those_that_openvino_would_fuse_wrongly(rank, layer):
 def test_a_constant_along_each_axis_after_each_layer(target, rank, size):
     for layer in layers(rank):
         check_tails(target, rank, size, layer)
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "y = Gelu(p)",
+        "y = HardSwish(p)",
+        "y = Mish(p)",
+        "s = Sigmoid(p) y = Mul(p, s)",
+        "y = Abs(p)",
+    ],
+)
+def test_an_activation_stays_after_a_pool(tail):
+    text = f"(float[1,3,8,8] x) => (y) {{ c = Conv(x, w, b) p = MaxPool<kernel_shape=[2,2]>(c) {tail} }}"
+    check(build(text, {"w": random(4, 3, 3, 3), "b": random(4)}, 20), target="openvino")
+
+
+def test_attention_with_as_many_heads_as_tokens():
+    heads = " ".join(
+        f"{n}0 = MatMul(x, w{n}) {n}1 = Reshape({n}0, split) {n} = Transpose<perm={perm}>({n}1)"
+        for n, perm in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3]))
+    )
+    text = f"""(float[8,2,6] x) => (y) {{ {heads}
+        s = MatMul(q, k) p = Softmax(s) o = MatMul(p, v) y = Transpose<perm=[0,1,3,2]>(o) }}"""
+    weights = {f"w{name}": random(6, 8, seed=seed) for seed, name in enumerate("qkv")}
+    check(build(text, weights | {"split": [8, 2, 2, 4]}), target="openvino")

@@ -217,6 +217,19 @@ def test_reflecting_what_is_empty_only_at_run_time():
     check(model, [{"x": random(rows, 5)} for rows in (2, 0)], target=TARGET)
 
 
+@pytest.mark.parametrize(("width", "pad"), [(1, 1), (2, 1), (3, 0), (4, 0)])
+def test_striding_over_one_channel_to_a_width_of_one(width, pad):
+    text = (
+        f"(float[2,1,8,{width}] x) => (y) {{ y = Conv<strides=[1,2], pads={[0, pad] * 2}>(x, w) }}"
+    )
+    check(build(text, {"w": random(5, 1, 3, 3)}), target=TARGET)
+
+
+def test_computed_repeats_of_each_axis():
+    model = build("(float[2,3,4,5] x, int64[4] r) => (y) { y = Tile(x, r) }")
+    check(model, [{"r": np.array(r)} for r in ([7, 6, 4, 2], [1, 2, 2, 2])], target=TARGET)
+
+
 def test_dynamic_broadcasting_on_seven_axes():
     text = "(float[A,B,C,D,E,F,G] x, float[G] s) => (y) { y = Mul(x, s) }"
     check(build(text), {"x": random(1, 1, 3, 2, 8, 11, 36), "s": random(36)}, target=TARGET)

@@ -111,11 +111,13 @@ def test_runs_and_converts_to_builtin_operators(runtime, form):
     oracle.assert_close(actual["y"], oracle.run(model, feeds)[0], "y", oracle.TOLERANCE)
 
 
-def test_pads_and_softmaxes_survive_onednn(tmp_path, monkeypatch):
+def test_what_onednn_would_get_wrong(tmp_path, monkeypatch):
     """TensorFlow turns oneDNN on by itself only for some processors, and only as it starts."""
-    text = """(float[1,5,5,2] x, float[1,3,4,5,2] v, float[2,2,2,2,2,3] u)
-        => (batch, channels, volume, spread, shares) {
+    text = """(float[1,5,5,2] x, float[1,3,4,5,2] v, float[2,2,2,2,2,3] u,
+               float[6,3] m, float[6,4] n, float[1,4] row)
+        => (batch, channels, volume, spread, shares, product) {
         shares = Softmax(u)
+        product = Gemm<transA=1>(m, n, row)
         p = Pad(x, more_images) a = Transpose<perm=[0,3,1,2]>(p) batch = Conv(a, w2)
         q = Pad(x, more_channels) b = Transpose<perm=[0,3,1,2]>(q) channels = Conv(b, w3)
         r = Pad(v, wider) c = Transpose<perm=[0,4,1,2,3]>(r)

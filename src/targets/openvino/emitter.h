@@ -52,6 +52,9 @@ int kr_ov_convert(kr_ov_emitter *e, int x, kr_dtype dtype);
 /* The same elements, from a layer that the plugin neither removes nor fuses with others. */
 int kr_ov_fence(kr_ov_emitter *e, int x);
 
+/* Whether the plugin would fuse the node wrongly with its users (fusions.c). */
+bool kr_ov_needs_fence(kr_ov_emitter *e);
+
 /* For example "1,2,3". */
 const char *kr_ov_list_text(kr_ov_emitter *e, const int64_t *numbers, int count);
 const char *kr_ov_real_text(kr_ov_emitter *e, double number); /* a finite one */

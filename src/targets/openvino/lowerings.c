@@ -28,6 +28,16 @@ static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand dema
     return kr_conv(b, node->op, node->inputs[0], filter, node->inputs[2], conv);
 }
 
+static kr_value *drop_stride(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_ov_lone_stride)
+        return NULL;
+    kr_window window = node->attrs.window;
+    int last = kr_rank(node->outputs) - 1;
+    window.stride[last - 2] = 1;
+    return kr_slice_axis(b, kr_rewindow(b, node, node->inputs[0], window), last, 0, 1, 1);
+}
+
 static kr_value *select_fill(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     if (demand.objection.form != kr_ov_computed_fill)
@@ -56,6 +66,7 @@ const kr_lowering kr_ov_lowerings[] = {
     {"draw from a normal distribution", KR_OP_RANDOM_NORMAL, KR_LACKS_OP, normal_from_uniform},
     {"put the channels first", KR_ANY_OP, KR_LACKS_FORM, to_channels_first},
     {"order a filter as OpenVINO does", KR_ANY_OP, KR_LACKS_FORM, order_filter},
+    {"slide by single steps", KR_OP_CONV, KR_LACKS_FORM, drop_stride},
     {"pad with a computed value", KR_OP_PAD, KR_LACKS_FORM, select_fill},
     {0},
 };

@@ -13,8 +13,8 @@ extern const kr_lowering kr_ov_lowerings[], kr_ov_integer_lowerings[];
 #define KR_OV_EXACT_LIMIT 0x1p24 /* of the integers that survive float32 */
 
 /* Objections that a lowering of this target answers. */
-extern const char kr_ov_channels_last[], kr_ov_filter_order[], kr_ov_computed_fill[],
-    kr_ov_through_floats[];
+extern const char kr_ov_channels_last[], kr_ov_filter_order[], kr_ov_lone_stride[],
+    kr_ov_computed_fill[], kr_ov_through_floats[];
 
 bool kr_ov_fits_int32(kr_context *ctx, const kr_constant *c);
 

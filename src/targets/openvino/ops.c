@@ -1,7 +1,6 @@
 /* Sources, reductions, products and movements as layers. */
 #include <math.h>
 
-#include "ir/flow.h"
 #include "targets/openvino/emitter.h"
 
 static const char *axis_text(kr_ov_emitter *e)
@@ -22,31 +21,6 @@ static kr_ov_ports operands_and(kr_ov_emitter *e, int last)
         ports[i] = kr_ov_input(e, i);
     ports[count] = last;
     return (kr_ov_ports){count + (last != 0), ports};
-}
-
-/* The plugin fuses elementwise layers into the one before. Some layers then read a constant that
- * varies along axis 1 as if it did along another. */
-static bool reads_channels(const kr_node *user, void *builder)
-{
-    for (int i = 0; kr_op_is(user->op, KR_ELEMENTWISE) && i < user->input_count; i++) {
-        const kr_value *operand = user->inputs[i];
-        int axis = 1 - (kr_rank(user->outputs) - kr_rank(operand));
-        if (axis >= 0 && axis < kr_rank(operand) && kr_size(operand, axis) != 1 &&
-            kr_constant_of(operand) && !kr_splat_of(builder, operand, &(double){0}))
-            return true;
-    }
-    return false;
-}
-
-static bool is_channel_prelu(const kr_node *user, void *builder)
-{
-    return user->op == KR_OP_PRELU && reads_channels(user, builder);
-}
-
-static int kept_from(kr_ov_emitter *e, int result, kr_user_test *fuses_wrongly)
-{
-    kr_search fusion = {fuses_wrongly, KR_ELEMENTWISE, .budget = 64, .argument = e->builder};
-    return kr_leads_to(e->node->outputs, fusion) ? kr_ov_fence(e, result) : result;
 }
 
 /* ---- Sources ---- */
@@ -113,9 +87,7 @@ static int emit_reduce(kr_ov_emitter *e)
     if (dtype == KR_F32 && (node->op == KR_OP_REDUCE_MIN || node->op == KR_OP_REDUCE_MAX))
         return with_infinity(e, result, node->op == KR_OP_REDUCE_MIN ? INFINITY : -INFINITY);
     /* The plugin would fuse integer arithmetic into it, and take the operands for floats. */
-    if (kr_dtype_in(dtype, KR_INTEGERS))
-        return kr_ov_fence(e, result);
-    return kr_rank(node->outputs) == 3 ? kept_from(e, result, reads_channels) : result;
+    return kr_dtype_in(dtype, KR_INTEGERS) ? kr_ov_fence(e, result) : result;
 }
 
 /* Returns the port of the values; that of the indices is the next. */
@@ -183,20 +155,14 @@ static int product(kr_ov_emitter *e, bool transpose_lhs, bool transpose_rhs)
     return kr_ov_finish(e, "MatMul-1", data, KR_OV_PORTS(lhs, rhs));
 }
 
-static int ended(kr_ov_emitter *e, int product)
-{
-    return kr_rank(e->node->outputs) > 3 ? kept_from(e, product, is_channel_prelu) : product;
-}
-
 static int emit_matmul(kr_ov_emitter *e)
 {
-    const kr_attrs *attrs = &e->node->attrs;
-    return ended(e, product(e, attrs->matmul.transpose_lhs, attrs->matmul.transpose_rhs));
+    return product(e, e->node->attrs.matmul.transpose_lhs, e->node->attrs.matmul.transpose_rhs);
 }
 
 static int emit_dense(kr_ov_emitter *e)
 {
-    return ended(e, kr_ov_add_bias(e, product(e, false, true), kr_rank(e->node->outputs) - 1));
+    return kr_ov_add_bias(e, product(e, false, true), kr_rank(e->node->outputs) - 1);
 }
 
 /* ---- Rearranging ---- */
@@ -226,10 +192,23 @@ static int emit_broadcast(kr_ov_emitter *e)
                         operands_and(e, kr_ov_size_list(e, e->node->outputs->shape)));
 }
 
+/* The plugin splits constant repeats by axis itself. With computed ones it derails on three axes.
+ */
 static int emit_tile(kr_ov_emitter *e)
 {
-    return kr_ov_finish(e, "Tile-1", NULL,
-                        operands_and(e, kr_ov_size_list(e, e->node->attrs.shape)));
+    kr_shape repeats = e->node->attrs.shape, shape = e->node->inputs[0]->shape;
+    if (kr_shape_is_static(repeats))
+        return kr_ov_finish(e, "Tile-1", NULL, operands_and(e, kr_ov_size_list(e, repeats)));
+    int x = kr_ov_input(e, 0);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (repeats.dims[axis] == 1)
+            continue;
+        kr_shape along = kr_shape_with(kr_shape_filled(shape.rank, 1), axis, repeats.dims[axis]);
+        shape.dims[axis] = kr_size(e->node->outputs, axis);
+        x = kr_ov_add(e, "Tile-1", NULL, KR_OV_PORTS(x, kr_ov_size_list(e, along)),
+                      e->node->outputs->dtype, shape);
+    }
+    return x;
 }
 
 /* The lists have an entry for every axis, of which only `axes` count. */
@@ -405,5 +384,7 @@ int kr_ov_emit_node(kr_ov_emitter *e)
     kr_ov_translation *translate =
         picks_from_nothing(e->node) ? emit_nothing : translations[e->node->op];
     int result = translate ? translate(e) : kr_ov_emit_elementwise(e);
+    if (kr_ov_needs_fence(e))
+        result = kr_ov_fence(e, result);
     return e->node->activation ? kr_ov_clamp(e, result, *e->node->activation) : result;
 }

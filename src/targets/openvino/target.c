@@ -18,6 +18,7 @@
 
 const char kr_ov_channels_last[] = "its channels are last";
 const char kr_ov_filter_order[] = "the filter's axes are in another order";
+const char kr_ov_lone_stride[] = "it strides over one channel to a width of one";
 const char kr_ov_computed_fill[] = "it would pad with 0 for a value that is not constant";
 
 /* They are layers of their own, but no rounding comes before them. */
@@ -102,7 +103,13 @@ static const char *check_conv(kr_builder *b, const kr_node *node)
         return kr_ov_channels_last;
     if (conv->out_axis != is_transposed || conv->in_axis != !is_transposed)
         return kr_ov_filter_order;
-    return is_transposed ? check_cuts(node) : check_padding(b, node);
+    if (is_transposed)
+        return check_cuts(node);
+    int last = kr_rank(node->outputs) - 1;
+    if (kr_size(node->inputs[0], 1) == 1 && kr_size(node->outputs, last) == 1 &&
+        conv->window.stride[last - 2] > 1)
+        return kr_ov_lone_stride; /* which the AVX-512 kernel gets wrong */
+    return check_padding(b, node);
 }
 
 static const char *check_resize(kr_builder *b, const kr_node *node)

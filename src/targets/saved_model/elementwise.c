@@ -50,13 +50,29 @@ static int emit_bitcast(kr_tf_graph *g, kr_tf_op op)
     return kr_tf_cast(g, bits, result->dtype);
 }
 
+/* oneDNN takes a row that is added to a product for its bias, which must then have one axis. */
+static int addend(kr_tf_graph *g, int side)
+{
+    const kr_value *own = g->node->inputs[side];
+    kr_op other = g->node->inputs[1 - side]->node->op;
+    int x = kr_tf_operand(g, side), last = kr_rank(own) - 1;
+    bool is_row =
+        last > 0 && kr_shape_equal(kr_shape_between(own->shape, 0, last), kr_shape_filled(last, 1));
+    return is_row && (other == KR_OP_MATMUL || other == KR_OP_DENSE || other == KR_OP_CONV) &&
+                   kr_rank(g->node->inputs[1 - side]) > last &&
+                   !kr_shape_equal(own->shape, g->node->inputs[1 - side]->shape)
+               ? kr_tf_reshape(g, x, KR_SHAPE(kr_size(own, last)))
+               : x;
+}
+
 /* Grappler flattens sums and products as trees, so that a chain of x + x or x * x would cost it
  * memory that doubles with each link. */
 static int emit_add(kr_tf_graph *g, kr_tf_op op)
 {
-    bool doubles = g->node->inputs[0] == g->node->inputs[1];
-    return doubles ? kr_tf_with_number(g, KR_TF_Mul, kr_tf_operand(g, 0), 2)
-                   : kr_tf_emit_plain(g, op);
+    if (g->node->inputs[0] == g->node->inputs[1])
+        return kr_tf_with_number(g, KR_TF_Mul, kr_tf_operand(g, 0), 2);
+    int left = addend(g, 0), right = addend(g, 1);
+    return kr_tf_like_result(g, op, KR_TF_LIST(left, right));
 }
 
 static int emit_mul(kr_tf_graph *g, kr_tf_op op)

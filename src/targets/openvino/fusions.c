@@ -1,0 +1,77 @@
+/* The layers that the CPU plugin would fuse wrongly with those after them. */
+#include "ir/flow.h"
+#include "targets/openvino/emitter.h"
+
+static bool reads_channels(const kr_node *user, void *builder)
+{
+    for (int i = 0; kr_op_is(user->op, KR_ELEMENTWISE) && i < user->input_count; i++) {
+        const kr_value *operand = user->inputs[i];
+        int axis = 1 - (kr_rank(user->outputs) - kr_rank(operand));
+        if (axis >= 0 && axis < kr_rank(operand) && kr_size(operand, axis) != 1 &&
+            kr_constant_of(operand) && !kr_splat_of(builder, operand, &(double){0}))
+            return true;
+    }
+    return false;
+}
+
+static bool is_channel_prelu(const kr_node *user, void *builder)
+{
+    return user->op == KR_OP_PRELU && reads_channels(user, builder);
+}
+
+/* A product of two tensors may be part of a swish. */
+static bool may_reorder_values(const kr_node *user, void *builder)
+{
+    double slope;
+    switch (user->op) {
+    case KR_OP_ABS:
+    case KR_OP_SQRT:
+    case KR_OP_GELU:
+    case KR_OP_GELU_TANH:
+    case KR_OP_HARD_SWISH: return true;
+    case KR_OP_PRELU: return kr_splat_of(builder, user->inputs[1], &slope) && slope < 0;
+    case KR_OP_MUL: return !kr_constant_of(user->inputs[0]) && !kr_constant_of(user->inputs[1]);
+    default: return false;
+    }
+}
+
+static bool is_matmul(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return user->op == KR_OP_MATMUL;
+}
+
+static bool has_user(kr_ov_emitter *e, kr_user_test *test)
+{
+    return kr_leads_to(e->node->outputs, (kr_search){test, .argument = e->builder});
+}
+
+static bool has_in_chain(kr_ov_emitter *e, kr_user_test *test)
+{
+    kr_search chain = {test, KR_ELEMENTWISE, .budget = 64, .argument = e->builder};
+    return kr_leads_to(e->node->outputs, chain);
+}
+
+bool kr_ov_needs_fence(kr_ov_emitter *e)
+{
+    const kr_node *node = e->node;
+    switch (node->op) {
+    /* These would read a constant that varies along axis 1 as if it did along another. */
+    case KR_OP_REDUCE_SUM:
+    case KR_OP_REDUCE_MEAN:
+    case KR_OP_REDUCE_PROD: return kr_rank(node->outputs) == 3 && has_in_chain(e, reads_channels);
+    case KR_OP_DENSE:
+    case KR_OP_MATMUL: return kr_rank(node->outputs) > 3 && has_in_chain(e, is_channel_prelu);
+
+    /* The activation after it would move into the convolution before it. */
+    case KR_OP_MAX_POOL: return has_user(e, may_reorder_values);
+
+    /* Fused attention writes over queries that have the shape of its result, though it reads them
+     * transposed. */
+    case KR_OP_TRANSPOSE:
+        return kr_rank(node->outputs) == 4 && node->attrs.perm.axes[3] == 3 &&
+               kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) &&
+               has_user(e, is_matmul);
+    default: return false;
+    }
+}
