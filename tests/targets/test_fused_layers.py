@@ -67,12 +67,13 @@ def test_an_activation_stays_after_a_pool(tail):
     check(build(text, {"w": random(4, 3, 3, 3), "b": random(4)}, 20), target="openvino")
 
 
-def test_attention_with_as_many_heads_as_tokens():
+@pytest.mark.parametrize("last", [[0, 1, 3, 2], [0, 2, 1, 3]])
+def test_attention_with_as_many_heads_as_tokens(last):
     heads = " ".join(
         f"{n}0 = MatMul(x, w{n}) {n}1 = Reshape({n}0, split) {n} = Transpose<perm={perm}>({n}1)"
         for n, perm in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3]))
     )
     text = f"""(float[8,2,6] x) => (y) {{ {heads}
-        s = MatMul(q, k) p = Softmax(s) o = MatMul(p, v) y = Transpose<perm=[0,1,3,2]>(o) }}"""
+        s = MatMul(q, k) p = Softmax(s) o = MatMul(p, v) y = Transpose<perm={last}>(o) }}"""
     weights = {f"w{name}": random(6, 8, seed=seed) for seed, name in enumerate("qkv")}
     check(build(text, weights | {"split": [8, 2, 2, 4]}), target="openvino")

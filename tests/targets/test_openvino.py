@@ -225,6 +225,24 @@ def test_striding_over_one_channel_to_a_width_of_one(width, pad):
     check(build(text, {"w": random(5, 1, 3, 3)}), target=TARGET)
 
 
+@pytest.mark.parametrize("padding", ["pads=[2,0,3,2]", 'auto_pad="SAME_UPPER"'])
+def test_striding_over_one_channel_of_any_width(padding):
+    text = f"(float[N,1,12,W] x) => (y) {{ y = Conv<strides=[1,3], {padding}>(x, w) }}"
+    feeds = [{"x": random(3, 1, 12, width)} for width in (9, 4, 2)]
+    check(build(text, {"w": random(8, 1, 4, 4)}), feeds, target=TARGET)
+
+
+def test_a_pad_before_a_transposed_convolution():
+    text = """(float[2,2,4] x) => (y) {
+        p = Pad(x, a) y = ConvTranspose<pads=[2,2], strides=[3]>(p, w) }"""
+    check(build(text, {"a": [0, 0, 1, 0, 0, 0], "w": random(2, 3, 4)}), target=TARGET)
+
+
+def test_tiling_dynamic_axes():
+    model = build("(float[1,1,2,H,W] x) => (y) { y = Tile(x, r) }", {"r": [1, 1, 2, 2, 3]})
+    check(model, {"x": random(1, 1, 2, 2, 4)}, target=TARGET)
+
+
 def test_computed_repeats_of_each_axis():
     model = build("(float[2,3,4,5] x, int64[4] r) => (y) { y = Tile(x, r) }")
     check(model, [{"r": np.array(r)} for r in ([7, 6, 4, 2], [1, 2, 2, 2])], target=TARGET)

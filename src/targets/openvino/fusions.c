@@ -41,6 +41,22 @@ static bool is_matmul(const kr_node *user, void *builder)
     return user->op == KR_OP_MATMUL;
 }
 
+/* Fused attention writes over queries that have the shape of its result, even if it reads or writes
+ * them transposed. */
+static bool swaps_equal_axes(const kr_node *node, void *builder)
+{
+    (void)builder;
+    return node->op == KR_OP_TRANSPOSE && kr_rank(node->outputs) == 4 &&
+           node->attrs.perm.axes[3] == 3 &&
+           kr_shape_equal(node->inputs[0]->shape, node->outputs->shape);
+}
+
+static bool is_conv_transpose(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return user->op == KR_OP_CONV_TRANSPOSE;
+}
+
 static bool has_user(kr_ov_emitter *e, kr_user_test *test)
 {
     return kr_leads_to(e->node->outputs, (kr_search){test, .argument = e->builder});
@@ -61,17 +77,17 @@ bool kr_ov_needs_fence(kr_ov_emitter *e)
     case KR_OP_REDUCE_MEAN:
     case KR_OP_REDUCE_PROD: return kr_rank(node->outputs) == 3 && has_in_chain(e, reads_channels);
     case KR_OP_DENSE:
-    case KR_OP_MATMUL: return kr_rank(node->outputs) > 3 && has_in_chain(e, is_channel_prelu);
+    case KR_OP_MATMUL:
+        return kr_rank(node->outputs) > 3 &&
+               (has_in_chain(e, is_channel_prelu) || has_user(e, swaps_equal_axes));
 
     /* The activation after it would move into the convolution before it. */
     case KR_OP_MAX_POOL: return has_user(e, may_reorder_values);
 
-    /* Fused attention writes over queries that have the shape of its result, though it reads them
-     * transposed. */
-    case KR_OP_TRANSPOSE:
-        return kr_rank(node->outputs) == 4 && node->attrs.perm.axes[3] == 3 &&
-               kr_shape_equal(node->inputs[0]->shape, node->outputs->shape) &&
-               has_user(e, is_matmul);
+    /* Its amounts would be taken off those of the convolution, whatever the stride. */
+    case KR_OP_PAD: return has_user(e, is_conv_transpose);
+
+    case KR_OP_TRANSPOSE: return swaps_equal_axes(node, NULL) && has_user(e, is_matmul);
     default: return false;
     }
 }

@@ -34,8 +34,10 @@ static kr_value *drop_stride(kr_builder *b, const kr_node *node, kr_demand deman
         return NULL;
     kr_window window = node->attrs.window;
     int last = kr_rank(node->outputs) - 1;
+    int64_t stride = window.stride[last - 2];
     window.stride[last - 2] = 1;
-    return kr_slice_axis(b, kr_rewindow(b, node, node->inputs[0], window), last, 0, 1, 1);
+    kr_value *all = kr_rewindow(b, node, node->inputs[0], window);
+    return kr_slice_axis(b, all, last, 0, kr_size(node->outputs, last), stride);
 }
 
 static kr_value *select_fill(kr_builder *b, const kr_node *node, kr_demand demand)

@@ -192,18 +192,19 @@ static int emit_broadcast(kr_ov_emitter *e)
                         operands_and(e, kr_ov_size_list(e, e->node->outputs->shape)));
 }
 
-/* The plugin splits constant repeats by axis itself. With computed ones it derails on three axes.
- */
+/* The plugin splits a static tile by axis itself. With a dynamic one it derails on three axes. */
 static int emit_tile(kr_ov_emitter *e)
 {
     kr_shape repeats = e->node->attrs.shape, shape = e->node->inputs[0]->shape;
-    if (kr_shape_is_static(repeats))
+    if (kr_shape_is_static(e->node->outputs->shape))
         return kr_ov_finish(e, "Tile-1", NULL, operands_and(e, kr_ov_size_list(e, repeats)));
     int x = kr_ov_input(e, 0);
     for (int axis = 0; axis < shape.rank; axis++) {
         if (repeats.dims[axis] == 1)
             continue;
         kr_shape along = kr_shape_with(kr_shape_filled(shape.rank, 1), axis, repeats.dims[axis]);
+        if (shape.rank > 3 && !kr_dim_differ(e->builder->dims, shape.dims[1], 1))
+            x = kr_ov_fence(e, x); /* or it may take a lone channel to be last, and err */
         shape.dims[axis] = kr_size(e->node->outputs, axis);
         x = kr_ov_add(e, "Tile-1", NULL, KR_OV_PORTS(x, kr_ov_size_list(e, along)),
                       e->node->outputs->dtype, shape);

@@ -18,7 +18,7 @@
 
 const char kr_ov_channels_last[] = "its channels are last";
 const char kr_ov_filter_order[] = "the filter's axes are in another order";
-const char kr_ov_lone_stride[] = "it strides over one channel to a width of one";
+const char kr_ov_lone_stride[] = "it may stride over one channel to a width of one";
 const char kr_ov_computed_fill[] = "it would pad with 0 for a value that is not constant";
 
 /* They are layers of their own, but no rounding comes before them. */
@@ -106,8 +106,8 @@ static const char *check_conv(kr_builder *b, const kr_node *node)
     if (is_transposed)
         return check_cuts(node);
     int last = kr_rank(node->outputs) - 1;
-    if (kr_size(node->inputs[0], 1) == 1 && kr_size(node->outputs, last) == 1 &&
-        conv->window.stride[last - 2] > 1)
+    if (last > 2 && kr_size(node->inputs[0], 1) == 1 && conv->window.stride[last - 2] > 1 &&
+        !kr_dim_differ(b->dims, kr_size(node->outputs, last), 1))
         return kr_ov_lone_stride; /* which the AVX-512 kernel gets wrong */
     return check_padding(b, node);
 }
