@@ -63,7 +63,8 @@ def test_a_constant_along_each_axis_after_each_layer(target, rank, size):
     ],
 )
 def test_an_activation_stays_after_a_pool(tail):
-    text = f"(float[1,3,8,8] x) => (y) {{ c = Conv(x, w, b) p = MaxPool<kernel_shape=[2,2]>(c) {tail} }}"
+    text = f"""(float[1,3,8,8] x) => (y) {{
+        c = Conv(x, w, b) p = MaxPool<kernel_shape=[2,2]>(c) {tail} }}"""
     check(build(text, {"w": random(4, 3, 3, 3), "b": random(4)}, 20), target="openvino")
 
 
@@ -77,3 +78,10 @@ def test_attention_with_as_many_heads_as_tokens(last):
         s = MatMul(q, k) p = Softmax(s) o = MatMul(p, v) y = Transpose<perm={last}>(o) }}"""
     weights = {f"w{name}": random(6, 8, seed=seed) for seed, name in enumerate("qkv")}
     check(build(text, weights | {"split": [8, 2, 2, 4]}), target="openvino")
+
+
+@pytest.mark.parametrize("op", ["Mul", "Div"])
+@pytest.mark.parametrize("shape", [(3,), (3, 1), (3, 1, 1, 1)])
+def test_a_factor_that_would_fit_the_filter(op, shape):
+    text = f"(float[3,3,3,3] x) => (y) {{ s = {op}(x, f) y = Conv<pads=[1,1,1,1]>(s, w) }}"
+    check(build(text, {"f": random(*shape) + 4, "w": random(3, 3, 3, 3)}), target="openvino")

@@ -57,6 +57,23 @@ static bool is_conv_transpose(const kr_node *user, void *builder)
     return user->op == KR_OP_CONV_TRANSPOSE;
 }
 
+static bool is_any_conv(const kr_node *user, void *builder)
+{
+    return user->op == KR_OP_CONV || is_conv_transpose(user, builder);
+}
+
+static bool has_constant_beyond_channels(const kr_node *node)
+{
+    for (int i = 0; i < node->input_count; i++) {
+        const kr_value *operand = node->inputs[i];
+        int channels = 1 - (kr_rank(node->outputs) - kr_rank(operand));
+        for (int axis = 0; kr_constant_of(operand) && axis < kr_rank(operand); axis++)
+            if (axis != channels && kr_size(operand, axis) != 1)
+                return true;
+    }
+    return false;
+}
+
 static bool has_user(kr_ov_emitter *e, kr_user_test *test)
 {
     return kr_leads_to(e->node->outputs, (kr_search){test, .argument = e->builder});
@@ -86,6 +103,10 @@ bool kr_ov_needs_fence(kr_ov_emitter *e)
 
     /* Its amounts would be taken off those of the convolution, whatever the stride. */
     case KR_OP_PAD: return has_user(e, is_conv_transpose);
+
+    /* The constant would be multiplied into the filter, if it happens to broadcast to that. */
+    case KR_OP_MUL:
+    case KR_OP_DIV: return has_constant_beyond_channels(node) && has_user(e, is_any_conv);
 
     case KR_OP_TRANSPOSE: return swaps_equal_axes(node, NULL) && has_user(e, is_matmul);
     default: return false;

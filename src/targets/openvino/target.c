@@ -161,7 +161,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_ELU] = {F32, ELEMENTWISE},
     [KR_OP_NOT] = {INTEGERS | BOOL, ELEMENTWISE},
     [KR_OP_CLAMP] = {F32, ELEMENTWISE, .check = check_clamp},
-    [KR_OP_CAST] = {KR_ANY_DTYPE},
+    [KR_OP_CAST] = {KR_ANY_DTYPE, ELEMENTWISE},
     [KR_OP_BITCAST] = {KR_ANY_DTYPE, .check = check_bitcast},
     [KR_OP_QUANTIZE] = {F32, .check = kr_ov_check_coding},
     [KR_OP_DEQUANTIZE] = {KR_CODES, .check = kr_ov_check_coding},
