@@ -259,6 +259,13 @@ def test_a_dynamic_resize_on_seven_axes():
     check(build(text), feeds, expect=reference, target=TARGET)
 
 
+def test_wrapping_bytes_on_seven_dynamic_axes():
+    text = """(int8[2,1,1,8,5,3,1] x, int64[14] p, int8[1] u) => (y) {
+        a = Pad<mode="wrap">(x, p) y = ScatterND(a, i, u) }"""
+    pads = np.array([0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 2, 0])
+    check(build(text, {"i": [[0] * 7]}, 19), {"p": pads}, target=TARGET)
+
+
 def test_a_long_sum_stays_in_stages():
     model = build("(float[200000,2] x) => (y) { y = ReduceSum(x, axes) }", {"axes": [0]})
     x = np.tile(np.float32([0.83, -0.31]), (200000, 1))

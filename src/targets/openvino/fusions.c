@@ -1,6 +1,7 @@
 /* The layers that the CPU plugin would fuse wrongly with those after them. */
 #include "ir/flow.h"
 #include "targets/openvino/emitter.h"
+#include "targets/openvino/openvino.h"
 
 static bool reads_channels(const kr_node *user, void *builder)
 {
@@ -35,12 +36,6 @@ static bool may_reorder_values(const kr_node *user, void *builder)
     }
 }
 
-static bool is_matmul(const kr_node *user, void *builder)
-{
-    (void)builder;
-    return user->op == KR_OP_MATMUL;
-}
-
 /* Fused attention writes over queries that have the shape of its result, even if it reads or writes
  * them transposed. */
 static bool swaps_equal_axes(const kr_node *node, void *builder)
@@ -51,15 +46,10 @@ static bool swaps_equal_axes(const kr_node *node, void *builder)
            kr_shape_equal(node->inputs[0]->shape, node->outputs->shape);
 }
 
-static bool is_conv_transpose(const kr_node *user, void *builder)
+static bool is_elementwise(const kr_node *user, void *builder)
 {
     (void)builder;
-    return user->op == KR_OP_CONV_TRANSPOSE;
-}
-
-static bool is_any_conv(const kr_node *user, void *builder)
-{
-    return user->op == KR_OP_CONV || is_conv_transpose(user, builder);
+    return kr_op_is(user->op, KR_ELEMENTWISE);
 }
 
 static bool has_constant_beyond_channels(const kr_node *node)
@@ -71,6 +61,14 @@ static bool has_constant_beyond_channels(const kr_node *node)
             if (axis != channels && kr_size(operand, axis) != 1)
                 return true;
     }
+    return false;
+}
+
+static bool feeds(const kr_node *node, kr_op op)
+{
+    KR_FOR_USES (use, node->outputs)
+        if (use->user->op == op)
+            return true;
     return false;
 }
 
@@ -102,13 +100,20 @@ bool kr_ov_needs_fence(kr_ov_emitter *e)
     case KR_OP_MAX_POOL: return has_user(e, may_reorder_values);
 
     /* Its amounts would be taken off those of the convolution, whatever the stride. */
-    case KR_OP_PAD: return has_user(e, is_conv_transpose);
+    case KR_OP_PAD: return feeds(node, KR_OP_CONV_TRANSPOSE);
 
     /* The constant would be multiplied into the filter, if it happens to broadcast to that. */
     case KR_OP_MUL:
-    case KR_OP_DIV: return has_constant_beyond_channels(node) && has_user(e, is_any_conv);
+    case KR_OP_DIV:
+        return has_constant_beyond_channels(node) &&
+               (feeds(node, KR_OP_CONV) || feeds(node, KR_OP_CONV_TRANSPOSE));
 
-    case KR_OP_TRANSPOSE: return swaps_equal_axes(node, NULL) && has_user(e, is_matmul);
+    /* An elementwise layer would move up through it, to more axes than its kernel takes. */
+    case KR_OP_RESHAPE:
+        return kr_rank(node->inputs[0]) > KR_OV_ELEMENTWISE_RANK &&
+               !kr_shape_is_static(node->inputs[0]->shape) && has_user(e, is_elementwise);
+
+    case KR_OP_TRANSPOSE: return swaps_equal_axes(node, NULL) && feeds(node, KR_OP_MATMUL);
     default: return false;
     }
 }

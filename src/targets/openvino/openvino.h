@@ -30,4 +30,7 @@ void kr_ov_vet_weights(kr_builder *b, const kr_node *node);
 /* Gives notice of each type that the plugin narrows, and fails on a constant that cannot fit. */
 void kr_ov_vet_dtypes(kr_module *module);
 
+/* With more axes, and dynamic sizes, the elementwise kernel reads the wrong elements. */
+enum { KR_OV_ELEMENTWISE_RANK = 6 };
+
 #endif

@@ -13,8 +13,7 @@
 #define INTEGERS (KR_ONLY(KR_I32) | KR_OV_TOO_WIDE)
 #define NUMBERS (F32 | INTEGERS)
 
-/* With more axes, and dynamic sizes, the elementwise kernel reads the wrong elements. */
-#define ELEMENTWISE .max_rank = 6
+#define ELEMENTWISE .max_rank = KR_OV_ELEMENTWISE_RANK
 
 const char kr_ov_channels_last[] = "its channels are last";
 const char kr_ov_filter_order[] = "the filter's axes are in another order";
