@@ -137,6 +137,13 @@ def test_what_onednn_would_get_wrong(tmp_path, monkeypatch):
     assert "verdict match" in kerf.output("verify", source, tmp_path / "saved_model")
 
 
+@pytest.mark.parametrize("layer", ["Conv(x, w, b)", "Conv<group=2>(x, each, b)"])
+def test_a_constant_after_a_computed_bias(layer):
+    text = f"(float[1,2,4,4] x, float[2] b) => (y) {{ c = {layer} y = Add(c, s) }}"
+    weights = {"w": random(2, 2, 3, 3), "each": random(2, 1, 3, 3), "s": 0.3}
+    check(build(text, weights), target=TARGET)
+
+
 def test_scatter_keeps_infinities():
     model = FORMS["scatter"][0]
     x = np.full((5, 2), -np.inf, np.float32)

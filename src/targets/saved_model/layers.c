@@ -2,12 +2,14 @@
 #include "passes/legalize/windows.h"
 #include "targets/saved_model/translation.h"
 
-/* TensorFlow fuses a BiasAdd into the convolution before it, with a kernel that lacks groups. */
+/* TensorFlow fuses a BiasAdd into the convolution before it, with a kernel that lacks groups. It
+ * swaps a computed bias for a constant that is added next, even one of another size. */
 static int add_bias(kr_tf_graph *g, int product, bool may_fuse)
 {
     if (kr_is_splat(&g->model->builder, g->node->inputs[2], 0))
         return product;
-    return kr_tf_add(g, may_fuse ? KR_TF_BiasAdd : KR_TF_AddV2,
+    return kr_tf_add(g,
+                     may_fuse && kr_constant_of(g->node->inputs[2]) ? KR_TF_BiasAdd : KR_TF_AddV2,
                      KR_TF_LIST(product, kr_tf_operand(g, 2)), KR_F32, kr_tf_at(g, product).shape);
 }
 
