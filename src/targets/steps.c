@@ -1,6 +1,6 @@
 #include "targets/steps.h"
 
-#include "ir/flow.h"
+#include "targets/flow.h"
 
 enum { CARRIES = KR_ELEMENTWISE | KR_MOVES_DATA };
 

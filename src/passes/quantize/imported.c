@@ -260,7 +260,7 @@ static bool is_coding(const kr_node *node, const void *argument)
 static bool is_float(const kr_node *node, const void *argument)
 {
     (void)argument;
-    return node->output_count && kr_dtype_in(node->outputs->dtype, KR_FLOATS);
+    return node->output_count && kr_is_float(node->outputs->dtype);
 }
 
 static void plan_imported(kr_compilation *c)

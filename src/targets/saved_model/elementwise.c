@@ -50,19 +50,23 @@ static int emit_bitcast(kr_tf_graph *g, kr_tf_op op)
     return kr_tf_cast(g, bits, result->dtype);
 }
 
+static bool is_row(kr_shape shape)
+{
+    int last = shape.rank - 1;
+    return last > 0 && kr_shape_equal(kr_shape_between(shape, 0, last), kr_shape_filled(last, 1));
+}
+
 /* oneDNN takes a row that is added to a product for its bias, which must then have one axis. */
 static int addend(kr_tf_graph *g, int side)
 {
-    const kr_value *own = g->node->inputs[side];
-    kr_op other = g->node->inputs[1 - side]->node->op;
-    int x = kr_tf_operand(g, side), last = kr_rank(own) - 1;
-    bool is_row =
-        last > 0 && kr_shape_equal(kr_shape_between(own->shape, 0, last), kr_shape_filled(last, 1));
-    return is_row && (other == KR_OP_MATMUL || other == KR_OP_DENSE || other == KR_OP_CONV) &&
-                   kr_rank(g->node->inputs[1 - side]) > last &&
-                   !kr_shape_equal(own->shape, g->node->inputs[1 - side]->shape)
-               ? kr_tf_reshape(g, x, KR_SHAPE(kr_size(own, last)))
-               : x;
+    const kr_value *own = g->node->inputs[side], *other = g->node->inputs[1 - side];
+    kr_op maker = other->node->op;
+    bool is_product = maker == KR_OP_MATMUL || maker == KR_OP_DENSE || maker == KR_OP_CONV;
+    bool is_spread = kr_rank(other) >= kr_rank(own) && !kr_shape_equal(own->shape, other->shape);
+    int x = kr_tf_operand(g, side);
+    if (is_product && is_spread && is_row(own->shape))
+        return kr_tf_reshape(g, x, KR_SHAPE(kr_size(own, kr_rank(own) - 1)));
+    return x;
 }
 
 /* Grappler flattens sums and products as trees, so that a chain of x + x or x * x would cost it

@@ -1,6 +1,6 @@
 /* A short look ahead from a value. */
-#ifndef KR_IR_FLOW_H
-#define KR_IR_FLOW_H
+#ifndef KR_TARGETS_FLOW_H
+#define KR_TARGETS_FLOW_H
 
 #include "ir/graph.h"
 

@@ -1,4 +1,4 @@
-#include "ir/flow.h"
+#include "targets/flow.h"
 
 static bool finds(kr_search *s, const kr_value *value)
 {
