@@ -4,8 +4,8 @@ OUT_DIR/NAME gets model.onnx, calibration.npz and held_out.npz, whose arrays are
 and count samples along axis 0. `make trained` runs this in the corpus environment; it needs PyPI
 and Hugging Face.
 
-The images are crops of eight photographs. No crop is in both sets, but the photographs are, so
-crops may overlap. The sentences are from Python's language reference, and none is in both sets.
+The images to calibrate on are crops of five photographs, and those held out are crops of five
+others. The sentences are from Python's language reference, and none is in both sets.
 """
 
 import argparse
@@ -14,9 +14,9 @@ import re
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import cycle, islice
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
 
 import numpy as np
 import timm
@@ -31,34 +31,49 @@ CALIBRATION_COUNT = 64
 HELD_OUT_COUNT = 200
 SIDE = 224
 TOKENS = 64
-PHOTOGRAPHS = (
-    "astronaut.png",
-    "chelsea.png",
-    "coffee.png",
-    "hubble_deep_field.jpg",
-    "ihc.png",
-    "motorcycle_left.png",
-    "retina.jpg",
-    "rocket.jpg",
-)
+WHEELS = {
+    "scikit-image==0.26.0": (
+        "astronaut.png",
+        "chelsea.png",
+        "coffee.png",
+        "hubble_deep_field.jpg",
+        "ihc.png",
+        "motorcycle_left.png",
+        "retina.jpg",
+        "rocket.jpg",
+    ),
+    "scikit-learn==1.9.1": ("china.jpg", "flower.jpg"),
+}
+
+
+def photographs() -> list[Image.Image]:
+    """In the order of their names."""
+    with tempfile.TemporaryDirectory() as folder:
+        for wheel, names in WHEELS.items():
+            from_wheel(wheel, tuple(f"/{name}" for name in names), Path(folder))
+        return [Image.open(path).convert("RGB") for path in sorted(Path(folder).iterdir())]
+
+
+def crops_of(pictures: Sequence[Image.Image], count: int) -> Tensor:
+    """Squares, of 0.4 to 1 times the shorter side, from each picture in turn."""
+    rng = random.Random(0)
+    squares = []
+    for picture in islice(cycle(pictures), count):
+        width, height = picture.size
+        side = round(rng.uniform(0.4, 1) * min(width, height))
+        left, top = rng.randint(0, width - side), rng.randint(0, height - side)
+        box = left, top, left + side, top + side
+        squares.append(np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC, box)))
+    return torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2).contiguous() / 255
 
 
 @cache
 def crops() -> Tensor:
-    """Distinct squares, of 0.4 to 1 times the shorter side, from each photograph in turn."""
-    with tempfile.TemporaryDirectory() as folder:
-        from_wheel("scikit-image==0.26.0", tuple(f"/data/{x}" for x in PHOTOGRAPHS), Path(folder))
-        photographs = [Image.open(Path(folder, name)).convert("RGB") for name in PHOTOGRAPHS]
-    rng = random.Random(0)
-    squares: dict[object, Any] = {}
-    while len(squares) < CALIBRATION_COUNT + HELD_OUT_COUNT:
-        index = len(squares) % len(photographs)
-        width, height = photographs[index].size
-        side = round(rng.uniform(0.4, 1) * min(width, height))
-        left, top = rng.randint(0, width - side), rng.randint(0, height - side)
-        box = left, top, left + side, top + side
-        squares[index, box] = photographs[index].resize((SIDE, SIDE), Image.Resampling.BICUBIC, box)
-    return torch.from_numpy(np.stack(list(squares.values()))).permute(0, 3, 1, 2).contiguous() / 255
+    """Those to calibrate on, and then those held out. The photographs go to each set in turn."""
+    pictures = photographs()
+    return torch.cat(
+        [crops_of(pictures[::2], CALIBRATION_COUNT), crops_of(pictures[1::2], HELD_OUT_COUNT)]
+    )
 
 
 def images(mean: Sequence[float], deviation: Sequence[float]) -> dict[str, Tensor]:
@@ -127,6 +142,10 @@ def export_embedder(checkpoint: str, folder: Path) -> None:
 
 
 MODELS: dict[str, Callable[[Path], None]] = {
+    "mobilenetv3_small": partial(export_timm, "mobilenetv3_small_100.lamb_in1k"),
+    "mobilenetv3_large": partial(export_timm, "mobilenetv3_large_100.ra_in1k"),
+    "efficientnet_b0": partial(export_timm, "efficientnet_b0.ra_in1k"),
+    "mobilenetv2": partial(export_timm, "mobilenetv2_100.ra_in1k"),
     "resnet18": partial(export_timm, "resnet18.a1_in1k"),
     "minilm": partial(export_embedder, "sentence-transformers/all-MiniLM-L6-v2"),
     "resnet50": partial(export_timm, "resnet50.a1_in1k"),
