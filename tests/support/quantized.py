@@ -6,7 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from . import kerf, tflite
+from . import kerf, targets, tflite
+
+QUANTIZING_TARGETS = ("litert", "openvino", "onnx")
+
+# For tests of the integers themselves: kerf then keeps what a calibrated scheme first gives.
+NO_FLOOR = ()
 
 
 def calibration_flags(samples, folder):
@@ -39,6 +44,19 @@ def convert(model, flags, samples=()):
     file, report = convert_and_report(model, flags, samples)
     ratios = re.findall(r"^snr +(.+?) +(\S+) dB", report, re.MULTILINE)
     return file, {name: float(db) for name, db in ratios}
+
+
+def convert_for(target, model, flags, samples=()):
+    """The file for a target or a profile, with no layer spared to reach a floor of accuracy."""
+    with tempfile.TemporaryDirectory() as folder:
+        data = [*calibration_flags(samples, Path(folder)), *NO_FLOOR] if samples else []
+        return targets.load(target).convert(model, *flags, *data)
+
+
+def run_everywhere(target, file, feeds):
+    """For each of the target's runners, the outputs of each of the feeds."""
+    runtime = targets.load(target)
+    return {name: [runtime.run(file, run, name) for run in feeds] for name in runtime.RUNNERS}
 
 
 def snr(actual, expected):

@@ -8,7 +8,7 @@
 typedef struct correction {
     const float *scales;
     const float *means, *powers; /* of the input under each weight of a row, for each group */
-    int64_t rows_per_group;
+    int64_t scale_count, rows_per_group;
     double *bias, energy, noise;
 } correction;
 
@@ -19,7 +19,8 @@ KR_VECTORIZED static void correct_row(void *argument, int64_t index, const float
     correction *c = argument;
     const float *means = c->means + index / c->rows_per_group * length;
     const float *powers = c->powers + (means - c->means);
-    float scale = c->scales[index], shifts[LANES] = {0}, energies[LANES] = {0}, noises[LANES] = {0};
+    float scale = c->scales[index % c->scale_count];
+    float shifts[LANES] = {0}, energies[LANES] = {0}, noises[LANES] = {0};
     for (int64_t first = 0; first < length; first += LANES)
         for (int64_t lane = 0, count = kr_min64(LANES, length - first); lane < count; lane++) {
             float weight = row[first + lane];
@@ -55,6 +56,11 @@ static double coverage_of(const kr_node *layer, int64_t tap)
     return coverage;
 }
 
+static int64_t count_scales(const kr_step *layer)
+{
+    return kr_size(layer->operands[1].value, kr_weights_out_axis(layer->node));
+}
+
 static void correct_bias(kr_calibration *cal, const kr_step *step, const float *scales)
 {
     const kr_node *layer = step->node;
@@ -63,7 +69,7 @@ static void correct_bias(kr_calibration *cal, const kr_step *step, const float *
         kr_weight_rows(&scratch, layer, kr_constant_of(step->operands[1].value));
     int64_t outputs = rows->shape.dims[0], inputs = rows->shape.dims[rows->shape.rank - 1];
     int64_t length = kr_static_count(rows->shape) / outputs;
-    int64_t groups = layer->op == KR_OP_CONV ? layer->attrs.conv.groups : 1;
+    int64_t groups = layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.groups;
 
     const kr_statistics *x = cal->statistics[step->operands->value->id];
     bool is_known = x->channels && x->channel_axis == kr_layer_channel_axis(layer) &&
@@ -79,8 +85,9 @@ static void correct_bias(kr_calibration *cal, const kr_step *step, const float *
         }
     }
     const double *bias = kr_constant_reals(&scratch, kr_constant_of(step->operands[2].value));
-    correction c = {scales, means, powers, outputs / groups,
-                    KR_COPY(cal->arena, double, bias, outputs)};
+    correction c = {scales,           means,
+                    powers,           count_scales(step),
+                    outputs / groups, KR_COPY(cal->arena, double, bias, outputs)};
     kr_visit_rows(scratch.ctx, rows, correct_row, &c);
 
     kr_node_choice *choice = &cal->nodes[layer->id];
@@ -95,16 +102,16 @@ static const float *raised_scales(kr_calibration *cal, const kr_step *step, cons
 {
     kr_encoding data = step->operands->encoding;
     const double *bias = cal->nodes[step->node->id].bias;
-    int64_t count = kr_size(step->operands[2].value, 0);
+    int64_t count = count_scales(step);
     float *raised = NULL;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < kr_size(step->operands[2].value, 0); i++) {
         double least = fmax(2 * fabs(bias[i]) / (double)kr_bias_limit(data.dtype),
                             step->result.scale * 0x1p-30) /
                        data.scale;
-        if (scales[i] >= least)
+        if (scales[i % count] >= least)
             continue;
         raised = raised ? raised : KR_COPY(cal->arena, float, scales, count);
-        raised[i] = (float)least;
+        raised[i % count] = fmaxf(raised[i % count], (float)least);
     }
     float greatest = raised ? (float)kr_extremes(raised, count).high : 0;
     for (int64_t i = 0; i < count && raised && cal->options->per_tensor; i++)

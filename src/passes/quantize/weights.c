@@ -18,7 +18,17 @@ const kr_constant *kr_weight_rows(kr_arena *arena, const kr_node *layer, const k
     if (layer->op == KR_OP_DENSE)
         return weights;
     kr_perm perm = kr_inputs_last_order(&layer->attrs.conv, weights->shape.rank);
-    return kr_constant_permute(arena, weights, perm);
+    const kr_constant *rows = kr_constant_permute(arena, weights, perm);
+    int64_t groups = layer->attrs.conv.groups;
+    if (layer->op == KR_OP_CONV || groups == 1 || kr_shape_is_empty(rows->shape))
+        return rows;
+
+    /* A transposed filter has its groups along its inputs. */
+    int64_t outputs = rows->shape.dims[0], inputs = rows->shape.dims[perm.rank - 1] / groups;
+    int64_t taps = kr_static_count(kr_shape_between(rows->shape, 1, perm.rank - 1));
+    rows = kr_constant_reshape(arena, rows, KR_SHAPE(outputs, taps, groups, inputs));
+    rows = kr_constant_permute(arena, rows, KR_PERM(2, 0, 1, 3));
+    return kr_constant_reshape(arena, rows, KR_SHAPE(groups * outputs, taps, inputs));
 }
 
 typedef struct row_reader {
@@ -250,11 +260,9 @@ bool kr_code_bias(kr_arena *arena, kr_step *layer, const double *bias)
     }
     const kr_constant *stored =
         kr_constant_cast(arena, kr_constant_view(arena, KR_I64, shape, codes, NULL), dtype);
+    const kr_constant *steps = floats(arena, KR_SHAPE(scale_count == 1 ? 1 : count), scales);
     coded_bias->coded =
-        kr_constant_decode(arena, (kr_coded){stored,
-                                             {-limit, limit},
-                                             floats(arena, KR_SHAPE(scale_count), scales),
-                                             no_zeros(arena, 1)});
+        kr_constant_decode(arena, (kr_coded){stored, {-limit, limit}, steps, no_zeros(arena, 1)});
     coded_bias->encoding = (kr_encoding){dtype, data->encoding.scale * greatest};
     weights->encoding = (kr_encoding){coded.codes->dtype, greatest,
                                       (int32_t)kr_constant_reals(arena, coded.zeros)[0]};

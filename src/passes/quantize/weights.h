@@ -4,10 +4,11 @@
 
 #include "passes/quantize/plan.h"
 
-/* The axis of a layer's weights that has its outputs. */
+/* The axis of a layer's weights that has its outputs. For a transposed convolution it has those of
+ * one group, so output i takes the scale at i modulo the axis's size. */
 int kr_weights_out_axis(const kr_node *layer);
 
-/* A layer's weights with their outputs first and their inputs last. */
+/* A layer's weights with a row for each output, and the inputs of its group last. */
 const kr_constant *kr_weight_rows(kr_arena *arena, const kr_node *layer,
                                   const kr_constant *weights);
 
