@@ -120,6 +120,7 @@ struct kr_module {
 
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;
+    bool is_calibrated; /* its quantize nodes only approximate a float model */
 
     KR_LIST(kr_property) metadata;
     KR_LIST(kr_origin *) origins;

@@ -390,7 +390,9 @@ def between_codes(nodes, after="t"):
 
 def assert_integer_within(file):
     assert file.ops["DEQUANTIZE"] == 1, file.ops
-    assert all(op.outputs[0].dtype.kind == "i" for op in file.operators[:-1]), file.ops
+    first = [op.name for op in file.operators].index("QUANTIZE")
+    assert {op.name for op in file.operators[:first]} <= {"MUL", "RESHAPE"}  # the input's clamp
+    assert all(op.outputs[0].dtype.kind == "i" for op in file.operators[first:-1]), file.ops
 
 
 FILTER = {"w": symmetric(6, 4, 3, 3), "ws": scales(6, about=0.002), "b": random(6)}

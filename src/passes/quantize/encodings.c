@@ -7,9 +7,6 @@
 /* Beyond this, a number is an infinity that some exporter has spelled out. */
 #define MAX_MAGNITUDE 1e30
 
-/* Runtimes count a real's steps in 32 bits before they clamp it, and a mask would wrap round. */
-#define MAX_STEPS 0x1p24
-
 /* A kernel limits how much finer than its operands a result may be. Those steps hold only noise,
  * so the result's are doubled until it agrees. */
 enum { MAX_COARSENINGS = 24 };
@@ -172,8 +169,6 @@ static const char *encode_step(kr_calibration *cal, kr_step *step, double coarse
                           ? common
                           : as_read(cal, x->value, dtype, support->wants_symmetry && i == 1);
         is_bounded &= x->encoding.scale > 0;
-        x->has_outliers =
-            kr_magnitude(cal->statistics[x->value->id]->extremes) > MAX_STEPS * x->encoding.scale;
         if (kr_constant_of(x->value) && is_bounded)
             x->coded = kr_code_with(cal->arena, kr_constant_of(x->value), x->encoding);
     }

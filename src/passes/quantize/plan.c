@@ -123,11 +123,6 @@ static kr_value *planned_operand(kr_plan *plan, const kr_step *step, kr_reading 
         value = kr_decode(b, codes, kr_maker_of(plan, value)->result);
     if (!reading.encoding.scale || step->is_suspended || kr_constant_of(value))
         return value;
-    if (reading.has_outliers && !codes) {
-        kr_bounds bounds = kr_encoding_bounds(reading.encoding);
-        value = kr_binary_scalar(b, KR_OP_MAX, value, bounds.low);
-        value = kr_binary_scalar(b, KR_OP_MIN, value, bounds.high);
-    }
     return kr_decode(b, kr_encode(b, value, reading.encoding), reading.encoding);
 }
 

@@ -11,7 +11,6 @@ typedef struct kr_reading {
     kr_value *value;          /* the operand in the float graph */
     const kr_constant *coded; /* what replaces it, if it is a constant; or NULL */
     kr_encoding encoding;     /* in which the node reads it, if any; see kr_integer_support */
-    bool has_outliers;        /* so far beyond that, that it must be clamped first */
 } kr_reading;
 
 typedef struct kr_step {

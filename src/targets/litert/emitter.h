@@ -85,11 +85,14 @@ int kr_tfl_hybrid_weights(kr_tfl_emitter *e, const kr_value *constant);
 /* Any constant in its own dtype, though the file holds its codes if it can. */
 int kr_tfl_decoded(kr_tfl_emitter *e, const kr_constant *constant);
 
-/* ---- The current node (quantized.c, ops.c, subgraphs.c) ---- */
+/* ---- The current node (quantized.c, saturation.c, ops.c, subgraphs.c) ---- */
 
 /* Finds its operands and results, and then emits it. */
 void kr_tfl_translate_node(kr_tfl_emitter *e);
 int kr_tfl_dequantized(kr_tfl_emitter *e, const kr_node *dequantize);
+
+/* The operand's tensor, clamped first if QUANTIZE might wrap on it. */
+int kr_tfl_quantizable_reals(kr_tfl_emitter *e, const kr_node *quantize);
 
 void kr_tfl_emit_node(kr_tfl_emitter *e);
 void kr_tfl_emit_control(kr_tfl_emitter *e);

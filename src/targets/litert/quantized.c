@@ -1,7 +1,4 @@
 /* Which tensors a node reads and writes, once quantize and dequantize nodes are folded into it. */
-#include <float.h>
-#include <math.h>
-
 #include "passes/simplify/match.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
@@ -41,35 +38,12 @@ static int quantizable(kr_tfl_emitter *e, int source, kr_encoding from, kr_encod
     return bytes;
 }
 
-static int times(kr_tfl_emitter *e, int x, float factor, const kr_bounds *activation)
-{
-    const float *kept = KR_COPY(e->arena, float, &factor, 1);
-    int constant = kr_tfl_constant(e, kr_constant_view(e->arena, KR_F32, KR_SCALAR, kept, NULL));
-    int product = kr_tfl_tensor_like(e, x, kr_tfl_at(e, x)->shape);
-    kr_tfl_add(e, KR_TFL_MUL, KR_TFL_LIST(x, constant), KR_TFL_LIST(product),
-               KR_TFL_OPTIONS(KR_FB_BYTE(kr_tfl_activation_code(activation))));
-    return product;
-}
-
-/* The builtin QUANTIZE counts steps in 32 bits before it clamps, so the results of ops that have
- * poles or grow fast are first brought within 2^16 steps or so, by exact factors. */
-static int tamed(kr_tfl_emitter *e, const kr_value *x, kr_encoding to)
-{
-    int reals = kr_tfl_tensor_of(e, x);
-    kr_op op = x->node->op;
-    if (op != KR_OP_EXP && op != KR_OP_LOG && op != KR_OP_POW && op != KR_OP_RSQRT &&
-        op != KR_OP_DIV && (op != KR_OP_DEQUANTIZE || kr_rank(x) > kr_target_litert.max_rank))
-        return reals;
-    float limit = ldexpf(1, (int)kr_min64(ilogbf(to.scale) + 17, FLT_MAX_EXP - 2));
-    return times(e, times(e, reals, 1 / limit, &(kr_bounds){-1, 1}), limit, NULL);
-}
-
 static void emit_quantize(kr_tfl_emitter *e)
 {
     const kr_value *x = e->node->inputs[0];
     kr_encoding to = kr_encoding_of(e->node), from = kr_encoding_of(x->node);
     bool requantizes = from.scale && kr_litert_can_rescale(from, to);
-    int source = requantizes ? codes_under(e, x->node) : tamed(e, x, to);
+    int source = requantizes ? codes_under(e, x->node) : kr_tfl_quantizable_reals(e, e->node);
     kr_tfl_finish(e, KR_TFL_QUANTIZE, KR_TFL_LIST(quantizable(e, source, from, to)), NULL);
 }
 
