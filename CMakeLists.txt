@@ -16,6 +16,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
+include(cmake/OpenBLAS.cmake)
 
 add_compile_definitions(_DEFAULT_SOURCE _POSIX_C_SOURCE=200809L)
 # Fused multiply-adds would make folded constants depend on the compiler and the processor.
@@ -49,7 +50,7 @@ set_target_properties(libkerf PROPERTIES OUTPUT_NAME kerf-internal POSITION_INDE
 set_source_files_properties(src/api/job.c PROPERTIES
                             COMPILE_DEFINITIONS KR_VERSION="${PROJECT_VERSION}")
 target_include_directories(libkerf PUBLIC include PRIVATE src)
-target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blis kerf::turbojpeg kerf::png kerf::zlib
+target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blas kerf::turbojpeg kerf::png kerf::zlib
                                       kerf::jansson m Threads::Threads)
 include(cmake/Page.cmake)
 

@@ -7,7 +7,8 @@ PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 FUZZ := PYTHONPATH=tests $(BIN)/python -m fuzz
 MINUTES ?= 20
 CTEST_FLAGS = --parallel $(JOBS) --output-on-failure --no-tests=error
-LIBRARIES := libnanopb-dev libblis-serial-dev libturbojpeg0-dev libpng-dev zlib1g-dev libjansson-dev
+LIBRARIES := libnanopb-dev libopenblas-serial-dev libturbojpeg0-dev libpng-dev zlib1g-dev \
+    libjansson-dev
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
@@ -124,7 +125,7 @@ packages:
 	@scripts/install-packages.sh gcc libc6-dev cmake $(LIBRARIES)
 
 tools:
-	@scripts/install-packages.sh g++ time git locales pkg-config chromium
+	@scripts/install-packages.sh g++ time git locales pkg-config chromium qemu-user
 	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt requirements/runtimes.txt \
 	    requirements/wheel.txt
 

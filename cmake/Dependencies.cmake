@@ -4,7 +4,7 @@ set(missing_packages "")
 set(linked_packages "")
 
 # SUBDIR is where Debian keeps one of several interchangeable builds. Nothing outside it counts:
-# the plain blis.h belongs to whichever build the system prefers. SHARED is for an archive
+# the plain cblas.h belongs to whichever build the system prefers. SHARED is for an archive
 # that may not be position-independent: it names the shared library, which is kerf::shared_NAME.
 function(kerf_find_dependency name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;HEADER;LIBRARY;SHARED;SUBDIR" "")
@@ -32,8 +32,8 @@ function(kerf_find_dependency name)
 endfunction()
 
 kerf_find_dependency(nanopb PACKAGE libnanopb-dev HEADER pb_decode.h LIBRARY libprotobuf-nanopb.a)
-kerf_find_dependency(blis PACKAGE libblis-serial-dev HEADER blis-serial/blis.h LIBRARY libblis.a
-                     SUBDIR blis-serial)
+kerf_find_dependency(openblas PACKAGE libopenblas-serial-dev HEADER openblas-serial/cblas.h
+                     LIBRARY libopenblas.a SUBDIR openblas-serial)
 kerf_find_dependency(turbojpeg PACKAGE libturbojpeg0-dev HEADER turbojpeg.h LIBRARY libturbojpeg.a
                      SHARED libturbojpeg.so)
 kerf_find_dependency(jansson PACKAGE libjansson-dev HEADER jansson.h LIBRARY libjansson.a

@@ -1,5 +1,5 @@
 # The libraries that other programs link. Each exports only the functions of include/kerf, and has
-# nanopb and BLIS inside.
+# nanopb and OpenBLAS inside.
 
 # Hidden visibility alone would not do: GCC exports every function that has target_clones.
 file(GLOB public_headers CONFIGURE_DEPENDS include/kerf/*.h)
@@ -20,14 +20,14 @@ add_library(kerf_shared SHARED $<TARGET_OBJECTS:libkerf>)
 set_target_properties(kerf_shared PROPERTIES OUTPUT_NAME kerf EXPORT_NAME kerf
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINK_DEPENDS ${PROJECT_BINARY_DIR}/exports.map)
-target_link_libraries(kerf_shared PRIVATE kerf::nanopb kerf::blis kerf::shared_turbojpeg
+target_link_libraries(kerf_shared PRIVATE kerf::nanopb kerf::blas kerf::shared_turbojpeg
                       kerf::shared_png kerf::shared_jansson m Threads::Threads)
 target_link_options(kerf_shared PRIVATE LINKER:--version-script=exports.map LINKER:--no-undefined)
 
 # Only within one object can the symbols that the files share be made local.
 add_custom_command(OUTPUT kerf.o
     COMMAND ${CMAKE_LINKER} -r -d -o kerf.o --whole-archive $<TARGET_FILE:libkerf>
-            --no-whole-archive $<TARGET_FILE:kerf::nanopb> $<TARGET_FILE:kerf::blis>
+            --no-whole-archive $<TARGET_FILE:kerf::nanopb> $<TARGET_FILE:kerf::blas>
     COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=exports.txt --remove-section=.group kerf.o
     DEPENDS libkerf ${PROJECT_BINARY_DIR}/exports.txt
     COMMENT "Linking the library into one object"

@@ -124,9 +124,6 @@ void kr_require_allowance(kr_context *ctx, int64_t size, const char *what)
 /* Faulting a large block in by small pages costs more than filling it. */
 static void *allocate(size_t size)
 {
-#ifndef KR_SANITIZE
-    size += 32; /* BLIS's kernels for thin matrices read a whole vector at the end of a row */
-#endif
 #ifdef MADV_HUGEPAGE
     void *memory;
     if (size >= KR_HUGE_PAGE_SIZE && posix_memalign(&memory, KR_HUGE_PAGE_SIZE, size) == 0) {

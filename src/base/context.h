@@ -49,6 +49,7 @@ struct kr_context {
     kr_notice *notices; /* oldest first */
     jmp_buf *handler;
     kr_block *blocks;
+    void *blas_buffer; /* see base/blas.c */
 
     /* See kr_allowance. */
     bool is_rationed;

@@ -5,7 +5,7 @@
 #include "eval/window.h"
 #include "ir/build.h"
 
-/* Elements in a tile's patches: enough for BLIS to reach its speed, and to stay in cache. */
+/* Elements in a tile's patches: enough for the BLAS to reach its speed, and to stay in cache. */
 enum { PATCH_BUDGET = 1 << 19 };
 
 typedef struct convolution {

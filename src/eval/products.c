@@ -1,12 +1,10 @@
-/* Matrix products. float16 and bfloat16 are widened, and share float32's path through BLIS. */
-#include <blis.h>
+/* Matrix products. float16 and bfloat16 are widened, and share float32's path through CBLAS. */
+#include <cblas.h>
 #include <limits.h>
 #include <string.h>
 
+#include "base/blas.h"
 #include "eval/kernel.h"
-
-/* BLIS would skip packing for most layers, but that is faster only for the thinnest. */
-enum { MIN_PACKED_SIDE = 24 };
 
 kr_matrix kr_matrix_transpose(kr_matrix matrix)
 {
@@ -21,29 +19,61 @@ static int blas_size(kr_context *ctx, int64_t size)
     return (int)size;
 }
 
-/* BLIS wants a positive pitch even of an empty matrix. */
+/* CBLAS wants room for a whole line, even in a matrix that has one line or none. */
+static int blas_pitch(kr_context *ctx, kr_matrix matrix)
+{
+    int64_t line = matrix.transposed ? matrix.rows : matrix.columns;
+    return blas_size(ctx, kr_max64(matrix.pitch, kr_max64(line, 1)));
+}
+
+static enum CBLAS_TRANSPOSE blas_form(kr_matrix matrix)
+{
+    return matrix.transposed ? CblasTrans : CblasNoTrans;
+}
+
+static float *row_at(kr_matrix matrix, int64_t row)
+{
+    return matrix.elements + row * (matrix.transposed ? 1 : matrix.pitch);
+}
+
+static void multiply_matrices(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs,
+                              bool adds)
+{
+    for (int64_t row = 0; row < product.rows; row += KR_MAX_BLAS_ROWS)
+        cblas_sgemm(CblasRowMajor, blas_form(lhs), blas_form(rhs),
+                    (int)kr_min64(product.rows - row, KR_MAX_BLAS_ROWS),
+                    blas_size(ctx, product.columns), blas_size(ctx, lhs.columns), 1,
+                    row_at(lhs, row), blas_pitch(ctx, lhs), rhs.elements, blas_pitch(ctx, rhs),
+                    adds, row_at(product, row), blas_pitch(ctx, product));
+}
+
 static int row_step(kr_context *ctx, kr_matrix matrix)
 {
-    return matrix.transposed ? 1 : blas_size(ctx, kr_max64(matrix.pitch, 1));
+    return matrix.transposed ? 1 : blas_pitch(ctx, matrix);
 }
 
-static int column_step(kr_context *ctx, kr_matrix matrix)
+/* sgemm would first pack the matrix, which takes several times as long as the product. */
+static void multiply_column(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs,
+                            bool adds)
 {
-    return row_step(ctx, kr_matrix_transpose(matrix));
+    cblas_sgemv(lhs.transposed ? CblasColMajor : CblasRowMajor, CblasNoTrans, (int)lhs.rows,
+                (int)lhs.columns, 1, lhs.elements, blas_pitch(ctx, lhs), rhs.elements,
+                row_step(ctx, rhs), adds, product.elements, row_step(ctx, product));
 }
 
-/* Not through CBLAS, whose wrappers write to globals. */
 void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
 {
-    float one = 1, kept = adds;
-    rntm_t settings = BLIS_RNTM_INITIALIZER;
-    if (kr_min64(product.rows, product.columns) >= MIN_PACKED_SIDE)
-        bli_rntm_disable_l3_sup(&settings);
-    bli_sgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, blas_size(ctx, product.rows),
-                 blas_size(ctx, product.columns), blas_size(ctx, lhs.columns), &one, lhs.elements,
-                 row_step(ctx, lhs), column_step(ctx, lhs), rhs.elements, row_step(ctx, rhs),
-                 column_step(ctx, rhs), &kept, product.elements, row_step(ctx, product),
-                 column_step(ctx, product), NULL, &settings);
+    int64_t depth = lhs.columns;
+    bool is_vector = kr_min64(product.rows, product.columns) == 1 && depth > 0 &&
+                     kr_max64(product.rows * product.columns, depth) <= KR_MAX_BLAS_VECTOR;
+    if (is_vector ? product.columns > 1 : product.transposed) {
+        kr_matrix first = kr_matrix_transpose(rhs);
+        rhs = kr_matrix_transpose(lhs);
+        lhs = first;
+        product = kr_matrix_transpose(product);
+    }
+    kr_prepare_blas(ctx);
+    (is_vector ? multiply_column : multiply_matrices)(ctx, product, lhs, rhs, adds);
 }
 
 /* One matrix of a tensor, before any transposition. */

@@ -87,7 +87,6 @@ WRAP(int, main, (int argc, char **argv))
     if (!every)
         return __real_main(argc, argv);
 
-    run(argc, argv); /* in which BLIS takes the buffers that it keeps */
     run(argc, argv);
     for (long count = made; (doomed += doomed < 8 ? 1 : strtol(every, NULL, 10)) <= count;)
         run(argc, argv);

@@ -15,6 +15,8 @@ LAYER = "(float[1,3,4,4] x) => (y) { [conv] c = Conv(x, w) y = Relu(c) }"
 BRANCH = """(float[N,2] x, bool c) => (y) {
     y = If(c) <then_branch = a () => (t) { t = Neg(x) }, else_branch = b () => (e) { e = Erf(x) }>
 }"""
+# For the first product OpenBLAS packs its factors; for the second, with AVX-512, it calls malloc.
+PRODUCTS = "(float[128,128] x) => (y) { p = MatMul(x, x) y = MatMul(p, w) }"
 ENTRY = {"op_name": "conv", "param_target": "attributes", "param_name": "strides", "values": [2, 2]}
 
 COMMANDS = {
@@ -33,6 +35,7 @@ COMMANDS = {
     "inspect": "inspect ../branch.onnx",
     "json": "inspect ../layer.onnx --json",
     "run": "run ../layer.onnx --feed ../x.npy -o out",
+    "products": "run ../products.onnx --feed ../square.npy -o out",
 }
 
 
@@ -41,6 +44,8 @@ def folder(tmp_path):
     layer = build(LAYER, {"w": random(2, 3, 1, 1)})
     onnx.save(layer, tmp_path / "layer.onnx", save_as_external_data=True, size_threshold=0)
     onnx.save(build(BRANCH), tmp_path / "branch.onnx")
+    onnx.save(build(PRODUCTS, {"w": random(128, 3)}), tmp_path / "products.onnx")
+    np.save(tmp_path / "square.npy", random(128, 128))
     np.save(tmp_path / "x.npy", random(1, 3, 4, 4))
     (tmp_path / "replace.json").write_text(json.dumps({"format_version": 1, "operations": [ENTRY]}))
     for name in ("images", "work"):

@@ -90,12 +90,12 @@ def test_all_missing_packages_are_named(tmp_path):
     result = attempt("cmake", "-S", kerf.ROOT, "-B", tmp_path, *nowhere)
     assert result.returncode != 0
     assert re.search(
-        r"apt-get install libnanopb-dev libblis-serial-dev .*libpng-dev", result.stdout
+        r"apt-get install libnanopb-dev libopenblas-serial-dev .*libpng-dev", result.stdout
     )
 
 
 def assert_threads_agree_with_the_command(folder, *flags):
-    """The jobs use every library: BLIS to calibrate, both image decoders, and Jansson."""
+    """The jobs use every library: OpenBLAS to calibrate, both image decoders, and Jansson."""
     model = models.build(
         """(float[1,3,16,16] x) => (y) {
             c = Conv(x, first)
