@@ -15,10 +15,11 @@ static kr_value *input(fixture *f, const char *name, kr_dtype dtype, kr_shape sh
 }
 
 /* Also checks that a program gives the same, and that neither run leaves anything on the heap but
- * what is in the arena that it is given. */
+ * what is in the arena that it is given. The context has its BLAS buffer from the first run. */
 static const kr_constant **run(fixture *f, const kr_constant *const *inputs)
 {
     kr_verify(f->module);
+    const kr_constant **first = kr_evaluate(f->arena, f->module, inputs);
     const kr_block *newest = f->ctx->blocks;
     kr_arena scratch = {f->ctx};
     const kr_constant **outputs = kr_evaluate(&scratch, f->module, inputs);
@@ -29,7 +30,7 @@ static const kr_constant **run(fixture *f, const kr_constant *const *inputs)
     kr_program_free(program);
     kr_arena_clear(&scratch);
     assert_ptr_equal(f->ctx->blocks, newest);
-    return kr_evaluate(f->arena, f->module, inputs);
+    return first;
 }
 
 static const kr_constant *counting(fixture *f, kr_shape shape)
