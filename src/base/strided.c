@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/vector.h"
+
 /* A block of this many rows and columns reads and writes whole cache lines. */
 enum { BLOCK = 16, LANES = 4, PREFETCHED_ROWS = 256 };
 
@@ -65,7 +67,7 @@ static inline void copy_elements(char *to, int64_t to_step, const char *from, in
         memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
 }
 
-static void fill_words(char *restrict to, const char *restrict from, int64_t count)
+KR_VECTORIZED static void fill_words(char *restrict to, const char *restrict from, int64_t count)
 {
     copy_elements(to, 1, from, 0, count, 4);
 }

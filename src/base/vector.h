@@ -5,11 +5,11 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Also compiles a function for AVX2, to be chosen when the program loads. Nothing is fused
- * or reordered, so both versions give the same numbers. ThreadSanitizer is not ready that early. */
+/* Also compiles a function for AVX-512 and AVX2, to be chosen when the program loads. Nothing is
+ * fused or reordered, so all give the same numbers. ThreadSanitizer is not ready that early. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) &&                            \
     !defined(__SANITIZE_THREAD__)
-#define KR_VECTORIZED __attribute__((target_clones("avx2", "default")))
+#define KR_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
 #else
 #define KR_VECTORIZED
 #endif

@@ -248,7 +248,7 @@ static convolution describe(const kr_call *call)
 
 void kr_eval_conv(const kr_call *call)
 {
-    if (kr_convolve_depthwise(call))
+    if (kr_slide_depthwise(call))
         return;
     convolution c = describe(call);
     bool depthwise = c.groups > 1 && kr_min64(c.position_channels, c.sample_channels) == 1;

@@ -1,15 +1,132 @@
-/* Depthwise convolution, a line of positions at a time so that its totals stay in cache. */
-#include "base/vector.h"
+/* Float32 windows that keep the channels apart: depthwise conv and conv_transpose, and max_pool.
+ *
+ * Each output gathers its inputs, for a vector of channels at a time, so its total stays in a
+ * register. Channels-first data is transposed for that, a slab of channels at a time. */
+#include <math.h>
+
+#include "eval/floats.h"
 #include "eval/window.h"
 #include "ir/build.h"
 
-KR_VECTORIZED static void add_tap(float *restrict totals, const kr_loose_float *samples,
-                                  int64_t step, const kr_loose_float *weights, int64_t positions,
-                                  int64_t channels)
+enum { WIDE = 32, NARROW = 8 }; /* channels in one go */
+
+/* The inputs that one output has along one axis, and their taps: evenly spaced, even in a
+ * conv_transpose. Offsets are in elements. */
+typedef struct span {
+    int64_t count, input, input_step, tap, tap_step;
+} span;
+
+/* Channels-last, with unit axes before the spatial ones to make three. */
+typedef struct plan {
+    int64_t channels;
+    int64_t extents[KR_MAX_SPATIAL]; /* of the output */
+    const span *spans[KR_MAX_SPATIAL];
+} plan;
+
+/* One image. max_pool has no filter or bias. */
+typedef struct operands {
+    float *y;
+    const kr_loose_float *x, *filter, *bias;
+} operands;
+
+static void add_to_span(span *s, int64_t input, int64_t tap)
 {
-    for (int64_t p = 0; p < positions; p++)
-        for (int64_t c = 0; c < channels; c++)
-            totals[p * channels + c] += samples[p * step + c] * weights[c];
+    if (s->count == 0)
+        *s = (span){.input = input, .tap = tap};
+    s->input_step = s->count == 1 ? input - s->input : s->input_step;
+    s->tap_step = s->count == 1 ? tap - s->tap : s->tap_step;
+    s->count++;
+}
+
+static const span *spans_along(const kr_call *call, int spatial, int64_t input_stride,
+                               int64_t tap_stride)
+{
+    const kr_window *window = &call->attrs->window;
+    bool spreads = call->op == KR_OP_CONV_TRANSPOSE;
+    int axis = kr_spatial_axis(window, spatial);
+    int64_t inputs = call->inputs->shape.dims[axis], outputs = call->outputs->shape.dims[axis];
+    span *spans = KR_NEW(call->scratch, span, outputs);
+    for (int64_t tap = 0; tap < window->size[spatial]; tap++) {
+        int64_t shift = tap * window->dilation[spatial] - window->before[spatial];
+        for (int64_t position = 0; position < (spreads ? inputs : outputs); position++) {
+            int64_t sample = position * window->stride[spatial] + shift;
+            if (sample >= 0 && sample < (spreads ? outputs : inputs))
+                add_to_span(&spans[spreads ? sample : position],
+                            (spreads ? position : sample) * input_stride, tap * tap_stride);
+        }
+    }
+    return spans;
+}
+
+/* For `channels` at a time, out of the `total` that the filter has. */
+static plan plan_for(const kr_call *call, int64_t channels, int64_t total)
+{
+    static const span unit = {1};
+    const kr_window *window = &call->attrs->window;
+    plan p = {channels, {1, 1, 1}, {&unit, &unit, &unit}};
+    int64_t input_stride = channels, tap_stride = call->op == KR_OP_MAX_POOL ? 0 : total;
+    for (int i = call->inputs->shape.rank - 3, slot = KR_MAX_SPATIAL - 1; i >= 0; i--, slot--) {
+        int axis = kr_spatial_axis(window, i);
+        p.extents[slot] = call->outputs->shape.dims[axis];
+        p.spans[slot] = spans_along(call, i, input_stride, tap_stride);
+        input_stride *= call->inputs->shape.dims[axis];
+        tap_stride *= window->size[i];
+    }
+    return p;
+}
+
+/* `pools` and `width` are constants, so that each pair gets loops of its own. */
+KR_INLINE void gather(bool pools, int width, operands o, int64_t channel, const span *a,
+                      const span *b, const span *c)
+{
+    float totals[WIDE];
+    for (int lane = 0; lane < width; lane++)
+        totals[lane] = pools ? -INFINITY : o.bias[channel + lane];
+    for (int64_t i = 0; i < a->count; i++)
+        for (int64_t j = 0; j < b->count; j++) {
+            int64_t input = a->input + i * a->input_step + b->input + j * b->input_step + c->input;
+            int64_t tap = a->tap + i * a->tap_step + b->tap + j * b->tap_step + c->tap;
+            for (int64_t k = 0; k < c->count; k++, input += c->input_step, tap += c->tap_step)
+                for (int lane = 0; lane < width; lane++) {
+                    float x = o.x[input + channel + lane];
+                    totals[lane] = pools ? kr_greater_float(totals[lane], x)
+                                         : totals[lane] + x * o.filter[tap + channel + lane];
+                }
+        }
+    for (int lane = 0; lane < width; lane++)
+        o.y[channel + lane] = totals[lane];
+}
+
+/* The last vector may overlap the one before it. */
+KR_INLINE void gather_channels(bool pools, int64_t channels, operands o, const span *a,
+                               const span *b, const span *c)
+{
+    int64_t done = 0;
+    for (; done + WIDE <= channels; done += WIDE)
+        gather(pools, WIDE, o, done, a, b, c);
+    for (; done < channels && channels >= NARROW; done += NARROW)
+        gather(pools, NARROW, o, kr_min64(done, channels - NARROW), a, b, c);
+    for (; done < channels; done++)
+        gather(pools, 1, o, done, a, b, c);
+}
+
+KR_VECTORIZED static void gather_image(const plan *p, operands o)
+{
+    for (const span *a = p->spans[0]; a < p->spans[0] + p->extents[0]; a++)
+        for (const span *b = p->spans[1]; b < p->spans[1] + p->extents[1]; b++)
+            for (const span *c = p->spans[2]; c < p->spans[2] + p->extents[2]; c++) {
+                if (o.filter)
+                    gather_channels(false, p->channels, o, a, b, c);
+                else
+                    gather_channels(true, p->channels, o, a, b, c);
+                o.y += p->channels;
+            }
+}
+
+static void transpose(void *to, const void *from, int64_t rows, int64_t columns)
+{
+    kr_fill_strided(&(kr_array){KR_F32, KR_SHAPE(columns, rows), to}, from,
+                    &(kr_strides){{1, columns}});
 }
 
 /* With a row for each tap. */
@@ -18,55 +135,48 @@ static const kr_loose_float *filter_by_tap(const kr_call *call)
     const kr_conv_attrs *conv = &call->attrs->conv;
     const kr_array *filter = &call->inputs[1];
     int rank = filter->shape.rank;
-    kr_perm perm = {rank, {conv->in_axis}};
+    bool spreads = call->op == KR_OP_CONV_TRANSPOSE;
+    kr_perm perm = {rank, {spreads ? conv->out_axis : conv->in_axis}};
     for (int spatial = 0; spatial < rank - 2; spatial++)
         perm.axes[1 + spatial] = kr_filter_spatial_axis(conv, spatial);
-    perm.axes[rank - 1] = conv->out_axis;
+    perm.axes[rank - 1] = spreads ? conv->in_axis : conv->out_axis;
     const kr_constant *rows =
         kr_constant_view(call->scratch, KR_F32, filter->shape, filter->bytes, NULL);
     rows = kr_constant_dense(call->scratch, kr_constant_permute(call->scratch, rows, perm));
     return (const void *)rows->bytes;
 }
 
-static void convolve_line(const kr_call *call, const kr_loose_float *filter, kr_box line)
+bool kr_slide_depthwise(const kr_call *call)
 {
-    const kr_window *window = &call->attrs->window;
     const kr_array *x = call->inputs, *y = call->outputs;
-    int along = y->shape.rank - 2;
-    int64_t channels = y->shape.dims[along + 1], step = kr_sample_steps(window, x->shape).of[along];
-    kr_strides x_strides = kr_strides_of(x->shape), y_strides = kr_strides_of(y->shape);
-    kr_array totals = {KR_F32, KR_SHAPE(y->shape.dims[along], channels),
-                       kr_array_at(y, kr_offset_of(line.first, &y_strides))};
-    kr_fill_strided(&totals, call->inputs[2].bytes, &(kr_strides){{0, 1}});
-
-    for (int64_t i = 0, taps = kr_tap_count(call->ctx, window, y->shape.rank); i < taps; i++) {
-        kr_tap tap = kr_find_tap(window, i, line, x->shape);
-        add_tap(kr_array_at(&totals, tap.positions.first.dims[along] * channels),
-                kr_array_at(x, kr_offset_of(tap.first_sample, &x_strides)), step,
-                filter + i * channels, tap.positions.extents.dims[along], channels);
-    }
-}
-
-bool kr_convolve_depthwise(const kr_call *call)
-{
-    const kr_conv_attrs *conv = &call->attrs->conv;
-    kr_shape shape = call->outputs->shape;
-    int along = shape.rank - 2;
-    if (call->op != KR_OP_CONV || call->outputs->dtype != KR_F32 || !conv->window.channels_last ||
-        shape.dims[along + 1] != conv->groups ||
-        call->inputs->shape.dims[along + 1] != conv->groups ||
-        kr_shape_is_empty(call->inputs->shape))
+    bool pools = call->op == KR_OP_MAX_POOL, is_last = call->attrs->window.channels_last;
+    int axis = kr_channel_axis(&call->attrs->window, x->shape.rank);
+    int64_t images = x->shape.dims[0], channels = x->shape.dims[axis];
+    if (y->dtype != KR_F32 || kr_shape_is_empty(x->shape) || y->shape.dims[axis] != channels ||
+        (!pools && (call->attrs->conv.groups != channels || channels == 1)))
         return false;
 
-    const kr_loose_float *filter = filter_by_tap(call);
-    int64_t lines = kr_static_count(kr_shape_between(shape, 0, along));
-    for (int64_t index = 0; index < lines; index++) {
-        kr_box line = kr_whole_box(shape);
-        for (int64_t axis = along - 1, rest = index; axis >= 0; rest /= shape.dims[axis--]) {
-            line.first.dims[axis] = rest % shape.dims[axis];
-            line.extents.dims[axis] = 1;
+    int64_t slab = is_last ? channels : kr_min64(channels, WIDE);
+    int64_t x_area = kr_array_count(x) / images / channels;
+    int64_t y_area = kr_array_count(y) / images / channels;
+    plan p = plan_for(call, slab, channels);
+    const kr_loose_float *filter = pools ? NULL : filter_by_tap(call);
+    const kr_loose_float *bias = pools ? NULL : call->inputs[2].bytes;
+    float *x_slab =
+        kr_arena_reserve(call->scratch, is_last ? 0 : (x_area + y_area) * slab, sizeof(float));
+    for (int64_t image = 0; image < images; image++)
+        for (int64_t done = 0; done < channels; done += slab) {
+            int64_t first = kr_min64(done, channels - slab), plane = image * channels + first;
+            operands o = {kr_array_at(y, plane * y_area), kr_array_at(x, plane * x_area),
+                          pools ? NULL : filter + first, pools ? NULL : bias + first};
+            if (is_last) {
+                gather_image(&p, o);
+                continue;
+            }
+            float *y_slab = x_slab + x_area * slab;
+            transpose(x_slab, o.x, slab, x_area);
+            gather_image(&p, (operands){y_slab, x_slab, o.filter, o.bias});
+            transpose(o.y, y_slab, y_area, slab);
         }
-        convolve_line(call, filter, line);
-    }
     return true;
 }

@@ -28,6 +28,17 @@ KR_INLINE float sigmoid(float x)
     return (x < 0 ? small : 1) / (1 + small);
 }
 
+/* Near 0, where the exponential form cancels, it is Lambert's continued fraction to five terms. */
+KR_INLINE float hyperbolic_tangent(float x)
+{
+    float t = fabsf(x), square = t * t, small = decay(-2 * t, 0);
+    bool is_near = t < 0.75F;
+    float excess = is_near ? square * (315 + 14 * square) : 2 * small;
+    float whole = is_near ? 945 + square * (420 + 15 * square) : 1 + small;
+    float bound = is_near ? t : 1;
+    return copysignf(bound - bound * (excess / whole), x);
+}
+
 /* The chance that a standard normal variable exceeds t >= 0 is exp(-t * t / 2) * u * p(u - 1/2),
  * where u = 4 / (4 + t). p is a least-squares fit up to t = 15, with a relative error of 7e-8. */
 KR_INLINE float normal_tail(float t)
@@ -41,6 +52,16 @@ KR_INLINE float normal_tail(float t)
     p = 0.188821286F + v * (0.303948283F + v * p);
     float head = kr_float_from_bits(kr_bits_from_float(t) & ~0xfffU); /* has an exact square */
     return decay(-0.5F * head * head, 0.5F * (head - t) * (head + t)) * (u * p);
+}
+
+/* Near 0, where the tail cancels, it is the Taylor series. */
+KR_INLINE float error_function(float x)
+{
+    float t = fabsf(x), s = t * t;
+    float late = 1 / 216.0F - s * (1 / 1320.0F - s * (1 / 9360.0F - s * (1 / 75600.0F)));
+    float series = t - t * s * (1 / 3.0F - s * (1 / 10.0F - s * (1 / 42.0F - s * late)));
+    float far = 1 - 2 * normal_tail(t * (float)M_SQRT2);
+    return copysignf(t < 0.75F ? (float)M_2_SQRTPI * series : far, x);
 }
 
 KR_INLINE float gelu(float x)
@@ -68,6 +89,8 @@ KR_VECTORIZED bool kr_map_floats(kr_op op, float *y, const kr_loose_float *x, in
 {
     switch (op) {
     case KR_OP_SIGMOID: EACH(sigmoid(x[i])) return true;
+    case KR_OP_TANH: EACH(hyperbolic_tangent(x[i])) return true;
+    case KR_OP_ERF: EACH(error_function(x[i])) return true;
     case KR_OP_GELU: EACH(gelu(x[i])) return true;
     case KR_OP_GELU_TANH: EACH(gelu_tanh(x[i])) return true;
     case KR_OP_HARD_SWISH: EACH(x[i] * (clamped(x[i] + 3, 0, 6) / 6)) return true;
@@ -92,7 +115,7 @@ KR_INLINE float combined(kr_op op, float a, float b)
     case KR_OP_MUL: return a * b;
     case KR_OP_DIV: return a / b;
     case KR_OP_MIN: return isnan(b) || b < a ? b : a;
-    case KR_OP_MAX: return isnan(b) || b > a ? b : a;
+    case KR_OP_MAX: return kr_greater_float(a, b);
     default: return a < 0 ? a * b : a;
     }
 }
@@ -138,9 +161,10 @@ KR_INLINE double joined(kr_op op, double total, double x)
 }
 
 /* A compiler may not reorder one total, but it can vectorize several. */
+enum { LANES = 32 };
+
 KR_INLINE double folded(kr_op op, double total, const kr_loose_float *x, int64_t count)
 {
-    enum { LANES = 32 };
     int64_t done = 0;
     if (count >= LANES) {
         double lanes[LANES];
@@ -191,4 +215,17 @@ KR_VECTORIZED void kr_softmax_floats(float *y, const kr_loose_float *x, int64_t 
     EACH(decay(x[i] - peak, 0))
     float total = (float)folded(KR_OP_ADD, 0, y, count);
     EACH(y[i] / total)
+}
+
+KR_VECTORIZED void kr_normalize_floats(float *y, const kr_loose_float *x, int64_t count,
+                                       double epsilon)
+{
+    double mean = folded(KR_OP_ADD, 0, x, count) / (double)count, lanes[LANES] = {0}, squares = 0;
+    for (int64_t done = 0; done < count; done += LANES)
+        for (int64_t i = 0; i < kr_min64(LANES, count - done); i++)
+            lanes[i] += (x[done + i] - mean) * (x[done + i] - mean);
+    for (int i = 0; i < LANES; i++)
+        squares += lanes[i];
+    double factor = 1 / sqrt(squares / (double)count + epsilon);
+    EACH((float)((x[i] - mean) * factor))
 }

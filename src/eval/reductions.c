@@ -42,6 +42,12 @@ void kr_eval_normalize(const kr_call *call)
     int64_t count = kr_static_count(groups), terms = kr_static_count(shape) / count;
     kr_strides strides = kr_strides_of(groups);
     const kr_walk rows = kr_walk_rows(shape.rank, shape.dims, 1, (const int64_t *[]){strides.of});
+    if (call->inputs->dtype == KR_F32 && rows.length == terms && rows.step[0] == 0) {
+        for (int64_t start = 0; start < count * terms; start += terms)
+            kr_normalize_floats(kr_array_at(call->outputs, start), kr_array_at(call->inputs, start),
+                                terms, call->attrs->normalize.epsilon);
+        return;
+    }
 
     const kr_number *means = reduced(call, KR_OP_REDUCE_MEAN, call->inputs, groups);
     kr_number *elements = KR_NEW(call->scratch, kr_number, count * terms), *x = elements;

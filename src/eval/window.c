@@ -69,6 +69,8 @@ static kr_number *pool(const kr_call *call, kr_op op, const kr_array *x, const k
 
 void kr_eval_pool(const kr_call *call)
 {
+    if (call->op == KR_OP_MAX_POOL && kr_slide_depthwise(call))
+        return;
     const kr_array *x = call->inputs;
     int64_t count = kr_array_count(call->outputs);
     kr_strides strides = kr_strides_of(x->shape), still = {0};

@@ -4,6 +4,8 @@
 
 #include "base/vector.h"
 #include "eval/eval.h"
+#include "eval/kernel.h"
+#include "ir/encoding.h"
 #include "support.h"
 
 static const double specials[] = {0,       -0.0,     1,    -1,  3,    -3,       1e-40,     -1e-40,
@@ -53,6 +55,8 @@ static void activations_are_within_a_few_units(fixture *f)
     for (int i = 0; i < KR_COUNT_OF(limits); i++) {
         const kr_constant *x = random_reals(f, KR_SHAPE(50001), limits[i], 100);
         assert_agrees(f, (kr_node){KR_OP_SIGMOID, .input_count = 1}, &x, 3, FLT_MIN);
+        assert_agrees(f, (kr_node){KR_OP_TANH, .input_count = 1}, &x, 2, FLT_MIN);
+        assert_agrees(f, (kr_node){KR_OP_ERF, .input_count = 1}, &x, 3, FLT_MIN);
         assert_agrees(f, (kr_node){KR_OP_HARD_SWISH, .input_count = 1}, &x, 2, FLT_MIN);
         assert_agrees(f, (kr_node){KR_OP_GELU, .input_count = 1}, &x, 7, 16 * FLT_MIN);
         assert_agrees(f, (kr_node){KR_OP_GELU_TANH, .input_count = 1}, &x, 4, 0.125);
@@ -87,6 +91,72 @@ static void lines_of_any_length_are_reduced(fixture *f)
         }
         assert_agrees(f, (kr_node){KR_OP_SOFTMAX, .input_count = 1, .attrs.axis = 1}, &x, 8,
                       FLT_MIN);
+        for (int axis = 0; axis < 2; axis++) {
+            kr_node normalize = {KR_OP_NORMALIZE, .input_count = 1,
+                                 .attrs.normalize = {.axes = KR_AXIS(axis), .epsilon = 1e-5F}};
+            assert_agrees(f, normalize, &x, 1, FLT_MIN);
+        }
+    }
+}
+
+static void max_pools_are_exact_in_both_layouts(fixture *f)
+{
+    for (int round = 2; round < 160; round++) {
+        kr_node pool = {KR_OP_MAX_POOL, .input_count = 1};
+        pool.attrs.window = (kr_window){round % 2, {3, 2, 1}, {2, 1, 1}, {1, 2, 1}, {3, 1}, {1, 0}};
+        kr_shape shape = round % 2 ? KR_SHAPE(2, 6, 5, round / 2) : KR_SHAPE(2, round / 2, 6, 5);
+        const kr_constant *x = random_reals(f, shape, 2, 8);
+        assert_agrees(f, pool, &x, 0, FLT_MIN);
+    }
+}
+
+static void assert_same_bytes(fixture *f, const void *found, const kr_constant *wanted)
+{
+    assert_memory_equal(found, kr_constant_dense(f->arena, wanted)->bytes,
+                        (size_t)kr_constant_size(wanted));
+}
+
+static void dequantizing_matches_lazy_constants(fixture *f)
+{
+    int8_t codes[301];
+    for (int i = 0; i < KR_COUNT_OF(codes); i++)
+        codes[i] = (int8_t)i;
+    kr_shape shape = KR_SHAPE(KR_COUNT_OF(codes));
+    for (int zero = INT8_MIN; zero <= INT8_MAX; zero++) {
+        const kr_constant *y, *operands[] = {kr_constant_view(f->arena, KR_I8, shape, codes, NULL),
+                                             random_reals(f, KR_SHAPE(1), 0.1, 10),
+                                             constant_from(f, KR_I8, KR_SHAPE(1), REALS(zero))};
+        kr_evaluate_node(f->arena, &(kr_node){KR_OP_DEQUANTIZE, .input_count = 3}, operands, &y);
+        assert_same_bytes(f, y->bytes,
+                          kr_constant_code(f->arena, KR_OP_DEQUANTIZE, shape, operands));
+    }
+}
+
+static void hybrid_rounding_matches_lazy_constants(fixture *f)
+{
+    for (int length = 1; length < 100; length++) {
+        bool by_columns = length % 2;
+        kr_shape shape = by_columns ? KR_SHAPE(length, 3) : KR_SHAPE(3, length);
+        kr_shape rows = kr_shape_with(shape, !by_columns, 1);
+        const kr_constant *x = kr_constant_dense(f->arena, random_reals(f, shape, 5, INT32_MAX));
+        const double *reals = kr_constant_reals(f->arena, x);
+        kr_bounds bounds[3] = {0};
+        for (int i = 0; i < 3 * length; i++) {
+            kr_bounds *row = &bounds[position_of(rows, index_at(shape, i))];
+            *row = kr_hull(*row, (kr_bounds){reals[i], reals[i]});
+        }
+        double scales[3], zeros[3];
+        for (int i = 0; i < 3; i++) {
+            scales[i] = kr_encoding_over(KR_I8, bounds[i], false).scale;
+            zeros[i] = kr_encoding_over(KR_I8, bounds[i], false).zero;
+        }
+        kr_coded coded = {NULL, kr_codes_of(KR_I8), constant_from(f, KR_F32, rows, scales),
+                          constant_from(f, KR_F32, rows, zeros)};
+        coded.codes = kr_constant_encode(f->arena, x, KR_I8, coded);
+        kr_call call = {f->ctx, f->arena, KR_OP_MATMUL, &(kr_attrs){.matmul = {by_columns}},
+                        .inputs = &(kr_array){KR_F32, shape, (void *)x->bytes}};
+        assert_same_bytes(f, kr_round_hybrid_input(&call).bytes,
+                          kr_constant_decode(f->arena, coded));
     }
 }
 
@@ -129,6 +199,9 @@ int main(void)
         UNIT_TEST(activations_are_within_a_few_units),
         UNIT_TEST(arithmetic_is_exact_in_every_broadcast),
         UNIT_TEST(lines_of_any_length_are_reduced),
+        UNIT_TEST(max_pools_are_exact_in_both_layouts),
+        UNIT_TEST(dequantizing_matches_lazy_constants),
+        UNIT_TEST(hybrid_rounding_matches_lazy_constants),
         UNIT_TEST(conversions_match_those_through_float64),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

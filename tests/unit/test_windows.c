@@ -156,6 +156,15 @@ static void check_conv(fixture *f, kr_op op, kr_dtype dtype, kr_conv_attrs conv,
     assert_sums(f, y, y->shape, sums);
 }
 
+/* The padding of a conv_transpose crops its result, or if negative extends it. */
+static void keep_some_output(kr_window *window)
+{
+    for (int i = 0; i < KR_MAX_SPATIAL; i++) {
+        window->before[i] = kr_min64(window->before[i], window->size[i]) - 1;
+        window->after[i] -= 2;
+    }
+}
+
 static void convolutions_match_in_every_layout(fixture *f)
 {
     for (int round = 0; round < 400; round++) {
@@ -165,31 +174,44 @@ static void convolutions_match_in_every_layout(fixture *f)
         kr_conv_attrs conv = {random_window(f, rank), 0, layout.axes[0], layout.axes[1]};
         conv.groups = random_between(f, 1, 3);
         kr_shape image = random_image(f, &conv.window, rank, conv.groups * random_between(f, 1, 3));
-        for (int i = 0; i < KR_MAX_SPATIAL && op == KR_OP_CONV_TRANSPOSE; i++) {
-            conv.window.before[i] = kr_min64(conv.window.before[i], conv.window.size[i]) - 1;
-            conv.window.after[i] -= 2;
-        }
+        if (op == KR_OP_CONV_TRANSPOSE)
+            keep_some_output(&conv.window);
         int64_t outputs = conv.groups * random_between(f, 1, 3);
         check_conv(f, op, random_float(f), conv, image, outputs);
     }
 }
 
-/* Channels-last, in float32: depthwise, without padding, and with one tap. */
+/* Channels-last, in float32: without padding, and with one tap. */
 static void convolutions_match_on_their_short_cuts(fixture *f)
 {
-    for (int round = 0; round < 180; round++) {
-        int rank = (int)random_between(f, 3, 5), depthwise = round % 3 == 0;
+    for (int round = 0; round < 120; round++) {
+        int rank = (int)random_between(f, 3, 5);
         kr_perm layout = random_perm(f, rank);
-        kr_conv_attrs conv = {round % 3 == 2 ? kr_unit_window() : random_window(f, rank),
-                              random_between(f, 1, depthwise ? 19 : 2), layout.axes[0],
-                              layout.axes[1]};
+        kr_conv_attrs conv = {round % 2 ? kr_unit_window() : random_window(f, rank),
+                              random_between(f, 1, 2), layout.axes[0], layout.axes[1]};
         conv.window.channels_last = true;
-        for (int i = 0; i < KR_MAX_SPATIAL && !depthwise; i++)
+        for (int i = 0; i < KR_MAX_SPATIAL; i++)
             conv.window.before[i] = conv.window.after[i] = 0;
-        int64_t inputs = depthwise ? 1 : 3, outputs = depthwise ? 1 : round % 10 ? 2 : 25;
-        check_conv(f, round % 6 == 5 ? KR_OP_CONV_TRANSPOSE : KR_OP_CONV, KR_F32, conv,
-                   random_image(f, &conv.window, rank, conv.groups * inputs),
-                   conv.groups * outputs);
+        check_conv(f, round % 4 == 3 ? KR_OP_CONV_TRANSPOSE : KR_OP_CONV, KR_F32, conv,
+                   random_image(f, &conv.window, rank, conv.groups * 3),
+                   conv.groups * (round % 7 ? 2 : 25));
+    }
+}
+
+/* Enough channels for whole vectors and slabs, and for every kind of remainder. */
+static void depthwise_convolutions_match(fixture *f)
+{
+    for (int round = 0; round < 240; round++) {
+        kr_op op = round % 2 ? KR_OP_CONV : KR_OP_CONV_TRANSPOSE;
+        int rank = (int)random_between(f, 3, 5);
+        kr_perm layout = random_perm(f, rank);
+        kr_conv_attrs conv = {random_window(f, rank), random_between(f, 2, rank == 5 ? 12 : 75),
+                              layout.axes[0], layout.axes[1]};
+        conv.window.size[0] += round % 3 ? 0 : 4;
+        if (op == KR_OP_CONV_TRANSPOSE)
+            keep_some_output(&conv.window);
+        check_conv(f, op, KR_F32, conv, random_image(f, &conv.window, rank, conv.groups),
+                   conv.groups);
     }
 }
 
@@ -250,6 +272,7 @@ int main(void)
         UNIT_TEST(dense_adds_its_bias_to_each_row),
         UNIT_TEST(convolutions_match_in_every_layout),
         UNIT_TEST(convolutions_match_on_their_short_cuts),
+        UNIT_TEST(depthwise_convolutions_match),
         UNIT_TEST(large_convolutions_match_across_tiles),
         UNIT_TEST(a_convolution_of_no_channels_is_its_bias),
         UNIT_TEST(padding_takes_no_part_in_pools),
