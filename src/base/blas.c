@@ -6,6 +6,7 @@
 #include "base/blas.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -97,13 +98,23 @@ void kr_blas_free(void *memory)
     kr_heap_free(pthread_getspecific(caller), memory);
 }
 
+static void free_buffer(void *owner)
+{
+    free(*(void **)owner);
+}
+
+/* Not from kr_heap_alloc, whose huge pages would take ten times as long to clear as a small product
+ * takes. */
 void *blas_memory_alloc(int position)
 {
     (void)position;
     kr_context *ctx = pthread_getspecific(caller);
     if (!ctx->blas_buffer) {
-        char *memory = kr_heap_alloc(ctx, BUFFER_SIZE + BUFFER_ALIGNMENT);
-        ctx->blas_buffer = memory + -(uintptr_t)memory % BUFFER_ALIGNMENT;
+        char **owner = (char **)kr_heap_resource(ctx, sizeof *owner, free_buffer);
+        *owner = malloc(BUFFER_SIZE + BUFFER_ALIGNMENT);
+        if (!*owner)
+            kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for a matrix product's buffer");
+        ctx->blas_buffer = *owner + -(uintptr_t)*owner % BUFFER_ALIGNMENT;
     }
     return ctx->blas_buffer;
 }

@@ -91,23 +91,12 @@ static void vectors_of_any_length_are_multiplied(fixture *f)
     }
 }
 
-static void the_work_buffer_comes_from_the_context(fixture *f)
-{
-    kr_matrix square = random_matrix(f, 128, 128), product = random_matrix(f, 128, 128);
-    f->ctx->is_rationed = true;
-    f->ctx->held = kr_allowance(f->ctx);
-    ASSERT_FAILS(f, KR_UNSUPPORTED, "memory", kr_multiply(f->ctx, product, square, square, false));
-    f->ctx->held = 0;
-    check_product(f, 128, 128, 128);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(products_stay_within_their_matrices),
         UNIT_TEST(tall_products_are_taken_in_parts),
         UNIT_TEST(vectors_of_any_length_are_multiplied),
-        UNIT_TEST(the_work_buffer_comes_from_the_context),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
