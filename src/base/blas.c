@@ -17,16 +17,9 @@
  * kernels below touch 5 MiB of it at most, but Prescott's block grows with the cache. */
 enum { BUFFER_SIZE = 16 << 20, BUFFER_ALIGNMENT = 4096 };
 
-/* Defining these three keeps OpenBLAS's allocator, and its constructor, out of the link. */
-void *gotoblas; /* NOLINT(misc-use-internal-linkage): the table of the chosen kernels */
-void *blas_memory_alloc(int position);
-void blas_memory_free(void *buffer);
-
-/* Its calls of the C library are renamed to these. */
-void *kr_blas_malloc(size_t size);
-void kr_blas_free(void *memory);
-const char *kr_blas_getenv(const char *name);
-
+/* The table of the chosen kernels. Defining it here, with the two blas_memory functions, keeps
+ * OpenBLAS's allocator and its constructor out of the link. */
+void *gotoblas; /* NOLINT(misc-use-internal-linkage): OpenBLAS reads it */
 void gotoblas_dynamic_init(void);
 
 /* Not _Thread_local, for which glibc aborts if a loaded library cannot have the memory. */
