@@ -2,6 +2,7 @@
  * its data comes from a FakeQuantize, and its weights from int8 codes. */
 #include <stdlib.h>
 
+#include "passes/legalize/real_ranges.h"
 #include "passes/simplify/match.h"
 #include "targets/openvino/emitter.h"
 #include "targets/openvino/openvino.h"
@@ -88,11 +89,65 @@ int kr_ov_emit_quantize(kr_ov_emitter *e)
     return kr_ov_convert(e, fake_quantize(e, e->node, codes), dtype);
 }
 
+/* Whether an error in the last bits of the operands stays about as small in the result. */
+static bool is_smooth(kr_builder *b, const kr_node *node)
+{
+    enum { MAX_FACTOR = 1 << 16 }; /* a greater one makes a mask */
+    const kr_value *last = node->inputs[node->input_count - 1];
+    switch (node->op) {
+    case KR_OP_MUL:
+        return !kr_constant_of(last) || kr_magnitude(kr_real_bounds(b, last)) < MAX_FACTOR;
+    case KR_OP_DIV: return kr_constant_of(last) != NULL;
+    case KR_OP_ABS:
+    case KR_OP_NEG:
+    case KR_OP_EXP:
+    case KR_OP_TANH:
+    case KR_OP_SIGMOID:
+    case KR_OP_ERF:
+    case KR_OP_GELU:
+    case KR_OP_GELU_TANH:
+    case KR_OP_HARD_SWISH:
+    case KR_OP_ELU:
+    case KR_OP_CLAMP:
+    case KR_OP_ADD:
+    case KR_OP_SUB:
+    case KR_OP_MIN:
+    case KR_OP_MAX:
+    case KR_OP_PRELU:
+    case KR_OP_REDUCE_SUM:
+    case KR_OP_REDUCE_MEAN:
+    case KR_OP_REDUCE_MIN:
+    case KR_OP_REDUCE_MAX:
+    case KR_OP_SOFTMAX:
+    case KR_OP_MATMUL:
+    case KR_OP_MAX_POOL:
+    case KR_OP_AVERAGE_POOL:
+    case KR_OP_RESIZE: return true;
+    default: return kr_is_layer(node) || kr_op_is(node->op, KR_MOVES_DATA);
+    }
+}
+
+/* Whether every use ends in another rounding or a norm, by way of smooth ops. */
+static bool hides_last_bits(kr_builder *b, const kr_value *value, int *budget)
+{
+    KR_FOR_USES (use, value) {
+        const kr_node *user = use->user;
+        if (user->op == KR_OP_QUANTIZE || user->op == KR_OP_NORMALIZE || user->op == KR_OP_BIND)
+            continue;
+        if (--*budget < 0 || !is_smooth(b, user) || !hides_last_bits(b, user->outputs, budget))
+            return false;
+    }
+    return true;
+}
+
+/* One FakeQuantize for the pair lets the plugin fuse more, but (seen in 2026.5) it computes
+ * step * scale + low, which gives 2e-7 for a zero. Where that could show, the codes are written. */
 int kr_ov_emit_dequantize(kr_ov_emitter *e)
 {
     kr_encoding encoding = kr_encoding_of(e->node);
     const kr_node *quantize = kr_producer_if(e->node->inputs[0], KR_OP_QUANTIZE);
-    if (quantize && kr_encoding_equal(kr_encoding_of(quantize), encoding))
+    if (quantize && kr_encoding_equal(kr_encoding_of(quantize), encoding) &&
+        hides_last_bits(e->builder, e->node->outputs, &(int){256}))
         return fake_quantize(e, quantize, kr_encoding_bounds(encoding));
     int steps = kr_ov_convert(e, kr_ov_input(e, 0), KR_F32);
     if (encoding.zero) {
