@@ -176,6 +176,15 @@ def test_int4_weights_are_packed_in_blocks():
     assert len(file.content) < 0.75 * np.prod(weights.shape)
 
 
+def test_int4_rows_of_one_block_get_eight_bits():
+    """LiteRT 2.2 and older misread packed weights with one scale for each row."""
+    model = models.build(
+        "(float[5,32] x) => (y) { y = MatMul(x, w) }", {"w": models.random(32, 64)}
+    )
+    file = convert_and_compare(model, ["--quantize", "int4"], WEIGHT_SNR["dynamic"], False)
+    assert (weights_of(file).dtype, weights_of(file).is_packed) == (np.int8, False)
+
+
 @pytest.mark.parametrize("mode", ["fp16", "dynamic", "int4", "int8"])
 def test_shared_weights_are_written_once(mode):
     weights = models.random(256, 256) / 16

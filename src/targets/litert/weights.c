@@ -91,13 +91,15 @@ static int blockwise(kr_tfl_emitter *e, kr_coded coded)
     return with_quantization(e, coded.codes, quantization);
 }
 
-/* Only FULLY_CONNECTED is fast on nibbles, and its rows must start on whole bytes. */
+/* Only blocks are packed: the builtin FULLY_CONNECTED of LiteRT 2.2 and older misreads nibbles that
+ * have one scale for each row. */
 int kr_tfl_hybrid_weights(kr_tfl_emitter *e, const kr_value *constant)
 {
     kr_coded coded = coded_of(e, constant);
-    int tensor = scale_axis(&coded) == IRREGULAR ? blockwise(e, coded) : affine(e, coded);
-    kr_tfl_at(e, tensor)->is_packed =
-        e->node->op == KR_OP_DENSE && kr_fits_nibbles(coded.range) && kr_size(constant, 1) % 2 == 0;
+    if (scale_axis(&coded) != IRREGULAR)
+        return affine(e, coded);
+    int tensor = blockwise(e, coded);
+    kr_tfl_at(e, tensor)->is_packed = true;
     return tensor;
 }
 
@@ -185,6 +187,8 @@ bool kr_litert_takes_hybrid(const kr_node *layer, const kr_coded *weights)
         return false;
     if (scale_axis(weights) == IRREGULAR)
         return takes_blocks(layer, weights);
+    if (kr_fits_nibbles(weights->range) && !weights->allows_hybrid)
+        return false; /* they would take a byte each, so kerf does better to choose eight bits */
     bool has_groups = layer->op == KR_OP_CONV && layer->attrs.conv.groups > 1;
     return scale_axis(weights) <= 0 && !kr_is_depthwise(layer) &&
            !(has_groups && may_all_be_equal(weights->scales));

@@ -79,17 +79,9 @@ static void keep_ranks_low(kr_device *device)
     }
 }
 
-/* Every release that can be named misreads 4-bit weights with one scale for each row. */
-static bool takes_blocks_or_bytes(const kr_node *layer, const kr_coded *weights)
-{
-    return kr_litert_takes_hybrid(layer, weights) &&
-           (layer->op != KR_OP_DENSE || weights->scales->shape.dims[1] > 1 ||
-            !kr_fits_nibbles(weights->range));
-}
-
 static bool takes_bytes(const kr_node *layer, const kr_coded *weights)
 {
-    return takes_blocks_or_bytes(layer, weights) &&
+    return kr_litert_takes_hybrid(layer, weights) &&
            (layer->op != KR_OP_DENSE || weights->scales->shape.dims[1] == 1);
 }
 
@@ -102,14 +94,10 @@ static bool takes_bytes_of_one_scale(const kr_node *layer, const kr_coded *weigh
 static void narrow_hybrids(kr_device *device)
 {
     kr_quantized_support *support = &device->quantized;
-    if (!device->options.release || !support->takes_hybrid)
-        return;
-    if (is_before(device, BLOCKS))
+    if (support->takes_hybrid && is_before(device, BLOCKS))
         support->takes_hybrid = has(device, KR_TFL_FULLY_CONNECTED, NEW_HYBRID_VERSION)
                                     ? takes_bytes
                                     : takes_bytes_of_one_scale;
-    else if (support->takes_hybrid == kr_litert_takes_hybrid) /* a profile's own is stricter */
-        support->takes_hybrid = takes_blocks_or_bytes;
 }
 
 void kr_narrow_to_repertoire(kr_device *device)
