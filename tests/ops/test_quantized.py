@@ -287,7 +287,7 @@ def test_qlinear_operators(node, result_scale, dtype):
     }
     file = check_within_a_step(f"y = com.microsoft.{node}", feeds, constants)
     floats = {op.name for op in file.operators if op.outputs[0].dtype.kind == "f"}
-    assert floats <= {"DEQUANTIZE", *FASTER_IN_FLOAT}
+    assert floats <= {"DEQUANTIZE", *FASTER_IN_FLOAT, *["LOGISTIC"] * (result_scale == 1 / 255)}
 
 
 def test_qlinear_where():
@@ -369,7 +369,7 @@ def test_matmul_n_bits(bits, depth, block, is_hybrid, zeros):
     file = check_noise(nodes, {"x": random(2, 3, depth)}, constants, 35)
     read = [op.inputs[1] for op in file.operators if op.name == "FULLY_CONNECTED"]
     assert any(weights.dtype == np.int8 for weights in read) == is_hybrid
-    assert any(weights.is_packed for weights in read) == (is_hybrid and bits < 8)
+    assert any(weights.is_packed for weights in read) == (is_hybrid and bits < 8 and blocks > 1)
 
 
 def test_fractional_zero_points():

@@ -129,7 +129,9 @@ def test_static_classifier(form, activations, weight_type, per_channel, tmp_path
     assert_scales_kept(path, file)
     assert file.ops["TRANSPOSE"] == 1
     if form == QuantFormat.QDQ:
-        assert file.ops["DEQUANTIZE"] == 1, report
+        floats = {op.name for op in file.operators if op.outputs[0].dtype.kind == "f"}
+        assert floats == {"MUL", "DEQUANTIZE", "LOGISTIC"}, report  # MUL clamps the input
+        assert file.ops["DEQUANTIZE"] == 2, report
 
 
 @STATIC

@@ -151,21 +151,10 @@ static const char *plan_pick(planner *p, kr_step *step)
     return kr_integer_objection(&p->plan, step);
 }
 
-/* A kernel whose result has a fixed scale will do if that is about as fine as the model's: rounding
- * twice then stays within one step. */
-static kr_encoding result_encoding(const planner *p, const kr_node *node)
-{
-    kr_encoding wanted = p->wanted[node->outputs->id];
-    if (!wanted.scale)
-        return none;
-    kr_encoding fixed = kr_fixed_encoding(kr_integer_support_for(&p->plan, node), wanted.dtype);
-    return fixed.scale && fixed.scale < 1.5 * wanted.scale ? fixed : wanted;
-}
-
-static const char *plan_arithmetic(planner *p, kr_step *step)
+static const char *plan_arithmetic(planner *p, kr_step *step, kr_encoding result)
 {
     const kr_node *node = step->node;
-    step->result = result_encoding(p, node);
+    step->result = result;
     kr_dtype dtype = step->result.scale ? step->result.dtype : p->bytes;
     for (int i = 0; i < (kr_is_layer(node) ? 1 : node->input_count); i++) {
         const kr_value *x = node->inputs[i];
@@ -180,6 +169,42 @@ static const char *plan_arithmetic(planner *p, kr_step *step)
         kr_is_slow(kr_integer_support_for(&p->plan, node), &p->plan.builder, node, dtype))
         return "its integer kernel is slower";
     return objection ? objection : kr_integer_objection(&p->plan, step);
+}
+
+/* Runs a kernel on bytes in 16 bits, whose result is fine enough to be rounded again. */
+static bool can_widen(planner *p, kr_step *step)
+{
+    enum { FINER = 128 }; /* so that 255 steps from zero still fit */
+    kr_encoding given = p->held[step->node->inputs[0]->id];
+    if (!given.scale || kr_dtype_size(given.dtype) > 1)
+        return false;
+    step->operands->encoding = (kr_encoding){KR_I16, given.scale / FINER};
+    step->result = kr_fixed_encoding(kr_integer_support_for(&p->plan, step->node), KR_I16);
+    return !kr_integer_objection(&p->plan, step);
+}
+
+/* A kernel whose result has a fixed scale, as sigmoid's does, would round twice on the way to any
+ * other, and miss a quarter of the model's codes by one. */
+static const char *plan_fixed_or_free(planner *p, kr_step *step)
+{
+    const kr_compilation *c = p->plan.c;
+    kr_encoding wanted = p->wanted[step->node->outputs->id], fixed = none;
+    if (wanted.scale)
+        fixed = kr_fixed_encoding(kr_integer_support_for(&p->plan, step->node), wanted.dtype);
+    if (!fixed.scale || fixed.scale == wanted.scale)
+        return plan_arithmetic(p, step, fixed.scale ? fixed : wanted);
+    bool is_strict = c->options.quantize.integer_only;
+    if ((is_strict || c->target->quantized->prefers_integers) && kr_dtype_size(wanted.dtype) == 1 &&
+        can_widen(p, step))
+        return NULL;
+    if (!is_strict || fixed.scale >= 1.5 * wanted.scale)
+        return plan_arithmetic(p, step, wanted);
+    const char *objection = plan_arithmetic(p, step, fixed);
+    if (!objection)
+        kr_notify(p->plan.builder.ctx,
+                  "%s's integer %s has another scale than the model, so some codes are one off",
+                  c->target->title, kr_ops[step->node->op].name);
+    return objection;
 }
 
 /* Whether the model has a quantized tensor on either side of the node. */
@@ -207,7 +232,7 @@ static void plan_integer(planner *p, kr_step *step)
 {
     const kr_node *node = step->node;
     bool picks = commutes_with_rounding(node) && node->outputs->dtype == KR_F32;
-    const char *objection = picks ? plan_pick(p, step) : plan_arithmetic(p, step);
+    const char *objection = picks ? plan_pick(p, step) : plan_fixed_or_free(p, step);
     if (objection)
         kr_reset_step(step);
     step->why_float = objection && is_fragment(p, node)
