@@ -7,6 +7,7 @@
 #define KR_IR_GRAPH_H
 
 #include "ir/op.h"
+#include "ir/rounding.h"
 
 typedef struct kr_graph kr_graph;
 typedef struct kr_module kr_module;
@@ -120,7 +121,7 @@ struct kr_module {
 
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;
-    bool is_calibrated; /* its quantize nodes only approximate a float model */
+    kr_rounding rounding;
 
     KR_LIST(kr_property) metadata;
     KR_LIST(kr_origin *) origins;

@@ -129,6 +129,7 @@ static void run_step(void *argument)
 void kr_run_passes(kr_compilation *c, kr_passes passes)
 {
     kr_context *ctx = c->module->ctx;
+    c->module->rounding = kr_foresee_rounding(c);
     if (c->options.verify)
         kr_verify(c->module);
     for (int i = 0; i < passes.count; i++) {

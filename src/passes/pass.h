@@ -107,6 +107,8 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes own);
 /* Those among them that change what the model computes, at the user's wish. They need no target. */
 kr_passes kr_surgery_pipeline(kr_context *ctx);
 
+kr_rounding kr_foresee_rounding(const kr_compilation *c);
+
 bool kr_is_among(const kr_pass *pass, kr_passes passes);
 void kr_run_passes(kr_compilation *c, kr_passes passes);
 void kr_print_passes(kr_text *text, kr_passes passes);
@@ -122,6 +124,6 @@ extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simpli
     kr_pass_settle_sizes, kr_pass_require_static_shapes, kr_pass_wrap_tiles, kr_pass_split_tiles,
     kr_pass_lower_tiles, kr_pass_decompose, kr_pass_integers_as_floats, kr_pass_assign_layout,
     kr_pass_winograd, kr_pass_legalize, kr_pass_fuse_activations, kr_pass_quantize,
-    kr_pass_narrow_interface, kr_pass_check_target;
+    kr_pass_stage_sums, kr_pass_narrow_interface, kr_pass_check_target;
 
 #endif

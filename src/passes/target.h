@@ -58,6 +58,8 @@ typedef struct kr_quantized_support {
     int (*greatest_weight)(const kr_node *layer);
 
     bool prefers_integers; /* floats are slow, so what follows integers stays in them if it can */
+    bool sums_in_floats;   /* even in what the file has as integer kernels */
+    bool splits_transposed_groups; /* into filters that have a scale for every output */
 } kr_quantized_support;
 
 /* One op of the written model. */

@@ -83,3 +83,31 @@ const kr_pass kr_pass_legalize = {
         {KR_AFTER, &kr_pass_assign_layout, "merging axes would hide them from the solver"}),
     .run = legalize,
 };
+
+static kr_value *lower_float_sum(kr_builder *b, const kr_node *node, void *argument)
+{
+    bool is_sum = node->op == KR_OP_REDUCE_SUM || node->op == KR_OP_REDUCE_MEAN;
+    return is_sum && !node->arithmetic ? lower(b, node, argument) : NULL;
+}
+
+static void stage_sums(kr_compilation *c)
+{
+    c->module->rounding.max_whole_sum = 0;
+    kr_rewrite(c, lower_float_sum, &(legalizer){c->target, ~(unsigned)KR_LACKS_ROOM});
+}
+
+static bool has_whole_sums(const kr_compilation *c)
+{
+    return c->module->rounding.max_whole_sum && !c->problems.count;
+}
+
+const kr_pass kr_pass_stage_sums = {
+    .name = "stage-sums",
+    .summary = "splits the long sums that were kept whole for an integer kernel, and got none",
+    .phase = KR_BACK,
+    .order = KR_ORDER({KR_AFTER, &kr_pass_join_quantized, "it settles which sums are integer"},
+                      {KR_BEFORE, &kr_pass_check_target, "the target takes no long float sum"}),
+    .condition = "tensors are quantized",
+    .applies = has_whole_sums,
+    .run = stage_sums,
+};

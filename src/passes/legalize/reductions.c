@@ -36,7 +36,8 @@ bool kr_is_long_sum(kr_builder *b, const kr_node *node)
     const kr_value *x = node->inputs[0];
     kr_axes axes = node->attrs.axes;
     kr_dim terms = kr_shape_count(b->dims, kr_shape_without(x->shape, ~axes));
-    if (!kr_is_float(x->dtype) || kr_dim_at_most(b->dims, terms, MAX_TERMS))
+    if (!kr_is_float(x->dtype) || node->arithmetic == KR_INTEGER ||
+        kr_dim_at_most(b->dims, terms, kr_max64(MAX_TERMS, b->module->rounding.max_whole_sum)))
         return false;
     return axes != KR_AXIS(longest_axis(b, x, axes)) ||
            (block_count(terms) > 1 && kr_rank(x) < KR_MAX_RANK);

@@ -76,7 +76,6 @@ static void quantize(kr_compilation *c)
         kr_fail(c->module->ctx, KR_BAD_USAGE,
                 "the model is quantized already\nconvert it without --quantize, which keeps its "
                 "scales, or start from the float model");
-    c->module->is_calibrated = is_calibrated;
     (is_calibrated ? kr_quantize_calibrated : kr_quantize_weights)(c);
     if (is_calibrated && c->target->quantized->prefers_unsigned)
         kr_make_bytes_unsigned(c);

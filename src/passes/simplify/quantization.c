@@ -145,6 +145,24 @@ static kr_value *fold_into_scales(kr_builder *b, const kr_node *node)
     return with_weights(b, layer, weights, kr_mul(b, layer->inputs[2], factors));
 }
 
+/* An average over the whole image is a mean, whose integer kernel can give its result a finer scale
+ * than its operand has. */
+static kr_value *pool_as_mean(kr_builder *b, const kr_node *node)
+{
+    const kr_window *w = &node->attrs.window;
+    kr_value *x = node->inputs[0];
+    kr_axes axes = 0;
+    for (int i = 0; i < kr_rank(x) - 2; i++) {
+        int axis = kr_spatial_axis(w, i);
+        if (w->size[i] != kr_size(x, axis) || w->dilation[i] > 1 || w->before[i] != 0 ||
+            kr_size(node->outputs, axis) != 1)
+            return NULL;
+        axes |= KR_AXIS(axis);
+    }
+    return b->module->rounding.has_integer_kernels ? kr_reduce(b, KR_OP_REDUCE_MEAN, x, axes)
+                                                   : NULL;
+}
+
 /* ---- Dynamic quantization ---- */
 
 static const kr_node *unshaped(const kr_value *value)
@@ -211,5 +229,6 @@ const kr_rule kr_quantization_rules[] = {
     {KR_OP_DIV, fold_into_scales},
     {KR_OP_MUL, skip_integer_sums},
     {KR_OP_DENSE, skip_rounding},
+    {KR_OP_AVERAGE_POOL, pool_as_mean},
     {0},
 };

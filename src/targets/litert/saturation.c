@@ -28,7 +28,7 @@ static bool goes_only_to_layers(const kr_value *value, int depth)
  * the codes comes near that. A model that comes quantized says which end it means. */
 static bool needs_guard(kr_tfl_emitter *e, const kr_node *quantize)
 {
-    if (e->model->module->is_calibrated && goes_only_to_layers(quantize->outputs, 0))
+    if (e->model->module->rounding.is_calibrated && goes_only_to_layers(quantize->outputs, 0))
         return false;
     return kr_magnitude(kr_real_bounds(e->builder, quantize->inputs[0])) >=
            MAX_STEPS * kr_encoding_of(quantize).scale;

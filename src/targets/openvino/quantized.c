@@ -17,7 +17,7 @@ static const kr_integer_support ops[KR_OP_COUNT] = {
     [KR_OP_DENSE] = {BYTES},  [KR_OP_CONV] = {BYTES},         [KR_OP_CONV_TRANSPOSE] = {BYTES},
     [KR_OP_ADD] = {BYTES},    [KR_OP_AVERAGE_POOL] = {BYTES}, [KR_OP_CONCAT] = MOVED,
     [KR_OP_MAX_POOL] = MOVED, [KR_OP_RESHAPE] = MOVED,        [KR_OP_TRANSPOSE] = MOVED,
-    [KR_OP_SLICE] = MOVED,
+    [KR_OP_SLICE] = MOVED,    [KR_OP_REDUCE_MEAN] = {BYTES},
 };
 
 static bool takes_hybrid(const kr_node *layer, const kr_coded *weights)

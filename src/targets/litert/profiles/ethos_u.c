@@ -11,7 +11,6 @@ enum {
     MAX_RANK = 4,
     MAX_POOL_HEIGHT = 256,
     MAX_PADDED_AVERAGE = 8,
-    MAX_MEAN_AXIS = 4096,
     MAX_ARG_AXIS = 127,
     MAX_ELEMENTS = 1 << 26, /* a larger tensor would be cut into thousands of pieces */
 };
@@ -166,9 +165,12 @@ static const char *check_mean(kr_builder *b, const kr_node *node)
     if (!is_static(node))
         return NULL;
     for (int axis = 0; axis < kr_rank(x); axis++)
-        if (kr_has_axis(node->attrs.axes, axis) && kr_size(x, axis) > MAX_MEAN_AXIS)
+        if (kr_has_axis(node->attrs.axes, axis) && kr_size(x, axis) > KR_ETHOS_MAX_MEAN_AXIS)
             return kr_ethos_long_mean;
-    if (kr_static_count(kr_shape_without(x->shape, ~node->attrs.axes)) > KR_ETHOS_MAX_SIZE)
+    int64_t most = node->arithmetic
+                       ? INT64_MAX /* the integer kernel's own check has passed */
+                       : kr_max64(KR_ETHOS_MAX_SIZE, b->module->rounding.max_whole_sum);
+    if (kr_static_count(kr_shape_without(x->shape, ~node->attrs.axes)) > most)
         return kr_ethos_long_mean;
     bool is_solid =
         size_from_end(x, -1) > 1 && size_from_end(x, -2) > 1 && size_from_end(x, -3) > 1;

@@ -6,6 +6,7 @@
 
 enum {
     KR_ETHOS_MAX_SIZE = 1 << 16, /* of an axis that Vela cannot split */
+    KR_ETHOS_MAX_MEAN_AXIS = 4096,
     KR_ETHOS_MAX_STRIDE = 3,
 };
 

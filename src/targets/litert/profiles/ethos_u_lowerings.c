@@ -23,6 +23,21 @@ static kr_value *stride_by_slicing(kr_builder *b, const kr_node *node, kr_demand
 
 /* ---- Moving axes to where the device wants them ---- */
 
+/* A plane that is too large to be one row becomes an image, with all other axes as its channels. */
+static kr_value *average_as_image(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    kr_value *x = node->inputs[0];
+    int first = __builtin_ctz(node->attrs.axes);
+    if (demand.objection.form != kr_ethos_misplaced_axes ||
+        node->attrs.axes != kr_axes_between(first, first + 2) ||
+        kr_size(x, first) * kr_size(x, first + 1) <= KR_ETHOS_MAX_MEAN_AXIS)
+        return NULL;
+    int last = kr_rank(x) - 1;
+    x = kr_move_axis(b, kr_move_axis(b, x, first, last), first, last);
+    x = kr_move_axis(b, kr_unsqueeze(b, kr_merge_axes(b, x, 0, last - 1), 0), 1, 3);
+    return kr_reshape(b, kr_reduce(b, node->op, x, kr_axes_between(1, 3)), node->outputs->shape);
+}
+
 /* Takes the first run of neighbouring axes as an image's width, and leaves the rest for later. */
 static kr_value *average_along_width(kr_builder *b, const kr_node *node, kr_demand demand)
 {
@@ -136,6 +151,7 @@ static kr_value *choose_greatest_negated(kr_builder *b, const kr_node *node, kr_
 
 const kr_lowering kr_ethos_lowerings[] = {
     {"keep a stride within 3", KR_OP_CONV, KR_LACKS_FORM, stride_by_slicing},
+    {"take a mean over an image", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_as_image},
     {"take a mean along the width", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_along_width},
     {"take a long mean as a sum", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_by_summing},
     {"choose among the channels", KR_OP_ARG_MAX, KR_LACKS_FORM, choose_along_channels},

@@ -122,6 +122,7 @@ static void narrow(kr_device *device)
     narrow_ops(device->ops);
     narrow_integer_ops(device->integer_ops);
     device->quantized.takes_hybrid = takes_hybrid;
+    device->quantized.sums_in_floats = true;
     kr_prefer_lowerings(device, kr_gpu_lowerings);
 }
 
