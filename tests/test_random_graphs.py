@@ -2,8 +2,8 @@
 
 import pytest
 
-from random_graphs import campaign
-from support import profiles, targets
+from random_graphs import campaign, rewriting
+from support import profiles, quantized, targets
 
 BATCH = 250
 QUICK_SEEDS = 1250
@@ -31,6 +31,16 @@ def test_quantized_random_graphs(first):
     if any(reports):
         pytest.fail("\n".join(filter(None, reports)), pytrace=False)
     assert len(reports) >= 0.6 * BATCH, "too many graphs have no integer form"
+
+
+@pytest.mark.parametrize("target", quantized.QUANTIZING_TARGETS)
+@pytest.mark.parametrize(
+    "seeds", [range(20), pytest.param(range(20, 400), marks=pytest.mark.slow)], ids=str
+)
+def test_no_rewrite_harms_what_is_quantized_later(target, seeds):
+    reports = list(rewriting.run(seeds, target))
+    if any(reports):
+        pytest.fail("\n".join(filter(None, reports)), pytrace=False)
 
 
 @pytest.mark.parametrize("target", targets.OTHERS)

@@ -8,13 +8,14 @@ import onnx
 
 from support import profiles, targets
 
-from . import campaign
+from . import campaign, rewriting
 from .generate import generate
 
 parser = argparse.ArgumentParser(prog="random_graphs", description=__doc__)
 parser.add_argument("--first", type=int, default=0, help="the first seed")
 parser.add_argument("--count", type=int, default=1000, help="how many seeds")
 parser.add_argument("--quantize", action="store_true", help="each in a mode that its seed picks")
+parser.add_argument("--rewrites", action="store_true", help="badly scaled networks, in each scheme")
 parser.add_argument("--target", default=targets.DEFAULT, choices=[targets.DEFAULT, *targets.OTHERS])
 parser.add_argument("--profile", dest="target", choices=profiles.NAMES, help="a device")
 parser.add_argument("--refusals", action="store_true", help="print those too")
@@ -27,7 +28,12 @@ if options.save:
 
 start, checked, failed, refused = time.monotonic(), 0, 0, 0
 seeds = range(options.first, options.first + options.count)
-for report in campaign.run(seeds, options.quantize, options.target):
+reports = (
+    rewriting.run(seeds, options.target)
+    if options.rewrites
+    else campaign.run(seeds, options.quantize, options.target)
+)
+for report in reports:
     checked += 1
     failed += bool(report)
     refused += isinstance(report, campaign.Refusal)

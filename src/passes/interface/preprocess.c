@@ -23,6 +23,25 @@ static bool has_modest_mean(kr_intake intake)
     return true;
 }
 
+/* Whether a layer that is quantized may read the input with its mean, taken to lie within three
+ * scales of it. The mean multiplies the errors of the weights, unless calibration corrects the bias
+ * for that; and it widens the range of the data, unless those are codes already. */
+static bool may_round_with_mean(kr_rounding rounding, kr_intake intake)
+{
+    const double reach = 3, max_widening = 1.25, max_power = 0.5;
+    int count = (int)kr_max64(intake.mean->count, intake.scale ? intake.scale->count : 1);
+    double low = 0, high = 0, power = 0;
+    for (int i = 0; i < count; i++) {
+        double mean = kr_number_for(intake.mean, i, 0) / fabs(kr_number_for(intake.scale, i, 1));
+        low = fmin(low, mean - reach);
+        high = fmax(high, mean + reach);
+        power += mean * mean / count;
+    }
+    if (!rounding.is_calibrated)
+        return rounding.weights == KR_EXACT_WEIGHTS || power <= max_power;
+    return kr_dtype_size(intake.dtype) == 1 || high - low <= max_widening * 2 * reach;
+}
+
 static kr_value *by_channel(kr_builder *b, const kr_value *x, int axis, const double *numbers,
                             int count)
 {
@@ -32,7 +51,8 @@ static kr_value *by_channel(kr_builder *b, const kr_value *x, int axis, const do
 
 static kr_value *subtract_mean(kr_builder *b, kr_value *x, kr_intake intake)
 {
-    bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(intake);
+    bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(intake) &&
+                     may_round_with_mean(b->module->rounding, intake);
     b->reason = is_modest ? kr_modest_shift : "subtract a mean that may cancel the input";
     return kr_sub(b, x,
                   by_channel(b, x, intake.channel_axis, intake.mean->values, intake.mean->count));

@@ -142,7 +142,33 @@ static kr_value *pool_volume(kr_builder *b, const kr_node *node, kr_demand deman
                       node->outputs->shape);
 }
 
-/* A sum, over the filter's depth, of plane convolutions that take depth as batch. */
+/* What one tap along the depth reads of a padded volume, with depth as batch. */
+static kr_value *planes_under(kr_builder *b, const kr_node *node, kr_value *x, int64_t tap)
+{
+    const kr_window *window = &node->attrs.window;
+    x = kr_slice_axis(b, x, 1, tap * window->dilation[0], kr_size(node->outputs, 1),
+                      window->stride[0]);
+    return kr_merge_axes(b, x, 0, 2);
+}
+
+/* Puts the planes of all taps side by side, as more channels of each group. */
+static kr_value *convolve_stacked(kr_builder *b, const kr_node *node, kr_value *x, kr_value *filter,
+                                  kr_conv_attrs conv)
+{
+    int taps = (int)kr_size(filter, 1);
+    kr_values parts = {taps, KR_NEW(b->arena, kr_value *, taps)};
+    for (int tap = 0; tap < taps; tap++)
+        parts.items[tap] = kr_split_axis(b, planes_under(b, node, x, tap), 3,
+                                         conv.groups > 1 ? KR_SHAPE(conv.groups, kr_size(filter, 4))
+                                                         : KR_SHAPE(kr_size(filter, 4)));
+    int rank = kr_rank(parts.items[0]);
+    x = kr_merge_axes(b, kr_concat(b, parts, rank - 1), 3, rank);
+    filter = kr_merge_axes(b, kr_move_axis(b, filter, 1, 3), 3, 5);
+    return kr_conv(b, KR_OP_CONV, x, filter, node->inputs[2], conv);
+}
+
+/* A sum, over the filter's depth, of plane convolutions. Integer kernels would round each term and
+ * each sum, so they get one convolution; but a depthwise one would lose its fast kernel by that. */
 static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     if (kr_rank(node->outputs) != 5 || !demand.target->has_channels_last)
@@ -152,10 +178,10 @@ static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand d
     kr_value *x = kr_pad_for_window(b, node->inputs[0], &depth, 0);
     kr_value *filter = kr_filter_inputs_last(b, node), *sum = NULL;
     kr_conv_attrs conv = {plane_of(window, 1, 2), node->attrs.conv.groups, 0, 3};
+    if (b->module->rounding.is_calibrated && !kr_is_depthwise(node))
+        return kr_reshape(b, convolve_stacked(b, node, x, filter, conv), node->outputs->shape);
     for (int64_t tap = 0; tap < window->size[0]; tap++) {
-        kr_value *planes = kr_slice_axis(b, x, 1, tap * window->dilation[0],
-                                         kr_size(node->outputs, 1), window->stride[0]);
-        planes = kr_merge_axes(b, planes, 0, 2);
+        kr_value *planes = planes_under(b, node, x, tap);
         kr_value *layer = kr_squeeze(b, kr_slice_axis(b, filter, 1, tap, 1, 1), KR_AXIS(1));
         kr_value *term = kr_conv(b, KR_OP_CONV, planes, layer, sum ? NULL : node->inputs[2], conv);
         sum = sum ? kr_add(b, sum, term) : term;

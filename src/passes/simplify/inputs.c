@@ -1,5 +1,6 @@
 /* Folding into a linear layer what is done to each channel of its data: a scale, a shift or a
  * reversal. The step may lie some way back, behind ops with which it commutes. */
+#include "passes/simplify/fold_noise.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
@@ -90,12 +91,11 @@ static const kr_node *step_of(const path *p)
     return p->nodes[p->length - 1];
 }
 
-/* The layer's data as it would be without the step. Only a reversal passes other constants,
- * which vary by channel alone. */
-static kr_value *without_step(const kr_builder *b, const path *p)
+/* The layer's data as it would be with x for the step's result. Only a reversal passes other
+ * constants, which vary by channel alone. */
+static kr_value *data_from(const kr_builder *b, const path *p, kr_value *x)
 {
     kr_builder again = *b;
-    kr_value *x = step_of(p)->inputs[0];
     for (int i = p->length - 2; i >= 0; i--) {
         const kr_node *node = p->nodes[i];
         again.origin = node->origin;
@@ -154,16 +154,43 @@ static bool can_absorb(kr_builder *b, const kr_node *layer, const kr_node *step,
     return kind == REVERSAL || kr_is_finite_constant(b, factors_of(b, step));
 }
 
+static bool may_all_scale(kr_builder *b, const kr_value *data, const kr_value *factors)
+{
+    KR_FOR_USES (use, data)
+        if (!kr_may_scale_inputs(b, use->user, factors))
+            return false;
+    return true;
+}
+
+/* What the layers can take of a scale and stay as accurate, and the step's result without it. If
+ * not all, they take what their weights undo: outside, that would leave the data and the weights
+ * both uneven. Terminates because the factors that stay only come nearer to their median. */
+static kr_value *harmless_factors(kr_builder *b, const kr_value *data, const kr_node *step,
+                                  kr_value **rest)
+{
+    kr_value *factors = factors_of(b, step);
+    if (may_all_scale(b, data, factors))
+        return factors;
+    kr_value *undone = kr_undone_factors(b, data, factors);
+    if (!undone || !may_all_scale(b, data, undone))
+        return NULL;
+    kr_builder as_before = *b;
+    as_before.origin = step->origin;
+    as_before.reason = step->reason;
+    *rest = kr_mul(&as_before, step->inputs[0], kr_div(b, factors, undone));
+    return undone;
+}
+
 /* layer(x c, W) = layer(x, W c)
  * layer(x + c, W, bias) = layer(x, W, bias + sum(W c))
  * layer(reverse(x), W) = layer(x, reverse(W)) */
-static kr_value *absorbing(kr_builder *b, const kr_node *layer, const kr_node *step, step_kind kind,
-                           kr_value *x)
+static kr_value *absorbing(kr_builder *b, const kr_node *layer, const kr_node *step,
+                           kr_value *factors, kr_value *x)
 {
     kr_value *weights = layer->inputs[1], *bias = layer->inputs[2];
-    if (kind == SCALE) {
-        weights = weights_times(b, layer, factors_of(b, step));
-    } else if (kind == REVERSAL) {
+    if (factors) {
+        weights = weights_times(b, layer, factors);
+    } else if (step->op == KR_OP_REVERSE) {
         weights = kr_reverse(b, weights, KR_AXIS(in_axis_of(layer)));
     } else {
         int out_axis = layer->op == KR_OP_DENSE ? 0 : layer->attrs.conv.out_axis;
@@ -189,14 +216,18 @@ static kr_value *fold_step(kr_builder *b, const kr_node *node, step_kind kind)
         if (use->user != node)
             siblings[count++] = use->user;
     }
-    kr_value *x = without_step(b, &p);
+    kr_value *x = step->inputs[0];
+    kr_value *factors = kind == SCALE ? harmless_factors(b, node->inputs[0], step, &x) : NULL;
+    if (kind == SCALE && !factors)
+        return NULL;
+    x = data_from(b, &p, x);
     for (int i = 0; i < count; i++) {
         kr_builder theirs = *b;
         theirs.origin = siblings[i]->origin;
         kr_replace_uses(b->module, siblings[i]->outputs,
-                        absorbing(&theirs, siblings[i], step, kind, x));
+                        absorbing(&theirs, siblings[i], step, factors, x));
     }
-    return absorbing(b, node, step, kind, x);
+    return absorbing(b, node, step, factors, x);
 }
 
 static kr_value *fold_input_scale(kr_builder *b, const kr_node *node)

@@ -1,5 +1,6 @@
 /* Folding into linear layers: dense, conv and conv_transpose, whose operands are the data, the
  * weights and the bias. BatchNorm arrives here as a scale and a shift. */
+#include "passes/simplify/fold_noise.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
@@ -60,7 +61,7 @@ static kr_value *fold_scale(kr_builder *b, const kr_node *node)
     kr_value *factors = flattened(b, node->inputs[1]);
     if (node->op == KR_OP_DIV)
         factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
-    if (!kr_is_finite_constant(b, factors))
+    if (!kr_is_finite_constant(b, factors) || !kr_may_scale_outputs(b, layer, factors))
         return NULL;
     kr_value *weights = scale_outputs(b, layer, factors);
     return relayer(b, layer, weights, kr_mul(b, layer->inputs[2], factors));

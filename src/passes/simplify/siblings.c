@@ -1,5 +1,6 @@
 /* Layers that read one tensor become one layer, whose result is cut. That is faster only when they
  * are so narrow that each would leave most of a matrix kernel's vector empty. */
+#include "passes/simplify/fold_noise.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
@@ -29,7 +30,8 @@ static kr_value *merge_siblings(kr_builder *b, const kr_node *node)
         const kr_node *other = use->user;
         if (other == node || other->op != node->op || kr_use_index(use) != 0 || !is_narrow(other) ||
             width + width_of(other) > VECTOR_WIDTH ||
-            !kr_attrs_equal(b->ctx, kr_ops[node->op].family->fields, &node->attrs, &other->attrs))
+            !kr_attrs_equal(b->ctx, kr_ops[node->op].family->fields, &node->attrs, &other->attrs) ||
+            !kr_may_join_layers(b, node, other))
             continue;
         layers[count] = other;
         weights[count] = other->inputs[1];

@@ -86,13 +86,15 @@ static kr_value *apply_tap(kr_builder *b, const kr_node *node, const int64_t tap
                   NULL);
 }
 
+/* Not for integer kernels, which would round each tap's result and each sum. */
 static kr_value *sum_over_taps(kr_builder *b, const kr_node *node)
 {
     const kr_conv_attrs *conv = &node->attrs.conv;
     const int64_t *size = conv->window.size;
     int channel_axis = kr_channel_axis(&conv->window, 4);
-    if (kr_rank(node->outputs) != 4 || !has_static_image(node) || !kr_owns_weights(node) ||
-        conv->groups > 1 || size[0] * size[1] == 1 || size[0] * size[1] > MAX_TAPS ||
+    if (b->module->rounding.is_calibrated || kr_rank(node->outputs) != 4 ||
+        !has_static_image(node) || !kr_owns_weights(node) || conv->groups > 1 ||
+        size[0] * size[1] == 1 || size[0] * size[1] > MAX_TAPS ||
         kr_min64(kr_size(node->inputs[0], channel_axis), kr_size(node->outputs, channel_axis)) <
             MIN_CHANNELS ||
         useful_share(node, 0) * useful_share(node, 1) > 1 - MIN_SAVING)

@@ -1,0 +1,58 @@
+"""No rewrite may harm what is quantized later. In every scheme, a network must be about as accurate
+as kerf makes it with its folds barred, and as a simulation that rewrites nothing."""
+
+from support import quantized
+from support.isolation import Worker
+
+from . import networks, simulation
+from .quantizing import CEILING_DB
+
+MODES = ["fp16", "dynamic", "dynamic --per-tensor", "int4", "int8", "int8 --per-tensor", "int16x8"]
+MARGIN_DB = 6
+
+
+def _ratios(network, model, flags, mode, target):
+    """Of each output, on the worst of the target's runners."""
+    feeds = [{model.graph.input[0].name: x} for x in network.values["x"]]
+    samples = feeds if mode[0] in ("int8", "int16x8") else []
+    file = quantized.convert_for(target, model, [*flags, "--quantize", *mode], samples)
+    runs = quantized.run_everywhere(target, file, feeds).values()
+    return [
+        min(quantized.snr([y[index] for y in run], network.values[name]) for run in runs)
+        for index, name in enumerate(network.outputs)
+    ]
+
+
+def measure(network, mode, target):
+    """For each output: kerf's ratio, that without folds, and the simulation's."""
+    model = network.model(network.steps[2 if network.flags else 0 :], network.outputs)
+    # Nothing is folded across a tensor that is an output too.
+    inner = [step.name for step in network.steps if step.name not in network.outputs]
+    barred = network.model(network.steps, network.outputs + inner)
+    simulated = zip(simulation.run(network, mode, target), network.outputs, strict=True)
+    return zip(
+        _ratios(network, model, network.flags, mode, target),
+        _ratios(network, barred, (), mode, target),
+        [quantized.snr(y, network.values[name]) for y, name in simulated],
+        strict=True,
+    )
+
+
+def _faults(seed, target):
+    network, faults = networks.generate(seed), []
+    for mode in (text.split() for text in MODES if text != "int16x8" or target == "litert"):
+        for found, barred, simulated in measure(network, mode, target):
+            # A layer with few weights is not rounded at all, unless it is joined to another.
+            if not found >= max(min(barred, CEILING_DB[mode[0]]), simulated) - MARGIN_DB:
+                faults.append(
+                    f"seed {seed}, --to {target} --quantize {' '.join(mode)}: {found:.1f} dB, "
+                    f"but {barred:.1f} without folds and {simulated:.1f} in the simulation"
+                )
+    return "\n".join([*faults, *(f"    {step.text}" for step in network.steps)]) if faults else None
+
+
+def run(seeds, target):
+    """Yields, for each network, None or the report of its failures."""
+    with Worker() as worker:
+        for seed in seeds:
+            yield worker.call(_faults, seed, target)
