@@ -1,4 +1,5 @@
 #include "passes/simplify/rules.h"
+#include "passes/simplify/ties.h"
 
 #define LIST(name) kr_##name##_rules,
 
@@ -7,6 +8,8 @@ static void simplify(kr_compilation *c)
     const kr_rule *last =
         kr_is_calibrated(c->options.quantize.scheme) ? kr_calibration_rules : NULL;
     const kr_rule *const tables[] = {KR_SIMPLIFY_TABLES(LIST) last, NULL};
+    if (c->module->rounding.weights != KR_EXACT_WEIGHTS)
+        kr_tie_weights(c);
     kr_rewrite(c, kr_apply_rules, kr_rule_set_new(&c->module->ctx->arena, tables));
 }
 

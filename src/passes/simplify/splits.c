@@ -53,6 +53,14 @@ static kr_value *piece_of_rows(kr_builder *b, kr_value *x, piece p)
     return kr_slice_axis(b, x, 0, p.start * unit, p.size * unit, 1);
 }
 
+/* Pieces of a matrix that others read whole are stored beside it, which defeats quantizing. */
+static bool would_untie(const kr_builder *b, const kr_node *layer)
+{
+    if (b->module->rounding.weights == KR_EXACT_WEIGHTS || kr_is_coded(layer->inputs[1]))
+        return false;
+    return !kr_owns_weights(layer);
+}
+
 /* The piece of a value, computed by a narrower layer; or NULL, having built nothing. */
 static kr_value *compute_piece(kr_builder *b, const kr_value *value, piece p, int depth)
 {
@@ -60,7 +68,7 @@ static kr_value *compute_piece(kr_builder *b, const kr_value *value, piece p, in
     kr_shape shape = shape_of_piece(value->shape, p);
     if (node->op == KR_OP_DENSE) {
         if (p.axis != shape.rank - 1 || shape.dims[p.axis] < MIN_WIDTH ||
-            !kr_has_constant_weights(node))
+            !kr_has_constant_weights(node) || would_untie(b, node))
             return NULL;
         b->origin = node->origin;
         kr_value *weights = piece_of_rows(b, node->inputs[1], p);

@@ -15,6 +15,7 @@ typedef struct kr_ox_emitter {
     kr_ox_tensor **tensors;      /* by value id */
     kr_ox_tensors *size_holders; /* by their numbers in kr_sizes */
     kr_ox_graph *graph;
+    const kr_table *upright; /* see matrices.c */
     kr_sizes sizes;
     kr_table lists;          /* the tensors that hold lists of dimensions */
     const kr_node *node;     /* being translated */
@@ -41,6 +42,12 @@ static inline kr_ox_tensor *kr_ox_widest(kr_ox_tensor *tensor)
 {
     return tensor->wide ? tensor->wide : tensor;
 }
+
+/* ---- Matrices that are stored untransposed (matrices.c) ---- */
+
+bool kr_ox_needs_gemm(kr_builder *b, const kr_node *dense); /* layers.c */
+kr_table *kr_ox_find_upright_matrices(kr_builder *b);
+bool kr_ox_is_upright(const kr_ox_emitter *e, const kr_value *matrix);
 
 /* ---- Nodes (emitter.c) ---- */
 

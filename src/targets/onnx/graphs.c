@@ -70,7 +70,8 @@ kr_ox_tensors kr_ox_inline(const kr_ox_emitter *outer, const kr_graph *graph,
                            kr_ox_tensor *const *arguments)
 {
     kr_builder *b = outer->builder;
-    kr_ox_emitter e = {b, outer->arena, outer->tensors, outer->size_holders, outer->graph};
+    kr_ox_emitter e = {
+        b, outer->arena, outer->tensors, outer->size_holders, outer->graph, outer->upright};
     e.sizes = (kr_sizes){&kr_ox_size_arithmetic, &e, b->dims, &outer->sizes};
     kr_nodes order = kr_schedule(e.arena, b->module, graph);
     for (int i = 0; i < order.count; i++) /* a loop's condition comes here twice */
@@ -126,6 +127,7 @@ kr_ox_model kr_ox_translate(kr_module *module)
                        KR_NEW(b.arena, kr_ox_tensor *, module->value_count),
                        &(kr_ox_tensors){0},
                        KR_NEW(b.arena, kr_ox_graph, 1),
+                       kr_ox_find_upright_matrices(&b),
                        .node = module->main->result};
     kr_table named = {0};
     int count = module->main->parameters.count;

@@ -30,13 +30,21 @@ static kr_ox_tensor *gemm(kr_ox_emitter *e, const kr_node *dense, kr_ox_tensor *
 }
 
 /* Only Gemm adds a bias in integers, and only MatMul has a kernel for blocks of codes. */
+bool kr_ox_needs_gemm(kr_builder *b, const kr_node *dense)
+{
+    if (kr_rank(dense->outputs) == 2)
+        return dense->arithmetic != KR_HYBRID;
+    return dense->arithmetic == KR_INTEGER && !kr_is_splat(b, dense->inputs[2], 0);
+}
+
 static kr_ox_tensor *translate_dense(kr_ox_emitter *e, const kr_node *node)
 {
     kr_ox_tensor *x = e->operands[0], *bias = bias_of(e, node);
     int last = x->shape.rank - 1;
-    if (last == 1 && node->arithmetic != KR_HYBRID)
-        return gemm(e, node, x);
-    if (bias && node->arithmetic == KR_INTEGER) {
+    if (kr_ox_needs_gemm(e->builder, node) ||
+        (node->arithmetic != KR_HYBRID && kr_ox_is_upright(e, node->inputs[1]))) {
+        if (last == 1)
+            return gemm(e, node, x);
         kr_dim rows = kr_shape_count(e->builder->dims, kr_shape_between(x->shape, 0, last));
         x = kr_ox_reshape(e, x, KR_SHAPE(rows, x->shape.dims[last]));
         return kr_ox_reshape(e, gemm(e, node, x), node->outputs->shape);
