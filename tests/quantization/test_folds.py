@@ -67,6 +67,16 @@ def test_image_normalization_and_batch_norms_are_folded(scheme):
     assert set(file.ops) <= {"CONV_2D", "TRANSPOSE", "QUANTIZE", "DEQUANTIZE"}
 
 
+@pytest.mark.parametrize("scheme", ["fp16", "int4"])
+@pytest.mark.parametrize(("factor", "is_folded"), [(1 / 6, True), (1e-7, False)])
+def test_weights_are_kept_within_the_range_of_float16(scheme, factor, is_folded):
+    """Half of the channels are dead, as in the gates of a trained MobileNetV3."""
+    weights = random(WIDTH, 64) * np.float32([1, 1e-7] * 32)
+    text = f"(float[16,{WIDTH}] x) => (y) {{ t = MatMul(x, w) y = Mul(t, factor) }}"
+    file = convert("litert", models.build(text, {"w": weights, "factor": factor}), scheme, [])
+    assert file.ops["MUL"] == (not is_folded)
+
+
 @pytest.mark.parametrize(
     ("scheme", "mean", "is_folded"),
     [("int8", "124,116,104", True), ("int8", "5000", False), ("dynamic", "124,116,104", False)],

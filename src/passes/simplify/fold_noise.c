@@ -119,16 +119,17 @@ static bool meets_halves(kr_rounding rounding)
 }
 
 /* Whether the factors, one for all or for each, take no slice above the range, and at most this
- * share of them below it. */
+ * share of them below it. A slice that is next to nothing already may shrink a little more. */
 static bool stays_in_range(kr_rounding rounding, numbers peaks, numbers factors, double share)
 {
     double least = rounding.weights == KR_HALF_WEIGHTS ? LEAST_HALF_PEAK : LEAST_NIBBLE_PEAK;
+    double negligible = greatest_of(peaks) / 256;
     int64_t faint = 0;
     for (int64_t i = 0; i < peaks.count; i++) {
         double before = peaks.items[i], after = before * factors.items[i % factors.count];
         if (after > fmax(before, kr_greatest_finite(KR_F16)))
             return false;
-        faint += after > 0 && after < fmin(before / 2, least);
+        faint += after > 0 && after < fmin(before / (before < negligible ? 8 : 2), least);
     }
     return (double)faint <= share * (double)peaks.count;
 }

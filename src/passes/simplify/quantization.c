@@ -151,14 +151,13 @@ static kr_value *pool_as_mean(kr_builder *b, const kr_node *node)
 {
     const kr_window *w = &node->attrs.window;
     kr_value *x = node->inputs[0];
-    kr_axes axes = 0;
     for (int i = 0; i < kr_rank(x) - 2; i++) {
         int axis = kr_spatial_axis(w, i);
         if (w->size[i] != kr_size(x, axis) || w->dilation[i] > 1 || w->before[i] != 0 ||
             kr_size(node->outputs, axis) != 1)
             return NULL;
-        axes |= KR_AXIS(axis);
     }
+    kr_axes axes = kr_axes_between(2 - w->channels_last, kr_rank(x) - w->channels_last);
     return b->module->rounding.has_integer_kernels ? kr_reduce(b, KR_OP_REDUCE_MEAN, x, axes)
                                                    : NULL;
 }
