@@ -1,7 +1,7 @@
 """No rewrite may harm what is quantized later. In every scheme, a network must be about as accurate
 as kerf makes it with its folds barred, and as a simulation that rewrites nothing."""
 
-from support import quantized
+from support import kerf, quantized
 from support.isolation import Worker
 
 from . import networks, simulation
@@ -41,11 +41,17 @@ def measure(network, mode, target):
 def _faults(seed, target):
     network, faults = networks.generate(seed), []
     for mode in (text.split() for text in MODES if text != "int16x8" or target == "litert"):
-        for found, barred, simulated in measure(network, mode, target):
+        label = f"seed {seed}, --to {target} --quantize {' '.join(mode)}"
+        try:
+            ratios = measure(network, mode, target)
+        except kerf.Refused as refusal:
+            faults.append(f"{label}: {refusal}")
+            continue
+        for found, barred, simulated in ratios:
             # A layer with few weights is not rounded at all, unless it is joined to another.
             if not found >= max(min(barred, CEILING_DB[mode[0]]), simulated) - MARGIN_DB:
                 faults.append(
-                    f"seed {seed}, --to {target} --quantize {' '.join(mode)}: {found:.1f} dB, "
+                    f"{label}: {found:.1f} dB, "
                     f"but {barred:.1f} without folds and {simulated:.1f} in the simulation"
                 )
     return "\n".join([*faults, *(f"    {step.text}" for step in network.steps)]) if faults else None
