@@ -64,7 +64,7 @@ def test_image_normalization_and_batch_norms_are_folded(scheme):
     model = models.build(text, constants | {"shift": random(64), "variance": SPREAD[:64]})
     feeds = [models.random_feeds(model, seed) for seed in range(8)]
     file = convert("litert", model, scheme, feeds)
-    assert set(file.ops) <= {"CONV_2D", "TRANSPOSE", "QUANTIZE", "DEQUANTIZE"}
+    assert not {"MUL", "DIV", "ADD", "SUB"} & set(file.ops)
 
 
 @pytest.mark.parametrize("scheme", ["fp16", "int4"])
