@@ -134,6 +134,14 @@ static bool stays_in_range(kr_rounding rounding, numbers peaks, numbers factors,
     return (double)faint <= share * (double)peaks.count;
 }
 
+/* For the slices across the factors, which meet them all. */
+static numbers usual_of(kr_arena *arena, numbers factors)
+{
+    numbers one = zeros(arena, 1);
+    one.items[0] = median_of(arena, factors);
+    return one;
+}
+
 /* ---- Factors on the inputs ---- */
 
 typedef struct noise {
@@ -184,9 +192,11 @@ bool kr_may_scale_inputs(kr_builder *b, const kr_node *layer, const kr_value *fa
     numbers sizes = magnitudes_of(&scratch, factors, count_inputs(layer));
     bool may = rounding.weights == KR_HALF_WEIGHTS || is_even(sizes) ||
                keeps_noise(&scratch, rounding, layer, sizes);
-    if (may && meets_halves(rounding))
-        may =
-            stays_in_range(rounding, survey_weights(&scratch, layer, NULL).column_peaks, sizes, 0);
+    if (may && meets_halves(rounding)) {
+        survey weights = survey_weights(&scratch, layer, NULL);
+        may = stays_in_range(rounding, weights.column_peaks, sizes, 0) &&
+              stays_in_range(rounding, weights.row_peaks, usual_of(&scratch, sizes), DEAD_SHARE);
+    }
     kr_arena_clear(&scratch);
     return may;
 }
@@ -283,8 +293,7 @@ bool kr_may_scale_outputs(kr_builder *b, const kr_node *layer, const kr_value *f
     kr_arena scratch = {b->ctx};
     numbers sizes = magnitudes_of(&scratch, factors, outputs);
     survey weights = survey_weights(&scratch, layer, NULL);
-    numbers deviations = zeros(&scratch, outputs),
-            usual = {1, &(double){median_of(&scratch, sizes)}};
+    numbers deviations = zeros(&scratch, outputs), usual = usual_of(&scratch, sizes);
     for (int64_t i = 0; i < outputs; i++)
         deviations.items[i] = sqrt(weights.row_energies.items[i]);
     bool may = stays_even(&scratch, weights.row_peaks, sizes, scale_count) &&
