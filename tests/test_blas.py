@@ -13,6 +13,8 @@ from support.models import build, random
 
 SIDE = 128  # too large for the kernels that need no work buffer
 
+emulates = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 program")
+
 
 def multiply(folder, a, b, *launcher, **options):
     """The finished `kerf run`, which writes out/y.npy."""
@@ -24,7 +26,7 @@ def multiply(folder, a, b, *launcher, **options):
     )
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="emulates other x86-64 processors")
+@emulates
 @pytest.mark.parametrize(
     ("processor", "fuses"),
     [
@@ -47,6 +49,16 @@ def test_kernels_are_chosen_by_features(tmp_path, processor, fuses):
     result = multiply(tmp_path, a, b, "qemu-x86_64", "-cpu", processor)
     assert result.returncode == 0, result.stderr
     assert np.all(np.load(tmp_path / "out" / "y.npy") == 2**-11 + fuses * 2**-24)
+
+
+@emulates
+@pytest.mark.parametrize("processor", ["Haswell", "SandyBridge", "qemu64"])
+def test_folded_products_do_not_depend_on_the_processor(tmp_path, processor):
+    factors = {"a": random(40, 700), "b": random(700, 50)}
+    model = build("(float[40,50] x) => (y) { p = MatMul(a, b) y = Mul(x, p) }", factors)
+    command = [kerf.PROGRAM, "convert", kerf.on_disk(model, tmp_path), "-o", tmp_path / "m.tflite"]
+    subprocess.run(["qemu-x86_64", "-cpu", processor, *command], capture_output=True, check=True)
+    assert (tmp_path / "m.tflite").read_bytes() == kerf.convert(model)
 
 
 def test_settings_meant_for_another_openblas_are_ignored(tmp_path):

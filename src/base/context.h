@@ -50,6 +50,7 @@ struct kr_context {
     jmp_buf *handler;
     kr_block *blocks;
     void *blas_buffer; /* see base/blas.c */
+    bool avoids_blas;  /* see eval/folding.c */
 
     /* See kr_allowance. */
     bool is_rationed;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/blas.h"
+#include "base/vector.h"
 #include "eval/kernel.h"
 
 kr_matrix kr_matrix_transpose(kr_matrix matrix)
@@ -61,8 +62,49 @@ static void multiply_column(kr_context *ctx, kr_matrix product, kr_matrix lhs, k
                 row_step(ctx, rhs), adds, product.elements, row_step(ctx, product));
 }
 
+static float *element_at(kr_matrix matrix, int64_t row, int64_t column)
+{
+    return row_at(matrix, row) + column * (matrix.transposed ? matrix.pitch : 1);
+}
+
+enum { WIDTH = 64, DEPTH = 128 }; /* of a block of rhs */
+
+KR_VECTORIZED static void add_rows(float *restrict totals, const float *block, const float *weights,
+                                   int64_t step, int64_t depth)
+{
+    for (int64_t k = 0; k < depth; k++)
+        for (int i = 0; i < WIDTH; i++)
+            totals[i] += weights[k * step] * block[k * WIDTH + i];
+}
+
+/* Adds each element's terms one by one, whatever the width of the processor's vectors. */
+static void multiply_in_order(kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
+{
+    float block[DEPTH * WIDTH], totals[WIDTH] = {0};
+    for (int64_t left = 0; left < product.columns; left += WIDTH)
+        for (int64_t top = 0; top == 0 || top < rhs.rows; top += DEPTH) {
+            int64_t width = kr_min64(WIDTH, product.columns - left);
+            int64_t depth = kr_min64(DEPTH, rhs.rows - top);
+            for (int64_t k = 0; k < depth; k++)
+                for (int i = 0; i < WIDTH; i++)
+                    block[k * WIDTH + i] = i < width ? *element_at(rhs, top + k, left + i) : 0;
+            for (int64_t row = 0; row < product.rows; row++) {
+                for (int i = 0; i < width; i++)
+                    totals[i] = adds || top > 0 ? *element_at(product, row, left + i) : 0;
+                add_rows(totals, block, element_at(lhs, row, top), lhs.transposed ? lhs.pitch : 1,
+                         depth);
+                for (int i = 0; i < width; i++)
+                    *element_at(product, row, left + i) = totals[i];
+            }
+        }
+}
+
 void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
 {
+    if (ctx->avoids_blas) {
+        multiply_in_order(product, lhs, rhs, adds);
+        return;
+    }
     int64_t depth = lhs.columns;
     bool is_vector = kr_min64(product.rows, product.columns) == 1 && depth > 0 &&
                      kr_max64(product.rows * product.columns, depth) <= KR_MAX_BLAS_VECTOR;

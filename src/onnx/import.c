@@ -90,7 +90,7 @@ static bool run_round(kr_importer *importer, kr_dims *dims)
 {
     for (int i = 0; i < dims->exprs.count; i++)
         dims->exprs.items[i]->binder = NULL;
-    importer->module = kr_module_new(dims, kr_evaluate_node);
+    importer->module = kr_module_new(dims, kr_fold_node);
     dims->learning = true;
     bool finished = kr_try(importer->ctx, import_main_graph, importer);
     dims->learning = false;

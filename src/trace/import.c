@@ -94,7 +94,7 @@ static void require_declared_sizes(kr_module *module)
 static kr_import import_traced(const void *source, const kr_import_options *options, kr_dims *dims)
 {
     const kr_function *function = source;
-    kr_module *module = kr_module_new(dims, kr_evaluate_node);
+    kr_module *module = kr_module_new(dims, kr_fold_node);
     kr_lowerer l = kr_lowerer_for(kr_builder_for(module), options);
     l.wanted_sizes = wanted_sizes(&l, function);
     l.declares_inputs = true;

@@ -11,7 +11,7 @@ kr_lowerer kr_lowerer_for(kr_builder b, const kr_import_options *options)
 
 kr_lowerer kr_lowerer_new(kr_context *ctx)
 {
-    return kr_lowerer_for(kr_builder_for(kr_module_new(kr_dims_new(ctx), kr_evaluate_node)), NULL);
+    return kr_lowerer_for(kr_builder_for(kr_module_new(kr_dims_new(ctx), kr_fold_node)), NULL);
 }
 
 kr_lowerer kr_lowerer_within(const kr_lowerer *outer)

@@ -85,21 +85,6 @@ def test_programs_built_through_find_package_convert(prefix, libdir, tmp_path):
         assert ("libkerf.so.0" in loaded_libraries(tmp_path / name)) == (name == "shared")
 
 
-def test_a_program_may_link_an_openblas_of_its_own(libdir, tmp_path):
-    """Each copy keeps its own allocator: kerf's multiplies here while folding the constants."""
-    square = models.random(128, 128)
-    model = models.build(
-        "(float[128,128] x) => (y) { p = MatMul(w, w) y = Add(x, p) }", {"w": square}
-    )
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    (own,) = re.findall(r"^KERF_OPENBLAS_LIBRARY:\w+=(.*)", cache, re.M)
-    flags = ["-static", "-u", "cblas_sgemm", *pkg_config(libdir, "--cflags", "--libs", "--static")]
-    call("cc", HERE / "convert.c", "-o", tmp_path / "convert", *flags, own, "-lm")
-    assert " T cblas_sgemm" in call("nm", tmp_path / "convert")
-    call(tmp_path / "convert", kerf.on_disk(model, tmp_path), tmp_path / "model.tflite")
-    assert (tmp_path / "model.tflite").read_bytes() == kerf.convert(model)
-
-
 def test_all_missing_packages_are_named(tmp_path):
     nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY"]
     result = attempt("cmake", "-S", kerf.ROOT, "-B", tmp_path, *nowhere)
@@ -140,6 +125,14 @@ def assert_threads_agree_with_the_command(folder, *flags):
 def test_separate_conversions_run_on_separate_threads(libdir, tmp_path):
     flags = pkg_config(libdir, "--cflags", "--libs")
     assert_threads_agree_with_the_command(tmp_path, *flags, f"-Wl,-rpath,{libdir}")
+
+
+def test_a_program_may_link_an_openblas_of_its_own(libdir, tmp_path):
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    (own,) = re.findall(r"^KERF_OPENBLAS_LIBRARY:\w+=(.*)", cache, re.M)
+    flags = ["-static", "-u", "cblas_sgemm", *pkg_config(libdir, "--cflags", "--libs", "--static")]
+    assert_threads_agree_with_the_command(tmp_path, *flags, own, "-lm")
+    assert " T cblas_sgemm" in call("nm", tmp_path / "threads")
 
 
 @pytest.mark.slow

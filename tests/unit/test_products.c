@@ -74,6 +74,13 @@ static void products_stay_within_their_matrices(fixture *f)
     }
 }
 
+static void products_match_without_the_blas(fixture *f)
+{
+    f->ctx->avoids_blas = true;
+    products_stay_within_their_matrices(f);
+    assert_null(f->ctx->blas_buffer);
+}
+
 static void tall_products_are_taken_in_parts(fixture *f)
 {
     for (int round = 0; round < 8; round++) {
@@ -95,6 +102,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(products_stay_within_their_matrices),
+        UNIT_TEST(products_match_without_the_blas),
         UNIT_TEST(tall_products_are_taken_in_parts),
         UNIT_TEST(vectors_of_any_length_are_multiplied),
     };
