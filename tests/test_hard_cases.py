@@ -128,8 +128,9 @@ def test_qdq_convolution():
     one_step = 1.001 * ys / np.ptp(oracle.run(model, feeds)[0])
     check(model, feeds, tolerance=one_step)
     file = check(model, feeds, ["--channels-last"], one_step)
-    assert [op.name for op in file.operators] == ["QUANTIZE", "CONV_2D", "DEQUANTIZE"]
-    data, filter, _ = file.operators[1].inputs
+    clamp = ["MUL", "MUL"]  # since QUANTIZE would wrap on a great input
+    assert [op.name for op in file.operators] == [*clamp, "QUANTIZE", "CONV_2D", "DEQUANTIZE"]
+    data, filter, _ = file.operators[3].inputs
     assert (data.dtype, data.scales, data.zeros) == (np.int8, (xs,), (-7,))
     assert (filter.dtype, filter.scales, filter.is_constant) == (np.int8, tuple(ws), True)
-    assert file.operators[1].outputs[0].scales == (ys,)
+    assert file.operators[3].outputs[0].scales == (ys,)

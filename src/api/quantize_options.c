@@ -45,9 +45,11 @@ void kr_set_min_snr(const kr_setting *s)
     char *end;
     double decibels = strtod(s->value, &end);
     end += strspn(end, " \t\r\n");
-    if (!isfinite(decibels) || decibels <= 0 || (*end && strcasecmp(end, "dB") != 0))
-        kr_reject_setting(s, "the ratio must be a positive number of decibels", "30");
-    s->options->passes.quantize.min_snr = decibels;
+    if (!isfinite(decibels) || end == s->value || decibels < 0 ||
+        (*end && strcasecmp(end, "dB") != 0))
+        kr_reject_setting(s, "the ratio must be a positive number of decibels, or 0 for none",
+                          "30");
+    s->options->passes.quantize.min_snr = decibels > 0 ? decibels : -INFINITY;
 }
 
 static const char *kept_value(const kr_setting *s, const char *example)
@@ -149,8 +151,9 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
               calibrate);
     refuse_if(ctx, q->scheme && !calibrated && q->integer_only,
               "--integer-only needs integer activations, which only calibration gives", calibrate);
-    refuse_if(ctx, !calibrated && q->min_snr > 0,
-              "--min-snr chooses among the layers of a calibrated model", calibrate);
+    refuse_if(ctx, q->min_snr > 0 && (!has_data || q->scheme == KR_SCHEME_FP16),
+              "--min-snr chooses among the layers of a calibrated model",
+              "use --quantize int8, int16x8, dynamic or int4, with --calibration");
     refuse_if(ctx, !q->scheme && has_data, "--calibration has no use without --quantize",
               "add --quantize int8");
     refuse_if(ctx, !q->scheme && q->kept_float.count, "--keep-float has no use without --quantize",

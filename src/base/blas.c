@@ -102,14 +102,14 @@ void *blas_memory_alloc(int position)
 {
     (void)position;
     kr_context *ctx = pthread_getspecific(caller);
-    if (!ctx->blas_buffer) {
-        char **owner = (char **)kr_heap_resource(ctx, sizeof *owner, free_buffer);
-        *owner = malloc(BUFFER_SIZE + BUFFER_ALIGNMENT);
-        if (!*owner)
-            kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for a matrix product's buffer");
-        ctx->blas_buffer = *owner + -(uintptr_t)*owner % BUFFER_ALIGNMENT;
-    }
-    return ctx->blas_buffer;
+    if (!ctx->blas_buffer)
+        ctx->blas_buffer = (char **)kr_heap_resource(ctx, sizeof(char *), free_buffer);
+    if (!*ctx->blas_buffer)
+        *ctx->blas_buffer = malloc(BUFFER_SIZE + BUFFER_ALIGNMENT);
+    char *memory = *ctx->blas_buffer;
+    if (!memory)
+        kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for a matrix product's buffer");
+    return memory + -(uintptr_t)memory % BUFFER_ALIGNMENT;
 }
 
 /* The context keeps it for the next product. */

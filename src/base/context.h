@@ -49,8 +49,8 @@ struct kr_context {
     kr_notice *notices; /* oldest first */
     jmp_buf *handler;
     kr_block *blocks;
-    void *blas_buffer; /* see base/blas.c */
-    bool avoids_blas;  /* see eval/folding.c */
+    char **blas_buffer; /* where base/blas.c keeps what it takes from malloc */
+    bool avoids_blas;   /* see eval/folding.c */
 
     /* See kr_allowance. */
     bool is_rationed;

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Threads run this far ahead of collection, so that a slow task does not idle the others. */
@@ -48,14 +49,16 @@ static void perform(void *argument)
     s->result = s->tasks->perform(s->tasks->argument, &s->ctx.arena, s->index);
 }
 
-/* Called with the lock held, which it lets go while the task runs. */
-static void perform_next(crew *c)
+/* Called with the lock held, which it lets go while the task runs. A thread keeps one BLAS
+ * buffer for all its tasks: one for each would spread over ever more of the heap. */
+static void perform_next(crew *c, char **blas_buffer)
 {
     slot *s = &c->slots[c->started % c->slot_count];
     s->tasks = &c->tasks;
     s->index = c->started++;
     pthread_mutex_unlock(&c->lock);
     kr_context_init(&s->ctx);
+    s->ctx.blas_buffer = blas_buffer;
     s->succeeded = kr_try(&s->ctx, perform, s);
     pthread_mutex_lock(&c->lock);
     s->done = true;
@@ -66,14 +69,16 @@ static void perform_next(crew *c)
 static void *work(void *argument)
 {
     crew *c = argument;
+    char *blas_buffer = NULL;
     pthread_mutex_lock(&c->lock);
     while (!c->stopping && c->started < c->tasks.count) {
         if (c->started - c->collected < c->slot_count)
-            perform_next(c);
+            perform_next(c, &blas_buffer);
         else
             pthread_cond_wait(&c->changed, &c->lock);
     }
     pthread_mutex_unlock(&c->lock);
+    free(blas_buffer);
     return NULL;
 }
 
@@ -96,7 +101,7 @@ static void collect_all(void *argument)
         slot *s = &c->slots[c->collected % c->slot_count];
         pthread_mutex_lock(&c->lock);
         if (c->thread_count == 0)
-            perform_next(c);
+            perform_next(c, c->ctx->blas_buffer);
         while (!s->done)
             pthread_cond_wait(&c->changed, &c->lock);
         pthread_mutex_unlock(&c->lock);
@@ -128,7 +133,7 @@ static void dismiss(crew *c)
 void kr_perform_tasks(kr_context *ctx, kr_tasks tasks)
 {
     kr_arena scratch = {ctx};
-    int wanted = (int)kr_min64(core_count(), tasks.count);
+    int wanted = (int)kr_min64(core_count(), tasks.most_at_once ? tasks.most_at_once : tasks.count);
     crew c = {ctx, tasks, wanted * SLOTS_PER_THREAD, .lock = PTHREAD_MUTEX_INITIALIZER,
               .changed = PTHREAD_COND_INITIALIZER};
     c.slots = KR_NEW(&scratch, slot, c.slot_count);

@@ -15,6 +15,7 @@ typedef struct kr_tasks {
     void (*collect)(void *argument, void *result, int index);
 
     void *argument;
+    int most_at_once; /* 0 for as many as there are cores */
 } kr_tasks;
 
 /* If tasks fail, so does this, with the error of the first of them. */

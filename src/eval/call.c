@@ -1,6 +1,6 @@
 /* From a node and its operands to the call of a kernel. */
 #include "eval/eval.h"
-#include "eval/kernel.h"
+#include "eval/tape.h"
 
 /* These steer the run instead of computing, so the machine does them itself. */
 #define kr_eval_parameter NULL
@@ -69,6 +69,17 @@ void kr_run_call(const kr_call *call, const kr_node *node)
         kernels[call->op](call);
     if (node->activation)
         kr_clamp_tensor(call->outputs, call->outputs, *node->activation);
+}
+
+kr_array kr_rerun_call(kr_arena *arena, kr_call call, const kr_array *inputs, kr_array result)
+{
+    result.bytes = kr_arena_reserve(arena, kr_array_size(&result), 1);
+    call.scratch = arena;
+    call.inputs = inputs;
+    call.outputs = &result;
+    if (!kr_shape_is_empty(result.shape))
+        kernels[call.op](&call);
+    return result;
 }
 
 void kr_evaluate_node(kr_arena *arena, const kr_node *node, const kr_constant *const *inputs,

@@ -4,7 +4,7 @@
 #include <stdalign.h>
 
 #include "eval/interface.h"
-#include "eval/kernel.h"
+#include "eval/tape.h"
 #include "ir/build.h"
 #include "ir/print.h"
 
@@ -16,6 +16,7 @@ enum { SPARE_COUNT = 8, MIN_SPARE_SIZE = 64 << 10, MAX_WASTE = 4 };
 typedef struct shared {
     kr_array tensor;
     int references;
+    int maker; /* see kr_tape_entry */
     size_t capacity;
     alignas(max_align_t) char storage[];
 } shared;
@@ -35,6 +36,8 @@ typedef struct machine {
     int spare_count;
     const kr_node *current;
     uint64_t draws;
+    kr_arena *tape_arena; /* if the run is recorded: it holds the tape, and every tensor */
+    kr_tape tape;
 } machine;
 
 static void free_spares(machine *m)
@@ -46,6 +49,8 @@ static void free_spares(machine *m)
 /* Spares go before more memory is taken, so that they add little to the peak. */
 static shared *allocate(machine *m, size_t size)
 {
+    if (m->tape_arena)
+        return kr_arena_reserve(m->tape_arena, 1, sizeof(shared) + size);
     if (size >= MIN_SPARE_SIZE) {
         shared **best = NULL;
         for (shared **s = m->spares; s < m->spares + m->spare_count; s++)
@@ -69,6 +74,7 @@ static shared *share(machine *m, kr_array tensor)
     shared *s = allocate(m, tensor.bytes ? 0 : (size_t)kr_array_size(&tensor));
     s->tensor = tensor;
     s->references = 1;
+    s->maker = -1;
     if (!tensor.bytes)
         s->tensor.bytes = s->storage;
     return s;
@@ -91,7 +97,7 @@ static shared *retain(shared *s)
 
 static void release(machine *m, shared *s)
 {
-    if (--s->references > 0)
+    if (--s->references > 0 || m->tape_arena)
         return;
     if (m->program->runs_often && s->capacity >= MIN_SPARE_SIZE && m->spare_count < SPARE_COUNT)
         m->spares[m->spare_count++] = s;
@@ -119,6 +125,23 @@ static shared *operand(const machine *m, const kr_node *node, int index)
     return m->slots[node->inputs[index]->id];
 }
 
+/* Returns the entry's index. */
+static int record(machine *m, const kr_node *node, kr_call call)
+{
+    kr_arena *arena = m->tape_arena;
+    kr_array *inputs = KR_NEW(arena, kr_array, node->input_count);
+    int *makers = KR_NEW(arena, int, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        inputs[i] = operand(m, node, i)->tensor;
+        makers[i] = operand(m, node, i)->maker;
+    }
+    call.inputs = inputs;
+    call.outputs = KR_COPY(arena, kr_array, call.outputs, call.output_count);
+    call.attrs = KR_COPY(arena, kr_attrs, call.attrs, 1);
+    KR_PUSH(arena, m->tape, (kr_tape_entry){node, call, makers});
+    return m->tape.count - 1;
+}
+
 static void compute(machine *m, const kr_node *node, const kr_call *call)
 {
     shared *outputs[KR_MAX_OUTPUTS] = {0};
@@ -128,6 +151,8 @@ static void compute(machine *m, const kr_node *node, const kr_call *call)
         call->outputs[i] = outputs[i]->tensor;
     }
     kr_run_call(call, node);
+    if (m->tape_arena && outputs[0])
+        outputs[0]->maker = record(m, node, *call);
     for (int i = 0; i < count; i++)
         define(m, &node->outputs[i], outputs[i]);
 }
@@ -140,7 +165,8 @@ static void run_kernel(machine *m, const kr_node *node)
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
     call.serial = m->draws;
     m->draws += node->op == KR_OP_RANDOM_UNIFORM || node->op == KR_OP_RANDOM_NORMAL;
-    if (node->op == KR_OP_RESHAPE && !node->activation && operand(m, node, 0)->references == 1) {
+    if (node->op == KR_OP_RESHAPE && !node->activation && !m->tape_arena &&
+        operand(m, node, 0)->references == 1) {
         shared *x = operand(m, node, 0); /* at its last use, so it need not be copied */
         x->tensor.shape = call.outputs->shape;
         define(m, node->outputs, retain(x));
@@ -253,30 +279,35 @@ static void run_main(void *argument)
     run_graph(m, module->main, m->outputs);
 }
 
-const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
-                                   const kr_constant *const *inputs, const kr_observer *observer)
+static void run(machine *m)
 {
-    kr_context *ctx = arena->ctx;
-    const kr_module *module = program->module;
-    int count = module->main->result->input_count;
-    machine m = {
-        ctx, program, observer, inputs, .arena = {ctx}, .scratch = {ctx}, .dims = *module->dims};
-    m.dims.ctx = ctx;
-    m.outputs = KR_NEW(&m.arena, shared *, count);
-    m.slots = KR_NEW(&m.arena, shared *, module->value_count);
-    m.symbols = kr_dim_values_new(&m.arena, &m.dims);
+    kr_context *ctx = m->ctx;
+    const kr_module *module = m->program->module;
+    m->arena = m->scratch = (kr_arena){ctx};
+    m->dims = *module->dims;
+    m->dims.ctx = ctx;
+    m->outputs = KR_NEW(&m->arena, shared *, module->main->result->input_count);
+    m->slots = KR_NEW(&m->arena, shared *, module->value_count);
+    m->symbols = kr_dim_values_new(&m->arena, &m->dims);
 
     /* Running costs what the model costs. */
     bool was_rationed = ctx->is_rationed;
     ctx->is_rationed = false;
-    bool succeeded = kr_try(ctx, run_main, &m);
+    bool succeeded = kr_try(ctx, run_main, m);
     ctx->is_rationed = was_rationed;
     if (!succeeded) {
-        if (m.current)
-            kr_blame(&m.dims, &ctx->error, m.current->origin, m.current->reason);
+        if (m->current)
+            kr_blame(&m->dims, &ctx->error, m->current->origin, m->current->reason);
         kr_rethrow(ctx);
     }
+}
 
+const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
+                                   const kr_constant *const *inputs, const kr_observer *observer)
+{
+    machine m = {arena->ctx, program, observer, inputs};
+    run(&m);
+    int count = program->module->main->result->input_count;
     const kr_constant **outputs = KR_NEW(arena, const kr_constant *, count);
     for (int i = 0; i < count; i++) {
         const kr_array *y = &m.outputs[i]->tensor;
@@ -287,4 +318,16 @@ const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
     free_spares(&m);
     kr_arena_clear(&m.arena);
     return outputs;
+}
+
+kr_tape kr_record_run(kr_arena *arena, const kr_program *program, const kr_constant *const *inputs)
+{
+    machine m = {arena->ctx, program, NULL, inputs, .tape_arena = arena};
+    run(&m);
+    const kr_node *results = program->module->main->result;
+    record(&m, results,
+           (kr_call){m.ctx, .op = results->op, .attrs = &results->attrs,
+                     .input_count = results->input_count});
+    kr_arena_clear(&m.arena);
+    return m.tape;
 }

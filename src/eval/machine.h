@@ -8,16 +8,14 @@ struct kr_program {
     kr_module *module;
     bool runs_often; /* so it spends memory to save time */
 
-    kr_arena plan;       /* holds all that an update replaces: */
+    kr_arena arena;
     kr_nodes order;      /* of all graphs together */
     kr_nodes *schedules; /* by the id of a graph's return node */
     int *use_counts;     /* by value id, among the nodes that run */
 
     /* By value id: a constant's aligned elements, or NULL if each run has to compute them. */
     const void **elements;
-
-    kr_arena store;
-    kr_table computed; /* what the store holds, by constant */
+    kr_table computed; /* the same by constant, for those that are not read in place */
 };
 
 /* The elements of a constant if they exist, row-major and aligned; else NULL. */

@@ -6,12 +6,8 @@
 
 typedef struct kr_program kr_program;
 
-/* Schedules the module, and computes its constants once. */
+/* Schedules the module, and computes its constants once. It is void once the module is edited. */
 kr_program *kr_program_new(kr_module *module);
-
-/* Call this after editing the module. Constants that were computed before are not again: they are
- * known by their address, and held until the program is freed. */
-void kr_program_update(kr_program *program);
 void kr_program_free(kr_program *program);
 
 /* Sees each value but the constants, in regions and composites too, whenever it is computed. The

@@ -95,6 +95,11 @@ bool kr_constant_coded(kr_arena *arena, const kr_constant *c, kr_coded *coded)
     return true;
 }
 
+const kr_constant *kr_constant_steps(const kr_constant *c)
+{
+    return c->parts[SCALES];
+}
+
 const kr_constant *kr_constant_before_cast(const kr_constant *c)
 {
     c = c->kind == KR_CONSTANT_RESHAPED ? c->parts[0] : c;

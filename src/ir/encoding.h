@@ -11,6 +11,17 @@ static inline kr_bounds kr_hull(kr_bounds a, kr_bounds b)
     return (kr_bounds){fmin(a.low, b.low), fmax(a.high, b.high)};
 }
 
+static inline kr_bounds kr_confine(kr_bounds bounds, kr_bounds limits)
+{
+    return (kr_bounds){fmin(fmax(bounds.low, limits.low), limits.high),
+                       fmin(fmax(bounds.high, limits.low), limits.high)};
+}
+
+static inline double kr_span(kr_bounds bounds)
+{
+    return bounds.high - bounds.low;
+}
+
 static inline double kr_magnitude(kr_bounds bounds)
 {
     return fmax(-bounds.low, bounds.high);
@@ -78,6 +89,9 @@ const kr_constant *kr_constant_decode(kr_arena *arena, kr_coded coded);
 /* Whether the constant was decoded, and from what. Scales that cannot vary along an axis have size
  * 1 there. */
 bool kr_constant_coded(kr_arena *arena, const kr_constant *c, kr_coded *coded);
+
+/* The scale of each element of a decoded constant that has scales. */
+const kr_constant *kr_constant_steps(const kr_constant *c);
 
 /* The decoded constant that this one is only a cast of, and perhaps a reshape; or NULL. */
 const kr_constant *kr_constant_before_cast(const kr_constant *c);

@@ -20,7 +20,9 @@ typedef struct kr_rounding {
 
     bool is_calibrated;       /* kerf rounds the results of a float model's layers */
     bool is_integer_only;     /* else norms and the ops around them stay float */
-    bool has_integer_kernels; /* so does that, and so may a model that comes quantized */
+    bool gives_codes;         /* its float outputs are rounded too */
+    bool has_integer_kernels; /* a calibrated model has them, and so may a model that comes
+                                 quantized */
 
     /* Sums of so many terms stay whole for an integer kernel, until quantization is settled. */
     int64_t max_whole_sum;

@@ -180,10 +180,15 @@ static void remove_unvisited(kr_module *module, kr_graph *graph)
     graph->nodes.count = kept;
 }
 
+kr_nodes kr_schedule_with_binders(kr_arena *arena, kr_module *module)
+{
+    return run((scheduler){arena, module, .enter_regions = true, .keep_binders = true},
+               module->main);
+}
+
 kr_nodes kr_sweep(kr_arena *arena, kr_module *module)
 {
-    kr_nodes order =
-        run((scheduler){arena, module, .enter_regions = true, .keep_binders = true}, module->main);
+    kr_nodes order = kr_schedule_with_binders(arena, module);
     remove_unvisited(module, module->main);
     return order;
 }

@@ -14,8 +14,10 @@ kr_nodes kr_schedule_module(kr_arena *arena, kr_module *module);
 /* Likewise, with the decompositions of composites: all that the evaluator runs. */
 kr_nodes kr_schedule_decomposed(kr_arena *arena, kr_module *module);
 
-/* Removes all that neither a result nor a binder depends on, and returns what is left, ordered
- * as by kr_schedule_module. */
+/* As kr_schedule_module, with the binders that nothing reads yet. */
+kr_nodes kr_schedule_with_binders(kr_arena *arena, kr_module *module);
+
+/* Removes all that neither a result nor a binder depends on, and returns that schedule. */
 kr_nodes kr_sweep(kr_arena *arena, kr_module *module);
 
 /* Removes all else from one graph, and returns its kr_schedule. Unlike a sweep, this keeps a binder

@@ -37,6 +37,7 @@ kr_rounding kr_foresee_rounding(const kr_compilation *c)
         .groups_share_scales = !support->splits_transposed_groups,
         .is_calibrated = kr_is_calibrated(scheme),
         .is_integer_only = c->options.quantize.integer_only,
+        .gives_codes = c->options.quantize.output_type != KR_F32,
     };
     bool joins_own = rounding.is_integer_only || !c->target->keeps_quantization;
     rounding.has_integer_kernels =

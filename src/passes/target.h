@@ -52,6 +52,7 @@ typedef struct kr_quantized_support {
      * zeros of 0. Their codes are not read. */
     bool (*takes_hybrid)(const kr_node *layer, const kr_coded *weights);
 
+    bool gives_floats;     /* an integer layer need not round its result */
     bool prefers_unsigned; /* so --quantize int8 gives it uint8 */
 
     /* The greatest code that calibration may give a weight of this layer. May be NULL, for 127. */

@@ -16,6 +16,7 @@ from scripted import (
 )
 
 from support import kerf, oracle
+from support.calibrated import detector
 from support.models import build, random
 
 TURNED = ("images", "output1")
@@ -117,6 +118,19 @@ def test_faulty_calibration_writes_nothing(tmp_path, change, status, phrase):
     result = attempt(segmenter(), tmp_path, *change(calibration(tmp_path)))
     assert (result.status, result.folder.exists()) == (status, False)
     assert phrase in result.stderr
+
+
+def test_the_integer_files_hold_to_the_floor(tmp_path):
+    """An 8-bit output cannot keep both the boxes and the scores."""
+    np.save(tmp_path / "data.npy", random(8, 16, 16, 8))
+    flags = ["-oiqt", "-cind", "x", tmp_path / "data.npy", "0", "1"]
+    refused = attempt(detector(), tmp_path, *flags)
+    assert (refused.status, refused.folder.exists()) == (1, False)
+    assert "20 dB is out of reach" in refused.stderr
+    assert "--min_snr 0 accepts that" in refused.stderr
+    assert convert(detector(), tmp_path, *flags, "--min_snr", "0").names == sorted(
+        FLOATS + INTEGERS
+    )
 
 
 def test_a_late_failure_leaves_the_older_files(tmp_path):

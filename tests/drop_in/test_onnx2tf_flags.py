@@ -84,7 +84,7 @@ def test_verbosity(tmp_path, flags, reports, warns):
 def test_the_manual_has_every_flag():
     flags = re.findall(r"^  (-\w+) +--", kerf.output("onnx2tf", "-h"), re.MULTILINE)
     manual = (kerf.ROOT / "docs" / "migrating.md").read_text()
-    assert len(flags) == 90
+    assert len(flags) == 91  # onnx2tf's, and -msnr
     assert [flag for flag in flags if not re.search(f"`{flag}[` ]", manual)] == []
 
 

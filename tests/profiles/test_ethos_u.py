@@ -205,7 +205,9 @@ def test_takes_the_minimum_of_an_output_of_high_rank():
 def test_says_why_not(shape, nodes, reason):
     model = build(shape, nodes, long=models.random(65537, 2))
     with pytest.raises(kerf.Refused, match=reason):
-        quantized.convert(model, [*ethos_u.FLAGS, *INT8], [models.random_feeds(model)])
+        quantized.convert(
+            model, [*ethos_u.FLAGS, *INT8, *quantized.NO_FLOOR], [models.random_feeds(model)]
+        )
 
 
 def test_lists_each_node_in_the_way():
@@ -277,4 +279,5 @@ def test_a_real_model_runs_on_the_npu(name):
     path = CORPUS / f"{name}.onnx"
     with np.load(path.with_suffix(".npz")) as recorded:
         feeds = {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
-    convert_and_compare(path, INT8, feeds, least_snr=None)
+    # Random weights magnify every error, so these miss the floor.
+    convert_and_compare(path, (*INT8, *quantized.NO_FLOOR), feeds, least_snr=None)

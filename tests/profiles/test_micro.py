@@ -20,7 +20,9 @@ def check_on_micro(text, constants=None, feeds=None, opset=20):
 
 def convert_and_compare(model, flags, samples):
     """The file, its least ratio of signal to noise, and the least that kerf printed."""
-    file, printed = quantized.convert(model, [*micro.FLAGS, *flags], samples)
+    file, printed = quantized.convert(
+        model, [*micro.FLAGS, *flags], quantized.all_measured(samples)
+    )
     actual = [litert.run_on_reals(file, feeds, "micro", micro.run) for feeds in samples]
     expected = [oracle.run(model, feeds) for feeds in samples]
     return file, min(quantized.snrs(actual, expected)), min(printed.values())

@@ -1,89 +1,13 @@
 """What calibration does for accuracy, and what kerf says of it. Each model has one trap."""
 
-import re
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 
-from support import kerf, litert, models, oracle, quantized, tflite
-
-random = models.random
-INT8 = ("--quantize", "int8")
-
-# Rounding a normal tensor to 8 bits leaves about 40 dB. Ten such roundings leave 30, and a range
-# that is wrong by a factor of 4 costs 12.
-SOUND = 28
-
-
-@dataclass
-class Result:
-    file: tflite.Description
-    report: str
-    got: list  # for each sample, the outputs as reals
-    wanted: list
-
-    @property
-    def ratios(self):
-        return quantized.snrs(self.got, self.wanted)
-
-    def ratio_of(self, part):
-        return quantized.snr(*([run[0][part] for run in runs] for runs in (self.got, self.wanted)))
-
-    def lines(self, label):
-        return [line for line in self.report.splitlines() if line.startswith(label)]
-
-    def dtypes(self, name):
-        return [op.inputs[0].dtype.name for op in self.file.operators if op.name == name]
-
-
-def draw(model, count=16, first=0):
-    return [models.random_feeds(model, seed) for seed in range(first, first + count)]
-
-
-def quantize(model, *flags, samples=None, inputs=None):
-    samples = samples or draw(model)
-    file, report = quantized.convert_and_report(model, flags or INT8, samples)
-    got = []
-    for feeds in inputs or samples:
-        codes = {tensor.name: tensor.encode(feeds[tensor.name]) for tensor in file.inputs}
-        outputs = litert.run(file, codes)
-        got.append([tensor.decode(y) for tensor, y in zip(file.outputs, outputs, strict=True)])
-    return Result(file, report, got, [oracle.run(model, feeds) for feeds in inputs or samples])
-
-
-def weights(*shape, seed=0):
-    """They keep the variance of the data, with the outputs first."""
-    return random(*shape, seed=seed) / np.sqrt(np.prod(shape[1:]), dtype=np.float32)
-
-
-def chain(count, **replaced):
-    """Dense layers named L0, L1... with ReLU between."""
-    steps = " ".join(
-        f"[L{i}] z{i} = Gemm<transB=1>(a{i}, w{i}, b{i}) a{i + 1} = Relu(z{i})"
-        for i in range(count)
-    )
-    constants = {f"w{i}": weights(64, 64, seed=i) for i in range(count)}
-    constants |= {f"b{i}": random(64, seed=i) / 10 for i in range(count)}
-    return models.build(f"(float[32,64] a0) => (z{count - 1}) {{ {steps} }}", constants | replaced)
-
-
-def chain_with_a_cancelling_layer():
-    """L1 adds an offset that takes most of the codes, and L2 takes it away again."""
-    centred = weights(64, 64, seed=2)
-    return chain(5, b1=np.full(64, 40, np.float32), w2=centred - centred.mean(1, keepdims=True))
-
+from support import kerf, models
+from support.calibrated import INT8, SOUND, chain, detector, draw, quantize, weights
+from support.models import random
 
 # ---- Ranges ----
-
-DETECTOR = """(float[1,8,16,16] x) => (y) {
-    b = Conv(x, wb) unit = Sigmoid(b) boxes = Mul(unit, side) s = Conv(x, ws) scores = Sigmoid(s)
-    y = Concat<axis=1>(boxes, scores) }"""
-
-
-def detector():
-    constants = {"wb": weights(4, 8, 1, 1), "ws": weights(6, 8, 1, 1), "side": 640.0}
-    return models.build(DETECTOR, constants)
 
 
 @pytest.mark.parametrize("flags", [(), ("--io-type", "int16")])
@@ -92,15 +16,6 @@ def test_scores_keep_their_resolution_beside_boxes(flags):
     assert result.dtypes("CONV_2D") == ["int8"] * result.file.ops["CONV_2D"]
     assert result.ratio_of(np.s_[:, :4]) > SOUND
     assert result.ratio_of(np.s_[:, 4:]) > SOUND
-
-
-def test_an_8_bit_output_of_mixed_ranges_gets_a_notice(tmp_path):
-    np.save(tmp_path / "x.npy", random(4, 8, 16, 16))
-    flags = [*INT8, "--io-type", "int8", "--calibration", tmp_path / "x.npy"]
-    source = kerf.on_disk(detector(), tmp_path)
-    done = kerf.run("convert", source, "-o", tmp_path / "y.tflite", *flags)
-    assert done.returncode == 0
-    assert 'the output "y" joins parts that reach' in done.stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("--integer-only",)])
@@ -213,51 +128,39 @@ def test_dynamic_axes_stay():
     assert result.ratios[0] > SOUND
 
 
-def test_the_branch_that_no_sample_takes_stays_float():
+def branching():
     text = """(float[8,16] x, bool c) => (y) { y = If(c) <
-        then_branch = t () => (float[8,16] a) { [taken] a = MatMul(x, w1) },
-        else_branch = e () => (float[8,16] b) { [untaken] b = MatMul(x, w2) }> }"""
+        then_branch = t () => (float[8,16] a) { [usual] a = MatMul(x, w1) },
+        else_branch = e () => (float[8,16] b) { [rare] b = MatMul(x, w2) }> }"""
     model = models.build(text, {"w1": weights(16, 16), "w2": weights(16, 16, seed=1)})
-    samples = [feeds | {"c": np.array(True)} for feeds in draw(model)]
+    return model, [feeds | {"c": np.array(True)} for feeds in draw(model, 8)]
+
+
+def test_the_branch_that_no_sample_takes_stays_float():
+    model, samples = branching()
     inputs = [samples[0], samples[1] | {"c": np.array(False)}]
     result = quantize(model, samples=samples, inputs=inputs)
     assert sorted(result.dtypes("FULLY_CONNECTED")) == ["float32", "int8"]
-    assert 'MatMul "untaken": no sample reached it' in result.report
+    assert 'MatMul "rare": no sample reached it' in result.report
     assert result.ratios[0] > SOUND
 
 
-# ---- The report, and acting on it ----
+@pytest.mark.parametrize("place", range(8))
+def test_one_sample_is_enough_for_a_branch_even_if_it_is_held_out(place):
+    model, samples = branching()
+    samples[place]["c"] = np.array(False)
+    result = quantize(model, samples=samples)
+    assert result.dtypes("FULLY_CONNECTED") == ["int8", "int8"]
+    assert result.ratios[0] > SOUND
+
+
+# ---- The report, and options ----
 
 
 @pytest.mark.parametrize("scheme", ["fp16", "dynamic", "int4", "int8", "int16x8"])
 def test_the_printed_ratio_is_the_runtimes(scheme):
     result = quantize(chain(4), "--quantize", scheme)
-    printed = float(re.search(r"^snr +z3 +(\S+) dB", result.report, re.MULTILINE)[1])
-    assert printed == pytest.approx(result.ratios[0], abs=1)
-
-
-def test_the_costliest_layers_are_named():
-    costly = quantize(chain_with_a_cancelling_layer()).lines("costly")
-    assert {line.split('"')[1] for line in costly[:2]} == {"L1", "L2"}
-
-
-@pytest.mark.parametrize(("flags", "spared"), [((), "float32"), (("--integer-only",), "int16")])
-def test_min_snr_spares_just_the_layers_at_fault(flags, spared):
-    model = chain_with_a_cancelling_layer()
-    wanted = quantize(model).ratios[0] + 10
-    result = quantize(model, *INT8, "--min-snr", f"{wanted:.1f}", *flags)
-    assert result.ratios[0] > wanted - 0.5
-    assert result.dtypes("FULLY_CONNECTED") == ["int8", spared, spared, "int8", "int8"]
-
-
-def test_min_snr_that_is_met_changes_nothing():
-    model = chain(3)
-    assert quantize(model, *INT8, "--min-snr", "10").file.content == quantize(model).file.content
-
-
-def test_min_snr_out_of_reach_is_refused():
-    with pytest.raises(kerf.Refused, match=r"--min-snr 80 is out of reach.* the ratio is \d"):
-        quantize(chain(2), *INT8, "--io-type", "int8", "--min-snr", "80")
+    assert result.printed == pytest.approx(result.ratios[0], abs=1)
 
 
 @pytest.mark.parametrize("name", ["L1", "z1"])

@@ -117,7 +117,7 @@ def channels_first(pixels):
         ("--quantize dynamic --io-type int8", "--io-type needs ranges"),
         ("--io-type int32", "must be float32, int8, uint8 or int16"),
         ("--quantize fp16 --integer-only", "--integer-only needs integer activations"),
-        ("--quantize int4 --min-snr 30 --calibration d", "--min-snr chooses among"),
+        ("--quantize fp16 --min-snr 30 --calibration d", "--min-snr chooses among"),
         ("--min-snr loud", "positive number of decibels"),
         ("--min-snr -3", "positive number of decibels"),
         ("--calibration d", "--calibration has no use without --quantize"),
@@ -149,8 +149,8 @@ def test_the_report_lies_between_the_interface_and_the_summary():
     assert "\n".join(lines[2:-1]) in inspected
 
 
-def test_data_only_measures_a_scheme_that_changes_weights():
-    model, flags = dense(1, 3, 8, 12), ["--quantize", "dynamic"]
+def test_data_only_measures_float16():
+    model, flags = dense(1, 3, 8, 12), ["--quantize", "fp16"]
     assert "dB" in kerf.output(*command(model, save("d.npy", DATA), *flags))
     assert Path("out.tflite").read_bytes() == kerf.convert(model, *flags)
 

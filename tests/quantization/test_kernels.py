@@ -54,6 +54,8 @@ def test_operator(name, mode, integer_only):
     builtin = name.split()[0]
     model = between_convolutions(OPERATORS[name])
     flags = ["--quantize", mode, *["--integer-only"] * integer_only]
+    if integer_only and builtin == "HARD_SWISH":
+        builtin = "MUL"  # of the input and a gate
     if integer_only and mode == "int16x8" and builtin in LACKS_16_BITS:
         with pytest.raises(kerf.Refused, match="no integer kernel"):
             convert_and_compare(model, flags, 0)
@@ -114,7 +116,8 @@ def test_decisions(builtin, text, magnitude):
         f"(float{list(IMAGE)} x) => (y) {{ a = Conv(x, first) b = Conv(x, second) {text} }}"
     )
     feeds = {"x": models.random(*IMAGE) * np.float32(magnitude)}
-    file, _ = quantized.convert(model, ["--quantize", "int8", "--integer-only"], [feeds])
+    flags = ["--quantize", "int8", "--integer-only", *quantized.NO_FLOOR]
+    file, _ = quantized.convert(model, flags, [feeds])
     assert [op.inputs[0].dtype for op in file.operators if op.name == builtin] == [np.int8]
     for kernels in litert.KERNELS:
         assert np.mean(litert.run(file, feeds, kernels)[0] == oracle.run(model, feeds)[0]) > 0.9
@@ -234,7 +237,8 @@ def test_an_int4_layer_follows_a_resize_that_keeps_the_number_of_rows(kernels):
         assert quantized.snr([actual], oracle.run(model, {"x": x})) >= WEIGHT_SNR["int4"]
 
 
-def test_an_input_that_is_only_passed_on_has_its_scale():
-    model = models.build("(float[4,9] x) => (y) { y = Identity(x) }")
+@pytest.mark.parametrize("shape", ["4,9", "N,M,64"])
+def test_an_input_that_is_only_passed_on_has_its_scale(shape):
+    model = models.build(f"(float[{shape}] x) => (y) {{ y = Identity(x) }}")
     file = convert_and_compare(model, ["--quantize", "int8", "--io-type", "int8"], least_snr(8))
     assert file.inputs[0].scales == file.outputs[0].scales != ()

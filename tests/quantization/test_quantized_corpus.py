@@ -21,7 +21,7 @@ def test_runs_with_the_printed_accuracy(name, scheme):
     path = CORPUS / f"{name}.onnx"
     with np.load(path.with_suffix(".npz")) as recorded:
         feeds = {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
-    file, printed = quantized.convert(path, ["--quantize", scheme], [feeds])
+    file, printed = quantized.convert(path, ["--quantize", scheme, *quantized.NO_FLOOR], [feeds])
     expected = oracle.run(path, feeds)
     for kernels in ("xnnpack", "builtin"):
         found = quantized.snrs([litert.run(file, feeds, kernels)], [expected])

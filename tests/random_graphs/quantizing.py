@@ -17,8 +17,9 @@ MODES = [
     *[f"int8 --io-type {dtype}" for dtype in ("int8", "int8", "uint8", "int16")],
     *[f"int16x8 --io-type {dtype}" for dtype in ("int16", "int16", "uint8")],
     "int8 --integer-only --io-type int8",
+    *[f"int8 {more} --min-snr 45" for more in ("", "--integer-only", "--io-type int16")],
 ]
-FAIR_REFUSALS = ("leave out --integer-only", "leave out --io-type")
+FAIR_REFUSALS = ("leave out --integer-only", "leave out --io-type", "45 dB is out of reach")
 
 # A kernel may round one step further than exact arithmetic does, which quadruples the noise.
 MARGIN_DB = 6
@@ -69,8 +70,9 @@ def check(case, model, feeds, expected, device=None):
         feeds, expected = feeds[:1], expected[:1]
         fixed = Interface(model, flags).shapes
         flags += tuple(shape_flags({k: x for k, x in feeds[0].items() if k not in fixed}))
+    floor = () if "--min-snr" in flags else quantized.NO_FLOOR
     try:
-        file, printed = quantized.convert(model, flags, feeds)
+        file, printed = quantized.convert(model, flags + floor, quantized.all_measured(feeds))
     except kerf.Refused as refusal:
         if any(advice in str(refusal) for advice in FAIR_REFUSALS):
             return False

@@ -11,7 +11,7 @@ from . import kerf, targets, tflite
 QUANTIZING_TARGETS = ("litert", "openvino", "onnx")
 
 # For tests of the integers themselves: kerf then keeps what a calibrated scheme first gives.
-NO_FLOOR = ()
+NO_FLOOR = ("--min-snr", "0")
 
 
 def calibration_flags(samples, folder):
@@ -24,6 +24,11 @@ def calibration_flags(samples, folder):
             np.save(arrays / f"{number:04}.npy", np.asarray(feeds[name], order="C"))
         flags += ["--calibration", f"{name}={arrays}"]
     return flags
+
+
+def all_measured(samples):
+    """kerf holds out one sample of every four, so this has each both fitted and measured."""
+    return [feeds for feeds in samples for _ in range(4)]
 
 
 def convert_and_report(model, flags, samples=()):

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from . import models, tflite
+from . import models, quantized, tflite
 
 HOSTILE = [
     "<script>document.title='owned'</script>",
@@ -50,7 +50,7 @@ def network():
 
 
 def calibration(folder):
-    np.save(folder / "samples.npy", models.random(4, 4, 5, 5))
+    np.save(folder / "samples.npy", np.stack(quantized.all_measured(models.random(16, 4, 5, 5))))
     return ["--calibration", folder / "samples.npy"]
 
 

@@ -333,8 +333,10 @@ SAMPLES = [{"x": random(1, 16, 12, 12, seed=seed)} for seed in range(16)]
 
 
 def real_snr(runtime, file, model):
-    actual = [runtime.run(file, feeds) for feeds in SAMPLES]
-    return quantized.snrs(actual, [oracle.run(model, feeds) for feeds in SAMPLES])[0]
+    """On other inputs than the samples, as the printed ratio is."""
+    inputs = [{"x": random(1, 16, 12, 12, seed=seed)} for seed in range(16, 32)]
+    actual = [runtime.run(file, feeds) for feeds in inputs]
+    return quantized.snrs(actual, [oracle.run(model, feeds) for feeds in inputs])[0]
 
 
 def precisions(file):

@@ -123,7 +123,8 @@ static void an_observer_follows_an_edited_program(fixture *f)
     kr_program_run(f->arena, program, &input, &(kr_observer){see, &seen});
 
     kr_node_set_input(f->module, f->module->main->result, 0, kr_scale(f->b, y, 2));
-    kr_program_update(program);
+    kr_program_free(program);
+    program = kr_program_new(f->module);
     assert_elements(f, kr_program_run(f->arena, program, &input, &(kr_observer){see, &seen})[0],
                     KR_SHAPE(2), REALS(8, 10));
     assert_memory_equal(&seen, (&(sightings){5, {3, 4, 3, 4, 8}}), sizeof seen);

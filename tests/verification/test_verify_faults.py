@@ -144,7 +144,7 @@ def test_generated_inputs_beyond_the_calibration_prove_nothing(tmp_path):
     model = build(text, {"ones": 1 + random(64, 32) / 100, "w": random(32, 32)})
     data = random(32, 64)
     data -= 0.99 * data.mean(axis=1, keepdims=True)
-    files = convert(model, tmp_path, quantize="int8", calibration=data)
+    files = convert(model, tmp_path, quantize="int8", calibration=data, min_snr=0)
     found = kerf.verify(*files)
     assert found.verdict == "not compared"
     assert 'the inputs drive "a" beyond its calibrated range' in found.notices

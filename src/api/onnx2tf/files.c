@@ -71,8 +71,11 @@ static kr_options options_for(const kr_request *r, const variant *v)
         v->scheme, .per_tensor = !is_float && kr_given_is(r, KR_KEY_GRANULARITY, "per-tensor"),
         .input_type = interface_type(r, v, KR_KEY_INPUT_TYPE),
         .output_type = interface_type(r, v, KR_KEY_OUTPUT_TYPE)};
-    if (kr_is_calibrated(v->scheme))
+    if (kr_is_calibrated(v->scheme)) {
         options.samples = r->samples;
+        options.passes.quantize.min_snr = r->options.passes.quantize.min_snr;
+        options.passes.quantize.floor_flag = "--min_snr";
+    }
     return options;
 }
 

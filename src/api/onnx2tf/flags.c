@@ -126,6 +126,11 @@ static void fuse_arg_max(kr_request *r, const kr_given *given)
     r->habits.has_float_labels = strcmp(given->flag->detail, "float32") == 0;
 }
 
+static void set_floor(kr_request *r, const kr_given *given)
+{
+    set(r, "min-snr", given->words.items[0]);
+}
+
 static void take_best_class(kr_request *r, const kr_given *given)
 {
     (void)given;
@@ -206,6 +211,7 @@ const kr_flag kr_onnx2tf_flags[] = {
     {"-qt", "--quant_type", KR_WORD, .key = KR_KEY_GRANULARITY, "per-channel per-tensor"},
     {"-iqd", "--input_quant_dtype", KR_WORD, .key = KR_KEY_INPUT_TYPE, integer_types},
     {"-oqd", "--output_quant_dtype", KR_WORD, .key = KR_KEY_OUTPUT_TYPE, integer_types},
+    {"-msnr", "--min_snr", KR_REAL_NUMBER, set_floor}, /* kerf's own */
     {"-qnm", "--quant_norm_mean", KR_WORD, needless, own_norms},
     {"-qns", "--quant_norm_std", KR_WORD, needless, own_norms},
 

@@ -5,17 +5,37 @@
 #define KR_PASSES_QUANTIZE_CALIBRATION_H
 
 #include "passes/quantize/plan.h"
-#include "passes/quantize/trial.h"
+#include "passes/quantize/statistics.h"
+
+/* From the most exact to the least. */
+typedef enum kr_precision {
+    KR_IN_FLOAT,
+    KR_CODED_WEIGHTS, /* that are decoded for a float kernel */
+    KR_DYNAMIC,       /* see KR_HYBRID */
+    KR_IN_16_BITS,
+    KR_IN_8_BITS,
+} kr_precision;
+
+static inline bool kr_is_integer(kr_precision precision)
+{
+    return precision >= KR_IN_16_BITS;
+}
+
+static inline kr_dtype kr_codes_in(kr_precision precision)
+{
+    return precision == KR_IN_8_BITS ? KR_I8 : precision == KR_IN_16_BITS ? KR_I16 : KR_F32;
+}
 
 typedef struct kr_node_choice {
     bool is_weighted;   /* a layer, or another product with a constant: where integers pay */
     const char *barred; /* why it must stay float */
-    bool is_promoted;   /* to float or 16 bits, for the sake of --min-snr */
-    kr_dtype dtype;     /* of its codes; float32 if it has none */
+    kr_precision precision;
+    const char *why_float;
+    const kr_node *source; /* in the float graph: itself, or the node for which it was added */
 
-    const double *bias;          /* of a layer, corrected for the rounding of its weights */
-    double energy, weight_noise; /* per output: its squared weights, and the error they add */
-    const kr_constant *table;    /* of a gather that stays float, coded */
+    /* Of its codes; float32 if it has none. A node of integer precision has none where converting
+     * is faster than its kernel, and the interface may have some. */
+    kr_dtype dtype;
 } kr_node_choice;
 
 typedef struct kr_tensor_choice {
@@ -23,20 +43,16 @@ typedef struct kr_tensor_choice {
     kr_bounds range;  /* that its codes should cover */
     bool feeds_layer; /* however far on */
     bool is_adopted;  /* the range is a user's */
-
-    const float *scales; /* of weights, with the constant that they give */
-    int scale_axis;
-    const kr_constant *coded;
 } kr_tensor_choice;
 
 typedef struct kr_calibration {
     kr_plan plan;
     kr_arena *arena;
     const kr_quantize_options *options;
-    int node_count;             /* when the plan was made */
-    kr_statistics **statistics; /* by value id, for all that are float32 */
-    kr_node_choice *nodes;      /* by node id */
-    kr_tensor_choice *tensors;  /* by value id */
+    int node_count, value_count; /* when the plan was made */
+    kr_statistics **statistics;  /* by value id, for all that are float32 */
+    kr_node_choice *nodes;       /* by node id */
+    kr_tensor_choice *tensors;   /* by value id */
 } kr_calibration;
 
 static inline bool kr_is_wide(kr_dtype dtype)
@@ -44,22 +60,45 @@ static inline bool kr_is_wide(kr_dtype dtype)
     return dtype == KR_I16;
 }
 
-/* Edits the float graph, given statistics by channel and the selection. The plan is then spent. */
-void kr_equalize(kr_calibration *cal);
+/* With blank tables. */
+kr_calibration kr_calibration_for(kr_plan plan, kr_arena *arena);
 
-/* Takes the three steps, and applies the plan. */
-void kr_plan_integers(kr_calibration *cal);
-
-/* Sets each node's dtype, or else its reason to be float. */
+/* Sets each node's precision, or else its reason to be float, and settles it. */
 void kr_select_integer_nodes(kr_calibration *cal);
+
+/* Given a node's precision, sets its dtype, and its step's arithmetic. */
+void kr_settle_step(kr_calibration *cal, kr_step *step);
+
+/* Sets each tensor's feeds_layer. */
+void kr_find_paths_to_layers(kr_calibration *cal);
+
+/* In which the node can be integer, perhaps by being spelled out. */
+kr_dtypes kr_integer_dtypes(const kr_calibration *cal, const kr_node *node);
+
+/* Where floats are to be avoided, a hard-swish can become a product with a gate. It must, if the
+ * target's own kernel is slow or missing. */
+bool kr_can_spell_hard_swish(const kr_calibration *cal);
+bool kr_must_spell_hard_swish(const kr_calibration *cal, kr_precision precision);
+
+/* Whether an integer node rounds its result itself, whoever reads it. */
+bool kr_rounds_result(const kr_calibration *cal, const kr_node *node);
+
+/* That of a multiplication by channel, between nodes of these precisions. */
+kr_precision kr_rescaling_precision(const kr_calibration *cal, kr_precision a, kr_precision b);
 
 /* Sets each tensor's care and range. */
 void kr_choose_ranges(kr_calibration *cal);
 
-/* Fills in the steps. Returns false if it had to bar some nodes: then plan again. */
-bool kr_assign_encodings(kr_calibration *cal);
+/* Where a tensor ends, or its users stop caring. */
+kr_bounds kr_limits_of(const kr_calibration *cal, const kr_value *value);
 
-/* Codes the weights and the bias of a layer whose data and result have their encodings. */
+/* None if the range is not finite. */
+kr_encoding kr_encoding_for(kr_dtype dtype, kr_bounds range, bool symmetric);
+
+/* Fills in the steps, and bars the nodes that no kernel can take. */
+void kr_assign_encodings(kr_calibration *cal);
+
+/* Codes the bias of a layer whose weights are coded, and whose data and result have encodings. */
 bool kr_code_layer(kr_calibration *cal, kr_step *step);
 
 /* Fails if --io-type would round an input that sizes depend on. */
@@ -67,18 +106,5 @@ void kr_require_roundable_inputs(const kr_compilation *c);
 
 /* Gives the model the interface that --io-type asks for. The plan is then spent. */
 void kr_expose_codes(kr_calibration *cal);
-
-/* A guess at the noise that an integer layer adds, as a share of its result's power. */
-double kr_estimate_noise(const kr_calibration *cal, const kr_step *step);
-
-/* The mean squared error of storing a tensor so, and its mean square. */
-double kr_rounding_error(const kr_calibration *cal, const kr_value *value, kr_encoding encoding);
-double kr_mean_square(const kr_statistics *statistics);
-
-static inline kr_bounds kr_confine(kr_bounds bounds, kr_bounds limits)
-{
-    return (kr_bounds){fmin(fmax(bounds.low, limits.low), limits.high),
-                       fmin(fmax(bounds.high, limits.low), limits.high)};
-}
 
 #endif

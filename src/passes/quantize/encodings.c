@@ -11,14 +11,9 @@
  * so the result's are doubled until it agrees. */
 enum { MAX_COARSENINGS = 24 };
 
-static double span_of(kr_bounds range)
-{
-    return range.high - range.low;
-}
-
 static bool covers(kr_bounds wide, kr_bounds narrow)
 {
-    double slack = span_of(wide) / 256;
+    double slack = kr_span(wide) / 256;
     return wide.low <= narrow.low + slack && wide.high >= narrow.high - slack;
 }
 
@@ -85,7 +80,7 @@ static void offer_range(kr_calibration *cal, const kr_value *x, kr_bounds range,
     if (!is_made_as_codes(cal, x) || tensor->is_adopted || fixed_for(cal, x->node).scale ||
         (range.low == tensor->range.low && range.high == tensor->range.high) ||
         !covers(range, tensor->range) ||
-        (users[x->id] > 1 && span_of(range) > 2 * span_of(tensor->range)))
+        (users[x->id] > 1 && kr_span(range) > 2 * kr_span(tensor->range)))
         return;
     tensor->range = range;
     tensor->is_adopted = true;
@@ -105,7 +100,7 @@ static void share_ranges(kr_calibration *cal, const kr_step *step, const int *us
 }
 
 /* A tensor that was 0 in every sample gets a range all the same. */
-static kr_encoding encoding_over(kr_dtype dtype, kr_bounds range, bool symmetric)
+kr_encoding kr_encoding_for(kr_dtype dtype, kr_bounds range, bool symmetric)
 {
     range = kr_magnitude(range) > 1 / MAX_MAGNITUDE ? range : (kr_bounds){-1, 1};
     if (!(kr_magnitude(range) < MAX_MAGNITUDE))
@@ -128,14 +123,14 @@ static kr_encoding as_read(const kr_calibration *cal, const kr_value *value, kr_
     kr_encoding made = as_made(cal, value, dtype);
     return made.scale && (!symmetric || made.zero == 0)
                ? made
-               : encoding_over(dtype, cal->tensors[value->id].range, symmetric);
+               : kr_encoding_for(dtype, cal->tensors[value->id].range, symmetric);
 }
 
 static kr_encoding shared_encoding(const kr_calibration *cal, const kr_step *step)
 {
     kr_dtype dtype = dtype_of(cal, step->node);
     kr_tensor_choice result = cal->tensors[step->node->outputs->id];
-    kr_encoding own = encoding_over(dtype, result.range, false);
+    kr_encoding own = kr_encoding_for(dtype, result.range, false);
     for (int i = 0; i < step->node->input_count; i++) {
         kr_encoding made = as_made(cal, step->operands[i].value, dtype);
         bool is_free = lone_activation(step) && !result.is_adopted;
@@ -155,7 +150,7 @@ static const char *encode_step(kr_calibration *cal, kr_step *step, double coarse
     kr_encoding common =
         support->keeps_encoding ? shared_encoding(cal, step) : fixed_for(cal, node);
     if (!common.scale && node->outputs->dtype == KR_F32) {
-        common = encoding_over(dtype, cal->tensors[node->outputs->id].range, false);
+        common = kr_encoding_for(dtype, cal->tensors[node->outputs->id].range, false);
         common.scale *= (float)coarsening;
     }
     step->result = node->outputs->dtype == KR_F32 ? common : (kr_encoding){0};
@@ -170,7 +165,7 @@ static const char *encode_step(kr_calibration *cal, kr_step *step, double coarse
                           : as_read(cal, x->value, dtype, support->wants_symmetry && i == 1);
         is_bounded &= x->encoding.scale > 0;
         if (kr_constant_of(x->value) && is_bounded)
-            x->coded = kr_code_with(cal->arena, kr_constant_of(x->value), x->encoding);
+            x->coded = kr_code_with(cal->plan.builder.arena, kr_constant_of(x->value), x->encoding);
     }
     if (!is_bounded || (kr_is_layer(node) && !kr_code_layer(cal, step)))
         return "it meets infinities or NaN";
@@ -194,7 +189,7 @@ static void encode_interface(kr_calibration *cal, kr_step *step)
     const kr_node *node = step->node;
     kr_dtype dtype = dtype_of(cal, node);
     if (node->op == KR_OP_PARAMETER)
-        step->result = encoding_over(dtype, cal->tensors[node->outputs->id].range, false);
+        step->result = kr_encoding_for(dtype, cal->tensors[node->outputs->id].range, false);
     if (node->op == KR_OP_CAST)
         step->result = (kr_encoding){dtype, 1};
     for (int i = 0; i < node->input_count; i++)
@@ -202,7 +197,7 @@ static void encode_interface(kr_calibration *cal, kr_step *step)
             step->operands[i].encoding = as_read(cal, step->operands[i].value, dtype, false);
 }
 
-bool kr_assign_encodings(kr_calibration *cal)
+void kr_assign_encodings(kr_calibration *cal)
 {
     const kr_plan *plan = &cal->plan;
     kr_arena scratch = {cal->arena->ctx};
@@ -211,23 +206,23 @@ bool kr_assign_encodings(kr_calibration *cal)
         const kr_step *step = &plan->steps[n];
         for (int i = 0; i < step->node->input_count; i++)
             users[step->operands[i].value->id] += step->node->op != KR_OP_BIND;
-        if (step->arithmetic)
+        if (step->arithmetic == KR_INTEGER)
             unite_ranges(cal, step);
     }
     for (int n = plan->count - 1; n >= 0; n--)
-        if (plan->steps[n].arithmetic)
+        if (plan->steps[n].arithmetic == KR_INTEGER)
             share_ranges(cal, &plan->steps[n], users);
     kr_arena_clear(&scratch);
 
-    bool all_fit = true;
     for (int n = 0; n < plan->count; n++) {
         kr_step *step = &plan->steps[n];
-        const char *objection = step->arithmetic ? fit_step(cal, step) : NULL;
+        const char *objection = step->arithmetic == KR_INTEGER ? fit_step(cal, step) : NULL;
         if (!step->arithmetic && dtype_of(cal, step->node) != KR_F32)
             encode_interface(cal, step);
         if (objection)
             cal->nodes[step->node->id].barred = objection;
-        all_fit &= !objection;
     }
-    return all_fit;
+    for (int n = 0; n < plan->count; n++)
+        if (!kr_rounds_result(cal, plan->steps[n].node))
+            plan->steps[n].result = (kr_encoding){0};
 }

@@ -3,9 +3,6 @@
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/imported.h"
 
-/* Parts whose ranges differ this much leave the smaller fewer than four of eight bits. */
-enum { MIXED_RANGES = 16 };
-
 /* Puts an input of codes in the place of one of reals, and returns it. */
 static kr_value *take_codes(kr_builder *b, int index, kr_dtype dtype)
 {
@@ -19,24 +16,6 @@ static void give_codes(kr_builder *b, kr_encoding *encodings, int index, kr_enco
     kr_node_set_input(b->module, results, index, kr_encode(b, results->inputs[index], encoding));
     encodings[index] = encoding;
     b->module->output_encodings = encodings;
-}
-
-static void warn_of_mixed_ranges(const kr_calibration *cal, const kr_value *result,
-                                 const char *name)
-{
-    while (result->node->op == KR_OP_RESHAPE || result->node->op == KR_OP_TRANSPOSE)
-        result = kr_maker_of(&cal->plan, result)->operands->value;
-    const kr_step *concat = kr_maker_of(&cal->plan, result);
-    double greatest = kr_magnitude(cal->statistics[result->id]->extremes), least = greatest;
-    for (int i = 0; concat->node->op == KR_OP_CONCAT && i < concat->node->input_count; i++) {
-        double part = kr_magnitude(cal->statistics[concat->operands[i].value->id]->extremes);
-        least = part > 0 ? fmin(least, part) : least;
-    }
-    if (greatest > MIXED_RANGES * least && !kr_is_wide(cal->options->output_type))
-        kr_notify(cal->arena->ctx,
-                  "the output \"%s\" joins parts that reach %.3g and %.3g, and one 8-bit scale "
-                  "loses the smaller; --io-type int16 or float32 keeps both",
-                  kr_printable(cal->arena, name), least, greatest);
 }
 
 static void require_encoding(const kr_calibration *cal, kr_encoding encoding, kr_dtype dtype,
@@ -100,10 +79,9 @@ void kr_expose_codes(kr_calibration *cal)
             continue;
         require_encoding(cal, reading.encoding, options->output_type,
                          module->output_names.items[i]);
-        warn_of_mixed_ranges(cal, reading.value, module->output_names.items[i]);
         give_codes(&b, given, i, reading.encoding);
     }
-    kr_encoding *encodings = KR_NEW(cal->arena, kr_encoding, module->main->parameters.count);
+    kr_encoding *encodings = KR_NEW(b.arena, kr_encoding, module->main->parameters.count);
     module->input_encodings = encodings;
     for (int i = 0; i < module->main->parameters.count; i++) {
         kr_value *input = module->main->parameters.items[i];

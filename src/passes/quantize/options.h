@@ -2,6 +2,8 @@
 #ifndef KR_PASSES_QUANTIZE_OPTIONS_H
 #define KR_PASSES_QUANTIZE_OPTIONS_H
 
+#include <math.h>
+
 #include "base/arena.h"
 #include "base/dtype.h"
 
@@ -19,7 +21,8 @@ typedef struct kr_quantize_options {
     bool per_tensor; /* one scale for all of a layer's weights */
     bool integer_only;
     kr_dtype input_type, output_type; /* of those that are float32 in the source */
-    double min_snr;                   /* in decibels; 0 for no demand */
+    double min_snr;                   /* see kr_floor_of */
+    const char *floor_flag;           /* that sets it, if that is not --min-snr */
     KR_LIST(const char *) kept_float;
 } kr_quantize_options;
 
@@ -41,6 +44,16 @@ static inline bool kr_exposes_codes(const kr_quantize_options *options)
 static inline bool kr_is_calibrated(kr_scheme scheme)
 {
     return scheme >= KR_SCHEME_INT8;
+}
+
+/* The least signal-to-noise ratio that will do, in decibels; or minus infinity. A `min_snr` of 0
+ * leaves it to the scheme. */
+static inline double kr_floor_of(const kr_quantize_options *options)
+{
+    enum { USUAL_FLOOR = 20 };
+    if (options->min_snr != 0)
+        return options->min_snr;
+    return kr_is_calibrated(options->scheme) ? USUAL_FLOOR : -INFINITY;
 }
 
 #endif

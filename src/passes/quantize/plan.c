@@ -3,10 +3,8 @@
 #include "ir/schedule.h"
 #include "passes/simplify/match.h"
 
-kr_plan kr_plan_new(kr_compilation *c)
+kr_plan kr_plan_for(kr_compilation *c, kr_arena *arena, kr_nodes order)
 {
-    kr_arena *arena = &c->module->ctx->arena;
-    kr_nodes order = kr_sweep(arena, c->module);
     kr_plan plan = {c, kr_builder_for(c->module), order.count, KR_NEW(arena, kr_step, order.count),
                     KR_NEW(arena, kr_step *, c->module->node_count)};
     for (int n = 0; n < order.count; n++) {
@@ -17,6 +15,12 @@ kr_plan kr_plan_new(kr_compilation *c)
             plan.steps[n].operands[i].value = node->inputs[i];
     }
     return plan;
+}
+
+kr_plan kr_plan_new(kr_compilation *c)
+{
+    kr_arena *arena = &c->module->ctx->arena;
+    return kr_plan_for(c, arena, kr_sweep(arena, c->module));
 }
 
 void kr_reset_step(kr_step *step)
@@ -104,7 +108,7 @@ const char *kr_integer_objection(kr_plan *plan, const kr_step *step)
 static kr_value *codes_from_maker(kr_plan *plan, kr_value *value)
 {
     const kr_step *maker = kr_maker_of(plan, value);
-    if (!maker->result.scale || maker->is_suspended || value != maker->node->outputs)
+    if (!maker->result.scale || value != maker->node->outputs)
         return NULL;
     kr_builder b = plan->builder;
     b.origin = maker->node->origin;
@@ -114,14 +118,14 @@ static kr_value *codes_from_maker(kr_plan *plan, kr_value *value)
 static kr_value *planned_operand(kr_plan *plan, const kr_step *step, kr_reading reading)
 {
     kr_builder *b = &plan->builder;
-    if (reading.coded && !step->is_suspended)
+    if (reading.coded)
         return kr_constant_value(b, reading.coded);
     kr_value *value = reading.value, *codes = codes_from_maker(plan, value);
     if (codes && step->node->op == KR_OP_BIND) /* which wants only a size */
         return codes;
     if (codes && codes->node != step->node) /* else it is the model's own quantize */
         value = kr_decode(b, codes, kr_maker_of(plan, value)->result);
-    if (!reading.encoding.scale || step->is_suspended || kr_constant_of(value))
+    if (!reading.encoding.scale || kr_constant_of(value))
         return value;
     return kr_decode(b, kr_encode(b, value, reading.encoding), reading.encoding);
 }
@@ -133,7 +137,7 @@ void kr_apply_plan(kr_plan *plan)
     for (int n = 0; n < plan->count; n++) {
         const kr_step *step = &plan->steps[n];
         kr_node *node = step->node;
-        node->arithmetic = step->is_suspended ? KR_AS_TYPED : step->arithmetic;
+        node->arithmetic = step->arithmetic;
         b->graph = node->graph;
         b->origin = node->origin;
         for (int i = 0; i < node->input_count; i++) {

@@ -1,7 +1,5 @@
-/* How each node of a float graph is to be quantized.
- *
- * A plan keeps the graph's own operands, so it can be changed and applied again and again: that is
- * how alternatives are measured. Nothing may sweep or rewrite the graph until the last time. */
+/* How each node of a float graph is to be quantized. A plan keeps the graph's own operands, even
+ * once it is applied. */
 #ifndef KR_PASSES_QUANTIZE_PLAN_H
 #define KR_PASSES_QUANTIZE_PLAN_H
 
@@ -19,7 +17,6 @@ typedef struct kr_step {
     kr_reading *operands;
     kr_encoding result;    /* in which all users find it, if any */
     const char *why_float; /* completes "it stays float, since ..."; NULL if it needs no mention */
-    bool is_suspended;     /* for now, the node is to be as it was */
 } kr_step;
 
 typedef struct kr_plan {
@@ -30,7 +27,8 @@ typedef struct kr_plan {
     kr_step **by_node; /* by node id */
 } kr_plan;
 
-/* One that changes nothing. */
+/* One that changes nothing: for these nodes, or for all that a sweep leaves. */
+kr_plan kr_plan_for(kr_compilation *c, kr_arena *arena, kr_nodes order);
 kr_plan kr_plan_new(kr_compilation *c);
 void kr_reset_step(kr_step *step);
 

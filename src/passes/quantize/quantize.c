@@ -58,6 +58,27 @@ static kr_value *look_up_codes(kr_builder *b, const kr_node *node, void *argumen
     return kr_cast(b, kr_reapply(b, node, kr_constant_value(b, table.codes)), KR_F32);
 }
 
+/* An integer op that only bounds its operand has no work to do where the codes end at the bound. */
+static kr_value *skip_idle_bound(kr_builder *b, const kr_node *quantize)
+{
+    const kr_node *bound = quantize->inputs[0]->node;
+    kr_encoding encoding = kr_encoding_of(quantize);
+    double limit;
+    if ((bound->op != KR_OP_MIN && bound->op != KR_OP_MAX) || bound->arithmetic != KR_INTEGER ||
+        bound->activation || !kr_scalar_operand(b, bound, &limit) ||
+        !kr_encoding_equal(kr_encoding_of(bound->inputs[0]->node), encoding))
+        return NULL;
+    kr_bounds reach = kr_encoding_bounds(encoding);
+    double excess = bound->op == KR_OP_MIN ? reach.high - limit : limit - reach.low;
+    return excess < encoding.scale / 2 ? bound->inputs[0]->node->inputs[0] : NULL;
+}
+
+static kr_value *tidy(kr_builder *b, const kr_node *node, void *compilation)
+{
+    return node->op == KR_OP_QUANTIZE ? skip_idle_bound(b, node)
+                                      : look_up_codes(b, node, compilation);
+}
+
 static void quantize(kr_compilation *c)
 {
     bool is_calibrated = kr_is_calibrated(c->options.quantize.scheme);
@@ -76,10 +97,11 @@ static void quantize(kr_compilation *c)
         kr_fail(c->module->ctx, KR_BAD_USAGE,
                 "the model is quantized already\nconvert it without --quantize, which keeps its "
                 "scales, or start from the float model");
-    (is_calibrated ? kr_quantize_calibrated : kr_quantize_weights)(c);
+    bool learns = c->samples && c->options.quantize.scheme != KR_SCHEME_FP16;
+    (learns ? kr_quantize_with_samples : kr_quantize_weights)(c);
     if (is_calibrated && c->target->quantized->prefers_unsigned)
         kr_make_bytes_unsigned(c);
-    kr_rewrite(c, look_up_codes, c);
+    kr_rewrite(c, tidy, c);
 }
 
 static bool is_asked_for(const kr_compilation *c)

@@ -124,50 +124,61 @@ static kr_bounds extent_of(const kr_calibration *cal, const kr_value *value)
                : kr_hull(kr_confine(extremes, cal->tensors[value->id].care), (kr_bounds){0, 0});
 }
 
-static kr_bounds range_for(const kr_calibration *cal, const kr_value *value)
+kr_bounds kr_limits_of(const kr_calibration *cal, const kr_value *value)
+{
+    const kr_node *node = value->node;
+    kr_bounds limits = cal->tensors[value->id].care;
+    kr_bounds fixed = kr_integer_support_for(&cal->plan, node)->fixed_range;
+    if (node->op == KR_OP_CLAMP || fixed.low != fixed.high)
+        limits = kr_confine(limits, node->op == KR_OP_CLAMP ? node->attrs.bounds : fixed);
+    return node->activation ? kr_confine(limits, *node->activation) : limits;
+}
+
+static kr_bounds range_for(const kr_calibration *cal, const kr_value *value, bool has_bytes)
 {
     const kr_statistics *s = cal->statistics[value->id];
-    kr_bounds extent = extent_of(cal, value);
-    if (kr_constant_of(value) || !isfinite(kr_magnitude(extent)))
-        return extent;
-    if (cal->options->scheme == KR_SCHEME_INT16X8) {
-        kr_bounds roomy = {extent.low * WIDE_HEADROOM, extent.high * WIDE_HEADROOM};
-        roomy = kr_confine(roomy, cal->tensors[value->id].care);
-        return value->node->activation ? kr_confine(roomy, *value->node->activation) : roomy;
-    }
+    kr_bounds range = extent_of(cal, value);
+    if (kr_constant_of(value) || !isfinite(kr_magnitude(range)))
+        return range;
     /* A model's greatest results are its answer. And under a mask, the histogram sees little else.
      */
-    bool may_clip = cal->tensors[value->id].feeds_layer && s->histogram &&
-                    !kr_is_wide(cal->nodes[value->node->id].dtype) &&
-                    kr_magnitude(s->extremes) < 64 * kr_magnitude(extent);
-    return may_clip ? best_byte_range(s->histogram, extent) : extent;
+    if (has_bytes && cal->tensors[value->id].feeds_layer && s->histogram &&
+        kr_magnitude(s->extremes) < 64 * kr_magnitude(range))
+        range = best_byte_range(s->histogram, range);
+    double room = fmax(s->headroom, has_bytes ? 1 : WIDE_HEADROOM);
+    kr_bounds roomy = {range.low * room, range.high * room};
+    return kr_hull(range, kr_confine(roomy, kr_limits_of(cal, value)));
+}
+
+/* By value id: whether it is made or read in 8 bits; or else is float, in a scheme of 8 bits. */
+static const bool *find_bytes(const kr_calibration *cal, kr_arena *arena)
+{
+    bool *has_bytes = KR_NEW(arena, bool, cal->value_count);
+    bool *has_words = KR_NEW(arena, bool, cal->value_count);
+    for (const kr_step *step = cal->plan.steps; step < cal->plan.steps + cal->plan.count; step++) {
+        kr_dtype dtype = cal->nodes[step->node->id].dtype;
+        bool *marks = kr_is_wide(dtype) ? has_words : has_bytes;
+        for (int i = 0; i < step->node->input_count && dtype != KR_F32; i++)
+            marks[step->operands[i].value->id] = true;
+        if (step->node->output_count && dtype != KR_F32)
+            marks[step->node->outputs->id] = true;
+    }
+    for (int id = 0; id < cal->value_count; id++)
+        has_bytes[id] |= !has_words[id] && cal->options->scheme == KR_SCHEME_INT8;
+    return has_bytes;
 }
 
 void kr_choose_ranges(kr_calibration *cal)
 {
+    kr_arena scratch = {cal->arena->ctx};
+    const bool *has_bytes = find_bytes(cal, &scratch);
+    kr_find_paths_to_layers(cal);
     find_care(cal);
     for (int n = 0; n < cal->plan.count; n++) {
         const kr_node *node = cal->plan.steps[n].node;
-        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++) {
-            cal->tensors[y->id].is_adopted = false;
+        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++)
             if (y->dtype == KR_F32)
-                cal->tensors[y->id].range = range_for(cal, y);
-        }
+                cal->tensors[y->id].range = range_for(cal, y, has_bytes[y->id]);
     }
-}
-
-double kr_rounding_error(const kr_calibration *cal, const kr_value *value, kr_encoding encoding)
-{
-    const kr_statistics *s = cal->statistics[value->id];
-    return s->histogram ? error_within(s->histogram, extent_of(cal, value),
-                                       kr_encoding_bounds(encoding), encoding.scale, 1) /
-                              (double)s->count
-                        : 0;
-}
-
-double kr_mean_square(const kr_statistics *s)
-{
-    return s->histogram
-               ? error_within(s->histogram, s->extremes, (kr_bounds){0, 0}, 0, 1) / (double)s->count
-               : 0;
+    kr_arena_clear(&scratch);
 }

@@ -11,7 +11,7 @@ typedef struct standing {
     const char *objection;
     bool is_fed;    /* all its operands can come as integers */
     bool is_needed; /* it wants its operands as integers */
-    bool leads_to_layer, leads_to_wide;
+    bool leads_to_wide;
 } standing;
 
 static kr_dtype usual_dtype(const kr_calibration *cal)
@@ -65,9 +65,7 @@ static const char *objection_to(const kr_calibration *cal, const kr_step *step, 
     kr_node_choice choice = cal->nodes[node->id];
     if (choice.barred)
         return choice.barred;
-    if (choice.is_promoted && !cal->options->integer_only)
-        return "--min-snr needs that";
-    if (!kr_dtype_in(usual_dtype(cal), kr_integer_support_for(&cal->plan, node)->dtypes) ||
+    if (!kr_dtype_in(usual_dtype(cal), kr_integer_dtypes(cal, node)) ||
         (node->op != KR_OP_SELECT && kr_node_dtype(node) != KR_F32))
         return "it has no integer kernel";
     for (int i = 0; i < node->input_count; i++) {
@@ -95,16 +93,15 @@ static bool only_selects(const kr_node *node)
     return kr_op_is(node->op, KR_MOVES_DATA) || node->op == KR_OP_MAX_POOL;
 }
 
-static void find_paths_to_layers(kr_calibration *cal, standing *all)
+void kr_find_paths_to_layers(kr_calibration *cal)
 {
     for (int n = cal->plan.count - 1; n >= 0; n--) {
         const kr_step *step = &cal->plan.steps[n];
-        bool leads = all[step->node->id].leads_to_layer || cal->nodes[step->node->id].is_weighted ||
-                     step->node->graph->owner;
-        for (int i = 0; i < step->node->input_count && leads; i++) {
-            all[step->operands[i].value->node->id].leads_to_layer = true;
+        bool leads = cal->nodes[step->node->id].is_weighted || step->node->graph->owner;
+        for (int i = 0; i < step->node->output_count; i++)
+            leads |= cal->tensors[step->node->outputs[i].id].feeds_layer;
+        for (int i = 0; i < step->node->input_count && leads; i++)
             cal->tensors[step->operands[i].value->id].feeds_layer = true;
-        }
     }
 }
 
@@ -121,7 +118,7 @@ static void find_fed(const kr_calibration *cal, const kr_step *step, standing *a
         s->is_fed = true;
         return;
     }
-    s->objection = objection_to(cal, step, s->leads_to_layer);
+    s->objection = objection_to(cal, step, cal->tensors[node->outputs->id].feeds_layer);
     bool has_integers = float_operand_count(step, false) > 0;
     for (int i = 0; i < node->input_count; i++)
         if (kr_is_activation(step->operands[i].value))
@@ -147,8 +144,7 @@ static void find_needed(const kr_calibration *cal, const kr_step *step, standing
         s->is_needed |=
             s->is_fed || (!d.some_float && only_selects(node) && float_operand_count(step, false));
     if (kr_touches_floats(node))
-        s->leads_to_wide =
-            cal->nodes[node->id].is_weighted ? cal->nodes[node->id].is_promoted : d.some_wide;
+        s->leads_to_wide = !cal->nodes[node->id].is_weighted && d.some_wide;
     for (int i = 0; i < node->input_count && node->op != KR_OP_BIND; i++) {
         if (!kr_is_activation(step->operands[i].value))
             continue;
@@ -159,37 +155,50 @@ static void find_needed(const kr_calibration *cal, const kr_step *step, standing
     }
 }
 
-static void settle(kr_calibration *cal, kr_step *step, standing s)
+void kr_settle_step(kr_calibration *cal, kr_step *step)
 {
     const kr_node *node = step->node;
-    kr_dtype *dtype = &cal->nodes[node->id].dtype;
-    *dtype = interface_dtype(cal, node);
-    if (takes_in_bytes(step))
-        *dtype = step->operands->value->dtype;
-    if (!kr_touches_floats(node) || takes_in_bytes(step))
+    kr_node_choice *choice = &cal->nodes[node->id];
+    kr_dtype codes = kr_codes_in(choice->precision);
+    choice->dtype =
+        takes_in_bytes(step) ? step->operands->value->dtype : interface_dtype(cal, node);
+    step->why_float = choice->why_float;
+    step->arithmetic = choice->precision == KR_DYNAMIC ? KR_HYBRID : KR_AS_TYPED;
+    if (codes == KR_F32)
         return;
+    if (!cal->options->integer_only &&
+        kr_is_slow(kr_integer_support_for(&cal->plan, node), &cal->plan.builder, node, codes)) {
+        step->why_float = "that is faster than its integer kernel";
+        return;
+    }
+    choice->dtype = codes;
+    step->arithmetic = KR_INTEGER;
+}
+
+static void select_node(kr_calibration *cal, kr_step *step, standing s)
+{
+    const kr_node *node = step->node;
+    kr_node_choice *choice = &cal->nodes[node->id];
     bool follows_integers = false, is_wide = s.leads_to_wide;
     for (int i = 0; i < node->input_count; i++) {
         const kr_value *operand = step->operands[i].value;
         kr_dtype made = kr_is_activation(operand) ? cal->nodes[operand->node->id].dtype : KR_F32;
         follows_integers |= made != KR_F32;
-        is_wide |= kr_is_wide(made) && !cal->nodes[node->id].is_weighted;
+        is_wide |= kr_is_wide(made) && !choice->is_weighted;
     }
-    const kr_integer_support *support = kr_integer_support_for(&cal->plan, node);
-    kr_dtype chosen = is_wide && kr_dtype_in(KR_I16, support->dtypes) ? KR_I16 : usual_dtype(cal);
+    is_wide = kr_is_wide(usual_dtype(cal)) ||
+              (is_wide && kr_dtype_in(KR_I16, kr_integer_dtypes(cal, node)));
 
     /* Codes are cheaper to move than floats, and lose nothing by it. */
     bool moves_codes =
         follows_integers && only_selects(node) && float_operand_count(step, true) == 1;
-    if (s.objection)
-        step->why_float = s.objection;
-    else if (!s.is_needed && !moves_codes)
-        step->why_float = kr_among_floats;
-    else if (kr_is_slow(support, &cal->plan.builder, node, chosen) && !cal->options->integer_only)
-        step->why_float = "that is faster than its integer kernel";
-    else
-        *dtype = chosen;
-    step->arithmetic = step->why_float ? KR_AS_TYPED : KR_INTEGER;
+    bool computes = kr_touches_floats(node) && !takes_in_bytes(step);
+    choice->why_float =
+        s.objection || !computes || s.is_needed || moves_codes ? s.objection : kr_among_floats;
+    choice->precision = choice->why_float || !computes ? KR_IN_FLOAT
+                        : is_wide                      ? KR_IN_16_BITS
+                                                       : KR_IN_8_BITS;
+    kr_settle_step(cal, step);
 }
 
 void kr_select_integer_nodes(kr_calibration *cal)
@@ -198,12 +207,12 @@ void kr_select_integer_nodes(kr_calibration *cal)
     kr_arena scratch = {cal->arena->ctx};
     standing *all = KR_NEW(&scratch, standing, plan->c->module->node_count);
     demand *demands = KR_NEW(&scratch, demand, plan->c->module->node_count);
-    find_paths_to_layers(cal, all);
+    kr_find_paths_to_layers(cal);
     for (int n = 0; n < plan->count; n++)
         find_fed(cal, &plan->steps[n], all);
     for (int n = plan->count - 1; n >= 0; n--)
         find_needed(cal, &plan->steps[n], all, demands);
     for (int n = 0; n < plan->count; n++)
-        settle(cal, &plan->steps[n], all[plan->steps[n].node->id]);
+        select_node(cal, &plan->steps[n], all[plan->steps[n].node->id]);
     kr_arena_clear(&scratch);
 }

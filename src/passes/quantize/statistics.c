@@ -2,6 +2,7 @@
 
 #include "base/vector.h"
 #include "passes/quantize/weights.h"
+#include "passes/simplify/match.h"
 
 enum { DROPPED_BITS = 19, BATCH = 512 };
 
@@ -68,40 +69,33 @@ static void find_row_peaks(kr_statistics *s, const float *elements, int64_t coun
     }
 }
 
-static void add_channel(kr_channel *total, kr_channel part)
-{
-    *total = (kr_channel){total->sum + part.sum, total->squares + part.squares,
-                          fmax(total->peak, part.peak), fmax(total->half_peak, part.half_peak)};
-}
-
-static kr_channel *channels_of(kr_arena *arena, kr_statistics *s, int64_t count)
+static kr_bounds *channels_of(kr_arena *arena, kr_statistics *s, int64_t count)
 {
     if (!s->channels)
-        s->channels = KR_NEW(arena, kr_channel, s->channel_count = count);
+        s->channels = KR_NEW(arena, kr_bounds, s->channel_count = count);
     return s->channels;
 }
 
-/* Sums down the columns of a matrix whose rows hold all the channels, a batch of columns at once.
- */
-KR_VECTORIZED static void sum_channels(kr_arena *arena, kr_statistics *s, kr_shape shape,
-                                       const float *elements)
+/* With the channels last, it goes down the columns of a matrix, a batch of them at once. */
+KR_VECTORIZED static void bound_channels(kr_arena *arena, kr_statistics *s, kr_shape shape,
+                                         const float *elements)
 {
-    kr_channel *channels = channels_of(arena, s, shape.dims[s->channel_axis]);
-    int64_t width = kr_static_count(kr_shape_between(shape, s->channel_axis, shape.rank));
-    int64_t count = kr_static_count(shape), per_channel = width / s->channel_count;
-    for (int64_t first = 0; first < width; first += BATCH) {
-        float sums[BATCH] = {0}, squares[BATCH] = {0}, peaks[BATCH] = {0};
+    int64_t width = shape.dims[s->channel_axis], count = kr_static_count(shape);
+    int64_t run = kr_static_count(kr_shape_between(shape, s->channel_axis + 1, shape.rank));
+    kr_bounds *channels = channels_of(arena, s, width);
+    for (int64_t i = 0; run > 1 && i < count / run; i++)
+        channels[i % width] = kr_hull(channels[i % width], kr_extremes(elements + i * run, run));
+    for (int64_t first = 0; run == 1 && first < width; first += BATCH) {
+        float lows[BATCH] = {0}, highs[BATCH] = {0};
         int length = (int)kr_min64(BATCH, width - first);
         for (int64_t row = first; row < count; row += width)
             for (int i = 0; i < length; i++) {
-                float x = elements[row + i], magnitude = fabsf(x);
-                sums[i] += x;
-                squares[i] += x * x;
-                peaks[i] = magnitude > peaks[i] ? magnitude : peaks[i];
+                float x = elements[row + i];
+                lows[i] = x < lows[i] ? x : lows[i];
+                highs[i] = x > highs[i] ? x : highs[i];
             }
         for (int i = 0; i < length; i++)
-            add_channel(&channels[(first + i) / per_channel],
-                        (kr_channel){sums[i], squares[i], peaks[i]});
+            channels[first + i] = kr_hull(channels[first + i], (kr_bounds){lows[i], highs[i]});
     }
 }
 
@@ -122,19 +116,51 @@ void kr_observe(kr_arena *arena, kr_statistics *s, kr_shape shape, const float *
     if (s->wants_row_peaks)
         find_row_peaks(s, elements, count, shape.dims[shape.rank - 1]);
     if (s->wants_channels)
-        sum_channels(arena, s, shape, elements);
+        bound_channels(arena, s, shape, elements);
 }
 
-void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part,
-                         int sample)
+void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part)
 {
     widen(total, part->extremes, part->count);
     total->least_row_peak = fmin(total->least_row_peak, part->least_row_peak);
     if (part->histogram && !isnan(total->extremes.low))
         add_histogram(histogram_of(arena, total), part->histogram);
-    for (int64_t i = 0; i < part->channel_count; i++) {
-        kr_channel channel = part->channels[i];
-        channel.half_peak = sample % 2 ? 0 : channel.peak;
-        add_channel(&channels_of(arena, total, part->channel_count)[i], channel);
+    kr_bounds *channels = part->channels ? channels_of(arena, total, part->channel_count) : NULL;
+    if (channels && !total->summed_spans)
+        total->summed_spans = KR_NEW(arena, double, part->channel_count);
+    for (int64_t i = 0; channels && i < part->channel_count; i++) {
+        channels[i] = kr_hull(channels[i], part->channels[i]);
+        total->summed_spans[i] += kr_span(part->channels[i]);
     }
+    total->samples += part->count > 0;
+    total->summed_extremes.low += part->extremes.low;
+    total->summed_extremes.high += part->extremes.high;
+}
+
+double kr_tensor_spread(const kr_statistics *s, kr_bounds limits)
+{
+    kr_bounds average = {s->summed_extremes.low / s->samples, s->summed_extremes.high / s->samples};
+    return kr_span(kr_confine(s->extremes, limits)) / kr_span(kr_confine(average, limits));
+}
+
+double kr_channel_spread(const kr_statistics *s)
+{
+    double logs = 0, count = 0;
+    for (int64_t i = 0; i < s->channel_count; i++)
+        if (s->summed_spans[i] > 0) {
+            logs += log(kr_span(s->channels[i]) * s->samples / s->summed_spans[i]);
+            count++;
+        }
+    return count ? exp(logs / count) : 1;
+}
+
+kr_statistics *kr_constant_statistics(kr_arena *arena, const kr_value *constant)
+{
+    kr_statistics *s = KR_NEW(arena, kr_statistics, 1);
+    bool is_needed = false;
+    KR_FOR_USES (use, constant)
+        is_needed |= !kr_is_layer(use->user) || kr_use_index(use) == 0;
+    if (is_needed && constant->dtype == KR_F32)
+        s->extremes = kr_constant_extremes(arena->ctx, kr_constant_of(constant));
+    return s;
 }

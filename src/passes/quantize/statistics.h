@@ -14,11 +14,6 @@ typedef struct kr_histogram {
     int64_t bins[2][KR_BINS]; /* positive, negative */
 } kr_histogram;
 
-typedef struct kr_channel {
-    double sum, squares, peak;
-    double half_peak; /* over every other sample, to show how well such a peak foretells others */
-} kr_channel;
-
 typedef struct kr_statistics {
     /* What to gather, besides the extremes: */
     bool wants_histogram, wants_row_peaks, wants_channels;
@@ -29,24 +24,28 @@ typedef struct kr_statistics {
     double least_row_peak; /* along the last axis, of the rows that no mask shuts; at most 0 */
     kr_histogram *histogram;
     int64_t channel_count;
-    kr_channel *channels;
+    kr_bounds *channels; /* the extremes of each */
+
+    /* Of merged statistics, the sums over the samples: */
+    int samples;
+    kr_bounds summed_extremes;
+    double *summed_spans; /* of each channel */
+
+    double headroom; /* a factor for the range that these call for; or 0 */
 } kr_statistics;
 
+/* Those of a constant. They are left blank for a layer's weights, which need none. */
+kr_statistics *kr_constant_statistics(kr_arena *arena, const kr_value *constant);
+
 void kr_observe(kr_arena *arena, kr_statistics *s, kr_shape shape, const float *elements);
-void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part,
-                         int sample);
+void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part);
+
+/* How many times the extremes span those of an average sample: within limits, or as the geometric
+ * mean over the channels. */
+double kr_tensor_spread(const kr_statistics *s, kr_bounds limits);
+double kr_channel_spread(const kr_statistics *s);
 
 /* The middle of the magnitudes in a bin. */
 double kr_bin_magnitude(const kr_histogram *histogram, int bin);
-
-static inline double kr_channel_mean(const kr_statistics *s, int64_t channel)
-{
-    return s->channels[channel].sum * (double)s->channel_count / (double)s->count;
-}
-
-static inline double kr_channel_power(const kr_statistics *s, int64_t channel)
-{
-    return s->channels[channel].squares * (double)s->channel_count / (double)s->count;
-}
 
 #endif

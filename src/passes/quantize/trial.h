@@ -1,42 +1,45 @@
-/* Running the graph on the calibration samples: to gather statistics while it is float, and then to
- * compare each quantized form of it with that. */
+/* Running the graph, as it is now, on some of the calibration samples. */
 #ifndef KR_PASSES_QUANTIZE_TRIAL_H
 #define KR_PASSES_QUANTIZE_TRIAL_H
 
 #include "eval/program.h"
 #include "passes/pass.h"
-#include "passes/quantize/statistics.h"
 
-typedef struct kr_trial {
-    kr_compilation *c;
-    kr_program *program;
-    int measured;                    /* how many samples serve for comparing */
-    const kr_constant ***references; /* for each of those, some of each float result */
-} kr_trial;
+typedef KR_LIST(int) kr_sample_list;
 
-/* How far one result is from the float graph's. */
-typedef struct kr_deviation {
-    double signal, noise;   /* sums of squares */
-    int64_t count, changed; /* elements */
-    bool changes_shape;
-} kr_deviation;
+/* Ranges are fitted to some samples, and judged on the others. A lone sample is in both lists. */
+typedef struct kr_sample_split {
+    kr_sample_list fitted, held_out;
+} kr_sample_split;
 
-kr_trial kr_begin_trial(kr_compilation *c);
+kr_sample_split kr_split_samples(const kr_compilation *c);
 
-/* Runs the graph on `count` samples, evenly spread, and adds to the statistics, which are by value
- * id and NULL where none are wanted. Results are kept for comparing if their samples are among the
- * measured ones, which a count of all, or of just as many, ensures. */
-void kr_survey(kr_trial *trial, const char *purpose, int count, kr_statistics *const *statistics);
+/* At most so many of them, evenly spread. */
+kr_sample_list kr_some_samples(kr_arena *arena, kr_sample_list all, int most);
 
-/* Runs the graph as it is now on the first `count` measured samples. Returns a deviation for each
- * result. */
-const kr_deviation *kr_compare(kr_trial *trial, const char *purpose, int count);
+typedef struct kr_run {
+    kr_arena *arena;
+    const kr_program *program;
+    const kr_constant *const *inputs;
+    int index; /* in the round's list */
+} kr_run;
 
-/* The signal-to-noise ratio, in decibels, of the worst float result. */
-double kr_worst_ratio(const kr_trial *trial, const kr_deviation *deviations);
+/* `perform` and `collect` are as in kr_tasks. */
+typedef struct kr_round {
+    const char *purpose; /* for the progress bar; or NULL */
+    kr_sample_list samples;
+    void *(*perform)(void *argument, kr_run run);
+    void (*collect)(void *argument, void *result, int index);
+    void *argument;
+    int most_at_once;
+} kr_round;
 
-void kr_report_deviations(const kr_trial *trial, const kr_deviation *deviations);
+void kr_run_round(const kr_compilation *c, kr_round round);
 
 void kr_tell_progress(const kr_compilation *c, const char *purpose, int done, int total);
+
+/* One index from each of `count` equal stretches of `total`. Its place in the stretch varies, or it
+ * might always meet the same channel, or the same kind of sample. */
+int64_t kr_stratified_index(int64_t stretch, int64_t count, int64_t total, uint64_t seed);
 
 #endif

@@ -31,8 +31,7 @@ void kr_make_bytes_unsigned(kr_compilation *c)
     for (int n = 0; n < order.count; n++) {
         kr_node *node = order.items[n];
         b.graph = node->graph;
-        bool is_lookup = node->op == KR_OP_GATHER; /* whose table may be a layer's weights too */
-        for (int i = 0; i < node->input_count && (node->arithmetic == KR_INTEGER || is_lookup); i++)
+        for (int i = 0; i < node->input_count && node->arithmetic != KR_HYBRID; i++)
             kr_node_set_input(c->module, node, i, unsigned_constant(&b, node->inputs[i]));
     }
     kr_rewrite(c, unsigned_pair, NULL);

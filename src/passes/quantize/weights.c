@@ -152,6 +152,48 @@ const kr_constant *kr_code_as_bytes(kr_arena *arena, const kr_constant *weights,
     return recoded(arena, weights, KR_I8, coded);
 }
 
+const kr_constant *kr_nearest_bytes(const kr_compilation *c, const kr_node *layer,
+                                    const kr_constant *weights)
+{
+    kr_arena *arena = &c->module->ctx->arena;
+    int axis = kr_weights_out_axis(layer);
+    float *scales = kr_byte_scales(arena, weights, axis, c->options.quantize.per_tensor);
+    if (!scales)
+        return NULL;
+    int (*limit)(const kr_node *) = c->target->quantized->greatest_weight;
+    int greatest = limit ? limit(layer) : INT8_MAX;
+    for (int64_t i = 0; i < weights->shape.dims[axis]; i++)
+        scales[i] *= (float)INT8_MAX / (float)greatest;
+    kr_coded coded = {NULL,
+                      {-greatest, greatest},
+                      by_slice(arena, weights->shape, axis, scales),
+                      no_zeros(arena, weights->shape.rank)};
+    return recoded(arena, weights, KR_I8, coded);
+}
+
+const kr_constant *kr_scale_along(kr_arena *arena, const kr_constant *c, int axis,
+                                  const float *factors)
+{
+    kr_shape shape = kr_shape_with(kr_shape_filled(c->shape.rank, 1), axis, c->shape.dims[axis]);
+    kr_coded coded;
+    if (!kr_constant_coded(arena, c, &coded) || !coded.scales ||
+        !kr_shape_is_all(kr_shape_with(coded.scales->shape, axis, 1), 1))
+        return kr_constant_scale(arena, c, floats(arena, shape, factors));
+    coded.scales = kr_constant_broadcast(arena, coded.scales, shape);
+    coded.scales = kr_constant_dense(
+        arena, kr_constant_scale(arena, coded.scales, floats(arena, shape, factors)));
+    return kr_constant_decode(arena, coded);
+}
+
+const float *kr_ratios(kr_arena *arena, const float *numerators, const float *denominators,
+                       int64_t count)
+{
+    float *ratios = KR_NEW(arena, float, count);
+    for (int64_t i = 0; i < count; i++)
+        ratios[i] = (numerators ? numerators[i] : 1) / (denominators ? denominators[i] : 1);
+    return ratios;
+}
+
 /* ---- Four bits ---- */
 
 /* Exact both as float16, in which it is stored, and as bfloat16, in which XNNPACK applies it. */

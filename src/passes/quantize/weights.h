@@ -29,6 +29,18 @@ float *kr_byte_scales(kr_arena *arena, const kr_constant *weights, int axis, boo
 const kr_constant *kr_code_as_bytes(kr_arena *arena, const kr_constant *weights, int axis,
                                     const float *scales);
 
+/* A layer's weights in 8 bits, as the options and the target want them; or NULL as above. */
+const kr_constant *kr_nearest_bytes(const kr_compilation *c, const kr_node *layer,
+                                    const kr_constant *weights);
+
+/* Multiplies each slice along the axis. Coded weights keep their codes. */
+const kr_constant *kr_scale_along(kr_arena *arena, const kr_constant *c, int axis,
+                                  const float *factors);
+
+/* Either list may be NULL, for ones. */
+const float *kr_ratios(kr_arena *arena, const float *numerators, const float *denominators,
+                       int64_t count);
+
 /* A matrix in 4 bits, with the scale that rounds each block of a row best. NULL if the scales
  * would not fit float16. */
 const kr_constant *kr_code_as_nibbles(kr_arena *arena, const kr_constant *weights, int64_t block);

@@ -1,6 +1,6 @@
 /* fp16, dynamic and int4: the schemes that change only weights, and need no data. */
+#include "passes/quantize/gauges.h"
 #include "passes/quantize/schemes.h"
-#include "passes/quantize/trial.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
 
@@ -28,20 +28,19 @@ static bool has_long_slices(const kr_constant *c, int axis)
     return kr_static_count(c->shape) / c->shape.dims[axis] >= LEAST_PER_SCALE;
 }
 
+bool kr_is_worth_decoding(const kr_node *node, const kr_constant *weights)
+{
+    return kr_static_count(weights->shape) >= LEAST_ELEMENTS &&
+           has_long_slices(weights,
+                           kr_is_layer(node) ? kr_weights_out_axis(node) : node->attrs.axis);
+}
+
 const kr_constant *kr_code_table(kr_plan *plan, const kr_step *gather)
 {
     const kr_constant *table = large_constant(gather->operands->value);
-    int axis = gather->node->attrs.axis;
-    return table && has_long_slices(table, axis) ? as_bytes(plan, table, axis) : NULL;
-}
-
-static bool takes_hybrid(const kr_plan *plan, const kr_node *layer, const kr_constant *weights)
-{
-    const kr_quantized_support *support = plan->c->target->quantized;
-    kr_coded coded;
-    return support && support->takes_hybrid &&
-           kr_constant_coded(plan->builder.arena, weights, &coded) &&
-           support->takes_hybrid(layer, &coded);
+    return table && kr_is_worth_decoding(gather->node, table)
+               ? as_bytes(plan, table, gather->node->attrs.axis)
+               : NULL;
 }
 
 /* Its codes then serve both, which is smaller than adding four-bit ones. */
@@ -65,8 +64,9 @@ static const kr_constant *code_weights(kr_plan *plan, const kr_node *layer, cons
     if (plan->c->options.quantize.scheme == KR_SCHEME_INT4 && layer->op == KR_OP_DENSE &&
         kr_size(value, 1) % BLOCK == 0 && !is_also_table(value))
         coded = kr_code_as_nibbles(plan->builder.arena, weights, BLOCK);
-    return takes_hybrid(plan, layer, coded) ? coded
-                                            : as_bytes(plan, weights, kr_weights_out_axis(layer));
+    return kr_takes_hybrid(plan->c, layer, coded)
+               ? coded
+               : as_bytes(plan, weights, kr_weights_out_axis(layer));
 }
 
 static void plan_integer_weights(kr_plan *plan, kr_step *step, const kr_step **coders)
@@ -77,8 +77,8 @@ static void plan_integer_weights(kr_plan *plan, kr_step *step, const kr_step **c
     if (!kr_has_constant_weights(node) || !large_constant(node->inputs[1]))
         return;
     const kr_constant *coded = code_weights(plan, node, coders);
-    step->arithmetic = takes_hybrid(plan, node, coded) ? KR_HYBRID : KR_AS_TYPED;
-    if (coded && (step->arithmetic || has_long_slices(coded, kr_weights_out_axis(node))))
+    step->arithmetic = kr_takes_hybrid(plan->c, node, coded) ? KR_HYBRID : KR_AS_TYPED;
+    if (coded && (step->arithmetic || kr_is_worth_decoding(node, coded)))
         step->operands[1].coded = coded;
     if (!step->arithmetic)
         step->why_float = coded ? "it has no fast kernel for integer weights and float data"
@@ -100,7 +100,7 @@ static void plan_half_weights(kr_plan *plan, kr_step *step, const kr_constant **
     }
 }
 
-static void plan_weights(kr_plan *plan)
+void kr_plan_weights(kr_plan *plan)
 {
     kr_arena *arena = plan->builder.arena;
     int value_count = plan->c->module->value_count;
@@ -120,16 +120,16 @@ static void plan_weights(kr_plan *plan)
 void kr_quantize_weights(kr_compilation *c)
 {
     kr_plan plan = kr_plan_new(c);
-    plan_weights(&plan);
+    kr_plan_weights(&plan);
     kr_report_float_steps(&plan);
-    if (!c->samples) {
-        kr_apply_plan(&plan);
+    const kr_gauges *gauges =
+        c->samples ? kr_set_gauges(c, kr_split_samples(c).held_out, (kr_parts){0}) : NULL;
+    kr_apply_plan(&plan);
+    kr_round_positions_apart(&plan);
+    if (!gauges) {
         kr_text_append(c->report, "snr     not measured: that takes --calibration data\n");
         return;
     }
-    kr_trial trial = kr_begin_trial(c);
-    kr_survey(&trial, "running in float", trial.measured, NULL);
-    kr_apply_plan(&plan);
-    kr_report_deviations(&trial, kr_compare(&trial, "measuring", trial.measured));
-    kr_program_free(trial.program);
+    kr_measurement free = kr_measure(gauges, "measuring", INT32_MAX, false);
+    kr_report_ratios(free, free);
 }

@@ -276,6 +276,23 @@ static bool reaches_norm(const kr_value *value, int *budget)
     return false;
 }
 
+/* At once, but for a shift and a change of layout. */
+static bool is_returned(const kr_value *value)
+{
+    enum { MOST_STEPS = 4 };
+    for (int i = 0; i < MOST_STEPS && value->use_count == 1; i++) {
+        const kr_node *user = value->uses->user;
+        if (user->op == KR_OP_RETURN)
+            return true;
+        bool is_affine =
+            (user->op == KR_OP_MUL || user->op == KR_OP_ADD) && kr_constant_of(user->inputs[1]);
+        if (!is_affine && user->op != KR_OP_RESHAPE && user->op != KR_OP_TRANSPOSE)
+            return false;
+        value = user->outputs;
+    }
+    return false;
+}
+
 bool kr_may_scale_outputs(kr_builder *b, const kr_node *layer, const kr_value *factors)
 {
     kr_rounding rounding = b->module->rounding;
@@ -283,11 +300,12 @@ bool kr_may_scale_outputs(kr_builder *b, const kr_node *layer, const kr_value *f
         return true;
     int64_t outputs = kr_size(layer->inputs[2], 0), scale_count = count_scales(rounding, layer);
 
-    /* On the way to a norm the product would stay float. On the way to a layer it is rounded
-     * anyway, and folding saves the rounding before it. */
+    /* On the way to a norm or a float output the product would stay float. On the way to a layer
+     * it is rounded anyway, and folding saves the rounding before it. */
     bool rounds_product = rounding.is_calibrated && !rounding.is_integer_only &&
                           kr_static_count(factors->shape) > 1 &&
-                          reaches_norm(layer->outputs, &(int){32});
+                          (reaches_norm(layer->outputs, &(int){32}) ||
+                           (!rounding.gives_codes && is_returned(layer->outputs)));
     if (scale_count == outputs && !meets_halves(rounding) && !rounds_product)
         return true;
     kr_arena scratch = {b->ctx};

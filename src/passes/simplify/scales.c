@@ -93,7 +93,20 @@ static kr_value *multiply_instead(kr_builder *b, const kr_node *node)
     return kr_is_finite_constant(b, reciprocal) ? kr_mul(b, node->inputs[0], reciprocal) : NULL;
 }
 
-const kr_rule kr_calibration_rules[] = {{KR_OP_DIV, multiply_instead}, {0}};
+/* (x a) b = x (a b), likewise. Uneven gains that the next ones undo would be rounded in between. */
+static kr_value *merge_gains(kr_builder *b, const kr_node *node)
+{
+    const kr_node *inner = kr_producer_if(node->inputs[0], KR_OP_MUL);
+    if (!inner || inner->outputs->use_count > 1 || node->outputs->dtype != KR_F32 ||
+        !kr_constant_of(node->inputs[1]) || !kr_constant_of(inner->inputs[1]) ||
+        !kr_shape_equal(node->inputs[1]->shape, inner->inputs[1]->shape))
+        return NULL;
+    kr_value *gains = kr_mul(b, inner->inputs[1], node->inputs[1]);
+    return kr_is_finite_constant(b, gains) ? kr_mul(b, inner->inputs[0], gains) : NULL;
+}
+
+const kr_rule kr_calibration_rules[] = {
+    {KR_OP_DIV, multiply_instead}, {KR_OP_MUL, merge_gains}, {0}};
 
 const kr_rule kr_scale_rules[] = {
     {KR_OP_MUL, merge_scales}, {KR_OP_MUL, cancel_scales}, {KR_OP_DIV, cancel_scales},

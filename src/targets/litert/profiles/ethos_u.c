@@ -311,8 +311,7 @@ static void narrow(kr_device *device)
     target->runs_as_written = target->convolves_directly = false;
     narrow_ops(device->ops);
     narrow_types(device->ops);
-    if (device->passes->quantize.scheme == KR_SCHEME_INT16X8)
-        device->ops[KR_OP_HARD_SWISH] = (kr_op_support){0};
+    device->integer_ops[KR_OP_HARD_SWISH].slow_dtypes = 0;
     device->integer_ops[KR_OP_MATMUL].dtypes = KR_ONLY(KR_I8);
     device->integer_ops[KR_OP_GELU].dtypes &= ~KR_ONLY(KR_I16);
     device->integer_ops[KR_OP_GELU_TANH].dtypes &= ~KR_ONLY(KR_I16);
