@@ -110,9 +110,10 @@ bench: all corpus tools bench-quantization
 	$(BIN)/python bench/openvino_speed.py
 	$(BIN)/python bench/scale.py
 
-bench-quantization: all corpus trained tools
+bench-quantization: all trained tools
 	$(BIN)/python bench/quantization.py
 	$(BIN)/python bench/calibration_speed.py
+	$(BIN)/python bench/kernel_rates.py
 
 parity: all corpus tools
 	@scripts/make-onnx2tf.sh

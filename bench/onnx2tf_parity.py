@@ -11,10 +11,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import CORPUS, KERF, ROOT, print_header, print_row
+from common import CORPUS, KERF, ROOT, Command, print_header, print_row
 from parity import records, values, vocabulary
 from parity.cases import FLAG_SETS
 from parity.records import Record
+
+# onnx2tf has no floor of accuracy, and random weights often miss kerf's.
+COMMAND: Command = [KERF, "onnx2tf", "--min_snr", "0"]
 
 
 def listed_exceptions() -> dict[tuple[str, str], str]:
@@ -49,7 +52,7 @@ def compare(model: Path, flag_set: str, exception: str) -> tuple[str, list[str]]
     case = FLAG_SETS[flag_set](model)
     theirs = records.onnx2tf_record(case, flag_set)
     with tempfile.TemporaryDirectory() as folder:
-        ours = records.convert([KERF, "onnx2tf"], case, Path(folder))
+        ours = records.convert(COMMAND, case, Path(folder))
         if ours["status"]:
             return "kerf fails", [ours["error"]]
         ratios = values.measure(Path(folder, "out"), case)

@@ -11,133 +11,117 @@ import shlex
 import statistics
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from common import KERF, TRAINED, hardware, print_header, print_row, run
+from common import KERF, TRAINED, Command, hardware, print_header, print_row, run
 from runner import Array
 from trials import Trial, calibration_flags, load, outputs
 
-MODELS = ("resnet18", "resnet50", "vit", "minilm")
-SCHEMES = ("float", "fp16", "dynamic", "int4", "int8", "int16x8")
-SLOW = "int16x8"  # XNNPACK has no kernels for it
-SLOW_INPUTS = 16
+DEPTHWISE = ("mobilenetv3_small", "mobilenetv3_large", "efficientnet_b0", "mobilenetv2")
+MODELS = (*DEPTHWISE, "resnet18", "resnet50", "vit", "minilm")
+SCHEMES = ("float", "fp16", "dynamic", "int4", "int8", "int8 --integer-only", "int16x8")
+SLOW_MS = 100  # XNNPACK has no kernels for 16 bits, so such a file is timed less often
 SLOW_RUNS = 3
-
-
-@dataclass(frozen=True)
-class Claim:
-    printed_db: float
-    litert_db: float  # on the calibration samples that kerf measured
 
 
 @dataclass(frozen=True)
 class Entry:
     label: str
     path: Path
-    outputs: Array  # on the held-out inputs, or the first of them
-    claim: Claim | None = None
-    is_slow: bool = False
+    outputs: Array  # on the held-out inputs
+    printed_db: str = ""
+    seconds: str = ""  # to convert
 
 
 def snr_db(actual: Array, expected: Array) -> float:
-    signal = expected[: len(actual)].astype(np.float64)
+    signal = expected.astype(np.float64)
     return float(10 * np.log10(np.sum(signal**2) / np.sum((actual - signal) ** 2)))
 
 
 def agreement(trial: Trial, actual: Array) -> float:
     """The share of inputs with the float model's top class, or the mean cosine with its vectors."""
-    expected = trial.float_held_out[: len(actual)]
+    expected = trial.float_held_out
     if trial.is_classifier:
         return float(np.mean(actual.argmax(1) == expected.argmax(1)))
     lengths = np.linalg.norm(actual, axis=1) * np.linalg.norm(expected, axis=1)
     return float(np.mean(np.sum(actual * expected, axis=1) / np.maximum(lengths, 1e-30)))
 
 
-def check_claim(trial: Trial, path: Path, report: str) -> Claim | None:
-    ratio = re.search(r"^snr +\S+ +(\S+) dB", report, re.MULTILINE)
-    counts = re.search(r"measured on (\d+) of (\d+) samples", report)
-    if not ratio or not counts:
-        return None
-    measured, total = map(int, counts.groups())
-    chosen = [i * total // measured for i in range(measured)]
-    actual = outputs(path, [trial.calibration[i] for i in chosen])
-    return Claim(float(ratio[1]), snr_db(actual, trial.float_calibration[chosen]))
-
-
 def kerf_entry(trial: Trial, scheme: str, args: argparse.Namespace, folder: Path) -> Entry:
     path = folder / f"{scheme}.tflite"
-    flags = []
-    if scheme != "float":  # a scheme that needs no samples still measures its ratio on them
-        flags = [f"--quantize={scheme}", *calibration_flags(trial.calibration, folder), *args.flags]
-    report = run([KERF, "convert", trial.model, "-o", path, *flags])
+    command: Command = [KERF, "convert", trial.model, "-o", path]
+    if scheme != "float":
+        command += ["--quantize", *scheme.split(), *calibration_flags(trial.calibration, folder)]
+    start = time.perf_counter()
+    report = run([*command, *(args.flags if scheme != "float" else [])])
+    seconds = time.perf_counter() - start
     if args.verbose:
         print(f"```\n{report}```\n")
-    is_slow = scheme == SLOW
-    actual = outputs(path, trial.held_out[: SLOW_INPUTS if is_slow else None])
-    return Entry(f"kerf {scheme}", path, actual, check_claim(trial, path, report), is_slow)
+    printed = re.search(r"^snr +\S+ +(\S+) dB", report, re.MULTILINE)
+    actual = outputs(path, trial.held_out)
+    return Entry(f"kerf {scheme}", path, actual, printed[1] if printed else "", f"{seconds:.1f}")
 
 
 def peer_entries(trial: Trial, folder: Path) -> list[Entry]:
-    """Of ONNX Runtime's files, only the best by each measure."""
+    """Of each peer's files, the one with the best ratio."""
     plain = folder / "plain.tflite"
     run([KERF, "convert", trial.model, "-o", plain, "--skip-pass=winograd"])
-    edge = trial.ai_edge_files(plain)
-    ort = trial.onnxruntime_files()
-    by_ratio = sorted(ort, key=lambda file: -snr_db(ort[file], trial.float_held_out))
-    best = dict.fromkeys([by_ratio[0], max(by_ratio, key=lambda x: agreement(trial, ort[x]))])
-    return [
-        *(Entry(f"ai-edge-quantizer ({file.stem})", file, edge[file]) for file in edge),
-        *(Entry(f"ONNX Runtime ({file.stem})", file, ort[file]) for file in best),
-    ]
+    peers = {
+        "NNCF": trial.nncf_files(),
+        "ai-edge-quantizer": trial.ai_edge_files(plain),
+        "ONNX Runtime": trial.onnxruntime_files(),
+    }
+    entries = []
+    for peer, files in peers.items():
+        _, best = max((snr_db(found, trial.float_held_out), file) for file, found in files.items())
+        entries.append(Entry(f"{peer} ({best.stem})", best, files[best]))
+    return entries
 
 
 def latencies_ms(trial: Trial, entries: list[Entry], runs: int) -> list[float]:
     runners = [load(entry.path, trial.held_out[0]) for entry in entries]
     times: list[list[float]] = [[] for _ in entries]
     for turn in range(runs):
-        for entry, runner, own in zip(entries, runners, times, strict=True):
-            if turn < SLOW_RUNS or not entry.is_slow:
+        for runner, own in zip(runners, times, strict=True):
+            if turn < SLOW_RUNS or own[0] < SLOW_MS:
+                runner.run_ms()  # the others have emptied the caches
                 own.append(runner.run_ms())
     return [statistics.median(own) for own in times]
 
 
-def print_entries(trial: Trial, entries: list[Entry], runs: int) -> None:
-    times = [f"{x:.1f}" for x in latencies_ms(trial, entries, runs)] if runs else None
-    measure, style = ("Top-1 agreement", ".1%") if trial.is_classifier else ("Mean cosine", ".4f")
-    print_header(trial.folder.name, "Inputs", measure, "Ratio (dB)", "Size (MB)", "Latency (ms)")
-    for i, entry in enumerate(entries):
-        print_row(
-            entry.label,
-            str(len(entry.outputs)),
-            format(agreement(trial, entry.outputs), style),
-            f"{snr_db(entry.outputs, trial.float_held_out):.1f}",
-            f"{entry.path.stat().st_size / 1e6:.1f}",
-            times[i] if times else "",
-        )
-    print()
+def size_mb(path: Path) -> float:
+    parts = [path, path.with_suffix(".bin")] if path.suffix == ".xml" else [path]
+    return sum(part.stat().st_size for part in parts) / 1e6
 
 
-def compare(name: str, args: argparse.Namespace, folder: Path) -> list[list[str]]:
-    """Prints the model's table, and returns its rows for the table of kerf's claims."""
+def compare(name: str, args: argparse.Namespace, folder: Path) -> None:
     trial = Trial(name)
     entries = []
     for scheme in args.schemes:
         try:
             entries.append(kerf_entry(trial, scheme, args, folder))
         except subprocess.CalledProcessError as error:
-            raise SystemExit(f"{name}, {scheme}: {error}\n{error.stderr}") from None
+            print(f"{name}, {scheme}: {error.stderr}")
     entries += [] if args.alone else peer_entries(trial, folder)
-    print_entries(trial, entries, args.runs)
-    rows = []
-    for entry in entries:
-        if entry.claim:
-            held_out_db = snr_db(entry.outputs, trial.float_held_out)
-            figures = entry.claim.printed_db, entry.claim.litert_db, held_out_db
-            rows.append([f"{name}, {entry.label}", *(f"{x:.1f}" for x in figures)])
-    return rows
+    times = latencies_ms(trial, entries, args.runs) if args.runs else None
+    measure, style = ("Top-1 agreement", ".1%") if trial.is_classifier else ("Mean cosine", ".4f")
+    titles = "Ratio (dB)", "Printed (dB)", "Size (MB)", "Latency (ms)", "Converting (s)"
+    print_header(name, measure, *titles)
+    for i, entry in enumerate(entries):
+        print_row(
+            entry.label,
+            format(agreement(trial, entry.outputs), style),
+            f"{snr_db(entry.outputs, trial.float_held_out):.1f}",
+            entry.printed_db,
+            f"{size_mb(entry.path):.1f}",
+            f"{times[i]:.2f}" if times else "",
+            entry.seconds,
+        )
+    print()
 
 
 def main() -> None:
@@ -147,25 +131,19 @@ def main() -> None:
     parser.add_argument(
         "--flags", type=shlex.split, default=[], help="more for kerf, as in --flags='--min-snr 30'"
     )
-    parser.add_argument("--runs", type=int, default=15, help="timings of each file; 0 for none")
+    parser.add_argument("--runs", type=int, default=31, help="timings of each file; 0 for none")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     parser.add_argument("--verbose", action="store_true", help="show what kerf prints")
     args = parser.parse_args()
     if missing := [name for name in args.models if not (TRAINED / name / "held_out.npz").exists()]:
         parser.error(f"{', '.join(missing)}: not among the models that `make trained` has made")
 
-    claims = []
     for name in args.models:
         with tempfile.TemporaryDirectory() as folder:
-            claims += compare(name, args, Path(folder))
-    if claims:
-        print_header("Ratio (dB)", "kerf prints", "LiteRT, same samples", "LiteRT, held out")
-        for row in claims:
-            print_row(*row)
-        print()
+            compare(name, args, Path(folder))
     if args.runs:
         print(f"Medians of interleaved runs on one thread; {hardware()}.")
-        print("ONNX Runtime's files run on ONNX Runtime, and the others on ai-edge-litert.\n")
+        print("NNCF's and ONNX Runtime's files run on their own runtimes, the others on LiteRT.\n")
 
 
 if __name__ == "__main__":

@@ -11,10 +11,8 @@ others. The sentences are from Python's language reference, and none is in both 
 import argparse
 import random
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import cycle, islice
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -22,58 +20,19 @@ import numpy as np
 import timm
 import torch
 import transformers
-from PIL import Image
 from torch import Tensor, nn
 
-from published_models import export, from_wheel
+import photographs
+from published_models import export
 
 CALIBRATION_COUNT = 64
 HELD_OUT_COUNT = 200
-SIDE = 224
 TOKENS = 64
-WHEELS = {
-    "scikit-image==0.26.0": (
-        "astronaut.png",
-        "chelsea.png",
-        "coffee.png",
-        "hubble_deep_field.jpg",
-        "ihc.png",
-        "motorcycle_left.png",
-        "retina.jpg",
-        "rocket.jpg",
-    ),
-    "scikit-learn==1.9.1": ("china.jpg", "flower.jpg"),
-}
-
-
-def photographs() -> list[Image.Image]:
-    """In the order of their names."""
-    with tempfile.TemporaryDirectory() as folder:
-        for wheel, names in WHEELS.items():
-            from_wheel(wheel, tuple(f"/{name}" for name in names), Path(folder))
-        return [Image.open(path).convert("RGB") for path in sorted(Path(folder).iterdir())]
-
-
-def crops_of(pictures: Sequence[Image.Image], count: int) -> Tensor:
-    """Squares, of 0.4 to 1 times the shorter side, from each picture in turn."""
-    rng = random.Random(0)
-    squares = []
-    for picture in islice(cycle(pictures), count):
-        width, height = picture.size
-        side = round(rng.uniform(0.4, 1) * min(width, height))
-        left, top = rng.randint(0, width - side), rng.randint(0, height - side)
-        box = left, top, left + side, top + side
-        squares.append(np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC, box)))
-    return torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2).contiguous() / 255
 
 
 @cache
 def crops() -> Tensor:
-    """Those to calibrate on, and then those held out. The photographs go to each set in turn."""
-    pictures = photographs()
-    return torch.cat(
-        [crops_of(pictures[::2], CALIBRATION_COUNT), crops_of(pictures[1::2], HELD_OUT_COUNT)]
-    )
+    return torch.from_numpy(photographs.crops(CALIBRATION_COUNT, HELD_OUT_COUNT))
 
 
 def images(mean: Sequence[float], deviation: Sequence[float]) -> dict[str, Tensor]:

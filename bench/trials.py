@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
+import openvino
 
 from common import PEERS, ROOT, TRAINED
 from runner import Array, Runner
@@ -39,8 +41,34 @@ class Session:
         return 1000 * (time.thread_time() - start)
 
 
-def load(path: Path, inputs: dict[str, Array]) -> Runner | Session:
+class Request:
+    """Likewise, for an IR on OpenVINO's CPU plugin, with float32 where it is not integer."""
+
+    def __init__(self, path: Path, inputs: dict[str, Array]) -> None:
+        settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+        self.request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+        self.run(inputs)
+
+    def run(self, inputs: dict[str, Array]) -> list[Array]:
+        self.feeds = inputs
+        return list(self.request.infer(inputs).values())
+
+    def run_ms(self) -> float:
+        start = time.process_time()
+        self.run(self.feeds)
+        return 1000 * (time.process_time() - start)
+
+
+def load(path: Path, inputs: dict[str, Array]) -> Runner | Session | Request:
+    if path.suffix == ".xml":
+        return Request(path, inputs)
     return Session(path, inputs) if path.suffix == ".onnx" else Runner(path, inputs)
+
+
+def parse_chain(kind: str, nodes: str, count: int) -> onnx.ModelProto:
+    """From nodes in ONNX's text form, which lead from x0 to x{count}, both of one type."""
+    header = '<ir_version: 9, opset_import: ["": 18]>'
+    return onnx.parser.parse_model(f"{header} chain ({kind} x0) => ({kind} x{count}) {{ {nodes} }}")
 
 
 def load_samples(path: Path) -> Samples:
@@ -86,26 +114,33 @@ class Trial:
         self.data = [self.folder / f"{part}.npz" for part in ("calibration", "held_out")]
         self.calibration, self.held_out = map(load_samples, self.data)
         self.is_classifier = "image" in self.held_out[0]
-        self.float_calibration, self.float_held_out = self._references()
+        self.float_held_out = self._references()
 
     def onnxruntime_files(self) -> dict[Path, Array]:
-        return self._peer("onnxruntime", ROOT / ".corpus-env", "quantize_onnxruntime", self.model)
+        return self._peer(
+            "onnxruntime", ROOT / ".corpus-env", "quantize_onnxruntime", self.model, ".onnx"
+        )
 
     def ai_edge_files(self, float_file: Path) -> dict[Path, Array]:
         name = "ai-edge-quantizer"
-        return self._peer(name, PEERS / name, "quantize_ai_edge", float_file)
+        return self._peer(name, PEERS / name, "quantize_ai_edge", float_file, ".tflite")
 
-    def _references(self) -> tuple[Array, Array]:
+    def nncf_files(self) -> dict[Path, Array]:
+        return self._peer("nncf", PEERS / "nncf", "quantize_nncf", self.model, ".xml")
+
+    def _references(self) -> Array:
         path = self.folder / "float" / "outputs.npy"
 
         def fill() -> None:
-            np.save(path, outputs(self.model, self.calibration + self.held_out))
+            np.save(path, outputs(self.model, self.held_out))
 
         refresh(path.parent, [self.model, *self.data], fill)
-        both = np.load(path)
-        return both[: len(self.calibration)], both[len(self.calibration) :]
+        references: Array = np.load(path)
+        return references
 
-    def _peer(self, name: str, environment: Path, module: str, model: Path) -> dict[Path, Array]:
+    def _peer(
+        self, name: str, environment: Path, module: str, model: Path, suffix: str
+    ) -> dict[Path, Array]:
         """Each file that the peer makes and that runs, with its outputs on the held-out samples."""
         folder = self.folder / name
         script = ROOT / "bench" / f"{module}.py"
@@ -113,11 +148,11 @@ class Trial:
         def fill() -> None:
             command = [environment / "bin" / "python", script, model, self.data[0], folder]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            for file in list(folder.glob(f"*{model.suffix}")):
+            for file in list(folder.glob(f"*{suffix}")):
                 try:
                     np.save(file.with_suffix(".npy"), outputs(file, self.held_out))
                 except (ValueError, RuntimeError) as error:
                     print(f"{file} does not run: {error}", file=sys.stderr)
 
         refresh(folder, [environment / "digest", script, model, *self.data], fill)
-        return {x.with_suffix(model.suffix): np.load(x) for x in sorted(folder.glob("*.npy"))}
+        return {x.with_suffix(suffix): np.load(x) for x in sorted(folder.glob("*.npy"))}
