@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from random_graphs import networks
 from support import kerf, models, oracle, quantized, targets
 from support.calibrated import (
     INT8,
@@ -175,6 +176,18 @@ def test_a_refusal_writes_nothing_and_names_the_flag_that_accepts(tmp_path):
     reached, accepted = re.search(pattern, refused.stderr).groups()
     assert SOUND < int(accepted) <= float(reached)
     assert attempt(chain(2), tmp_path, "--io-type", "int8", "--min-snr", accepted).returncode == 0
+
+
+@pytest.mark.parametrize("seed", [0, 3, 69, 116])
+def test_the_named_flag_accepts_though_wider_ranges_would_miss_it(seed):
+    network = networks.generate(seed)
+    model = network.model(network.steps, network.outputs)
+    samples = [{"x": x} for x in network.values["x"]]
+    flags = [*INT8, "--integer-only", "--io-type=int8", "--min-snr"]
+    with pytest.raises(kerf.Refused, match="out of reach") as refusal:
+        quantized.convert(model, [*flags, "30"], samples)
+    named = re.search(r"--min-snr (\d+) accepts", str(refusal.value))[1]
+    assert min(quantized.convert(model, [*flags, named], samples)[1].values()) >= int(named)
 
 
 def test_integer_only_is_refused_where_16_bits_are_too_few(tmp_path):

@@ -13,6 +13,13 @@ kr_recipe kr_plain_recipe(const kr_study *s, kr_arena *arena)
     return recipe;
 }
 
+kr_recipe kr_copy_recipe(const kr_study *s, kr_recipe recipe)
+{
+    return (kr_recipe){KR_COPY(s->arena, kr_precision, recipe.precisions, s->base.node_count),
+                       KR_COPY(s->arena, bool, recipe.is_equalized, s->channels.groups.count),
+                       KR_COPY(s->arena, const char *, recipe.objections, s->base.node_count)};
+}
+
 static kr_node_choice choice_for(const kr_study *s, kr_recipe recipe, const kr_node *node)
 {
     kr_node_choice choice = s->base.nodes[node->id];

@@ -65,7 +65,7 @@ kr_outcome kr_search(kr_study *s, kr_choice first, int rung)
             break;
         last = try_choice(s, choice, rung);
         ratio = kr_worst_ratio(last.measurement);
-        if (ratio >= floor || ratio > kr_worst_ratio(best.measurement))
+        if (ratio >= floor || (rung == TOP_RUNG && ratio > kr_worst_ratio(best.measurement)))
             best = last;
         has_passed |= ratio >= floor;
         *(ratio >= floor ? &high : &low) = rung;

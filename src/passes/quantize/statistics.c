@@ -137,6 +137,18 @@ void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statist
     total->summed_extremes.high += part->extremes.high;
 }
 
+kr_statistics *kr_copy_statistics(kr_arena *arena, const kr_statistics *s)
+{
+    kr_statistics *copy = KR_COPY(arena, kr_statistics, s, 1);
+    if (s->histogram)
+        copy->histogram = KR_COPY(arena, kr_histogram, s->histogram, 1);
+    if (s->channels) {
+        copy->channels = KR_COPY(arena, kr_bounds, s->channels, s->channel_count);
+        copy->summed_spans = KR_COPY(arena, double, s->summed_spans, s->channel_count);
+    }
+    return copy;
+}
+
 double kr_tensor_spread(const kr_statistics *s, kr_bounds limits)
 {
     kr_bounds average = {s->summed_extremes.low / s->samples, s->summed_extremes.high / s->samples};

@@ -37,6 +37,8 @@ typedef struct kr_statistics {
 /* Those of a constant. They are left blank for a layer's weights, which need none. */
 kr_statistics *kr_constant_statistics(kr_arena *arena, const kr_value *constant);
 
+kr_statistics *kr_copy_statistics(kr_arena *arena, const kr_statistics *s);
+
 void kr_observe(kr_arena *arena, kr_statistics *s, kr_shape shape, const float *elements);
 void kr_merge_statistics(kr_arena *arena, kr_statistics *total, const kr_statistics *part);
 

@@ -144,19 +144,41 @@ static kr_measurement measure_freely(kr_study *s, kr_outcome outcome)
     return free;
 }
 
-/* Once they have judged the recipe, the held-out samples widen its ranges too. */
+/* A study that shares none of the tables that refitting changes. */
+static kr_study copy_for_refitting(const kr_study *s)
+{
+    kr_study copy = *s;
+    int values = s->base.value_count, nodes = s->base.node_count;
+    copy.base.tensors = KR_COPY(s->arena, kr_tensor_choice, s->base.tensors, values);
+    copy.channels.tensors = KR_COPY(s->arena, kr_tensor_channels, s->channels.tensors, values);
+    copy.channels.nodes = KR_COPY(s->arena, kr_node_channels, s->channels.nodes, nodes);
+    copy.weights = KR_COPY(s->arena, kr_weights, s->weights, nodes);
+    copy.base.statistics = KR_NEW(s->arena, kr_statistics *, values);
+    for (int id = 0; id < values; id++)
+        if (s->base.statistics[id])
+            copy.base.statistics[id] = kr_copy_statistics(s->arena, s->base.statistics[id]);
+    return copy;
+}
+
+/* Once they have judged the recipe, the held-out samples widen its ranges too; unless that puts the
+ * floor out of reach. */
 static kr_recipe refit(kr_study *s, kr_outcome outcome)
 {
     if (kr_sample_count(s->c->samples) == 1)
         return outcome.choice.recipe;
+    kr_study judged = copy_for_refitting(s);
+    kr_recipe recipe = kr_copy_recipe(s, outcome.choice.recipe);
     kr_survey_held_out(s);
     kr_choose_ranges(&s->base);
     equalize(s);
-    if (isinf(kr_floor_of(s->base.options)))
-        return outcome.choice.recipe;
+    double least = kr_floor_of(s->base.options);
+    if (isinf(least))
+        return recipe;
     outcome = kr_search(s, outcome.choice, outcome.rung);
-    require_floor(s, outcome);
-    return outcome.choice.recipe;
+    if (kr_worst_ratio(outcome.measurement) >= least)
+        return outcome.choice.recipe;
+    *s = judged;
+    return recipe;
 }
 
 /* Returns false if some node has no integer form, and must have one. */

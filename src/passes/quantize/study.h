@@ -104,6 +104,8 @@ const kr_constant *kr_absorb_factors(kr_arena *arena, const kr_node *layer,
 /* The usual precisions, with nothing equalized. */
 kr_recipe kr_plain_recipe(const kr_study *s, kr_arena *arena);
 
+kr_recipe kr_copy_recipe(const kr_study *s, kr_recipe recipe);
+
 /* Sets the usual precisions: those that the scheme asks for, and the kernels allow. */
 void kr_find_usual_precisions(kr_study *s);
 
@@ -132,8 +134,9 @@ typedef struct kr_outcome {
     kr_measurement measurement;
 } kr_outcome;
 
-/* The given choice if it reaches the floor. Else the fastest found on a higher rung that does, or
- * the one that came nearest. */
+/* The given choice if it reaches the floor. Else the fastest found on a higher rung that does. Else
+ * the better of the given one and the most precise, which a search for a lower floor would try too.
+ */
 kr_outcome kr_search(kr_study *s, kr_choice first, int rung);
 
 /* More accuracy is often next to free, and inputs unlike the samples need it. This takes it, unless
