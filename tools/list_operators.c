@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "onnx/proto.h"
-#include "onnx/registry.h"
+#include "import/onnx/proto.h"
+#include "import/onnx/registry.h"
 
 static void print_registry(void *ctx)
 {

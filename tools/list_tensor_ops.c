@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "trace/op.h"
+#include "import/trace/op.h"
 
 static void print_op(const kr_tensor_op *op)
 {

@@ -3,12 +3,12 @@
 #include <strings.h>
 
 #include "api/job.h"
+#include "import/trace/lower.h"
 #include "targets/litert/litert.h"
 #include "targets/onnx/onnx.h"
 #include "targets/openvino/openvino.h"
 #include "targets/saved_model/saved_model.h"
 #include "targets/stablehlo/stablehlo.h"
-#include "trace/lower.h"
 
 static const kr_target *const targets[] = {&kr_target_litert, &kr_target_onnx, &kr_target_openvino,
                                            &kr_target_saved_model, &kr_target_stablehlo};
@@ -73,7 +73,7 @@ static kr_samples *open_samples(kr_job *job, const kr_import *import)
     if (job->options.samples.data.count == 0 || import->problems.count)
         return NULL;
     kr_sample_options options = job->options.samples;
-    options.intakes = kr_plan_intakes(import->module, &job->options.passes.interface);
+    options.preprocessing = kr_plan_preprocessing(import->module, &job->options.passes.interface);
     kr_samples *samples = kr_open_samples(import->module, &options);
     if (job->output && kr_is_sample_file(samples, job->output))
         kr_refuse_to_overwrite(&job->work, job->output);

@@ -6,8 +6,8 @@
 
 #include "api/setting.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/profiles/allowed_ops.h"
 #include "targets/litert/profiles/micro.h"
-#include "targets/litert/profiles/repertoire.h"
 
 void kr_set_profile(const kr_setting *s)
 {

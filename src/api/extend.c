@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "api/job.h"
-#include "trace/operation.h"
+#include "import/trace/operation.h"
 
 typedef struct registration {
     kr_job *job;

@@ -3,12 +3,12 @@
 #define KR_API_JOB_H
 
 #include "check/compare.h"
+#include "import/onnx/import.h"
 #include "kerf/tensor.h"
-#include "onnx/import.h"
 #include "passes/pass.h"
 #include "report/facts.h"
+#include "targets/common/sources.h"
 #include "targets/litert/profiles/profile.h"
-#include "targets/sources.h"
 
 typedef struct kr_feed {
     const char *name, *path; /* without a name, it is for the model's only input */

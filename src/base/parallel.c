@@ -16,11 +16,11 @@ typedef struct slot {
     int index;
     void *result;
     bool succeeded;
-    bool done; /* under the crew's lock */
+    bool done; /* under the pool's lock */
 } slot;
 
 /* The slots are a ring, which holds the tasks from `collected` up to `started`. */
-typedef struct crew {
+typedef struct worker_pool {
     kr_context *ctx;
     kr_tasks tasks;
     int slot_count, thread_count;
@@ -31,7 +31,7 @@ typedef struct crew {
     pthread_cond_t changed;
     int started, collected;
     bool stopping;
-} crew;
+} worker_pool;
 
 static int core_count(void)
 {
@@ -51,7 +51,7 @@ static void perform(void *argument)
 
 /* Called with the lock held, which it lets go while the task runs. A thread keeps one BLAS
  * buffer for all its tasks: one for each would spread over ever more of the heap. */
-static void perform_next(crew *c, char **blas_buffer)
+static void perform_next(worker_pool *c, char **blas_buffer)
 {
     slot *s = &c->slots[c->started % c->slot_count];
     s->tasks = &c->tasks;
@@ -68,7 +68,7 @@ static void perform_next(crew *c, char **blas_buffer)
 
 static void *work(void *argument)
 {
-    crew *c = argument;
+    worker_pool *c = argument;
     char *blas_buffer = NULL;
     pthread_mutex_lock(&c->lock);
     while (!c->stopping && c->started < c->tasks.count) {
@@ -82,7 +82,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void collect(crew *c, slot *s)
+static void collect(worker_pool *c, slot *s)
 {
     for (const kr_notice *notice = s->ctx.notices; notice; notice = notice->next)
         kr_notify(c->ctx, "%s", notice->text);
@@ -96,7 +96,7 @@ static void collect(crew *c, slot *s)
 
 static void collect_all(void *argument)
 {
-    crew *c = argument;
+    worker_pool *c = argument;
     while (c->collected < c->tasks.count) {
         slot *s = &c->slots[c->collected % c->slot_count];
         pthread_mutex_lock(&c->lock);
@@ -116,7 +116,7 @@ static void collect_all(void *argument)
     }
 }
 
-static void dismiss(crew *c)
+static void stop_workers(worker_pool *c)
 {
     pthread_mutex_lock(&c->lock);
     c->stopping = true;
@@ -134,8 +134,8 @@ void kr_perform_tasks(kr_context *ctx, kr_tasks tasks)
 {
     kr_arena scratch = {ctx};
     int wanted = (int)kr_min64(core_count(), tasks.most_at_once ? tasks.most_at_once : tasks.count);
-    crew c = {ctx, tasks, wanted * SLOTS_PER_THREAD, .lock = PTHREAD_MUTEX_INITIALIZER,
-              .changed = PTHREAD_COND_INITIALIZER};
+    worker_pool c = {ctx, tasks, wanted * SLOTS_PER_THREAD, .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER};
     c.slots = KR_NEW(&scratch, slot, c.slot_count);
     c.threads = KR_NEW(&scratch, pthread_t, wanted);
     while (wanted > 1 && c.thread_count < wanted &&
@@ -143,7 +143,7 @@ void kr_perform_tasks(kr_context *ctx, kr_tasks tasks)
         c.thread_count++;
 
     bool succeeded = kr_try(ctx, collect_all, &c);
-    dismiss(&c);
+    stop_workers(&c);
     kr_arena_clear(&scratch);
     if (!succeeded)
         kr_rethrow(ctx);

@@ -41,7 +41,7 @@ typedef enum kr_style {
     KR_WIDE,
     KR_POSITIVE,
     KR_ONES,
-    KR_ZEROS,
+    KR_LARGE_REALS, /* and integers that are all 0 */
     KR_STYLE_COUNT
 } kr_style;
 

@@ -23,17 +23,17 @@ static inline double kr_number_for(const kr_channel_option *option, int64_t chan
 }
 
 /* What a converted model does, in this order, to what it is fed before the source model gets it. */
-typedef struct kr_intake {
+typedef struct kr_preprocessing {
     kr_dtype dtype; /* that it is fed */
     bool reverses;
     const kr_channel_option *mean, *scale; /* or NULL */
     int channel_axis;                      /* -1 if that is not known */
-} kr_intake;
+} kr_preprocessing;
 
 typedef struct kr_sample_options {
     KR_LIST(const char *) data; /* NAME=PATH or PATH: only the model can tell which */
     kr_channel_options means, scales;
-    const kr_intake *intakes; /* for each input; or NULL */
+    const kr_preprocessing *preprocessing; /* for each input; or NULL */
 } kr_sample_options;
 
 typedef struct kr_samples kr_samples;

@@ -184,7 +184,7 @@ static void learn(kr_dims *dims, kr_dim zero)
     else if (sum.count == 2 && sum.constant == 0 && sum.coefficients[0] == minus_coefficient &&
              kr_dim_expr(dims, sum.terms[0])->declared)
         newest->equals = sum.terms[0];
-    dims->lessons += newest->equals != newest->self;
+    dims->equality_count += newest->equals != newest->self;
 }
 
 bool kr_dim_unify(kr_dims *dims, kr_dim a, kr_dim b, kr_dim *merged)

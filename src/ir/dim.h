@@ -58,7 +58,7 @@ typedef struct kr_dims {
     KR_LIST(kr_expr *) exprs;
     kr_table interned, declared;
     bool learning; /* whether the code being built always runs, so that what it needs is a fact */
-    int lessons;   /* equalities learned so far */
+    int equality_count; /* equalities learned so far */
 
     /* If set, it is told of each pair that kr_dim_unify is given. */
     void (*listener)(void *argument, kr_dim a, kr_dim b);
@@ -109,8 +109,8 @@ bool kr_dim_at_most(kr_dims *dims, kr_dim a, kr_dim b);
 bool kr_dim_differ(kr_dims *dims, kr_dim a, kr_dim b);
 
 /* For code that runs only if a and b are equal. Returns false if they cannot be; else sets
- * *merged to the simpler one, and learns what follows for the interface's symbols. A lesson does
- * not change expressions already built: it applies from the next kr_dim_declare on. */
+ * *merged to the simpler one, and learns what follows for the interface's symbols. What is learned
+ * does not change expressions already built: it applies from the next kr_dim_declare on. */
 bool kr_dim_unify(kr_dims *dims, kr_dim a, kr_dim b, kr_dim *merged);
 
 /* Likewise for code that runs only if the two sizes broadcast. */

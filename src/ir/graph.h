@@ -39,7 +39,7 @@ struct kr_value {
     int id; /* below module->value_count, for side tables */
     int use_count;
     kr_use *uses;
-    kr_node *filed; /* see ir/unique.h */
+    kr_node *interned; /* see ir/unique.h */
     bool overflowed;
     const kr_label *label; /* see ir/label.h */
 };
@@ -78,7 +78,7 @@ struct kr_node {
     bool queued;          /* for the rewriter */
     bool changed;         /* it has had an operand replaced since the builder saw it */
     bool failed;          /* a problem has been recorded for it */
-    bool is_filed;        /* see ir/unique.h */
+    bool is_interned;     /* see ir/unique.h */
     const kr_node *ahead; /* a hint: what the last traversal entered soon after it */
 
     kr_use *uses; /* uses[i] is this node's entry among the uses of inputs[i] */

@@ -38,8 +38,8 @@ kr_node *kr_unique_find(const kr_module *module, const kr_node *node, uint64_t h
 {
     const kr_value *home = newest_operand(node);
     node_key key = {module->ctx, node};
-    if (home && home->filed && home->filed->hash == hash && same_node(home->filed, &key))
-        return home->filed;
+    if (home && home->interned && home->interned->hash == hash && same_node(home->interned, &key))
+        return home->interned;
     return !home || home->overflowed ? kr_table_find(&module->unique, hash, same_node, &key) : NULL;
 }
 
@@ -47,9 +47,9 @@ void kr_unique_insert(kr_module *module, kr_node *node, uint64_t hash)
 {
     kr_value *home = newest_operand(node);
     node->hash = hash;
-    node->is_filed = true;
-    if (home && !home->filed) {
-        home->filed = node;
+    node->is_interned = true;
+    if (home && !home->interned) {
+        home->interned = node;
         return;
     }
     if (home)
@@ -59,12 +59,12 @@ void kr_unique_insert(kr_module *module, kr_node *node, uint64_t hash)
 
 void kr_unique_remove(kr_module *module, kr_node *node)
 {
-    if (!node->is_filed)
+    if (!node->is_interned)
         return;
-    node->is_filed = false;
+    node->is_interned = false;
     kr_value *home = newest_operand(node);
-    if (home && home->filed == node)
-        home->filed = NULL;
+    if (home && home->interned == node)
+        home->interned = NULL;
     else
         kr_table_remove(&module->unique, node->hash, node);
 }

@@ -2,7 +2,7 @@
 
 #include "ir/schedule.h"
 #include "report/ratio.h"
-#include "targets/nibbles.h"
+#include "targets/common/nibbles.h"
 
 static void find_heirs(kr_module *module, kr_outcome *all)
 {

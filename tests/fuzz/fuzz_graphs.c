@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "harness.h"
+#include "import/onnx/registry.h"
 #include "message.h"
-#include "onnx/registry.h"
 
 enum { FLOAT = 1, INT32 = 6, INT64 = 7, DOUBLE = 11, LAST_DTYPE = 27, MAX_FILLED = 512 };
 

@@ -2,7 +2,7 @@
 #ifndef KR_FUZZ_MESSAGE_H
 #define KR_FUZZ_MESSAGE_H
 
-#include "onnx/wire.h"
+#include "import/onnx/wire.h"
 
 typedef enum role {
     /* Messages */

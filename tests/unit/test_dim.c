@@ -203,7 +203,7 @@ static void equalities_are_learned_only_from_code_that_runs(fixture *f)
 
     d->learning = true;
     assert_true(kr_dim_broadcast(d, n, 8, &merged));
-    assert_int_equal(d->lessons, 0); /* n may still be 1 */
+    assert_int_equal(d->equality_count, 0); /* n may still be 1 */
     assert_true(kr_dim_unify(d, m, n, &merged));
     assert_int_equal(kr_dim_declare(d, "m"), n);
     assert_true(kr_dim_unify(d, kr_dim_add(d, kr_dim_mul(d, n, 3), 1), 13, &merged));

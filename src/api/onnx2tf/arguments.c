@@ -6,7 +6,7 @@
 
 #include "api/onnx2tf/request.h"
 
-void kr_reject_given(kr_context *ctx, const kr_given *given, const char *cause)
+void kr_reject_given(kr_context *ctx, const kr_given_flag *given, const char *cause)
 {
     kr_fail(ctx, KR_BAD_USAGE, "%s (%s) %s", given->flag->short_name, given->flag->name, cause);
 }
@@ -39,23 +39,23 @@ _Noreturn static void reject_unknown(kr_context *ctx, const char *word)
 
 /* A flag may be cut short while that leaves no doubt, and one of a single letter may have its value
  * joined to it. */
-static kr_given flag_for(kr_context *ctx, const char *word)
+static kr_given_flag flag_for(kr_context *ctx, const char *word)
 {
     size_t length = strcspn(word, "=");
     const char *name = kr_string_from(&ctx->arena, word, length);
     kr_names values = {0}, fitting = {0};
     if (word[length])
         KR_PUSH(&ctx->arena, values, word + length + 1);
-    kr_given found = {0};
+    kr_given_flag found = {0};
     for (const kr_flag *flag = kr_onnx2tf_flags; flag->name; flag++) {
         const char *own = starts_with(word, "--") ? flag->name : flag->short_name;
         if (strcmp(own, name) == 0)
-            return (kr_given){flag, values};
+            return (kr_given_flag){flag, values};
         bool is_joined = strlen(own) == 2 && starts_with(word, own) && flag->arity != KR_SWITCH;
         if (!is_joined && !starts_with(own, name))
             continue;
         KR_PUSH(&ctx->arena, fitting, own);
-        found = (kr_given){flag, is_joined ? (kr_names){0} : values};
+        found = (kr_given_flag){flag, is_joined ? (kr_names){0} : values};
         if (is_joined)
             KR_PUSH(&ctx->arena, found.words, word + 2);
     }
@@ -70,7 +70,7 @@ static kr_given flag_for(kr_context *ctx, const char *word)
     return found;
 }
 
-static void check_words(kr_context *ctx, const kr_given *given)
+static void check_words(kr_context *ctx, const kr_given_flag *given)
 {
     kr_arena *arena = &ctx->arena;
     const kr_flag *flag = given->flag;
@@ -92,7 +92,7 @@ static void check_words(kr_context *ctx, const kr_given *given)
 }
 
 /* The last use of a flag stands. */
-static void add(kr_context *ctx, kr_givens *all, kr_given given)
+static void add(kr_context *ctx, kr_givens *all, kr_given_flag given)
 {
     for (int i = 0; i < all->count && given.flag->arity != KR_REPEATED; i++) {
         const kr_flag *earlier = all->items[i].flag;
@@ -129,7 +129,7 @@ kr_givens kr_read_flags(kr_context *ctx, const char *const *arguments)
         if (!looks_like_flag(*arguments))
             kr_fail(ctx, KR_BAD_USAGE, "no flag takes \"%s\"\nname the model with -i",
                     kr_printable(&ctx->arena, *arguments));
-        kr_given given = flag_for(ctx, *arguments++);
+        kr_given_flag given = flag_for(ctx, *arguments++);
         bool wants_more = !given.words.count && given.flag->arity != KR_SWITCH;
         for (; wants_more && *arguments && !looks_like_flag(*arguments); arguments++) {
             KR_PUSH(&ctx->arena, given.words, *arguments);
@@ -141,7 +141,7 @@ kr_givens kr_read_flags(kr_context *ctx, const char *const *arguments)
     return all;
 }
 
-const kr_given *kr_find_given(const kr_request *r, kr_key key)
+const kr_given_flag *kr_find_given(const kr_request *r, kr_key key)
 {
     for (int i = 0; i < r->given.count; i++)
         if (r->given.items[i].flag->key == key)
@@ -151,7 +151,7 @@ const kr_given *kr_find_given(const kr_request *r, kr_key key)
 
 const char *kr_given_word(const kr_request *r, kr_key key, const char *otherwise)
 {
-    const kr_given *given = kr_find_given(r, key);
+    const kr_given_flag *given = kr_find_given(r, key);
     return given && *given->words.items[0] ? given->words.items[0] : otherwise;
 }
 
@@ -160,7 +160,7 @@ bool kr_given_is(const kr_request *r, kr_key key, const char *word)
     return strcmp(kr_given_word(r, key, ""), word) == 0;
 }
 
-const char *kr_as_assignment(const kr_request *r, const kr_given *given, const char *word)
+const char *kr_as_assignment(const kr_request *r, const kr_given_flag *given, const char *word)
 {
     kr_arena *arena = &r->ctx->arena;
     const char *colon = strrchr(word, ':');

@@ -37,7 +37,7 @@ static void add_tolerances(plan *p, kr_key relative, kr_key absolute, const char
 /* The value that -vh has for a name, or NULL. */
 static const char *hinted_value(const plan *p, const char *name)
 {
-    const kr_given *hints = kr_find_given(p->request, KR_KEY_VALUE_HINTS);
+    const kr_given_flag *hints = kr_find_given(p->request, KR_KEY_VALUE_HINTS);
     for (int i = 0; hints && i < hints->words.count; i++) {
         const char *hint = kr_as_assignment(p->request, hints, hints->words.items[i]);
         if (strncmp(hint, name, strlen(name)) == 0 && hint[strlen(name)] == '=')
@@ -48,7 +48,8 @@ static const char *hinted_value(const plan *p, const char *name)
 
 static const char *given_data(const kr_request *r, const char *input)
 {
-    for (const kr_given *given = r->given.items; given < r->given.items + r->given.count; given++)
+    for (const kr_given_flag *given = r->given.items; given < r->given.items + r->given.count;
+         given++)
         if (given->flag->key == KR_KEY_DATA && strcmp(given->words.items[0], input) == 0)
             return given->words.items[1];
     return NULL;
@@ -101,7 +102,7 @@ static void add_interface(plan *p)
     const kr_request *r = p->request;
     for (int i = 0; i < r->probe->input_names.count; i++)
         add_input(p, r->probe->input_names.items[i], r->probe->main->parameters.items[i]);
-    const kr_given *shapes = kr_find_given(r, KR_KEY_SHAPE_HINTS);
+    const kr_given_flag *shapes = kr_find_given(r, KR_KEY_SHAPE_HINTS);
     for (int i = 0; shapes && i < shapes->words.count; i++)
         add(p, "shape", kr_as_assignment(r, shapes, shapes->words.items[i]));
     for (int i = 0; i < r->probe->output_names.count; i++)
@@ -122,7 +123,7 @@ static const char *file_to_check(const kr_request *r, bool evaluates)
 
 static void add_run_count(plan *p)
 {
-    const kr_given *count = kr_find_given(p->request, KR_KEY_EVALUATE_COUNT);
+    const kr_given_flag *count = kr_find_given(p->request, KR_KEY_EVALUATE_COUNT);
     if (count && strtoll(count->words.items[0], NULL, 10) < 1)
         kr_reject_given(p->request->ctx, count, "must be at least 1");
     add(p, "runs", count ? count->words.items[0] : "10");

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "api/onnx2tf/request.h"
-#include "onnx/proto.h"
+#include "import/onnx/proto.h"
 
 static void show_help(kr_text *text)
 {
@@ -87,7 +87,8 @@ static void serve(void *request)
     choose_paths(r);
     follow_backend(r);
     r->source = kr_proto_read(r->ctx, (kr_onnx_source){r->model});
-    for (const kr_given *given = r->given.items; given < r->given.items + r->given.count; given++)
+    for (const kr_given_flag *given = r->given.items; given < r->given.items + r->given.count;
+         given++)
         if (given->flag->apply)
             given->flag->apply(r, given);
     kr_fit_to_inputs(r);

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "api/onnx2tf/request.h"
-#include "onnx/proto.h"
+#include "import/onnx/proto.h"
 
 static void set(kr_request *r, const char *option, const char *value)
 {
@@ -13,17 +13,17 @@ static void set(kr_request *r, const char *option, const char *value)
 
 /* ---- Actions that read the flag's detail ---- */
 
-static void avoid(kr_request *r, const kr_given *given)
+static void avoid(kr_request *r, const kr_given_flag *given)
 {
     set(r, "avoid", given->flag->detail);
 }
 
-static void needless(kr_request *r, const kr_given *given)
+static void needless(kr_request *r, const kr_given_flag *given)
 {
     kr_notify(r->ctx, "%s has no effect: %s", given->flag->short_name, given->flag->detail);
 }
 
-static void refuse(kr_request *r, const kr_given *given)
+static void refuse(kr_request *r, const kr_given_flag *given)
 {
     kr_fail(r->ctx, KR_UNSUPPORTED, "%s (%s): kerf %s\nleave it out, or use onnx2tf for this",
             given->flag->short_name, given->flag->name, given->flag->detail);
@@ -31,7 +31,7 @@ static void refuse(kr_request *r, const kr_given *given)
 
 /* ---- Actions of their own ---- */
 
-static void set_shapes(kr_request *r, const kr_given *given)
+static void set_shapes(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++)
         set(r, "shape", kr_as_assignment(r, given, given->words.items[i]));
@@ -46,7 +46,7 @@ static bool is_listed(kr_proto_infos ports, const char *name)
 }
 
 /* The newer backend leaves a tensor from inside the model in the source's axis order. */
-static void cut_inputs(kr_request *r, const kr_given *given)
+static void cut_inputs(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++) {
         const char *name = kr_source_spelling(r->source, given->words.items[i]);
@@ -56,7 +56,7 @@ static void cut_inputs(kr_request *r, const kr_given *given)
     }
 }
 
-static void cut_outputs(kr_request *r, const kr_given *given)
+static void cut_outputs(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++) {
         const char *name = kr_source_spelling(r->source, given->words.items[i]);
@@ -66,14 +66,14 @@ static void cut_outputs(kr_request *r, const kr_given *given)
     }
 }
 
-static void keep(kr_request *r, const kr_given *given)
+static void keep(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++)
         KR_PUSH(&r->ctx->arena, r->habits.kept_inputs,
                 kr_source_spelling(r->source, given->words.items[i]));
 }
 
-static void replace(kr_request *r, const kr_given *given)
+static void replace(kr_request *r, const kr_given_flag *given)
 {
     if (*given->words.items[0])
         set(r, "replace", given->words.items[0]);
@@ -101,7 +101,7 @@ static const char *builtin_named(const char *word)
 }
 
 /* The others that onnx2tf knows, such as Erf, would be Flex operators there. */
-static void spell_out(kr_request *r, const kr_given *given)
+static void spell_out(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++) {
         const char *word = given->words.items[i];
@@ -113,44 +113,44 @@ static void spell_out(kr_request *r, const kr_given *given)
     }
 }
 
-static void reduce_arg_max(kr_request *r, const kr_given *given)
+static void reduce_arg_max(kr_request *r, const kr_given_flag *given)
 {
     r->habits.spells_out_arg_max = true;
     r->habits.has_float_labels = strcmp(given->flag->detail, "float32") == 0;
 }
 
-static void fuse_arg_max(kr_request *r, const kr_given *given)
+static void fuse_arg_max(kr_request *r, const kr_given_flag *given)
 {
     set(r, "fused-argmax", kr_given_word(r, KR_KEY_ARG_MAX_RATIO, "0.5"));
     r->options.passes.argmax_may_be_absent = true;
     r->habits.has_float_labels = strcmp(given->flag->detail, "float32") == 0;
 }
 
-static void set_floor(kr_request *r, const kr_given *given)
+static void set_floor(kr_request *r, const kr_given_flag *given)
 {
     set(r, "min-snr", given->words.items[0]);
 }
 
-static void take_best_class(kr_request *r, const kr_given *given)
+static void take_best_class(kr_request *r, const kr_given_flag *given)
 {
     (void)given;
     r->options.import.nms_of_best_class = true;
 }
 
-static void unroll(kr_request *r, const kr_given *given)
+static void unroll(kr_request *r, const kr_given_flag *given)
 {
     (void)given;
     r->options.import.unrolls_recurrences = true;
 }
 
-static void set_epsilon(kr_request *r, const kr_given *given)
+static void set_epsilon(kr_request *r, const kr_given_flag *given)
 {
     double epsilon = strtod(given->words.items[0], NULL);
     r->options.import.variance_epsilon = KR_COPY(&r->ctx->arena, double, &epsilon, 1);
 }
 
 /* Three axes suffice to move or cut any one: those before it, itself, and those after. */
-static int read_rank(kr_request *r, const kr_given *given, int least)
+static int read_rank(kr_request *r, const kr_given_flag *given, int least)
 {
     enum { LOWEST = 3 };
     int64_t rank = strtoll(given->words.items[0], NULL, 10);
@@ -161,12 +161,12 @@ static int read_rank(kr_request *r, const kr_given *given, int least)
     return (int)kr_min64(kr_max64(rank, LOWEST), KR_MAX_RANK);
 }
 
-static void limit_transposes(kr_request *r, const kr_given *given)
+static void limit_transposes(kr_request *r, const kr_given_flag *given)
 {
     r->options.device.max_transpose_rank = read_rank(r, given, 2);
 }
 
-static void limit_slices(kr_request *r, const kr_given *given)
+static void limit_slices(kr_request *r, const kr_given_flag *given)
 {
     r->options.device.max_slice_rank = read_rank(r, given, 1);
 }

@@ -28,7 +28,7 @@ static bool has_given_shape(const kr_import_options *options, const char *input)
 }
 
 /* Unlike --batch, -b leaves a static size alone. */
-static void pin_batch(kr_request *r, const kr_given *given)
+static void pin_batch(kr_request *r, const kr_given_flag *given)
 {
     int64_t size = strtoll(given->words.items[0], NULL, 10);
     if (size < 1 || size > KR_MAX_SIZE)
@@ -68,7 +68,7 @@ static void unfold_products(kr_request *r)
 /* ---- Calibration ---- */
 
 /* A mean or a std, which broadcasts as in NumPy. */
-static kr_channel_option read_numbers(kr_request *r, const kr_given *given, int word, int rank)
+static kr_channel_option read_numbers(kr_request *r, const kr_given_flag *given, int word, int rank)
 {
     kr_arena *arena = &r->ctx->arena;
     const char *text = given->words.items[word];
@@ -88,7 +88,7 @@ static kr_channel_option read_numbers(kr_request *r, const kr_given *given, int 
     return option;
 }
 
-static void add_samples(kr_request *r, const kr_given *given, int rank)
+static void add_samples(kr_request *r, const kr_given_flag *given, int rank)
 {
     kr_arena *arena = &r->ctx->arena;
     KR_PUSH(arena, r->samples.data,
@@ -105,7 +105,7 @@ static void add_samples(kr_request *r, const kr_given *given, int rank)
     KR_PUSH(arena, r->samples.scales, std);
 }
 
-static void read_data(kr_request *r, const kr_given *given)
+static void read_data(kr_request *r, const kr_given_flag *given)
 {
     kr_arena *arena = &r->ctx->arena;
     if (given->words.count != 2 && given->words.count != 4)

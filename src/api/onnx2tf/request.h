@@ -7,12 +7,12 @@
 typedef struct kr_flag kr_flag;
 
 /* One use of a flag. */
-typedef struct kr_given {
+typedef struct kr_given_flag {
     const kr_flag *flag;
     kr_names words;
-} kr_given;
+} kr_given_flag;
 
-typedef KR_LIST(kr_given) kr_givens;
+typedef KR_LIST(kr_given_flag) kr_givens;
 
 /* The flags that are looked up where they matter, rather than applied. */
 typedef enum kr_key {
@@ -85,7 +85,7 @@ typedef enum kr_arity {
     KR_REPEATED,  /* some words each time, and every time counts */
 } kr_arity;
 
-typedef void kr_action(kr_request *r, const kr_given *given);
+typedef void kr_action(kr_request *r, const kr_given_flag *given);
 
 struct kr_flag {
     const char *short_name, *name;
@@ -105,14 +105,14 @@ extern const kr_flag kr_onnx2tf_flags[]; /* ends with one that has no name */
 /* Reads the arguments as argparse would. */
 kr_givens kr_read_flags(kr_context *ctx, const char *const *arguments);
 
-const kr_given *kr_find_given(const kr_request *r, kr_key key); /* NULL if there is none */
+const kr_given_flag *kr_find_given(const kr_request *r, kr_key key); /* NULL if there is none */
 const char *kr_given_word(const kr_request *r, kr_key key, const char *otherwise);
 bool kr_given_is(const kr_request *r, kr_key key, const char *word);
 
-_Noreturn void kr_reject_given(kr_context *ctx, const kr_given *given, const char *cause);
+_Noreturn void kr_reject_given(kr_context *ctx, const kr_given_flag *given, const char *cause);
 
 /* A word of the form NAME:VALUE, as kerf's NAME=VALUE. */
-const char *kr_as_assignment(const kr_request *r, const kr_given *given, const char *word);
+const char *kr_as_assignment(const kr_request *r, const kr_given_flag *given, const char *word);
 
 /* ---- inputs.c ---- */
 

@@ -13,15 +13,15 @@ static bool has_batch_axis(const kr_source *source)
 static void tell_pixel_range(kr_context *ctx, const kr_source *source)
 {
     bool is_normalized =
-        source->mean || source->scale || source->intake.mean || source->intake.scale;
+        source->mean || source->scale || source->preprocessing.mean || source->preprocessing.scale;
     if (!is_normalized && kr_is_float(source->dtype))
         kr_notify(ctx,
                   "the input \"%s\" gets pixels from 0 to 255; if the model wants them normalized, "
                   "give --calibration-mean and --calibration-scale",
                   source->name);
     bool is_raw = !source->mean && !source->scale;
-    double mean = kr_number_for(is_raw ? source->intake.mean : source->mean, 0, 0);
-    double scale = kr_number_for(is_raw ? source->intake.scale : source->scale, 0, 1);
+    double mean = kr_number_for(is_raw ? source->preprocessing.mean : source->mean, 0, 0);
+    double scale = kr_number_for(is_raw ? source->preprocessing.scale : source->scale, 0, 1);
     if ((mean > 0 && mean < 1) || (scale > 0 && scale < 1))
         kr_notify(ctx,
                   "the input \"%s\" gets (pixel - %g) / %g, which runs from %g to %g as pixels run "
@@ -40,7 +40,7 @@ void kr_count_image_rows(kr_context *ctx, kr_source *source)
     for (int i = 0; i < source->files.count; i++)
         source->files.items[i].first_row = i;
     tell_pixel_range(ctx, source);
-    if (source->intake.reverses)
+    if (source->preprocessing.reverses)
         kr_notify(ctx,
                   "the input \"%s\" is fed images as RGB, which --reverse-channels makes BGR; if "
                   "it will be fed BGR, calibrate with arrays in that order",

@@ -82,14 +82,15 @@ static kr_source *find_sources(const kr_module *module, const kr_sample_options 
     kr_source *sources = KR_NEW(&ctx->arena, kr_source, count);
     for (int i = 0; i < count; i++) {
         const kr_value *input = module->main->parameters.items[i];
-        kr_intake intake =
-            options->intakes ? options->intakes[i] : (kr_intake){input->dtype, .channel_axis = -1};
+        kr_preprocessing preprocessing = options->preprocessing
+                                             ? options->preprocessing[i]
+                                             : (kr_preprocessing){input->dtype, .channel_axis = -1};
         sources[i] = (kr_source){kr_printable(&ctx->arena, module->input_names.items[i]),
                                  kr_shape_text(module->dims, input->shape),
-                                 intake.dtype,
+                                 preprocessing.dtype,
                                  input->shape,
                                  .turn = kr_perm_identity(kr_rank(input)),
-                                 .intake = intake};
+                                 .preprocessing = preprocessing};
     }
     for (int i = 0; i < options->data.count; i++)
         assign_data(module, sources, options->data.items[i]);
@@ -138,7 +139,7 @@ kr_samples *kr_open_samples(const kr_module *module, const kr_sample_options *op
     for (int i = 0; i < samples.source_count; i++) {
         sources[i].mean = means[i];
         sources[i].scale = scales[i];
-        kr_check_intake(ctx, &sources[i], module->main->parameters.items[i]->dtype);
+        kr_check_preprocessing(ctx, &sources[i], module->main->parameters.items[i]->dtype);
         int count = count_samples(ctx, &sources[i]);
         if (i > 0 && count != samples.count)
             kr_fail(

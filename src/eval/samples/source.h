@@ -25,7 +25,7 @@ typedef struct kr_source {
     const kr_channel_option *mean, *scale; /* or NULL */
     int channel_axis;                      /* set if anything is done by channel; -1 if none */
     kr_perm turn;
-    kr_intake intake;
+    kr_preprocessing preprocessing;
 } kr_source;
 
 /* Where a row lies, for messages. */
@@ -59,8 +59,8 @@ kr_row kr_read_image_row(kr_arena *arena, const kr_source *source, const char *p
 /* Finds the channel axis, if the images, the mean or the scale need one. */
 void kr_settle_channels(kr_context *ctx, kr_source *source);
 
-/* Refuses a mean or a scale that the intake contradicts. The dtype is the source model's. */
-void kr_check_intake(kr_context *ctx, const kr_source *source, kr_dtype original);
+/* Refuses a mean or a scale that the preprocessing contradicts. The dtype is the source model's. */
+void kr_check_preprocessing(kr_context *ctx, const kr_source *source, kr_dtype original);
 
 int64_t kr_channel_count(const kr_source *source);
 

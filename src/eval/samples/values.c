@@ -34,8 +34,9 @@ static int find_channel_axis(kr_context *ctx, const kr_source *source)
     bool is_last = could_be_channels(shape.dims[last]);
     if (is_first != is_last)
         return is_first ? first : last;
-    if (is_first && (source->intake.channel_axis == first || source->intake.channel_axis == last))
-        return source->intake.channel_axis;
+    if (is_first &&
+        (source->preprocessing.channel_axis == first || source->preprocessing.channel_axis == last))
+        return source->preprocessing.channel_axis;
     if (is_first || shape.rank == 4)
         kr_fail(
             ctx, KR_BAD_USAGE,
@@ -94,14 +95,15 @@ static void refuse_pair(kr_context *ctx, const kr_source *source, const char *fl
             flag, conflict, source->name, flag);
 }
 
-void kr_check_intake(kr_context *ctx, const kr_source *source, kr_dtype original)
+void kr_check_preprocessing(kr_context *ctx, const kr_source *source, kr_dtype original)
 {
-    kr_intake intake = source->intake;
-    if (source->mean && intake.mean)
+    kr_preprocessing preprocessing = source->preprocessing;
+    if (source->mean && preprocessing.mean)
         refuse_pair(ctx, source, "calibration-mean", "--mean would each subtract a mean");
-    if (source->scale && intake.scale && source->scale->values[0] == intake.scale->values[0])
+    if (source->scale && preprocessing.scale &&
+        source->scale->values[0] == preprocessing.scale->values[0])
         refuse_pair(ctx, source, "calibration-scale", "--scale would each divide by that scale");
-    if (source->scale && kr_is_float(original) && !kr_is_float(intake.dtype))
+    if (source->scale && kr_is_float(original) && !kr_is_float(preprocessing.dtype))
         refuse_pair(ctx, source, "calibration-scale",
                     "--input-type would leave only a few whole numbers");
 }

@@ -35,6 +35,7 @@ typedef struct kr_habits {
 const char *kr_habitual_name(kr_arena *arena, const char *name, int width);
 
 /* What is to be done to each input of the module as imported. Fails if the options do not fit. */
-const kr_intake *kr_plan_intakes(kr_module *module, const kr_interface_options *options);
+const kr_preprocessing *kr_plan_preprocessing(kr_module *module,
+                                              const kr_interface_options *options);
 
 #endif

@@ -13,12 +13,12 @@ static bool is_wanted(const kr_compilation *c)
            o->scales.count;
 }
 
-static bool has_modest_mean(kr_intake intake)
+static bool has_modest_mean(kr_preprocessing plan)
 {
-    int count = (int)kr_max64(intake.mean->count, intake.scale ? intake.scale->count : 1);
+    int count = (int)kr_max64(plan.mean->count, plan.scale ? plan.scale->count : 1);
     for (int i = 0; i < count; i++)
-        if (fabs(kr_number_for(intake.mean, i, 0)) >
-            MAX_MODEST_MEAN * fabs(kr_number_for(intake.scale, i, 1)))
+        if (fabs(kr_number_for(plan.mean, i, 0)) >
+            MAX_MODEST_MEAN * fabs(kr_number_for(plan.scale, i, 1)))
             return false;
     return true;
 }
@@ -26,20 +26,20 @@ static bool has_modest_mean(kr_intake intake)
 /* Whether a layer that is quantized may read the input with its mean, taken to lie within three
  * scales of it. The mean multiplies the errors of the weights, unless calibration corrects the bias
  * for that; and it widens the range of the data, unless those are codes already. */
-static bool may_round_with_mean(kr_rounding rounding, kr_intake intake)
+static bool may_round_with_mean(kr_rounding rounding, kr_preprocessing plan)
 {
     const double reach = 3, max_widening = 1.25, max_power = 0.5;
-    int count = (int)kr_max64(intake.mean->count, intake.scale ? intake.scale->count : 1);
+    int count = (int)kr_max64(plan.mean->count, plan.scale ? plan.scale->count : 1);
     double low = 0, high = 0, power = 0;
     for (int i = 0; i < count; i++) {
-        double mean = kr_number_for(intake.mean, i, 0) / fabs(kr_number_for(intake.scale, i, 1));
+        double mean = kr_number_for(plan.mean, i, 0) / fabs(kr_number_for(plan.scale, i, 1));
         low = fmin(low, mean - reach);
         high = fmax(high, mean + reach);
         power += mean * mean / count;
     }
     if (!rounding.is_calibrated)
         return rounding.weights == KR_EXACT_WEIGHTS || power <= max_power;
-    return kr_dtype_size(intake.dtype) == 1 || high - low <= max_widening * 2 * reach;
+    return kr_dtype_size(plan.dtype) == 1 || high - low <= max_widening * 2 * reach;
 }
 
 static kr_value *by_channel(kr_builder *b, const kr_value *x, int axis, const double *numbers,
@@ -49,41 +49,40 @@ static kr_value *by_channel(kr_builder *b, const kr_value *x, int axis, const do
     return kr_reals(b, x->dtype, count > 1 ? kr_shape_with(shape, axis, count) : shape, numbers);
 }
 
-static kr_value *subtract_mean(kr_builder *b, kr_value *x, kr_intake intake)
+static kr_value *subtract_mean(kr_builder *b, kr_value *x, kr_preprocessing plan)
 {
-    bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(intake) &&
-                     may_round_with_mean(b->module->rounding, intake);
+    bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(plan) &&
+                     may_round_with_mean(b->module->rounding, plan);
     b->reason = is_modest ? kr_modest_shift : "subtract a mean that may cancel the input";
-    return kr_sub(b, x,
-                  by_channel(b, x, intake.channel_axis, intake.mean->values, intake.mean->count));
+    return kr_sub(b, x, by_channel(b, x, plan.channel_axis, plan.mean->values, plan.mean->count));
 }
 
-static kr_value *divide_by_scale(kr_builder *b, kr_value *x, kr_intake intake)
+static kr_value *divide_by_scale(kr_builder *b, kr_value *x, kr_preprocessing plan)
 {
-    double *factors = KR_NEW(b->arena, double, intake.scale->count);
-    for (int i = 0; i < intake.scale->count; i++)
-        factors[i] = 1 / intake.scale->values[i];
+    double *factors = KR_NEW(b->arena, double, plan.scale->count);
+    for (int i = 0; i < plan.scale->count; i++)
+        factors[i] = 1 / plan.scale->values[i];
     b->reason = "divide by the scale";
-    return kr_mul(b, x, by_channel(b, x, intake.channel_axis, factors, intake.scale->count));
+    return kr_mul(b, x, by_channel(b, x, plan.channel_axis, factors, plan.scale->count));
 }
 
-static void take_in(kr_builder *b, int index, kr_intake intake)
+static void preprocess_input(kr_builder *b, int index, kr_preprocessing plan)
 {
     kr_value *old = b->graph->parameters.items[index];
-    if (intake.dtype == old->dtype && !intake.reverses && !intake.mean && !intake.scale)
+    if (plan.dtype == old->dtype && !plan.reverses && !plan.mean && !plan.scale)
         return;
     kr_perm same = kr_perm_identity(kr_rank(old));
-    kr_value *input = kr_swap_input(b, index, intake.dtype, same);
+    kr_value *input = kr_swap_input(b, index, plan.dtype, same);
 
     /* A mean comes off before a float is narrowed, and integers may be too great for 16 bits. */
-    bool narrows_late = (intake.mean || intake.scale) && !kr_dtype_holds(old->dtype, intake.dtype);
-    kr_dtype wide = intake.dtype == KR_F64 ? KR_F64 : KR_F32;
+    bool narrows_late = (plan.mean || plan.scale) && !kr_dtype_holds(old->dtype, plan.dtype);
+    kr_dtype wide = plan.dtype == KR_F64 ? KR_F64 : KR_F32;
     b->reason = "change the input's type";
     kr_value *x = kr_cast(b, input, narrows_late && old->dtype != KR_F64 ? wide : old->dtype);
     b->reason = "reverse the channels";
-    x = intake.reverses ? kr_reverse(b, x, KR_AXIS(intake.channel_axis)) : x;
-    x = intake.mean ? subtract_mean(b, x, intake) : x;
-    x = intake.scale ? divide_by_scale(b, x, intake) : x;
+    x = plan.reverses ? kr_reverse(b, x, KR_AXIS(plan.channel_axis)) : x;
+    x = plan.mean ? subtract_mean(b, x, plan) : x;
+    x = plan.scale ? divide_by_scale(b, x, plan) : x;
     b->reason = "change the input's type";
     kr_hand_over(b, old, input, same, kr_cast(b, x, old->dtype));
 }
@@ -93,9 +92,9 @@ static void preprocess(kr_compilation *c)
     if (c->problems.count) /* a partial import has stand-ins for an interface */
         return;
     kr_builder b = kr_builder_for(c->module);
-    const kr_intake *intakes = kr_plan_intakes(c->module, &c->options.interface);
+    const kr_preprocessing *preprocessing = kr_plan_preprocessing(c->module, &c->options.interface);
     for (int i = 0; i < c->module->input_names.count; i++)
-        take_in(&b, i, intakes[i]);
+        preprocess_input(&b, i, preprocessing[i]);
 }
 
 const kr_pass kr_pass_preprocess = {

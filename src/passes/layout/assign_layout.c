@@ -15,7 +15,7 @@ static int64_t nominal_size(kr_dim_values *sizes, const kr_value *value)
     return size;
 }
 
-static void attach(kr_layout_problem *p, kr_port *port, const kr_value *value)
+static void attach(kr_layout_problem *p, kr_layout_port *port, const kr_value *value)
 {
     port->buffer = p->views[value->id].buffer;
     port->view = port->buffer ? p->views[value->id].view : kr_perm_identity(kr_rank(value));
@@ -28,22 +28,23 @@ static void add_site(kr_layout_problem *p, kr_node *node, kr_dim_values *sizes)
     int turning = node->op == KR_OP_RESHAPE ? 1 : kr_aligned_operands(node);
     kr_site *site = KR_NEW(p->arena, kr_site, 1);
     *site = (kr_site){node, .port_count = node->input_count + node->output_count};
-    site->ports = KR_NEW(p->arena, kr_port, site->port_count);
+    site->ports = KR_NEW(p->arena, kr_layout_port, site->port_count);
     if (turning)
         site->turn = (kr_turn){kr_perm_identity(kr_rank(node->inputs[0])),
                                kr_perm_identity(kr_rank(node->outputs))};
 
     for (int i = 0; i < node->input_count; i++) {
-        site->ports[i] = (kr_port){site, .turns = i < turning};
+        site->ports[i] = (kr_layout_port){site, .turns = i < turning};
         attach(p, &site->ports[i], node->inputs[i]);
     }
     for (int i = 0; i < node->output_count; i++) {
         kr_value *value = &node->outputs[i];
         kr_buffer *buffer = KR_NEW(p->arena, kr_buffer, 1);
         *buffer = (kr_buffer){value, nominal_size(sizes, value), kr_unit_axes(value->shape)};
-        p->views[value->id] = (kr_port){.buffer = buffer, .view = kr_perm_identity(kr_rank(value))};
-        kr_port *port = &site->ports[node->input_count + i];
-        *port = (kr_port){site, .is_output = true, .turns = turning > 0};
+        p->views[value->id] =
+            (kr_layout_port){.buffer = buffer, .view = kr_perm_identity(kr_rank(value))};
+        kr_layout_port *port = &site->ports[node->input_count + i];
+        *port = (kr_layout_port){site, .is_output = true, .turns = turning > 0};
         attach(p, port, value);
     }
     KR_PUSH(p->arena, p->sites, site);
@@ -56,7 +57,7 @@ static void state_problem(kr_layout_problem *p, kr_nodes order)
         kr_node *node = order.items[i];
         kr_prefetch_at(order, i + KR_LOOKAHEAD);
         if (node->op == KR_OP_TRANSPOSE && p->views[node->inputs[0]->id].buffer) {
-            kr_port view = p->views[node->inputs[0]->id];
+            kr_layout_port view = p->views[node->inputs[0]->id];
             view.view = kr_perm_compose(view.view, node->attrs.perm);
             p->views[node->outputs->id] = view;
         } else if (node->op != KR_OP_CONSTANT) {
@@ -104,7 +105,7 @@ static void assign_layout(kr_compilation *c)
     kr_arena scratch = {module->ctx};
     kr_nodes order = kr_sweep(&scratch, module);
     kr_layout_problem problem = {&scratch, kr_builder_for(module), c->target,
-                                 .views = KR_NEW(&scratch, kr_port, module->value_count)};
+                                 .views = KR_NEW(&scratch, kr_layout_port, module->value_count)};
     state_problem(&problem, order);
     kr_solve_layout(&problem);
 

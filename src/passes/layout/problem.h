@@ -12,20 +12,20 @@
 typedef struct kr_site kr_site;
 typedef struct kr_buffer kr_buffer;
 
-typedef struct kr_port {
+typedef struct kr_layout_port {
     kr_site *site;
     kr_buffer *buffer; /* NULL for a constant, which is free in any order */
     kr_perm view;      /* the op sees the buffer transposed by this */
     bool is_output;
     bool turns; /* with its op; otherwise it always asks for the order that it sees */
-} kr_port;
+} kr_layout_port;
 
 struct kr_buffer {
     kr_value *value;
     int64_t size; /* in bytes, with nominal sizes for symbols */
     kr_axes unit_axes;
-    KR_LIST(kr_port *) ports; /* the maker's is first */
-    int move;                 /* the last one that priced it */
+    KR_LIST(kr_layout_port *) ports; /* the maker's is first */
+    int move;                        /* the last one that priced it */
 };
 
 /* The transposes of an op's operands and of its result. They differ only for a reshape. */
@@ -36,7 +36,7 @@ typedef struct kr_turn {
 /* An op, with a port for each operand and then for each result. */
 struct kr_site {
     kr_node *node;
-    kr_port *ports;
+    kr_layout_port *ports;
     int port_count;
     kr_turn turn;
 
@@ -50,11 +50,11 @@ typedef struct kr_layout_problem {
     kr_builder builder;
     const kr_target *target;
     KR_LIST(kr_site *) sites; /* in order of execution */
-    kr_port *views;           /* by value id: the buffer and the view that a value is */
+    kr_layout_port *views;    /* by value id: the buffer and the view that a value is */
 } kr_layout_problem;
 
 /* The order, in the buffer's own axes, for which a port asks when its op has this turn. */
-static inline kr_perm kr_port_order(const kr_port *port, const kr_turn *turn)
+static inline kr_perm kr_port_order(const kr_layout_port *port, const kr_turn *turn)
 {
     if (!port->turns)
         return port->view;

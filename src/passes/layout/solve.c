@@ -30,7 +30,7 @@ typedef struct move {
 } move;
 
 /* Packs into a number the order that a port asks for, leaving some axes out. */
-static uint64_t port_key(const kr_port *port, const kr_turn *turn, kr_axes ignored)
+static uint64_t port_key(const kr_layout_port *port, const kr_turn *turn, kr_axes ignored)
 {
     const kr_perm *step = port->is_output ? &turn->output : &turn->inputs;
     uint64_t key = 0;
@@ -70,7 +70,7 @@ static bool is_acceptable(kr_layout_problem *p, const kr_node *node, const kr_tu
 }
 
 /* The turn in which a port asks for the given order, if its op has one. */
-static bool turn_for(kr_layout_problem *p, const kr_port *port, kr_perm order, kr_turn *turn)
+static bool turn_for(kr_layout_problem *p, const kr_layout_port *port, kr_perm order, kr_turn *turn)
 {
     const kr_node *node = port->site->node;
     turn->inputs = turn->output = kr_perm_compose(kr_perm_invert(port->view), order);
@@ -98,7 +98,7 @@ static void propose(move *m, kr_buffer *buffer, kr_perm order)
     buffer->move = m->number;
     KR_PUSH(m->arena, m->buffers, buffer);
     for (int i = 0; i < buffer->ports.count; i++) {
-        const kr_port *port = buffer->ports.items[i];
+        const kr_layout_port *port = buffer->ports.items[i];
         kr_site *site = port->site;
         if (!port->turns || site->move == m->number ||
             !turn_for(m->problem, port, order, &site->proposal))
@@ -141,7 +141,7 @@ static void list_demands(move *m, const kr_buffer *buffer, kr_axes ignored)
 {
     m->demand_count = 0;
     for (int i = 0; i < buffer->ports.count; i++) {
-        const kr_port *port = buffer->ports.items[i];
+        const kr_layout_port *port = buffer->ports.items[i];
         const kr_site *site = port->site;
         uint64_t keys[2] = {port_key(port, &site->turn, ignored)};
         keys[1] = site->move == m->number ? port_key(port, &site->proposal, ignored) : keys[0];
@@ -195,10 +195,10 @@ static bool choose(move *m)
 
 static bool is_contested(const kr_buffer *buffer)
 {
-    const kr_port *maker = buffer->ports.items[0];
+    const kr_layout_port *maker = buffer->ports.items[0];
     uint64_t made = port_key(maker, &maker->site->turn, 0);
     for (int i = 1; i < buffer->ports.count; i++) {
-        const kr_port *port = buffer->ports.items[i];
+        const kr_layout_port *port = buffer->ports.items[i];
         if (port_key(port, &port->site->turn, 0) != made)
             return true;
     }
@@ -213,7 +213,7 @@ static bool settle(kr_layout_problem *p, kr_buffer *buffer, int *move_count)
     uint64_t seeds[MAX_PROPOSALS];
     int seed_count = 0;
     for (int i = 0; i < buffer->ports.count && seed_count < MAX_PROPOSALS; i++) {
-        const kr_port *port = buffer->ports.items[i];
+        const kr_layout_port *port = buffer->ports.items[i];
         kr_perm order = kr_port_order(port, &port->site->turn);
         int known = 0;
         seeds[seed_count] = port_key(port, &port->site->turn, 0);

@@ -18,7 +18,7 @@ static bool is_innermost(const kr_value *x, int axis)
     return kr_shape_is_all(kr_shape_between(x->shape, axis + 1, kr_rank(x)), 1);
 }
 
-static bool prefers_matrix(const kr_value *x, int axis, kr_taps taps)
+static bool prefers_matrix(const kr_value *x, int axis, kr_resize_taps taps)
 {
     kr_dim from = kr_size(x, axis);
     if (!kr_is_static(from) || !kr_constant_of(taps.indices) || !kr_constant_of(taps.weights))
@@ -29,7 +29,7 @@ static bool prefers_matrix(const kr_value *x, int axis, kr_taps taps)
 }
 
 /* The weight of each input element in each output element: [to, from]. */
-static kr_value *weight_matrix(kr_builder *b, kr_taps taps, int64_t from, kr_dtype dtype)
+static kr_value *weight_matrix(kr_builder *b, kr_resize_taps taps, int64_t from, kr_dtype dtype)
 {
     kr_arena scratch = {b->ctx};
     const int64_t *indices = kr_constant_ints(&scratch, kr_constant_of(taps.indices));
@@ -43,7 +43,7 @@ static kr_value *weight_matrix(kr_builder *b, kr_taps taps, int64_t from, kr_dty
     return matrix;
 }
 
-static kr_value *multiply_by_matrix(kr_builder *b, kr_value *x, int axis, kr_taps taps)
+static kr_value *multiply_by_matrix(kr_builder *b, kr_value *x, int axis, kr_resize_taps taps)
 {
     kr_value *matrix = weight_matrix(b, taps, kr_size(x, axis), x->dtype);
     if (is_innermost(x, axis))
@@ -57,7 +57,7 @@ static kr_value *row_of(kr_builder *b, kr_value *table, int64_t row)
 }
 
 /* Keeps the data's axes, and so suits any layout. */
-static kr_value *add_each_tap(kr_builder *b, kr_value *x, int axis, kr_taps taps)
+static kr_value *add_each_tap(kr_builder *b, kr_value *x, int axis, kr_resize_taps taps)
 {
     kr_value *weights = kr_cast(b, taps.weights, x->dtype), *sum = NULL;
     for (int64_t tap = 0; tap < kr_size(taps.indices, 0); tap++) {
@@ -68,14 +68,14 @@ static kr_value *add_each_tap(kr_builder *b, kr_value *x, int axis, kr_taps taps
     return sum;
 }
 
-static kr_value *reduce_over_taps(kr_builder *b, kr_value *x, int axis, kr_taps taps)
+static kr_value *reduce_over_taps(kr_builder *b, kr_value *x, int axis, kr_resize_taps taps)
 {
     kr_value *weights = kr_unsqueeze(b, kr_cast(b, taps.weights, x->dtype), 2);
     kr_value *terms = kr_gather(b, kr_around_axis(b, x, axis), taps.indices, 1);
     return kr_reduce(b, KR_OP_REDUCE_SUM, kr_mul(b, terms, weights), KR_AXIS(1));
 }
 
-static kr_value *resample(kr_builder *b, kr_value *x, int axis, kr_taps taps)
+static kr_value *resample(kr_builder *b, kr_value *x, int axis, kr_resize_taps taps)
 {
     if (!taps.weights)
         return kr_gather(b, x, taps.indices, axis);
@@ -118,7 +118,7 @@ kr_value *kr_expand_resize(kr_builder *b, kr_value *x, const kr_resize_attrs *re
             x = kr_full(b, x->dtype, kr_shape_with(x->shape, axis, resize->size.dims[axis]), 0);
             continue;
         }
-        kr_taps taps = kr_resize_taps(b, resize, operands, axis, kr_size(x, axis));
+        kr_resize_taps taps = kr_taps_for(b, resize, operands, axis, kr_size(x, axis));
         x = resample(b, x, axis, taps);
         if (taps.outside)
             outside =

@@ -143,7 +143,7 @@ static kr_value *normalized(kr_builder *b, kr_value *weights)
                   select_number(b, kr_binary_scalar(b, KR_OP_EQUAL, total, 0), 1, total));
 }
 
-static kr_taps filter_taps(kr_builder *b, const sampling *s, kr_value *positions)
+static kr_resize_taps filter_taps(kr_builder *b, const sampling *s, kr_value *positions)
 {
     const kr_resize_attrs *resize = s->resize;
     kr_value *narrowing = resize->antialias ? kr_clamp(b, s->scale, 0, 1) : kr_scalar(b, KR_F32, 1);
@@ -159,11 +159,11 @@ static kr_taps filter_taps(kr_builder *b, const sampling *s, kr_value *positions
         weights = select_number(b, is_outside(b, s, taps), 0, weights);
     if (resize->exclude_outside || resize->antialias)
         weights = normalized(b, weights);
-    return (kr_taps){as_indices(b, s, taps), weights};
+    return (kr_resize_taps){as_indices(b, s, taps), weights};
 }
 
-kr_taps kr_resize_taps(kr_builder *b, const kr_resize_attrs *resize,
-                       const kr_resize_operands *operands, int axis, kr_dim input_size)
+kr_resize_taps kr_taps_for(kr_builder *b, const kr_resize_attrs *resize,
+                           const kr_resize_operands *operands, int axis, kr_dim input_size)
 {
     sampling s = {resize,
                   input_size,
@@ -176,9 +176,9 @@ kr_taps kr_resize_taps(kr_builder *b, const kr_resize_attrs *resize,
     s.scale = s.is_ratio ? kr_div(b, s.to, s.from) : operands->scale[axis];
 
     kr_value *positions = positions_of(b, &s);
-    kr_taps taps = resize->filter == KR_NEAREST
-                       ? (kr_taps){as_indices(b, &s, rounded(b, &s, positions))}
-                       : filter_taps(b, &s, positions);
+    kr_resize_taps taps = resize->filter == KR_NEAREST
+                              ? (kr_resize_taps){as_indices(b, &s, rounded(b, &s, positions))}
+                              : filter_taps(b, &s, positions);
     taps.outside = resize->grid == KR_GRID_CROP ? is_outside(b, &s, positions) : NULL;
     return taps;
 }

@@ -4,8 +4,8 @@
 
 #include "ir/build.h"
 #include "ir/encoding.h"
+#include "targets/common/sizes.h"
 #include "targets/litert/model.h"
-#include "targets/sizes.h"
 
 typedef struct kr_tfl_emitter {
     kr_builder *builder; /* for its context and dimensions; nothing is built */

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "targets/common/nibbles.h"
 #include "targets/litert/model.h"
-#include "targets/nibbles.h"
 
 /* Field ids. */
 enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS };

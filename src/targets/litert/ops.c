@@ -4,8 +4,8 @@
 
 #include "passes/legalize/image_resize.h"
 #include "passes/legalize/windows.h"
+#include "targets/common/strided_slice.h"
 #include "targets/litert/emitter.h"
-#include "targets/strided_slice.h"
 
 enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
 

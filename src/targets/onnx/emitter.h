@@ -6,8 +6,8 @@
 #define KR_TARGETS_ONNX_EMITTER_H
 
 #include "ir/build.h"
+#include "targets/common/sizes.h"
 #include "targets/onnx/model.h"
-#include "targets/sizes.h"
 
 typedef struct kr_ox_emitter {
     kr_builder *builder; /* for its context and dimensions; nothing is built */

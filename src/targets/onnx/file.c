@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "targets/nibbles.h"
+#include "targets/common/nibbles.h"
+#include "targets/common/protobuf.h"
+#include "targets/common/sources.h"
 #include "targets/onnx/model.h"
-#include "targets/protobuf.h"
-#include "targets/sources.h"
 
 /* The numbers of the fields. */
 enum {

@@ -4,9 +4,9 @@
 
 #include "passes/legalize/ranges.h"
 #include "passes/simplify/match.h"
+#include "targets/common/steps.h"
 #include "targets/openvino/emitter.h"
 #include "targets/openvino/openvino.h"
-#include "targets/steps.h"
 
 #define BROADCASTS "auto_broadcast=\"numpy\""
 

@@ -3,8 +3,8 @@
 #define KR_TARGETS_OPENVINO_EMITTER_H
 
 #include "ir/build.h"
+#include "targets/common/sizes.h"
 #include "targets/openvino/model.h"
-#include "targets/sizes.h"
 
 typedef struct kr_ov_emitter {
     kr_builder *builder; /* for questions only */

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "targets/nibbles.h"
+#include "targets/common/nibbles.h"
+#include "targets/common/sources.h"
 #include "targets/openvino/model.h"
-#include "targets/sources.h"
 
 enum { ALIGNMENT = 64 }; /* of constants that long, since the runtime maps the file */
 

@@ -1,5 +1,5 @@
 /* The layers that the CPU plugin would fuse wrongly with those after them. */
-#include "targets/flow.h"
+#include "targets/common/flow.h"
 #include "targets/openvino/emitter.h"
 #include "targets/openvino/openvino.h"
 

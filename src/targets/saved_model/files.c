@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "targets/sources.h"
+#include "targets/common/sources.h"
 
 static bool ends_with(const char *path, const char *ending)
 {

@@ -5,9 +5,9 @@
 
 #include "ir/build.h"
 #include "passes/target.h"
-#include "targets/protobuf.h"
+#include "targets/common/protobuf.h"
+#include "targets/common/sizes.h"
 #include "targets/saved_model/op_names.h"
-#include "targets/sizes.h"
 
 typedef struct kr_tf_tensor {
     const char *reference; /* as an operand in its own graph */

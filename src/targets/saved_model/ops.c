@@ -1,7 +1,7 @@
 /* Sources, ops along axes, and rearrangements. */
 #include "passes/legalize/image_resize.h"
+#include "targets/common/strided_slice.h"
 #include "targets/saved_model/translation.h"
-#include "targets/strided_slice.h"
 
 /* ---- Sources ---- */
 

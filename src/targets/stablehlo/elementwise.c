@@ -1,8 +1,8 @@
 /* Elementwise ops. StableHLO broadcasts nothing by itself, not even a scalar. */
 #include <math.h>
 
+#include "targets/common/steps.h"
 #include "targets/stablehlo/emitter.h"
-#include "targets/steps.h"
 
 static const char *const names[KR_OP_COUNT] = {
     [KR_OP_ABS] = "abs",       [KR_OP_NEG] = "negate",       [KR_OP_SIGN] = "sign",

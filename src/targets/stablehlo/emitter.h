@@ -5,7 +5,7 @@
 
 #include "ir/build.h"
 #include "passes/target.h"
-#include "targets/sizes.h"
+#include "targets/common/sizes.h"
 
 /* A value of the written program. Its shape is static. */
 typedef struct kr_hlo_value {

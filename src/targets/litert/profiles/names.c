@@ -1,7 +1,7 @@
 /* Operators by the names that users give. */
 #include <strings.h>
 
-#include "targets/litert/profiles/repertoire.h"
+#include "targets/litert/profiles/allowed_ops.h"
 
 static const char grouped_conv[] = "GROUPED_CONV"; /* not an operator, but a form of CONV_2D */
 

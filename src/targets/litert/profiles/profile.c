@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "targets/litert/litert.h"
-#include "targets/litert/profiles/repertoire.h"
+#include "targets/litert/profiles/allowed_ops.h"
 
 const kr_profile kr_profile_cpu = {"cpu", "the device"};
 
@@ -67,7 +67,7 @@ static void audit_operator(void *argument)
     const kr_device *device = site->device;
     const kr_profile *profile = device->options.profile;
     const char *fault = profile->audit ? profile->audit(*site) : NULL;
-    fault = fault ? fault : kr_audit_repertoire(*site);
+    fault = fault ? fault : kr_audit_allowed_ops(*site);
     fault = fault ? fault : audit_ranks(*site);
     if (!fault)
         return;
@@ -124,10 +124,10 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
 {
     if (!options.profile)
         options.profile = &kr_profile_cpu;
-    bool has_repertoire = options.avoids_any || options.release;
+    bool limits_ops = options.avoids_any || options.release;
     bool limits_ranks = options.max_rank || options.max_transpose_rank || options.max_slice_rank;
-    if (!options.profile->narrow && !has_repertoire && !limits_ranks &&
-        !options.single_axis_tiles && !options.sums_in_fp16)
+    if (!options.profile->narrow && !limits_ops && !limits_ranks && !options.single_axis_tiles &&
+        !options.sums_in_fp16)
         return &kr_target_litert;
     kr_device *device = copy_of_litert(arena);
     device->options = options;
@@ -136,8 +136,8 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
     device->target.audit = audit;
     if (options.profile->narrow)
         options.profile->narrow(device);
-    if (has_repertoire)
-        kr_narrow_to_repertoire(device);
+    if (limits_ops)
+        kr_narrow_to_allowed_ops(device);
     limit_op(device, KR_OP_TRANSPOSE, options.max_transpose_rank);
     limit_op(device, KR_OP_SLICE, options.max_slice_rank);
     kr_limit_target(&device->target, options);

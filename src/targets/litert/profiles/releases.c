@@ -1,5 +1,5 @@
 /* When each version of each operator reached the runtime. */
-#include "targets/litert/profiles/repertoire.h"
+#include "targets/litert/profiles/allowed_ops.h"
 
 enum { MOST_VERSIONS = 14 };
 

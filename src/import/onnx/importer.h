@@ -1,0 +1,116 @@
+/* The state of an import, private to the files of this folder. */
+#ifndef KR_IMPORT_ONNX_IMPORTER_H
+#define KR_IMPORT_ONNX_IMPORTER_H
+
+#include "import/onnx/structure.h"
+
+typedef struct kr_added_output {
+    const char *name;
+    kr_value *value;
+} kr_added_output;
+
+/* One pass over the model, into one module. */
+typedef struct kr_importer {
+    kr_context *ctx;
+    const kr_proto_model *model;
+    const kr_import_options *options;
+    const kr_table *operators;
+    kr_module *module;
+    kr_problems problems;
+    int64_t allowance; /* of values still to import; inlining and unrolling multiply them */
+    kr_table searched; /* the functions that have been searched for unknown operators */
+    KR_LIST(kr_added_output) added_outputs;
+    bool is_inlining; /* the model is a part of a traced function */
+} kr_importer;
+
+/* One import of one graph. */
+typedef struct kr_scope {
+    kr_importer *importer;
+    const kr_proto_graph *graph;
+    kr_builder builder;
+    kr_item *items;         /* by slot */
+    struct kr_scope *outer; /* that of the node which holds or calls the graph */
+    int depth;
+    kr_status status;         /* of the nodes that failed; invalid if any was */
+    const kr_onnx_node *call; /* of the function in whose text the graph stands, if any */
+} kr_scope;
+
+typedef struct kr_bound_attribute {
+    const char *name;
+    const kr_proto_attribute *value; /* with references followed */
+    bool asked;
+    kr_names known; /* for a replacement: the names that were asked for */
+} kr_bound_attribute;
+
+struct kr_onnx_node {
+    kr_scope *scope;
+    const kr_proto_node *proto;
+    const kr_onnx_op *op; /* NULL if there is none of its name */
+    kr_builder builder;
+    kr_origin *origin;
+    kr_bound_attribute *attributes;
+    int attribute_count;
+    int inputs_asked;    /* one more than the greatest index */
+    kr_value **operands; /* within a composite, what stands for the first KR_MAX_ROLES inputs */
+};
+
+/* Storing NULL here later takes back all the notices given in between. */
+static inline kr_notice **kr_end_of_notices(kr_context *ctx)
+{
+    kr_notice **end = &ctx->notices;
+    while (*end)
+        end = &(*end)->next;
+    return end;
+}
+
+/* ---- import.c ---- */
+
+/* The file with its replacements made, not yet linked. */
+kr_proto_model *kr_read_source(kr_context *ctx, kr_onnx_source source,
+                               const kr_import_options *options);
+
+/* Imports a linked model. */
+kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *options,
+                          kr_dims *dims);
+
+/* ---- scope.c ---- */
+
+kr_scope kr_scope_new(kr_importer *importer, const kr_proto_graph *graph, const kr_builder *b);
+
+/* NULL means an omitted input. Fails for an initializer that kerf cannot hold. */
+kr_item kr_scope_get(kr_scope *scope, const kr_definition *definition);
+
+/* Where the item is kept; it is unset for an initializer that nothing has read. */
+kr_item *kr_scope_slot(kr_scope *scope, const kr_definition *definition);
+
+/* Inlines the model-local function that the node calls. */
+void kr_import_call(kr_builder *b, kr_onnx_node *node);
+
+/* ---- dispatch.c ---- */
+
+enum { KR_MAX_SCOPE_DEPTH = 100 };
+
+/* Imports the live nodes of the scope's graph, recording those that fail. */
+void kr_import_nodes(kr_scope *scope);
+
+/* ---- composite.c ---- */
+
+/* Imports the node as a composite if the target keeps that, and returns whether it did. */
+bool kr_import_composite(kr_builder *b, kr_onnx_node *node);
+
+/* ---- attributes.c ---- */
+
+void kr_bind_attributes(kr_onnx_node *node);
+void kr_require_attributes_asked(const kr_onnx_node *node);
+
+/* ---- interface.c ---- */
+
+/* These give the module its parameters and its results. */
+void kr_import_inputs(kr_scope *scope);
+void kr_import_outputs(kr_scope *scope);
+
+/* A new parameter of the type that the model claims for a value, or NULL if it claims too little.
+ */
+kr_value *kr_stand_in(kr_scope *scope, const kr_definition *definition);
+
+#endif

@@ -1,0 +1,67 @@
+/* Telling the user what a file is, when it is not what they took it for. */
+#include <string.h>
+
+#include "import/onnx/proto.h"
+
+typedef struct file_kind {
+    size_t offset;
+    const char *magic;
+    const char *name, *advice;
+} file_kind;
+
+#define EXPORT_IT "export the model to ONNX first, for example with torch.onnx.export"
+#define FETCH_IT "download the file itself, not the page about it"
+
+static const file_kind lfs_pointer = {0, "version https://git-lfs", "a Git LFS pointer",
+                                      "fetch the real file with `git lfs pull`"};
+
+static const file_kind kinds[] = {
+    {4, "TFL3", "already a LiteRT (.tflite) model", "give kerf the .onnx file"},
+    {4, "ORTM", "in ONNX Runtime's own .ort format", "give kerf the .onnx file that it came from"},
+    {0, "PK\x03\x04", "a zip archive, such as a PyTorch or Keras checkpoint", EXPORT_IT},
+    {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
+    {0, "\x80\x03", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
+    {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
+    {0, "\x80\x05", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
+    {0, "\x89HDF", "an HDF5 file, such as a Keras checkpoint", EXPORT_IT},
+    {0, "GGUF", "a GGUF file", EXPORT_IT},
+    {0, "\x1f\x8b", "compressed with gzip", "unpack it first"},
+    {0, "\x93NUMPY", "a NumPy array", "give kerf the .onnx file"},
+    {0, "{", "JSON text", "give kerf the binary .onnx file"},
+    {8, "{\"", "a safetensors file, which holds only weights", EXPORT_IT},
+};
+
+static const file_kind web_page = {0, "<", "an HTML or XML page", FETCH_IT};
+
+static void refuse_if(kr_context *ctx, kr_bytes bytes, const char *path, const file_kind *kind)
+{
+    size_t length = strlen(kind->magic);
+    if (bytes.size >= kind->offset + length &&
+        memcmp(bytes.first + kind->offset, kind->magic, length) == 0)
+        kr_fail(ctx, KR_INVALID_MODEL, "cannot read %s: it is %s\n%s",
+                kr_printable(&ctx->arena, path), kind->name, kind->advice);
+}
+
+void kr_refuse_lfs_pointer(kr_context *ctx, const kr_mapping *file, const char *path)
+{
+    refuse_if(ctx, (kr_bytes){file->bytes, file->size}, path, &lfs_pointer);
+}
+
+static kr_bytes without_leading_space(kr_bytes text)
+{
+    while (text.size && *text.first && strchr(" \t\r\n\xef\xbb\xbf", *text.first))
+        text = (kr_bytes){text.first + 1, text.size - 1};
+    return text;
+}
+
+void kr_refuse_mistaken_file(kr_context *ctx, const kr_mapping *file, const char *path)
+{
+    if (!file->size)
+        kr_fail(ctx, KR_INVALID_MODEL, "cannot read %s: it is empty\ndownload or export it again",
+                kr_printable(&ctx->arena, path));
+    kr_bytes bytes = {file->bytes, file->size};
+    kr_refuse_lfs_pointer(ctx, file, path);
+    for (int i = 0; i < KR_COUNT_OF(kinds); i++)
+        refuse_if(ctx, bytes, path, &kinds[i]);
+    refuse_if(ctx, without_leading_space(bytes), path, &web_page);
+}

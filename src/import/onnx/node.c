@@ -1,0 +1,182 @@
+/* A node's inputs and outputs, and the checks on axes and sizes that operators share. */
+#include <string.h>
+
+#include "import/onnx/importer.h"
+#include "ir/composite.h"
+
+int kr_onnx_opset(const kr_onnx_node *node)
+{
+    return node->proto->opset;
+}
+
+const kr_onnx_op *kr_onnx_operator(const kr_onnx_node *node)
+{
+    return node->op;
+}
+
+int kr_onnx_variant(const kr_onnx_node *node)
+{
+    return node->op->variant;
+}
+
+const kr_import_options *kr_onnx_options(const kr_onnx_node *node)
+{
+    return node->scope->importer->options;
+}
+
+int kr_onnx_input_count(const kr_onnx_node *node)
+{
+    return node->proto->input_names.count;
+}
+
+kr_item kr_onnx_item(kr_onnx_node *node, int index)
+{
+    if (index >= node->inputs_asked)
+        node->inputs_asked = index + 1;
+    if (node->operands && index >= 0 && index < KR_MAX_ROLES && node->operands[index])
+        return kr_tensor_item(node->operands[index]);
+    bool listed = index >= 0 && index < kr_onnx_input_count(node);
+    return kr_scope_get(node->scope, listed ? node->proto->inputs[index] : NULL);
+}
+
+kr_value *kr_onnx_input(kr_onnx_node *node, int index)
+{
+    kr_builder *b = &node->builder;
+    kr_item item = kr_onnx_item(node, index);
+    return item.tensor ? item.tensor
+                       : kr_item_tensor(b, item, kr_format(b->arena, "its input %d", index));
+}
+
+kr_value *kr_onnx_optional_input(kr_onnx_node *node, int index)
+{
+    return kr_onnx_item(node, index).kind == KR_ITEM_OMITTED ? NULL : kr_onnx_input(node, index);
+}
+
+static const kr_definition *definition_of(const kr_onnx_node *node, int input)
+{
+    return input < kr_onnx_input_count(node) ? node->proto->inputs[input] : NULL;
+}
+
+kr_value *kr_onnx_codes_input(kr_onnx_node *node, int index)
+{
+    const kr_constant *packed = kr_packed_initializer(definition_of(node, index));
+    if (!packed)
+        return kr_onnx_optional_input(node, index);
+    node->inputs_asked = (int)kr_max64(node->inputs_asked, index + 1);
+    return kr_constant_value(&node->builder, packed);
+}
+
+bool kr_onnx_comes_from(const kr_onnx_node *node, int input, const char *op)
+{
+    const kr_definition *read = definition_of(node, input);
+    return read && read->producer && strcmp(read->producer->op, op) == 0;
+}
+
+bool kr_onnx_is_only_cast_to_float(const kr_onnx_node *node, int output)
+{
+    const kr_proto_node *cast =
+        kr_onnx_wants_output(node, output) ? node->proto->outputs[output]->sole_reader : NULL;
+    for (int i = 0; cast && strcmp(cast->op, "Cast") == 0 && i < cast->attributes.count; i++) {
+        const kr_proto_attribute *to = cast->attributes.items[i];
+        kr_dtype dtype;
+        if (strcmp(to->name, "to") == 0)
+            return kr_proto_has_dtype(to->integer, &dtype) && kr_is_float(dtype) && dtype != KR_F64;
+    }
+    return false;
+}
+
+const char *kr_onnx_output_read_on(const kr_onnx_node *node, int output)
+{
+    if (!kr_onnx_wants_output(node, output))
+        return NULL;
+    const kr_definition *given = node->proto->outputs[output];
+    return given->is_read || given->graph->parent || given->graph->signature ? given->name : NULL;
+}
+
+int kr_onnx_output_count(const kr_onnx_node *node)
+{
+    return node->proto->output_names.count;
+}
+
+bool kr_onnx_wants_output(const kr_onnx_node *node, int index)
+{
+    return index >= 0 && index < kr_onnx_output_count(node) && node->proto->outputs[index] &&
+           node->proto->outputs[index]->used;
+}
+
+void kr_onnx_set_item(kr_onnx_node *node, int index, kr_item item)
+{
+    if (kr_onnx_wants_output(node, index))
+        *kr_scope_slot(node->scope, node->proto->outputs[index]) = item;
+}
+
+void kr_onnx_set_items(kr_onnx_node *node, kr_items items)
+{
+    for (int i = 0; i < items.count; i++)
+        kr_onnx_set_item(node, i, items.items[i]);
+}
+
+void kr_onnx_set_output(kr_onnx_node *node, int index, kr_value *value)
+{
+    if (value)
+        kr_onnx_set_item(node, index, kr_tensor_item(value));
+}
+
+int kr_onnx_axis(kr_builder *b, int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        kr_fail(b->ctx, KR_INVALID_MODEL, "axis %lld is out of range for rank %d", (long long)axis,
+                rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+static void require_modest_rank(kr_builder *b, int64_t rank)
+{
+    if (rank > KR_MAX_RANK)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "a tensor would have %lld axes, and kerf's limit is %d",
+                (long long)rank, KR_MAX_RANK);
+}
+
+kr_axes kr_onnx_axes(kr_builder *b, kr_onnx_ints axes, int rank)
+{
+    require_modest_rank(b, rank);
+    kr_axes set = 0;
+    for (int i = 0; i < axes.count; i++) {
+        int axis = kr_onnx_axis(b, axes.items[i], rank);
+        if (kr_has_axis(set, axis))
+            kr_fail(b->ctx, KR_INVALID_MODEL, "axis %d is listed twice", axis);
+        set |= KR_AXIS(axis);
+    }
+    return set;
+}
+
+kr_onnx_ints kr_onnx_constant_ints(kr_builder *b, const kr_value *value, const char *what)
+{
+    enum { MAX_COUNT = 1 << 24 };
+    if (!kr_dtype_in(value->dtype, KR_BITS))
+        kr_fail(b->ctx, KR_INVALID_MODEL, "%s must hold integers, not %s", what,
+                kr_dtype_name(value->dtype));
+    if (kr_shape_is_empty(value->shape))
+        return (kr_onnx_ints){0};
+
+    const kr_constant *symbolic = value->node->op == KR_OP_DIMS ? kr_dim_elements(b, value) : NULL;
+    for (int64_t i = 0; symbolic && i < kr_static_count(symbolic->shape); i++)
+        kr_require_static(b->dims, ((const kr_dim *)symbolic->bytes)[i], what);
+    const kr_constant *c = kr_constant_of(value);
+    if (!c)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "%s must be constant, not computed at run time", what);
+    if (kr_static_count(c->shape) > MAX_COUNT)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "there are too many elements in %s", what);
+    return (kr_onnx_ints){(int)kr_static_count(c->shape), kr_constant_ints(b->arena, c)};
+}
+
+kr_shape kr_onnx_sizes(kr_builder *b, kr_value *value)
+{
+    int64_t count = kr_require_static(b->dims, kr_shape_count(b->dims, value->shape),
+                                      "the length of a list of sizes");
+    require_modest_rank(b, count);
+    kr_shape sizes = {(int)count};
+    for (int i = 0; i < sizes.rank; i++)
+        sizes.dims[i] = kr_element_as_dim(b, value, i);
+    return sizes;
+}

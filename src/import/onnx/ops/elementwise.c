@@ -1,0 +1,237 @@
+/* Arithmetic, comparisons, logic and casts. */
+#include <math.h>
+
+#include "import/onnx/ops/operands.h"
+
+static void import_unary(kr_builder *b, kr_onnx_node *node)
+{
+    kr_onnx_set_output(node, 0, kr_unary(b, kr_onnx_variant(node), kr_onnx_input(node, 0)));
+}
+
+static void import_binary(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0), *y = kr_onnx_input(node, 1);
+    kr_onnx_set_output(node, 0, kr_binary(b, kr_onnx_variant(node), x, y));
+}
+
+static void import_swapped(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0), *y = kr_onnx_input(node, 1);
+    kr_onnx_set_output(node, 0, kr_binary(b, kr_onnx_variant(node), y, x));
+}
+
+static void import_variadic(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *result = kr_onnx_input(node, 0);
+    for (int i = 1; i < kr_onnx_input_count(node); i++)
+        result = kr_binary(b, kr_onnx_variant(node), result, kr_onnx_input(node, i));
+    kr_onnx_set_output(node, 0, result);
+}
+
+static void import_mean(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *first = kr_onnx_input(node, 0), *sum = kr_onnx_widen(b, first);
+    int count = kr_onnx_input_count(node);
+    for (int i = 1; i < count; i++)
+        sum = kr_add(b, sum, kr_onnx_widen(b, kr_onnx_input(node, i)));
+    kr_onnx_set_output(node, 0,
+                       kr_cast(b, kr_binary_scalar(b, KR_OP_DIV, sum, count), first->dtype));
+}
+
+static void import_reciprocal(kr_builder *b, kr_onnx_node *node)
+{
+    kr_onnx_set_output(node, 0, kr_scalar_binary(b, KR_OP_DIV, 1, kr_onnx_input(node, 0)));
+}
+
+static void import_mod(kr_builder *b, kr_onnx_node *node)
+{
+    kr_op op = kr_onnx_int(node, "fmod", 0) ? KR_OP_REM : KR_OP_MOD;
+    kr_value *x = kr_onnx_input(node, 0), *y = kr_onnx_input(node, 1);
+    kr_onnx_set_output(node, 0, kr_binary(b, op, x, y));
+}
+
+/* The exponent may have any type; the result has the base's. */
+static void import_pow(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0), *exponent = kr_onnx_input(node, 1), *base = x;
+    if (exponent->dtype != x->dtype && (kr_is_float(x->dtype) || kr_is_float(exponent->dtype)))
+        base = kr_onnx_widen(b, x);
+    kr_value *power = kr_binary(b, KR_OP_POW, base, kr_cast(b, exponent, base->dtype));
+    kr_onnx_set_output(node, 0, kr_cast(b, power, x->dtype));
+}
+
+/* 2^exponent, for exponents from 0 to count - 1. */
+static kr_value *power_of_two(kr_builder *b, kr_value *exponent, int count)
+{
+    int64_t powers[64];
+    for (int i = 0; i < count; i++)
+        powers[i] = (int64_t)((uint64_t)1 << i);
+    kr_value *table = kr_ints(b, exponent->dtype, KR_SHAPE(count), powers);
+    return kr_gather(b, table, kr_cast(b, exponent, KR_I32), 0);
+}
+
+/* `op` multiplies or divides by 2^amount; an amount outside 0 to bits - 1 gives 0. */
+static kr_value *shift(kr_builder *b, kr_op op, kr_value *x, kr_value *amount, int bits)
+{
+    kr_value *clamped = kr_clamp(b, amount, 0, bits - 1);
+    kr_value *in_range = kr_binary(b, KR_OP_EQUAL, clamped, amount);
+    kr_value *shifted = kr_binary(b, op, x, power_of_two(b, clamped, bits));
+    return kr_select(b, in_range, shifted, kr_scalar(b, x->dtype, 0));
+}
+
+static kr_value *shift_right(kr_builder *b, kr_value *x, kr_value *amount, int bits)
+{
+    if (kr_dtype_in(x->dtype, KR_UNSIGNED))
+        return shift(b, KR_OP_DIV, x, amount, bits);
+    /* Below zero, floor(x / p) = trunc((x + 1) / p) - 1. */
+    kr_value *negative = kr_cast(b, kr_binary_scalar(b, KR_OP_LESS, x, 0), x->dtype);
+    return kr_sub(b, shift(b, KR_OP_DIV, kr_add(b, x, negative), amount, bits - 1), negative);
+}
+
+static void import_bit_shift(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0), *amount = kr_onnx_input(node, 1);
+    KR_REQUIRE(b, kr_dtype_in(x->dtype, KR_INTEGERS), "only integers can be shifted");
+    KR_REQUIRE(b, kr_onnx_has(node, "direction"), "the attribute direction is missing");
+    bool right = kr_onnx_choice(node, "direction", KR_CHOICES("LEFT", "RIGHT"));
+    int bits = 8 * kr_dtype_size(x->dtype);
+    kr_onnx_set_output(
+        node, 0, right ? shift_right(b, x, amount, bits) : shift(b, KR_OP_MUL, x, amount, bits));
+}
+
+static void import_where(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *condition = kr_onnx_input(node, 0);
+    kr_value *then = kr_onnx_input(node, 1), *otherwise = kr_onnx_input(node, 2);
+    kr_onnx_set_output(node, 0, kr_select(b, condition, then, otherwise));
+}
+
+/* op is max for the lower bound and min for the upper one. The builder merges two clamps. */
+static kr_value *apply_bound(kr_builder *b, kr_onnx_node *node, kr_op op, kr_value *x)
+{
+    bool lower = op == KR_OP_MAX;
+    double number = lower ? -kr_greatest_finite(x->dtype) : kr_greatest_finite(x->dtype);
+    kr_value *bound = kr_onnx_optional_input(node, lower ? 1 : 2);
+    if (kr_onnx_opset(node) < 11 && kr_onnx_has(node, lower ? "min" : "max"))
+        number = kr_onnx_float(node, lower ? "min" : "max", 0);
+    if (bound && !kr_splat_of(b, kr_onnx_scalar(b, bound, "a bound"), &number))
+        return kr_binary(b, op, x, kr_reshape(b, bound, KR_SCALAR));
+    if (isnan(number))
+        return x;
+    return lower ? kr_clamp(b, x, number, INFINITY) : kr_clamp(b, x, -INFINITY, number);
+}
+
+/* A bound that is left out is still finite, so Clip never yields an infinity. */
+static void import_clip(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = apply_bound(b, node, KR_OP_MAX, kr_onnx_input(node, 0));
+    kr_onnx_set_output(node, 0, apply_bound(b, node, KR_OP_MIN, x));
+}
+
+static void cast_input(kr_builder *b, kr_onnx_node *node, kr_dtype dtype)
+{
+    /* These concern only the 8-bit floats. */
+    kr_onnx_has(node, "saturate");
+    kr_onnx_has(node, "round_mode");
+    kr_onnx_set_output(node, 0, kr_cast(b, kr_onnx_input(node, 0), dtype));
+}
+
+static void import_cast(kr_builder *b, kr_onnx_node *node)
+{
+    kr_onnx_required_int(node, "to");
+    cast_input(b, node, kr_onnx_dtype(node, "to", KR_F32));
+}
+
+static void import_cast_like(kr_builder *b, kr_onnx_node *node)
+{
+    cast_input(b, node, kr_onnx_input(node, 1)->dtype);
+}
+
+static void import_is_nan(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0);
+    kr_onnx_set_output(node, 0, kr_binary(b, KR_OP_NOT_EQUAL, x, x));
+}
+
+static void import_is_inf(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0);
+    KR_REQUIRE(b, kr_is_float(x->dtype), "only floats can be infinite");
+    bool negative = kr_onnx_int(node, "detect_negative", 1);
+    bool positive = kr_onnx_int(node, "detect_positive", 1);
+    if (negative && positive)
+        x = kr_unary(b, KR_OP_ABS, x);
+    kr_onnx_set_output(node, 0,
+                       negative || positive
+                           ? kr_binary_scalar(b, KR_OP_EQUAL, x, positive ? INFINITY : -INFINITY)
+                           : kr_full(b, KR_BOOL, x->shape, 0));
+}
+
+static void import_dropout(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0);
+    const kr_value *ratio = kr_onnx_optional_input(node, 1);
+    const kr_value *training = kr_onnx_optional_input(node, 2);
+    kr_onnx_has(node, "ratio");
+    kr_onnx_has(node, "seed");
+    if (training && !kr_is_splat(b, training, 0) && !(ratio && kr_is_splat(b, ratio, 0)))
+        kr_fail(b->ctx, KR_UNSUPPORTED,
+                "it may run in training mode\nexport the model in inference mode");
+    kr_onnx_set_output(node, 0, x);
+    /* Before opset 12 the mask means nothing in inference, and ONNX Runtime clears it. */
+    int opset = kr_onnx_opset(node);
+    if (kr_onnx_wants_output(node, 1))
+        kr_onnx_set_output(node, 1,
+                           kr_full(b, opset < 10 ? x->dtype : KR_BOOL, x->shape, opset >= 12));
+}
+
+const kr_onnx_op kr_onnx_elementwise_ops[] = {
+    {"Abs", import_unary, KR_OP_ABS},
+    {"Add", import_binary, KR_OP_ADD},
+    {"And", import_binary, KR_OP_AND},
+    {"BitShift", import_bit_shift},
+    {"BitwiseAnd", import_binary, KR_OP_AND},
+    {"BitwiseNot", import_unary, KR_OP_NOT},
+    {"BitwiseOr", import_binary, KR_OP_OR},
+    {"BitwiseXor", import_binary, KR_OP_XOR},
+    {"Cast", import_cast},
+    {"CastLike", import_cast_like},
+    {"Ceil", import_unary, KR_OP_CEIL},
+    {"Clip", import_clip},
+    {"Cos", import_unary, KR_OP_COS},
+    {"Div", import_binary, KR_OP_DIV},
+    {"Dropout", import_dropout, .limits = "training mode, which drops at random"},
+    {"Equal", import_binary, KR_OP_EQUAL},
+    {"Exp", import_unary, KR_OP_EXP},
+    {"Floor", import_unary, KR_OP_FLOOR},
+    {"Greater", import_swapped, KR_OP_LESS},
+    {"GreaterOrEqual", import_swapped, KR_OP_LESS_EQUAL},
+    {"HardSwish", import_unary, KR_OP_HARD_SWISH},
+    {"IsInf", import_is_inf},
+    {"IsNaN", import_is_nan},
+    {"Less", import_binary, KR_OP_LESS},
+    {"LessOrEqual", import_binary, KR_OP_LESS_EQUAL},
+    {"Log", import_unary, KR_OP_LOG},
+    {"Max", import_variadic, KR_OP_MAX},
+    {"Mean", import_mean},
+    {"Min", import_variadic, KR_OP_MIN},
+    {"Mod", import_mod},
+    {"Mul", import_binary, KR_OP_MUL},
+    {"Neg", import_unary, KR_OP_NEG},
+    {"Not", import_unary, KR_OP_NOT},
+    {"Or", import_binary, KR_OP_OR},
+    {"PRelu", import_binary, KR_OP_PRELU},
+    {"Pow", import_pow},
+    {"Reciprocal", import_reciprocal},
+    {"Round", import_unary, KR_OP_ROUND},
+    {"Sigmoid", import_unary, KR_OP_SIGMOID},
+    {"Sign", import_unary, KR_OP_SIGN},
+    {"Sin", import_unary, KR_OP_SIN},
+    {"Sqrt", import_unary, KR_OP_SQRT},
+    {"Sub", import_binary, KR_OP_SUB},
+    {"Sum", import_variadic, KR_OP_ADD},
+    {"Tanh", import_unary, KR_OP_TANH},
+    {"Where", import_where},
+    {"Xor", import_binary, KR_OP_XOR},
+    {0},
+};

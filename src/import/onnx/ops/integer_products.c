@@ -1,0 +1,202 @@
+/* Products of codes whose sums are not quantized again. They are computed in float32, which every
+ * target has fast kernels for, and which holds each integer up to 2^24. */
+#include <math.h>
+
+#include "import/onnx/ops/codes.h"
+#include "import/onnx/ops/layers.h"
+#include "ir/encoding.h"
+
+enum { MATRICES, IMAGES };
+enum { BITS = 8, EXACT_LIMIT = 1 << 24 };
+
+static kr_value *multiply(kr_builder *b, kr_onnx_node *node, kr_value *x, kr_value *weights)
+{
+    return kr_onnx_variant(node) == IMAGES ? kr_onnx_convolve(b, node, x, weights, NULL)
+                                           : kr_onnx_matmul(b, x, weights);
+}
+
+/* The most terms that one sum may have. */
+static int64_t depth_of(kr_builder *b, const kr_onnx_node *node, const kr_value *x,
+                        const kr_value *weights)
+{
+    kr_shape summed = kr_onnx_variant(node) == IMAGES
+                          ? kr_shape_between(weights->shape, 1, kr_rank(weights))
+                          : KR_SHAPE(kr_size(x, -1));
+    return kr_dim_range(b->dims, kr_shape_count(b->dims, summed)).high;
+}
+
+/* Cuts x into digits so small that no sum of their products rounds, and joins the sums in int32. */
+static kr_value *multiply_exactly(kr_builder *b, kr_onnx_node *node, kr_value *x, kr_value *weights)
+{
+    int64_t depth = depth_of(b, node, x, weights);
+    int bits = BITS;
+    while (bits > 0 && depth > (EXACT_LIMIT >> bits) / UINT8_MAX)
+        bits--;
+    if (!bits && kr_onnx_variant(node) == IMAGES)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "its sums have too many terms to be exact");
+    if (!bits) {
+        x = kr_cast(b, x, KR_I32);
+        return multiply(b, node, x, kr_cast(b, weights, KR_I32));
+    }
+    kr_value *total = NULL;
+    for (int shift = (BITS - 1) / bits * bits; shift >= 0; shift -= bits) {
+        double place = ldexp(1, shift);
+        kr_value *digit = shift ? kr_unary(b, KR_OP_FLOOR, kr_scale(b, x, 1 / place)) : x;
+        x = shift ? kr_sub(b, x, kr_scale(b, digit, place)) : x;
+        kr_value *sum = kr_scale(b, kr_cast(b, multiply(b, node, digit, weights), KR_I32), place);
+        total = total ? kr_add(b, total, sum) : sum;
+    }
+    return total;
+}
+
+static kr_value *allow_hybrid(kr_builder *b, kr_value *weights)
+{
+    if (!kr_is_coded(weights))
+        return weights;
+    kr_constant *c = KR_COPY(b->arena, kr_constant, kr_constant_of(weights), 1);
+    c->allows_hybrid = true;
+    return kr_constant_value(b, c);
+}
+
+static kr_value *factor_input(kr_builder *b, kr_onnx_node *node, int index)
+{
+    kr_value *codes = kr_onnx_input(node, index);
+    KR_REQUIRE(b, kr_rank(codes) > 0 && kr_dtype_in(codes->dtype, KR_ONLY(KR_I8) | KR_ONLY(KR_U8)),
+               "the factors must be tensors of int8 or uint8");
+    return codes;
+}
+
+/* An input that holds codes, less the zero point in input `zero`. */
+static kr_value *steps_of(kr_builder *b, kr_onnx_node *node, int index, int zero, int axis)
+{
+    kr_value *codes = factor_input(b, node, index);
+    return kr_onnx_dequantize(b, codes, NULL, kr_onnx_optional_input(node, zero), axis);
+}
+
+/* Sums that the model only turns into floats may round as floats do. */
+static void import_integer_product(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = steps_of(b, node, 0, 2, -2);
+    kr_value *weights = steps_of(b, node, 1, 3, kr_onnx_variant(node) == IMAGES ? 0 : -1);
+    if (!kr_onnx_is_only_cast_to_float(node, 0)) {
+        kr_onnx_set_output(node, 0, multiply_exactly(b, node, x, weights));
+        return;
+    }
+    if (kr_onnx_comes_from(node, 0, "DynamicQuantizeLinear"))
+        weights = allow_hybrid(b, weights);
+    kr_onnx_set_output(node, 0, kr_cast(b, multiply(b, node, x, weights), KR_I32));
+}
+
+static void set_biased_output(kr_builder *b, kr_onnx_node *node, kr_value *y, int index)
+{
+    kr_value *bias = kr_onnx_optional_input(node, index);
+    y = bias ? kr_onnx_apply(b, KR_OP_ADD, y, kr_cast(b, bias, KR_F32)) : y;
+    kr_onnx_set_output(node, 0, kr_cast(b, y, kr_onnx_input(node, 2)->dtype));
+}
+
+static kr_value *real_weights(kr_builder *b, kr_onnx_node *node, int scale, int zero)
+{
+    kr_value *codes = factor_input(b, node, 1), *step = kr_onnx_input(node, scale);
+    return kr_onnx_dequantize(b, codes, step, kr_onnx_optional_input(node, zero), -1);
+}
+
+static void import_integer_to_float(kr_builder *b, kr_onnx_node *node)
+{
+    enum { X_SCALE = 2, SCALE, X_ZERO, ZERO, BIAS };
+    kr_value *codes = factor_input(b, node, 0), *step = kr_onnx_input(node, X_SCALE);
+    kr_value *x = kr_onnx_dequantize(b, codes, step, kr_onnx_optional_input(node, X_ZERO), -2);
+    kr_value *weights = real_weights(b, node, SCALE, ZERO);
+    if (kr_onnx_comes_from(node, 0, "DynamicQuantizeLinear"))
+        weights = allow_hybrid(b, weights);
+    set_biased_output(b, node, kr_onnx_matmul(b, x, weights), BIAS);
+}
+
+static void import_dynamic_product(kr_builder *b, kr_onnx_node *node)
+{
+    enum { SCALE = 2, ZERO, BIAS };
+    kr_onnx_coded x = kr_onnx_quantize_dynamically(b, kr_onnx_input(node, 0));
+    kr_value *rounded = kr_dequantize(b, x.codes, x.scale, x.zero);
+    kr_value *weights = allow_hybrid(b, real_weights(b, node, SCALE, ZERO));
+    set_biased_output(b, node, kr_onnx_matmul(b, rounded, weights), BIAS);
+}
+
+/* ---- MatMulNBits ---- */
+
+static const kr_constant *constant_input(kr_builder *b, kr_onnx_node *node, int index,
+                                         const char *name, kr_shape shape)
+{
+    const kr_constant *c = kr_constant_of(kr_onnx_input(node, index));
+    if (!c)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "%s must be constant, not computed at run time", name);
+    kr_shape_check(b->dims, shape);
+    KR_REQUIRE(b, kr_static_count(c->shape) == kr_static_count(shape), "%s must fill the shape %s",
+               name, kr_shape_text(b->dims, shape));
+    return kr_constant_reshape(b->arena, c, shape);
+}
+
+/* The fields, less the middle one, of a matrix whose rows each start a byte. */
+static const kr_constant *unpacked_input(kr_builder *b, kr_onnx_node *node, int index,
+                                         const char *name, kr_shape shape, int bits)
+{
+    int64_t rows = shape.dims[0], row_size = (shape.dims[1] * bits + BITS - 1) / BITS;
+    const kr_constant *c = constant_input(b, node, index, name, KR_SHAPE(rows, row_size));
+    KR_REQUIRE(b, c->dtype == KR_U8, "%s must be uint8", name);
+    c = kr_constant_unpack(b->arena, c, KR_SHAPE(rows, row_size * BITS / bits),
+                           (kr_packing){bits, KR_OFFSET_BINARY});
+    return kr_constant_slice(b->arena, c, 1, 0, shape.dims[1], 1);
+}
+
+static const kr_constant *block_zeros(kr_builder *b, kr_onnx_node *node, int index, kr_shape shape,
+                                      int bits)
+{
+    static const char name[] = "the zero points";
+    const kr_value *given = kr_onnx_optional_input(node, index);
+    if (!given)
+        return kr_constant_of(kr_full(b, KR_F32, KR_SHAPE(1, 1), 0));
+    if (!kr_is_float(given->dtype))
+        return kr_constant_cast(b->arena, unpacked_input(b, node, index, name, shape, bits),
+                                KR_F32);
+    kr_value *zeros = kr_constant_value(b, constant_input(b, node, index, name, shape));
+    return kr_constant_of(kr_offset(b, kr_cast(b, zeros, KR_F32), -ldexp(1, bits - 1)));
+}
+
+static void import_bits_product(kr_builder *b, kr_onnx_node *node)
+{
+    enum { WEIGHTS = 1, SCALES, ZEROS, GROUPS, BIAS };
+    int64_t inputs = kr_onnx_count(b, node, "K"), outputs = kr_onnx_count(b, node, "N");
+    int64_t bits = kr_onnx_int(node, "bits", 4), block = kr_onnx_count(b, node, "block_size");
+    kr_onnx_has(node, "accuracy_level"); /* a hint */
+    if (bits != 2 && bits != 4 && bits != BITS)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "its weights must have 2, 4 or 8 bits");
+    if (kr_onnx_optional_input(node, GROUPS) || kr_onnx_int(node, "weight_prepacked", 0))
+        kr_fail(b->ctx, KR_UNSUPPORTED, "its weights are reordered");
+    KR_REQUIRE(b, block % BITS == 0, "block_size must be a multiple of 8");
+
+    kr_shape blocks = KR_SHAPE(outputs, (inputs + block - 1) / block);
+    kr_shape shape = KR_SHAPE(outputs, blocks.dims[1] * block);
+    kr_coded weights = {unpacked_input(b, node, WEIGHTS, "the weights", shape, (int)bits)};
+    weights.range = weights.codes->codes;
+    weights.scales =
+        kr_constant_cast(b->arena, constant_input(b, node, SCALES, "the scales", blocks), KR_F32);
+    weights.zeros = block_zeros(b, node, ZEROS, blocks, (int)bits);
+    weights.allows_hybrid = true;
+
+    kr_value *x = kr_cast(b, kr_onnx_input_of_rank(b, node, 1), KR_F32);
+    kr_same_size(b->dims, kr_size(x, -1), "the input's features", inputs, "K");
+    kr_shape none = kr_shape_filled(kr_rank(x), 0);
+    x = kr_pad(b, x, none, kr_shape_with(none, none.rank - 1, shape.dims[1] - inputs),
+               KR_PAD_CONSTANT, NULL);
+    kr_value *matrix = kr_constant_value(b, kr_constant_decode(b->arena, weights));
+    set_biased_output(b, node, kr_dense(b, x, matrix, NULL), BIAS);
+}
+
+const kr_onnx_op kr_onnx_integer_products_ops[] = {
+    {"ConvInteger", import_integer_product, IMAGES,
+     "what Conv refuses, or more than 32,896 terms in a sum"},
+    {"MatMulInteger", import_integer_product, MATRICES},
+    {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_product},
+    {"com.microsoft.MatMulIntegerToFloat", import_integer_to_float},
+    {"com.microsoft.MatMulNBits", import_bits_product,
+     .limits = "weights that are not constant, are reordered, or have other than 2, 4 or 8 bits"},
+    {0},
+};

@@ -1,0 +1,149 @@
+/* An iteration as the core's while. It carries the trip's index, whether to go on, the state, and a
+ * stack for each yield. */
+#include "import/onnx/ops/iteration.h"
+
+enum { INDEX, AGAIN, FIRST_STATE };
+
+typedef struct stack {
+    int yield;
+    bool full_size; /* it has a row for every trip from the start, so its shape never changes */
+} stack;
+
+typedef struct rolled_loop {
+    const kr_iteration *iteration;
+    kr_value_list initial;
+    kr_axes *varying;
+    KR_LIST(stack) stacks;
+
+    /* As last built: */
+    kr_node *node;
+    kr_trip trip;
+} rolled_loop;
+
+kr_value *kr_empty_stack(kr_builder *b, const kr_node *owner, const kr_value *element)
+{
+    kr_shape shape = element->shape;
+    kr_axes local = kr_local_axes(b, owner, shape);
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (kr_has_axis(local, axis))
+            shape.dims[axis] = 0;
+    return kr_full(b, element->dtype, kr_shape_insert(b->ctx, shape, 0, 0), 0);
+}
+
+static void build_condition(kr_builder *b, const rolled_loop *loop)
+{
+    kr_builder inner = kr_region(b, loop->node, KR_CONDITION);
+    kr_value *index = inner.graph->parameters.items[INDEX];
+    kr_value *again = inner.graph->parameters.items[AGAIN];
+    if (loop->iteration->most_trips != KR_MAX_SIZE) {
+        kr_value *most = kr_dim_scalar(&inner, KR_I32, loop->iteration->most_trips);
+        again = kr_binary(&inner, KR_OP_AND, again, kr_binary(&inner, KR_OP_LESS, index, most));
+    }
+    kr_return(&inner, KR_VALUES(again));
+}
+
+/* A full-size stack drops its first row to make room. A growing one starts with no rows, whose
+ * sizes may not be the element's. */
+static kr_value *push(kr_builder *b, stack s, kr_value *rows, kr_value *element)
+{
+    kr_dim count = kr_size(rows, 0);
+    if (s.full_size)
+        rows = kr_slice_axis(b, rows, 0, 1, kr_dim_sub(b->dims, count, 1), 1);
+    else
+        rows = kr_reshape(b, rows, kr_shape_insert(b->ctx, element->shape, 0, count));
+    return kr_concat(b, KR_VALUES(rows, kr_unsqueeze(b, element, 0)), 0);
+}
+
+/* As a symbol with a range, the index proves that x[i : i + 1] has one row on every trip. */
+static kr_value *bounded_index(kr_builder *b, const kr_iteration *iteration, kr_value *index)
+{
+    kr_dim most = iteration->most_trips;
+    const kr_target *target = kr_onnx_options(iteration->node)->target;
+    if (!target || !target->needs_static_shapes || !kr_is_static(most) || most > KR_MAX_RUNTIME_DIM)
+        return index;
+    kr_dim symbol = kr_element_as_dim(b, index, 0);
+    kr_dim_expr(b->dims, symbol)->range = (kr_range){0, kr_max64(most - 1, 1)};
+    return kr_dim_scalar(b, KR_I32, symbol);
+}
+
+static void build_body(kr_builder *b, rolled_loop *loop)
+{
+    const kr_iteration *iteration = loop->iteration;
+    kr_builder inner = kr_region(b, loop->node, KR_BODY);
+    kr_value **carried =
+        KR_COPY(b->arena, kr_value *, (void *)inner.graph->parameters.items, loop->initial.count);
+    kr_items state = kr_items_new(b, iteration->state.count);
+    for (int i = 0; i < state.count; i++)
+        state.items[i] = kr_tensor_item(carried[FIRST_STATE + i]);
+
+    kr_value *index = bounded_index(&inner, iteration, carried[INDEX]);
+    loop->trip = iteration->trip(&inner, iteration->argument, index, state);
+    carried[INDEX] = kr_offset(&inner, carried[INDEX], 1);
+    carried[AGAIN] = loop->trip.again;
+    for (int i = 0; i < state.count; i++)
+        carried[FIRST_STATE + i] = kr_item_tensor(b, loop->trip.state[i], "a carried value");
+    kr_value **rows = carried + FIRST_STATE + state.count;
+    for (int i = 0; i < loop->stacks.count; i++) {
+        stack s = loop->stacks.items[i];
+        rows[i] = push(&inner, s, rows[i], loop->trip.yields[s.yield].tensor);
+    }
+    kr_return(&inner, (kr_values){loop->initial.count, carried});
+}
+
+/* Builds the loop until every size that its body changes is free to change. */
+static void build_until_settled(kr_builder *b, rolled_loop *loop, kr_checkpoint start)
+{
+    do {
+        kr_onnx_roll_back(loop->iteration->node, start);
+        kr_values initial = {loop->initial.count, loop->initial.items};
+        loop->node = kr_begin_while(b, initial, loop->varying);
+        build_body(b, loop);
+    } while (kr_while_widens(b, loop->node, loop->varying));
+}
+
+static void add_stack(kr_builder *b, rolled_loop *loop, int yield)
+{
+    const kr_iteration *iteration = loop->iteration;
+    const kr_value *element = kr_item_tensor(b, loop->trip.yields[yield], "a scan output");
+    kr_axes local = kr_local_axes(b, loop->node, element->shape);
+    bool counted = iteration->most_trips != KR_MAX_SIZE && kr_is_splat(b, iteration->enters, 1) &&
+                   kr_is_splat(b, loop->trip.again, 1);
+    stack s = {yield, .full_size = counted && !local};
+    KR_PUSH(b->arena, loop->stacks, s);
+    if (s.full_size) {
+        kr_shape shape = kr_shape_insert(b->ctx, element->shape, 0, iteration->most_trips);
+        KR_PUSH(b->arena, loop->initial, kr_full(b, element->dtype, shape, 0));
+    } else {
+        loop->varying[loop->initial.count] = local << 1 | KR_AXIS(0);
+        KR_PUSH(b->arena, loop->initial, kr_empty_stack(b, loop->node, element));
+    }
+}
+
+kr_items kr_iterate_at_run_time(kr_builder *b, const kr_iteration *iteration)
+{
+    int carried = iteration->state.count;
+    kr_items results = kr_items_new(b, carried + iteration->yield_count);
+    rolled_loop loop = {iteration,
+                        .varying = KR_NEW(b->arena, kr_axes, FIRST_STATE + results.count)};
+    KR_PUSH(b->arena, loop.initial, kr_scalar(b, KR_I32, 0));
+    KR_PUSH(b->arena, loop.initial, iteration->enters);
+    for (int i = 0; i < carried; i++)
+        KR_PUSH(b->arena, loop.initial, iteration->state.items[i].tensor);
+
+    /* The stacks' types are known only once the body has been built without them. */
+    kr_checkpoint start = kr_onnx_checkpoint(iteration->node);
+    build_until_settled(b, &loop, start);
+    for (int i = 0; i < iteration->yield_count; i++)
+        if (kr_wants_yield(iteration, i))
+            add_stack(b, &loop, i);
+    if (loop.stacks.count)
+        build_until_settled(b, &loop, start);
+    build_condition(b, &loop);
+
+    kr_value **outputs = kr_end_while(b, loop.node).items + FIRST_STATE;
+    for (int i = 0; i < carried; i++)
+        results.items[i] = kr_tensor_item(outputs[i]);
+    for (int i = 0; i < loop.stacks.count; i++)
+        results.items[carried + loop.stacks.items[i].yield] = kr_tensor_item(outputs[carried + i]);
+    return results;
+}

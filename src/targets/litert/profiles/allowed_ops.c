@@ -1,0 +1,147 @@
+#include "targets/litert/profiles/allowed_ops.h"
+
+#include "passes/legalize/windows.h"
+#include "targets/litert/emitter.h"
+#include "targets/litert/litert.h"
+
+/* What kernels learned without a new version of their operator, with the first release that
+ * gets it right. An older runtime would not refuse these, but abort or give other numbers. */
+enum {
+    SCALES_FOR_EACH_ROW = KR_RELEASE(2, 10), /* in an integer FULLY_CONNECTED */
+    HIGH_RANKS = KR_RELEASE(2, 15),
+    BLOCKS = KR_RELEASE(2, 22), /* 2.20 has them, but its XNNPACK misreads them */
+};
+
+enum { GROUPED_CONV_VERSION = 6, FUSED_TRANSPOSE_CONV_VERSION = 4, NEW_HYBRID_VERSION = 12 };
+
+static bool is_before(const kr_device *device, int release)
+{
+    return device->options.release && device->options.release < release;
+}
+
+static bool has(const kr_device *device, kr_tfl_builtin builtin, int version)
+{
+    return !device->options.avoided[builtin] &&
+           !is_before(device, kr_first_release(builtin, version));
+}
+
+static bool is_grouped(const kr_node *node)
+{
+    return node->op == KR_OP_CONV && node->attrs.conv.groups > 1 && !kr_is_depthwise(node);
+}
+
+/* ---- The declaration ---- */
+
+/* The form of these decides among several operators. */
+static bool has_variants(kr_op op)
+{
+    return op == KR_OP_CLAMP || op == KR_OP_PRELU || op == KR_OP_CONV || op == KR_OP_RESIZE ||
+           op == KR_OP_SLICE || op == KR_OP_PAD || op == KR_OP_SCATTER_ND || op == KR_OP_DIMS;
+}
+
+/* Only where a lowering can help: the audit has better words for the rest. */
+static const char *veto(const kr_target *target, kr_builder *b, const kr_node *node)
+{
+    const kr_device *device = (const kr_device *)target;
+    if (is_grouped(node) &&
+        (device->options.avoids_groups ||
+         is_before(device, kr_first_release(KR_TFL_CONV_2D, GROUPED_CONV_VERSION))))
+        return kr_has_groups;
+    bool can_be_lowered =
+        node->op == KR_OP_CLAMP || node->op == KR_OP_PRELU || node->op == KR_OP_RESIZE;
+    return can_be_lowered && !has(device, kr_tfl_builtin_for(b, node), 1)
+               ? "it lacks the operator for this form"
+               : NULL;
+}
+
+static kr_dtypes dtypes_of(const kr_device *device, kr_op op)
+{
+    kr_dtypes dtypes = 0;
+    for (kr_dtype dtype = 0; dtype < KR_DTYPE_COUNT; dtype++) {
+        kr_tfl_builtin builtin = kr_tfl_usual_builtin(op, dtype);
+        if (builtin == KR_TFL_BUILTIN_COUNT ||
+            (has_variants(op) && device->options.avoided[builtin]) ||
+            has(device, builtin, kr_tfl_version_for(builtin, dtype)))
+            dtypes |= KR_ONLY(dtype);
+    }
+    return dtypes;
+}
+
+static void keep_ranks_low(kr_device *device)
+{
+    enum { LOW = 4 };
+    int usual = device->target.max_rank;
+    device->target.max_rank = (int)kr_min64(usual, LOW);
+    for (kr_op_support *op = device->ops; op < device->ops + KR_OP_COUNT; op++) {
+        op->max_broadcast_rank = (int)kr_min64(op->max_broadcast_rank, LOW);
+        if (op->max_rank <= usual) /* the others do not look at the shape */
+            op->max_rank = (int)kr_min64(op->max_rank, LOW);
+    }
+}
+
+static bool takes_bytes(const kr_node *layer, const kr_coded *weights)
+{
+    return kr_litert_takes_hybrid(layer, weights) &&
+           (layer->op != KR_OP_DENSE || weights->scales->shape.dims[1] == 1);
+}
+
+static bool takes_bytes_of_one_scale(const kr_node *layer, const kr_coded *weights)
+{
+    return takes_bytes(layer, weights) &&
+           (layer->op != KR_OP_DENSE || kr_shape_is_all(weights->scales->shape, 1));
+}
+
+static void narrow_hybrids(kr_device *device)
+{
+    kr_quantized_support *support = &device->quantized;
+    if (support->takes_hybrid && is_before(device, BLOCKS))
+        support->takes_hybrid = has(device, KR_TFL_FULLY_CONNECTED, NEW_HYBRID_VERSION)
+                                    ? takes_bytes
+                                    : takes_bytes_of_one_scale;
+}
+
+void kr_narrow_to_allowed_ops(kr_device *device)
+{
+    for (kr_op op = 0; op < KR_OP_COUNT; op++) {
+        device->ops[op].dtypes &= dtypes_of(device, op);
+        device->integer_ops[op].dtypes &= dtypes_of(device, op);
+    }
+    device->target.veto = veto;
+    device->ops[KR_OP_CONV_TRANSPOSE].fuses_clamp &=
+        has(device, KR_TFL_TRANSPOSE_CONV, FUSED_TRANSPOSE_CONV_VERSION);
+    /* The rules that this allows slice and concatenate. */
+    device->target.runs_as_written &=
+        has(device, KR_TFL_SLICE, 1) && has(device, KR_TFL_CONCATENATION, 1);
+    device->target.convolves_directly = false; /* that rewrite is tuned to today's XNNPACK */
+    if (is_before(device, HIGH_RANKS))
+        keep_ranks_low(device);
+    narrow_hybrids(device);
+}
+
+/* ---- The audit ---- */
+
+static bool has_several_scales(const kr_tfl_tensor *tensor)
+{
+    return tensor->quantization && tensor->quantization->count > 1;
+}
+
+const char *kr_audit_allowed_ops(kr_tfl_site site)
+{
+    const kr_device *device = site.device;
+    if (device->options.avoided[site.op->builtin])
+        return "--avoid names it, and kerf has no other way to compute this\n"
+               "take it out of --avoid, or change the model";
+    int release = kr_first_release(site.op->builtin, kr_tfl_version(site.subgraph, site.op));
+    if (site.op->builtin == KR_TFL_FULLY_CONNECTED && is_before(device, SCALES_FOR_EACH_ROW) &&
+        has_several_scales(kr_tfl_operand(site, 1)))
+        return "it has a scale for each row\nuse --per-tensor, or a later --litert-version";
+    if (site.op->builtin == KR_TFL_DEQUANTIZE && is_before(device, release) &&
+        has_several_scales(kr_tfl_operand(site, 0)))
+        return "it has a scale for each channel\nuse --per-tensor, or a later --litert-version";
+    if (is_before(device, release))
+        return kr_format(device->arena,
+                         "in this form it needs TensorFlow Lite %s\n"
+                         "ship a newer runtime with the model, and raise --litert-version",
+                         kr_release_text(device->arena, release));
+    return NULL;
+}
