@@ -23,12 +23,13 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 # pytest builds these against an installation. Here they only get commands for clang-tidy to read.
-file(GLOB packaging_sources CONFIGURE_DEPENDS tests/packaging/*.c)
+file(GLOB packaging_sources CONFIGURE_DEPENDS tests/api/*.c)
 add_library(packaging_programs OBJECT EXCLUDE_FROM_ALL ${packaging_sources})
 target_include_directories(packaging_programs PRIVATE include)
 
-# The command, with faults where tests/faults asks for them.
-add_executable(kerf-faulty ${program_sources} tests/faults/allocations.c tests/faults/files.c)
+# The command, with faults where tests/base asks for them.
+add_executable(kerf-faulty ${program_sources}
+    tests/base/faults/allocations.c tests/base/faults/files.c)
 target_link_libraries(kerf-faulty PRIVATE libkerf)
 foreach(function IN ITEMS main malloc calloc realloc strdup posix_memalign mmap pthread_create
                           json_loadb posix_fallocate pwrite linkat rename mkdir)

@@ -1,4 +1,4 @@
-"""Operators on codes, against ONNX Runtime. Whole models are in quantization/test_imported.py."""
+"""Operators on codes, against ONNX Runtime. Whole models are in passes/quantize."""
 
 import numpy as np
 import onnx.parser

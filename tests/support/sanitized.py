@@ -1,4 +1,4 @@
-"""The sanitized command, linked with the faults of tests/faults."""
+"""The sanitized command, linked with the faults of tests/base/faults."""
 
 import os
 import subprocess

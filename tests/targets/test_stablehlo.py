@@ -8,9 +8,9 @@ import pytest
 
 from support import kerf, oracle
 from support.check import check
+from support.corpus import CONVOLUTIONAL, CORPUS, OTHERS, check_recorded_inputs
 from support.models import build, random
 from support.targets import stablehlo
-from test_corpus import CONVOLUTIONAL, CORPUS, OTHERS, check_recorded_inputs
 
 NAN, INF = np.nan, np.inf
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from support import kerf, litert, models, oracle, quantized, tflite
-from test_corpus import CONVOLUTIONAL, CORPUS, OTHERS, pytestmark  # noqa: F401
+from support.corpus import CONVOLUTIONAL, CORPUS, MARKS, OTHERS
+
+pytestmark = MARKS
 
 LAYERS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"}
 

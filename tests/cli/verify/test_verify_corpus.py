@@ -5,13 +5,9 @@ import pytest
 from verifying import scramble_layer, weights_of
 
 import kerf
-from test_corpus import CONVOLUTIONAL, CORPUS, OTHERS
+from support.corpus import CONVOLUTIONAL, CORPUS, MARKS, OTHERS
 
-pytestmark = [
-    pytest.mark.corpus,
-    pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first"),
-    pytest.mark.filterwarnings("ignore::kerf.Notice"),
-]
+pytestmark = [*MARKS, pytest.mark.filterwarnings("ignore::kerf.Notice")]
 LAYER = 2
 
 

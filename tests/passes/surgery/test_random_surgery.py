@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 import pytest
-from surgical import assert_all_close, inspect, joined
 
 from random_graphs.generate import generate
 from support import kerf, models
+from support.surgery import assert_all_close, inspect, joined
 
 SEEDS = pytest.mark.parametrize(
     "seeds", [range(40), pytest.param(range(40, 3000), marks=pytest.mark.slow)], ids=str

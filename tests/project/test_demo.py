@@ -6,10 +6,10 @@ import sys
 
 from support import kerf
 from support.check import check
+from support.installs import DIGITS
 from support.models import random_feeds
 
 EXAMPLES = kerf.ROOT / "examples"
-DIGITS = EXAMPLES / "digits.onnx"
 
 
 def test_one_file_takes_any_batch():

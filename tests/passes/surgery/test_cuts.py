@@ -3,10 +3,10 @@
 import numpy as np
 import onnx
 import pytest
-from surgical import EVERY_TARGET, assert_computes, assert_fails, inspect, tensors_of
 
 from support import kerf, models, oracle, targets
 from support.models import random
+from support.surgery import EVERY_TARGET, assert_computes, assert_fails, inspect, tensors_of
 
 
 def network(shape="2,3,8,8"):

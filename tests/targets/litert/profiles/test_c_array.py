@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support import kerf, models, tflite
-from test_demo import DIGITS
+from support.installs import DIGITS
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 LANGUAGES = {"c": ["cc", "-xc", "-std=c11"], "c++": ["c++", "-xc++", "-std=c++11"]}

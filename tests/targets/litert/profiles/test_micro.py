@@ -7,9 +7,9 @@ from random_graphs import campaign
 from support import integer_cases as cases
 from support import kerf, litert, models, oracle, quantized, targets
 from support.check import check
+from support.corpus import CORPUS
+from support.installs import DIGITS
 from support.profiles import micro
-from test_corpus import CORPUS
-from test_demo import DIGITS
 
 LARGE = np.int32([[2**31 - 1, -(2**31), 2**24 + 1], [-65537, 65536, 0]])
 

@@ -5,7 +5,7 @@ import tempfile
 import numpy as np
 import onnx
 
-from support import kerf, models, oracle, targets
+from . import kerf, models, oracle, targets
 
 EVERY_TARGET = [targets.DEFAULT, *targets.OTHERS]
 

@@ -7,7 +7,7 @@ import pytest
 
 from random_graphs.generate import generate
 from support import kerf, sanitized
-from test_corpus import CONVOLUTIONAL, CORPUS, OTHERS
+from support.corpus import CONVOLUTIONAL, CORPUS, OTHERS
 
 PROGRAMS = [kerf.ROOT / "build" / "kerf", sanitized.PROGRAM]
 OUTPUTS = ["m.tflite", "m.xml", "m.onnx", "m.pb", "m.mlir"]

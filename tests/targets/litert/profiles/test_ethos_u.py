@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from support import kerf, litert, models, oracle, quantized
+from support.corpus import CORPUS
 from support.interface import Interface
 from support.profiles import ethos_u
-from test_corpus import CORPUS
 
 INT8 = ("--quantize", "int8", "--io-type", "int8")
 INT16 = ("--quantize", "int16x8", "--io-type", "int16")

@@ -2,7 +2,11 @@
 
 import numpy as np
 import pytest
-from surgical import (
+
+from support import kerf, models, oracle, targets
+from support.kerf import ROOT
+from support.models import random
+from support.surgery import (
     EVERY_TARGET,
     assert_all_close,
     assert_computes,
@@ -13,10 +17,6 @@ from surgical import (
     samples_for,
     tensors_of,
 )
-
-from support import kerf, models, oracle, targets
-from support.kerf import ROOT
-from support.models import random
 
 
 def check_batch(model, batch="3", target=targets.DEFAULT, samples=None):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from surgical import EVERY_TARGET, assert_computes, assert_fails
 
 from support import models, oracle
 from support.models import random
+from support.surgery import EVERY_TARGET, assert_computes, assert_fails
 
 BRANCHING = models.build(
     """(float[2,3] x, bool training, float[2,3] noise) => (float[2,3] y) {

@@ -1,0 +1,43 @@
+"""The real architectures that `make corpus` exports."""
+
+import numpy as np
+import pytest
+
+from . import models, targets
+from .check import check
+from .kerf import ROOT
+
+CORPUS = ROOT / ".corpus"
+# Networks that need no other layout anywhere once their interface is channels-last.
+CONVOLUTIONAL = [
+    "deeplabv3_mobilenet_v3_large",
+    "efficientnet_b0",
+    "mobilenet_v3_large",
+    "resnet50",
+]
+OTHERS = [
+    "bert_mini",
+    "convnext_tiny",
+    "crnn_bilstm",
+    "gpt2_4layer",
+    "mobilevit_xs",
+    "shufflenet_v2_x1_0",
+    "super_resolution",
+    "swin_t",
+    "unet3d",
+    "vit_small",
+    "whisper_tiny_encoder",
+    "yolov8n_style",
+]
+
+MARKS = [
+    pytest.mark.corpus,
+    pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first"),
+]
+
+
+def check_recorded_inputs(name, *flags, target=targets.DEFAULT):
+    path = CORPUS / f"{name}.onnx"
+    with np.load(path.with_suffix(".npz")) as recorded:
+        feeds = {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
+    return check(path, feeds, flags, target=target)
