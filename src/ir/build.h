@@ -53,6 +53,9 @@ const kr_constant *kr_dim_elements(kr_builder *b, const kr_value *value);
 #define KR_MAX_RUNTIME_DIM (1 << 29)
 kr_dim kr_element_as_dim(kr_builder *b, kr_value *value, int64_t index);
 
+/* Likewise for an int32 scalar that is sure to lie in this range, and so needs no clamp. */
+kr_dim kr_scalar_as_dim(kr_builder *b, kr_value *scalar, kr_range range);
+
 /* A size that running a node will reveal: make the symbol, build the node with it, and then bind
  * it to the axis of the result that has it. */
 kr_dim kr_new_size(kr_builder *b, int64_t most);

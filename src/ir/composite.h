@@ -26,6 +26,10 @@ typedef struct kr_roles {
     kr_value *items[KR_MAX_ROLES]; /* NULL where there is none */
 } kr_roles;
 
+/* Between roles and the list of those that are there. `present` has a bit for each. */
+kr_roles kr_in_roles(kr_values values, unsigned present);
+kr_values kr_present(kr_arena *arena, kr_roles roles);
+
 kr_roles kr_operand_roles(const kr_node *composite);
 kr_roles kr_result_roles(const kr_node *composite);
 

@@ -38,13 +38,28 @@ const kr_composite_info kr_composites[KR_COMPOSITE_COUNT] = {KR_COMPOSITES(DESCR
 
 const kr_family kr_family_composite = {.steering = ~1U}; /* operands need not share a dtype */
 
-kr_roles kr_operand_roles(const kr_node *composite)
+kr_roles kr_in_roles(kr_values values, unsigned present)
 {
     kr_roles roles = {0};
     for (int role = 0, i = 0; role < KR_MAX_ROLES; role++)
-        if (composite->attrs.composite.operand_roles >> role & 1)
-            roles.items[role] = composite->inputs[i++];
+        if (present >> role & 1)
+            roles.items[role] = values.items[i++];
     return roles;
+}
+
+kr_values kr_present(kr_arena *arena, kr_roles roles)
+{
+    kr_values values = {0, KR_NEW(arena, kr_value *, KR_MAX_ROLES)};
+    for (int role = 0; role < KR_MAX_ROLES; role++)
+        if (roles.items[role])
+            values.items[values.count++] = roles.items[role];
+    return values;
+}
+
+kr_roles kr_operand_roles(const kr_node *composite)
+{
+    return kr_in_roles((kr_values){composite->input_count, composite->inputs},
+                       composite->attrs.composite.operand_roles);
 }
 
 kr_roles kr_result_roles(const kr_node *composite)

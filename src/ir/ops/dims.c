@@ -76,6 +76,20 @@ void kr_bind_new_sizes(kr_builder *b, kr_value *value)
     }
 }
 
+kr_dim kr_scalar_as_dim(kr_builder *b, kr_value *scalar, kr_range range)
+{
+    const kr_constant *known = kr_dim_elements(b, scalar);
+    if (known)
+        return *(const kr_dim *)known->bytes;
+    scalar = kr_capture(b, scalar);
+    KR_FOR_USES (use, scalar)
+        if (use->user->op == KR_OP_BIND)
+            return use->user->attrs.bind.symbol;
+    kr_dim symbol = kr_dim_fresh(b->dims, range);
+    bind(b, symbol, scalar, -1);
+    return symbol;
+}
+
 static kr_dim bind_element(kr_builder *b, kr_value *value, int64_t index)
 {
     kr_value *element =
@@ -83,16 +97,7 @@ static kr_dim bind_element(kr_builder *b, kr_value *value, int64_t index)
     element = kr_cast(b, kr_reshape(b, element, KR_SCALAR),
                       kr_dtype_holds(KR_I32, value->dtype) ? KR_I32 : KR_I64);
     element = kr_cast(b, kr_clamp(b, element, -KR_MAX_RUNTIME_DIM, KR_MAX_RUNTIME_DIM), KR_I32);
-    const kr_constant *known = kr_dim_elements(b, element);
-    if (known)
-        return *(const kr_dim *)known->bytes;
-
-    KR_FOR_USES (use, element)
-        if (use->user->op == KR_OP_BIND)
-            return use->user->attrs.bind.symbol;
-    kr_dim symbol = kr_dim_fresh(b->dims, (kr_range){-KR_MAX_RUNTIME_DIM, KR_MAX_RUNTIME_DIM});
-    bind(b, symbol, element, -1);
-    return symbol;
+    return kr_scalar_as_dim(b, element, (kr_range){-KR_MAX_RUNTIME_DIM, KR_MAX_RUNTIME_DIM});
 }
 
 kr_dim kr_element_as_dim(kr_builder *b, kr_value *value, int64_t index)

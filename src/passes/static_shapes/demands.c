@@ -20,17 +20,17 @@ static bool is_computed(const kr_dims *dims, kr_dim dim)
     return expr->kind != KR_EXPR_PRODUCT;
 }
 
-static void solve(void *equalities, kr_dim a, kr_dim b)
+static void solve(void *substitution, kr_dim a, kr_dim b)
 {
-    kr_equalities *q = equalities;
-    kr_dims *dims = q->module->dims;
+    kr_substitution *q = substitution;
+    kr_dims *dims = q->dims;
     kr_polynomial zero = {0};
     kr_polynomial_add(dims, &zero, 1, kr_dim_sub(dims, a, b));
     if (zero.count != 1 || !is_computed(dims, zero.terms[0]))
         return;
     int64_t product = kr_checked_mul(dims->ctx, zero.constant, -1);
     if (product % zero.coefficients[0] == 0)
-        kr_equate(q, zero.terms[0], product / zero.coefficients[0]);
+        kr_substitute_dim(q, zero.terms[0], product / zero.coefficients[0]);
 }
 
 typedef struct hearing {
@@ -55,7 +55,7 @@ static void infer_each(void *argument)
 static bool meet_some(kr_module *module, const kr_graph *graph, kr_nodes order)
 {
     kr_arena scratch = {module->ctx};
-    kr_equalities q = kr_equalities_new(&scratch, module);
+    kr_substitution q = {module->dims, &scratch};
     hearing h = {module->dims, order};
     h.dims->listener = solve;
     h.dims->listener_argument = &q;
@@ -65,9 +65,9 @@ static bool meet_some(kr_module *module, const kr_graph *graph, kr_nodes order)
         kr_blame(h.dims, &module->ctx->error, h.node->origin, NULL);
         kr_rethrow(module->ctx);
     }
-    kr_substitute(&q, graph);
+    kr_substitute_in_graph(&q, module, graph);
     kr_arena_clear(&scratch);
-    return q.any;
+    return q.values.count > 0;
 }
 
 static void meet_all(kr_module *module, const kr_graph *graph)

@@ -86,7 +86,7 @@ static bool same_element(const void *item, const void *key)
 }
 
 /* The first reading gets a new symbol, since expressions remember the range of the old one. */
-static void relate(kr_builder *b, kr_equalities *q, kr_table *readings, kr_node *binder)
+static void relate(kr_builder *b, kr_substitution *q, kr_table *readings, kr_node *binder)
 {
     source s = trace(b, binder->inputs[0], 0, MAX_STEPS);
     kr_dim old = binder->attrs.bind.symbol;
@@ -96,7 +96,8 @@ static void relate(kr_builder *b, kr_equalities *q, kr_table *readings, kr_node 
     uint64_t hash = kr_hash_int((uint64_t)s.tensor->id, (uint64_t)s.index);
     const reading *first = kr_table_find(readings, hash, same_element, &s);
     if (first) {
-        kr_equate(q, old, kr_dim_add(b->dims, first->symbol, s.offset - first->source.offset));
+        kr_substitute_dim(q, old,
+                          kr_dim_add(b->dims, first->symbol, s.offset - first->source.offset));
         return;
     }
     range = (kr_range){kr_max64(range.low, (int64_t)s.bounds.low),
@@ -104,12 +105,12 @@ static void relate(kr_builder *b, kr_equalities *q, kr_table *readings, kr_node 
     reading made = {s, kr_dim_fresh(b->dims, range)};
     binder->attrs.bind.symbol = made.symbol;
     kr_dim_expr(b->dims, made.symbol)->binder = binder;
-    kr_equate(q, old, made.symbol);
+    kr_substitute_dim(q, old, made.symbol);
     kr_table_insert(b->arena, readings, hash, KR_COPY(b->arena, reading, &made, 1));
 }
 
 /* Binders are in the order of their making, so no symbol is put in terms of a later one. */
-static void relate_within(kr_builder *b, kr_equalities *q, const kr_graph *graph)
+static void relate_within(kr_builder *b, kr_substitution *q, const kr_graph *graph)
 {
     kr_table readings = {0};
     for (int i = 0; i < graph->binders.count; i++)
@@ -121,11 +122,11 @@ void kr_relate_symbols(kr_module *module)
 {
     kr_builder b = kr_builder_for(module);
     kr_arena scratch = {module->ctx};
-    kr_equalities q = kr_equalities_new(&scratch, module);
+    kr_substitution q = {module->dims, &scratch};
     kr_nodes order = kr_sweep(&scratch, module);
     for (int i = 0; i < order.count; i++)
         if (order.items[i]->op == KR_OP_RETURN)
             relate_within(&b, &q, order.items[i]->graph);
-    kr_substitute(&q, module->main);
+    kr_substitute_in_graph(&q, module, module->main);
     kr_arena_clear(&scratch);
 }

@@ -4,22 +4,8 @@
 #ifndef KR_PASSES_STATIC_SHAPES_STATIC_SHAPES_H
 #define KR_PASSES_STATIC_SHAPES_STATIC_SHAPES_H
 
+#include "ir/substitution.h"
 #include "passes/rewrite.h"
-
-/* What some dimensions equal. It covers those that exist when it is made. */
-typedef struct kr_equalities {
-    kr_module *module;
-    int dim_count;
-    kr_dim *values; /* by kr_dim_index */
-    bool *known;
-    bool any;
-} kr_equalities;
-
-kr_equalities kr_equalities_new(kr_arena *arena, kr_module *module);
-void kr_equate(kr_equalities *q, kr_dim symbolic, kr_dim value);
-
-/* Rewrites, in place, the types and attributes throughout a graph and its regions. */
-void kr_substitute(kr_equalities *q, const kr_graph *graph);
 
 /* Relates the symbols that are read from one bounded number: the ends of x[i : i + 3] after a clip
  * of i. */
