@@ -1,18 +1,12 @@
-/* Prints the importer's registry, for docs/operators.md: the oldest and the newest opset, and then
- * a line for each operator with its name, whether it converts, and what is refused. */
+/* Prints the ONNX reader's operators, for docs/operators.md. */
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "import/onnx/proto.h"
-#include "import/onnx/registry.h"
+#include "import/onnx.h"
 
 static void print_registry(void *ctx)
 {
-    kr_onnx_op_list ops = kr_onnx_operators(&((kr_context *)ctx)->arena);
-    printf("%d\t%d\n", KR_OLDEST_OPSET, KR_NEWEST_OPSET);
-    for (int i = 0; i < ops.count; i++)
-        printf("%s\t%s\t%s\n", ops.items[i]->name, ops.items[i]->import ? "converts" : "refused",
-               ops.items[i]->limits ? ops.items[i]->limits : "");
+    printf("%s", kr_list_onnx_operators(&((kr_context *)ctx)->arena));
 }
 
 int main(void)

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "api/job.h"
-#include "import/trace/lower.h"
+#include "import/trace/record.h"
 #include "targets/litert/litert.h"
 #include "targets/onnx/onnx.h"
 #include "targets/openvino/openvino.h"
@@ -44,7 +44,7 @@ kr_import kr_import_for(kr_job *job, const kr_target *target)
     options.target = target;
     options.batch.labels = &job->options.passes.interface;
     if (!job->function)
-        return kr_import_onnx(&job->work, job->model, &options);
+        return kr_import_source(&job->work, job->model, &options);
     if (job->options.onnx_option && !job->function->model.path)
         kr_fail(&job->work, KR_BAD_USAGE,
                 "--%s is for an ONNX model, not a traced function\nchange the function instead",

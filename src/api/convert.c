@@ -89,7 +89,7 @@ static void convert(void *argument)
 
 kr_status kr_convert(kr_job *job, const char *model, const char *output)
 {
-    job->model = (kr_onnx_source){model};
+    job->model = (kr_source){model};
     job->output = output;
     return kr_job_run(job, convert);
 }
@@ -97,7 +97,7 @@ kr_status kr_convert(kr_job *job, const char *model, const char *output)
 kr_status kr_convert_bytes(kr_job *job, const void *bytes, size_t size, const char *name,
                            const char *output)
 {
-    job->model = (kr_onnx_source){name ? name : "model", bytes ? bytes : "", bytes ? size : 0};
+    job->model = (kr_source){name ? name : "model", bytes ? bytes : "", bytes ? size : 0};
     job->output = output;
     return kr_job_run(job, convert);
 }

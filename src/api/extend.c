@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/job.h"
+#include "import/onnx.h"
 #include "import/trace/operation.h"
 
 typedef struct registration {

@@ -146,7 +146,7 @@ static void inspect(void *argument)
 
 kr_status kr_inspect(kr_job *job, const char *model)
 {
-    job->model = (kr_onnx_source){model};
+    job->model = (kr_source){model};
     job->output = NULL;
     return kr_job_run(job, inspect);
 }

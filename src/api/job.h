@@ -3,7 +3,7 @@
 #define KR_API_JOB_H
 
 #include "check/compare.h"
-#include "import/onnx/import.h"
+#include "import/import.h"
 #include "kerf/tensor.h"
 #include "passes/pass.h"
 #include "report/facts.h"
@@ -39,7 +39,7 @@ struct kr_job {
     kr_onnx2tf_check check;
 
     kr_context work; /* owns all that a command makes, and is emptied when it ends */
-    kr_onnx_source model;
+    kr_source model;
     const kr_function *function; /* that is converted in its place, or NULL */
     struct kr_request *request;  /* of kr_onnx2tf */
     const char *output;

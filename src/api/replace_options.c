@@ -2,14 +2,13 @@
 #include <strings.h>
 
 #include "api/setting.h"
+#include "import/onnx.h"
 
 void kr_set_replace(const kr_setting *s)
 {
     if (!*s->value)
         kr_reject_setting(s, "the file's name is missing", "replace.json");
-    kr_replacements read = kr_read_replacements(s->ctx, s->value);
-    for (int i = 0; i < read.count; i++)
-        KR_PUSH(&s->ctx->arena, s->options->import.replacements, read.items[i]);
+    kr_read_replacements(s->ctx, s->value, &s->options->import.replacements);
 }
 
 void kr_set_nms(const kr_setting *s)

@@ -70,7 +70,7 @@ static void run(void *argument)
 
 kr_status kr_run(kr_job *job, const char *model, const char *folder)
 {
-    job->model = (kr_onnx_source){model};
+    job->model = (kr_source){model};
     job->output = folder;
     return kr_job_run(job, run);
 }

@@ -3,7 +3,7 @@
 #define KR_REPORT_FACTS_H
 
 #include "check/compare.h"
-#include "import/onnx/import.h"
+#include "import/import.h"
 #include "passes/pass.h"
 
 /* An input or an output. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/onnx2tf/request.h"
+#include "import/onnx/proto.h"
 
 void kr_reject_given(kr_context *ctx, const kr_given_flag *given, const char *cause)
 {

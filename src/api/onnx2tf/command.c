@@ -86,7 +86,7 @@ static void serve(void *request)
     }
     choose_paths(r);
     follow_backend(r);
-    r->source = kr_proto_read(r->ctx, (kr_onnx_source){r->model});
+    r->source = kr_proto_read(r->ctx, r->model, kr_map_file(r->ctx, r->model));
     for (const kr_given_flag *given = r->given.items; given < r->given.items + r->given.count;
          given++)
         if (given->flag->apply)

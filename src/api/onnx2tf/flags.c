@@ -5,6 +5,7 @@
 
 #include "api/onnx2tf/request.h"
 #include "import/onnx/proto.h"
+#include "import/onnx/replace/replacement.h"
 
 static void set(kr_request *r, const char *option, const char *value)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/onnx2tf/request.h"
+#include "import/onnx/proto.h"
 
 static kr_names input_names(const kr_request *r)
 {
@@ -137,7 +138,7 @@ static void require_data(const kr_request *r, const char *input)
 
 static void look_at_model(kr_request *r)
 {
-    r->probe = kr_import_onnx(r->ctx, (kr_onnx_source){r->model}, &r->options.import).module;
+    r->probe = kr_import_source(r->ctx, (kr_source){r->model}, &r->options.import).module;
 }
 
 void kr_fit_to_inputs(kr_request *r)

@@ -22,7 +22,7 @@ static bool ends_fit(kr_shape found, kr_shape wanted, int count)
     return true;
 }
 
-static form form_of(const kr_source *source, kr_shape found)
+static form form_of(const kr_sample_source *source, kr_shape found)
 {
     kr_shape wanted = source->shape;
     int extra = found.rank - wanted.rank;
@@ -39,7 +39,7 @@ static form form_of(const kr_source *source, kr_shape found)
 }
 
 /* For data that would fit with the channels at the other end. */
-static const char *layout_advice(kr_arena *arena, const kr_source *source, kr_shape found)
+static const char *layout_advice(kr_arena *arena, const kr_sample_source *source, kr_shape found)
 {
     int last = found.rank - 1, first = found.rank - source->shape.rank + 1;
     if (first < 0 || first > 2 || first >= last)
@@ -58,7 +58,8 @@ static const char *layout_advice(kr_arena *arena, const kr_source *source, kr_sh
     return NULL;
 }
 
-static form require_form(kr_arena *arena, const kr_source *source, const char *path, kr_shape found)
+static form require_form(kr_arena *arena, const kr_sample_source *source, const char *path,
+                         kr_shape found)
 {
     form f = form_of(source, found);
     if (f != MISFIT)
@@ -71,14 +72,14 @@ static form require_form(kr_arena *arena, const kr_source *source, const char *p
             advice ? advice : "save samples of the input's shape, stacked or joined along axis 0");
 }
 
-static int64_t count_rows(const kr_source *source, form f, kr_shape found)
+static int64_t count_rows(const kr_sample_source *source, form f, kr_shape found)
 {
     return f == MANY_VALUES ? found.dims[0] * source->rows_per_sample
            : f == MANY_ROWS ? found.dims[0]
                             : 1;
 }
 
-void kr_count_array_rows(kr_context *ctx, kr_source *source)
+void kr_count_array_rows(kr_context *ctx, kr_sample_source *source)
 {
     bool has_fixed_batch = source->shape.rank > 0 && kr_is_static(source->shape.dims[0]);
     source->rows_per_sample = has_fixed_batch ? kr_max64(source->shape.dims[0], 1) : 1;
@@ -101,7 +102,8 @@ void kr_count_array_rows(kr_context *ctx, kr_source *source)
     }
 }
 
-kr_row kr_read_array_row(kr_arena *arena, const kr_source *source, const char *path, int64_t row)
+kr_row kr_read_array_row(kr_arena *arena, const kr_sample_source *source, const char *path,
+                         int64_t row)
 {
     kr_npy npy = kr_open_npy(arena, path);
     const kr_constant *part = npy.array;

@@ -9,7 +9,7 @@ typedef enum file_kind { ARRAY, IMAGE, ARCHIVE, OTHER, KIND_COUNT } file_kind;
 
 typedef struct search {
     kr_context *ctx;
-    kr_source *source;
+    kr_sample_source *source;
     int counts[KIND_COUNT];
     const char *examples[KIND_COUNT]; /* the first by name */
 } search;
@@ -102,7 +102,7 @@ static int by_path(const void *left, const void *right)
     return strcmp(((const kr_sample_file *)left)->path, ((const kr_sample_file *)right)->path);
 }
 
-void kr_find_sample_files(kr_context *ctx, kr_source *source)
+void kr_find_sample_files(kr_context *ctx, kr_sample_source *source)
 {
     trail top = {kr_entry_at(source->path)};
     if (top.entry.error)

@@ -4,13 +4,13 @@
 #include "eval/samples/source.h"
 
 /* Without one, the input is a single image. */
-static bool has_batch_axis(const kr_source *source)
+static bool has_batch_axis(const kr_sample_source *source)
 {
     return source->shape.rank == 4 || source->channel_axis < 0;
 }
 
 /* Those who copy a training script's numbers often have them for pixels from 0 to 1. */
-static void tell_pixel_range(kr_context *ctx, const kr_source *source)
+static void tell_pixel_range(kr_context *ctx, const kr_sample_source *source)
 {
     bool is_normalized =
         source->mean || source->scale || source->preprocessing.mean || source->preprocessing.scale;
@@ -29,7 +29,7 @@ static void tell_pixel_range(kr_context *ctx, const kr_source *source)
                   source->name, mean, scale, (0 - mean) / scale, (255 - mean) / scale);
 }
 
-void kr_count_image_rows(kr_context *ctx, kr_source *source)
+void kr_count_image_rows(kr_context *ctx, kr_sample_source *source)
 {
     if (kr_shape_is_empty(source->shape))
         kr_fail(ctx, KR_BAD_USAGE, "the input \"%s\" is %s, which has no room for an image",
@@ -78,7 +78,7 @@ static void resize_channel(kr_context *ctx, const kr_constant *image, int channe
     kr_arena_clear(&scratch);
 }
 
-kr_row kr_read_image_row(kr_arena *arena, const kr_source *source, const char *path)
+kr_row kr_read_image_row(kr_arena *arena, const kr_sample_source *source, const char *path)
 {
     const kr_constant *image = kr_read_image(arena, path);
     int64_t channels = kr_channel_count(source);

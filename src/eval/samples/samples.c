@@ -6,7 +6,7 @@
 
 struct kr_samples {
     int count, source_count;
-    kr_source *sources;
+    kr_sample_source *sources;
 };
 
 _Noreturn static void refuse_name(const kr_module *module, const char *flag, const char *text,
@@ -22,9 +22,9 @@ _Noreturn static void refuse_name(const kr_module *module, const char *flag, con
 }
 
 /* Names and paths may both contain "=", so the longest input name that fits is taken. */
-static void assign_data(const kr_module *module, kr_source *sources, const char *text)
+static void assign_data(const kr_module *module, kr_sample_source *sources, const char *text)
 {
-    kr_source *source = NULL;
+    kr_sample_source *source = NULL;
     const char *path = text;
     for (int i = 0; i < module->input_names.count; i++) {
         size_t length = strlen(module->input_names.items[i]);
@@ -47,14 +47,16 @@ static void assign_data(const kr_module *module, kr_source *sources, const char 
 }
 
 /* An option without a name is for the only input, or else for all that are given images. */
-static bool is_meant(const kr_module *module, const kr_source *sources, int input, const char *name)
+static bool is_meant(const kr_module *module, const kr_sample_source *sources, int input,
+                     const char *name)
 {
     return name ? strcmp(name, module->input_names.items[input]) == 0
                 : module->input_names.count == 1 || sources[input].has_images;
 }
 
 /* For each input, the last option that names it, or else the last that is meant for it. */
-static const kr_channel_option **assign_numbers(const kr_module *module, const kr_source *sources,
+static const kr_channel_option **assign_numbers(const kr_module *module,
+                                                const kr_sample_source *sources,
                                                 kr_channel_options options, const char *flag)
 {
     const kr_channel_option **chosen =
@@ -75,22 +77,22 @@ static const kr_channel_option **assign_numbers(const kr_module *module, const k
     return chosen;
 }
 
-static kr_source *find_sources(const kr_module *module, const kr_sample_options *options)
+static kr_sample_source *find_sources(const kr_module *module, const kr_sample_options *options)
 {
     kr_context *ctx = module->ctx;
     int count = module->input_names.count;
-    kr_source *sources = KR_NEW(&ctx->arena, kr_source, count);
+    kr_sample_source *sources = KR_NEW(&ctx->arena, kr_sample_source, count);
     for (int i = 0; i < count; i++) {
         const kr_value *input = module->main->parameters.items[i];
         kr_preprocessing preprocessing = options->preprocessing
                                              ? options->preprocessing[i]
                                              : (kr_preprocessing){input->dtype, .channel_axis = -1};
-        sources[i] = (kr_source){kr_printable(&ctx->arena, module->input_names.items[i]),
-                                 kr_shape_text(module->dims, input->shape),
-                                 preprocessing.dtype,
-                                 input->shape,
-                                 .turn = kr_perm_identity(kr_rank(input)),
-                                 .preprocessing = preprocessing};
+        sources[i] = (kr_sample_source){kr_printable(&ctx->arena, module->input_names.items[i]),
+                                        kr_shape_text(module->dims, input->shape),
+                                        preprocessing.dtype,
+                                        input->shape,
+                                        .turn = kr_perm_identity(kr_rank(input)),
+                                        .preprocessing = preprocessing};
     }
     for (int i = 0; i < options->data.count; i++)
         assign_data(module, sources, options->data.items[i]);
@@ -104,7 +106,7 @@ static kr_source *find_sources(const kr_module *module, const kr_sample_options 
     return sources;
 }
 
-static int count_samples(kr_context *ctx, kr_source *source)
+static int count_samples(kr_context *ctx, kr_sample_source *source)
 {
     kr_settle_channels(ctx, source);
     (source->has_images ? kr_count_image_rows : kr_count_array_rows)(ctx, source);
@@ -129,7 +131,7 @@ static int count_samples(kr_context *ctx, kr_source *source)
 kr_samples *kr_open_samples(const kr_module *module, const kr_sample_options *options)
 {
     kr_context *ctx = module->ctx;
-    kr_source *sources = find_sources(module, options);
+    kr_sample_source *sources = find_sources(module, options);
     const kr_channel_option **means =
         assign_numbers(module, sources, options->means, "calibration-mean");
     const kr_channel_option **scales =
@@ -157,7 +159,7 @@ int kr_sample_count(const kr_samples *samples)
     return samples->count;
 }
 
-static kr_row read_row(kr_arena *arena, const kr_source *source, int64_t row)
+static kr_row read_row(kr_arena *arena, const kr_sample_source *source, int64_t row)
 {
     const kr_sample_file *file = source->files.items;
     for (int count = source->files.count; count > 1; count -= count / 2)
@@ -168,7 +170,7 @@ static kr_row read_row(kr_arena *arena, const kr_source *source, int64_t row)
 }
 
 /* The rows of a sample, joined. It has the place of the first. */
-static kr_row read_sample(kr_arena *arena, const kr_source *source, int index)
+static kr_row read_sample(kr_arena *arena, const kr_sample_source *source, int index)
 {
     kr_arena scratch = {arena->ctx};
     kr_row sample = {0};
@@ -198,7 +200,8 @@ static kr_row read_sample(kr_arena *arena, const kr_source *source, int index)
 }
 
 /* Axes that have one symbol must have one size. */
-static void check_pair(kr_arena *arena, const kr_source *a, kr_row x, const kr_source *b, kr_row y)
+static void check_pair(kr_arena *arena, const kr_sample_source *a, kr_row x,
+                       const kr_sample_source *b, kr_row y)
 {
     for (int i = 0; i < a->shape.rank; i++)
         for (int j = 0; j < b->shape.rank; j++)
@@ -214,7 +217,7 @@ static void check_pair(kr_arena *arena, const kr_source *a, kr_row x, const kr_s
 
 const kr_constant **kr_load_sample(kr_arena *arena, const kr_samples *samples, int index)
 {
-    const kr_source *sources = samples->sources;
+    const kr_sample_source *sources = samples->sources;
     kr_row *rows = KR_NEW(arena, kr_row, samples->source_count);
     const kr_constant **inputs = KR_NEW(arena, const kr_constant *, samples->source_count);
     for (int i = 0; i < samples->source_count; i++) {

@@ -12,7 +12,7 @@ typedef struct kr_sample_file {
     int64_t first_row;
 } kr_sample_file;
 
-typedef struct kr_source {
+typedef struct kr_sample_source {
     const char *name, *wanted; /* of the input and its shape, for messages */
     kr_dtype dtype;
     kr_shape shape;
@@ -26,7 +26,7 @@ typedef struct kr_source {
     int channel_axis;                      /* set if anything is done by channel; -1 if none */
     kr_perm turn;
     kr_preprocessing preprocessing;
-} kr_source;
+} kr_sample_source;
 
 /* Where a row lies, for messages. */
 typedef struct kr_place {
@@ -42,31 +42,33 @@ typedef struct kr_row {
 /* ---- files.c ---- */
 
 /* Fills in the files at the source's path, in order of name, and their kind. */
-void kr_find_sample_files(kr_context *ctx, kr_source *source);
+void kr_find_sample_files(kr_context *ctx, kr_sample_source *source);
 
 /* ---- arrays.c ---- */
 
-void kr_count_array_rows(kr_context *ctx, kr_source *source);
-kr_row kr_read_array_row(kr_arena *arena, const kr_source *source, const char *path, int64_t row);
+void kr_count_array_rows(kr_context *ctx, kr_sample_source *source);
+kr_row kr_read_array_row(kr_arena *arena, const kr_sample_source *source, const char *path,
+                         int64_t row);
 
 /* ---- images.c ---- */
 
-void kr_count_image_rows(kr_context *ctx, kr_source *source);
-kr_row kr_read_image_row(kr_arena *arena, const kr_source *source, const char *path);
+void kr_count_image_rows(kr_context *ctx, kr_sample_source *source);
+kr_row kr_read_image_row(kr_arena *arena, const kr_sample_source *source, const char *path);
 
 /* ---- values.c ---- */
 
 /* Finds the channel axis, if the images, the mean or the scale need one. */
-void kr_settle_channels(kr_context *ctx, kr_source *source);
+void kr_settle_channels(kr_context *ctx, kr_sample_source *source);
 
 /* Refuses a mean or a scale that the preprocessing contradicts. The dtype is the source model's. */
-void kr_check_preprocessing(kr_context *ctx, const kr_source *source, kr_dtype original);
+void kr_check_preprocessing(kr_context *ctx, const kr_sample_source *source, kr_dtype original);
 
-int64_t kr_channel_count(const kr_source *source);
+int64_t kr_channel_count(const kr_sample_source *source);
 
 /* Writes the row at this position of a sample in the input's dtype, with the mean and scale
  * applied. Fails on a value that the input cannot take. */
-void kr_store_row(kr_arena *arena, const kr_source *source, kr_row row, int64_t position, void *to);
+void kr_store_row(kr_arena *arena, const kr_sample_source *source, kr_row row, int64_t position,
+                  void *to);
 
 const char *kr_place_text(kr_arena *arena, kr_place place);
 

@@ -21,7 +21,7 @@ static bool could_be_channels(kr_dim size)
 }
 
 /* An input of rank 3 is one image, or else a batch of grey ones, which has no such axis. */
-static int find_channel_axis(kr_context *ctx, const kr_source *source)
+static int find_channel_axis(kr_context *ctx, const kr_sample_source *source)
 {
     kr_shape shape = source->shape;
     if (shape.rank != 3 && shape.rank != 4)
@@ -47,7 +47,7 @@ static int find_channel_axis(kr_context *ctx, const kr_source *source)
     return -1;
 }
 
-int64_t kr_channel_count(const kr_source *source)
+int64_t kr_channel_count(const kr_sample_source *source)
 {
     return source->channel_axis < 0 ? 1 : source->shape.dims[source->channel_axis];
 }
@@ -57,8 +57,8 @@ static bool is_by_channel(const kr_channel_option *option)
     return option && option->count > 1;
 }
 
-static void check_count(kr_context *ctx, const kr_source *source, const kr_channel_option *option,
-                        const char *flag)
+static void check_count(kr_context *ctx, const kr_sample_source *source,
+                        const kr_channel_option *option, const char *flag)
 {
     int channels = (int)kr_channel_count(source);
     if (is_by_channel(option) && option->count != channels)
@@ -70,13 +70,13 @@ static void check_count(kr_context *ctx, const kr_source *source, const kr_chann
 }
 
 /* Of a mean or a scale that says where its channels are; otherwise -1. */
-static int stated_axis(const kr_source *source)
+static int stated_axis(const kr_sample_source *source)
 {
     const kr_channel_option *option = is_by_channel(source->mean) ? source->mean : source->scale;
     return is_by_channel(option) && option->axis ? source->shape.rank + option->axis : -1;
 }
 
-void kr_settle_channels(kr_context *ctx, kr_source *source)
+void kr_settle_channels(kr_context *ctx, kr_sample_source *source)
 {
     bool needed = source->has_images || is_by_channel(source->mean) || is_by_channel(source->scale);
     source->channel_axis = stated_axis(source);
@@ -86,7 +86,7 @@ void kr_settle_channels(kr_context *ctx, kr_source *source)
     check_count(ctx, source, source->scale, "calibration-scale");
 }
 
-static void refuse_pair(kr_context *ctx, const kr_source *source, const char *flag,
+static void refuse_pair(kr_context *ctx, const kr_sample_source *source, const char *flag,
                         const char *conflict)
 {
     kr_fail(ctx, KR_BAD_USAGE,
@@ -95,7 +95,7 @@ static void refuse_pair(kr_context *ctx, const kr_source *source, const char *fl
             flag, conflict, source->name, flag);
 }
 
-void kr_check_preprocessing(kr_context *ctx, const kr_source *source, kr_dtype original)
+void kr_check_preprocessing(kr_context *ctx, const kr_sample_source *source, kr_dtype original)
 {
     kr_preprocessing preprocessing = source->preprocessing;
     if (source->mean && preprocessing.mean)
@@ -108,7 +108,8 @@ void kr_check_preprocessing(kr_context *ctx, const kr_source *source, kr_dtype o
                     "--input-type would leave only a few whole numbers");
 }
 
-static void normalize(const kr_source *source, kr_shape shape, int64_t position, double *values)
+static void normalize(const kr_sample_source *source, kr_shape shape, int64_t position,
+                      double *values)
 {
     int64_t count = kr_static_count(shape);
     int64_t run = kr_static_count(kr_shape_between(shape, source->channel_axis + 1, shape.rank));
@@ -121,7 +122,7 @@ static void normalize(const kr_source *source, kr_shape shape, int64_t position,
     }
 }
 
-static void check_values(kr_arena *arena, const kr_source *source, kr_place place,
+static void check_values(kr_arena *arena, const kr_sample_source *source, kr_place place,
                          const double *values, int64_t count)
 {
     bool is_float = kr_is_float(source->dtype);
@@ -140,7 +141,8 @@ static void check_values(kr_arena *arena, const kr_source *source, kr_place plac
     }
 }
 
-void kr_store_row(kr_arena *arena, const kr_source *source, kr_row row, int64_t position, void *to)
+void kr_store_row(kr_arena *arena, const kr_sample_source *source, kr_row row, int64_t position,
+                  void *to)
 {
     const kr_constant *found = kr_constant_dense(arena, row.values);
     int64_t count = kr_static_count(found->shape);

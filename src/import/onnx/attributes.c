@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "import/onnx/importer.h"
+#include "import/onnx/replace/replacement.h"
 
 /* What a reference means in a call: the call's attribute, else the default, else nothing. */
 static const kr_proto_attribute *follow(const kr_onnx_node *node, const char *reference)

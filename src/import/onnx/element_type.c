@@ -50,14 +50,6 @@ bool kr_proto_has_dtype(int64_t element_type, kr_dtype *dtype)
     return true;
 }
 
-int64_t kr_proto_element_type(kr_dtype dtype)
-{
-    int64_t element_type = 1;
-    while (types[element_type].lacking || types[element_type].dtype != dtype)
-        element_type++;
-    return element_type;
-}
-
 kr_packing kr_proto_packing(int64_t element_type)
 {
     return is_known(element_type) ? types[element_type].packing : (kr_packing){0};

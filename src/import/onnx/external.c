@@ -60,9 +60,9 @@ static const kr_mapping *external_file(kr_proto_model *model, const char *locati
         return known;
 
     kr_arena *arena = &ctx->arena;
-    opening o = {ctx, kr_format(arena, "%s%s", kr_folder_of(ctx, model->source.path), location)};
+    opening o = {ctx, kr_format(arena, "%s%s", kr_folder_of(ctx, model->path), location)};
     const char *real = kr_real_path(arena, o.path);
-    if (real && !may_lead_to(arena, model->source.path, real))
+    if (real && !may_lead_to(arena, model->path, real))
         kr_fail(ctx, KR_INVALID_MODEL,
                 "its external data, %s, is a link to %s, outside the model's folder\n"
                 "if you trust that file, copy it into the folder or make a hard link to it",
@@ -77,7 +77,7 @@ static const kr_mapping *external_file(kr_proto_model *model, const char *locati
                 ctx->error.cause);
     kr_refuse_lfs_pointer(ctx, o.file, o.path);
     kr_map_set(&ctx->arena, &model->external_files, location, (void *)o.file);
-    KR_PUSH(&ctx->arena, model->files, o.file);
+    KR_PUSH(&ctx->arena, model->base.files, o.file);
     return o.file;
 }
 

@@ -4,11 +4,6 @@
 
 #include "import/onnx/structure.h"
 
-typedef struct kr_added_output {
-    const char *name;
-    kr_value *value;
-} kr_added_output;
-
 /* One pass over the model, into one module. */
 typedef struct kr_importer {
     kr_context *ctx;
@@ -19,7 +14,7 @@ typedef struct kr_importer {
     kr_problems problems;
     int64_t allowance; /* of values still to import; inlining and unrolling multiply them */
     kr_table searched; /* the functions that have been searched for unknown operators */
-    KR_LIST(kr_added_output) added_outputs;
+    kr_named_values added_outputs;
     bool is_inlining; /* the model is a part of a traced function */
 } kr_importer;
 
@@ -54,25 +49,6 @@ struct kr_onnx_node {
     kr_value **operands; /* within a composite, what stands for the first KR_MAX_ROLES inputs */
 };
 
-/* Storing NULL here later takes back all the notices given in between. */
-static inline kr_notice **kr_end_of_notices(kr_context *ctx)
-{
-    kr_notice **end = &ctx->notices;
-    while (*end)
-        end = &(*end)->next;
-    return end;
-}
-
-/* ---- import.c ---- */
-
-/* The file with its replacements made, not yet linked. */
-kr_proto_model *kr_read_source(kr_context *ctx, kr_onnx_source source,
-                               const kr_import_options *options);
-
-/* Imports a linked model. */
-kr_import kr_import_model(const kr_proto_model *model, const kr_import_options *options,
-                          kr_dims *dims);
-
 /* ---- scope.c ---- */
 
 kr_scope kr_scope_new(kr_importer *importer, const kr_proto_graph *graph, const kr_builder *b);
@@ -105,9 +81,8 @@ void kr_require_attributes_asked(const kr_onnx_node *node);
 
 /* ---- interface.c ---- */
 
-/* These give the module its parameters and its results. */
-void kr_import_inputs(kr_scope *scope);
-void kr_import_outputs(kr_scope *scope);
+/* The values of the main graph's results, and of the outputs that nodes have added. */
+kr_named_values kr_import_outputs(kr_scope *scope);
 
 /* A new parameter of the type that the model claims for a value, or NULL if it claims too little.
  */

@@ -9,6 +9,7 @@ typedef struct linker {
     kr_context *ctx;
     kr_arena *arena;
     kr_proto_model *model;
+    kr_names cuts, outputs; /* of the main graph */
     kr_table functions;     /* by signature */
     kr_proto_opsets opsets; /* of the function being linked, if any */
 } linker;
@@ -46,8 +47,15 @@ static kr_definition *define(linker *l, kr_proto_graph *graph, const char *name)
     return definition;
 }
 
+static bool is_cut(const linker *l, const kr_proto_graph *graph, const char *name)
+{
+    return graph == l->model->main && kr_has_name(l->cuts, name);
+}
+
 static void define_sources(linker *l, kr_proto_graph *graph)
 {
+    for (int i = 0; graph == l->model->main && i < l->cuts.count; i++)
+        define(l, graph, l->cuts.items[i]);
     /* Of two initializers with one name the later stands, as in ONNX Runtime. */
     for (int i = graph->initializers.count - 1; i >= 0; i--) {
         kr_proto_tensor *tensor = graph->initializers.items[i];
@@ -57,7 +65,7 @@ static void define_sources(linker *l, kr_proto_graph *graph)
     for (int i = 0; i < graph->inputs.count; i++) {
         const kr_proto_info *info = &graph->inputs.items[i];
         const kr_definition *known = kr_map_get(&graph->names, info->name);
-        if (known && known->initializer)
+        if (known && (known->initializer || is_cut(l, graph, info->name)))
             continue;
         kr_definition *parameter = define(l, graph, info->name);
         parameter->info = info;
@@ -69,9 +77,10 @@ static void define_outputs(linker *l, kr_proto_graph *graph, kr_proto_node *node
 {
     node->outputs = KR_NEW(l->arena, kr_definition *, node->output_names.count);
     for (int i = 0; i < node->output_names.count; i++) {
-        if (!*node->output_names.items[i])
+        const char *name = node->output_names.items[i];
+        if (!*name || is_cut(l, graph, name))
             continue;
-        node->outputs[i] = define(l, graph, node->output_names.items[i]);
+        node->outputs[i] = define(l, graph, name);
         node->outputs[i]->producer = node;
     }
 }
@@ -100,7 +109,7 @@ static kr_definition *use(linker *l, kr_proto_graph *graph, const char *name,
                 kr_printable(l->arena, name));
     if (captor)
         KR_PUSH(l->arena, captor->captures, definition);
-    if (definition->initializer && !definition->used)
+    if (definition->initializer)
         kr_proto_load_tensor(l->model, definition->initializer);
     if (definition->producer && definition->producer->mark == KR_NODE_DEAD) {
         definition->producer->mark = KR_NODE_LIVE;
@@ -118,7 +127,7 @@ static void link_attributes(linker *l, kr_proto_attributes attributes, kr_proto_
 {
     for (int i = 0; i < attributes.count; i++) {
         const kr_proto_attribute *attribute = attributes.items[i];
-        if (attribute->tensor && !attribute->replacement)
+        if (attribute->tensor)
             kr_proto_load_tensor(l->model, attribute->tensor);
         if (attribute->graph) {
             attribute->graph->parent = graph;
@@ -202,20 +211,36 @@ static void link_graph(linker *l, kr_proto_graph *graph)
     attach_infos(graph, graph->outputs);
     attach_infos(graph, graph->value_infos);
 
-    for (int i = 0; i < graph->outputs.count; i++)
-        KR_PUSH(l->arena, graph->results, use(l, graph, graph->outputs.items[i].name, NULL));
+    bool is_main = graph == l->model->main;
+    for (int i = 0; i < (is_main ? l->outputs.count : graph->outputs.count); i++) {
+        const char *name = is_main ? l->outputs.items[i] : graph->outputs.items[i].name;
+        KR_PUSH(l->arena, graph->results, use(l, graph, name, NULL));
+    }
     while (graph->pending.count)
         link_node(l, graph, graph->pending.items[--graph->pending.count]);
     order_nodes(l, graph);
 }
 
-void kr_proto_link(kr_proto_model *model)
+static void unlink_graph(kr_proto_graph *graph)
 {
-    linker l = {model->ctx, &model->ctx->arena, model};
-    for (int i = 0; i < model->graphs.count; i++)
-        if (model->graphs.items[i]->signature)
-            kr_map_set(l.arena, &l.functions, model->graphs.items[i]->signature,
-                       model->graphs.items[i]);
+    graph->names = (kr_table){0};
+    graph->definitions = graph->parameters = graph->results = (kr_definitions){0};
+    graph->pending = graph->order = (kr_proto_nodes){0};
+    for (int i = 0; i < graph->nodes.count; i++) {
+        graph->nodes.items[i]->mark = KR_NODE_DEAD;
+        graph->nodes.items[i]->captures.count = 0;
+    }
+}
+
+void kr_proto_link(kr_proto_model *model, kr_names cuts, kr_names outputs)
+{
+    linker l = {model->ctx, &model->ctx->arena, model, cuts, outputs};
+    for (int i = 0; i < model->graphs.count; i++) {
+        kr_proto_graph *graph = model->graphs.items[i];
+        unlink_graph(graph);
+        if (graph->signature)
+            kr_map_set(l.arena, &l.functions, graph->signature, graph);
+    }
     check_opset(l.ctx, model->opsets);
     link_graph(&l, model->main);
 

@@ -3,7 +3,7 @@
 #ifndef KR_IMPORT_ONNX_NODE_H
 #define KR_IMPORT_ONNX_NODE_H
 
-#include "import/onnx/import.h"
+#include "import/import.h"
 #include "ir/build.h"
 
 typedef struct kr_onnx_node kr_onnx_node;

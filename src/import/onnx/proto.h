@@ -3,10 +3,8 @@
 #ifndef KR_IMPORT_ONNX_PROTO_H
 #define KR_IMPORT_ONNX_PROTO_H
 
-#include "import/onnx/names.h"
-#include "import/onnx/source.h"
 #include "import/onnx/wire.h"
-#include "ir/graph.h"
+#include "import/reader.h"
 
 enum { KR_OLDEST_OPSET = 7, KR_NEWEST_OPSET = 29 };
 
@@ -30,9 +28,6 @@ typedef struct kr_proto_dim {
     int64_t size; /* negative if it has none */
     const char *symbol;
 } kr_proto_dim;
-
-/* Exporters write these for "some size": two of them need not be equal. */
-bool kr_is_placeholder(const char *name);
 
 /* A name with its declared type. */
 typedef struct kr_proto_info {
@@ -153,22 +148,21 @@ typedef struct kr_proto_change {
 } kr_proto_change;
 
 typedef struct kr_proto_model {
+    kr_model base;
     kr_context *ctx;
-    kr_onnx_source source;
+    const char *path;
     const char *producer;
     kr_proto_graph *main;
     KR_LIST(kr_proto_graph *) graphs; /* all of them, functions included */
     kr_proto_opsets opsets;
-    KR_LIST(kr_property) metadata;
     KR_LIST(kr_proto_change) changes;
-    KR_LIST(const kr_mapping *) files; /* the model's own comes first */
-    kr_table external_files;           /* by location */
-    int64_t released;                  /* where reading was when pages were last let go */
+    kr_table external_files; /* by location */
+    int64_t released;        /* where reading was when pages were last let go */
 } kr_proto_model;
 
 /* ---- read.c ---- */
 
-kr_proto_model *kr_proto_read(kr_context *ctx, kr_onnx_source source);
+kr_proto_model *kr_proto_read(kr_context *ctx, const char *path, const kr_mapping *file);
 
 /* Lets a file's pages go whenever reading has moved far since the last time. */
 void kr_proto_release_behind(kr_proto_model *model, const kr_mapping *file,
@@ -180,14 +174,17 @@ const char *kr_proto_signature(kr_arena *arena, const char *op, const char *over
 
 /* ---- link.c ---- */
 
-void kr_proto_link(kr_proto_model *model);
+/* Links what the outputs of the main graph need. Its tensors among the cuts are defined as inputs,
+ * whatever computes them. A model may be linked again, between other tensors. */
+void kr_proto_link(kr_proto_model *model, kr_names cuts, kr_names outputs);
+
 int kr_proto_opset_version(kr_proto_opsets opsets, const char *domain); /* 0 if absent */
 
 /* ---- tensor.c ---- */
 
 kr_proto_tensor *kr_proto_read_tensor(kr_wire message);
 kr_proto_tensor *kr_proto_read_sparse_tensor(kr_wire message);
-void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor);
+void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor); /* once */
 
 /* Of a loaded tensor. Fails with its refusal, if it has one. */
 const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *tensor);
@@ -195,7 +192,6 @@ const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *ten
 /* ---- element_type.c ---- */
 
 bool kr_proto_has_dtype(int64_t element_type, kr_dtype *dtype);
-int64_t kr_proto_element_type(kr_dtype dtype);
 kr_packing kr_proto_packing(int64_t element_type); /* no bits, unless it is a narrow integer */
 
 /* Why `what` cannot have an element type for which there is no dtype. */
@@ -212,10 +208,14 @@ const unsigned char *kr_proto_external_bytes(kr_proto_model *model, kr_external_
                                              const char *what, int64_t size,
                                              const kr_mapping **file);
 
-/* ---- mistaken_file.c ---- */
+/* ---- lookup.c ---- */
 
-/* Fails, saying what the file is, if it is of a kind that is often mistaken for a model. */
-void kr_refuse_mistaken_file(kr_context *ctx, const kr_mapping *file, const char *path);
-void kr_refuse_lfs_pointer(kr_context *ctx, const kr_mapping *file, const char *path);
+kr_tensor_spec kr_proto_spec(kr_arena *arena, const kr_proto_info *info);
+
+/* See kr_reader. */
+kr_tensor_spec kr_proto_find(kr_model *base, const char *option, const char *name);
+
+/* The model's own name for a tensor that may be spelt as onnx2tf respells it. */
+const char *kr_source_spelling(const kr_proto_model *model, const char *name);
 
 #endif

@@ -230,7 +230,7 @@ static kr_proto_graph *read_graph(kr_proto_model *model, kr_wire m)
     kr_arena *arena = &m.ctx->arena;
     kr_proto_graph *graph = new_graph(model);
     while (kr_wire_next(&m)) {
-        kr_proto_release_behind(model, model->files.items[0], m.rest.first);
+        kr_proto_release_behind(model, model->base.files.items[0], m.rest.first);
         switch (m.field) {
         case NODE: KR_PUSH(arena, graph->nodes, read_node(model, kr_wire_message(&m))); break;
         case INITIALIZER:
@@ -287,7 +287,8 @@ static void read_model(void *argument)
     kr_proto_model *model = argument;
     kr_arena *arena = &model->ctx->arena;
     const char *version = "";
-    kr_wire m = {model->ctx, {model->files.items[0]->bytes, model->files.items[0]->size}};
+    const kr_mapping *file = model->base.files.items[0];
+    kr_wire m = {model->ctx, {file->bytes, file->size}};
     while (kr_wire_next(&m)) {
         switch (m.field) {
         case PRODUCER: model->producer = kr_wire_text(&m); break;
@@ -299,7 +300,7 @@ static void read_model(void *argument)
             break;
         case OPSET: KR_PUSH(arena, model->opsets, read_opset(kr_wire_message(&m))); break;
         case METADATA:
-            KR_PUSH(arena, model->metadata, kr_proto_read_property(kr_wire_message(&m)));
+            KR_PUSH(arena, model->base.metadata, kr_proto_read_property(kr_wire_message(&m)));
             break;
         case FUNCTION: read_function(model, kr_wire_message(&m)); break;
         default: break;
@@ -313,18 +314,14 @@ static void read_model(void *argument)
         model->producer = kr_format(arena, "%s %s", model->producer, version);
 }
 
-kr_proto_model *kr_proto_read(kr_context *ctx, kr_onnx_source source)
+kr_proto_model *kr_proto_read(kr_context *ctx, const char *path, const kr_mapping *file)
 {
-    const char *path = source.path;
-    kr_mapping memory = {source.bytes, source.size, .is_memory = true};
     kr_proto_model *model = KR_NEW(&ctx->arena, kr_proto_model, 1);
-    *model = (kr_proto_model){ctx, source, .producer = ""};
-    KR_PUSH(&ctx->arena, model->files,
-            source.bytes ? KR_COPY(&ctx->arena, kr_mapping, &memory, 1) : kr_map_file(ctx, path));
-    ctx->input_size += (int64_t)source.size;
+    *model = (kr_proto_model){.ctx = ctx, .path = path, .producer = ""};
+    KR_PUSH(&ctx->arena, model->base.files, file);
     if (kr_try(ctx, read_model, model))
         return model;
-    kr_refuse_mistaken_file(ctx, model->files.items[0], path);
+    kr_refuse_mistaken_file(ctx, file, path);
     kr_fail(ctx, ctx->error.status, "cannot read %s: %s\n%s", kr_printable(&ctx->arena, path),
             ctx->error.cause, ctx->error.advice);
 }

@@ -168,7 +168,7 @@ static const unsigned char *dense_bytes(const loader *l, const kr_mapping **file
     require_size(l, raw.size ? (int64_t)raw.size : decode_typed(l, NULL));
     kr_bytes plain = raw.size || typed_encoding(l->dtype) == PB_WT_VARINT ? raw : typed;
     if (l->size && (int64_t)plain.size == l->size) {
-        *file = l->model->files.items[0];
+        *file = l->model->base.files.items[0];
         return plain.first;
     }
     unsigned char *bytes = KR_NEW(&l->ctx->arena, unsigned char, l->size);
@@ -254,13 +254,16 @@ static const kr_constant *load_packed(loader *l, kr_packing packing)
 
 void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor)
 {
+    if (tensor->constant || tensor->refusal)
+        return;
     loader l = {model->ctx, model, tensor};
     kr_packing packing = kr_proto_packing(tensor->element_type);
-    tensor->refusal = admit(&l);
-    if (!tensor->refusal)
+    const char *refusal = admit(&l);
+    if (!refusal)
         tensor->constant = load(&l);
     else if (packing.bits && !tensor->values && tensor->dims.count <= KR_MAX_RANK)
         tensor->packed = load_packed(&l, packing);
+    tensor->refusal = refusal;
 }
 
 const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *tensor)

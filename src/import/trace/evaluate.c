@@ -2,7 +2,7 @@
 #include "eval/eval.h"
 #include "import/trace/lower.h"
 
-static bool is_stored(const void *unused, const kr_tensor *tensor)
+static bool is_stored(void *unused, const kr_tensor *tensor)
 {
     (void)unused;
     return tensor->elements != NULL;

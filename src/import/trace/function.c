@@ -1,7 +1,6 @@
-/* Functions: what is between some inputs and some outputs, or an ONNX model. */
+/* Functions: what is between some inputs and some outputs, or a loaded model. */
 #include <string.h>
 
-#include "import/onnx/proto.h"
 #include "import/trace/lower.h"
 #include "ir/print.h"
 
@@ -15,7 +14,7 @@ typedef struct draft {
     int input_count, output_count;
     kr_tensor *const *given_inputs, *const *given_outputs;
     const char *const *names;
-    kr_onnx_source model;
+    kr_source model;
 } draft;
 
 static kr_function *keep_function(kr_context *ctx, const draft *d)
@@ -43,6 +42,20 @@ static void add_name(kr_context *ctx, argument_list *names, kr_table *taken, con
     KR_PUSH(&ctx->arena, *names, kr_word_argument(name));
 }
 
+/* A function that works for only one of the sizes that its inputs declare would fail on the rest
+ * in the user's app. */
+static void require_declared_sizes(const kr_dims *dims)
+{
+    for (int i = 0; i < dims->exprs.count; i++) {
+        const kr_expr *size = dims->exprs.items[i];
+        if (size->declared && kr_is_static(size->equals))
+            kr_fail(dims->ctx, KR_INVALID_MODEL,
+                    "the size \"%s\" is dynamic, but the function needs it to be %lld\n"
+                    "give the input that size",
+                    kr_printable(&dims->ctx->arena, size->name), (long long)size->equals);
+    }
+}
+
 static void *define(kr_context *ctx, void *argument)
 {
     draft *d = argument;
@@ -63,7 +76,8 @@ static void *define(kr_context *ctx, void *argument)
                  d->names ? d->names[i] : kr_format(&ctx->arena, "output%d", i));
     }
     kr_function *function = keep_function(ctx, d);
-    kr_import_function(ctx, function, NULL); /* so that its faults show now */
+    /* Importing it shows its faults now. */
+    require_declared_sizes(kr_import_function(ctx, function, NULL).module->dims);
     return function;
 }
 
@@ -76,7 +90,7 @@ kr_function *kr_function_new(kr_trace *trace, int input_count, kr_tensor *const 
 }
 
 /* A small file can be written twice within one tick of the clock, so it goes by its content. */
-static uint64_t fingerprint(const kr_proto_model *model)
+static uint64_t fingerprint(const kr_model *model)
 {
     enum { SMALL_FILE = 4 << 20 };
     uint64_t hash = 0;
@@ -91,9 +105,16 @@ static uint64_t fingerprint(const kr_proto_model *model)
     return hash;
 }
 
-kr_proto_model *kr_reopen_model(kr_context *ctx, const kr_function *function)
+static kr_model *open_whole(kr_context *ctx, kr_source source)
 {
-    kr_proto_model *model = kr_open_onnx(ctx, function->model);
+    kr_model *model = kr_open_model(ctx, source, &(kr_import_options){0});
+    model->reader->select(model, (kr_names){0}, model->outputs);
+    return model;
+}
+
+kr_model *kr_reopen_model(kr_context *ctx, const kr_function *function)
+{
+    kr_model *model = open_whole(ctx, function->model);
     if (fingerprint(model) != function->fingerprint)
         kr_fail(ctx, KR_FILE_ERROR, "%s or its data has changed since it was loaded\nload it again",
                 kr_printable(&ctx->arena, function->model.path));
@@ -105,12 +126,11 @@ static void *load(kr_context *ctx, void *argument)
     draft *d = argument;
     if (!d->model.path)
         kr_fail(ctx, KR_BAD_USAGE, "a model needs a path");
-    const kr_proto_model *model = kr_open_onnx(ctx, d->model);
-    const kr_proto_graph *graph = model->main;
-    for (int i = 0; i < graph->parameters.count; i++)
-        KR_PUSH(&ctx->arena, d->input_names, kr_word_argument(graph->parameters.items[i]->name));
-    for (int i = 0; i < graph->results.count; i++)
-        KR_PUSH(&ctx->arena, d->output_names, kr_word_argument(graph->results.items[i]->name));
+    const kr_model *model = open_whole(ctx, d->model);
+    for (int i = 0; i < model->inputs.count; i++)
+        KR_PUSH(&ctx->arena, d->input_names, kr_word_argument(model->inputs.items[i].name));
+    for (int i = 0; i < model->outputs.count; i++)
+        KR_PUSH(&ctx->arena, d->output_names, kr_word_argument(model->outputs.items[i]));
 
     kr_function *function = keep_function(ctx, d);
     function->model = d->model;

@@ -1,121 +1,104 @@
-/* A function as a module, with the sizes that the options give its inputs. */
+/* The reader of traced functions. A tensor goes by its name as an input or an output, or else by
+ * that in the trace's listing. */
 #include <string.h>
 
-#include "eval/eval.h"
-#include "import/onnx/surgery/surgery.h"
 #include "import/trace/lower.h"
 
-static kr_input_spec input_at(kr_lowerer *l, const kr_function *function, int index)
+typedef struct traced_model {
+    kr_model base;
+    kr_context *ctx;
+    const kr_function *function;
+    kr_names names;
+    kr_table tensors;     /* by name */
+    kr_table first_names; /* by tensor */
+
+    /* Of the selection; the tables are sets of tensors. */
+    kr_names outputs;
+    kr_argument results;
+    kr_table cuts, needed;
+} traced_model;
+
+/* A name keeps its first meaning. */
+static void add_name(traced_model *m, const char *name, kr_tensor *tensor)
 {
-    return kr_input_spec_of(l, function->inputs.as.items[index].as.tensor);
+    kr_arena *arena = &m->ctx->arena;
+    if (kr_map_get(&m->tensors, name))
+        return;
+    KR_PUSH(arena, m->names, name);
+    kr_map_set(arena, &m->tensors, name, tensor);
+    if (!kr_pointer_map_get(&m->first_names, tensor))
+        kr_pointer_map_set(arena, &m->first_names, tensor, (void *)name);
 }
 
-static kr_input_spec input_named(kr_lowerer *l, const kr_function *function, const char *name)
+static void add_listed_names(traced_model *m)
 {
-    kr_arena *arena = l->builder.arena;
-    kr_names names = {0};
-    for (int i = 0; i < function->inputs.count; i++) {
-        KR_PUSH(arena, names, kr_function_input(function, i));
-        if (strcmp(names.items[i], name) == 0)
-            return input_at(l, function, i);
-    }
-    kr_fail(arena->ctx, KR_BAD_USAGE,
-            "--shape: the function has no input \"%s\"; its inputs are: %s",
-            kr_printable(arena, name), kr_names_text(arena, names));
+    kr_records records = kr_listed_records(&m->ctx->arena, m->function);
+    for (int i = 0, number = 0; i < records.count; i++)
+        for (kr_tensor *t = records.items[i]->results; t; t = kr_tensor_next(t))
+            add_name(m, kr_format(&m->ctx->arena, "t%d", number++), t);
 }
 
-/* A static size stays, since the program that was traced may have computed with it. */
-static void add_shape(kr_arena *arena, kr_dim_options *dims, kr_input_spec input,
-                      const kr_shape_option *option)
+static kr_tensor_spec find(kr_model *base, const char *option, const char *name)
 {
-    const char *name = kr_printable(arena, input.name);
-    if (option->shape.rank != input.rank)
-        kr_fail(arena->ctx, KR_BAD_USAGE, "--shape: the input \"%s\" has %d axes, not %d", name,
-                input.rank, option->shape.rank);
-    for (int axis = 0; axis < input.rank; axis++) {
-        if (option->ranges[axis].low < 0)
-            continue;
-        if (input.symbols[axis])
-            KR_PUSH(arena, *dims, (kr_dim_option){input.symbols[axis], option->ranges[axis]});
-        else if (option->shape.dims[axis] != input.sizes[axis].low)
-            kr_fail(arena->ctx, KR_BAD_USAGE,
-                    "--shape %s: axis %d was traced with a size of %lld\n"
-                    "trace the function with that axis dynamic",
-                    name, axis, (long long)input.sizes[axis].low);
-    }
+    traced_model *m = (traced_model *)base;
+    if (!kr_map_get(&m->tensors, name))
+        add_listed_names(m);
+    const kr_tensor *tensor = kr_map_get(&m->tensors, name);
+    if (!tensor)
+        kr_refuse_tensor_name(m->ctx, option, name, m->names);
+    /* One tensor may be several outputs, but only one input. */
+    if (strcmp(option, "output") != 0 || !kr_has_name(base->outputs, name))
+        name = kr_pointer_map_get(&m->first_names, tensor);
+    const kr_tensor_spec *input = kr_spec_named(base->inputs, name);
+    return input ? *input : (kr_tensor_spec){name, tensor->dtype, .has_dtype = true, .rank = -1};
 }
 
-static void require_symbol(kr_lowerer *l, const kr_function *function, const char *name)
+static bool reach(void *model, const kr_tensor *tensor)
 {
-    kr_arena *arena = l->builder.arena;
-    kr_names names = {0};
-    for (int i = 0; i < function->inputs.count; i++) {
-        kr_input_spec input = input_at(l, function, i);
-        for (int axis = 0; axis < input.rank; axis++)
-            if (input.symbols[axis] && !kr_has_name(names, input.symbols[axis]))
-                KR_PUSH(arena, names, input.symbols[axis]);
-    }
-    if (!kr_has_name(names, name))
-        kr_fail(arena->ctx, KR_BAD_USAGE,
-                "--dim: the function's inputs have no dynamic size \"%s\"; they have: %s",
-                kr_printable(arena, name), kr_names_text(arena, names));
+    traced_model *m = model;
+    kr_pointer_map_set(&m->ctx->arena, &m->needed, tensor, m);
+    return kr_pointer_map_get(&m->cuts, tensor) != NULL;
 }
 
-/* What --dim and --shape ask for, all by the names of the sizes. */
-static kr_dim_options wanted_sizes(kr_lowerer *l, const kr_function *function)
+static void select_records(kr_model *base, kr_names cuts, kr_names outputs)
 {
-    kr_arena *arena = l->builder.arena;
-    kr_dim_options dims = {0};
-    for (int i = 0; i < l->options->dims.count; i++) {
-        require_symbol(l, function, l->options->dims.items[i].symbol);
-        KR_PUSH(arena, dims, l->options->dims.items[i]);
-    }
-    for (int i = 0; i < l->options->shapes.count; i++) {
-        const kr_shape_option *option = &l->options->shapes.items[i];
-        add_shape(arena, &dims, input_named(l, function, option->input), option);
-    }
-    return dims;
+    traced_model *m = (traced_model *)base;
+    kr_arena *arena = &m->ctx->arena;
+    m->cuts = m->needed = (kr_table){0};
+    for (int i = 0; i < cuts.count; i++)
+        kr_pointer_map_set(arena, &m->cuts, kr_map_get(&m->tensors, cuts.items[i]), m);
+    kr_argument *results = KR_NEW(arena, kr_argument, outputs.count);
+    for (int i = 0; i < outputs.count; i++)
+        results[i] = kr_tensor_argument(kr_map_get(&m->tensors, outputs.items[i]));
+    m->outputs = outputs;
+    m->results = kr_list_of(outputs.count, results);
+    kr_records_behind(arena, m->results, reach, m);
 }
 
-/* A function that works for only one of the sizes that its inputs declare would fail on the rest
- * in the user's app. */
-static void require_declared_sizes(kr_module *module)
+static bool needs(const kr_model *base, const char *input)
 {
-    for (int i = 0; i < module->dims->exprs.count; i++) {
-        const kr_expr *size = module->dims->exprs.items[i];
-        if (size->declared && kr_is_static(size->equals))
-            kr_fail(module->ctx, KR_INVALID_MODEL,
-                    "the size \"%s\" is dynamic, but the function needs it to be %lld\n"
-                    "give the input that size",
-                    kr_printable(&module->ctx->arena, size->name), (long long)size->equals);
-    }
+    const traced_model *m = (const traced_model *)base;
+    return kr_pointer_map_get(&m->needed, kr_map_get(&m->tensors, input)) != NULL;
 }
 
-static kr_import import_traced(const void *source, const kr_import_options *options, kr_dims *dims)
+/* Each op was tried when it was recorded, so there is no list of problems to gather. */
+static kr_named_values build(const kr_model *base, kr_builder *b, const kr_import_options *options,
+                             kr_named_values inputs, kr_problems *problems)
 {
-    const kr_function *function = source;
-    kr_module *module = kr_module_new(dims, kr_fold_node);
-    kr_lowerer l = kr_lowerer_for(kr_builder_for(module), options);
-    l.wanted_sizes = wanted_sizes(&l, function);
-    l.declares_inputs = true;
-    kr_lower(&l, function->inputs);
-    l.declares_inputs = false;
-
-    dims->learning = true;
-    kr_return(&l.builder, kr_lower(&l, function->outputs));
-    dims->learning = false;
-    require_declared_sizes(module);
-
-    kr_arena *arena = l.builder.arena;
-    kr_import import = {module, .input_count = function->inputs.count};
-    for (int i = 0; i < function->inputs.count; i++)
-        KR_PUSH(arena, module->input_names, kr_function_input(function, i));
-    for (int i = 0; i < function->outputs.count; i++) {
-        KR_PUSH(arena, module->output_names, kr_function_output(function, i));
-        KR_PUSH(arena, import.output_names, kr_function_output(function, i));
-    }
-    return import;
+    (void)problems;
+    const traced_model *m = (const traced_model *)base;
+    kr_lowerer l = kr_lowerer_for(*b, options);
+    l.is_cut = m->cuts.count > 0;
+    for (int i = 0; i < inputs.count; i++)
+        kr_give_value(&l, kr_map_get(&m->tensors, inputs.items[i].name), inputs.items[i].value);
+    kr_values values = kr_lower(&l, m->results);
+    kr_named_values outputs = {0};
+    for (int i = 0; i < values.count; i++)
+        KR_PUSH(b->arena, outputs, (kr_named_value){m->outputs.items[i], values.items[i]});
+    return outputs;
 }
+
+static const kr_reader reader = {find, select_records, needs, build};
 
 kr_import kr_import_function(kr_context *ctx, const kr_function *function,
                              const kr_import_options *options)
@@ -123,8 +106,18 @@ kr_import kr_import_function(kr_context *ctx, const kr_function *function,
     options = options ? options : &(kr_import_options){0};
     if (function->model.path) {
         kr_reopen_model(ctx, function);
-        return kr_import_onnx(ctx, function->model, options);
+        return kr_import_source(ctx, function->model, options);
     }
-    return options->batch.symbol ? kr_import_batch(ctx, import_traced, function, *options)
-                                 : import_traced(function, options, kr_dims_new(ctx));
+    traced_model m = {{&reader, .is_traced = true}, ctx, function};
+    kr_lowerer l = kr_lowerer_new(ctx);
+    for (int i = 0; i < function->inputs.count; i++) {
+        kr_tensor *input = function->inputs.as.items[i].as.tensor;
+        KR_PUSH(&ctx->arena, m.base.inputs, kr_input_spec_of(&l, input));
+        add_name(&m, kr_function_input(function, i), input);
+    }
+    for (int i = 0; i < function->outputs.count; i++) {
+        KR_PUSH(&ctx->arena, m.base.outputs, kr_function_output(function, i));
+        add_name(&m, kr_function_output(function, i), function->outputs.as.items[i].as.tensor);
+    }
+    return kr_import_model(ctx, &m.base, options);
 }

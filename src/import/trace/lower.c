@@ -22,7 +22,8 @@ kr_lowerer kr_lowerer_within(const kr_lowerer *outer)
 
 void kr_give_value(kr_lowerer *l, const kr_tensor *tensor, kr_value *value)
 {
-    kr_pointer_map_set(l->builder.arena, &l->values, tensor, value);
+    if (!kr_pointer_map_get(&l->values, tensor))
+        kr_pointer_map_set(l->builder.arena, &l->values, tensor, value);
 }
 
 kr_value *kr_value_of(kr_lowerer *l, const kr_tensor *tensor)
@@ -90,9 +91,11 @@ kr_values kr_lower_record(kr_lowerer *l, const kr_record *record)
     return call.results;
 }
 
-static bool has_value(const void *lowerer, const kr_tensor *tensor)
+static bool has_value(void *lowerer, const kr_tensor *tensor)
 {
-    return tensor->elements || kr_pointer_map_get(&((const kr_lowerer *)lowerer)->values, tensor);
+    const kr_lowerer *l = lowerer;
+    return kr_pointer_map_get(&l->values, tensor) ||
+           (tensor->elements && !(l->is_cut && tensor->record->op));
 }
 
 kr_values kr_lower(kr_lowerer *l, kr_argument tensors)

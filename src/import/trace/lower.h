@@ -3,7 +3,7 @@
 #ifndef KR_IMPORT_TRACE_LOWER_H
 #define KR_IMPORT_TRACE_LOWER_H
 
-#include "import/onnx/import.h"
+#include "import/reader.h"
 #include "import/trace/record.h"
 
 typedef KR_LIST(const kr_constant *) kr_constants;
@@ -21,8 +21,8 @@ typedef struct kr_lowerer {
      */
     bool is_for_callback;
 
-    bool declares_inputs;        /* else to meet an input that has no value is an error */
-    kr_dim_options wanted_sizes; /* of the inputs that it declares */
+    bool declares_inputs; /* else to meet an input that has no value is an error */
+    bool is_cut; /* so elements that an op gave while tracing may no longer be its result */
 } kr_lowerer;
 
 /* With a new module, or adding to the builder's. `options` may be NULL. */
@@ -32,6 +32,7 @@ kr_lowerer kr_lowerer_for(kr_builder b, const kr_import_options *options);
 /* For the body of a function: the same module, with no values yet. */
 kr_lowerer kr_lowerer_within(const kr_lowerer *outer);
 
+/* The first value that a tensor is given stands: that of a cut, say. */
 void kr_give_value(kr_lowerer *l, const kr_tensor *tensor, kr_value *value);
 
 /* Of a tensor that has been lowered or given one, or whose elements are stored. */
@@ -46,13 +47,7 @@ kr_values kr_lower(kr_lowerer *l, kr_argument tensors);
 /* ---- function.c ---- */
 
 /* Fails if the files are not those that were loaded. */
-struct kr_proto_model *kr_reopen_model(kr_context *ctx, const kr_function *function);
-
-/* ---- import.c ---- */
-
-/* A module that computes the function, as if it had been imported. */
-kr_import kr_import_function(kr_context *ctx, const kr_function *function,
-                             const kr_import_options *options);
+kr_model *kr_reopen_model(kr_context *ctx, const kr_function *function);
 
 /* ---- ops/calls.c ---- */
 
@@ -60,16 +55,7 @@ bool kr_is_call(const kr_record *record);
 
 /* ---- ops/sources.c ---- */
 
-/* What a function accepts as one of its inputs. */
-typedef struct kr_input_spec {
-    const char *name;
-    kr_dtype dtype;
-    int rank; /* -1 for any */
-    kr_range sizes[KR_MAX_RANK];
-    const char *symbols[KR_MAX_RANK]; /* sizes of one name must be equal; may be NULL */
-} kr_input_spec;
-
 bool kr_is_input(const kr_tensor *tensor);
-kr_input_spec kr_input_spec_of(kr_lowerer *l, const kr_tensor *input);
+kr_tensor_spec kr_input_spec_of(kr_lowerer *l, const kr_tensor *input);
 
 #endif

@@ -75,9 +75,7 @@ int kr_operation_input_count(const kr_operation *node)
 
 static kr_value *input_of(kr_operation *node, int index)
 {
-    if (index < 0 || index >= node->input_count)
-        return NULL;
-    return node->onnx ? kr_onnx_optional_input(node->onnx, index) : node->core->inputs[index];
+    return index >= 0 && index < node->input_count ? node->input(node, index) : NULL;
 }
 
 static void find_input(void *argument)
@@ -113,9 +111,7 @@ kr_operation *kr_operation_producer(kr_operation *node, int index)
 static void find_attribute(void *argument)
 {
     query *q = argument;
-    const kr_operation *node = q->node;
-    q->answer = node->onnx ? kr_onnx_attribute_argument(node->offer, node->onnx, q->text)
-                           : kr_core_attribute_argument(node->offer, node->core, q->text);
+    q->answer = q->node->attribute(q->node, q->text);
 }
 
 kr_argument kr_operation_attribute(kr_operation *node, const char *name)

@@ -1,11 +1,9 @@
-/* A program's callbacks, as ONNX operators and as passes. */
+/* A program's callbacks, as operators of a source and as passes. */
 #ifndef KR_IMPORT_TRACE_OPERATION_H
 #define KR_IMPORT_TRACE_OPERATION_H
 
-#include "import/onnx/node.h"
 #include "import/trace/lower.h"
 #include "kerf/extend.h"
-#include "passes/pass.h"
 
 typedef struct kr_callback {
     kr_operation_callback *call;
@@ -22,22 +20,19 @@ typedef struct kr_offer {
 } kr_offer;
 
 struct kr_operation {
-    kr_offer *offer;
     const char *type;
     const kr_origin *origin;
     int input_count;
+    kr_value *(*input)(const kr_operation *operation, int index); /* NULL if it is omitted */
+    kr_argument (*attribute)(const kr_operation *operation, const char *name);
 
     /* It is one or the other. */
-    kr_onnx_node *onnx;
+    void *source; /* a reader's node */
     const kr_node *core;
+
+    kr_offer *offer;
     bool is_producer; /* of the node that is offered */
 };
-
-static inline kr_operation kr_core_operation(const kr_node *node)
-{
-    return (kr_operation){NULL, kr_ops[node->op].name, node->origin, node->input_count,
-                          .core = node};
-}
 
 /* ---- operation.c ---- */
 
@@ -45,18 +40,17 @@ static inline kr_operation kr_core_operation(const kr_node *node)
 kr_values kr_make_offer(kr_builder *b, kr_callback callback, kr_operation operation,
                         int output_count);
 
-/* ---- attributes.c ---- */
-
-kr_argument kr_onnx_attribute_argument(kr_offer *offer, kr_onnx_node *node, const char *name);
-kr_argument kr_core_attribute_argument(kr_offer *offer, const kr_node *node, const char *name);
-
 /* A tensor that stands for the value while the callback runs. */
 kr_tensor *kr_offered_tensor(kr_offer *offer, kr_value *value);
 
-/* ---- extensions.c ---- */
+/* ---- core_operation.c ---- */
 
-const kr_onnx_op *kr_operator_from(kr_arena *arena, const char *name, kr_callback callback);
-const kr_pass *kr_pass_from(kr_arena *arena, const char *name, const char *summary,
-                            const kr_pass *before, kr_callback callback);
+kr_operation kr_core_operation(const kr_node *node);
+kr_argument kr_constant_argument(kr_offer *offer, const kr_constant *c);
+
+/* ---- own_passes.c ---- */
+
+const struct kr_pass *kr_pass_from(kr_arena *arena, const char *name, const char *summary,
+                                   const struct kr_pass *before, kr_callback callback);
 
 #endif

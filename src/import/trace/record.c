@@ -186,8 +186,8 @@ static visit begin_visit(kr_arena *arena, kr_record *record, kr_argument argumen
 }
 
 kr_records kr_records_behind(kr_arena *arena, kr_argument roots,
-                             bool (*is_given)(const void *argument, const kr_tensor *tensor),
-                             const void *argument)
+                             bool (*is_given)(void *argument, const kr_tensor *tensor),
+                             void *argument)
 {
     kr_records order = {0};
     kr_table entered = {0};

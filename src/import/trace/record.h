@@ -5,7 +5,7 @@
 #ifndef KR_IMPORT_TRACE_RECORD_H
 #define KR_IMPORT_TRACE_RECORD_H
 
-#include "import/onnx/source.h"
+#include "import/import.h"
 #include "import/trace/op.h"
 #include "kerf/tensor.h"
 
@@ -38,9 +38,9 @@ struct kr_record {
 
 struct kr_function {
     kr_record *record;
-    kr_argument inputs, outputs; /* lists of tensors, unless it is an ONNX model */
+    kr_argument inputs, outputs; /* lists of tensors, unless it is a loaded model */
     kr_argument input_names, output_names;
-    kr_onnx_source model;
+    kr_source model;
     uint64_t fingerprint; /* of the model's files, when it was loaded */
 };
 
@@ -78,8 +78,8 @@ void kr_collect_tensors(kr_arena *arena, kr_tensors *tensors, kr_argument argume
 /* The records that the roots depend on, each after those that it uses. A tensor that `is_given`
  * says yes to is not looked behind. */
 kr_records kr_records_behind(kr_arena *arena, kr_argument roots,
-                             bool (*is_given)(const void *argument, const kr_tensor *tensor),
-                             const void *argument);
+                             bool (*is_given)(void *argument, const kr_tensor *tensor),
+                             void *argument);
 
 static inline kr_argument kr_list_of(int count, const kr_argument *items)
 {
@@ -121,6 +121,9 @@ const char *kr_argument_text(kr_arena *arena, kr_argument argument);
 
 /* "3", or "from 1 to 8". */
 const char *kr_bounds_text(kr_arena *arena, kr_range sizes);
+
+/* The records of a trace's listing, whose results are t0, t1 and so on. */
+kr_records kr_listed_records(kr_arena *arena, const kr_function *function);
 
 void kr_print_trace(kr_text *text, const kr_function *function);
 

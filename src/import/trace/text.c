@@ -123,21 +123,27 @@ static void print_record(kr_text *text, const kr_record *record, kr_table *names
     kr_text_append(text, ")  # %s\n", kr_printable(arena, kr_record_name(arena, record)));
 }
 
-static bool never(const void *argument, const kr_tensor *tensor)
+static bool never(void *argument, const kr_tensor *tensor)
 {
     (void)argument, (void)tensor;
     return false;
 }
 
+kr_records kr_listed_records(kr_arena *arena, const kr_function *function)
+{
+    kr_argument both[] = {function->inputs, function->outputs};
+    return kr_records_behind(arena, kr_list_of(2, both), never, NULL);
+}
+
 void kr_print_trace(kr_text *text, const kr_function *function)
 {
     kr_table names = {0};
-    kr_argument both[] = {function->inputs, function->outputs};
-    kr_records order = kr_records_behind(text->arena, kr_list_of(2, both), never, NULL);
+    kr_records order = kr_listed_records(text->arena, function);
     for (int i = 0; i < order.count; i++)
         print_record(text, order.items[i], &names);
     kr_text_append(text, "return ");
-    print_argument(text, function->model.path ? kr_as_function_((kr_function *)function) : both[1],
-                   &names);
+    print_argument(
+        text, function->model.path ? kr_as_function_((kr_function *)function) : function->outputs,
+        &names);
     kr_text_append(text, "\n");
 }

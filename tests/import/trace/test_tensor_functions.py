@@ -126,10 +126,10 @@ def test_a_static_batch_is_vectorized(batch, declared):
         ({"shape": {"c": [3, 32]}}, "its inputs are: .*a.*b"),
         ({"shape": {"a": [3]}}, "has 2 axes, not 1"),
         ({"shape": {"a": [3, 31]}}, "axis 1 was traced with a size of 32"),
-        ({"shape": {"a": [2, 32], "b": [3, 32]}}, '"n" cannot be both 2 and 3'),
-        ({"batch": 5}, "cannot be both from 1 to 4 and 5"),
+        ({"shape": {"a": [2, 32], "b": [3, 32]}}, '"n" 2, but --shape b makes it 3'),
+        ({"batch": 5}, '"n" 5, but the input a makes it 1..4'),
         ({"dim": "m=3"}, "they have: .*n"),
-        ({"output": "sums"}, "not a traced function"),
+        ({"nms": "fixed"}, "not a traced function"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(ranged, options, message):

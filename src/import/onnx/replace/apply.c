@@ -185,7 +185,7 @@ void kr_apply_replacements(kr_proto_model *model, kr_replacements all)
         edits[i] = (all.items[i].is_foreign ? kr_match_foreign
                                             : kr_match_replacement)(model, &all.items[i]);
         if (i == 0 || all.items[i].file != all.items[i - 1].file)
-            KR_PUSH(&ctx->arena, model->files, all.items[i].file); /* not to be overwritten */
+            KR_PUSH(&ctx->arena, model->base.files, all.items[i].file); /* not to be overwritten */
     }
     for (kr_replacement_kind kind = 0; kind < KR_REPLACEMENT_KINDS; kind++)
         for (int i = 0; i < all.count; i++)

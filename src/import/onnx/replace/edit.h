@@ -3,6 +3,7 @@
 #ifndef KR_IMPORT_ONNX_REPLACE_EDIT_H
 #define KR_IMPORT_ONNX_REPLACE_EDIT_H
 
+#include "import/onnx/replace/replacement.h"
 #include "import/onnx/structure.h"
 
 /* A replacement, and what it names. */

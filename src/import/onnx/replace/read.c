@@ -243,7 +243,7 @@ static void parse(kr_context *ctx, const kr_replacement *whole, json_t **tree)
                 advice_for(&error, whole->file));
 }
 
-kr_replacements kr_read_replacements(kr_context *ctx, const char *path)
+void kr_read_replacements(kr_context *ctx, const char *path, kr_replacements *replacements)
 {
     kr_arena *arena = &ctx->arena;
     kr_replacement whole = {.place = kr_format(arena, "%s", kr_printable(arena, path))};
@@ -260,12 +260,12 @@ kr_replacements kr_read_replacements(kr_context *ctx, const char *path)
             ctx, &whole, "it has no list of \"operations\"",
             "write it like {\"format_version\": 1, \"operations\": [ENTRY, ...]}");
     }
-    kr_replacements all = {0};
+    kr_replacements all = *replacements; /* a failure adds none */
     for (size_t i = 0; i < json_array_size(entries); i++) {
         object entry = {ctx, json_array_get(entries, i), whole};
         entry.draft.place = kr_format(arena, "%s, entry %zu", whole.place, i + 1);
         read_entry(&all, &entry);
     }
     kr_heap_free(ctx, (void *)tree);
-    return all;
+    *replacements = all;
 }

@@ -2,8 +2,7 @@
 #ifndef KR_IMPORT_ONNX_REPLACE_REPLACEMENT_H
 #define KR_IMPORT_ONNX_REPLACE_REPLACEMENT_H
 
-#include "base/file.h"
-#include "ir/shape.h"
+#include "import/onnx.h"
 
 /* A number, a string, or nested lists of them. Each way to read all the elements is NULL if some
  * element has no such reading. */
@@ -48,11 +47,6 @@ typedef struct kr_replacement {
     const char *place; /* for messages: "FILE, entry N" */
     const kr_mapping *file;
 } kr_replacement;
-
-typedef KR_LIST(kr_replacement) kr_replacements;
-
-/* Fails, with the line or the entry, if the file is malformed. */
-kr_replacements kr_read_replacements(kr_context *ctx, const char *path);
 
 /* Fails with the place of the entry, the cause, and the advice, which may be empty. */
 _Noreturn void kr_reject_replacement(kr_context *ctx, const kr_replacement *r, const char *cause,

@@ -1,5 +1,4 @@
 /* Calling a function, traced or loaded: its body is lowered in the caller's place. */
-#include "import/onnx/proto.h"
 #include "import/trace/lower.h"
 
 /* Whether the size is one of the caller's own inputs', which then must not promise more. */
@@ -9,7 +8,7 @@ static bool is_promised(const kr_dims *dims, kr_dim size)
 }
 
 /* `symbols` holds the size that each name has had so far. */
-static kr_dim fit_size(kr_builder *b, const kr_input_spec *input, int axis, kr_dim size,
+static kr_dim fit_size(kr_builder *b, const kr_tensor_spec *input, int axis, kr_dim size,
                        kr_table *symbols)
 {
     const char *name = kr_printable(b->arena, input->name), *symbol = input->symbols[axis];
@@ -36,10 +35,14 @@ static kr_dim fit_size(kr_builder *b, const kr_input_spec *input, int axis, kr_d
     return size;
 }
 
-static kr_value *fit_argument(kr_builder *b, kr_input_spec input, kr_given given, kr_table *symbols)
+static kr_value *fit_argument(kr_builder *b, kr_tensor_spec input, kr_given given,
+                              kr_table *symbols)
 {
     kr_value *x = kr_given_tensor(given, KR_ANY_DTYPE);
     const char *name = kr_printable(b->arena, input.name);
+    if (input.refusal || !input.has_dtype)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "the input \"%s\" is of a type that kerf cannot hold",
+                name);
     KR_REQUIRE(b, x->dtype == input.dtype,
                "the input \"%s\" must be %s, not %s\ncast it: nothing is promoted", name,
                kr_dtype_name(input.dtype), kr_dtype_name(x->dtype));
@@ -51,20 +54,23 @@ static kr_value *fit_argument(kr_builder *b, kr_input_spec input, kr_given given
     return kr_reshape(b, x, shape);
 }
 
-static kr_input_spec spec_of_onnx_input(kr_builder *b, const kr_proto_info *info)
+/* Errors in the model's nodes show the line that calls it. */
+static kr_values inline_model(kr_builder *b, const kr_model *model,
+                              const kr_import_options *options, kr_values arguments)
 {
-    kr_input_spec input = {info->name, .rank = info->has_rank ? info->dims.count : -1};
-    if (info->container || !kr_proto_has_dtype(info->element_type, &input.dtype) ||
-        input.rank > KR_MAX_RANK)
-        kr_fail(b->ctx, KR_UNSUPPORTED, "the input \"%s\" is of a type that kerf cannot hold",
-                kr_printable(b->arena, info->name));
-    for (int axis = 0; axis < input.rank; axis++) {
-        kr_proto_dim dim = info->dims.items[axis];
-        input.sizes[axis] =
-            dim.size < 0 ? (kr_range){0, KR_MAX_SIZE} : (kr_range){dim.size, dim.size};
-        input.symbols[axis] = dim.size < 0 && !kr_is_placeholder(dim.symbol) ? dim.symbol : NULL;
-    }
-    return input;
+    kr_named_values inputs = {0};
+    for (int i = 0; i < arguments.count; i++)
+        KR_PUSH(b->arena, inputs,
+                (kr_named_value){model->inputs.items[i].name, arguments.items[i]});
+    int first_origin = b->module->origins.count;
+    kr_named_values outputs = kr_build_model(model, b, options, inputs, NULL);
+    for (int i = first_origin; i < b->module->origins.count; i++)
+        b->module->origins.items[i]->whence = b->origin->whence;
+
+    kr_values results = {outputs.count, KR_NEW(b->arena, kr_value *, outputs.count)};
+    for (int i = 0; i < outputs.count; i++)
+        results.items[i] = outputs.items[i].value;
+    return results;
 }
 
 static kr_value *lower_call(kr_builder *b, kr_op_call *call)
@@ -73,8 +79,8 @@ static kr_value *lower_call(kr_builder *b, kr_op_call *call)
     if (callee.value.kind != KR_ARGUMENT_FUNCTION)
         kr_refuse_given(callee, "a function");
     const kr_function *f = callee.value.as.function;
-    kr_proto_model *model = f->model.path ? kr_reopen_model(b->ctx, f) : NULL;
-    int count = model ? model->main->parameters.count : f->inputs.count;
+    const kr_model *model = f->model.path ? kr_reopen_model(b->ctx, f) : NULL;
+    int count = f->input_names.count;
     KR_REQUIRE(b, kr_given_count(given) == count,
                "the function takes the inputs %s, but is given %d",
                kr_argument_text(b->arena, f->input_names), kr_given_count(given));
@@ -84,14 +90,13 @@ static kr_value *lower_call(kr_builder *b, kr_op_call *call)
     kr_table symbols = {0};
     for (int i = 0; i < count; i++) {
         const kr_tensor *input = model ? NULL : f->inputs.as.items[i].as.tensor;
-        kr_input_spec spec = model ? spec_of_onnx_input(b, model->main->parameters.items[i]->info)
-                                   : kr_input_spec_of(&body, input);
+        kr_tensor_spec spec = model ? model->inputs.items[i] : kr_input_spec_of(&body, input);
         arguments.items[i] = fit_argument(b, spec, kr_given_item(given, i), &symbols);
         if (input)
             kr_give_value(&body, input, arguments.items[i]);
     }
     call->results =
-        model ? kr_inline_model(b, model, body.options, arguments) : kr_lower(&body, f->outputs);
+        model ? inline_model(b, model, body.options, arguments) : kr_lower(&body, f->outputs);
     return NULL;
 }
 

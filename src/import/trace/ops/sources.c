@@ -6,13 +6,13 @@
 #include "import/trace/lower.h"
 
 /* A size is a number, a name, [least, most], [name, least, most], or omitted. */
-static void declare_size(kr_builder *b, kr_given given, kr_input_spec *input, int axis)
+static void declare_size(kr_builder *b, kr_given given, kr_tensor_spec *input, int axis)
 {
-    const char *name = kr_format(b->arena, "%s:%d", input->name, axis);
+    const char *name = kr_axis_symbol(b->arena, input->name, axis);
     int count = kr_given_count(given), first = 0;
     if (count && kr_given_item(given, 0).value.kind == KR_ARGUMENT_WORD)
         name = kr_given_item(given, first++).value.as.word;
-    kr_range sizes = {0, KR_MAX_SIZE};
+    kr_range sizes = KR_ANY_SIZE;
     if (count > first) {
         sizes.low = kr_given_integer(kr_given_item(given, first), 0);
         sizes.high = kr_given_integer(kr_given_item(given, count - 1), KR_MAX_SIZE);
@@ -23,12 +23,12 @@ static void declare_size(kr_builder *b, kr_given given, kr_input_spec *input, in
     input->symbols[axis] = sizes.low < sizes.high ? name : NULL;
 }
 
-static kr_input_spec declared_input(kr_builder *b, kr_op_call *call)
+static kr_tensor_spec declared_input(kr_builder *b, kr_op_call *call)
 {
     kr_given name = kr_given_at(call, 0), shape = kr_given_at(call, 1);
     if (name.value.kind != KR_ARGUMENT_WORD || !*name.value.as.word)
         kr_refuse_given(name, "a name");
-    kr_input_spec input = {name.value.as.word, call->dtype, kr_given_count(shape)};
+    kr_tensor_spec input = {name.value.as.word, call->dtype, true, kr_given_count(shape)};
     if (input.rank > KR_MAX_RANK)
         kr_fail(b->ctx, KR_UNSUPPORTED, "a tensor has at most %d axes", KR_MAX_RANK);
     for (int axis = 0; axis < input.rank; axis++)
@@ -36,50 +36,24 @@ static kr_input_spec declared_input(kr_builder *b, kr_op_call *call)
     return input;
 }
 
-kr_input_spec kr_input_spec_of(kr_lowerer *l, const kr_tensor *input)
+kr_tensor_spec kr_input_spec_of(kr_lowerer *l, const kr_tensor *input)
 {
     const kr_record *record = input->record;
     return declared_input(&l->builder,
                           &(kr_op_call){l, record->op, record->arguments.as.items, input->dtype});
 }
 
-static void narrow(kr_builder *b, kr_dim symbol, const char *name, kr_range sizes)
-{
-    kr_range left = kr_dim_range(b->dims, symbol);
-    if (!kr_dim_restrict(b->dims, symbol, sizes))
-        kr_fail(b->ctx, KR_BAD_USAGE, "the size \"%s\" cannot be both %s and %s",
-                kr_printable(b->arena, name), kr_bounds_text(b->arena, left),
-                kr_bounds_text(b->arena, sizes));
-}
-
-static kr_dim symbol_within(kr_lowerer *l, const char *name, kr_range sizes)
-{
-    kr_builder *b = &l->builder;
-    const kr_batch_option *batch = &l->options->batch;
-    bool is_batch = kr_has_name(batch->replaced, name);
-    kr_dim symbol = kr_dim_declare(b->dims, is_batch ? batch->symbol : name);
-    narrow(b, symbol, name, sizes);
-    if (is_batch)
-        narrow(b, symbol, name, batch->sizes);
-    for (int i = 0; i < l->wanted_sizes.count; i++)
-        if (strcmp(l->wanted_sizes.items[i].symbol, name) == 0)
-            narrow(b, symbol, name, l->wanted_sizes.items[i].sizes);
-    kr_range left = kr_dim_range(b->dims, symbol);
-    return left.low == left.high ? left.low : symbol;
-}
-
 static kr_value *lower_input(kr_builder *b, kr_op_call *call)
 {
-    kr_input_spec input = declared_input(b, call);
+    kr_tensor_spec input = declared_input(b, call);
     KR_REQUIRE(b, call->lowerer->declares_inputs,
                "the input \"%s\" has no value here\n"
                "use what depends on an input only within its function, and do not evaluate it",
                kr_printable(b->arena, input.name));
     kr_shape shape = {input.rank};
     for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = input.symbols[axis] ? symbol_within(call->lowerer, input.symbols[axis],
-                                                               input.sizes[axis])
-                                               : input.sizes[axis].low;
+        shape.dims[axis] =
+            input.symbols[axis] ? kr_new_size(b, KR_MAX_SIZE) : input.sizes[axis].low;
     return kr_parameter(b, input.dtype, shape);
 }
 

@@ -1,4 +1,4 @@
-#include "import/onnx/names.h"
+#include "import/names.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Telling the user what a file is, when it is not what they took it for. */
 #include <string.h>
 
-#include "import/onnx/proto.h"
+#include "import/reader.h"
 
 typedef struct file_kind {
     size_t offset;
@@ -31,27 +31,25 @@ static const file_kind kinds[] = {
     {8, "{\"", "a safetensors file, which holds only weights", EXPORT_IT},
 };
 
-static const file_kind web_page = {0, "<", "an HTML or XML page", FETCH_IT};
-
-static void refuse_if(kr_context *ctx, kr_bytes bytes, const char *path, const file_kind *kind)
+static void refuse_if(kr_context *ctx, const kr_mapping *file, const char *path,
+                      const file_kind *kind)
 {
     size_t length = strlen(kind->magic);
-    if (bytes.size >= kind->offset + length &&
-        memcmp(bytes.first + kind->offset, kind->magic, length) == 0)
+    if (file->size >= kind->offset + length &&
+        memcmp(file->bytes + kind->offset, kind->magic, length) == 0)
         kr_fail(ctx, KR_INVALID_MODEL, "cannot read %s: it is %s\n%s",
                 kr_printable(&ctx->arena, path), kind->name, kind->advice);
 }
 
 void kr_refuse_lfs_pointer(kr_context *ctx, const kr_mapping *file, const char *path)
 {
-    refuse_if(ctx, (kr_bytes){file->bytes, file->size}, path, &lfs_pointer);
+    refuse_if(ctx, file, path, &lfs_pointer);
 }
 
-static kr_bytes without_leading_space(kr_bytes text)
+/* The last three make a byte order mark. */
+static bool is_blank(unsigned char byte)
 {
-    while (text.size && *text.first && strchr(" \t\r\n\xef\xbb\xbf", *text.first))
-        text = (kr_bytes){text.first + 1, text.size - 1};
-    return text;
+    return byte && strchr(" \t\r\n\xef\xbb\xbf", byte);
 }
 
 void kr_refuse_mistaken_file(kr_context *ctx, const kr_mapping *file, const char *path)
@@ -59,9 +57,11 @@ void kr_refuse_mistaken_file(kr_context *ctx, const kr_mapping *file, const char
     if (!file->size)
         kr_fail(ctx, KR_INVALID_MODEL, "cannot read %s: it is empty\ndownload or export it again",
                 kr_printable(&ctx->arena, path));
-    kr_bytes bytes = {file->bytes, file->size};
     kr_refuse_lfs_pointer(ctx, file, path);
     for (int i = 0; i < KR_COUNT_OF(kinds); i++)
-        refuse_if(ctx, bytes, path, &kinds[i]);
-    refuse_if(ctx, without_leading_space(bytes), path, &web_page);
+        refuse_if(ctx, file, path, &kinds[i]);
+    file_kind web_page = {0, "<", "an HTML or XML page", FETCH_IT};
+    while (web_page.offset < file->size && is_blank(file->bytes[web_page.offset]))
+        web_page.offset++;
+    refuse_if(ctx, file, path, &web_page);
 }

@@ -1,35 +1,16 @@
-/* An ONNX operator and a pass, each made from a program's callback. */
+/* A pass made from a program's callback. */
 #include "import/trace/operation.h"
 #include "ir/print.h"
 #include "ir/schedule.h"
 #include "ir/unique.h"
+#include "passes/pass.h"
 
-/* In these the base comes first, so that a pointer to it leads to the callback. */
-typedef struct own_operator {
-    kr_onnx_op op;
-    kr_callback callback;
-} own_operator;
-
+/* The base comes first, so that a pointer to it leads to the callback. */
 typedef struct own_pass {
     kr_pass pass;
     kr_callback callback;
     kr_order order[2];
 } own_pass;
-
-static void import_by_callback(kr_builder *b, kr_onnx_node *node)
-{
-    const own_operator *own = (const own_operator *)kr_onnx_operator(node);
-    kr_operation operation = {NULL, own->op.name, b->origin, kr_onnx_input_count(node), node};
-    kr_values results = kr_make_offer(b, own->callback, operation, kr_onnx_output_count(node));
-    for (int i = 0; i < results.count; i++)
-        kr_onnx_set_output(node, i, results.items[i]);
-}
-
-const kr_onnx_op *kr_operator_from(kr_arena *arena, const char *name, kr_callback callback)
-{
-    own_operator own = {{kr_format(arena, "%s", name), import_by_callback}, callback};
-    return &KR_COPY(arena, own_operator, &own, 1)->op;
-}
 
 typedef struct visit {
     kr_builder builder;

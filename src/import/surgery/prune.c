@@ -1,6 +1,6 @@
 /* Dropping the inputs that a cut has left idle. This comes after the import, since only that shows
  * which are needed for no more than their shapes. */
-#include "import/onnx/surgery/surgery.h"
+#include "import/surgery/surgery.h"
 #include "ir/schedule.h"
 
 typedef struct pruner {
@@ -87,11 +87,8 @@ static void drop_inputs(const pruner *p, kr_import *import)
     kr_trim(&module->ctx->arena, module, graph);
 }
 
-void kr_prune_inputs(kr_import *import, const kr_proto_model *model,
-                     const kr_import_options *options)
+void kr_prune_inputs(const kr_part *part, kr_import *import)
 {
-    if (!kr_cuts_model(options) || options->is_probe)
-        return;
     kr_module *module = import->module;
     kr_arena *arena = &module->ctx->arena;
     kr_nodes order = kr_trim(arena, module, module->main);
@@ -101,10 +98,11 @@ void kr_prune_inputs(kr_import *import, const kr_proto_model *model,
     for (int i = 0; i < count; i++) {
         const char *name = module->input_names.items[i];
         /* What a failed node would have read, and what stands in for it, count as needed. */
-        bool may_be_needed = i >= import->input_count ||
-                             (import->problems.count && model->main->parameters.items[i]->used);
-        p.frozen[i] = kr_frozen_value(options, name);
-        p.kept[i] = !p.frozen[i] && (may_be_needed || kr_has_name(options->inputs, name) ||
+        bool is_stand_in = i >= part->inputs.count;
+        bool may_be_needed = is_stand_in || (import->problems.count &&
+                                             part->model->reader->needs(part->model, name));
+        p.frozen[i] = !is_stand_in && part->inputs.items[i].frozen;
+        p.kept[i] = !p.frozen[i] && (may_be_needed || kr_has_name(part->options.inputs, name) ||
                                      is_read(module->main->parameters.items[i]));
     }
     for (int i = 0; i < order.count; i++)

@@ -1,8 +1,39 @@
-/* From the names that users see in a viewer to tensors. */
+/* From the names that users see in a viewer to tensors, and to the types declared for those. */
 #include <string.h>
 
-#include "import/onnx/surgery/surgery.h"
+#include "import/onnx/proto.h"
 #include "passes/interface/options.h"
+
+/* Exporters write these for "some size": two of them need not be equal. */
+static bool is_placeholder(const char *symbol)
+{
+    return kr_has_name(KR_NAMES("", "?", "None", "-1", "*"), symbol);
+}
+
+kr_tensor_spec kr_proto_spec(kr_arena *arena, const kr_proto_info *info)
+{
+    kr_tensor_spec spec = {info->name};
+    spec.has_dtype = kr_proto_has_dtype(info->element_type, &spec.dtype);
+    spec.rank = info->has_rank && info->dims.count <= KR_MAX_RANK ? info->dims.count : -1;
+    for (int axis = 0; axis < spec.rank; axis++) {
+        kr_proto_dim dim = info->dims.items[axis];
+        spec.sizes[axis] = dim.size < 0 ? KR_ANY_SIZE : (kr_range){dim.size, dim.size};
+        if (dim.size < 0)
+            spec.symbols[axis] =
+                is_placeholder(dim.symbol) ? kr_axis_symbol(arena, info->name, axis) : dim.symbol;
+    }
+
+    const char *what = kr_format(arena, "the input \"%s\"", kr_printable(arena, info->name));
+    if (info->container)
+        spec.refusal =
+            kr_format(arena, "%s is %s\nexport the model with only tensors as its inputs", what,
+                      info->container);
+    else if (info->element_type && !spec.has_dtype)
+        spec.refusal = kr_proto_type_refusal(arena, what, info->element_type);
+    else if (info->dims.count > KR_MAX_RANK)
+        spec.refusal = kr_format(arena, "%s has more than %d axes", what, KR_MAX_RANK);
+    return spec;
+}
 
 static kr_names tensors_of(kr_arena *arena, const kr_proto_graph *graph)
 {
@@ -35,7 +66,7 @@ static bool is_nested(const kr_proto_model *model, const char *name)
     return false;
 }
 
-const char *kr_find_tensor(const kr_proto_model *model, const char *option, const char *name)
+static const char *tensor_named(const kr_proto_model *model, const char *option, const char *name)
 {
     kr_context *ctx = model->ctx;
     kr_arena *arena = &ctx->arena;
@@ -58,10 +89,20 @@ const char *kr_find_tensor(const kr_proto_model *model, const char *option, cons
         kr_fail(ctx, KR_BAD_USAGE,
                 "%s: that is inside a subgraph or a function\nname a tensor of the main graph",
                 given);
-    const char *nearest = kr_nearest_name(name, tensors.items, tensors.count);
-    kr_fail(ctx, KR_BAD_USAGE, "%s: the model has no such tensor\n%sthe nearest name is \"%s\"",
-            given, strchr(name, ',') ? "repeat the option for each tensor; " : "",
-            kr_printable(arena, nearest ? nearest : ""));
+    kr_refuse_tensor_name(ctx, option, name, tensors);
+}
+
+kr_tensor_spec kr_proto_find(kr_model *base, const char *option, const char *name)
+{
+    const kr_proto_model *model = (const kr_proto_model *)base;
+    const kr_proto_graph *graph = model->main;
+    const char *tensor = tensor_named(model, option, name);
+    const kr_proto_infos declared[] = {graph->inputs, graph->outputs, graph->value_infos};
+    for (int list = 0; list < KR_COUNT_OF(declared); list++)
+        for (int i = 0; i < declared[list].count; i++)
+            if (strcmp(declared[list].items[i].name, tensor) == 0)
+                return kr_proto_spec(&model->ctx->arena, &declared[list].items[i]);
+    return (kr_tensor_spec){tensor, .rank = -1};
 }
 
 const char *kr_source_spelling(const kr_proto_model *model, const char *name)

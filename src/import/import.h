@@ -1,12 +1,20 @@
-/* The ONNX front end. Differences between opsets end here. */
-#ifndef KR_IMPORT_ONNX_IMPORT_H
-#define KR_IMPORT_ONNX_IMPORT_H
+/* From a source, whatever its format, to a module. */
+#ifndef KR_IMPORT_IMPORT_H
+#define KR_IMPORT_IMPORT_H
 
-#include "import/onnx/names.h"
-#include "import/onnx/replace/replacement.h"
-#include "import/onnx/source.h"
+#include "import/names.h"
 #include "ir/problem.h"
 #include "passes/target.h"
+
+/* Where a model is. */
+typedef struct kr_source {
+    const char *path;
+
+    /* If given, these are read instead, and the path only names the model and places its external
+     * data. They must outlive the context. */
+    const void *bytes;
+    size_t size;
+} kr_source;
 
 typedef struct kr_shape_option {
     const char *input;
@@ -29,12 +37,12 @@ typedef struct kr_batch_option {
     const char *symbol; /* NULL if the batch is left alone */
     kr_range sizes;
     const struct kr_interface_options *labels; /* whose layouts may put it on another axis than 0 */
-    kr_names replaced; /* the importer's own: the source's symbols for the batch */
 } kr_batch_option;
 
 typedef KR_LIST(kr_shape_option) kr_shape_options;
 typedef KR_LIST(kr_dim_option) kr_dim_options;
 typedef KR_LIST(kr_freeze_option) kr_freeze_options;
+typedef KR_LIST(struct kr_replacement) kr_replacements;
 
 typedef struct kr_import_options {
     kr_shape_options shapes;
@@ -42,10 +50,10 @@ typedef struct kr_import_options {
     kr_names inputs, outputs; /* where to cut */
     kr_freeze_options frozen;
     kr_batch_option batch;
-    bool is_probe; /* the importer's own: shapes and dims may name what a later cut will add */
-    bool
-        resize_size_epsilon; /* Resize sizes are floor(n * scale + 1e-6), not the float32 product */
-    bool fixed_nms;          /* NonMaxSuppression gives a padded result and a count */
+
+    /* About ONNX's nodes: */
+    bool resize_size_epsilon; /* sizes are floor(n * scale + 1e-6), not the float32 product */
+    bool fixed_nms;           /* NonMaxSuppression gives a padded result and a count */
     bool omits_nms_count;
     bool nms_of_best_class; /* each box has only its greatest score, and all compete as one class */
     bool unrolls_recurrences;       /* however long; an unknown length is refused */
@@ -70,23 +78,20 @@ typedef struct kr_import {
 
     /* About the source, its subgraphs included: */
     int opset, input_count;
-    KR_LIST(const char *) output_names;
+    kr_names output_names;
     const char *producer;
     KR_LIST(kr_op_count) op_counts; /* in order of first appearance */
     int64_t parameter_count;        /* elements of floating-point initializers and constants */
     int64_t parameter_bytes;
 } kr_import;
 
-/* Fails if the file is unreadable or malformed, or an option names nothing in it. */
-kr_import kr_import_onnx(kr_context *ctx, kr_onnx_source source, const kr_import_options *options);
+/* Knows the format by the content. Fails if the file is unreadable or malformed, or an option names
+ * nothing in it. */
+kr_import kr_import_source(kr_context *ctx, kr_source source, const kr_import_options *options);
 
-/* For using a model within another graph: open it, and then import it on arguments that fit its
- * inputs. That fails with its first problem. */
-struct kr_proto_model *kr_open_onnx(kr_context *ctx, kr_onnx_source source);
-kr_values kr_inline_model(kr_builder *b, const struct kr_proto_model *model,
-                          const kr_import_options *options, kr_values arguments);
-
-/* The model's own name for a tensor that may be spelt as onnx2tf respells it. */
-const char *kr_source_spelling(const struct kr_proto_model *model, const char *name);
+/* Likewise for a function of the tensor API (trace/import.c). `options` may be NULL. */
+struct kr_function;
+kr_import kr_import_function(kr_context *ctx, const struct kr_function *function,
+                             const kr_import_options *options);
 
 #endif

@@ -1,17 +1,8 @@
 /* Fitting the value of --freeze to its tensor. */
 #include <math.h>
-#include <string.h>
 
 #include "eval/npy.h"
-#include "import/onnx/surgery/surgery.h"
-
-const kr_constant *kr_frozen_value(const kr_import_options *options, const char *tensor)
-{
-    for (int i = 0; i < options->frozen.count; i++)
-        if (strcmp(options->frozen.items[i].tensor, tensor) == 0)
-            return options->frozen.items[i].value;
-    return NULL;
-}
+#include "import/surgery/surgery.h"
 
 /* Floats may be rounded, but no other number may change. */
 static const kr_constant *in_dtype(kr_arena *arena, const char *option, const kr_constant *value,
@@ -29,12 +20,12 @@ static const kr_constant *in_dtype(kr_arena *arena, const char *option, const kr
 }
 
 /* The tensor's sizes, with -1 for those that are open. */
-static kr_shape wanted_shape(const kr_proto_info *type, const kr_shape_option *given)
+static kr_shape wanted_shape(const kr_tensor_spec *tensor, const kr_shape_option *given)
 {
-    kr_shape shape = given ? given->shape : kr_shape_filled(type->dims.count, -1);
-    for (int axis = 0; axis < shape.rank && axis < type->dims.count; axis++)
-        if (shape.dims[axis] < 0)
-            shape.dims[axis] = kr_max64(type->dims.items[axis].size, -1);
+    kr_shape shape = given ? given->shape : kr_shape_filled(tensor->rank, -1);
+    for (int axis = 0; axis < shape.rank && axis < tensor->rank; axis++)
+        if (shape.dims[axis] < 0 && !tensor->symbols[axis])
+            shape.dims[axis] = tensor->sizes[axis].low;
     return shape;
 }
 
@@ -80,45 +71,23 @@ static const kr_constant *in_shape(kr_arena *arena, const char *option, const kr
     return kr_constant_reshape(arena, value, shape);
 }
 
-/* As --shape would, which also fixes the symbols in it wherever else they appear. */
-static void fix_shape(kr_arena *arena, kr_import_options *options, const char *tensor,
-                      kr_shape shape)
+kr_tensor_spec kr_freeze(const kr_part *part, kr_tensor_spec tensor, kr_freeze_option given)
 {
-    kr_shape_options shapes = {0};
-    for (int i = 0; i < options->shapes.count; i++)
-        if (strcmp(options->shapes.items[i].input, tensor) != 0)
-            KR_PUSH(arena, shapes, options->shapes.items[i]);
-    kr_shape_option fixed = {tensor, shape};
-    for (int axis = 0; axis < shape.rank; axis++)
-        fixed.ranges[axis] = (kr_range){shape.dims[axis], shape.dims[axis]};
-    KR_PUSH(arena, shapes, fixed);
-    options->shapes = shapes;
-}
-
-void kr_freeze(kr_proto_model *model, kr_import_options *options, kr_freeze_option given,
-               kr_proto_info *type)
-{
-    kr_arena *arena = &model->ctx->arena;
+    kr_context *ctx = part->ctx;
+    kr_arena *arena = &ctx->arena;
     const char *option = kr_format(arena, "--freeze %s", kr_printable(arena, given.tensor));
-    const kr_constant *value = given.path ? kr_read_npy(model->ctx, given.path) : given.value;
+    const kr_constant *value = given.path ? kr_read_npy(ctx, given.path) : given.value;
     if (value->file)
-        KR_PUSH(arena, model->files, value->file);
+        KR_PUSH(arena, part->model->files, value->file);
+    if (tensor.refusal)
+        kr_fail(ctx, KR_UNSUPPORTED, "%s: that is no tensor of a type that kerf can hold", option);
 
-    if (!type->element_type)
-        type->element_type =
-            kr_proto_element_type(!given.path && value->dtype == KR_F64 ? KR_F32 : value->dtype);
-    kr_dtype dtype;
-    if (type->container || !kr_proto_has_dtype(type->element_type, &dtype) ||
-        type->dims.count > KR_MAX_RANK)
-        kr_fail(model->ctx, KR_UNSUPPORTED, "%s: that is no tensor of a type that kerf can hold",
-                option);
-    value = in_dtype(arena, option, value, dtype);
-
-    const kr_shape_option *shape = kr_given_shape(options, type->name);
-    bool is_ranked = type->has_rank || shape;
-    if (is_ranked && value->shape.rank > 0)
-        value = in_shape(arena, option, value, wanted_shape(type, shape));
-    if (!is_ranked || value->shape.rank > 0)
-        fix_shape(arena, options, type->name, value->shape);
-    KR_PUSH(arena, options->frozen, ((kr_freeze_option){type->name, NULL, value}));
+    if (!tensor.has_dtype)
+        tensor.dtype = !given.path && value->dtype == KR_F64 ? KR_F32 : value->dtype;
+    tensor.has_dtype = true;
+    tensor.frozen = in_dtype(arena, option, value, tensor.dtype);
+    const kr_shape_option *shape = kr_given_shape(&part->options, tensor.name);
+    if ((tensor.rank >= 0 || shape) && value->shape.rank > 0)
+        tensor.frozen = in_shape(arena, option, tensor.frozen, wanted_shape(&tensor, shape));
+    return tensor;
 }

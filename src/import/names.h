@@ -1,10 +1,13 @@
 /* Short lists of names. */
-#ifndef KR_IMPORT_ONNX_NAMES_H
-#define KR_IMPORT_ONNX_NAMES_H
+#ifndef KR_IMPORT_NAMES_H
+#define KR_IMPORT_NAMES_H
 
 #include "base/text.h"
 
 typedef KR_LIST(const char *) kr_names;
+
+#define KR_NAMES(...)                                                                              \
+    ((kr_names){(const char *[]){__VA_ARGS__}, KR_COUNT_OF(((const char *[]){__VA_ARGS__}))})
 
 bool kr_has_name(kr_names names, const char *name);
 

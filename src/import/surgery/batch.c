@@ -2,7 +2,7 @@
  * then vectorized; so no constant is ever taken for the batch because it happens to equal it. */
 #include <string.h>
 
-#include "import/onnx/surgery/surgery.h"
+#include "import/surgery/surgery.h"
 #include "passes/batch/vectorize.h"
 #include "passes/interface/ports.h"
 
@@ -174,34 +174,34 @@ static void vectorize(const survey *s, const kr_batch_option *batch, kr_dim size
 }
 
 /* Composites have no rule for a batch. */
-static kr_import import_spelled_out(kr_source_importer *import_source, const void *model,
-                                    kr_import_options options, kr_dims *dims)
+static kr_import import_spelled_out(kr_part part, kr_dims *dims)
 {
     kr_target target;
-    if (options.target) {
-        target = *options.target;
+    if (part.options.target) {
+        target = *part.options.target;
         target.composites = NULL;
-        options.target = &target;
+        part.options.target = &target;
     }
-    return import_source(model, &options, dims);
+    return kr_import_part(&part, dims);
 }
 
-kr_import kr_import_batch(kr_context *ctx, kr_source_importer *import_source, const void *model,
-                          kr_import_options options)
+kr_import kr_import_batch(kr_part part)
 {
-    take_bounds(ctx, &options);
+    kr_context *ctx = part.ctx;
+    const kr_batch_option *batch = &part.options.batch;
+    take_bounds(ctx, &part.options);
     kr_dims *dims = kr_dims_new(ctx);
-    kr_dim size = new_batch_size(dims, &options.batch);
+    kr_dim size = new_batch_size(dims, batch);
     kr_notice **own_notices = kr_end_of_notices(ctx);
-    kr_import import = import_spelled_out(import_source, model, options, dims);
-    survey source = find_batch(&import, &options.batch);
-    options.batch.replaced = batch_symbols(&source, options.batch.symbol);
+    kr_import import = import_spelled_out(part, dims);
+    survey source = find_batch(&import, batch);
+    part.batch_symbols = batch_symbols(&source, batch->symbol);
     if (kr_is_static(source.size) && source.size != size) {
         if (!import.problems.count)
-            vectorize(&source, &options.batch, size);
+            vectorize(&source, batch, size);
         return import;
     }
     *own_notices = NULL;
     tell_of_shared_inputs(&source);
-    return import_source(model, &options, kr_dims_new(ctx));
+    return kr_import_part(&part, kr_dims_new(ctx));
 }

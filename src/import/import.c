@@ -1,0 +1,73 @@
+#include "import/import.h"
+
+#include <string.h>
+
+#include "import/onnx.h"
+#include "import/surgery/surgery.h"
+
+kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_options *options)
+{
+    kr_mapping memory = {source.bytes, source.size, .is_memory = true};
+    const kr_mapping *file =
+        source.bytes ? KR_COPY(&ctx->arena, kr_mapping, &memory, 1) : kr_map_file(ctx, source.path);
+    ctx->input_size += (int64_t)source.size;
+    /* ONNX has no magic number, so it is what any other content is taken for. */
+    return kr_open_onnx(ctx, source.path, file, options->replacements);
+}
+
+kr_import kr_import_model(kr_context *ctx, kr_model *model, const kr_import_options *options)
+{
+    kr_part part = kr_cut(ctx, model, options);
+    kr_import import =
+        options->batch.symbol ? kr_import_batch(part) : kr_import_part(&part, kr_dims_new(ctx));
+    import.output_names = part.outputs;
+    if (model->reader->describe)
+        model->reader->describe(model, kr_is_cut(&part), &import);
+    return import;
+}
+
+kr_import kr_import_source(kr_context *ctx, kr_source source, const kr_import_options *options)
+{
+    ctx->is_rationed = true;
+    return kr_import_model(ctx, kr_open_model(ctx, source, options), options);
+}
+
+static bool has_key(const kr_property *properties, int count, const char *key)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(properties[i].key, key) == 0)
+            return true;
+    return false;
+}
+
+kr_named_values kr_build_model(const kr_model *model, kr_builder *b,
+                               const kr_import_options *options, kr_named_values inputs,
+                               kr_problems *problems)
+{
+    kr_module *module = b->module;
+    for (int i = 0; i < model->files.count; i++)
+        KR_PUSH(b->arena, module->sources, model->files.items[i]);
+    /* Of two models with one key, the first keeps it. */
+    for (int i = 0, earlier = module->metadata.count; i < model->metadata.count; i++)
+        if (!has_key(module->metadata.items, earlier, model->metadata.items[i].key))
+            KR_PUSH(b->arena, module->metadata, model->metadata.items[i]);
+    return model->reader->build(model, b, options, inputs, problems);
+}
+
+const kr_tensor_spec *kr_spec_named(kr_tensor_specs specs, const char *name)
+{
+    for (int i = 0; i < specs.count; i++)
+        if (strcmp(specs.items[i].name, name) == 0)
+            return &specs.items[i];
+    return NULL;
+}
+
+void kr_refuse_tensor_name(kr_context *ctx, const char *option, const char *name, kr_names tensors)
+{
+    const char *nearest = kr_nearest_name(name, tensors.items, tensors.count);
+    kr_fail(ctx, KR_BAD_USAGE,
+            "--%s %s: the model has no such tensor\n%sthe nearest name is \"%s\"", option,
+            kr_printable(&ctx->arena, name),
+            strchr(name, ',') ? "repeat the option for each tensor; " : "",
+            kr_printable(&ctx->arena, nearest ? nearest : ""));
+}
