@@ -50,7 +50,7 @@ set_target_properties(libkerf PROPERTIES OUTPUT_NAME kerf-internal POSITION_INDE
 set_source_files_properties(src/api/job.c PROPERTIES
                             COMPILE_DEFINITIONS KR_VERSION="${PROJECT_VERSION}")
 target_include_directories(libkerf PUBLIC include PRIVATE src)
-target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blas kerf::turbojpeg kerf::png kerf::zlib
+target_link_libraries(libkerf PRIVATE kerf::nanopb kerf::blas kerf::jpeg kerf::png kerf::zlib
                                       kerf::jansson m Threads::Threads)
 include(cmake/Page.cmake)
 

@@ -7,8 +7,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 FUZZ := PYTHONPATH=tests $(BIN)/python -m fuzz
 MINUTES ?= 20
 CTEST_FLAGS = --parallel $(JOBS) --output-on-failure --no-tests=error
-LIBRARIES := libnanopb-dev libopenblas-serial-dev libturbojpeg0-dev libpng-dev zlib1g-dev \
-    libjansson-dev
+LIBRARIES := libnanopb-dev libopenblas-serial-dev libjpeg-dev libpng-dev zlib1g-dev libjansson-dev
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
@@ -45,7 +44,7 @@ coverage: all unit-tests tools corpus published
 	cmake --build build/coverage --parallel $(JOBS)
 	rm -rf build/coverage/profiles
 	ctest --test-dir build/coverage $(CTEST_FLAGS)
-	VIRTUAL_ENV=$(CURDIR)/.venv KERF=build/coverage/kerf \
+	KERF_PYTHON=$(CURDIR)/$(BIN)/python KERF=build/coverage/kerf \
 	    $(PYTEST) -o pythonpath="tests bench build/coverage/python"
 	@scripts/report-coverage.sh build/coverage
 
@@ -54,8 +53,8 @@ fuzz: unit-tests tools
 
 test-aarch64: packages
 	@scripts/install-packages.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-	@scripts/make-sysroot.sh arm64 build/aarch64/sysroot $(LIBRARIES) libturbojpeg0 libpng16-16 \
-	    libjansson4 libcmocka-dev libcmocka0
+	@scripts/make-sysroot.sh arm64 build/aarch64/sysroot $(LIBRARIES) libjpeg62-turbo-dev \
+	    libjpeg62-turbo libpng16-16 libjansson4 libcmocka-dev libcmocka0
 	cmake -S . -B build/aarch64 --log-level=WARNING --toolchain cmake/aarch64.cmake \
 	    -DKERF_WERROR=ON -DKERF_UNIT_TESTS=ON
 	cmake --build build/aarch64 --parallel $(JOBS) --target unit_tests

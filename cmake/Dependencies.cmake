@@ -34,8 +34,8 @@ endfunction()
 kerf_find_dependency(nanopb PACKAGE libnanopb-dev HEADER pb_decode.h LIBRARY libprotobuf-nanopb.a)
 kerf_find_dependency(openblas PACKAGE libopenblas-serial-dev HEADER openblas-serial/cblas.h
                      LIBRARY libopenblas.a SUBDIR openblas-serial)
-kerf_find_dependency(turbojpeg PACKAGE libturbojpeg0-dev HEADER turbojpeg.h LIBRARY libturbojpeg.a
-                     SHARED libturbojpeg.so)
+kerf_find_dependency(jpeg PACKAGE libjpeg-dev HEADER jpeglib.h LIBRARY libjpeg.a
+                     SHARED libjpeg.so)
 kerf_find_dependency(jansson PACKAGE libjansson-dev HEADER jansson.h LIBRARY libjansson.a
                      SHARED libjansson.so)
 kerf_find_dependency(png PACKAGE libpng-dev HEADER png.h LIBRARY libpng.a

@@ -4,6 +4,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 install(TARGETS kerf)
+install(PROGRAMS python/_kerf_verify.py TYPE BIN RENAME kerf-verify)
 install(TARGETS kerf_shared kerf_static EXPORT kerf INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kerf TYPE INCLUDE)
 

@@ -20,7 +20,7 @@ add_library(kerf_shared SHARED $<TARGET_OBJECTS:libkerf>)
 set_target_properties(kerf_shared PROPERTIES OUTPUT_NAME kerf EXPORT_NAME kerf
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINK_DEPENDS ${PROJECT_BINARY_DIR}/exports.map)
-target_link_libraries(kerf_shared PRIVATE kerf::nanopb kerf::blas kerf::shared_turbojpeg
+target_link_libraries(kerf_shared PRIVATE kerf::nanopb kerf::blas kerf::shared_jpeg
                       kerf::shared_png kerf::shared_jansson m Threads::Threads)
 target_link_options(kerf_shared PRIVATE LINKER:--version-script=exports.map LINKER:--no-undefined)
 
@@ -32,7 +32,7 @@ add_custom_command(OUTPUT kerf.o
     DEPENDS libkerf ${PROJECT_BINARY_DIR}/exports.txt
     COMMENT "Linking the library into one object"
     VERBATIM)
-set(static_needs -lturbojpeg -lpng -lz -ljansson -lm -pthread)
+set(static_needs -ljpeg -lpng -lz -ljansson -lm -pthread)
 add_library(kerf_static STATIC ${PROJECT_BINARY_DIR}/kerf.o)
 set_target_properties(kerf_static PROPERTIES OUTPUT_NAME kerf EXPORT_NAME static LINKER_LANGUAGE C)
 target_link_libraries(kerf_static INTERFACE ${static_needs})

@@ -11,6 +11,8 @@ foreach(file IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/libkerf.so ${PROJECT_B
 endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/_kerf_command.py ${package}/../_kerf_command.py
      SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/_kerf_verify.py ${PROJECT_BINARY_DIR}/kerf-verify
+     SYMBOLIC)
 
 # The wheel's command uses the shared library, which is then stored only once.
 add_executable(kerf_wheel_command ${program_sources})
@@ -20,6 +22,7 @@ target_link_libraries(kerf_wheel_command PRIVATE kerf_shared)
 set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 install(PROGRAMS $<TARGET_FILE:kerf_wheel_command> DESTINATION kerf RENAME kerf ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:kerf_shared> DESTINATION kerf RENAME libkerf.so ${in_wheel})
+install(PROGRAMS python/_kerf_verify.py DESTINATION kerf RENAME kerf-verify ${in_wheel})
 install(FILES python/_kerf_command.py DESTINATION . ${in_wheel})
 install(CODE "set(kerf_soname $<TARGET_SONAME_FILE_NAME:kerf_shared>)" ${in_wheel})
 install(SCRIPT cmake/BundleLibraries.cmake ${in_wheel})

@@ -4,15 +4,12 @@
 #include <stdalign.h>
 #include <string.h>
 
-#include "base/prefault.h"
-
 /* Chunks grow with the arena, so that a small one is cheap and a large one gets huge pages. */
 enum { MIN_CHUNK_SIZE = 16 << 10, SMALL_ARENA_SIZE = 256 << 10, MAX_CHUNK_PAGES = 16 };
 enum { ALIGNMENT = alignof(max_align_t) };
 
 struct kr_chunk {
     kr_chunk *next;
-    void *prefault;
     alignas(max_align_t) char bytes[];
 };
 
@@ -20,7 +17,6 @@ static char *add_chunk(kr_arena *arena, size_t size)
 {
     kr_chunk *chunk = kr_heap_alloc(arena->ctx, sizeof(kr_chunk) + size);
     chunk->next = arena->chunks;
-    chunk->prefault = NULL;
     arena->chunks = chunk;
     return chunk->bytes;
 }
@@ -41,7 +37,6 @@ static char *reserve(kr_arena *arena, size_t size)
             return add_chunk(arena, size);
         }
         arena->next = add_chunk(arena, chunk_size);
-        arena->chunks->prefault = kr_prefault(arena->ctx, arena->next, chunk_size);
         arena->room = chunk_size;
         arena->total += chunk_size;
     }
@@ -74,7 +69,6 @@ void kr_arena_clear(kr_arena *arena)
 {
     for (kr_chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
-        kr_heap_free(arena->ctx, chunk->prefault);
         kr_heap_free(arena->ctx, chunk);
     }
     *arena = (kr_arena){arena->ctx};

@@ -225,7 +225,7 @@ int main(int argc, char **argv)
         return DONE;
     }
     if (strcmp(argv[1], "verify") == 0)
-        return hand_over_to_verify(argc - 2, argv + 2);
+        return run_verify(argv + 2);
     signal(SIGXFSZ, SIG_IGN); /* so that a size limit is an error, after which we tidy up */
 
     kr_job *job = kr_job_new();

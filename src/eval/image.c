@@ -1,9 +1,13 @@
 #include "eval/image.h"
 
-#include <errno.h>
 #include <png.h>
+#include <stdio.h>
 #include <string.h>
-#include <turbojpeg.h>
+
+/* These need <stdio.h>, and the second needs the first. */
+#include <jpeglib.h>
+
+#include <jerror.h>
 
 enum { MAX_PIXELS = 1 << 28 };
 
@@ -19,29 +23,10 @@ typedef struct decoder {
     int64_t height, width;
     unsigned char *pixels;
     int orientation; /* EXIF's, from 1 to 8; or 0 */
-
-    tjhandle jpeg;
-    png_structp png;
-    png_infop png_info;
 } decoder;
-
-static void release_decoder(void *resource)
-{
-    decoder *d = resource;
-    if (d->jpeg)
-        tjDestroy(d->jpeg);
-    png_destroy_read_struct(&d->png, &d->png_info, NULL);
-}
-
-_Noreturn static void lack_memory(const decoder *d)
-{
-    kr_fail(d->arena->ctx, KR_OUT_OF_MEMORY, "there is no memory to decode an image");
-}
 
 _Noreturn static void refuse(const decoder *d, const char *cause)
 {
-    if (errno == ENOMEM) /* the libraries report that as they do a fault of the file */
-        lack_memory(d);
     kr_fail(d->arena->ctx, KR_FILE_ERROR, "cannot read %s: %s\nremove the file, or save it again",
             kr_printable(d->arena, d->path), cause);
 }
@@ -79,21 +64,6 @@ static int exif_orientation(span exif)
     return 0;
 }
 
-/* Before its pixels, a JPEG file is a run of segments: a marker, a length and the content. */
-static int jpeg_orientation(span file)
-{
-    enum { FIRST_MARKER = 0xffc0, START_OF_SCAN = 0xffda, APP1 = 0xffe1 };
-    static const char label[] = "Exif\0";
-    for (size_t at = 2, end;; at = end) {
-        size_t marker = number_at(file, at, 2, true), start = at + 4 + sizeof label;
-        end = at + 2 + number_at(file, at + 2, 2, true);
-        if (marker < FIRST_MARKER || marker == START_OF_SCAN || end > file.size)
-            return 0;
-        if (marker == APP1 && start <= end && memcmp(file.bytes + at + 4, label, sizeof label) == 0)
-            return exif_orientation((span){file.bytes + start, end - start});
-    }
-}
-
 static const kr_constant *upright(kr_arena *arena, const kr_constant *image, int orientation)
 {
     /* The axes to reverse, after a transpose from orientation 5 on. */
@@ -114,15 +84,44 @@ static const kr_constant *upright(kr_arena *arena, const kr_constant *image, int
 
 /* ---- JPEG ---- */
 
-/* Real collections have files with stray bytes or odd markers. Only lost pixels matter. */
-static void check_jpeg(const decoder *d, int result)
+typedef struct jpeg_reader {
+    struct jpeg_decompress_struct state;
+    struct jpeg_error_mgr errors;
+} jpeg_reader;
+
+static void release_jpeg(void *reader)
 {
-    if (result == 0)
-        return;
-    const char *message = tjGetErrorStr2(d->jpeg);
-    if (tjGetErrorCode(d->jpeg) == TJERR_FATAL || strstr(message, "remature end") ||
-        strstr(message, ": bad "))
-        refuse(d, kr_format(d->arena, "it is not a sound JPEG file (%s)", message));
+    jpeg_destroy_decompress(&((jpeg_reader *)reader)->state);
+}
+
+static void fail_jpeg(j_common_ptr jpeg)
+{
+    const decoder *d = jpeg->client_data;
+    if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
+        kr_fail(d->arena->ctx, KR_OUT_OF_MEMORY, "there is no memory to decode an image");
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    refuse(d, kr_format(d->arena, "it is not a sound JPEG file (%s)", message));
+}
+
+/* Real collections have files with stray bytes or odd markers. Only lost pixels matter. */
+static void judge_jpeg_warning(j_common_ptr jpeg, int level)
+{
+    (void)level;
+    int code = jpeg->err->msg_code;
+    if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC ||
+        code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE)
+        fail_jpeg(jpeg);
+}
+
+static int jpeg_orientation(jpeg_saved_marker_ptr marker)
+{
+    static const char label[] = "Exif\0";
+    for (; marker; marker = marker->next)
+        if (marker->data_length >= sizeof label && memcmp(marker->data, label, sizeof label) == 0)
+            return exif_orientation(
+                (span){marker->data + sizeof label, marker->data_length - sizeof label});
+    return 0;
 }
 
 /* Files hold the inks inverted, so that each is already the light that it lets through. */
@@ -137,20 +136,29 @@ static void inks_to_colours(unsigned char *pixel, int64_t count)
 
 static void decode_jpeg(decoder *d)
 {
-    span file = d->unread;
-    d->jpeg = tjInitDecompress();
-    if (!d->jpeg)
-        lack_memory(d);
-    int width = 0, height = 0, subsampling, space = TJCS_RGB;
-    check_jpeg(d, tjDecompressHeader3(d->jpeg, file.bytes, file.size, &width, &height, &subsampling,
-                                      &space));
-    allocate_pixels(d, height, width);
-    bool has_inks = space == TJCS_CMYK || space == TJCS_YCCK;
-    check_jpeg(d, tjDecompress2(d->jpeg, file.bytes, file.size, d->pixels, width, 0, height,
-                                has_inks ? TJPF_CMYK : TJPF_RGBA, 0));
+    enum { EXIF_MARKER = JPEG_APP0 + 1, WHOLE_MARKER = 0xffff };
+    jpeg_reader *reader = kr_heap_resource(d->arena->ctx, sizeof *reader, release_jpeg);
+    j_decompress_ptr jpeg = &reader->state;
+    jpeg->client_data = d;
+    jpeg->err = jpeg_std_error(&reader->errors);
+    jpeg->err->error_exit = fail_jpeg;
+    jpeg->err->emit_message = judge_jpeg_warning;
+    jpeg_create_decompress(jpeg);
+    jpeg_mem_src(jpeg, d->unread.bytes, d->unread.size);
+    jpeg_save_markers(jpeg, EXIF_MARKER, WHOLE_MARKER);
+    jpeg_read_header(jpeg, TRUE);
+    d->orientation = jpeg_orientation(jpeg->marker_list);
+    allocate_pixels(d, jpeg->image_height, jpeg->image_width);
+
+    bool has_inks = jpeg->out_color_space == JCS_CMYK;
+    jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_EXT_RGBA;
+    jpeg_start_decompress(jpeg);
+    for (int64_t y = 0; y < d->height; y++)
+        jpeg_read_scanlines(jpeg, &(JSAMPROW){d->pixels + y * d->width * KR_IMAGE_CHANNELS}, 1);
+    jpeg_finish_decompress(jpeg);
     if (has_inks)
         inks_to_colours(d->pixels, d->height * d->width);
-    d->orientation = jpeg_orientation(file);
+    kr_heap_free(d->arena->ctx, reader);
 }
 
 /* ---- PNG ---- */
@@ -176,39 +184,48 @@ static void feed_png(png_structp png, unsigned char *to, size_t size)
     *unread = (span){unread->bytes + size, unread->size - size};
 }
 
+/* libpng's memory is the context's, so a failure leaks none, and running out is an error there. */
+static void *allocate_for_png(png_structp png, size_t size)
+{
+    return kr_heap_alloc(png_get_mem_ptr(png), size);
+}
+
+static void free_for_png(png_structp png, void *memory)
+{
+    kr_heap_free(png_get_mem_ptr(png), memory);
+}
+
 /* libpng's one-call reader would apply the file's gamma. */
 static void decode_png(decoder *d)
 {
-    d->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, d, fail_png, ignore_png_warning);
-    d->png_info = png_create_info_struct(d->png);
-    if (!d->png_info)
-        lack_memory(d);
-    png_set_read_fn(d->png, &d->unread, feed_png);
-    png_read_info(d->png, d->png_info);
-    allocate_pixels(d, png_get_image_height(d->png, d->png_info),
-                    png_get_image_width(d->png, d->png_info));
-    png_set_expand(d->png);
-    png_set_scale_16(d->png);
-    png_set_gray_to_rgb(d->png);
-    png_set_add_alpha(d->png, 255, PNG_FILLER_AFTER);
+    png_structp png =
+        png_create_read_struct_2(PNG_LIBPNG_VER_STRING, d, fail_png, ignore_png_warning,
+                                 d->arena->ctx, allocate_for_png, free_for_png);
+    png_infop info = png_create_info_struct(png);
+    png_set_read_fn(png, &d->unread, feed_png);
+    png_read_info(png, info);
+    allocate_pixels(d, png_get_image_height(png, info), png_get_image_width(png, info));
+    png_set_expand(png);
+    png_set_scale_16(png);
+    png_set_gray_to_rgb(png);
+    png_set_add_alpha(png, 255, PNG_FILLER_AFTER);
     unsigned char **rows = KR_NEW(d->arena, unsigned char *, d->height);
     for (int64_t y = 0; y < d->height; y++)
         rows[y] = d->pixels + y * d->width * KR_IMAGE_CHANNELS;
-    png_read_image(d->png, rows);
+    png_read_image(png, rows);
 
     png_uint_32 size;
     unsigned char *exif;
-    if (png_get_eXIf_1(d->png, d->png_info, &size, &exif))
+    if (png_get_eXIf_1(png, info, &size, &exif))
         d->orientation = exif_orientation((span){exif, size});
+    png_destroy_read_struct(&png, &info, NULL);
 }
 
 const kr_constant *kr_read_image(kr_arena *arena, const char *path)
 {
     enum { JPEG_START = 0xffd8, PNG_START = 0x8950 };
     const kr_mapping *file = kr_map_file(arena->ctx, path);
-    decoder *d = kr_heap_resource(arena->ctx, sizeof *d, release_decoder);
-    *d = (decoder){arena, path, {file->bytes, file->size}};
-    errno = 0;
+    decoder *d = &(decoder){arena, path, {file->bytes, file->size}};
     switch (number_at(d->unread, 0, 2, true)) {
     case JPEG_START: decode_jpeg(d); break;
     case PNG_START: decode_png(d); break;
@@ -217,7 +234,6 @@ const kr_constant *kr_read_image(kr_arena *arena, const char *path)
     kr_shape shape = KR_SHAPE(d->height, d->width, KR_IMAGE_CHANNELS);
     const kr_constant *image =
         upright(arena, kr_constant_view(arena, KR_U8, shape, d->pixels, NULL), d->orientation);
-    kr_heap_free(arena->ctx, d);
     kr_unmap_file(arena->ctx, file);
     return image;
 }

@@ -79,7 +79,7 @@ def test_the_wheel_is_small_typed_and_for_any_python(wheel):
     assert needs == ["Requires-Dist: numpy>=1.23"]
     assert "kerf/py.typed" in sizes
     assert sizes["kerf/kerf"] < 1e6
-    for library in ("nanopb", "openblas", "turbojpeg", "png", "zlib", "jansson"):
+    for library in ("nanopb", "openblas", "jpeg", "png", "zlib", "jansson"):
         assert any(name.startswith("kerf/licenses/") and library in name for name in sizes)
 
 

@@ -52,6 +52,20 @@ def test_the_program_without_python(files, monkeypatch, tmp_path):
     assert "pip install 'kerf-onnx[verify]'" in done.stderr
 
 
+def test_a_python_without_the_packages(files, monkeypatch, tmp_path):
+    (tmp_path / "numpy.py").write_text("raise ImportError('no NumPy')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    done = program.run("verify", *files, "--json")
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (3, "not compared")
+    assert "cannot verify: no NumPy\n  try: pip install" in done.stderr
+
+
+def test_a_script_in_the_current_folder_is_no_library(files, monkeypatch, tmp_path):
+    (tmp_path / "onnx.py").write_text("raise SystemExit(9)")
+    monkeypatch.chdir(tmp_path)
+    assert program.run("verify", *files).returncode == 0
+
+
 def test_a_runtime_that_crashes(files, monkeypatch, tmp_path):
     (tmp_path / "ai_edge_litert.py").write_text(
         f"import os; os.kill(os.getpid(), {signal.SIGKILL:d})"

@@ -41,7 +41,7 @@ def test_a_check_that_cannot_run(tmp_path, monkeypatch, flags, status):
 def test_the_inputs_of_a_check(tmp_path, monkeypatch):
     """A stand-in for Python shows the arguments that verify would get."""
     python = tmp_path / "python"
-    python.write_text('#!/bin/sh\nshift 3\necho "$@"\n')
+    python.write_text('#!/bin/sh\nshift\necho "$@"\n')
     python.chmod(0o755)
     monkeypatch.setenv("KERF_PYTHON", str(python))
     monkeypatch.chdir(tmp_path)

@@ -461,6 +461,16 @@ def test_images_that_are_cut_short(extension):
     assert f"cannot read {path}: it is not a sound" in refusal(dense(1, 3, 8, 12), "d")
 
 
+def test_stray_bytes_in_a_jpeg_file_hide_no_loss():
+    path, model = Path(save("d/0.jpg", Image.fromarray(PIXELS[0, ..., :3]))), dense(1, 3, 8, 12)
+    wanted = convert(model, "d")
+    path.write_bytes(path.read_bytes().replace(b"\xff\xdb", b"stray\xff\xdb", 1))
+    assert convert(model, "d") == wanted
+    Path("out.tflite").unlink()
+    path.write_bytes(path.read_bytes()[:-40])
+    assert "it is not a sound JPEG file (Premature end" in refusal(model, "d")
+
+
 @pytest.mark.parametrize(
     ("shape", "flags", "message"),
     [
