@@ -1,4 +1,4 @@
-# The everyday commands. Each installs what it needs first; CMakeLists.txt holds the real build.
+# The everyday commands. Each installs what it needs first; CMakePresets.json has the builds.
 
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
@@ -6,7 +6,9 @@ C_FILES = $(shell find $(wildcard bench examples include src tests tools) -name 
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 FUZZ := PYTHONPATH=tests $(BIN)/python -m fuzz
 MINUTES ?= 20
-CTEST_FLAGS = --parallel $(JOBS) --output-on-failure --no-tests=error
+CONFIGURE := cmake --log-level=WARNING --preset
+BUILD = cmake --build --parallel $(JOBS) --preset
+CTEST = ctest --parallel $(JOBS) --preset
 LIBRARIES := libnanopb-dev libopenblas-serial-dev libjpeg-dev libpng-dev zlib1g-dev libjansson-dev
 MAKEFLAGS += --no-print-directory
 
@@ -16,8 +18,8 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 
 all: packages
-	cmake -S . -B build --log-level=WARNING $(CMAKE_FLAGS)
-	cmake --build build --parallel $(JOBS)
+	$(CONFIGURE) release $(CMAKE_FLAGS)
+	$(BUILD) release
 
 demo: all
 	@scripts/make-venv.sh requirements/demo.txt
@@ -39,11 +41,10 @@ test-all: test test-aarch64 coverage
 # Every test, on a build that counts the lines that run.
 coverage: all unit-tests tools corpus published
 	@scripts/install-packages.sh llvm
-	cmake -S . -B build/coverage --log-level=WARNING -DCMAKE_C_COMPILER=clang -DKERF_WERROR=ON \
-	    -DKERF_COVERAGE=ON -DKERF_UNIT_TESTS=ON
-	cmake --build build/coverage --parallel $(JOBS)
+	$(CONFIGURE) coverage
+	$(BUILD) coverage
 	rm -rf build/coverage/profiles
-	ctest --test-dir build/coverage $(CTEST_FLAGS)
+	$(CTEST) coverage
 	KERF_PYTHON=$(CURDIR)/$(BIN)/python KERF=build/coverage/kerf \
 	    $(PYTEST) -o pythonpath="tests bench build/coverage/python"
 	@scripts/report-coverage.sh build/coverage
@@ -55,17 +56,16 @@ test-aarch64: packages
 	@scripts/install-packages.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	@scripts/make-sysroot.sh arm64 build/aarch64/sysroot $(LIBRARIES) libjpeg62-turbo-dev \
 	    libjpeg62-turbo libpng16-16 libjansson4 libcmocka-dev libcmocka0
-	cmake -S . -B build/aarch64 --log-level=WARNING --toolchain cmake/aarch64.cmake \
-	    -DKERF_WERROR=ON -DKERF_UNIT_TESTS=ON
-	cmake --build build/aarch64 --parallel $(JOBS) --target unit_tests
-	ctest --test-dir build/aarch64 $(CTEST_FLAGS)
+	$(CONFIGURE) aarch64
+	$(BUILD) aarch64
+	$(CTEST) aarch64
 
 test-published: all tools published
 	$(PYTEST) -m published
 
 unit-tests: configure
-	cmake --build build/sanitize --parallel $(JOBS)
-	ctest --test-dir build/sanitize $(CTEST_FLAGS)
+	$(BUILD) sanitize
+	$(CTEST) sanitize
 
 lint: tools configure
 	@echo $(C_FILES) | xargs $(BIN)/clang-format --dry-run --Werror
@@ -132,6 +132,4 @@ tools:
 # The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.
 configure: packages
 	@scripts/install-packages.sh libcmocka-dev clang libclang-rt-dev
-	cmake -S . -B build/sanitize --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
-	    -DCMAKE_C_COMPILER=clang -DKERF_WERROR=ON -DKERF_SANITIZE=ON -DKERF_UNIT_TESTS=ON \
-	    -DKERF_FUZZERS=ON
+	$(CONFIGURE) sanitize
