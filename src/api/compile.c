@@ -1,42 +1,6 @@
 /* The steps that the commands share. */
-#include <string.h>
-#include <strings.h>
-
 #include "api/job.h"
 #include "import/trace/record.h"
-#include "targets/litert/litert.h"
-#include "targets/onnx/onnx.h"
-#include "targets/openvino/openvino.h"
-#include "targets/saved_model/saved_model.h"
-#include "targets/stablehlo/stablehlo.h"
-
-static const kr_target *const targets[] = {&kr_target_litert, &kr_target_onnx, &kr_target_openvino,
-                                           &kr_target_saved_model, &kr_target_stablehlo};
-
-static bool is_named_by(const kr_target *target, const char *path)
-{
-    const char *extension = strrchr(path, '.');
-    return (extension && strcasecmp(extension, target->extension) == 0) ||
-           (target->claims && target->claims(path));
-}
-
-const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path)
-{
-    if (!name && !path)
-        return targets[0];
-    kr_text known = {&ctx->arena};
-    for (int i = 0; i < KR_COUNT_OF(targets); i++) {
-        if (name ? strcmp(name, targets[i]->name) == 0 : is_named_by(targets[i], path))
-            return targets[i];
-        kr_text_append(&known, "%s%s (%s)", i ? ", " : "", targets[i]->name, targets[i]->extension);
-    }
-    if (name)
-        kr_fail(ctx, KR_BAD_USAGE, "there is no target \"%s\"\nuse one of: %s",
-                kr_printable(&ctx->arena, name), kr_text_string(&known));
-    kr_fail(ctx, KR_BAD_USAGE,
-            "the name %s does not say which format to write\nuse a target's extension, or --to: %s",
-            kr_printable(&ctx->arena, path), kr_text_string(&known));
-}
 
 kr_import kr_import_for(kr_job *job, const kr_target *target)
 {
@@ -89,7 +53,8 @@ kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target 
     if (c.options.habits)
         kr_run_passes(&c, (kr_passes){(const kr_pass *[]){&kr_pass_habitual_layout}, 1});
     c.samples = open_samples(job, import);
-    kr_run_passes(&c, kr_pipeline(&job->work, c.options.own));
+    kr_run_passes(&c, kr_all_passes(&job->work, c.options.own));
+    kr_translate(&c, job->output);
     c.problems = one_for_each_origin(c.module, c.problems);
     return c;
 }

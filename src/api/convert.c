@@ -42,6 +42,7 @@ static void compile(kr_job *job)
     const kr_target *target = job->options.target;
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
+    const kr_target *declared = target;
     target = facts->target = kr_narrow_target(&job->work, &job->options, target, job->output);
     facts->model = job->function ? NULL : job->model.path;
     kr_check_quantize_options(&job->work, &job->options);
@@ -49,7 +50,7 @@ static void compile(kr_job *job)
     kr_protect_sources(facts->import.module, job->output);
     facts->compiled = kr_compile(job, &facts->import, target);
     kr_note_interface(facts);
-    if (target->audit || target->rank_ceiling)
+    if (target != declared)
         kr_list_problems(job, target, facts->compiled.problems);
     kr_require_no_problems(job, facts->compiled.problems);
 }
@@ -76,7 +77,7 @@ static void convert(void *argument)
     if (page)
         kr_compare_for_page(job);
 
-    facts->written = facts->target->write(facts->target, facts->import.module, job->output);
+    facts->written = kr_write(&facts->compiled, job->output);
     facts->output = job->output;
     facts->milliseconds = kr_milliseconds() - start;
     report_conversion(&job->report, facts);

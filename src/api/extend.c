@@ -39,7 +39,7 @@ static void add_pass(void *argument)
     kr_context *ctx = &r->job->settings;
     kr_passes *own = &r->job->options.passes.own;
     require_complete(r);
-    kr_passes passes = kr_pipeline(ctx, *own);
+    kr_passes passes = kr_all_passes(ctx, *own);
     const kr_pass *before = NULL;
     bool is_early = true;
     for (int i = 0; i < passes.count; i++) {

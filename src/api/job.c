@@ -132,14 +132,3 @@ const char *kr_job_error(const kr_job *job)
 {
     return job->long_error && job->error[0] ? job->long_error : job->error;
 }
-
-static void list_passes(void *argument)
-{
-    kr_job *job = argument;
-    kr_print_passes(&job->report, kr_pipeline(&job->work, job->options.passes.own));
-}
-
-kr_status kr_list_passes(kr_job *job)
-{
-    return kr_job_run(job, list_passes);
-}

@@ -9,6 +9,7 @@
 #include "report/facts.h"
 #include "targets/common/sources.h"
 #include "targets/litert/profiles/profile.h"
+#include "targets/targets.h"
 
 typedef struct kr_feed {
     const char *name, *path; /* without a name, it is for the model's only input */
@@ -56,10 +57,6 @@ kr_status kr_job_run(kr_job *job, void (*command)(void *));
 
 /* Runs a change of settings, and keeps its error. */
 kr_status kr_job_set(kr_job *job, void (*change)(void *), void *argument);
-
-/* The target that --to names, or else the one whose extension `path` has; without either, the
- * default one. */
-const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path);
 
 /* The target as the user's device runs it. The output's path may be NULL. */
 const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,

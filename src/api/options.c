@@ -134,7 +134,7 @@ static void set_resize_size_rule(const kr_setting *s)
 
 static const kr_pass *named_pass(const kr_setting *s)
 {
-    kr_passes passes = kr_pipeline(s->ctx, s->options->passes.own);
+    kr_passes passes = kr_all_passes(s->ctx, s->options->passes.own);
     const char **names = KR_NEW(&s->ctx->arena, const char *, passes.count);
     for (int i = 0; i < passes.count; i++) {
         names[i] = passes.items[i]->name;
@@ -170,7 +170,7 @@ static void set_check(const kr_setting *s)
 
 static void set_verbose(const kr_setting *s)
 {
-    s->options->verbose = true;
+    s->options->verbose = s->options->passes.counts_rules = true;
 }
 
 static void set_verify_passes(const kr_setting *s)
@@ -219,6 +219,7 @@ static const struct {
     {"scale", kr_set_scale, VALUE},
     {"shape", set_shape, VALUE},
     {"skip-pass", set_skip_pass, WORDS},
+    {"skip-rule", kr_set_skip_rule, WORDS},
     {"time-passes", set_time_passes, NO_VALUE},
     {"tile-form", kr_set_tile_form, WORDS},
     {"to", set_target, WORDS},

@@ -45,6 +45,9 @@ kr_setter kr_set_calibration, kr_set_calibration_mean, kr_set_calibration_scale,
 /* In replace_options.c. */
 kr_setter kr_set_nms, kr_set_replace;
 
+/* In rules.c. */
+kr_setter kr_set_skip_rule;
+
 /* In report_options.c. */
 kr_setter kr_set_json, kr_set_report;
 

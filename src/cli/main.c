@@ -53,10 +53,11 @@ static const struct option flags[] = {
     {"scale", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
     {"skip-pass", required_argument, NULL, CONVERT | INSPECT},
+    {"skip-rule", required_argument, NULL, CONVERT | INSPECT},
     {"time-passes", no_argument, NULL, CONVERT | INSPECT},
     {"tile-form", required_argument, NULL, CONVERT | INSPECT},
     {"to", required_argument, NULL, CONVERT | INSPECT},
-    {"verbose", no_argument, NULL, CONVERT | INSPECT},
+    {"verbose", no_argument, NULL, CONVERT | INSPECT | PASSES},
     {"verify-passes", no_argument, NULL, CONVERT | INSPECT},
     {0},
 };

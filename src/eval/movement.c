@@ -27,6 +27,11 @@ void kr_eval_reshape(const kr_call *call)
     memcpy(call->outputs->bytes, call->inputs->bytes, (size_t)kr_array_size(call->outputs));
 }
 
+void kr_eval_barrier(const kr_call *call)
+{
+    kr_eval_reshape(call);
+}
+
 void kr_eval_bitcast(const kr_call *call)
 {
     kr_eval_reshape(call);

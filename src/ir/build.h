@@ -85,6 +85,9 @@ kr_value *kr_cast(kr_builder *b, kr_value *x, kr_dtype dtype);
  * A byte other than 0 becomes true. */
 kr_value *kr_bitcast(kr_builder *b, kr_value *x, kr_dtype dtype);
 
+/* x itself, from a node that nothing folds or looks through. It keeps two nodes apart. */
+kr_value *kr_barrier(kr_builder *b, kr_value *x);
+
 static inline kr_value *kr_add(kr_builder *b, kr_value *x, kr_value *y)
 {
     return kr_binary(b, KR_OP_ADD, x, y);

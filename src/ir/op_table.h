@@ -18,6 +18,7 @@
     X(IF,             if,             branch,         KR_ANY_DTYPE, KR_OPAQUE) \
     X(WHILE,          while,          loop,           KR_ANY_DTYPE, KR_OPAQUE) \
     X(COMPOSITE,      composite,      composite,      KR_ANY_DTYPE, KR_OPAQUE) \
+    X(BARRIER,        barrier,        barrier,        KR_ANY_DTYPE, KR_OPAQUE) \
     \
     X(ABS,            abs,            unary,          KR_NUMBERS,   KR_ELEMENTWISE) \
     X(NEG,            neg,            unary,          KR_NUMBERS,   KR_ELEMENTWISE) \

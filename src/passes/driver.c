@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "base/clock.h"
 #include "ir/print.h"
 #include "ir/schedule.h"
@@ -93,6 +95,26 @@ static const int *count_ops(const kr_compilation *c)
     return counts;
 }
 
+const char *kr_rule_name(kr_arena *arena, const char *function)
+{
+    char *name = kr_string_from(arena, function, strlen(function));
+    for (char *c = name; (c = strchr(c, '_'));)
+        *c = '-';
+    return name;
+}
+
+void kr_count_rule(kr_compilation *c, const char *function)
+{
+    if (!c->options.counts_rules)
+        return;
+    int at = 0;
+    while (at < c->applied.count && strcmp(c->applied.items[at].name, function) != 0)
+        at++;
+    if (at == c->applied.count)
+        KR_PUSH(&c->module->ctx->arena, c->applied, (kr_rule_count){function});
+    c->applied.items[at].count++;
+}
+
 static void run_pass(kr_compilation *c, const kr_pass *pass)
 {
     int done = c->findings.passes.count;
@@ -109,6 +131,11 @@ static void run_pass(kr_compilation *c, const kr_pass *pass)
     KR_PUSH(&c->module->ctx->arena, c->findings.passes, record);
     if (c->options.timed)
         kr_text_append(c->report, "pass    %-22s %8.2f ms\n", pass->name, record.milliseconds);
+    for (int i = 0; i < c->applied.count; i++)
+        kr_text_append(c->report, "rule    %s, in %s: %d\n",
+                       kr_rule_name(c->report->arena, c->applied.items[i].name), pass->name,
+                       c->applied.items[i].count);
+    c->applied.count = 0;
     if (c->options.verify)
         kr_verify(c->module);
 }
@@ -117,7 +144,9 @@ static void run_step(void *argument)
 {
     kr_compilation *c = ((const step *)argument)->c;
     const kr_pass *pass = ((const step *)argument)->pass;
-    bool runs = !kr_is_among(pass, c->options.skipped) && (!pass->applies || pass->applies(c));
+    bool is_foreign = pass->target && strcmp(pass->target->name, c->target->name) != 0;
+    bool runs = !is_foreign && !kr_is_among(pass, c->options.skipped) &&
+                (!pass->applies || pass->applies(c));
     if (runs)
         run_pass(c, pass);
     if (kr_is_among(pass, c->options.printed)) {
@@ -143,19 +172,17 @@ void kr_run_passes(kr_compilation *c, kr_passes passes)
     }
 }
 
-void kr_print_passes(kr_text *text, kr_passes passes)
+void kr_print_pass(kr_text *text, const kr_pass *pass)
 {
-    for (int i = 0; i < passes.count; i++) {
-        const kr_pass *pass = passes.items[i];
-        kr_text_append(text, "%-7s %-17s %s\n", phase_names[pass->phase], pass->name,
-                       pass->summary);
-        if (pass->is_optional)
-            kr_text_append(text, "%28sunless --skip-pass names it\n", "");
-        if (pass->condition)
-            kr_text_append(text, "%28sonly if %s\n", "", pass->condition);
-        for (const kr_order *order = pass->order; order && order->other; order++)
-            kr_text_append(text, "%28s%s %s: %s\n", "",
-                           order->relation == KR_BEFORE ? "before" : "after", order->other->name,
-                           order->reason);
-    }
+    kr_text_append(text, "%-7s %-17s %s\n", phase_names[pass->phase], pass->name, pass->summary);
+    if (pass->is_optional)
+        kr_text_append(text, "%28sunless --skip-pass names it\n", "");
+    if (pass->target)
+        kr_text_append(text, "%28sonly for %s\n", "", pass->target->title);
+    if (pass->condition)
+        kr_text_append(text, "%28sonly if %s\n", "", pass->condition);
+    for (const kr_order *order = pass->order; order && order->other; order++)
+        kr_text_append(text, "%28s%s %s: %s\n", "",
+                       order->relation == KR_BEFORE ? "before" : "after", order->other->name,
+                       order->reason);
 }

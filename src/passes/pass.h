@@ -19,7 +19,8 @@ typedef struct kr_pass_options {
     bool argmax_may_be_absent;  /* which is otherwise an error, given a ratio */
     const kr_habits *habits;    /* onnx2tf's; or NULL */
     kr_passes skipped, printed; /* the graph is reported after those printed */
-    bool timed;
+    KR_LIST(const char *) skipped_rules;
+    bool timed, counts_rules;
     bool counted;  /* each pass's record has the op counts */
     kr_passes own; /* that the program has added, each with the one that it must precede */
     bool verify;   /* after each pass */
@@ -31,6 +32,11 @@ typedef struct kr_progress {
     void (*tell)(void *argument, const char *step, int done, int total);
     void *argument;
 } kr_progress;
+
+typedef struct kr_rule_count {
+    const char *name;
+    int count;
+} kr_rule_count;
 
 typedef struct kr_pass_record {
     const kr_pass *pass;
@@ -63,6 +69,8 @@ typedef struct kr_compilation {
     kr_progress progress;
     kr_text *report; /* for what a pass has to tell, in whole lines */
     kr_findings findings;
+    struct kr_out_model *translation; /* once the passes have left no problems */
+    KR_LIST(kr_rule_count) applied;   /* by the pass that is running, if rules are counted */
 } kr_compilation;
 
 typedef enum kr_phase {
@@ -81,13 +89,17 @@ typedef struct kr_order {
 
 struct kr_pass {
     const char *name, *summary;
+    const kr_target *target; /* whose own it is; or NULL */
     kr_phase phase;
+
+    /* For a target's or a program's pass, the first is KR_BEFORE, and it runs just before that. */
     const kr_order *order;
 
     const char *condition; /* says in words what `applies` tests; without them it always runs */
     bool (*applies)(const kr_compilation *c);
 
     void (*run)(kr_compilation *c);
+    const kr_rule_group *rules; /* that `run` applies; may be NULL */
 
     /* It edits the graph behind the rewriter's back, so dead nodes must be removed afterwards and
      * the others folded again. Types never need inferring anew: a replacement keeps its type. */
@@ -101,17 +113,21 @@ struct kr_pass {
  * the reasons, if they contradict each other. */
 kr_passes kr_order_passes(kr_context *ctx, const kr_pass *const *written, int count);
 
-/* kerf's passes and a program's own, in order. */
-kr_passes kr_pipeline(kr_context *ctx, kr_passes own);
+/* The shared passes and those that targets and programs add, in order. */
+kr_passes kr_pipeline(kr_context *ctx, kr_passes added);
 
 /* Those among them that change what the model computes, at the user's wish. They need no target. */
 kr_passes kr_surgery_pipeline(kr_context *ctx);
 
 kr_rounding kr_foresee_rounding(const kr_compilation *c);
 
+/* A rule's name as users spell it. */
+const char *kr_rule_name(kr_arena *arena, const char *function);
+void kr_count_rule(kr_compilation *c, const char *function);
+
 bool kr_is_among(const kr_pass *pass, kr_passes passes);
 void kr_run_passes(kr_compilation *c, kr_passes passes);
-void kr_print_passes(kr_text *text, kr_passes passes);
+void kr_print_pass(kr_text *text, const kr_pass *pass);
 
 extern const kr_pass kr_pass_fuse_argmax, kr_pass_preprocess;
 
@@ -120,10 +136,10 @@ extern const kr_pass kr_pass_fuse_argmax, kr_pass_preprocess;
 extern const kr_pass kr_pass_habitual_layout, kr_pass_habitual_forms;
 
 extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simplify,
-    kr_pass_keep_infinities, kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized,
-    kr_pass_settle_sizes, kr_pass_require_static_shapes, kr_pass_wrap_tiles, kr_pass_split_tiles,
-    kr_pass_lower_tiles, kr_pass_decompose, kr_pass_integers_as_floats, kr_pass_assign_layout,
-    kr_pass_winograd, kr_pass_legalize, kr_pass_fuse_activations, kr_pass_quantize,
-    kr_pass_stage_sums, kr_pass_narrow_interface, kr_pass_check_target;
+    kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized, kr_pass_settle_sizes,
+    kr_pass_require_static_shapes, kr_pass_wrap_tiles, kr_pass_split_tiles, kr_pass_lower_tiles,
+    kr_pass_decompose, kr_pass_integers_as_floats, kr_pass_assign_layout, kr_pass_legalize,
+    kr_pass_fuse_activations, kr_pass_quantize, kr_pass_stage_sums, kr_pass_narrow_interface,
+    kr_pass_check_target;
 
 #endif

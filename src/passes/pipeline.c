@@ -1,14 +1,14 @@
 #include "passes/pass.h"
 
-static void list_with_own(kr_arena *arena, kr_passes *all, const kr_pass *pass, kr_passes own)
+static void list_with_added(kr_arena *arena, kr_passes *all, const kr_pass *pass, kr_passes added)
 {
-    for (int i = 0; i < own.count; i++)
-        if (own.items[i]->order->other == pass)
-            list_with_own(arena, all, own.items[i], own);
+    for (int i = 0; i < added.count; i++)
+        if (added.items[i]->order->other == pass)
+            list_with_added(arena, all, added.items[i], added);
     KR_PUSH(arena, *all, pass);
 }
 
-kr_passes kr_pipeline(kr_context *ctx, kr_passes own)
+kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
 {
     /* clang-format off */
     static const kr_pass *const written[] = {
@@ -19,7 +19,6 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes own)
         &kr_pass_settle_sizes,
         &kr_pass_simplify,
         &kr_pass_require_static_shapes,
-        &kr_pass_keep_infinities,
         &kr_pass_keep_codes,
         &kr_pass_centre_weights,
         &kr_pass_wrap_tiles,
@@ -28,7 +27,6 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes own)
         &kr_pass_decompose,
         &kr_pass_integers_as_floats,
         &kr_pass_assign_layout,
-        &kr_pass_winograd,
         &kr_pass_legalize,
         &kr_pass_fuse_activations,
         &kr_pass_quantize,
@@ -40,7 +38,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes own)
     /* clang-format on */
     kr_passes all = {0};
     for (int i = 0; i < KR_COUNT_OF(written); i++)
-        list_with_own(&ctx->arena, &all, written[i], own);
+        list_with_added(&ctx->arena, &all, written[i], added);
     return kr_order_passes(ctx, all.items, all.count);
 }
 

@@ -1,5 +1,7 @@
 #include "passes/rewrite.h"
 
+#include <string.h>
+
 #include "ir/print.h"
 #include "ir/schedule.h"
 
@@ -127,23 +129,67 @@ kr_value *kr_recast_results(kr_builder *b, const kr_node *node, kr_values result
     return kr_cast(b, results.items[0], node->outputs->dtype);
 }
 
-kr_rule_set *kr_rule_set_new(kr_arena *arena, const kr_rule *const *tables)
+struct kr_rule_set {
+    kr_compilation *c;
+    KR_LIST(const kr_rule *) by_root[KR_OP_COUNT];
+};
+
+static bool is_skipped(kr_compilation *c, const kr_rule *rule, kr_rule_kind kind)
 {
-    kr_rule_set *set = KR_NEW(arena, kr_rule_set, 1);
-    for (; *tables; tables++)
-        for (const kr_rule *rule = *tables; rule->apply; rule++)
-            for (kr_op op = 0; op < KR_OP_COUNT; op++)
-                if (op == rule->root ||
-                    (rule->root == KR_ANY_ELEMENTWISE && kr_op_is(op, KR_ELEMENTWISE)))
-                    KR_PUSH(arena, set->by_root[op], rule);
+    kr_context *ctx = c->module->ctx;
+    for (int i = 0; i < c->options.skipped_rules.count; i++) {
+        const char *name = c->options.skipped_rules.items[i];
+        if (strcmp(name, kr_rule_name(&ctx->arena, rule->name)) != 0)
+            continue;
+        if (kind == KR_WORKAROUND)
+            kr_notify(ctx, "without the workaround %s, %s may give wrong results", name,
+                      c->target->title);
+        return true;
+    }
+    return false;
+}
+
+static void add_group(kr_rule_set *set, const kr_rule_group *group)
+{
+    if (group->applies && !group->applies(set->c))
+        return;
+    for (const kr_rule *rule = group->rules; rule->apply; rule++) {
+        if (is_skipped(set->c, rule, group->kind))
+            continue;
+        for (kr_op op = 0; op < KR_OP_COUNT; op++)
+            if (op == rule->root ||
+                (rule->root == KR_ANY_ELEMENTWISE && kr_op_is(op, KR_ELEMENTWISE)))
+                KR_PUSH(&set->c->module->ctx->arena, set->by_root[op], rule);
+    }
+}
+
+kr_rule_set *kr_rules_of_pass(kr_compilation *c)
+{
+    kr_rule_set *set = KR_NEW(&c->module->ctx->arena, kr_rule_set, 1);
+    set->c = c;
+    for (const kr_rule_group *group = c->pass->rules; group && group->rules; group++)
+        add_group(set, group);
+    for (const kr_rule_group *group = c->target->rules; group && group->rules; group++)
+        if (group->joins == c->pass)
+            add_group(set, group);
     return set;
 }
 
 kr_value *kr_apply_rules(kr_builder *b, const kr_node *node, void *argument)
 {
     const kr_rule_set *set = argument;
-    kr_value *replacement = NULL;
-    for (int i = 0; i < set->by_root[node->op].count && !replacement; i++)
-        replacement = set->by_root[node->op].items[i]->apply(b, node);
-    return replacement;
+    for (int i = 0; i < set->by_root[node->op].count; i++) {
+        const kr_rule *rule = set->by_root[node->op].items[i];
+        kr_value *replacement = rule->apply(b, node);
+        if (replacement) {
+            kr_count_rule(set->c, rule->name);
+            return replacement;
+        }
+    }
+    return NULL;
+}
+
+void kr_run_rules(kr_compilation *c)
+{
+    kr_rewrite(c, kr_apply_rules, kr_rules_of_pass(c));
 }

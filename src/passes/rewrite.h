@@ -18,22 +18,15 @@ void kr_rewrite(kr_compilation *c, kr_rewriter *rewriter, void *argument);
  * uses of all but the first, and returns that one. */
 kr_value *kr_recast_results(kr_builder *b, const kr_node *node, kr_values results);
 
-#define KR_ANY_ELEMENTWISE KR_OP_COUNT
-
-typedef struct kr_rule {
-    kr_op root;                                             /* or KR_ANY_ELEMENTWISE */
-    kr_value *(*apply)(kr_builder *b, const kr_node *node); /* NULL ends a table */
-} kr_rule;
-
-/* Rules by root op. Those of one root are tried in the order given. */
-typedef struct kr_rule_set {
-    KR_LIST(const kr_rule *) by_root[KR_OP_COUNT];
-} kr_rule_set;
-
-/* `tables` ends with NULL. */
-kr_rule_set *kr_rule_set_new(kr_arena *arena, const kr_rule *const *tables);
+/* The rules of the running pass, and then those that the target adds to it, by root op. Those that
+ * do not apply, or that the user skips, are left out. */
+typedef struct kr_rule_set kr_rule_set;
+kr_rule_set *kr_rules_of_pass(kr_compilation *c);
 
 /* A rewriter whose argument is a rule set. */
 kr_rewriter kr_apply_rules;
+
+/* The `run` of a pass that is nothing but its rules. */
+void kr_run_rules(kr_compilation *c);
 
 #endif

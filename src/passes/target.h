@@ -5,6 +5,7 @@
 #include "ir/builder.h"
 #include "ir/encoding.h"
 #include "ir/problem.h"
+#include "passes/rule.h"
 
 typedef struct kr_op_support {
     kr_dtypes dtypes;       /* that it computes in; none if the target lacks the op */
@@ -70,6 +71,9 @@ typedef struct kr_written_op {
     kr_dtype dtype; /* of its first result */
     kr_shape shape;
     bool is_transpose;
+    const kr_node *node; /* that it was translated for */
+    const char
+        *purpose; /* "sizes" or "constants" if it only prepares those for the node; or NULL */
 } kr_written_op;
 
 /* One stored constant, which several ops may share. */
@@ -109,7 +113,6 @@ typedef struct kr_target {
     bool has_channels_last;  /* its windows want them there; otherwise they stay where they are */
     bool runs_as_written;    /* it fuses and tiles nothing, so rules may do that for its caches */
     bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
-    bool saturates; /* its float arithmetic may give the greatest finite number for infinity */
     bool cannot_tile_rank_3;
     bool tiles_one_axis;      /* at a time; by concatenating, if it lacks the op */
     bool needs_static_shapes; /* though offsets may still be computed while running */
@@ -125,10 +128,23 @@ typedef struct kr_target {
 
     /* Its own lowerings, tried before the shared ones; see passes/legalize/lowering.h. */
     const struct kr_lowering *const *lowerings;
+    const struct kr_lowering *const *device_lowerings; /* that a profile may add; for listing */
 
-    /* Records what is wrong with the translation of a graph that it accepts. May be NULL. */
-    void (*audit)(const struct kr_target *target, kr_module *module, kr_problems *problems);
+    /* Its own passes, and the rules that it adds to shared ones. Each list may be NULL. */
+    const struct kr_pass *const *passes;
+    const kr_rule_group *rules;
 
+    /* Writing. `inspect` runs the first two as well, so all refusals belong there. It has no path.
+     * The audit may be NULL; it records each op that the runtime would not take. The last returns
+     * the size of what it wrote. */
+    struct kr_out_model *(*translate)(const struct kr_target *target, kr_module *module,
+                                      const char *path);
+    void (*audit)(const struct kr_target *target, const struct kr_out_model *model,
+                  kr_problems *problems);
+    int64_t (*serialize)(struct kr_out_model *model, const char *path);
+
+    /* For the targets that do not use the shared output graph yet. */
+    void (*audit_module)(const struct kr_target *target, kr_module *module, kr_problems *problems);
     kr_written (*write)(const struct kr_target *target, kr_module *module, const char *path);
 } kr_target;
 

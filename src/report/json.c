@@ -171,6 +171,14 @@ static void put_comparison(const document *d, const kr_comparison *comparison)
     put_differences(d, object, "tensors", comparison->tensors);
 }
 
+static void put_core_node(const document *d, json_t *object, const kr_written_op *op)
+{
+    const kr_node *node = op->node;
+    put_text(d, object, "op", kr_ops[node->op].name);
+    put(d, object, "value", node->output_count ? json_integer(node->outputs->id) : json_null());
+    put_text(d, object, "prepares", op->purpose);
+}
+
 static void put_outcome(const document *d, json_t *array, const kr_outcome *outcome)
 {
     json_t *node = put_origin(d, array, outcome->origin);
@@ -180,6 +188,8 @@ static void put_outcome(const document *d, json_t *array, const kr_outcome *outc
         json_t *object = put(d, ops, NULL, json_object());
         put_text(d, object, "op", op->name);
         put_type(d, object, kr_dtype_name(op->dtype), op->shape);
+        if (op->node)
+            put_core_node(d, put(d, object, "core", json_object()), op);
     }
     put_text(d, node, "merged_into", outcome->heir ? outcome->heir->name : NULL);
     put(d, node, "weight_bytes", json_integer(outcome->written.size));

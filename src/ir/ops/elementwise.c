@@ -144,6 +144,20 @@ kr_value *kr_bitcast(kr_builder *b, kr_value *x, kr_dtype dtype)
     return kr_build(b, KR_OP_BITCAST, KR_VALUES(x), &(kr_attrs){.dtype = dtype});
 }
 
+static void infer_barrier(kr_dims *dims, kr_node *node)
+{
+    (void)dims;
+    node->outputs->dtype = node->inputs[0]->dtype;
+    node->outputs->shape = node->inputs[0]->shape;
+}
+
+const kr_family kr_family_barrier = {.infer = infer_barrier};
+
+kr_value *kr_barrier(kr_builder *b, kr_value *x)
+{
+    return kr_build(b, KR_OP_BARRIER, KR_VALUES(x), NULL);
+}
+
 /* Whether `x op y` is x for any x. */
 static bool is_identity(kr_builder *b, kr_op op, const kr_value *y)
 {

@@ -152,11 +152,11 @@ static kr_value *cast_in_steps(kr_builder *b, const kr_node *node, kr_demand dem
 }
 
 const kr_lowering kr_dtypes_lowerings[] = {
-    {"cast by way of int32 or int64", KR_OP_CAST, KR_LACKS_FORM, cast_in_steps},
-    {"compute in a wider type", KR_ANY_OP, KR_LACKS_DTYPE, widen},
-    {"move floats as another type", KR_ANY_OP, KR_LACKS_DTYPE, move_floats},
-    {"order unsigned numbers", KR_ANY_OP, KR_LACKS_DTYPE, order_as_signed},
-    {"compute in int32", KR_ANY_OP, KR_LACKS_DTYPE, narrow_if_proved},
+    KR_LOWERING("cast by way of int32 or int64", KR_OP_CAST, KR_LACKS_FORM, cast_in_steps),
+    KR_LOWERING("compute in a wider type", KR_ANY_OP, KR_LACKS_DTYPE, widen),
+    KR_LOWERING("move floats as another type", KR_ANY_OP, KR_LACKS_DTYPE, move_floats),
+    KR_LOWERING("order unsigned numbers", KR_ANY_OP, KR_LACKS_DTYPE, order_as_signed),
+    KR_LOWERING("compute in int32", KR_ANY_OP, KR_LACKS_DTYPE, narrow_if_proved),
     {0},
 };
 
@@ -192,7 +192,7 @@ static kr_value *compute_as_float32(kr_builder *b, const kr_node *node, kr_deman
 
 /* These are not exact, so they are tried after all that are. */
 const kr_lowering kr_narrowing_lowerings[] = {
-    {"compute in int32", KR_ANY_OP, KR_LACKS_DTYPE, narrow},
-    {"compute in float32", KR_ANY_OP, KR_LACKS_DTYPE, compute_as_float32},
+    KR_LOWERING("compute in int32", KR_ANY_OP, KR_LACKS_DTYPE, narrow),
+    KR_LOWERING("compute in float32", KR_ANY_OP, KR_LACKS_DTYPE, compute_as_float32),
     {0},
 };

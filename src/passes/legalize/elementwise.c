@@ -96,13 +96,16 @@ static kr_value *lower_atan2(kr_builder *b, const kr_node *node, kr_demand deman
 }
 
 const kr_lowering kr_elementwise_lowerings[] = {
-    {"compute erf from tanh", KR_OP_ERF, KR_LACKS_OP, lower_erf},
-    {"clamp with a minimum and a maximum", KR_OP_CLAMP, KR_LACKS_OP | KR_LACKS_FORM, lower_clamp},
-    {"divide by a square root", KR_OP_RSQRT, KR_LACKS_OP | KR_LACKS_FORM, lower_rsqrt},
-    {"take a remainder with the dividend's sign", KR_OP_REM, KR_LACKS_OP, lower_float_rem},
-    {"spell out prelu", KR_OP_PRELU, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_DTYPE, lower_prelu},
-    {"take an exclusive or", KR_OP_XOR, KR_LACKS_OP | KR_LACKS_DTYPE, lower_logical_xor},
-    {"compute atan2 from atan", KR_OP_ATAN2, KR_LACKS_FORM, lower_atan2},
-    {"give the operands one shape", KR_OP_ATAN2, KR_LACKS_FORM, broadcast_operands},
+    KR_LOWERING("compute erf from tanh", KR_OP_ERF, KR_LACKS_OP, lower_erf),
+    KR_LOWERING("clamp with a minimum and a maximum", KR_OP_CLAMP, KR_LACKS_OP | KR_LACKS_FORM,
+                lower_clamp),
+    KR_LOWERING("divide by a square root", KR_OP_RSQRT, KR_LACKS_OP | KR_LACKS_FORM, lower_rsqrt),
+    KR_LOWERING("take a remainder with the dividend's sign", KR_OP_REM, KR_LACKS_OP,
+                lower_float_rem),
+    KR_LOWERING("spell out prelu", KR_OP_PRELU, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_DTYPE,
+                lower_prelu),
+    KR_LOWERING("take an exclusive or", KR_OP_XOR, KR_LACKS_OP | KR_LACKS_DTYPE, lower_logical_xor),
+    KR_LOWERING("compute atan2 from atan", KR_OP_ATAN2, KR_LACKS_FORM, lower_atan2),
+    KR_LOWERING("give the operands one shape", KR_OP_ATAN2, KR_LACKS_FORM, broadcast_operands),
     {0},
 };

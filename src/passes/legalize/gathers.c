@@ -56,6 +56,6 @@ static kr_value *gather_by_slicing(kr_builder *b, const kr_node *node, kr_demand
 }
 
 const kr_lowering kr_gathers_lowerings[] = {
-    {"gather by slicing", KR_OP_GATHER, KR_LACKS_OP, gather_by_slicing},
+    KR_LOWERING("gather by slicing", KR_OP_GATHER, KR_LACKS_OP, gather_by_slicing),
     {0},
 };

@@ -249,7 +249,8 @@ static kr_value *cut_for_lone_elements(kr_builder *b, const kr_node *node, kr_de
 }
 
 const kr_lowering kr_image_resize_lowerings[] = {
-    {"resize channels-last images", KR_OP_RESIZE, KR_LACKS_FORM, lower_to_builtins},
-    {"resize with half-pixel centres", KR_OP_RESIZE, KR_LACKS_FORM, cut_for_lone_elements},
+    KR_LOWERING("resize channels-last images", KR_OP_RESIZE, KR_LACKS_FORM, lower_to_builtins),
+    KR_LOWERING("resize with half-pixel centres", KR_OP_RESIZE, KR_LACKS_FORM,
+                cut_for_lone_elements),
     {0},
 };

@@ -2,7 +2,7 @@
 #include "passes/legalize/lowering.h"
 #include "passes/simplify/rules.h"
 
-static const kr_lowering *const shared_lowerings[] = {
+const kr_lowering *const kr_shared_lowerings[] = {
 #define KR_LOWERINGS(name) kr_##name##_lowerings,
 #include "passes/legalize/tables.h"
 #undef KR_LOWERINGS
@@ -10,13 +10,13 @@ static const kr_lowering *const shared_lowerings[] = {
 };
 
 typedef struct legalizer {
-    const kr_target *target;
+    kr_compilation *c;
     unsigned mends; /* kr_objection_kinds */
     kr_rule_set *rules;
 } legalizer;
 
-static kr_value *try_lowerings(kr_builder *b, const kr_node *node, kr_demand demand,
-                               const kr_lowering *const *tables)
+static kr_value *try_lowerings(kr_compilation *c, kr_builder *b, const kr_node *node,
+                               kr_demand demand, const kr_lowering *const *tables)
 {
     /* Any op may be computed in another dtype, but for the one that means nothing else. */
     bool is_as_any = node->op != KR_OP_BITCAST || demand.objection.kind != KR_LACKS_DTYPE;
@@ -27,8 +27,10 @@ static kr_value *try_lowerings(kr_builder *b, const kr_node *node, kr_demand dem
                 continue;
             b->reason = lowering->reason;
             kr_value *lowered = lowering->apply(b, node, demand);
-            if (lowered)
+            if (lowered) {
+                kr_count_rule(c, lowering->name);
                 return lowered;
+            }
         }
     }
     return NULL;
@@ -37,23 +39,21 @@ static kr_value *try_lowerings(kr_builder *b, const kr_node *node, kr_demand dem
 static kr_value *lower(kr_builder *b, const kr_node *node, void *argument)
 {
     const legalizer *l = argument;
-    b->max_rank = kr_rank_limit(l->target, node->op);
+    const kr_target *target = l->c->target;
+    b->max_rank = kr_rank_limit(target, node->op);
     kr_value *lowered = l->rules ? kr_apply_rules(b, node, l->rules) : NULL;
     if (lowered)
         return lowered;
-    kr_demand demand = {l->target, kr_object(l->target, b, node)};
+    kr_demand demand = {target, kr_object(target, b, node)};
     if (!(demand.objection.kind & l->mends))
         return NULL;
-    lowered = try_lowerings(b, node, demand, l->target->lowerings);
-    return lowered ? lowered : try_lowerings(b, node, demand, shared_lowerings);
+    lowered = try_lowerings(l->c, b, node, demand, target->lowerings);
+    return lowered ? lowered : try_lowerings(l->c, b, node, demand, kr_shared_lowerings);
 }
 
 static void decompose(kr_compilation *c)
 {
-    legalizer l = {c->target, KR_LACKS_OP | KR_LACKS_FORM};
-    if (c->target->runs_as_written && c->options.quantize.scheme == KR_SCHEME_INT8)
-        l.rules = kr_rule_set_new(&c->module->ctx->arena, (const kr_rule *[]){kr_stem_rules, NULL});
-    kr_rewrite(c, lower, &l);
+    kr_rewrite(c, lower, &(legalizer){c, KR_LACKS_OP | KR_LACKS_FORM, kr_rules_of_pass(c)});
 }
 
 const kr_pass kr_pass_decompose = {
@@ -66,13 +66,7 @@ const kr_pass kr_pass_decompose = {
 
 static void legalize(kr_compilation *c)
 {
-    static const kr_rule *const tidying[] = {kr_movement_rules, NULL};
-    static const kr_rule *const tuning[] = {kr_movement_rules, kr_sibling_rules, kr_head_rules,
-                                            NULL};
-    const kr_rule *const *tables = c->target->runs_as_written ? tuning : tidying;
-    kr_rewrite(c, lower,
-               &(legalizer){c->target, ~(unsigned)KR_LACKS_ROOM,
-                            kr_rule_set_new(&c->module->ctx->arena, tables)});
+    kr_rewrite(c, lower, &(legalizer){c, ~(unsigned)KR_LACKS_ROOM, kr_rules_of_pass(c)});
 }
 
 const kr_pass kr_pass_legalize = {
@@ -82,6 +76,7 @@ const kr_pass kr_pass_legalize = {
     .order = KR_ORDER(
         {KR_AFTER, &kr_pass_assign_layout, "merging axes would hide them from the solver"}),
     .run = legalize,
+    .rules = KR_RULE_GROUPS({kr_movement_rules}),
 };
 
 static kr_value *lower_float_sum(kr_builder *b, const kr_node *node, void *argument)
@@ -93,7 +88,7 @@ static kr_value *lower_float_sum(kr_builder *b, const kr_node *node, void *argum
 static void stage_sums(kr_compilation *c)
 {
     c->module->rounding.max_whole_sum = 0;
-    kr_rewrite(c, lower_float_sum, &(legalizer){c->target, ~(unsigned)KR_LACKS_ROOM});
+    kr_rewrite(c, lower_float_sum, &(legalizer){c, ~(unsigned)KR_LACKS_ROOM});
 }
 
 static bool has_whole_sums(const kr_compilation *c)

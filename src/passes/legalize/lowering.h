@@ -28,7 +28,10 @@ typedef struct kr_lowering {
     kr_op root;         /* or KR_ANY_OP */
     unsigned mends;     /* kr_objection_kinds */
     kr_value *(*apply)(kr_builder *b, const kr_node *node, kr_demand demand);
+    const char *name;
 } kr_lowering;
+
+#define KR_LOWERING(reason, root, mends, apply) {reason, root, mends, apply, #apply}
 
 /* The objection of a target that takes atan2 only as atan, with 1 for its second operand. */
 extern const char kr_only_atan[];
@@ -39,5 +42,7 @@ extern const char kr_for_rank[];
 #define KR_LOWERINGS(name) extern const kr_lowering kr_##name##_lowerings[];
 #include "passes/legalize/tables.h"
 #undef KR_LOWERINGS
+
+extern const kr_lowering *const kr_shared_lowerings[]; /* all of those, and then NULL */
 
 #endif

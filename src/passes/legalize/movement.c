@@ -165,12 +165,16 @@ static kr_value *reverse_by_gathering(kr_builder *b, const kr_node *node, kr_dem
 }
 
 const kr_lowering kr_movement_lowerings[] = {
-    {"pad with copies of the tensor", KR_OP_PAD, KR_LACKS_FORM, pad_by_gathering},
-    {"gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK, gather_nd_by_rows},
-    {by_rows, KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK, scatter_by_rows},
-    {"scatter one update at a time", KR_OP_SCATTER_ND, KR_LACKS_OP, scatter_by_selecting},
-    {"reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM, reverse_one_axis},
-    {"reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,
-     reverse_by_gathering},
+    KR_LOWERING("pad with copies of the tensor", KR_OP_PAD, KR_LACKS_FORM, pad_by_gathering),
+    KR_LOWERING("gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK,
+                gather_nd_by_rows),
+    KR_LOWERING(by_rows, KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
+                scatter_by_rows),
+    KR_LOWERING("scatter one update at a time", KR_OP_SCATTER_ND, KR_LACKS_OP,
+                scatter_by_selecting),
+    KR_LOWERING("reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,
+                reverse_one_axis),
+    KR_LOWERING("reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,
+                reverse_by_gathering),
     {0},
 };

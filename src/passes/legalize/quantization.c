@@ -28,8 +28,8 @@ static kr_value *lower_dequantize(kr_builder *b, const kr_node *node, kr_demand 
 #define ALL_BUT_RANK (KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_DTYPE)
 
 const kr_lowering kr_quantization_lowerings[] = {
-    {"spell out a quantization", KR_OP_QUANTIZE, ALL_BUT_RANK, lower_quantize},
-    {"spell out a dequantization", KR_OP_DEQUANTIZE, ALL_BUT_RANK, lower_dequantize},
+    KR_LOWERING("spell out a quantization", KR_OP_QUANTIZE, ALL_BUT_RANK, lower_quantize),
+    KR_LOWERING("spell out a dequantization", KR_OP_DEQUANTIZE, ALL_BUT_RANK, lower_dequantize),
     {0},
 };
 

@@ -219,10 +219,10 @@ static kr_value *merge_batches(kr_builder *b, const kr_node *node, kr_demand dem
                       node->outputs->shape);
 }
 
-#define LOWER(op, apply) {kr_for_rank, KR_OP_##op, KR_LACKS_RANK, apply}
+#define LOWER(op, apply) KR_LOWERING(kr_for_rank, KR_OP_##op, KR_LACKS_RANK, apply)
 
 const kr_lowering kr_ranks_lowerings[] = {
-    {kr_for_rank, KR_ANY_OP, KR_LACKS_RANK, merge_elementwise},
+    KR_LOWERING(kr_for_rank, KR_ANY_OP, KR_LACKS_RANK, merge_elementwise),
     LOWER(SLICE, axis_by_axis),
     LOWER(PAD, axis_by_axis),
     LOWER(TILE, axis_by_axis),

@@ -112,12 +112,15 @@ static kr_value *lower_matmul(kr_builder *b, const kr_node *node, kr_demand dema
 }
 
 const kr_lowering kr_reductions_lowerings[] = {
-    {"spell out a normalization", KR_OP_NORMALIZE, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
-     lower_normalize},
-    {"keep a long sum accurate", KR_OP_REDUCE_SUM, KR_LACKS_FORM, sum_in_stages},
-    {"keep a long sum accurate", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, sum_in_stages},
-    {"take a softmax along the last axis", KR_OP_SOFTMAX, KR_LACKS_FORM, softmax_on_last_axis},
-    {"take a softmax along the last axis", KR_OP_LOG_SOFTMAX, KR_LACKS_FORM, softmax_on_last_axis},
-    {"multiply matrices as sums", KR_OP_MATMUL, KR_LACKS_OP | KR_LACKS_DTYPE, lower_matmul},
+    KR_LOWERING("spell out a normalization", KR_OP_NORMALIZE,
+                KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK, lower_normalize),
+    KR_LOWERING("keep a long sum accurate", KR_OP_REDUCE_SUM, KR_LACKS_FORM, sum_in_stages),
+    KR_LOWERING("keep a long sum accurate", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, sum_in_stages),
+    KR_LOWERING("take a softmax along the last axis", KR_OP_SOFTMAX, KR_LACKS_FORM,
+                softmax_on_last_axis),
+    KR_LOWERING("take a softmax along the last axis", KR_OP_LOG_SOFTMAX, KR_LACKS_FORM,
+                softmax_on_last_axis),
+    KR_LOWERING("multiply matrices as sums", KR_OP_MATMUL, KR_LACKS_OP | KR_LACKS_DTYPE,
+                lower_matmul),
     {0},
 };

@@ -142,7 +142,7 @@ static kr_value *expand_resize(kr_builder *b, const kr_node *node, kr_demand dem
 }
 
 const kr_lowering kr_resize_lowerings[] = {
-    {"resize axis by axis", KR_OP_RESIZE, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
-     expand_resize},
+    KR_LOWERING("resize axis by axis", KR_OP_RESIZE, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
+                expand_resize),
     {0},
 };

@@ -144,15 +144,15 @@ static kr_value *pick_one_by_one(kr_builder *b, const kr_node *node, kr_demand d
 }
 
 #define BY_HALVES(op)                                                                              \
-    {"reduce by halves", KR_OP_##op, KR_LACKS_OP | KR_LACKS_DTYPE, reduce_by_halves}
+    KR_LOWERING("reduce by halves", KR_OP_##op, KR_LACKS_OP | KR_LACKS_DTYPE, reduce_by_halves)
 
 const kr_lowering kr_substitutes_lowerings[] = {
-    {"negate", KR_OP_NEG, KR_LACKS_OP, lower_neg},
-    {"take an absolute value", KR_OP_ABS, KR_LACKS_OP, lower_abs},
-    {"take a sign by comparing", KR_OP_SIGN, KR_LACKS_OP, lower_sign},
-    {"raise to a power by multiplying", KR_OP_POW, KR_LACKS_OP, multiply_out},
-    {"raise to a power by logarithms", KR_OP_POW, KR_LACKS_OP, lower_pow},
-    {"pick the greatest one by one", KR_OP_TOP_K, KR_LACKS_OP, pick_one_by_one},
+    KR_LOWERING("negate", KR_OP_NEG, KR_LACKS_OP, lower_neg),
+    KR_LOWERING("take an absolute value", KR_OP_ABS, KR_LACKS_OP, lower_abs),
+    KR_LOWERING("take a sign by comparing", KR_OP_SIGN, KR_LACKS_OP, lower_sign),
+    KR_LOWERING("raise to a power by multiplying", KR_OP_POW, KR_LACKS_OP, multiply_out),
+    KR_LOWERING("raise to a power by logarithms", KR_OP_POW, KR_LACKS_OP, lower_pow),
+    KR_LOWERING("pick the greatest one by one", KR_OP_TOP_K, KR_LACKS_OP, pick_one_by_one),
     BY_HALVES(REDUCE_SUM),
     BY_HALVES(REDUCE_PROD),
     BY_HALVES(REDUCE_MIN),

@@ -83,7 +83,7 @@ static kr_value *take_a_step(kr_builder *b, const kr_node *node, kr_demand deman
 }
 
 const kr_lowering kr_transposes_lowerings[] = {
-    {kr_for_rank, KR_OP_TRANSPOSE, KR_LACKS_RANK, compress},
-    {kr_for_rank, KR_OP_TRANSPOSE, KR_LACKS_RANK, take_a_step},
+    KR_LOWERING(kr_for_rank, KR_OP_TRANSPOSE, KR_LACKS_RANK, compress),
+    KR_LOWERING(kr_for_rank, KR_OP_TRANSPOSE, KR_LACKS_RANK, take_a_step),
     {0},
 };

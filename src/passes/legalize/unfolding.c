@@ -71,7 +71,7 @@ static kr_value *multiply_as_layers(kr_builder *b, const kr_node *node, kr_deman
 }
 
 const kr_lowering kr_unfolding_lowerings[] = {
-    {"convolve each group by itself", KR_OP_CONV, KR_LACKS_FORM, split_groups},
-    {"multiply matrices as layers", KR_OP_MATMUL, KR_LACKS_OP, multiply_as_layers},
+    KR_LOWERING("convolve each group by itself", KR_OP_CONV, KR_LACKS_FORM, split_groups),
+    KR_LOWERING("multiply matrices as layers", KR_OP_MATMUL, KR_LACKS_OP, multiply_as_layers),
     {0},
 };

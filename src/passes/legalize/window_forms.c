@@ -151,11 +151,12 @@ static kr_value *spread_then_convolve(kr_builder *b, const kr_node *node, kr_dem
 }
 
 const kr_lowering kr_window_forms_lowerings[] = {
-    {"pad before a convolution", KR_OP_CONV, KR_LACKS_FORM, pad_then_convolve},
-    {"spell out a pool", KR_OP_MAX_POOL, KR_LACKS_FORM | KR_LACKS_DTYPE, pad_then_pool},
-    {"spell out a pool", KR_OP_AVERAGE_POOL, KR_LACKS_FORM, pad_then_pool},
-    {"cut a transposed convolution", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM, spread_then_cut},
-    {"spell out a transposed convolution", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM,
-     spread_then_convolve},
+    KR_LOWERING("pad before a convolution", KR_OP_CONV, KR_LACKS_FORM, pad_then_convolve),
+    KR_LOWERING("spell out a pool", KR_OP_MAX_POOL, KR_LACKS_FORM | KR_LACKS_DTYPE, pad_then_pool),
+    KR_LOWERING("spell out a pool", KR_OP_AVERAGE_POOL, KR_LACKS_FORM, pad_then_pool),
+    KR_LOWERING("cut a transposed convolution", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM,
+                spread_then_cut),
+    KR_LOWERING("spell out a transposed convolution", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM,
+                spread_then_convolve),
     {0},
 };

@@ -189,7 +189,7 @@ static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand d
     return kr_reshape(b, sum, node->outputs->shape);
 }
 
-#define LOWER(reason, op, apply) {reason, KR_OP_##op, KR_LACKS_FORM, apply}
+#define LOWER(reason, op, apply) KR_LOWERING(reason, KR_OP_##op, KR_LACKS_FORM, apply)
 #define LOWER_ALL(reason, apply)                                                                   \
     LOWER(reason, CONV, apply), LOWER(reason, CONV_TRANSPOSE, apply),                              \
         LOWER(reason, MAX_POOL, apply), LOWER(reason, AVERAGE_POOL, apply)

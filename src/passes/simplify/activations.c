@@ -78,7 +78,7 @@ static kr_value *recognise_sigmoid(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_activation_rules[] = {
-    {KR_OP_MUL, recognise_gated},
-    {KR_OP_DIV, recognise_sigmoid},
+    KR_RULE(KR_OP_MUL, recognise_gated),
+    KR_RULE(KR_OP_DIV, recognise_sigmoid),
     {0},
 };

@@ -82,7 +82,7 @@ static kr_value *rejoin_slices(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_algebra_rules[] = {
-    {KR_OP_CONCAT, rejoin_slices},        {KR_OP_MAX, bound_as_clamp},
-    {KR_OP_MIN, bound_as_clamp},          {KR_OP_POW, expand_power},
-    {KR_ANY_ELEMENTWISE, sink_broadcast}, {0},
+    KR_RULE(KR_OP_CONCAT, rejoin_slices),        KR_RULE(KR_OP_MAX, bound_as_clamp),
+    KR_RULE(KR_OP_MIN, bound_as_clamp),          KR_RULE(KR_OP_POW, expand_power),
+    KR_RULE(KR_ANY_ELEMENTWISE, sink_broadcast), {0},
 };

@@ -246,13 +246,13 @@ static kr_value *fold_input_reversal(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_input_rules[] = {
-    {KR_OP_DENSE, fold_input_shift},
-    {KR_OP_CONV, fold_input_shift},
-    {KR_OP_DENSE, fold_input_scale},
-    {KR_OP_CONV, fold_input_scale},
-    {KR_OP_CONV_TRANSPOSE, fold_input_scale},
-    {KR_OP_DENSE, fold_input_reversal},
-    {KR_OP_CONV, fold_input_reversal},
-    {KR_OP_CONV_TRANSPOSE, fold_input_reversal},
+    KR_RULE(KR_OP_DENSE, fold_input_shift),
+    KR_RULE(KR_OP_CONV, fold_input_shift),
+    KR_RULE(KR_OP_DENSE, fold_input_scale),
+    KR_RULE(KR_OP_CONV, fold_input_scale),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, fold_input_scale),
+    KR_RULE(KR_OP_DENSE, fold_input_reversal),
+    KR_RULE(KR_OP_CONV, fold_input_reversal),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, fold_input_reversal),
     {0},
 };

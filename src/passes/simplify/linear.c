@@ -101,8 +101,8 @@ static kr_value *sink_reshape(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_linear_rules[] = {
-    {KR_OP_DENSE, sink_reshape}, {KR_OP_MATMUL, matmul_as_dense},
-    {KR_OP_ADD, fold_shift},     {KR_OP_SUB, fold_shift},
-    {KR_OP_MUL, fold_scale},     {KR_OP_DIV, fold_scale},
-    {KR_OP_CONV, fold_padding},  {0},
+    KR_RULE(KR_OP_DENSE, sink_reshape), KR_RULE(KR_OP_MATMUL, matmul_as_dense),
+    KR_RULE(KR_OP_ADD, fold_shift),     KR_RULE(KR_OP_SUB, fold_shift),
+    KR_RULE(KR_OP_MUL, fold_scale),     KR_RULE(KR_OP_DIV, fold_scale),
+    KR_RULE(KR_OP_CONV, fold_padding),  {0},
 };

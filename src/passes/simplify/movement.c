@@ -134,11 +134,11 @@ static kr_value *permute_weights(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_movement_rules[] = {
-    {KR_OP_TRANSPOSE, transpose_as_reshape},
-    {KR_OP_TRANSPOSE, merge_across_reshape},
-    {KR_OP_TRANSPOSE, lower_rank},
-    {KR_ANY_ELEMENTWISE, sink_move},
-    {KR_OP_MATMUL, absorb_transpose},
-    {KR_OP_DENSE, permute_weights},
+    KR_RULE(KR_OP_TRANSPOSE, transpose_as_reshape),
+    KR_RULE(KR_OP_TRANSPOSE, merge_across_reshape),
+    KR_RULE(KR_OP_TRANSPOSE, lower_rank),
+    KR_RULE(KR_ANY_ELEMENTWISE, sink_move),
+    KR_RULE(KR_OP_MATMUL, absorb_transpose),
+    KR_RULE(KR_OP_DENSE, permute_weights),
     {0},
 };

@@ -108,10 +108,10 @@ static kr_value *recognise_log_softmax(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_norm_rules[] = {
-    {KR_OP_DIV, recognise_softmax},
-    {KR_OP_SUB, recognise_log_softmax},
-    {KR_OP_NORMALIZE, normalize_before_merging},
-    {KR_OP_DIV, divide_once},
-    {KR_OP_MUL, recognise_normalize},
+    KR_RULE(KR_OP_DIV, recognise_softmax),
+    KR_RULE(KR_OP_SUB, recognise_log_softmax),
+    KR_RULE(KR_OP_NORMALIZE, normalize_before_merging),
+    KR_RULE(KR_OP_DIV, divide_once),
+    KR_RULE(KR_OP_MUL, recognise_normalize),
     {0},
 };

@@ -128,7 +128,7 @@ static kr_value *join_by_transposing(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_phase_rules[] = {
-    {KR_OP_CONCAT, join_by_transposing},
-    {KR_OP_CONV, convolve_whole},
+    KR_RULE(KR_OP_CONCAT, join_by_transposing),
+    KR_RULE(KR_OP_CONV, convolve_whole),
     {0},
 };

@@ -221,13 +221,13 @@ static kr_value *skip_integer_sums(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_quantization_rules[] = {
-    {KR_OP_DEQUANTIZE, kr_hoist_dequantize},
-    {KR_OP_DEQUANTIZE, make_signed},
-    {KR_OP_GATHER, kr_gather_codes},
-    {KR_OP_MUL, fold_into_scales},
-    {KR_OP_DIV, fold_into_scales},
-    {KR_OP_MUL, skip_integer_sums},
-    {KR_OP_DENSE, skip_rounding},
-    {KR_OP_AVERAGE_POOL, pool_as_mean},
+    KR_RULE(KR_OP_DEQUANTIZE, kr_hoist_dequantize),
+    KR_RULE(KR_OP_DEQUANTIZE, make_signed),
+    KR_RULE(KR_OP_GATHER, kr_gather_codes),
+    KR_RULE(KR_OP_MUL, fold_into_scales),
+    KR_RULE(KR_OP_DIV, fold_into_scales),
+    KR_RULE(KR_OP_MUL, skip_integer_sums),
+    KR_RULE(KR_OP_DENSE, skip_rounding),
+    KR_RULE(KR_OP_AVERAGE_POOL, pool_as_mean),
     {0},
 };

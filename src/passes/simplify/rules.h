@@ -20,14 +20,7 @@ extern const char kr_modest_shift[];
 /* For a graph that will be calibrated: few targets can divide codes. */
 KR_DECLARE_RULES(calibration)
 
-/* For int8, once the channels are last and before padding is spelled out. */
-KR_DECLARE_RULES(stem)
-
 /* For when the layout is settled: these would hide transposes from the solver. */
 KR_DECLARE_RULES(movement)
-
-/* For then too: these cut up what the other rules need to see whole. */
-KR_DECLARE_RULES(sibling)
-KR_DECLARE_RULES(head)
 
 #endif

@@ -106,9 +106,13 @@ static kr_value *merge_gains(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_calibration_rules[] = {
-    {KR_OP_DIV, multiply_instead}, {KR_OP_MUL, merge_gains}, {0}};
+    KR_RULE(KR_OP_DIV, multiply_instead),
+    KR_RULE(KR_OP_MUL, merge_gains),
+    {0},
+};
 
 const kr_rule kr_scale_rules[] = {
-    {KR_OP_MUL, merge_scales}, {KR_OP_MUL, cancel_scales}, {KR_OP_DIV, cancel_scales},
-    {KR_OP_MUL, hoist_scale},  {KR_OP_DIV, hoist_scale},   {0},
+    KR_RULE(KR_OP_MUL, merge_scales),  KR_RULE(KR_OP_MUL, cancel_scales),
+    KR_RULE(KR_OP_DIV, cancel_scales), KR_RULE(KR_OP_MUL, hoist_scale),
+    KR_RULE(KR_OP_DIV, hoist_scale),   {0},
 };

@@ -189,6 +189,6 @@ static kr_value *shuffle_filter(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_shuffle_rules[] = {
-    {KR_OP_CONV, shuffle_filter},
+    KR_RULE(KR_OP_CONV, shuffle_filter),
     {0},
 };

@@ -1,16 +1,18 @@
 #include "passes/simplify/rules.h"
 #include "passes/simplify/ties.h"
 
-#define LIST(name) kr_##name##_rules,
+#define GROUP(name) {kr_##name##_rules},
+
+static bool is_calibrated(const kr_compilation *c)
+{
+    return kr_is_calibrated(c->options.quantize.scheme);
+}
 
 static void simplify(kr_compilation *c)
 {
-    const kr_rule *last =
-        kr_is_calibrated(c->options.quantize.scheme) ? kr_calibration_rules : NULL;
-    const kr_rule *const tables[] = {KR_SIMPLIFY_TABLES(LIST) last, NULL};
     if (c->module->rounding.weights != KR_EXACT_WEIGHTS)
         kr_tie_weights(c);
-    kr_rewrite(c, kr_apply_rules, kr_rule_set_new(&c->module->ctx->arena, tables));
+    kr_run_rules(c);
 }
 
 const kr_pass kr_pass_simplify = {
@@ -19,5 +21,7 @@ const kr_pass kr_pass_simplify = {
     .phase = KR_FRONT,
     .order = KR_ORDER({KR_BEFORE, &kr_pass_decompose, "it would undo what the target needs"}),
     .run = simplify,
+    .rules =
+        KR_RULE_GROUPS(KR_SIMPLIFY_TABLES(GROUP){kr_calibration_rules, .applies = is_calibrated}),
     .is_optional = true,
 };

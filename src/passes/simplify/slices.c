@@ -83,6 +83,6 @@ static kr_value *hoist_slice(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_slice_rules[] = {
-    {KR_OP_SLICE, hoist_slice},
+    KR_RULE(KR_OP_SLICE, hoist_slice),
     {0},
 };

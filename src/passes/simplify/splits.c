@@ -102,6 +102,6 @@ static kr_value *split_dense(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_split_rules[] = {
-    {KR_OP_SLICE, split_dense},
+    KR_RULE(KR_OP_SLICE, split_dense),
     {0},
 };

@@ -108,7 +108,7 @@ static kr_value *sum_over_taps(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_tap_rules[] = {
-    {KR_OP_CONV, trim_idle_taps},
-    {KR_OP_CONV, sum_over_taps},
+    KR_RULE(KR_OP_CONV, trim_idle_taps),
+    KR_RULE(KR_OP_CONV, sum_over_taps),
     {0},
 };

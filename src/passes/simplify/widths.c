@@ -75,8 +75,8 @@ static kr_value *skip_widening(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_width_rules[] = {
-    {KR_OP_GATHER, narrow_indices},   {KR_OP_GATHER_ND, narrow_indices},
-    {KR_OP_LESS, narrow_comparison},  {KR_OP_LESS_EQUAL, narrow_comparison},
-    {KR_OP_EQUAL, narrow_comparison}, {KR_OP_NOT_EQUAL, narrow_comparison},
-    {KR_OP_CAST, skip_widening},      {0},
+    KR_RULE(KR_OP_GATHER, narrow_indices),   KR_RULE(KR_OP_GATHER_ND, narrow_indices),
+    KR_RULE(KR_OP_LESS, narrow_comparison),  KR_RULE(KR_OP_LESS_EQUAL, narrow_comparison),
+    KR_RULE(KR_OP_EQUAL, narrow_comparison), KR_RULE(KR_OP_NOT_EQUAL, narrow_comparison),
+    KR_RULE(KR_OP_CAST, skip_widening),      {0},
 };

@@ -24,7 +24,7 @@ void kr_provide_size(kr_sizes *sizes, kr_dim symbol, int holder)
 
 static int combine(kr_sizes *sizes, kr_size_op op, int left, kr_dim right)
 {
-    return sizes->arithmetic->combine(sizes->writer, op, left, kr_emit_size(sizes, right));
+    return sizes->arithmetic->combine(sizes->writer, op, left, kr_held_size(sizes, right));
 }
 
 static int emit_symbol(kr_sizes *sizes, const kr_node *binder)
@@ -38,7 +38,7 @@ static int emit_sum(kr_sizes *sizes, const kr_expr *sum)
 {
     int total = 0;
     for (int i = 0; i < sum->count; i++) {
-        int term = kr_emit_size(sizes, sum->operands[i]);
+        int term = kr_held_size(sizes, sum->operands[i]);
         if (sum->coefficients[i] != 1)
             term = combine(sizes, KR_SIZE_MUL, term, sum->coefficients[i]);
         total = i ? sizes->arithmetic->combine(sizes->writer, KR_SIZE_ADD, total, term) : term;
@@ -48,14 +48,14 @@ static int emit_sum(kr_sizes *sizes, const kr_expr *sum)
 
 static int emit_broadcast(kr_sizes *sizes, const kr_expr *expr)
 {
-    int first = kr_emit_size(sizes, expr->operands[0]), one = kr_emit_size(sizes, 1);
-    int second = kr_emit_size(sizes, expr->operands[1]);
+    int first = kr_held_size(sizes, expr->operands[0]), one = kr_held_size(sizes, 1);
+    int second = kr_held_size(sizes, expr->operands[1]);
     return sizes->arithmetic->select(sizes->writer, first, one, second, first);
 }
 
 static int emit_chain(kr_sizes *sizes, kr_size_op op, const kr_expr *expr)
 {
-    int result = kr_emit_size(sizes, expr->operands[0]);
+    int result = kr_held_size(sizes, expr->operands[0]);
     for (int i = 1; i < expr->count; i++)
         result = combine(sizes, op, result, expr->operands[i]);
     return result;
@@ -81,7 +81,7 @@ static int emit_expr(kr_sizes *sizes, const kr_expr *expr)
     }
 }
 
-int kr_emit_size(kr_sizes *sizes, kr_dim dim)
+int kr_held_size(kr_sizes *sizes, kr_dim dim)
 {
     if (kr_is_static(dim))
         return sizes->arithmetic->constant(sizes->writer, dim);
@@ -94,12 +94,4 @@ int kr_emit_size(kr_sizes *sizes, kr_dim dim)
     int holder = emit_expr(sizes, kr_dim_expr(sizes->dims, dim));
     kr_provide_size(sizes, dim, holder);
     return holder;
-}
-
-int64_t kr_static_run(const kr_dim *list, int64_t count)
-{
-    int64_t run = 0;
-    while (run < count && kr_is_static(list[run]))
-        run++;
-    return run;
 }

@@ -4,29 +4,20 @@
 #ifndef KR_TARGETS_COMMON_SIZES_H
 #define KR_TARGETS_COMMON_SIZES_H
 
-#include "ir/graph.h"
-
-typedef enum kr_size_op {
-    KR_SIZE_ADD,
-    KR_SIZE_MUL,
-    KR_SIZE_FLOOR_DIV,
-    KR_SIZE_DIV, /* the same, of operands that are not negative, so that truncating will do */
-    KR_SIZE_MIN,
-    KR_SIZE_MAX,
-} kr_size_op;
+#include "targets/common/emitter.h"
 
 /* The schedule puts a value that is read before the node that needs the size. */
-typedef struct kr_size_arithmetic {
+typedef struct kr_size_callbacks {
     int (*constant)(void *writer, int64_t number); /* asked each time */
     int (*read_axis)(void *writer, const kr_value *value, int axis);
     int (*read_scalar)(void *writer, const kr_value *value); /* an int32 */
     int (*combine)(void *writer, kr_size_op op, int left, int right);
     int (*select)(void *writer, int left, int right, int if_equal, int otherwise);
-} kr_size_arithmetic;
+} kr_size_callbacks;
 
 /* The sizes of one graph. Start one as `kr_sizes sizes = {&arithmetic, writer, dims};`. */
 typedef struct kr_sizes {
-    const kr_size_arithmetic *arithmetic;
+    const kr_size_callbacks *arithmetic;
     void *writer;
     const kr_dims *dims;
 
@@ -37,15 +28,12 @@ typedef struct kr_sizes {
 } kr_sizes;
 
 /* What holds the dimension, which is computed once. */
-int kr_emit_size(kr_sizes *sizes, kr_dim dim);
+int kr_held_size(kr_sizes *sizes, kr_dim dim);
 
 /* Whether this graph holds the dimension already. */
 bool kr_has_size(const kr_sizes *sizes, kr_dim dim);
 
 /* Notes what holds a symbol, or any other dimension, already. */
 void kr_provide_size(kr_sizes *sizes, kr_dim symbol, int holder);
-
-/* How many dimensions at the start of a list are static. */
-int64_t kr_static_run(const kr_dim *list, int64_t count);
 
 #endif

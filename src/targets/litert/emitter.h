@@ -61,7 +61,7 @@ int kr_tfl_sizes(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elements);
 int kr_tfl_size_list(kr_tfl_emitter *e, kr_shape list);
 
 /* Each size is a tensor of the shape [1]. */
-extern const kr_size_arithmetic kr_tfl_size_arithmetic;
+extern const kr_size_callbacks kr_tfl_size_arithmetic;
 
 /* ---- The encodings on integer tensors (labels.c) ---- */
 

@@ -57,8 +57,9 @@ static kr_value *sum_over_bands(kr_builder *b, const kr_node *node, kr_demand de
 }
 
 const kr_lowering kr_litert_lowerings[] = {
-    {"keep a depthwise filter within XNNPACK's kernels", KR_OP_CONV, KR_LACKS_FORM, sum_over_bands},
-    {"order a filter as LiteRT does", KR_OP_CONV, KR_LACKS_FORM, order_filter},
-    {"order a filter as LiteRT does", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM, order_filter},
+    KR_LOWERING("keep a depthwise filter within XNNPACK's kernels", KR_OP_CONV, KR_LACKS_FORM,
+                sum_over_bands),
+    KR_LOWERING("order a filter as LiteRT does", KR_OP_CONV, KR_LACKS_FORM, order_filter),
+    KR_LOWERING("order a filter as LiteRT does", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM, order_filter),
     {0},
 };

@@ -103,8 +103,8 @@ static int read_axis(void *emitter, const kr_value *value, int axis)
     return compute(emitter, KR_TFL_SLICE, KR_I32, KR_TFL_LIST(shape, start, length));
 }
 
-const kr_size_arithmetic kr_tfl_size_arithmetic = {constant, read_axis, read_scalar, combine,
-                                                   select_size};
+const kr_size_callbacks kr_tfl_size_arithmetic = {constant, read_axis, read_scalar, combine,
+                                                  select_size};
 
 static int constant_list(kr_tfl_emitter *e, kr_shape shape, const kr_dim *elements)
 {
@@ -125,7 +125,7 @@ static int compute_list(kr_tfl_emitter *e, kr_shape shape, const kr_dim *element
     if (kr_static_run(elements, count) == count)
         return constant_list(e, shape, elements);
     if (shape.rank == 1 && count == 1)
-        return kr_emit_size(&e->sizes, elements[0]);
+        return kr_held_size(&e->sizes, elements[0]);
 
     kr_tfl_indices parts = {0};
     for (int64_t at = 0, length; at < count; at += length) {

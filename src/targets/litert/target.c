@@ -5,9 +5,13 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
+#include "passes/legalize/int32.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/passes/passes.h"
+#include "targets/litert/profiles/ethos_u.h"
+#include "targets/litert/profiles/gpu/gpu.h"
 #include "targets/litert/profiles/micro.h"
 
 #define F32 KR_ONLY(KR_F32)
@@ -198,6 +202,16 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL, 8},
 };
 
+static bool runs_on_xnnpack(const kr_compilation *c)
+{
+    return c->target->runs_as_written;
+}
+
+static bool has_integer_stems(const kr_compilation *c)
+{
+    return runs_on_xnnpack(c) && c->options.quantize.scheme == KR_SCHEME_INT8;
+}
+
 static kr_written write(const kr_target *target, kr_module *module, const char *path)
 {
     const kr_tfl_model *model = kr_translate_for(target, module);
@@ -225,11 +239,17 @@ const kr_target kr_target_litert = {
     .max_rank = 6,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
-    .saturates = true, /* the builtin kernels; XNNPACK does not */
     .has_channels_last = true,
     .runs_as_written = true,
     .convolves_directly = true,
     .quantized = &kr_litert_quantized,
+    .passes = (const kr_pass *const[]){&kr_pass_keep_infinities, &kr_pass_winograd, NULL},
+    .rules =
+        KR_RULE_GROUPS({kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},
+                       {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
+                       {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize}),
+    .device_lowerings = (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings,
+                                                     kr_ethos_lowerings, kr_int32_lowerings, NULL},
     .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},
     .write = write,
 };

@@ -2,10 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "targets/common/nibbles.h"
 #include "targets/common/protobuf.h"
 #include "targets/common/sources.h"
-#include "targets/onnx/model.h"
+#include "targets/onnx/onnx.h"
 
 /* The numbers of the fields. */
 enum {
@@ -26,17 +25,7 @@ enum {
     GRAPH_VALUE_INFO = 13
 };
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP = 4, NODE_ATTRIBUTE = 5 };
-enum {
-    ATTRIBUTE_NAME = 1,
-    ATTRIBUTE_FLOAT = 2,
-    ATTRIBUTE_INT = 3,
-    ATTRIBUTE_STRING = 4,
-    ATTRIBUTE_GRAPH = 6,
-    ATTRIBUTE_FLOATS = 7,
-    ATTRIBUTE_INTS = 8,
-    ATTRIBUTE_STRINGS = 9,
-    ATTRIBUTE_TYPE = 20
-};
+enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_GRAPH = 6, ATTRIBUTE_TYPE = 20 };
 enum {
     TENSOR_DIMS = 1,
     TENSOR_TYPE = 2,
@@ -48,7 +37,7 @@ enum {
 enum { INFO_NAME = 1, INFO_TYPE = 2, TYPE_TENSOR = 1, TYPE_ELEMENT = 1, TYPE_SHAPE = 2 };
 enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_PARAM = 2 };
 
-enum { UINT4 = 21, INT4 = 22, IS_EXTERNAL = 1 };
+enum { UINT4 = 21, INT4 = 22, IS_EXTERNAL = 1, IS_GRAPH = 5 };
 
 /* Shape inference needs the small tensors within the model. The large ones can be mapped on any
  * system, since Windows does that in the greatest steps. */
@@ -58,16 +47,15 @@ enum { LEAST_EXTERNAL_SIZE = 1024, PAGE_SIZE = 4096, LARGE_SIZE = 1 << 20, MAPPI
 enum { MAX_WHOLE_SIZE = 2000000000 };
 
 typedef struct writer {
-    const kr_ox_model *model;
+    const kr_out_model *model;
     kr_arena *arena;
     const char **dim_names; /* by kr_dim_index */
     kr_table taken_dim_names;
     const char *location; /* of the external data, if there is to be any */
-    int64_t *offsets;     /* there, by initializer */
     int64_t external_size;
 } writer;
 
-int kr_ox_element_type(kr_dtype dtype)
+int kr_onnx_type_code(kr_dtype dtype)
 {
     static const int numbers[KR_DTYPE_COUNT] = {
         [KR_F32] = 1,  [KR_U8] = 2,   [KR_I8] = 3,    [KR_U16] = 4,  [KR_I16] = 5,
@@ -96,17 +84,17 @@ static const char *dim_name(writer *w, kr_dim dim)
             return NULL;
     }
     if (!*name)
-        *name = kr_ox_unique_name(w->arena, &w->taken_dim_names,
-                                  expr->declared ? expr->name : kr_dim_text(dims, dim));
+        *name = kr_unique_name(w->arena, &w->taken_dim_names,
+                               expr->declared ? expr->name : kr_dim_text(dims, dim));
     return *name;
 }
 
-static void add_info(writer *w, kr_pb *graph, int number, const kr_ox_tensor *tensor)
+static void add_info(writer *w, kr_pb *graph, int number, const kr_out_tensor *tensor)
 {
     kr_pb *info = kr_pb_message(graph, number);
     kr_pb_string(info, INFO_NAME, tensor->name);
     kr_pb *type = kr_pb_message(kr_pb_message(info, INFO_TYPE), TYPE_TENSOR);
-    kr_pb_int(type, TYPE_ELEMENT, kr_ox_element_type(tensor->dtype));
+    kr_pb_int(type, TYPE_ELEMENT, kr_onnx_type_code(tensor->dtype));
     kr_pb *shape = kr_pb_message(type, TYPE_SHAPE);
     for (int axis = 0; axis < tensor->shape.rank; axis++) {
         kr_dim size = tensor->shape.dims[axis];
@@ -118,72 +106,73 @@ static void add_info(writer *w, kr_pb *graph, int number, const kr_ox_tensor *te
     }
 }
 
-static void fill_graph(writer *w, kr_pb *message, const kr_ox_graph *graph, const char *name);
+static void fill_graph(writer *w, kr_pb *message, const kr_out_graph *graph, const char *name);
 
-static void add_attribute(writer *w, kr_pb *node, const kr_ox_attribute *attribute)
+static kr_pb *begin_attribute(kr_pb *node, const char *name)
 {
     kr_pb *message = kr_pb_message(node, NODE_ATTRIBUTE);
-    kr_pb_string(message, ATTRIBUTE_NAME, attribute->name);
-    switch (attribute->type) {
-    case KR_OX_FLOAT: kr_pb_float(message, ATTRIBUTE_FLOAT, attribute->real); break;
-    case KR_OX_INT: kr_pb_int(message, ATTRIBUTE_INT, attribute->integer); break;
-    case KR_OX_STRING: kr_pb_string(message, ATTRIBUTE_STRING, attribute->text); break;
-    case KR_OX_GRAPH:
-        fill_graph(w, kr_pb_message(message, ATTRIBUTE_GRAPH), attribute->graph, attribute->name);
-        break;
-    case KR_OX_FLOATS:
-        for (int i = 0; i < attribute->reals.count; i++)
-            kr_pb_float(message, ATTRIBUTE_FLOATS, attribute->reals.items[i]);
-        break;
-    case KR_OX_STRINGS:
-        for (int i = 0; i < attribute->texts.count; i++)
-            kr_pb_string(message, ATTRIBUTE_STRINGS, attribute->texts.items[i]);
-        break;
-    case KR_OX_INTS:
-        for (int i = 0; i < attribute->list.rank; i++)
-            kr_pb_int(message, ATTRIBUTE_INTS, attribute->list.dims[i]);
-    }
-    kr_pb_int(message, ATTRIBUTE_TYPE, attribute->type);
+    kr_pb_string(message, ATTRIBUTE_NAME, name);
+    return message;
 }
 
-static void add_node(writer *w, kr_pb *graph, const kr_ox_node *node)
+static void add_attribute(kr_pb *node, kr_out_attribute attribute)
+{
+    static const struct {
+        int field, type;
+    } forms[] = {
+        [KR_AN_INT] = {3, 2}, [KR_A_REAL] = {2, 1}, [KR_A_TEXT] = {4, 3},
+        [KR_INTS] = {8, 7},   [KR_REALS] = {7, 6},  [KR_TEXTS] = {9, 8},
+    };
+    kr_pb *message = begin_attribute(node, attribute.name);
+    int field = forms[attribute.type].field;
+    for (int i = 0; i < attribute.count; i++) {
+        if (attribute.type == KR_AN_INT || attribute.type == KR_INTS)
+            kr_pb_int(message, field, attribute.ints[i]);
+        else if (attribute.type == KR_A_REAL || attribute.type == KR_REALS)
+            kr_pb_float(message, field, (float)attribute.reals[i]);
+        else
+            kr_pb_string(message, field, attribute.texts[i]);
+    }
+    kr_pb_int(message, ATTRIBUTE_TYPE, forms[attribute.type].type);
+}
+
+static void add_node(writer *w, kr_pb *graph, const kr_out_op *op)
 {
     kr_pb *message = kr_pb_message(graph, GRAPH_NODE);
-    for (int i = 0; i < node->inputs.count; i++)
-        kr_pb_string(message, NODE_INPUT, node->inputs.items[i] ? node->inputs.items[i]->name : "");
-    for (int i = 0; i < node->outputs.count; i++)
-        kr_pb_string(message, NODE_OUTPUT, node->outputs.items[i]->name);
-    kr_pb_string(message, NODE_NAME, node->name);
-    kr_pb_string(message, NODE_OP, node->op);
-    for (int i = 0; i < node->attributes.count; i++)
-        add_attribute(w, message, &node->attributes.items[i]);
+    int given = op->inputs.count;
+    while (given && !op->inputs.items[given - 1])
+        given--;
+    for (int i = 0; i < given; i++)
+        kr_pb_string(message, NODE_INPUT, op->inputs.items[i] ? op->inputs.items[i]->name : "");
+    for (int i = 0; i < op->outputs.count; i++)
+        kr_pb_string(message, NODE_OUTPUT, op->outputs.items[i]->name);
+    kr_pb_string(message, NODE_NAME, op->name);
+    kr_pb_string(message, NODE_OP, op->type);
+    for (int i = 0; i < op->attributes.count; i++)
+        add_attribute(message, op->attributes.items[i]);
+    for (int r = 0; r < 2 && op->regions[r]; r++) {
+        const char *name = r ? "else_branch" : op->regions[1] ? "then_branch" : "body";
+        kr_pb *attribute = begin_attribute(message, name);
+        fill_graph(w, kr_pb_message(attribute, ATTRIBUTE_GRAPH), op->regions[r], name);
+        kr_pb_int(attribute, ATTRIBUTE_TYPE, IS_GRAPH);
+    }
 }
 
 /* The inputs come first, so that their sizes keep their names. */
-static void fill_graph(writer *w, kr_pb *message, const kr_ox_graph *graph, const char *name)
+static void fill_graph(writer *w, kr_pb *message, const kr_out_graph *graph, const char *name)
 {
     kr_pb_string(message, GRAPH_NAME, name);
     for (int i = 0; i < graph->inputs.count; i++)
         add_info(w, message, GRAPH_INPUT, graph->inputs.items[i]);
     for (int i = 0; i < graph->outputs.count; i++)
         add_info(w, message, GRAPH_OUTPUT, graph->outputs.items[i]);
-    for (int n = 0; n < graph->nodes.count; n++) {
-        const kr_ox_node *node = graph->nodes.items[n];
+    for (int n = 0; n < graph->ops.count; n++) {
+        const kr_out_op *node = graph->ops.items[n];
         add_node(w, message, node);
         for (int i = 0; i < node->outputs.count; i++)
             if (*node->outputs.items[i]->name && !node->outputs.items[i]->is_output)
                 add_info(w, message, GRAPH_VALUE_INFO, node->outputs.items[i]);
     }
-}
-
-static int64_t stored_size(const kr_ox_tensor *tensor)
-{
-    return tensor->is_packed ? kr_nibbles_size(tensor->data) : kr_constant_size(tensor->data);
-}
-
-static bool is_external(const writer *w, const kr_ox_tensor *tensor)
-{
-    return w->location && stored_size(tensor) >= LEAST_EXTERNAL_SIZE;
 }
 
 static int64_t place_outside(writer *w, kr_pb *message, int64_t size)
@@ -199,18 +188,19 @@ static int64_t place_outside(writer *w, kr_pb *message, int64_t size)
     return offset;
 }
 
-static void add_initializer(writer *w, kr_pb *graph, int index)
+static void add_initializer(writer *w, kr_pb *graph, kr_out_constant *stored)
 {
-    const kr_ox_tensor *tensor = w->model->initializers.items[index];
+    const kr_out_tensor *tensor = stored->tensor;
     kr_pb *message = kr_pb_message(graph, GRAPH_INITIALIZER);
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         kr_pb_int(message, TENSOR_DIMS, tensor->shape.dims[axis]);
     int packed_type = tensor->dtype == KR_I8 ? INT4 : UINT4;
     kr_pb_int(message, TENSOR_TYPE,
-              tensor->is_packed ? packed_type : kr_ox_element_type(tensor->dtype));
+              tensor->is_packed ? packed_type : kr_onnx_type_code(tensor->dtype));
     kr_pb_string(message, TENSOR_NAME, tensor->name);
-    if (is_external(w, tensor))
-        w->offsets[index] = place_outside(w, message, stored_size(tensor));
+    stored->offset = -1;
+    if (w->location && stored->size >= LEAST_EXTERNAL_SIZE)
+        stored->offset = place_outside(w, message, stored->size);
     else
         (tensor->is_packed ? kr_pb_nibbles : kr_pb_constant)(message, TENSOR_BYTES, tensor->data);
 }
@@ -228,22 +218,22 @@ static int ir_version_for(int opset)
 
 static kr_pb *model_message(writer *w)
 {
-    const kr_ox_model *model = w->model;
+    const kr_out_model *model = w->model;
     kr_pb *root = kr_pb_new(w->arena);
-    kr_pb_int(root, MODEL_IR_VERSION, ir_version_for(model->opset));
+    kr_pb_int(root, MODEL_IR_VERSION, ir_version_for(model->version));
     kr_pb_string(root, MODEL_PRODUCER, "kerf");
     kr_pb *opset = kr_pb_message(root, MODEL_OPSET);
     kr_pb_string(opset, OPSET_DOMAIN, "");
-    kr_pb_int(opset, OPSET_VERSION, model->opset);
+    kr_pb_int(opset, OPSET_VERSION, model->version);
     kr_table keys = {0};
     for (int i = 0; i < model->module->metadata.count; i++) {
         kr_property entry = model->module->metadata.items[i];
-        add_entry(root, MODEL_METADATA, kr_ox_unique_name(w->arena, &keys, entry.key), entry.value);
+        add_entry(root, MODEL_METADATA, kr_unique_name(w->arena, &keys, entry.key), entry.value);
     }
     kr_pb *graph = kr_pb_message(root, MODEL_GRAPH);
     fill_graph(w, graph, model->main, "main");
-    for (int i = 0; i < model->initializers.count; i++)
-        add_initializer(w, graph, i);
+    for (int i = 0; i < model->constants.count; i++)
+        add_initializer(w, graph, model->constants.items[i]);
     return root;
 }
 
@@ -253,21 +243,15 @@ static kr_output *write_external_data(const writer *w, const char *path)
     kr_protect_sources(w->model->module, path);
     kr_output *output = kr_output_open(ctx, path);
     kr_output_reserve(output, w->external_size);
-    for (int i = 0; i < w->model->initializers.count; i++) {
-        const kr_ox_tensor *tensor = w->model->initializers.items[i];
-        if (is_external(w, tensor))
-            (tensor->is_packed ? kr_write_nibbles : kr_constant_write)(ctx, tensor->data, output,
-                                                                       w->offsets[i]);
-    }
+    kr_out_write_constants(w->model, output);
     return output;
 }
 
-int64_t kr_ox_write_file(const kr_ox_model *model, const char *path)
+int64_t kr_onnx_serialize(kr_out_model *model, const char *path)
 {
     kr_context *ctx = model->module->ctx;
     writer w = {model, &ctx->arena,
-                KR_NEW(&ctx->arena, const char *, model->module->dims->exprs.count),
-                .offsets = KR_NEW(&ctx->arena, int64_t, model->initializers.count)};
+                KR_NEW(&ctx->arena, const char *, model->module->dims->exprs.count)};
     const char *data_path = kr_format(w.arena, "%s.data", path), *slash = strrchr(data_path, '/');
     kr_pb *root = model_message(&w);
     if (kr_pb_size(root) > MAX_WHOLE_SIZE) {

@@ -1,7 +1,6 @@
 /* What is quantized in an ONNX model. Any op computes rightly between DequantizeLinear and
  * QuantizeLinear; the fast ones are those that ONNX Runtime joins with them into one kernel. */
-#include "targets/onnx/emitter.h"
-#include "targets/onnx/onnx.h"
+#include "targets/onnx/translate/translate.h"
 
 #define BYTES (KR_ONLY(KR_I8) | KR_ONLY(KR_U8))
 #define FUSED {BYTES}
@@ -23,7 +22,7 @@ static const kr_integer_support ops[KR_OP_COUNT] = {
     [KR_OP_SIGMOID] = FUSED,
     [KR_OP_CONCAT] = FUSED,
     [KR_OP_AVERAGE_POOL] = FUSED,
-    [KR_OP_REDUCE_MEAN] = {BYTES, BYTES, .is_fast = kr_ox_is_global_pool},
+    [KR_OP_REDUCE_MEAN] = {BYTES, BYTES, .is_fast = kr_onnx_is_global_pool},
     [KR_OP_PRELU] = {BYTES, BYTES, .is_fast = is_leaky},
 
     [KR_OP_MAX_POOL] = MOVED,
@@ -67,4 +66,5 @@ static bool takes_hybrid(const kr_node *layer, const kr_coded *weights)
 
 /* On x86, ONNX Runtime does not fuse around an int8 tensor that has two users; and without VNNI,
  * its products with int8 weights saturate in 16 bits. */
-const kr_quantized_support kr_ox_quantized = {ops, takes_hybrid, .prefers_unsigned = true};
+const kr_quantized_support kr_onnx_quantized_support = {ops, takes_hybrid,
+                                                        .prefers_unsigned = true};

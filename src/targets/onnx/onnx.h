@@ -1,12 +1,18 @@
-/* The ONNX target. Its names begin with kr_ox, since kr_onnx is the importer's. */
+/* The ONNX target. */
 #ifndef KR_TARGETS_ONNX_ONNX_H
 #define KR_TARGETS_ONNX_ONNX_H
 
 #include "passes/legalize/lowering.h"
+#include "targets/common/graph.h"
 
 extern const kr_target kr_target_onnx;
-extern const kr_op_support kr_ox_composites[KR_COMPOSITE_COUNT];
-extern const kr_lowering kr_ox_lowerings[];
-extern const kr_quantized_support kr_ox_quantized;
+extern const kr_op_support kr_onnx_composites_support[KR_COMPOSITE_COUNT];
+extern const kr_lowering kr_onnx_lowerings[];
+extern const kr_quantized_support kr_onnx_quantized_support;
+
+kr_out_model *kr_onnx_translate(const kr_target *target, kr_module *module, const char *path);
+int64_t kr_onnx_serialize(kr_out_model *model, const char *path);
+
+int kr_onnx_type_code(kr_dtype dtype);
 
 #endif

@@ -2,8 +2,7 @@
  * kernels take. That runtime runs float16 wherever it has float32. */
 #include <math.h>
 
-#include "targets/onnx/emitter.h"
-#include "targets/onnx/onnx.h"
+#include "targets/onnx/translate/translate.h"
 
 #define SINGLES (KR_ONLY(KR_F32) | KR_ONLY(KR_F16))
 #define FLOATS (SINGLES | KR_ONLY(KR_F64))
@@ -88,8 +87,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CLAMP] = {FLOATS},
     [KR_OP_CAST] = {KR_ANY_DTYPE},
     [KR_OP_BITCAST] = {KR_ANY_DTYPE, .check = check_bitcast},
-    [KR_OP_QUANTIZE] = {KR_ONLY(KR_F32), .check = kr_ox_check_coding},
-    [KR_OP_DEQUANTIZE] = {KR_CODES | KR_ONLY(KR_I32), .check = kr_ox_check_coding},
+    [KR_OP_QUANTIZE] = {KR_ONLY(KR_F32), .check = kr_onnx_check_coding},
+    [KR_OP_DEQUANTIZE] = {KR_CODES | KR_ONLY(KR_I32), .check = kr_onnx_check_coding},
 
     [KR_OP_ADD] = {NUMBERS, .fuses_clamp = true},
     [KR_OP_SUB] = {NUMBERS},
@@ -111,9 +110,9 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_LESS_EQUAL] = {NUMBERS},
     [KR_OP_SELECT] = {COMMON | KR_ONLY(KR_U8)},
 
-    [KR_OP_REDUCE_SUM] = {COMMON, .check = kr_ox_check_wrapping},
+    [KR_OP_REDUCE_SUM] = {COMMON, .check = kr_onnx_check_wrapping},
     [KR_OP_REDUCE_MEAN] = {FLOATS},
-    [KR_OP_REDUCE_PROD] = {COMMON, .check = kr_ox_check_wrapping},
+    [KR_OP_REDUCE_PROD] = {COMMON, .check = kr_onnx_check_wrapping},
     [KR_OP_REDUCE_MIN] = {COMMON | BYTES},
     [KR_OP_REDUCE_MAX] = {COMMON | BYTES},
     [KR_OP_ARG_MIN] = {COMMON | BYTES},
@@ -121,16 +120,16 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CUMSUM] = {COMMON},
     [KR_OP_SOFTMAX] = {FLOATS},
     [KR_OP_LOG_SOFTMAX] = {FLOATS},
-    [KR_OP_NORMALIZE] = {FLOATS, .check = kr_ox_check_normalize},
+    [KR_OP_NORMALIZE] = {FLOATS, .check = kr_onnx_check_normalize},
     [KR_OP_TOP_K] = {COMMON},
 
     [KR_OP_MATMUL] = {COMMON | KR_ONLY(KR_U32) | KR_ONLY(KR_U64)},
     [KR_OP_DENSE] = {FLOATS, .fuses_clamp = true},
-    [KR_OP_CONV] = {SINGLES, .check = kr_ox_check_window, .fuses_clamp = true},
-    [KR_OP_CONV_TRANSPOSE] = {SINGLES, .check = kr_ox_check_window, .fuses_clamp = true},
-    [KR_OP_MAX_POOL] = {FLOATS | BYTES, .check = kr_ox_check_window},
-    [KR_OP_AVERAGE_POOL] = {SINGLES, .check = kr_ox_check_window},
-    [KR_OP_RESIZE] = {KR_ANY_DTYPE, .check = kr_ox_check_resize},
+    [KR_OP_CONV] = {SINGLES, .check = kr_onnx_check_window, .fuses_clamp = true},
+    [KR_OP_CONV_TRANSPOSE] = {SINGLES, .check = kr_onnx_check_window, .fuses_clamp = true},
+    [KR_OP_MAX_POOL] = {FLOATS | BYTES, .check = kr_onnx_check_window},
+    [KR_OP_AVERAGE_POOL] = {SINGLES, .check = kr_onnx_check_window},
+    [KR_OP_RESIZE] = {KR_ANY_DTYPE, .check = kr_onnx_check_resize},
 
     [KR_OP_RESHAPE] = {KR_ANY_DTYPE},
     [KR_OP_TRANSPOSE] = {KR_ANY_DTYPE},
@@ -147,26 +146,18 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL},
 };
 
-static kr_written write(const kr_target *target, kr_module *module, const char *path)
-{
-    (void)target;
-    kr_ox_model model = kr_ox_translate(module);
-    kr_ox_finish(&model);
-    model.written.size = kr_ox_write_file(&model, path);
-    return model.written;
-}
-
 const kr_target kr_target_onnx = {
     .name = "onnx",
     .title = "ONNX",
     .extension = ".onnx",
     .ops = ops,
-    .composites = kr_ox_composites,
+    .composites = kr_onnx_composites_support,
     .max_rank = KR_MAX_RANK,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
     .keeps_quantization = true,
-    .quantized = &kr_ox_quantized,
-    .lowerings = (const kr_lowering *const[]){kr_ox_lowerings, NULL},
-    .write = write,
+    .quantized = &kr_onnx_quantized_support,
+    .lowerings = (const kr_lowering *const[]){kr_onnx_lowerings, NULL},
+    .translate = kr_onnx_translate,
+    .serialize = kr_onnx_serialize,
 };

@@ -61,7 +61,7 @@ const char *kr_ov_real_text(kr_ov_emitter *e, double number); /* a finite one */
 
 /* ---- Sizes (sizes.c) ---- */
 
-extern const kr_size_arithmetic kr_ov_size_arithmetic;
+extern const kr_size_callbacks kr_ov_size_arithmetic;
 
 int kr_ov_sizes(kr_ov_emitter *e, const kr_dim *elements, int count); /* an int64 vector */
 int kr_ov_size_list(kr_ov_emitter *e, kr_shape list);

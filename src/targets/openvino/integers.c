@@ -109,12 +109,12 @@ static kr_value *pad_exactly(kr_builder *b, const kr_node *node, kr_demand deman
 }
 
 const kr_lowering kr_ov_integer_lowerings[] = {
-    {"divide integers exactly", KR_OP_DIV, KR_LACKS_FORM, divide_exactly},
-    {"divide integers exactly", KR_OP_MOD, KR_LACKS_FORM, divide_exactly},
-    {"divide integers exactly", KR_OP_REM, KR_LACKS_FORM, divide_exactly},
-    {"reduce integers exactly", KR_OP_REDUCE_SUM, KR_LACKS_FORM, reduce_exactly},
-    {"reduce integers exactly", KR_OP_REDUCE_MIN, KR_LACKS_FORM, reduce_exactly},
-    {"reduce integers exactly", KR_OP_REDUCE_MAX, KR_LACKS_FORM, reduce_exactly},
-    {"pad with an integer exactly", KR_OP_PAD, KR_LACKS_FORM, pad_exactly},
+    KR_LOWERING("divide integers exactly", KR_OP_DIV, KR_LACKS_FORM, divide_exactly),
+    KR_LOWERING("divide integers exactly", KR_OP_MOD, KR_LACKS_FORM, divide_exactly),
+    KR_LOWERING("divide integers exactly", KR_OP_REM, KR_LACKS_FORM, divide_exactly),
+    KR_LOWERING("reduce integers exactly", KR_OP_REDUCE_SUM, KR_LACKS_FORM, reduce_exactly),
+    KR_LOWERING("reduce integers exactly", KR_OP_REDUCE_MIN, KR_LACKS_FORM, reduce_exactly),
+    KR_LOWERING("reduce integers exactly", KR_OP_REDUCE_MAX, KR_LACKS_FORM, reduce_exactly),
+    KR_LOWERING("pad with an integer exactly", KR_OP_PAD, KR_LACKS_FORM, pad_exactly),
     {0},
 };

@@ -65,10 +65,11 @@ static kr_value *normal_from_uniform(kr_builder *b, const kr_node *node, kr_dema
 }
 
 const kr_lowering kr_ov_lowerings[] = {
-    {"draw from a normal distribution", KR_OP_RANDOM_NORMAL, KR_LACKS_OP, normal_from_uniform},
-    {"put the channels first", KR_ANY_OP, KR_LACKS_FORM, to_channels_first},
-    {"order a filter as OpenVINO does", KR_ANY_OP, KR_LACKS_FORM, order_filter},
-    {"slide by single steps", KR_OP_CONV, KR_LACKS_FORM, drop_stride},
-    {"pad with a computed value", KR_OP_PAD, KR_LACKS_FORM, select_fill},
+    KR_LOWERING("draw from a normal distribution", KR_OP_RANDOM_NORMAL, KR_LACKS_OP,
+                normal_from_uniform),
+    KR_LOWERING("put the channels first", KR_ANY_OP, KR_LACKS_FORM, to_channels_first),
+    KR_LOWERING("order a filter as OpenVINO does", KR_ANY_OP, KR_LACKS_FORM, order_filter),
+    KR_LOWERING("slide by single steps", KR_OP_CONV, KR_LACKS_FORM, drop_stride),
+    KR_LOWERING("pad with a computed value", KR_OP_PAD, KR_LACKS_FORM, select_fill),
     {0},
 };

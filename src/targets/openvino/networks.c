@@ -107,7 +107,7 @@ static int *control_inputs(kr_ov_emitter *e, int skipped, kr_symbols sizes)
     int count = e->node->input_count, *ports = KR_NEW(e->arena, int, skipped + count + sizes.count);
     for (int i = 0; i < count + sizes.count; i++)
         ports[skipped + i] =
-            i < count ? kr_ov_input(e, i) : kr_emit_size(&e->sizes, sizes.items[i - count]);
+            i < count ? kr_ov_input(e, i) : kr_held_size(&e->sizes, sizes.items[i - count]);
     return ports;
 }
 

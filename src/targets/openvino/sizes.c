@@ -63,8 +63,8 @@ static int select_size(void *writer, int left, int right, int if_equal, int othe
     return kr_ov_select(writer, kr_ov_compare(writer, "Equal-1", left, right), if_equal, otherwise);
 }
 
-const kr_size_arithmetic kr_ov_size_arithmetic = {constant, read_axis, read_scalar, combine,
-                                                  select_size};
+const kr_size_callbacks kr_ov_size_arithmetic = {constant, read_axis, read_scalar, combine,
+                                                 select_size};
 
 int kr_ov_sizes(kr_ov_emitter *e, const kr_dim *elements, int count)
 {
@@ -73,7 +73,7 @@ int kr_ov_sizes(kr_ov_emitter *e, const kr_dim *elements, int count)
         for (run = 0; at + run < count && kr_is_static(elements[at + run]);)
             run++;
         parts[part_count++] = run || !count ? constant_list(e, elements + at, run)
-                                            : kr_emit_size(&e->sizes, elements[at]);
+                                            : kr_held_size(&e->sizes, elements[at]);
     }
     if (part_count == 1)
         return parts[0];
@@ -90,7 +90,7 @@ int kr_ov_size_scalar(kr_ov_emitter *e, kr_dim size)
 {
     if (kr_is_static(size))
         return kr_ov_scalar(e, KR_I64, (double)size);
-    return kr_ov_reshape(e, kr_emit_size(&e->sizes, size), KR_SCALAR);
+    return kr_ov_reshape(e, kr_held_size(&e->sizes, size), KR_SCALAR);
 }
 
 /* Whether constants can name the shape: 0 copies a size, and -1 stands for what is left. */

@@ -104,7 +104,7 @@ void kr_tf_set_shapes_of(kr_tf_graph *g, const char *key, kr_tf_tensors tensors)
 
 /* ---- Dimensions as int32 tensors (sizes.c) ---- */
 
-extern const kr_size_arithmetic kr_tf_size_arithmetic;
+extern const kr_size_callbacks kr_tf_size_arithmetic;
 
 int kr_tf_size(kr_tf_graph *g, kr_dim dim); /* a scalar */
 int kr_tf_size_list(kr_tf_graph *g, kr_shape list);

@@ -65,12 +65,12 @@ static int select_size(void *graph, int left, int right, int if_equal, int other
     return size;
 }
 
-const kr_size_arithmetic kr_tf_size_arithmetic = {constant, read_axis, read_scalar, combine,
-                                                  select_size};
+const kr_size_callbacks kr_tf_size_arithmetic = {constant, read_axis, read_scalar, combine,
+                                                 select_size};
 
 int kr_tf_size(kr_tf_graph *g, kr_dim dim)
 {
-    return kr_emit_size(&g->sizes, dim);
+    return kr_held_size(&g->sizes, dim);
 }
 
 int kr_tf_size_list(kr_tf_graph *g, kr_shape list)

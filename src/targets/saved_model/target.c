@@ -208,12 +208,13 @@ static const kr_op_support ops[KR_OP_COUNT] = {
 };
 
 static const kr_lowering lowerings[] = {
-    {"tell infinity from the greatest finite number", KR_OP_ARG_MIN, KR_LACKS_FORM,
-     find_by_comparing},
-    {"tell infinity from the greatest finite number", KR_OP_ARG_MAX, KR_LACKS_FORM,
-     find_by_comparing},
-    {"order a filter as TensorFlow does", KR_OP_CONV, KR_LACKS_FORM, order_filter},
-    {"order a filter as TensorFlow does", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM, order_filter},
+    KR_LOWERING("tell infinity from the greatest finite number", KR_OP_ARG_MIN, KR_LACKS_FORM,
+                find_by_comparing),
+    KR_LOWERING("tell infinity from the greatest finite number", KR_OP_ARG_MAX, KR_LACKS_FORM,
+                find_by_comparing),
+    KR_LOWERING("order a filter as TensorFlow does", KR_OP_CONV, KR_LACKS_FORM, order_filter),
+    KR_LOWERING("order a filter as TensorFlow does", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM,
+                order_filter),
     {0},
 };
 

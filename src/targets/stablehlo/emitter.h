@@ -101,7 +101,7 @@ static inline kr_hlo_value kr_hlo_input(kr_hlo_emitter *e, int index)
 
 /* ---- Dimensions that are computed (sizes.c) ---- */
 
-extern const kr_size_arithmetic kr_hlo_size_arithmetic;
+extern const kr_size_callbacks kr_hlo_size_arithmetic;
 
 kr_hlo_value kr_hlo_size(kr_hlo_emitter *e, kr_dim dim); /* an int64 scalar */
 

@@ -48,12 +48,12 @@ static int choose(void *emitter, int left, int right, int if_equal, int otherwis
     return kr_hlo_select(emitter, equal, size_in(if_equal), size_in(otherwise)).number;
 }
 
-const kr_size_arithmetic kr_hlo_size_arithmetic = {constant, read_axis, read_scalar, combine,
-                                                   choose};
+const kr_size_callbacks kr_hlo_size_arithmetic = {constant, read_axis, read_scalar, combine,
+                                                  choose};
 
 kr_hlo_value kr_hlo_size(kr_hlo_emitter *e, kr_dim dim)
 {
-    return size_in(kr_emit_size(e->sizes, dim));
+    return size_in(kr_held_size(e->sizes, dim));
 }
 
 kr_hlo_value kr_hlo_emit_dims(kr_hlo_emitter *e)

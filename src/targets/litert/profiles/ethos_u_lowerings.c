@@ -150,15 +150,17 @@ static kr_value *choose_greatest_negated(kr_builder *b, const kr_node *node, kr_
 }
 
 const kr_lowering kr_ethos_lowerings[] = {
-    {"keep a stride within 3", KR_OP_CONV, KR_LACKS_FORM, stride_by_slicing},
-    {"take a mean over an image", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_as_image},
-    {"take a mean along the width", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_along_width},
-    {"take a long mean as a sum", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_by_summing},
-    {"choose among the channels", KR_OP_ARG_MAX, KR_LACKS_FORM, choose_along_channels},
-    {"take steps along the width", KR_OP_SLICE, KR_LACKS_FORM, step_along_width},
-    {"keep axes within 65,536 elements", KR_ANY_OP, KR_LACKS_FORM, in_halves},
-    {"multiply by a constant matrix in a layer", KR_OP_MATMUL, KR_LACKS_FORM, multiply_as_layer},
-    {"divide by multiplying", KR_OP_DIV, KR_LACKS_OP, multiply_by_reciprocal},
-    {"find the least by negating", KR_OP_ARG_MIN, KR_LACKS_OP, choose_greatest_negated},
+    KR_LOWERING("keep a stride within 3", KR_OP_CONV, KR_LACKS_FORM, stride_by_slicing),
+    KR_LOWERING("take a mean over an image", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_as_image),
+    KR_LOWERING("take a mean along the width", KR_OP_REDUCE_MEAN, KR_LACKS_FORM,
+                average_along_width),
+    KR_LOWERING("take a long mean as a sum", KR_OP_REDUCE_MEAN, KR_LACKS_FORM, average_by_summing),
+    KR_LOWERING("choose among the channels", KR_OP_ARG_MAX, KR_LACKS_FORM, choose_along_channels),
+    KR_LOWERING("take steps along the width", KR_OP_SLICE, KR_LACKS_FORM, step_along_width),
+    KR_LOWERING("keep axes within 65,536 elements", KR_ANY_OP, KR_LACKS_FORM, in_halves),
+    KR_LOWERING("multiply by a constant matrix in a layer", KR_OP_MATMUL, KR_LACKS_FORM,
+                multiply_as_layer),
+    KR_LOWERING("divide by multiplying", KR_OP_DIV, KR_LACKS_OP, multiply_by_reciprocal),
+    KR_LOWERING("find the least by negating", KR_OP_ARG_MIN, KR_LACKS_OP, choose_greatest_negated),
     {0},
 };

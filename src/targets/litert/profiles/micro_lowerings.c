@@ -69,10 +69,10 @@ static kr_value *slice_by_gathering(kr_builder *b, const kr_node *node, kr_deman
 }
 
 const kr_lowering kr_micro_lowerings[] = {
-    {"join a few tensors at a time", KR_OP_CONCAT, KR_LACKS_FORM, join_in_groups},
-    {"cast from uint8", KR_OP_CAST, KR_LACKS_FORM, cast_from_bytes},
-    {"cast to uint8", KR_OP_CAST, KR_LACKS_FORM, cast_to_bytes},
-    {"cast to bool", KR_OP_CAST, KR_LACKS_FORM, cast_to_bool},
-    {"slice from a computed offset", KR_OP_SLICE, KR_LACKS_FORM, slice_by_gathering},
+    KR_LOWERING("join a few tensors at a time", KR_OP_CONCAT, KR_LACKS_FORM, join_in_groups),
+    KR_LOWERING("cast from uint8", KR_OP_CAST, KR_LACKS_FORM, cast_from_bytes),
+    KR_LOWERING("cast to uint8", KR_OP_CAST, KR_LACKS_FORM, cast_to_bytes),
+    KR_LOWERING("cast to bool", KR_OP_CAST, KR_LACKS_FORM, cast_to_bool),
+    KR_LOWERING("slice from a computed offset", KR_OP_SLICE, KR_LACKS_FORM, slice_by_gathering),
     {0},
 };

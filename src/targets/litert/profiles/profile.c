@@ -133,7 +133,7 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
     device->options = options;
     device->passes = passes;
     device->target.title = options.profile->title;
-    device->target.audit = audit;
+    device->target.audit_module = audit;
     if (options.profile->narrow)
         options.profile->narrow(device);
     if (limits_ops)

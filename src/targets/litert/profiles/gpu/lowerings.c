@@ -82,11 +82,12 @@ static kr_value *refuse_integers(kr_builder *b, const kr_node *node, kr_demand d
 }
 
 const kr_lowering kr_gpu_lowerings[] = {
-    {"cast by way of float32", KR_OP_CAST, KR_LACKS_FORM, cast_through_float},
-    {"add a bias that is computed", KR_ANY_OP, KR_LACKS_FORM, add_bias_apart},
-    {"compute truth values as floats", KR_ANY_OP, KR_LACKS_OP | KR_LACKS_DTYPE, logic_in_floats},
-    {"round by casting", KR_OP_FLOOR, KR_LACKS_OP, round_by_casting},
-    {"round by casting", KR_OP_CEIL, KR_LACKS_OP, round_by_casting},
-    {"compute with integers", KR_ANY_OP, KR_LACKS_DTYPE, refuse_integers},
+    KR_LOWERING("cast by way of float32", KR_OP_CAST, KR_LACKS_FORM, cast_through_float),
+    KR_LOWERING("add a bias that is computed", KR_ANY_OP, KR_LACKS_FORM, add_bias_apart),
+    KR_LOWERING("compute truth values as floats", KR_ANY_OP, KR_LACKS_OP | KR_LACKS_DTYPE,
+                logic_in_floats),
+    KR_LOWERING("round by casting", KR_OP_FLOOR, KR_LACKS_OP, round_by_casting),
+    KR_LOWERING("round by casting", KR_OP_CEIL, KR_LACKS_OP, round_by_casting),
+    KR_LOWERING("compute with integers", KR_ANY_OP, KR_LACKS_DTYPE, refuse_integers),
     {0},
 };

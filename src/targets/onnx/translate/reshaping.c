@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "ir/sampling.h"
-#include "targets/onnx/emitter.h"
+#include "targets/onnx/translate/translate.h"
 
 /* The unit axes whose removal leaves the other shape; none if there are no such. */
 static kr_axes extra_units(kr_shape longer, kr_shape shorter)
@@ -33,86 +33,86 @@ static kr_shape spelled_statically(kr_shape from, kr_shape to)
     return kr_shape_is_static(copying) ? copying : to;
 }
 
-kr_ox_tensor *kr_ox_reshape(kr_ox_emitter *e, kr_ox_tensor *x, kr_shape shape)
+kr_out_tensor *kr_onnx_emit_reshape(kr_emitter *e, kr_out_tensor *x, kr_shape shape)
 {
     if (kr_shape_equal(x->shape, shape))
         return x;
     kr_axes added = extra_units(shape, x->shape), removed = extra_units(x->shape, shape);
     if (added || removed)
-        return kr_ox_add(e, added ? "Unsqueeze" : "Squeeze",
-                         KR_OX_LIST(x, kr_ox_axes(e, added | removed)), x->dtype, shape);
+        return kr_emit(e, added ? "Unsqueeze" : "Squeeze",
+                       KR_TENSORS(x, kr_emit_axes(e, added | removed)), x->dtype, shape);
     kr_shape list = kr_shape_is_empty(shape) ? shape : spelled_statically(x->shape, shape);
-    kr_ox_tensor *y =
-        kr_ox_add(e, "Reshape", KR_OX_LIST(x, kr_ox_size_list(e, list)), x->dtype, shape);
+    kr_out_tensor *y =
+        kr_emit(e, "Reshape", KR_TENSORS(x, kr_emit_size_list(e, list)), x->dtype, shape);
     if (kr_shape_is_empty(shape) || !kr_shape_is_static(list))
-        kr_ox_set_int(e, "allowzero", 1);
+        kr_set_int(e, "allowzero", 1);
     return y;
 }
 
 /* What the tensor was made from, if that was by this op. */
-static kr_ox_tensor *before(const kr_ox_tensor *x, const char *op)
+static kr_out_tensor *before(const kr_out_tensor *x, const char *op)
 {
-    return x->producer && strcmp(x->producer->op, op) == 0 ? x->producer->inputs.items[0] : NULL;
+    return x->producer && strcmp(x->producer->type, op) == 0 ? x->producer->inputs.items[0] : NULL;
 }
 
-static kr_ox_tensor *transpose(kr_ox_emitter *e, kr_ox_tensor *x, kr_perm perm)
+static kr_out_tensor *transpose(kr_emitter *e, kr_out_tensor *x, kr_perm perm)
 {
     if (kr_perm_is_identity(perm))
         return x;
     if (before(x, "Transpose")) {
         kr_perm first = {perm.rank};
         for (int i = 0; i < perm.rank; i++)
-            first.axes[i] = (uint16_t)x->producer->attributes.items->list.dims[i];
+            first.axes[i] = (uint16_t)x->producer->attributes.items->ints[i];
         return transpose(e, before(x, "Transpose"), kr_perm_compose(first, perm));
     }
     int64_t axes[KR_MAX_RANK];
     for (int i = 0; i < perm.rank; i++)
         axes[i] = perm.axes[i];
-    kr_ox_tensor *y =
-        kr_ox_add(e, "Transpose", KR_OX_LIST(x), x->dtype, kr_shape_permute(x->shape, perm));
-    kr_ox_set_ints(e, "perm", axes, perm.rank);
+    kr_out_tensor *y =
+        kr_emit(e, "Transpose", KR_TENSORS(x), x->dtype, kr_shape_permute(x->shape, perm));
+    kr_set_ints(e, "perm", axes, perm.rank);
     return y;
 }
 
-kr_ox_tensor *kr_ox_transposed(kr_ox_emitter *e, const kr_value *value, kr_perm perm)
+kr_out_tensor *kr_onnx_emit_transposed(kr_emitter *e, const kr_value *value, kr_perm perm)
 {
     if (kr_constant_of(value) && !kr_perm_is_identity(perm))
-        return kr_ox_constant(e, kr_constant_of(value), perm);
-    return transpose(e, kr_ox_tensor_of(e, value), perm);
+        return kr_onnx_emit_constant(e, kr_constant_of(value), perm);
+    return transpose(e, kr_tensor_of(e, value), perm);
 }
 
-static kr_ox_tensor *translate_transpose(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_transpose(kr_emitter *e, const kr_node *node)
 {
     return transpose(e, e->operands[0], node->attrs.perm);
 }
 
 /* ---- Reshapes that end a larger op ---- */
 
-bool kr_ox_drops(const kr_node *reshape, kr_axes axes)
+bool kr_onnx_drops(const kr_node *reshape, kr_axes axes)
 {
     kr_shape from = reshape->inputs[0]->shape;
     return (axes & ~kr_unit_axes(from)) == 0 &&
            kr_shape_equal(kr_shape_without(from, axes), reshape->outputs->shape);
 }
 
-static kr_ox_tensor *as_reduction(kr_ox_emitter *e, const kr_node *reshape)
+static kr_out_tensor *as_reduction(kr_emitter *e, const kr_node *reshape)
 {
     const kr_node *node = reshape->inputs[0]->node;
     const kr_family *family = kr_ops[node->op].family;
-    if (!kr_ox_mergeable(reshape->inputs[0], node->op) ||
+    if (!kr_onnx_mergeable(reshape->inputs[0], node->op) ||
         (family != &kr_family_reduce && family != &kr_family_arg_reduce) ||
-        kr_ox_is_global_pool(e->builder, node))
+        kr_onnx_is_global_pool(e->builder, node))
         return NULL;
     kr_axes axes = family == &kr_family_reduce ? node->attrs.axes : KR_AXIS(node->attrs.axis);
-    return kr_ox_drops(reshape, axes) ? kr_ox_reduce(e, node, false) : NULL;
+    return kr_onnx_drops(reshape, axes) ? kr_onnx_emit_reduce(e, node, false) : NULL;
 }
 
 /* The reshape before a transpose can add the leading unit axes that come after it. */
-static kr_ox_tensor *as_transpose(kr_ox_emitter *e, const kr_node *reshape, const kr_node *inner)
+static kr_out_tensor *as_transpose(kr_emitter *e, const kr_node *reshape, const kr_node *inner)
 {
     kr_shape shape = inner->inputs[0]->shape, to = reshape->outputs->shape;
     int added = to.rank - shape.rank;
-    const kr_node *first = kr_ox_mergeable(inner->inputs[0], KR_OP_RESHAPE);
+    const kr_node *first = kr_onnx_mergeable(inner->inputs[0], KR_OP_RESHAPE);
     if (!first || added <= 0 ||
         !kr_shape_equal(kr_shape_between(to, added, to.rank), inner->outputs->shape) ||
         !kr_shape_is_all(kr_shape_between(to, 0, added), 1))
@@ -121,8 +121,8 @@ static kr_ox_tensor *as_transpose(kr_ox_emitter *e, const kr_node *reshape, cons
     for (int i = 0; i < shape.rank; i++)
         perm.axes[added + i] = added + inner->attrs.perm.axes[i];
     shape = kr_shape_join(e->arena->ctx, kr_shape_filled(added, 1), shape);
-    return transpose(e, kr_ox_reshape(e, kr_ox_widest(kr_ox_tensor_of(e, first->inputs[0])), shape),
-                     perm);
+    return transpose(
+        e, kr_onnx_emit_reshape(e, kr_onnx_widest(kr_tensor_of(e, first->inputs[0])), shape), perm);
 }
 
 /* Whether a transpose moves the elements as this other one would. */
@@ -136,11 +136,10 @@ static bool shuffles_as(kr_dims *dims, const kr_node *node, kr_shape shape, kr_p
            kr_perm_is_identity(kr_perm_compose(own, kr_perm_invert(perm)));
 }
 
-static kr_ox_tensor *as_depth_to_space(kr_ox_emitter *e, const kr_node *reshape,
-                                       const kr_node *inner)
+static kr_out_tensor *as_depth_to_space(kr_emitter *e, const kr_node *reshape, const kr_node *inner)
 {
     kr_dims *dims = e->builder->dims;
-    const kr_node *first = kr_ox_mergeable(inner->inputs[0], KR_OP_RESHAPE);
+    const kr_node *first = kr_onnx_mergeable(inner->inputs[0], KR_OP_RESHAPE);
     if (!first || kr_rank(first->inputs[0]) != 4 || kr_rank(reshape->outputs) != 4 ||
         reshape->outputs->dtype != KR_F32)
         return NULL;
@@ -155,24 +154,23 @@ static kr_ox_tensor *as_depth_to_space(kr_ox_emitter *e, const kr_node *reshape,
         !shuffles_as(dims, inner, KR_SHAPE(from[0], to[1], block, block, from[2], from[3]),
                      KR_PERM(0, 1, 4, 2, 5, 3)))
         return NULL;
-    kr_ox_tensor *y =
-        kr_ox_apply(e, "DepthToSpace", KR_OX_LIST(kr_ox_tensor_of(e, first->inputs[0])));
-    kr_ox_set_int(e, "blocksize", block);
-    kr_ox_set_string(e, "mode", is_depth_first ? "DCR" : "CRD");
+    kr_out_tensor *y =
+        kr_emit_like(e, "DepthToSpace", KR_TENSORS(kr_tensor_of(e, first->inputs[0])));
+    kr_set_int(e, "blocksize", block);
+    kr_set_text(e, "mode", is_depth_first ? "DCR" : "CRD");
     return y;
 }
 
-static kr_ox_tensor *translate_reshape(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_reshape(kr_emitter *e, const kr_node *node)
 {
-    const kr_node *inner = kr_ox_mergeable(node->inputs[0], KR_OP_TRANSPOSE);
-    kr_ox_tensor *y = inner ? as_transpose(e, node, inner) : kr_ox_pick(e, node);
+    const kr_node *inner = kr_onnx_mergeable(node->inputs[0], KR_OP_TRANSPOSE);
+    kr_out_tensor *y = inner ? as_transpose(e, node, inner) : kr_onnx_emit_pick(e, node);
     if (!y)
         y = inner ? as_depth_to_space(e, node, inner) : as_reduction(e, node);
-    return y ? y : kr_ox_reshape(e, e->operands[0], node->outputs->shape);
+    return y ? y : kr_onnx_emit_reshape(e, e->operands[0], node->outputs->shape);
 }
 
-const kr_ox_translation kr_ox_reshaping_ops[] = {
-    {KR_OP_RESHAPE, translate_reshape},
-    {KR_OP_TRANSPOSE, translate_transpose},
-    {0},
+const kr_translation kr_onnx_reshaping_translations[KR_OP_COUNT] = {
+    [KR_OP_RESHAPE] = {.translate = translate_reshape},
+    [KR_OP_TRANSPOSE] = {.translate = translate_transpose},
 };

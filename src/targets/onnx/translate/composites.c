@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "ir/composite.h"
-#include "targets/onnx/emitter.h"
-#include "targets/onnx/onnx.h"
+#include "targets/onnx/translate/translate.h"
 
 #define F32 KR_ONLY(KR_F32)
 #define F64 KR_ONLY(KR_F64)
@@ -102,7 +101,7 @@ static const char *check_lrn(kr_builder *b, const kr_node *node)
     return check_planar(b, node);
 }
 
-const kr_op_support kr_ox_composites[KR_COMPOSITE_COUNT] = {
+const kr_op_support kr_onnx_composites_support[KR_COMPOSITE_COUNT] = {
     [KR_COMPOSITE_RNN] = {F32, .check = check_recurrent},
     [KR_COMPOSITE_GRU] = {F32, .check = check_recurrent},
     [KR_COMPOSITE_LSTM] = {F32, .check = check_recurrent},
@@ -133,11 +132,11 @@ const kr_op_support kr_ox_composites[KR_COMPOSITE_COUNT] = {
 
 /* ---- Attributes ---- */
 
-static void set_functions(kr_ox_emitter *e, const kr_recurrent_attrs *attrs)
+static void set_functions(kr_emitter *e, const kr_recurrent_attrs *attrs)
 {
     int count = attrs->function_count;
     const char **names = KR_NEW(e->arena, const char *, count);
-    KR_LIST(float) alphas = {0}, betas = {0};
+    KR_LIST(double) alphas = {0}, betas = {0};
     for (int i = 0; i < count; i++) {
         kr_cell_function f = attrs->functions[i];
         names[i] = f.name;
@@ -146,56 +145,54 @@ static void set_functions(kr_ox_emitter *e, const kr_recurrent_attrs *attrs)
         if (f.parameter_count == 2)
             KR_PUSH(e->arena, betas, f.beta);
     }
-    kr_ox_set(e, (kr_ox_attribute){"activations", KR_OX_STRINGS, .texts = {names, count}});
+    kr_set_attribute(e, (kr_out_attribute){"activations", KR_TEXTS, count, .texts = names});
     if (alphas.count)
-        kr_ox_set(e, (kr_ox_attribute){"activation_alpha", KR_OX_FLOATS,
-                                       .reals = {alphas.items, alphas.count}});
+        kr_set_attribute(e, (kr_out_attribute){"activation_alpha", KR_REALS, alphas.count,
+                                               .reals = alphas.items});
     if (betas.count)
-        kr_ox_set(e, (kr_ox_attribute){"activation_beta", KR_OX_FLOATS,
-                                       .reals = {betas.items, betas.count}});
+        kr_set_attribute(
+            e, (kr_out_attribute){"activation_beta", KR_REALS, betas.count, .reals = betas.items});
 }
 
-static void set_recurrent(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_recurrent(kr_emitter *e, const kr_composite_attrs *attrs)
 {
     static const char *const directions[] = {"forward", "reverse", "bidirectional"};
-    (void)written;
-    kr_ox_set_int(e, "hidden_size", kr_size(e->node->inputs[KR_RNN_R], 2));
-    kr_ox_set_string(e, "direction", directions[attrs->recurrent.direction]);
+    kr_set_int(e, "hidden_size", kr_size(e->node->inputs[KR_RNN_R], 2));
+    kr_set_text(e, "direction", directions[attrs->recurrent.direction]);
     set_functions(e, &attrs->recurrent);
     if (isfinite(attrs->recurrent.clip))
-        kr_ox_set_float(e, "clip", attrs->recurrent.clip);
+        kr_set_real(e, "clip", attrs->recurrent.clip);
     if (attrs->recurrent.couples_gates)
-        kr_ox_set_int(e, "input_forget", 1);
+        kr_set_int(e, "input_forget", 1);
     if (attrs->recurrent.linear_before_reset)
-        kr_ox_set_int(e, "linear_before_reset", 1);
+        kr_set_int(e, "linear_before_reset", 1);
 }
 
 /* Opset 20 renamed the linear filter, which is the default, and the cubic one. */
-static void set_grid_sample(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_grid_sample(kr_emitter *e, const kr_composite_attrs *attrs)
 {
     static const char *const paddings[] = {"zeros", "border", "reflection"};
     kr_resize_filter filter = attrs->grid_sample.filter;
     if (filter != KR_LINEAR)
-        kr_ox_set_string(e, "mode", filter == KR_CUBIC ? "cubic" : "nearest");
-    kr_ox_set_string(e, "padding_mode", paddings[attrs->grid_sample.padding]);
-    kr_ox_set_int(e, "align_corners", attrs->grid_sample.aligned);
+        kr_set_text(e, "mode", filter == KR_CUBIC ? "cubic" : "nearest");
+    kr_set_text(e, "padding_mode", paddings[attrs->grid_sample.padding]);
+    kr_set_int(e, "align_corners", attrs->grid_sample.aligned);
     if (filter == KR_CUBIC || kr_rank(e->node->outputs) != 4)
-        written->opset = 20;
+        kr_require_version(e, 20);
 }
 
-static void set_roi_align(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_roi_align(kr_emitter *e, const kr_composite_attrs *attrs)
 {
-    (void)written;
-    kr_ox_set_int(e, "output_height", kr_size(e->node->outputs, 2));
-    kr_ox_set_int(e, "output_width", kr_size(e->node->outputs, 3));
-    kr_ox_set_int(e, "sampling_ratio", attrs->roi_align.sampling_ratio);
-    kr_ox_set_float(e, "spatial_scale", attrs->roi_align.scale);
-    kr_ox_set_string(e, "mode", attrs->roi_align.takes_max ? "max" : "avg");
-    kr_ox_set_string(e, "coordinate_transformation_mode",
-                     attrs->roi_align.half_pixel ? "half_pixel" : "output_half_pixel");
+    kr_set_int(e, "output_height", kr_size(e->node->outputs, 2));
+    kr_set_int(e, "output_width", kr_size(e->node->outputs, 3));
+    kr_set_int(e, "sampling_ratio", attrs->roi_align.sampling_ratio);
+    kr_set_real(e, "spatial_scale", attrs->roi_align.scale);
+    kr_set_text(e, "mode", attrs->roi_align.takes_max ? "max" : "avg");
+    kr_set_text(e, "coordinate_transformation_mode",
+                attrs->roi_align.half_pixel ? "half_pixel" : "output_half_pixel");
 }
 
-static void set_patches(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_patches(kr_emitter *e, const kr_composite_attrs *attrs)
 {
     const kr_window *window = &attrs->patches.window;
     int count = kr_rank(e->node->outputs) - 2;
@@ -204,69 +201,64 @@ static void set_patches(kr_ox_emitter *e, kr_ox_node *written, const kr_composit
         pads[i] = window->before[i];
         pads[count + i] = window->after[i];
     }
-    kr_ox_set_ints(e, "strides", window->stride, count);
-    kr_ox_set_ints(e, "dilations", window->dilation, count);
-    kr_ox_set_ints(e, "pads", pads, 2 * count);
+    kr_set_ints(e, "strides", window->stride, count);
+    kr_set_ints(e, "dilations", window->dilation, count);
+    kr_set_ints(e, "pads", pads, 2 * count);
     if (attrs->kind != KR_COMPOSITE_DEFORM_CONV)
         return;
-    kr_ox_set_int(e, "group", attrs->patches.groups);
-    kr_ox_set_int(e, "offset_group", attrs->patches.offset_groups);
-    written->opset = 19;
+    kr_set_int(e, "group", attrs->patches.groups);
+    kr_set_int(e, "offset_group", attrs->patches.offset_groups);
+    kr_require_version(e, 19);
 }
 
 /* At rank 3 the default axis is the same in every opset. */
-static void set_fourier(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_fourier(kr_emitter *e, const kr_composite_attrs *attrs)
 {
     enum { AXIS_INPUT = 2 };
-    kr_ox_set_int(e, "onesided", attrs->fourier.onesided);
+    kr_set_int(e, "onesided", attrs->fourier.onesided);
     if (attrs->fourier.inverse)
-        kr_ox_set_int(e, "inverse", 1);
+        kr_set_int(e, "inverse", 1);
     if (attrs->kind != KR_COMPOSITE_DFT)
         return;
-    written->inputs.count = (int)kr_min64(written->inputs.count, AXIS_INPUT);
+    kr_out_tensor **axis = &kr_last_op(e)->inputs.items[AXIS_INPUT];
+    *axis = NULL;
     if (attrs->fourier.axis == 1 && kr_rank(e->node->outputs) == 3)
         return;
-    while (written->inputs.count < AXIS_INPUT)
-        KR_PUSH(e->arena, written->inputs, NULL);
-    KR_PUSH(e->arena, written->inputs, kr_ox_scalar(e, KR_I64, attrs->fourier.axis));
-    written->opset = 20;
+    *axis = kr_emit_scalar(e, KR_I64, attrs->fourier.axis);
+    kr_require_version(e, 20);
 }
 
-static void set_suppression(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_suppression(kr_emitter *e, const kr_composite_attrs *attrs)
 {
-    (void)written;
-    kr_ox_set_int(e, "center_point_box", attrs->suppression.centred);
+    kr_set_int(e, "center_point_box", attrs->suppression.centred);
 }
 
-static void set_elements(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_elements(kr_emitter *e, const kr_composite_attrs *attrs)
 {
-    (void)written;
-    kr_ox_set_int(e, "axis", attrs->elements.axis);
-    kr_ox_set_reduction(e, attrs->elements.mode);
+    kr_set_int(e, "axis", attrs->elements.axis);
+    kr_onnx_set_reduction(e, attrs->elements.mode);
 }
 
-static void set_unique(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_unique(kr_emitter *e, const kr_composite_attrs *attrs)
 {
-    (void)written;
     if (attrs->unique.axis >= 0)
-        kr_ox_set_int(e, "axis", attrs->unique.axis);
-    kr_ox_set_int(e, "sorted", attrs->unique.sorted);
+        kr_set_int(e, "axis", attrs->unique.axis);
+    kr_set_int(e, "sorted", attrs->unique.sorted);
 }
 
-static void set_lrn(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs)
+static void set_lrn(kr_emitter *e, const kr_composite_attrs *attrs)
 {
-    (void)written;
-    kr_ox_set_int(e, "size", attrs->lrn.size);
-    kr_ox_set_float(e, "alpha", attrs->lrn.alpha);
-    kr_ox_set_float(e, "beta", attrs->lrn.beta);
-    kr_ox_set_float(e, "bias", attrs->lrn.bias);
+    kr_set_int(e, "size", attrs->lrn.size);
+    kr_set_real(e, "alpha", attrs->lrn.alpha);
+    kr_set_real(e, "beta", attrs->lrn.beta);
+    kr_set_real(e, "bias", attrs->lrn.bias);
 }
 
 /* ---- Nodes ---- */
 
 static const struct {
     const char *op;
-    void (*set_attributes)(kr_ox_emitter *e, kr_ox_node *written, const kr_composite_attrs *attrs);
+    void (*set_attributes)(kr_emitter *e, const kr_composite_attrs *attrs);
 } operators[KR_COMPOSITE_COUNT] = {
     [KR_COMPOSITE_RNN] = {"RNN", set_recurrent},
     [KR_COMPOSITE_GRU] = {"GRU", set_recurrent},
@@ -296,31 +288,30 @@ static const struct {
     [KR_COMPOSITE_SOFTPLUS] = {"Softplus"},
 };
 
-static kr_ox_tensor *translate_composite(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_composite(kr_emitter *e, const kr_node *node)
 {
     const kr_composite_attrs *attrs = &node->attrs.composite;
     kr_roles operands = kr_operand_roles(node), results = kr_result_roles(node);
-    kr_ox_tensor *inputs[KR_MAX_ROLES] = {0};
+    kr_out_tensor *inputs[KR_MAX_ROLES] = {0};
     for (int role = 0; role < KR_MAX_ROLES; role++)
         if (operands.items[role])
-            inputs[role] = kr_ox_tensor_of(e, operands.items[role]);
-    kr_ox_node *written =
-        kr_ox_add_node(e, operators[attrs->kind].op, (kr_ox_tensors){inputs, KR_MAX_ROLES});
+            inputs[role] = kr_tensor_of(e, operands.items[role]);
+    kr_out_op *written =
+        kr_new_op(e, operators[attrs->kind].op, (kr_out_tensors){inputs, KR_MAX_ROLES});
     if (operators[attrs->kind].set_attributes)
-        operators[attrs->kind].set_attributes(e, written, attrs);
+        operators[attrs->kind].set_attributes(e, attrs);
 
     for (int role = 0; attrs->result_roles >> role; role++) {
         const kr_value *like = results.items[role] ? results.items[role] : node->outputs;
-        kr_ox_tensor *output = kr_ox_add_output(e, written, like->dtype, like->shape);
+        kr_out_tensor *output = kr_add_result(e, written, like->dtype, like->shape);
         if (results.items[role])
-            kr_ox_define(e, like, output);
+            kr_onnx_define(e, like, output);
         else
             output->name = "";
     }
-    return kr_ox_tensor_of(e, node->outputs);
+    return kr_tensor_of(e, node->outputs);
 }
 
-const kr_ox_translation kr_ox_composite_ops[] = {
-    {KR_OP_COMPOSITE, translate_composite},
-    {0},
+const kr_translation kr_onnx_composite_translations[KR_OP_COUNT] = {
+    [KR_OP_COMPOSITE] = {.translate = translate_composite},
 };

@@ -1,5 +1,5 @@
 /* LayerNormalization and InstanceNormalization, which take in the scale and bias after them. */
-#include "targets/onnx/emitter.h"
+#include "targets/onnx/translate/translate.h"
 
 typedef struct form {
     const char *op;
@@ -22,7 +22,7 @@ static form form_of(const kr_node *normalize, int kind)
     return fits ? f : (form){0};
 }
 
-const char *kr_ox_check_normalize(kr_builder *b, const kr_node *node)
+const char *kr_onnx_check_normalize(kr_builder *b, const kr_node *node)
 {
     (void)b;
     return form_of(node, LAYER).op || form_of(node, INSTANCE).op
@@ -36,16 +36,16 @@ static bool can_take(form f, const kr_value *operand)
                         kr_shape_is_all(kr_shape_without(operand->shape, f.scaled), 1));
 }
 
-static kr_ox_tensor *parameter(kr_ox_emitter *e, form f, const kr_value *operand, double otherwise)
+static kr_out_tensor *parameter(kr_emitter *e, form f, const kr_value *operand, double otherwise)
 {
     const kr_value *y = e->node->outputs;
     kr_shape shape = kr_shape_without(y->shape, ~f.scaled);
     if (!operand)
-        return kr_ox_filled(e, y->dtype, shape, otherwise);
+        return kr_emit_filled(e, y->dtype, shape, otherwise);
     const kr_constant *c = kr_constant_reshape(e->arena, kr_constant_of(operand),
                                                kr_shape_without(operand->shape, ~f.scaled));
-    return kr_ox_constant(e, kr_constant_broadcast(e->arena, c, shape),
-                          kr_perm_identity(shape.rank));
+    return kr_onnx_emit_constant(e, kr_constant_broadcast(e->arena, c, shape),
+                                 kr_perm_identity(shape.rank));
 }
 
 /* If *node applies this op to a result that it can merge with, steps back to that one's producer
@@ -55,13 +55,13 @@ static const kr_value *peel(const kr_node **node, kr_op op)
     if ((*node)->op != op)
         return NULL;
     const kr_value *x = (*node)->inputs[0], *operand = (*node)->inputs[1];
-    if (!kr_ox_mergeable(x, x->node->op) || !kr_shape_equal(x->shape, (*node)->outputs->shape))
+    if (!kr_onnx_mergeable(x, x->node->op) || !kr_shape_equal(x->shape, (*node)->outputs->shape))
         return NULL;
     *node = x->node;
     return operand;
 }
 
-kr_ox_tensor *kr_ox_normalization(kr_ox_emitter *e, const kr_node *last)
+kr_out_tensor *kr_onnx_emit_normalization(kr_emitter *e, const kr_node *last)
 {
     const kr_node *node = last;
     const kr_value *bias = peel(&node, KR_OP_ADD), *scale = peel(&node, KR_OP_MUL);
@@ -75,19 +75,18 @@ kr_ox_tensor *kr_ox_normalization(kr_ox_emitter *e, const kr_node *last)
         form f = form_of(node, kind);
         if (!f.op || !can_take(f, scale) || !can_take(f, bias))
             continue;
-        kr_ox_tensor *factors = parameter(e, f, scale, 1);
-        kr_ox_tensor *terms = bias || kind == INSTANCE ? parameter(e, f, bias, 0) : NULL;
-        kr_ox_tensor *y =
-            kr_ox_apply(e, f.op, KR_OX_LIST(kr_ox_tensor_of(e, node->inputs[0]), factors, terms));
+        kr_out_tensor *factors = parameter(e, f, scale, 1);
+        kr_out_tensor *terms = bias || kind == INSTANCE ? parameter(e, f, bias, 0) : NULL;
+        kr_out_tensor *y =
+            kr_emit_like(e, f.op, KR_TENSORS(kr_tensor_of(e, node->inputs[0]), factors, terms));
         if (kind == LAYER)
-            kr_ox_set_int(e, "axis", -__builtin_popcount(axes));
-        kr_ox_set_float(e, "epsilon", node->attrs.normalize.epsilon);
+            kr_set_int(e, "axis", -__builtin_popcount(axes));
+        kr_set_real(e, "epsilon", node->attrs.normalize.epsilon);
         return y;
     }
     return NULL;
 }
 
-const kr_ox_translation kr_ox_norm_ops[] = {
-    {KR_OP_NORMALIZE, kr_ox_normalization},
-    {0},
+const kr_translation kr_onnx_norm_translations[KR_OP_COUNT] = {
+    [KR_OP_NORMALIZE] = {.translate = kr_onnx_emit_normalization},
 };

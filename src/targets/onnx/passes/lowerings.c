@@ -3,10 +3,9 @@
 #include <string.h>
 
 #include "passes/legalize/ranges.h"
-#include "targets/onnx/emitter.h"
-#include "targets/onnx/onnx.h"
+#include "targets/onnx/translate/translate.h"
 
-const char *kr_ox_check_wrapping(kr_builder *b, const kr_node *node)
+const char *kr_onnx_check_wrapping(kr_builder *b, const kr_node *node)
 {
     static const char saturates[] = "ONNX Runtime would saturate where it must wrap";
     const kr_value *x = node->inputs[0];
@@ -38,7 +37,7 @@ static kr_value *sum_by_running(kr_builder *b, const kr_node *node, kr_demand de
     return x;
 }
 
-const kr_lowering kr_ox_lowerings[] = {
-    {"sum integers exactly", KR_OP_REDUCE_SUM, KR_LACKS_FORM, sum_by_running},
+const kr_lowering kr_onnx_lowerings[] = {
+    KR_LOWERING("sum integers exactly", KR_OP_REDUCE_SUM, KR_LACKS_FORM, sum_by_running),
     {0},
 };

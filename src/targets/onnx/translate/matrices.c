@@ -1,7 +1,7 @@
 /* MatMul takes a layer's matrix transposed, which would store it again if a lookup or a Gemm has it
  * as it is. */
 #include "ir/schedule.h"
-#include "targets/onnx/emitter.h"
+#include "targets/onnx/translate/translate.h"
 
 enum { LEAST_ELEMENTS = 1 << 12 }; /* fewer are not worth two reshapes */
 
@@ -27,7 +27,7 @@ static const kr_constant *stored_form(kr_arena *arena, const kr_value *matrix)
     return kr_constant_coded(arena, c, &coded) ? coded.codes : c;
 }
 
-kr_table *kr_ox_find_upright_matrices(kr_builder *b)
+kr_table *kr_onnx_find_upright_matrices(kr_builder *b)
 {
     kr_module *module = b->module;
     kr_arena *arena = &module->ctx->arena, scratch = {module->ctx};
@@ -35,7 +35,7 @@ kr_table *kr_ox_find_upright_matrices(kr_builder *b)
     kr_nodes order = kr_schedule_module(&scratch, module);
     for (int i = 0; i < order.count; i++) {
         const kr_node *node = order.items[i];
-        bool is_gemm = node->op == KR_OP_DENSE && kr_ox_needs_gemm(b, node);
+        bool is_gemm = node->op == KR_OP_DENSE && kr_onnx_needs_gemm(b, node);
         const kr_constant *c =
             is_gemm || node->op == KR_OP_GATHER ? stored_form(arena, node->inputs[is_gemm]) : NULL;
         if (!c)
@@ -48,10 +48,10 @@ kr_table *kr_ox_find_upright_matrices(kr_builder *b)
     return upright;
 }
 
-bool kr_ox_is_upright(const kr_ox_emitter *e, const kr_value *matrix)
+bool kr_onnx_is_upright(const kr_emitter *e, const kr_value *matrix)
 {
     kr_context *ctx = e->builder->ctx;
-    const kr_constant *c = e->upright->count ? stored_form(e->arena, matrix) : NULL;
-    return c &&
-           kr_table_find(e->upright, kr_constant_hash(ctx, c), has_content, &(content){ctx, c});
+    const kr_table *upright = ((const kr_onnx_notes *)e->model->detail)->upright;
+    const kr_constant *c = upright->count ? stored_form(e->arena, matrix) : NULL;
+    return c && kr_table_find(upright, kr_constant_hash(ctx, c), has_content, &(content){ctx, c});
 }

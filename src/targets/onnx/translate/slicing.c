@@ -1,7 +1,7 @@
 /* Slice, and the Split or Gather that does the work of several ops. */
 #include <stdlib.h>
 
-#include "targets/onnx/emitter.h"
+#include "targets/onnx/translate/translate.h"
 
 static kr_axes cut_axes(const kr_node *slice)
 {
@@ -21,20 +21,20 @@ static kr_dim place_in(kr_dims *dims, kr_dim place, kr_dim size)
     return from_end < 0 ? from_end : INT64_MAX;
 }
 
-kr_ox_tensor *kr_ox_pick(kr_ox_emitter *e, const kr_node *reshape)
+kr_out_tensor *kr_onnx_emit_pick(kr_emitter *e, const kr_node *reshape)
 {
-    const kr_node *slice = kr_ox_mergeable(reshape->inputs[0], KR_OP_SLICE);
+    const kr_node *slice = kr_onnx_mergeable(reshape->inputs[0], KR_OP_SLICE);
     kr_axes cut = slice ? cut_axes(slice) : 0;
-    if (!slice || __builtin_popcount(cut) != 1 || !kr_ox_drops(reshape, cut))
+    if (!slice || __builtin_popcount(cut) != 1 || !kr_onnx_drops(reshape, cut))
         return NULL;
     int axis = __builtin_ctz(cut);
     const kr_value *x = slice->inputs[0];
     kr_dim index =
         place_in(e->builder->dims, slice->attrs.slice.start.dims[axis], kr_size(x, axis));
-    kr_ox_tensor *y = kr_ox_apply(
+    kr_out_tensor *y = kr_emit_like(
         e, "Gather",
-        KR_OX_LIST(kr_ox_widest(kr_ox_tensor_of(e, x)), kr_ox_sizes(e, KR_SCALAR, &index)));
-    kr_ox_set_int(e, "axis", axis);
+        KR_TENSORS(kr_onnx_widest(kr_tensor_of(e, x)), kr_emit_sizes(e, KR_SCALAR, &index)));
+    kr_set_int(e, "axis", axis);
     return y;
 }
 
@@ -75,49 +75,51 @@ static kr_nodes tiling_of(kr_arena *arena, const kr_value *whole, int axis)
     return end == kr_size(whole, axis) ? pieces : (kr_nodes){0};
 }
 
-static void split(kr_ox_emitter *e, kr_ox_tensor *x, kr_nodes pieces, int axis)
+static void split(kr_emitter *e, kr_out_tensor *x, kr_nodes pieces, int axis)
 {
     int64_t *sizes = KR_NEW(e->arena, int64_t, pieces.count);
     for (int i = 0; i < pieces.count; i++)
         sizes[i] = kr_size(pieces.items[i]->outputs, axis);
-    kr_ox_node *node =
-        kr_ox_add_node(e, "Split", KR_OX_LIST(x, kr_ox_ints(e, KR_SHAPE(pieces.count), sizes)));
-    kr_ox_set_int(e, "axis", axis);
+    kr_out_op *node =
+        kr_new_op(e, "Split", KR_TENSORS(x, kr_emit_sizes(e, KR_SHAPE(pieces.count), sizes)));
+    kr_set_int(e, "axis", axis);
     for (int i = 0; i < pieces.count; i++) {
         const kr_value *piece = pieces.items[i]->outputs;
-        kr_ox_define(e, piece, kr_ox_add_output(e, node, x->dtype, piece->shape));
+        kr_onnx_define(e, piece, kr_add_result(e, node, x->dtype, piece->shape));
     }
 }
 
 /* Only the first piece of a tensor looks for the others, or many would take quadratic time. */
-static kr_ox_tensor *as_split(kr_ox_emitter *e, const kr_node *slice)
+static kr_out_tensor *as_split(kr_emitter *e, const kr_node *slice)
 {
-    kr_ox_tensor *x = e->operands[0];
+    kr_out_tensor *x = e->operands[0];
+    bool *was_offered =
+        &((kr_onnx_notes *)e->model->detail)->was_offered_for_split[slice->inputs[0]->id];
     kr_axes cut = cut_axes(slice);
-    if (!cut || !is_piece(slice, __builtin_ctz(cut)) || x->was_offered_for_split)
+    if (!cut || !is_piece(slice, __builtin_ctz(cut)) || *was_offered)
         return NULL;
-    x->was_offered_for_split = true;
+    *was_offered = true;
     kr_nodes pieces = tiling_of(e->arena, slice->inputs[0], __builtin_ctz(cut));
     if (pieces.count)
         split(e, x, pieces, __builtin_ctz(cut));
-    return kr_ox_tensor_of(e, slice->outputs);
+    return e->tensors[slice->outputs->id];
 }
 
 /* The lists have an entry for every axis. */
-static kr_ox_tensor *slice_axes(kr_ox_emitter *e, kr_axes axes, kr_shape start, kr_shape end,
-                                kr_shape step)
+static kr_out_tensor *slice_axes(kr_emitter *e, kr_axes axes, kr_shape start, kr_shape end,
+                                 kr_shape step)
 {
-    kr_ox_tensor *starts = kr_ox_size_list(e, kr_shape_without(start, ~axes));
-    kr_ox_tensor *ends = kr_ox_size_list(e, kr_shape_without(end, ~axes));
+    kr_out_tensor *starts = kr_emit_size_list(e, kr_shape_without(start, ~axes));
+    kr_out_tensor *ends = kr_emit_size_list(e, kr_shape_without(end, ~axes));
     step = kr_shape_without(step, ~axes);
-    kr_ox_tensor *steps = kr_shape_is_all(step, 1) ? NULL : kr_ox_size_list(e, step);
-    return kr_ox_apply(e, "Slice",
-                       KR_OX_LIST(e->operands[0], starts, ends, kr_ox_axes(e, axes), steps));
+    kr_out_tensor *steps = kr_shape_is_all(step, 1) ? NULL : kr_emit_size_list(e, step);
+    return kr_emit_like(e, "Slice",
+                        KR_TENSORS(e->operands[0], starts, ends, kr_emit_axes(e, axes), steps));
 }
 
-static kr_ox_tensor *translate_slice(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_slice(kr_emitter *e, const kr_node *node)
 {
-    kr_ox_tensor *piece = as_split(e, node);
+    kr_out_tensor *piece = as_split(e, node);
     if (piece || !cut_axes(node))
         return piece ? piece : e->operands[0];
     kr_dims *dims = e->builder->dims;
@@ -131,14 +133,13 @@ static kr_ox_tensor *translate_slice(kr_ox_emitter *e, const kr_node *node)
     return slice_axes(e, cut_axes(node), start, end, step);
 }
 
-static kr_ox_tensor *translate_reverse(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_reverse(kr_emitter *e, const kr_node *node)
 {
     kr_shape back = kr_shape_filled(kr_rank(node->outputs), -1);
     return slice_axes(e, node->attrs.axes, back, kr_shape_filled(back.rank, INT64_MIN), back);
 }
 
-const kr_ox_translation kr_ox_slicing_ops[] = {
-    {KR_OP_SLICE, translate_slice},
-    {KR_OP_REVERSE, translate_reverse},
-    {0},
+const kr_translation kr_onnx_slicing_translations[KR_OP_COUNT] = {
+    [KR_OP_SLICE] = {.translate = translate_slice},
+    [KR_OP_REVERSE] = {.translate = translate_reverse},
 };

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ir/sampling.h"
-#include "targets/onnx/emitter.h"
+#include "targets/onnx/translate/translate.h"
 
 static const char *const grids[KR_GRID_CROP + 1] = {
     [KR_GRID_HALF_PIXEL] = "half_pixel",      [KR_GRID_SYMMETRIC] = "half_pixel_symmetric",
@@ -92,7 +92,7 @@ static bool can_interpolate(const kr_resize_attrs *resize, int rank)
     return rank == 2 || rank == 3 || ((rank == 4 || rank == 5) && is_spatial);
 }
 
-const char *kr_ox_check_resize(kr_builder *b, const kr_node *node)
+const char *kr_onnx_check_resize(kr_builder *b, const kr_node *node)
 {
     const kr_dtypes dtypes =
         KR_ONLY(KR_F32) | KR_ONLY(KR_F16) | KR_ONLY(KR_I8) | KR_ONLY(KR_U8) | KR_ONLY(KR_I32);
@@ -106,17 +106,17 @@ const char *kr_ox_check_resize(kr_builder *b, const kr_node *node)
     return can_interpolate(resize, kr_rank(node->outputs)) ? NULL : "it interpolates only images";
 }
 
-static kr_ox_tensor *resize_by_scales(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *resize_by_scales(kr_emitter *e, const kr_node *node)
 {
     int rank = kr_rank(node->outputs);
     float *scales = KR_NEW(e->arena, float, rank);
     for (int axis = 0; axis < rank; axis++)
         scales[axis] = scale_of(e->builder->dims, node, axis);
     const kr_constant *list = kr_constant_view(e->arena, KR_F32, KR_SHAPE(rank), scales, NULL);
-    return kr_ox_apply(e, "Resize", KR_OX_LIST(e->operands[0], NULL, kr_ox_initializer(e, list)));
+    return kr_emit_like(e, "Resize", KR_TENSORS(e->operands[0], NULL, kr_emit_constant(e, list)));
 }
 
-static kr_ox_tensor *translate_resize(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_resize(kr_emitter *e, const kr_node *node)
 {
     static const char *const filters[] = {
         [KR_NEAREST] = "nearest", [KR_LINEAR] = "linear", [KR_CUBIC] = "cubic"};
@@ -126,27 +126,26 @@ static kr_ox_tensor *translate_resize(kr_ox_emitter *e, const kr_node *node)
         [KR_ROUND_DOWN] = "floor",
         [KR_ROUND_UP] = "ceil"};
     const kr_resize_attrs *resize = &node->attrs.resize;
-    kr_ox_tensor *y = can_take_scales(e->builder->dims, node)
-                          ? resize_by_scales(e, node)
-                          : kr_ox_apply(e, "Resize",
-                                        KR_OX_LIST(e->operands[0], NULL, NULL,
-                                                   kr_ox_size_list(e, node->outputs->shape)));
-    kr_ox_set_string(e, "mode", filters[resize->filter]);
-    kr_ox_set_string(e, "coordinate_transformation_mode", grids[resize->grid]);
+    kr_out_tensor *y = can_take_scales(e->builder->dims, node)
+                           ? resize_by_scales(e, node)
+                           : kr_emit_like(e, "Resize",
+                                          KR_TENSORS(e->operands[0], NULL, NULL,
+                                                     kr_emit_size_list(e, node->outputs->shape)));
+    kr_set_text(e, "mode", filters[resize->filter]);
+    kr_set_text(e, "coordinate_transformation_mode", grids[resize->grid]);
     if (resize->filter == KR_NEAREST)
-        kr_ox_set_string(e, "nearest_mode", roundings[rounding_of(e->builder->dims, node)]);
+        kr_set_text(e, "nearest_mode", roundings[rounding_of(e->builder->dims, node)]);
     if (resize->filter == KR_CUBIC)
-        kr_ox_set_float(e, "cubic_coeff_a", resize->cubic_a);
+        kr_set_real(e, "cubic_coeff_a", resize->cubic_a);
     if (resize->antialias)
-        kr_ox_set_int(e, "antialias", 1);
+        kr_set_int(e, "antialias", 1);
     if (resize->exclude_outside && (resize->filter == KR_CUBIC || resize->antialias))
-        kr_ox_set_int(e, "exclude_outside", 1);
+        kr_set_int(e, "exclude_outside", 1);
     if (resize->grid == KR_GRID_SYMMETRIC)
-        y->producer->opset = 19;
+        kr_require_version(e, 19);
     return y;
 }
 
-const kr_ox_translation kr_ox_resize_ops[] = {
-    {KR_OP_RESIZE, translate_resize},
-    {0},
+const kr_translation kr_onnx_resize_translations[KR_OP_COUNT] = {
+    [KR_OP_RESIZE] = {.translate = translate_resize},
 };

@@ -3,7 +3,7 @@
  * can count as more channels. */
 #include "passes/legalize/windows.h"
 #include "passes/simplify/match.h"
-#include "passes/simplify/rules.h"
+#include "targets/litert/passes/passes.h"
 
 enum { LANES = 8 };
 
@@ -43,4 +43,7 @@ static kr_value *fold_stride(kr_builder *b, const kr_node *node)
     return kr_conv(b, KR_OP_CONV, x, filter, node->inputs[2], (kr_conv_attrs){*w, 1, 0, 3});
 }
 
-const kr_rule kr_stem_rules[] = {{KR_OP_CONV, fold_stride}, {0}};
+const kr_rule kr_stem_rules[] = {
+    KR_RULE(KR_OP_CONV, fold_stride),
+    {0},
+};

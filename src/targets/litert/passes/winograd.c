@@ -3,8 +3,9 @@
  * convolved with one combination of the filter's rows, where the direct way takes twelve. */
 #include "ir/schedule.h"
 #include "passes/legalize/windows.h"
-#include "passes/rewrite.h"
 #include "passes/simplify/match.h"
+#include "targets/litert/litert.h"
+#include "targets/litert/passes/passes.h"
 
 enum { TAPS = 3, ROWS = 4, PRODUCTS = ROWS + TAPS - 1, FINITE = PRODUCTS - 1 };
 
@@ -156,10 +157,11 @@ static void winograd(kr_compilation *c)
 const kr_pass kr_pass_winograd = {
     .name = "winograd",
     .summary = "halves the multiplications of wide 3x3 convolutions on large images",
+    .target = &kr_target_litert,
     .phase = KR_MIDDLE,
-    .order = KR_ORDER({KR_AFTER, &kr_pass_assign_layout, "interleaving rows would pin the layout"}),
-    .condition =
-        "the model has such a convolution in float, and the target does not do this itself",
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_legalize, "its ops must fit the target too"},
+                      {KR_AFTER, &kr_pass_assign_layout, "interleaving rows would pin the layout"}),
+    .condition = "the model has such a convolution in float, and XNNPACK will run it",
     .applies = has_candidates,
     .run = winograd,
     .is_optional = true,

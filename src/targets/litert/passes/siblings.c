@@ -2,7 +2,7 @@
  * are so narrow that each would leave most of a matrix kernel's vector empty. */
 #include "passes/simplify/fold_noise.h"
 #include "passes/simplify/match.h"
-#include "passes/simplify/rules.h"
+#include "targets/litert/passes/passes.h"
 
 enum { VECTOR_WIDTH = 16, MAX_USERS = 16 };
 
@@ -55,7 +55,7 @@ static kr_value *merge_siblings(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_sibling_rules[] = {
-    {KR_OP_DENSE, merge_siblings},
-    {KR_OP_CONV, merge_siblings},
+    KR_RULE(KR_OP_DENSE, merge_siblings),
+    KR_RULE(KR_OP_CONV, merge_siblings),
     {0},
 };

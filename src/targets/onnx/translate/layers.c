@@ -1,9 +1,9 @@
 /* Matrix products, convolutions and pools. */
 #include "passes/legalize/windows.h"
 #include "passes/simplify/match.h"
-#include "targets/onnx/emitter.h"
+#include "targets/onnx/translate/translate.h"
 
-static kr_ox_tensor *bias_of(kr_ox_emitter *e, const kr_node *layer)
+static kr_out_tensor *bias_of(kr_emitter *e, const kr_node *layer)
 {
     return kr_is_splat(e->builder, layer->inputs[2], 0) ? NULL : e->operands[2];
 }
@@ -17,7 +17,7 @@ static bool is_transparent(const kr_node *node)
 
 /* ONNX Runtime (seen in 1.32) rounds the float weights of a layer between DequantizeLinear and
  * QuantizeLinear to one scale. A copy of the data hides the pattern. */
-static kr_ox_tensor *data_of(kr_ox_emitter *e, const kr_node *layer)
+static kr_out_tensor *data_of(kr_emitter *e, const kr_node *layer)
 {
     if (!e->builder->module->rounding.is_calibrated || kr_is_coded(layer->inputs[1]))
         return e->operands[0];
@@ -29,54 +29,54 @@ static kr_ox_tensor *data_of(kr_ox_emitter *e, const kr_node *layer)
     while (after && is_transparent(after));
     if (before->op != KR_OP_DEQUANTIZE || (after && after->op != KR_OP_QUANTIZE))
         return e->operands[0];
-    kr_ox_tensor *x = e->operands[0];
-    return kr_ox_add(e, "Sum", KR_OX_LIST(x), x->dtype, x->shape);
+    kr_out_tensor *x = e->operands[0];
+    return kr_emit(e, "Sum", KR_TENSORS(x), x->dtype, x->shape);
 }
 
-static kr_ox_tensor *factor(kr_ox_emitter *e, const kr_value *matrices, bool is_transposed)
+static kr_out_tensor *factor(kr_emitter *e, const kr_value *matrices, bool is_transposed)
 {
     int last = kr_rank(matrices) - 1;
-    return kr_ox_transposed(e, matrices, kr_perm_move(last + 1, last, last - is_transposed));
+    return kr_onnx_emit_transposed(e, matrices, kr_perm_move(last + 1, last, last - is_transposed));
 }
 
-static kr_ox_tensor *translate_matmul(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_matmul(kr_emitter *e, const kr_node *node)
 {
-    kr_ox_tensor *lhs = factor(e, node->inputs[0], node->attrs.matmul.transpose_lhs);
-    kr_ox_tensor *rhs = factor(e, node->inputs[1], node->attrs.matmul.transpose_rhs);
-    return kr_ox_apply(e, "MatMul", KR_OX_LIST(lhs, rhs));
+    kr_out_tensor *lhs = factor(e, node->inputs[0], node->attrs.matmul.transpose_lhs);
+    kr_out_tensor *rhs = factor(e, node->inputs[1], node->attrs.matmul.transpose_rhs);
+    return kr_emit_like(e, "MatMul", KR_TENSORS(lhs, rhs));
 }
 
-static kr_ox_tensor *gemm(kr_ox_emitter *e, const kr_node *dense, kr_ox_tensor *rows)
+static kr_out_tensor *gemm(kr_emitter *e, const kr_node *dense, kr_out_tensor *rows)
 {
-    kr_ox_tensor *y =
-        kr_ox_add(e, "Gemm", KR_OX_LIST(rows, e->operands[1], bias_of(e, dense)), rows->dtype,
-                  kr_shape_with(rows->shape, 1, kr_size(dense->outputs, -1)));
-    kr_ox_set_int(e, "transB", 1);
+    kr_out_tensor *y =
+        kr_emit(e, "Gemm", KR_TENSORS(rows, e->operands[1], bias_of(e, dense)), rows->dtype,
+                kr_shape_with(rows->shape, 1, kr_size(dense->outputs, -1)));
+    kr_set_int(e, "transB", 1);
     return y;
 }
 
 /* Only Gemm adds a bias in integers, and only MatMul has a kernel for blocks of codes. */
-bool kr_ox_needs_gemm(kr_builder *b, const kr_node *dense)
+bool kr_onnx_needs_gemm(kr_builder *b, const kr_node *dense)
 {
     if (kr_rank(dense->outputs) == 2)
         return dense->arithmetic != KR_HYBRID;
     return dense->arithmetic == KR_INTEGER && !kr_is_splat(b, dense->inputs[2], 0);
 }
 
-static kr_ox_tensor *translate_dense(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_dense(kr_emitter *e, const kr_node *node)
 {
-    kr_ox_tensor *x = data_of(e, node), *bias = bias_of(e, node);
+    kr_out_tensor *x = data_of(e, node), *bias = bias_of(e, node);
     int last = x->shape.rank - 1;
-    if (kr_ox_needs_gemm(e->builder, node) ||
-        (node->arithmetic != KR_HYBRID && kr_ox_is_upright(e, node->inputs[1]))) {
+    if (kr_onnx_needs_gemm(e->builder, node) ||
+        (node->arithmetic != KR_HYBRID && kr_onnx_is_upright(e, node->inputs[1]))) {
         if (last == 1)
             return gemm(e, node, x);
         kr_dim rows = kr_shape_count(e->builder->dims, kr_shape_between(x->shape, 0, last));
-        x = kr_ox_reshape(e, x, KR_SHAPE(rows, x->shape.dims[last]));
-        return kr_ox_reshape(e, gemm(e, node, x), node->outputs->shape);
+        x = kr_onnx_emit_reshape(e, x, KR_SHAPE(rows, x->shape.dims[last]));
+        return kr_onnx_emit_reshape(e, gemm(e, node, x), node->outputs->shape);
     }
-    kr_ox_tensor *y = kr_ox_apply(e, "MatMul", KR_OX_LIST(x, factor(e, node->inputs[1], true)));
-    return bias ? kr_ox_apply(e, "Add", KR_OX_LIST(y, bias)) : y;
+    kr_out_tensor *y = kr_emit_like(e, "MatMul", KR_TENSORS(x, factor(e, node->inputs[1], true)));
+    return bias ? kr_emit_like(e, "Add", KR_TENSORS(y, bias)) : y;
 }
 
 /* ---- Windows ---- */
@@ -113,7 +113,7 @@ static bool can_list_padding(kr_op op, const kr_window *window, int spatial)
     return op == KR_OP_CONV || kr_max64(before, after) < window->size[spatial];
 }
 
-const char *kr_ox_check_window(kr_builder *b, const kr_node *node)
+const char *kr_onnx_check_window(kr_builder *b, const kr_node *node)
 {
     const kr_window *window = &node->attrs.window;
     if (!has_static_padding(window))
@@ -124,7 +124,7 @@ const char *kr_ox_check_window(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
-static void set_padding(kr_ox_emitter *e, const kr_window *window, int count)
+static void set_padding(kr_emitter *e, const kr_window *window, int count)
 {
     int64_t pads[2 * KR_MAX_SPATIAL], added[KR_MAX_SPATIAL];
     bool pads_any = false, adds_any = false;
@@ -136,25 +136,25 @@ static void set_padding(kr_ox_emitter *e, const kr_window *window, int count)
         adds_any |= added[i] != 0;
     }
     if (pads_any)
-        kr_ox_set_ints(e, "pads", pads, 2 * count);
+        kr_set_ints(e, "pads", pads, 2 * count);
     if (adds_any)
-        kr_ox_set_ints(e, "output_padding", added, count);
+        kr_set_ints(e, "output_padding", added, count);
 }
 
-static void set_window(kr_ox_emitter *e, const kr_window *window)
+static void set_window(kr_emitter *e, const kr_window *window)
 {
     int count = kr_rank(e->node->outputs) - 2;
-    kr_ox_set_ints(e, "kernel_shape", window->size, count);
-    kr_ox_set_ints(e, "strides", window->stride, count);
+    kr_set_ints(e, "kernel_shape", window->size, count);
+    kr_set_ints(e, "strides", window->stride, count);
     if (!is_all_ones(window->dilation, count))
-        kr_ox_set_ints(e, "dilations", window->dilation, count);
+        kr_set_ints(e, "dilations", window->dilation, count);
     if (has_static_padding(window))
         set_padding(e, window, count);
     else
-        kr_ox_set_string(e, "auto_pad", "SAME_UPPER");
+        kr_set_text(e, "auto_pad", "SAME_UPPER");
 }
 
-static kr_ox_tensor *translate_conv(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_conv(kr_emitter *e, const kr_node *node)
 {
     const kr_conv_attrs *conv = &node->attrs.conv;
     bool is_plain = node->op == KR_OP_CONV;
@@ -163,24 +163,25 @@ static kr_ox_tensor *translate_conv(kr_ox_emitter *e, const kr_node *node)
     perm.axes[is_plain] = conv->in_axis;
     for (int i = 2; i < perm.rank; i++)
         perm.axes[i] = kr_filter_spatial_axis(conv, i - 2);
-    kr_ox_tensor *x = data_of(e, node), *filter = kr_ox_transposed(e, node->inputs[1], perm);
-    kr_ox_tensor *y = kr_ox_apply(e, is_plain ? "Conv" : "ConvTranspose",
-                                  KR_OX_LIST(x, filter, bias_of(e, node)));
+    kr_out_tensor *x = data_of(e, node),
+                  *filter = kr_onnx_emit_transposed(e, node->inputs[1], perm);
+    kr_out_tensor *y = kr_emit_like(e, is_plain ? "Conv" : "ConvTranspose",
+                                    KR_TENSORS(x, filter, bias_of(e, node)));
     set_window(e, &conv->window);
     if (conv->groups > 1)
-        kr_ox_set_int(e, "group", conv->groups);
+        kr_set_int(e, "group", conv->groups);
     return y;
 }
 
-static kr_ox_tensor *translate_max_pool(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_max_pool(kr_emitter *e, const kr_node *node)
 {
-    kr_ox_tensor *y = kr_ox_apply(e, "MaxPool", KR_OX_LIST(e->operands[0]));
+    kr_out_tensor *y = kr_emit_like(e, "MaxPool", KR_TENSORS(e->operands[0]));
     set_window(e, &node->attrs.window);
     return y;
 }
 
 /* Whether an average's window can take over the zeros that are put around its operand. */
-static bool takes_zeros(kr_ox_emitter *e, const kr_node *pad, kr_window *window)
+static bool takes_zeros(kr_emitter *e, const kr_node *pad, kr_window *window)
 {
     if (!pad || pad->attrs.pad.mode != KR_PAD_CONSTANT ||
         !kr_is_splat(e->builder, pad->inputs[1], 0))
@@ -202,27 +203,26 @@ static bool takes_zeros(kr_ox_emitter *e, const kr_node *pad, kr_window *window)
     return true;
 }
 
-static kr_ox_tensor *translate_average_pool(kr_ox_emitter *e, const kr_node *node)
+static kr_out_tensor *translate_average_pool(kr_emitter *e, const kr_node *node)
 {
     kr_window window = node->attrs.window;
-    const kr_node *pad = kr_ox_mergeable(node->inputs[0], KR_OP_PAD);
+    const kr_node *pad = kr_onnx_mergeable(node->inputs[0], KR_OP_PAD);
     bool counts_zeros = takes_zeros(e, pad, &window);
-    kr_ox_tensor *x = counts_zeros ? kr_ox_tensor_of(e, pad->inputs[0]) : e->operands[0];
-    kr_ox_tensor *y = kr_ox_apply(e, "AveragePool", KR_OX_LIST(x));
+    kr_out_tensor *x = counts_zeros ? kr_tensor_of(e, pad->inputs[0]) : e->operands[0];
+    kr_out_tensor *y = kr_emit_like(e, "AveragePool", KR_TENSORS(x));
     set_window(e, &window);
     if (counts_zeros)
-        kr_ox_set_int(e, "count_include_pad", 1);
+        kr_set_int(e, "count_include_pad", 1);
     if (!is_all_ones(window.dilation, x->shape.rank - 2))
-        y->producer->opset = 19;
+        kr_require_version(e, 19);
     return y;
 }
 
-const kr_ox_translation kr_ox_layer_ops[] = {
-    {KR_OP_MATMUL, translate_matmul},
-    {KR_OP_DENSE, translate_dense},
-    {KR_OP_CONV, translate_conv},
-    {KR_OP_CONV_TRANSPOSE, translate_conv},
-    {KR_OP_MAX_POOL, translate_max_pool},
-    {KR_OP_AVERAGE_POOL, translate_average_pool},
-    {0},
+const kr_translation kr_onnx_layer_translations[KR_OP_COUNT] = {
+    [KR_OP_MATMUL] = {.translate = translate_matmul},
+    [KR_OP_DENSE] = {.translate = translate_dense},
+    [KR_OP_CONV] = {.translate = translate_conv},
+    [KR_OP_CONV_TRANSPOSE] = {.translate = translate_conv},
+    [KR_OP_MAX_POOL] = {.translate = translate_max_pool},
+    [KR_OP_AVERAGE_POOL] = {.translate = translate_average_pool},
 };

@@ -5,7 +5,8 @@
 
 #include "ir/build.h"
 #include "ir/schedule.h"
-#include "passes/pass.h"
+#include "targets/litert/litert.h"
+#include "targets/litert/passes/passes.h"
 
 enum { SEARCH_BUDGET = 32, MAX_SCAN = 1 << 22 }; /* nodes, and elements of one, looked at */
 
@@ -98,16 +99,19 @@ static bool is_observed_masking(const kr_node *node, const void *compilation)
 
 static bool is_needed(const kr_compilation *c)
 {
-    return c->target->saturates && kr_any_node(c->module->main, is_observed_masking, c);
+    return kr_any_node(c->module->main, is_observed_masking, c);
 }
 
 const kr_pass kr_pass_keep_infinities = {
     .name = "keep-infinities",
     .summary = "puts a mask's infinities back into the sums that the model looks at",
+    .target = &kr_target_litert,
     .phase = KR_MIDDLE,
-    .order = KR_ORDER({KR_AFTER, &kr_pass_simplify, "its rules expect sums as the model has them"},
-                      {KR_BEFORE, &kr_pass_decompose, "a softmax must still be whole"}),
-    .condition = "there is such a sum, and the target's stop at the greatest finite number",
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_keep_codes, "it reads sums as the model has them"},
+                      {KR_BEFORE, &kr_pass_decompose, "a softmax must still be whole"},
+                      {KR_AFTER, &kr_pass_simplify, "its rules expect sums as the model has them"}),
+    .condition =
+        "there is such a sum, which the builtin kernels stop at the greatest finite number",
     .applies = is_needed,
     .run = keep_infinities,
     .needs_cleanup = true,

@@ -1,0 +1,83 @@
+#include "targets/targets.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "targets/litert/litert.h"
+#include "targets/onnx/onnx.h"
+#include "targets/openvino/openvino.h"
+#include "targets/saved_model/saved_model.h"
+#include "targets/stablehlo/stablehlo.h"
+
+const kr_target *const kr_targets[] = {
+    &kr_target_litert,      &kr_target_onnx,      &kr_target_openvino,
+    &kr_target_saved_model, &kr_target_stablehlo, NULL,
+};
+
+static bool is_named_by(const kr_target *target, const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    return (extension && strcasecmp(extension, target->extension) == 0) ||
+           (target->claims && target->claims(path));
+}
+
+const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char *path)
+{
+    if (!name && !path)
+        return kr_targets[0];
+    kr_text known = {&ctx->arena};
+    for (int i = 0; kr_targets[i]; i++) {
+        if (name ? strcmp(name, kr_targets[i]->name) == 0 : is_named_by(kr_targets[i], path))
+            return kr_targets[i];
+        kr_text_append(&known, "%s%s (%s)", i ? ", " : "", kr_targets[i]->name,
+                       kr_targets[i]->extension);
+    }
+    if (name)
+        kr_fail(ctx, KR_BAD_USAGE, "there is no target \"%s\"\nuse one of: %s",
+                kr_printable(&ctx->arena, name), kr_text_string(&known));
+    kr_fail(ctx, KR_BAD_USAGE,
+            "the name %s does not say which format to write\nuse a target's extension, or --to: %s",
+            kr_printable(&ctx->arena, path), kr_text_string(&known));
+}
+
+kr_passes kr_all_passes(kr_context *ctx, kr_passes own)
+{
+    kr_passes added = {0};
+    for (int i = 0; i < own.count; i++)
+        KR_PUSH(&ctx->arena, added, own.items[i]);
+    for (const kr_target *const *target = kr_targets; *target; target++)
+        for (const kr_pass *const *pass = (*target)->passes; pass && *pass; pass++)
+            KR_PUSH(&ctx->arena, added, *pass);
+    return kr_pipeline(ctx, added);
+}
+
+typedef struct translating {
+    kr_compilation *c;
+    const char *path;
+} translating;
+
+static void translate_and_audit(void *argument)
+{
+    const translating *t = argument;
+    const kr_target *target = t->c->target;
+    t->c->translation = target->translate(target, t->c->module, t->path);
+    if (target->audit)
+        target->audit(target, t->c->translation, &t->c->problems);
+}
+
+void kr_translate(kr_compilation *c, const char *path)
+{
+    if (c->target->translate && !c->problems.count &&
+        !kr_try(c->module->ctx, translate_and_audit, &(translating){c, path}))
+        kr_record_problem(c->module->dims, &c->problems, NULL, NULL);
+}
+
+kr_written kr_write(const kr_compilation *c, const char *path)
+{
+    if (c->target->write)
+        return c->target->write(c->target, c->module, path);
+    int64_t size = c->target->serialize(c->translation, path);
+    kr_written written = kr_out_summary(c->translation);
+    written.size = size;
+    return written;
+}
