@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-bool kr_has_name(kr_names names, const char *name)
+int kr_name_index(kr_names names, const char *name)
 {
     for (int i = 0; i < names.count; i++)
         if (strcmp(names.items[i], name) == 0)
-            return true;
-    return false;
+            return i;
+    return -1;
 }
 
 const char *kr_names_text(kr_arena *arena, kr_names names)

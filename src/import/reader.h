@@ -95,6 +95,16 @@ static inline kr_notice **kr_end_of_notices(kr_context *ctx)
     return end;
 }
 
+/* ---- values.c ---- */
+
+/* A value that a user has written, in a dtype. Floats may be rounded, but may not overflow, and no
+ * other number may change. If one would, returns NULL and sets *misfit, if that is given. */
+const kr_constant *kr_fit_to_dtype(kr_arena *arena, const kr_constant *value, kr_dtype dtype,
+                                   double *misfit);
+
+/* As in "[2,?]": a negative size is unknown. */
+const char *kr_open_shape_text(kr_arena *arena, kr_shape shape);
+
 /* ---- mistaken_file.c ---- */
 
 /* Fails, saying what the file is, if it is of a kind that is often mistaken for a model. */

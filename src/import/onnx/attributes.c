@@ -50,7 +50,7 @@ void kr_require_attributes_asked(const kr_onnx_node *node)
         }
         if (a->value->replacement)
             kr_reject_name(ctx, a->value->replacement, "the operator", "attribute", a->name,
-                           a->known.items, a->known.count);
+                           a->known);
         kr_fail(ctx, KR_UNSUPPORTED, "kerf does not know its attribute \"%s\" in opset %d",
                 kr_printable(&ctx->arena, a->name), node->proto->opset);
     }
@@ -179,12 +179,11 @@ kr_onnx_strings kr_onnx_string_list(kr_onnx_node *node, const char *name)
 int kr_onnx_choice(kr_onnx_node *node, const char *name, const char *const *choices)
 {
     const char *given = kr_onnx_string(node, name, choices[0]);
-    for (int i = 0; choices[i]; i++)
-        if (strcmp(choices[i], given) == 0)
-            return i;
-    kr_text known = {node->builder.arena};
-    for (int i = 0; choices[i]; i++)
-        kr_text_append(&known, "%s%s", i ? ", " : "", choices[i]);
+    kr_names known = {(const char **)choices};
+    for (; choices[known.count]; known.count++)
+        if (strcmp(choices[known.count], given) == 0)
+            return known.count;
     kr_fail(node->builder.ctx, KR_UNSUPPORTED, "its attribute \"%s\" is \"%s\", not one of: %s",
-            name, kr_printable(node->builder.arena, given), kr_text_string(&known));
+            name, kr_printable(node->builder.arena, given),
+            kr_names_text(node->builder.arena, known));
 }

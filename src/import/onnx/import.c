@@ -59,21 +59,17 @@ static void count_parameters(kr_import *import, const kr_proto_tensor *tensor)
     }
 }
 
-typedef struct op_tally {
-    kr_table by_op;
-    KR_LIST(kr_op_count *) entries;
-} op_tally;
-
-static void count_node(kr_import *import, op_tally *tally, const kr_proto_node *node)
+/* `places` maps each op to its index among the counts. */
+static void count_node(kr_import *import, kr_table *places, const kr_proto_node *node)
 {
     kr_arena *arena = &import->module->ctx->arena;
-    kr_op_count *entry = kr_map_get(&tally->by_op, node->op);
-    if (!entry) {
-        entry = KR_COPY(arena, kr_op_count, &(kr_op_count){node->op}, 1);
-        kr_map_set(arena, &tally->by_op, node->op, entry);
-        KR_PUSH(arena, tally->entries, entry);
+    int *place = kr_map_get(places, node->op);
+    if (!place) {
+        place = KR_COPY(arena, int, &import->op_counts.count, 1);
+        kr_map_set(arena, places, node->op, place);
+        KR_PUSH(arena, import->op_counts, (kr_op_count){node->op});
     }
-    entry->count++;
+    import->op_counts.items[*place].count++;
     for (int i = 0; node->mark != KR_NODE_DEAD && i < node->attributes.count; i++)
         count_parameters(import, node->attributes.items[i]->tensor);
 }
@@ -83,7 +79,7 @@ static void describe(const kr_model *base, bool is_cut, kr_import *import)
     const kr_proto_model *model = (const kr_proto_model *)base;
     import->opset = kr_proto_opset_version(model->opsets, "");
     import->producer = model->producer;
-    op_tally tally = {0};
+    kr_table places = {0};
     for (int g = 0; g < model->graphs.count; g++) {
         const kr_proto_graph *graph = model->graphs.items[g];
         for (int i = 0; i < graph->definitions.count; i++)
@@ -91,10 +87,8 @@ static void describe(const kr_model *base, bool is_cut, kr_import *import)
                 count_parameters(import, graph->definitions.items[i]->initializer);
         kr_proto_nodes nodes = is_cut ? graph->order : graph->nodes;
         for (int i = 0; i < nodes.count; i++)
-            count_node(import, &tally, nodes.items[i]);
+            count_node(import, &places, nodes.items[i]);
     }
-    for (int i = 0; i < tally.entries.count; i++)
-        KR_PUSH(&model->ctx->arena, import->op_counts, *tally.entries.items[i]);
 }
 
 static const kr_reader reader = {kr_proto_find, select_nodes, needs, build, describe};

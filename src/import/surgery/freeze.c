@@ -1,23 +1,6 @@
 /* Fitting the value of --freeze to its tensor. */
-#include <math.h>
-
 #include "eval/npy.h"
 #include "import/surgery/surgery.h"
-
-/* Floats may be rounded, but no other number may change. */
-static const kr_constant *in_dtype(kr_arena *arena, const char *option, const kr_constant *value,
-                                   kr_dtype dtype)
-{
-    if (value->dtype == dtype)
-        return value;
-    const kr_constant *cast = kr_constant_dense(arena, kr_constant_cast(arena, value, dtype));
-    const double *given = kr_constant_reals(arena, value), *kept = kr_constant_reals(arena, cast);
-    for (int64_t i = 0; i < kr_static_count(value->shape); i++)
-        if (kr_is_float(dtype) ? isfinite(given[i]) && !isfinite(kept[i]) : given[i] != kept[i])
-            kr_fail(arena->ctx, KR_BAD_USAGE, "%s: the tensor is %s, which cannot hold %.15g",
-                    option, kr_dtype_name(dtype), given[i]);
-    return cast;
-}
 
 /* The tensor's sizes, with -1 for those that are open. */
 static kr_shape wanted_shape(const kr_tensor_spec *tensor, const kr_shape_option *given)
@@ -45,16 +28,6 @@ static kr_shape shape_for_list(kr_shape wanted, int64_t length)
     return open < 0 && count == length ? wanted : KR_SHAPE(length);
 }
 
-static const char *sizes_text(kr_arena *arena, kr_shape shape)
-{
-    kr_text text = {arena};
-    for (int axis = 0; axis < shape.rank; axis++)
-        kr_text_append(
-            &text, "%s%s", axis ? "," : "",
-            shape.dims[axis] < 0 ? "?" : kr_format(arena, "%lld", (long long)shape.dims[axis]));
-    return kr_text_string(&text);
-}
-
 static const kr_constant *in_shape(kr_arena *arena, const char *option, const kr_constant *value,
                                    kr_shape wanted)
 {
@@ -65,9 +38,9 @@ static const kr_constant *in_shape(kr_arena *arena, const char *option, const kr
         fits = wanted.dims[axis] < 0 || wanted.dims[axis] == shape.dims[axis];
     if (!fits)
         kr_fail(arena->ctx, KR_BAD_USAGE,
-                "%s: the tensor has the shape [%s], but the value has [%s]\n"
+                "%s: the tensor has the shape %s, but the value has %s\n"
                 "give a value of that shape, or one number for all elements",
-                option, sizes_text(arena, wanted), sizes_text(arena, value->shape));
+                option, kr_open_shape_text(arena, wanted), kr_open_shape_text(arena, value->shape));
     return kr_constant_reshape(arena, value, shape);
 }
 
@@ -85,7 +58,11 @@ kr_tensor_spec kr_freeze(const kr_part *part, kr_tensor_spec tensor, kr_freeze_o
     if (!tensor.has_dtype)
         tensor.dtype = !given.path && value->dtype == KR_F64 ? KR_F32 : value->dtype;
     tensor.has_dtype = true;
-    tensor.frozen = in_dtype(arena, option, value, tensor.dtype);
+    double misfit;
+    tensor.frozen = kr_fit_to_dtype(arena, value, tensor.dtype, &misfit);
+    if (!tensor.frozen)
+        kr_fail(ctx, KR_BAD_USAGE, "%s: the tensor is %s, which cannot hold %.15g", option,
+                kr_dtype_name(tensor.dtype), misfit);
     const kr_shape_option *shape = kr_given_shape(&part->options, tensor.name);
     if ((tensor.rank >= 0 || shape) && value->shape.rank > 0)
         tensor.frozen = in_shape(arena, option, tensor.frozen, wanted_shape(&tensor, shape));

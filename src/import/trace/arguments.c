@@ -1,5 +1,4 @@
 /* An op's arguments, as its lowering reads them. */
-#include <math.h>
 #include <string.h>
 
 #include "import/trace/lower.h"
@@ -54,24 +53,16 @@ kr_value *kr_given_tensor(kr_given given, kr_dtypes dtypes)
     return kr_value_of(given.call->lowerer, given.value.as.tensor);
 }
 
-static double rounded(kr_dtype dtype, double number)
-{
-    uint64_t element;
-    kr_store_reals(&element, dtype, &number, 1);
-    kr_convert_elements(&number, KR_F64, &element, dtype, 1);
-    return number;
-}
-
 /* Rounding is allowed, but not overflow, nor a change in what kind of number it is. */
-static bool holds(kr_dtype dtype, kr_argument x)
+static bool holds(kr_arena *arena, kr_dtype dtype, kr_argument x)
 {
-    if (x.kind != KR_ARGUMENT_INTEGER && x.kind != KR_ARGUMENT_REAL)
+    bool is_real = x.kind == KR_ARGUMENT_REAL;
+    if (!is_real && x.kind != KR_ARGUMENT_INTEGER)
         return x.kind == KR_ARGUMENT_TRUTH;
-    double number = x.kind == KR_ARGUMENT_REAL ? x.as.real : (double)x.as.integer;
-    if (kr_is_float(dtype))
-        return !isfinite(number) || isfinite(rounded(dtype, number));
-    return x.kind == KR_ARGUMENT_INTEGER && dtype != KR_BOOL && number >= kr_dtype_lowest(dtype) &&
-           number <= kr_dtype_highest(dtype);
+    const kr_constant *number =
+        kr_constant_view(arena, is_real ? KR_F64 : KR_I64, KR_SCALAR, &x.as, NULL);
+    return (is_real ? kr_is_float(dtype) : dtype != KR_BOOL) &&
+           kr_fit_to_dtype(arena, number, dtype, NULL);
 }
 
 kr_value *kr_given_data(kr_given given)
@@ -81,7 +72,7 @@ kr_value *kr_given_data(kr_given given)
     kr_argument x = given.value;
     if (x.kind == KR_ARGUMENT_TENSOR)
         return kr_given_tensor(given, KR_ONLY(dtype));
-    if (!holds(dtype, x))
+    if (!holds(b->arena, dtype, x))
         kr_refuse_given(
             given, kr_format(b->arena, "a tensor, or a value that %s holds", kr_dtype_name(dtype)));
     return x.kind == KR_ARGUMENT_REAL ? kr_scalar(b, dtype, x.as.real)

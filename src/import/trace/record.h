@@ -5,7 +5,7 @@
 #ifndef KR_IMPORT_TRACE_RECORD_H
 #define KR_IMPORT_TRACE_RECORD_H
 
-#include "import/import.h"
+#include "import/reader.h"
 #include "import/trace/op.h"
 #include "kerf/tensor.h"
 

@@ -7,13 +7,8 @@ enum { MAX_TRACED_OPERANDS = 6 };
 
 static const char *type_text(kr_arena *arena, const kr_tensor *tensor)
 {
-    kr_text text = {arena};
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        long long size = tensor->shape.dims[axis];
-        kr_text_append(&text, "%s%s", axis ? "," : "",
-                       size == KR_UNKNOWN_SIZE ? "?" : kr_format(arena, "%lld", size));
-    }
-    return kr_format(arena, "%s[%s]", kr_dtype_name(tensor->dtype), kr_text_string(&text));
+    return kr_format(arena, "%s%s", kr_dtype_name(tensor->dtype),
+                     kr_open_shape_text(arena, tensor->shape));
 }
 
 /* A tensor that has an entry among `names` goes by that, and any other by its type. */

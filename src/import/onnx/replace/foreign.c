@@ -7,30 +7,22 @@
 static const char advice[] = "to change what the model computes, write it with the source's names "
                              "and axis order for kerf convert --replace";
 
-static bool is_among(const char *word, const char *const *words)
-{
-    while (*words && strcmp(*words, word) != 0)
-        words++;
-    return *words != NULL;
-}
-
 static bool follows_axes(const char *attribute)
 {
-    static const char *const others[] = {"batch_dims", "ends",  "equation",   "output_shape",
-                                         "paddings",   "pads",  "perm",       "scales",
-                                         "shape",      "split", "starts",     "transA",
-                                         "transB",     "value", "value_ints", NULL};
-    return strstr(attribute, "axis") || strstr(attribute, "axes") || is_among(attribute, others);
+    kr_names others =
+        KR_NAMES("batch_dims", "ends", "equation", "output_shape", "paddings", "pads", "perm",
+                 "scales", "shape", "split", "starts", "transA", "transB", "value", "value_ints");
+    return strstr(attribute, "axis") || strstr(attribute, "axes") || kr_has_name(others, attribute);
 }
 
 /* A Resize's height and width, or a lone number that is not an index. */
 static bool has_no_layout(const kr_edit *edit)
 {
-    static const char *const take_numbers[] = {
-        "Add", "Clip", "Div", "Max", "Min", "Mul", "NonMaxSuppression", "Pow", "Sub", "TopK", NULL};
+    kr_names take_numbers = KR_NAMES("Add", "Clip", "Div", "Max", "Min", "Mul", "NonMaxSuppression",
+                                     "Pow", "Sub", "TopK");
     int count = edit->replacement->values.count;
     return kr_sizes_every_axis(edit) ? count == 1 || count == 2
-                                     : count == 1 && is_among(edit->node->op, take_numbers);
+                                     : count == 1 && kr_has_name(take_numbers, edit->node->op);
 }
 
 typedef struct attempt {

@@ -1,11 +1,12 @@
 /* JSON values as arrays. onnx2tf casts them with Python, so "3", 3.0 and 3 are all the same. */
-#include "import/onnx/replace/literal.h"
-
 #include <errno.h>
+#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#include "import/onnx/replace/replacement.h"
 
 typedef struct reader {
     kr_context *ctx;

@@ -25,12 +25,11 @@ static bool is_respelling(kr_arena *arena, const char *a, const char *b)
 /* The index of the first that has this name; or else of the only other spelling of it; or -1. */
 static int index_of(const matcher *m, const char *name, kr_names names)
 {
-    for (int i = 0; i < names.count; i++)
-        if (*name && strcmp(names.items[i], name) == 0)
-            return i;
+    int found = *name ? kr_name_index(names, name) : -1;
+    if (found >= 0 || !*name)
+        return found;
     kr_arena *arena = &m->ctx->arena, scratch = {m->ctx};
-    int found = -1;
-    for (int i = 0; *name && i < names.count; i++) {
+    for (int i = 0; i < names.count; i++) {
         if (!is_respelling(&scratch, name, names.items[i]))
             continue;
         if (found >= 0 && strcmp(names.items[found], names.items[i]) != 0)
@@ -50,7 +49,7 @@ static int require_index(const matcher *m, const char *what, const char *name, k
 {
     int index = index_of(m, name, names);
     if (index < 0)
-        kr_reject_name(m->ctx, m->r, m->title, what, name, names.items, names.count);
+        kr_reject_name(m->ctx, m->r, m->title, what, name, names);
     return index;
 }
 
@@ -124,10 +123,9 @@ static void match_attribute(const matcher *m, const kr_edit *edit)
             KR_PUSH(arena, names, edit->node->attributes.items[i]->name);
         for (int i = 0; i < function->defaults.count; i++)
             KR_PUSH(arena, names, function->defaults.items[i]->name);
-        for (int i = 0; i < names.count; i++)
-            if (strcmp(names.items[i], edit->name) == 0)
-                return;
-        kr_reject_name(m->ctx, m->r, m->title, "attribute", edit->name, names.items, names.count);
+        if (kr_has_name(names, edit->name))
+            return;
+        kr_reject_name(m->ctx, m->r, m->title, "attribute", edit->name, names);
     }
 }
 

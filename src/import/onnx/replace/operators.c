@@ -1,6 +1,4 @@
 /* The operators of the nodes that replacements make. */
-#include <math.h>
-
 #include "import/onnx/importer.h"
 #include "import/onnx/ops/operands.h"
 #include "import/onnx/replace/edit.h"
@@ -15,36 +13,21 @@ static const char in_source_order[] = "write it for the source's shape and axis 
 
 /* ---- Values ---- */
 
-static bool holds(kr_dtype dtype, kr_literal values)
-{
-    if (kr_is_float(dtype) ? !values.reals : !values.ints)
-        return false;
-    double high = kr_is_float(dtype) ? kr_greatest_finite(dtype) : kr_dtype_highest(dtype);
-    double low = kr_is_float(dtype) ? -high : kr_dtype_lowest(dtype);
-    for (int i = 0; i < values.count; i++) {
-        /* Printed short, the greatest float32 is a little more than itself. */
-        double value = dtype == KR_F32 ? values.reals[i] * (1 - 0x1p-25) : values.reals[i];
-        if (isfinite(value) && (value < low || value > high))
-            return false;
-    }
-    return true;
-}
-
 const kr_constant *kr_replaced_values(kr_context *ctx, const kr_replacement *r, kr_dtype dtype)
 {
-    kr_literal values = r->values;
-    if (!holds(dtype, values))
-        kr_reject_replacement(ctx, r,
-                              kr_format(&ctx->arena,
-                                        "its values do not fit %s, the original's type",
-                                        kr_dtype_name(dtype)),
-                              "");
-    void *bytes = kr_arena_alloc(&ctx->arena, values.count, (size_t)kr_dtype_size(dtype));
-    if (kr_is_float(dtype))
-        kr_store_reals(bytes, dtype, values.reals, values.count);
-    else
-        kr_store_ints(bytes, dtype, values.ints, values.count);
-    return kr_constant_view(&ctx->arena, dtype, values.shape, bytes, NULL);
+    kr_arena *arena = &ctx->arena;
+    kr_dtype wide = kr_is_float(dtype) ? KR_F64 : KR_I64;
+    const void *elements = wide == KR_F64 ? (void *)r->values.reals : (void *)r->values.ints;
+    const kr_constant *values = NULL;
+    if (elements)
+        values = kr_fit_to_dtype(
+            arena, kr_constant_view(arena, wide, r->values.shape, elements, NULL), dtype, NULL);
+    if (!values)
+        kr_reject_replacement(
+            ctx, r,
+            kr_format(arena, "its values do not fit %s, the original's type", kr_dtype_name(dtype)),
+            "");
+    return values;
 }
 
 static kr_value *values_of(kr_builder *b, kr_onnx_node *node)

@@ -1,15 +1,16 @@
 /* From a JSON file to replacements. */
 #include <errno.h>
+#include <jansson.h>
 #include <string.h>
 
-#include "import/onnx/replace/literal.h"
+#include "import/onnx/replace/replacement.h"
 
 /* A JSON object being read. A key that nothing asks for is refused. */
 typedef struct object {
     kr_context *ctx;
     json_t *json;
     kr_replacement draft;
-    KR_LIST(const char *) asked;
+    kr_names asked;
 } object;
 
 static _Noreturn void reject(const object *o, const char *key, const char *fault)
@@ -29,18 +30,14 @@ static json_t *ask(object *o, const char *key)
 /* JSON has no comments, so people and generators write keys for them. */
 static bool is_known(const object *o, const char *key)
 {
-    for (int i = 0; i < o->asked.count; i++)
-        if (strcmp(o->asked.items[i], key) == 0)
-            return true;
-    return strspn(key, "_#/$") > 0 || strcmp(key, "comment") == 0;
+    return kr_has_name(o->asked, key) || strspn(key, "_#/$") > 0 || strcmp(key, "comment") == 0;
 }
 
 static void refuse_other_keys(const object *o, const char *owner)
 {
     for (void *at = json_object_iter(o->json); at; at = json_object_iter_next(o->json, at))
         if (!is_known(o, json_object_iter_key(at)))
-            kr_reject_name(o->ctx, &o->draft, owner, "key", json_object_iter_key(at),
-                           o->asked.items, o->asked.count);
+            kr_reject_name(o->ctx, &o->draft, owner, "key", json_object_iter_key(at), o->asked);
 }
 
 static json_t *require(object *o, const char *key)
@@ -162,41 +159,39 @@ static void read_output(kr_replacements *all, object *o)
 }
 
 /* How many of the keys are there. */
-static int ask_all(object *o, const char *const *keys)
+static int ask_all(object *o, kr_names keys)
 {
     int count = 0;
-    for (; *keys; keys++)
-        count += ask(o, *keys) != NULL;
+    for (int i = 0; i < keys.count; i++)
+        count += ask(o, keys.items[i]) != NULL;
     return count;
 }
 
 /* Only its keys tell which operator an entry is for. */
 static void read_op(kr_replacements *all, object *o)
 {
-    if (ask_all(o, (const char *[]){"begin", "end", NULL})) {
+    if (ask_all(o, KR_NAMES("begin", "end"))) {
         o->draft.slice = strided_slice(o);
         add(all, o, KR_REPLACE_SLICE, (kr_literal){0});
     } else if (ask(o, "new_shape")) {
         add(all, o, KR_REPLACE_UNSQUEEZE, int_list(o, "new_shape"));
-    } else if (ask_all(o,
-                       (const char *[]){"output_shape", "strides", "padding", "dilations", NULL})) {
+    } else if (ask_all(o, KR_NAMES("output_shape", "strides", "padding", "dilations"))) {
         add(all, o, KR_REPLACE_CONV_TRANSPOSE, (kr_literal){0});
     }
 }
 
 static void read_entry(kr_replacements *all, object *o)
 {
-    static const char *const targets[] = {"attributes", "inputs", "outputs", "op"};
+    kr_names targets = KR_NAMES("attributes", "inputs", "outputs", "op");
     static void (*const readers[])(kr_replacements *, object *) = {read_attribute, read_input,
                                                                    read_output, read_op};
     if (!json_is_object(o->json))
         kr_reject_replacement(o->ctx, &o->draft, "it must be an object, in braces", "");
     o->draft.node = string(o, "op_name");
     const char *target = string(o, "param_target");
-    int index = 0, known = all->count;
-    while (strcmp(targets[index], target) != 0)
-        if (++index == KR_COUNT_OF(targets))
-            kr_reject_name(o->ctx, &o->draft, "the format", "param_target", target, targets, index);
+    int index = kr_name_index(targets, target), known = all->count;
+    if (index < 0)
+        kr_reject_name(o->ctx, &o->draft, "the format", "param_target", target, targets);
 
     ask(o, "param_name"); /* allowed, and not needed, for a whole op */
     o->draft.parameter = readers[index] == read_op ? "" : string(o, "param_name");

@@ -7,10 +7,10 @@ void kr_reject_replacement(kr_context *ctx, const kr_replacement *r, const char 
 }
 
 void kr_reject_name(kr_context *ctx, const kr_replacement *r, const char *owner, const char *what,
-                    const char *name, const char *const *names, int count)
+                    const char *name, kr_names names)
 {
     kr_arena *arena = &ctx->arena;
-    const char *nearest = kr_nearest_name(name, names, count);
+    const char *nearest = kr_nearest_name(name, names.items, names.count);
     kr_reject_replacement(
         ctx, r, kr_format(arena, "%s has no %s \"%s\"", owner, what, kr_printable(arena, name)),
         nearest ? kr_format(arena, "the nearest name, \"%s\"", kr_printable(arena, nearest)) : "");

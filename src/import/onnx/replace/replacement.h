@@ -54,7 +54,11 @@ _Noreturn void kr_reject_replacement(kr_context *ctx, const kr_replacement *r, c
 
 /* Fails, saying that `owner` has no `what` of this name, and which of its names is nearest. */
 _Noreturn void kr_reject_name(kr_context *ctx, const kr_replacement *r, const char *owner,
-                              const char *what, const char *name, const char *const *names,
-                              int count);
+                              const char *what, const char *name, kr_names names);
+
+/* The value of one of the entry's keys. */
+struct json_t;
+kr_literal kr_read_literal(kr_context *ctx, const kr_replacement *r, const char *key,
+                           const struct json_t *json);
 
 #endif
