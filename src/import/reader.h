@@ -17,7 +17,7 @@ typedef struct kr_tensor_spec {
     int rank; /* -1 if it is unknown */
     kr_range sizes[KR_MAX_RANK];
     const char *symbols[KR_MAX_RANK]; /* NULL for a static size; those of one name are equal */
-    const char *refusal;              /* why kerf cannot have it as an input; or NULL */
+    const char *refusal, *advice;     /* why kerf cannot have it as an input; or NULL */
     const kr_constant *frozen;        /* by --freeze: a scalar, or of the tensor's shape */
 } kr_tensor_spec;
 

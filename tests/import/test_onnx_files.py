@@ -447,7 +447,7 @@ def test_unnamed_sizes_are_independent(dim):
 def test_unknown_rank_needs_a_shape():
     model = two_inputs()
     model.graph.input[0].type.tensor_type.ClearField("shape")
-    assert_refused(model, "--shape a=")
+    assert_refused(model, "try: give its shape with --shape a=")
     assert input_shapes(model, "--shape", "a=-1,3") == [(-1, 3), (-1, 3)]
 
 

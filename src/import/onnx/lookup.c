@@ -24,14 +24,14 @@ kr_tensor_spec kr_proto_spec(kr_arena *arena, const kr_proto_info *info)
     }
 
     const char *what = kr_format(arena, "the input \"%s\"", kr_printable(arena, info->name));
-    if (info->container)
-        spec.refusal =
-            kr_format(arena, "%s is %s\nexport the model with only tensors as its inputs", what,
-                      info->container);
-    else if (info->element_type && !spec.has_dtype)
+    if (info->container) {
+        spec.refusal = kr_format(arena, "%s is %s", what, info->container);
+        spec.advice = "export the model with only tensors as its inputs";
+    } else if (info->element_type && !spec.has_dtype) {
         spec.refusal = kr_proto_type_refusal(arena, what, info->element_type);
-    else if (info->dims.count > KR_MAX_RANK)
+    } else if (info->dims.count > KR_MAX_RANK) {
         spec.refusal = kr_format(arena, "%s has more than %d axes", what, KR_MAX_RANK);
+    }
     return spec;
 }
 

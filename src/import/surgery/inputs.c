@@ -28,20 +28,23 @@ const kr_shape_option *kr_given_shape(const kr_import_options *options, const ch
     return NULL;
 }
 
-const char *kr_input_refusal(const kr_part *part, const kr_tensor_spec *input)
+bool kr_can_be_input(const kr_part *part, const kr_tensor_spec *input)
 {
-    kr_arena *arena = &part->ctx->arena;
-    const char *name = kr_printable(arena, input->name);
+    return !input->refusal && input->has_dtype &&
+           (input->rank >= 0 || input->frozen || kr_given_shape(&part->options, input->name));
+}
+
+static _Noreturn void refuse_input(kr_context *ctx, const kr_tensor_spec *input)
+{
+    const char *name = kr_printable(&ctx->arena, input->name);
     if (input->refusal)
-        return input->refusal;
+        kr_fail(ctx, KR_UNSUPPORTED, "%s\n%s", input->refusal, input->advice ? input->advice : "");
     if (!input->has_dtype)
-        return kr_format(arena, "the input \"%s\" has no element type", name);
-    if (input->rank >= 0 || input->frozen || kr_given_shape(&part->options, input->name))
-        return NULL;
-    return kr_format(arena,
-                     "the input \"%s\" has an unknown rank\n"
-                     "give its shape with --shape %s=SIZE,SIZE,... (-1 keeps a size dynamic)",
-                     name, name);
+        kr_fail(ctx, KR_UNSUPPORTED, "the input \"%s\" has no element type", name);
+    kr_fail(ctx, KR_UNSUPPORTED,
+            "the input \"%s\" has an unknown rank\n"
+            "give its shape with --shape %s=SIZE,SIZE,... (-1 keeps a size dynamic)",
+            name, name);
 }
 
 static void check_shape_option(const interface *f, const kr_shape_option *option)
@@ -203,9 +206,8 @@ kr_named_values kr_declare_inputs(const kr_part *part, kr_builder *b)
     int count = part->inputs.count;
     kr_tensor_spec *inputs = KR_COPY(b->arena, kr_tensor_spec, part->inputs.items, count);
     for (int i = 0; i < count; i++) {
-        const char *refusal = kr_input_refusal(part, &inputs[i]);
-        if (refusal)
-            kr_fail(b->ctx, KR_UNSUPPORTED, "%s", refusal);
+        if (!kr_can_be_input(part, &inputs[i]))
+            refuse_input(b->ctx, &inputs[i]);
         settle_shape(&f, &inputs[i]);
     }
     for (int i = 0; i < options->dims.count; i++)

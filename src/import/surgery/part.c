@@ -21,7 +21,7 @@ void kr_select_part(kr_part *part, kr_tensor_specs cuts)
     for (int i = 0; i < model->inputs.count; i++) {
         const kr_tensor_spec *input = &model->inputs.items[i];
         bool is_idle = kr_is_cut(part) && !model->reader->needs(model, input->name);
-        if (!kr_has_name(names, input->name) && !(is_idle && kr_input_refusal(part, input)))
+        if (!kr_has_name(names, input->name) && (!is_idle || kr_can_be_input(part, input)))
             KR_PUSH(arena, part->inputs, *input);
     }
 }

@@ -41,9 +41,7 @@ kr_import kr_import_part(const kr_part *part, kr_dims *dims);
 /* ---- inputs.c ---- */
 
 const kr_shape_option *kr_given_shape(const kr_import_options *options, const char *input);
-
-/* Why the tensor cannot be an input of the part, or NULL. */
-const char *kr_input_refusal(const kr_part *part, const kr_tensor_spec *input);
+bool kr_can_be_input(const kr_part *part, const kr_tensor_spec *input);
 
 /* Gives the module a parameter for each input. Returns those, or the values of frozen ones. */
 kr_named_values kr_declare_inputs(const kr_part *part, kr_builder *b);
