@@ -5,6 +5,7 @@ BIN := .venv/bin
 C_FILES = $(shell find $(wildcard bench examples include src tests tools) -name '*.[ch]')
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 FUZZ := PYTHONPATH=tests $(BIN)/python -m fuzz
+BENCH := PYTHONPATH=build/python $(BIN)/python
 MINUTES ?= 20
 CONFIGURE := cmake --log-level=WARNING --preset
 BUILD = cmake --build --parallel $(JOBS) --preset
@@ -104,19 +105,19 @@ trained:
 
 bench: all corpus tools bench-quantization
 	@scripts/make-peers.sh
-	$(BIN)/python bench/convert_speed.py
-	$(BIN)/python bench/latency.py
-	$(BIN)/python bench/openvino_speed.py
-	$(BIN)/python bench/scale.py
+	$(BENCH) bench/convert_speed.py
+	$(BENCH) bench/latency.py
+	$(BENCH) bench/openvino_speed.py
+	$(BENCH) bench/scale.py
 
 bench-quantization: all trained tools
-	$(BIN)/python bench/quantization.py
-	$(BIN)/python bench/calibration_speed.py
-	$(BIN)/python bench/kernel_rates.py
+	$(BENCH) bench/quantization.py
+	$(BENCH) bench/calibration_speed.py
+	$(BENCH) bench/kernel_rates.py
 
 parity: all corpus tools
 	@scripts/make-onnx2tf.sh
-	PYTHONPATH=build/python $(BIN)/python bench/onnx2tf_parity.py
+	$(BENCH) bench/onnx2tf_parity.py
 
 clean:
 	rm -rf build

@@ -53,7 +53,8 @@ def convert(model: Path, flags: list[str], folder: Path) -> Path:
 def turned_outputs(runner: Runner, sample: Sample) -> tuple[list[str], float]:
     """The outputs that come channels-last, and the largest error."""
     turned, worst = [], 0.0
-    for actual, (name, expected) in zip(runner.outputs(), sample.outputs.items(), strict=True):
+    results = runner.runtime.results()
+    for actual, (name, expected) in zip(results, sample.outputs.items(), strict=True):
         errors = [error_share(actual, layout) for layout in (expected, channels_last(expected))]
         if errors[1] < errors[0]:
             turned.append(name)
@@ -65,7 +66,7 @@ def race(model: Path, sample: Sample, peer: Path, seconds: float, folder: Path) 
     try:
         theirs = Runner(peer, sample.inputs)
         turned, peer_error = turned_outputs(theirs, sample)
-    except (ValueError, RuntimeError):  # the file is missing, or does not load or run
+    except (OSError, ValueError, RuntimeError):  # the file is missing, or does not load or run
         return None
     flags = [f"--channels-last={name}" for name in theirs.turned + turned]
     flags += [f"--shape={name}={sample.inputs[name].shape}" for name in theirs.fixed]
@@ -78,7 +79,7 @@ def race(model: Path, sample: Sample, peer: Path, seconds: float, folder: Path) 
     times = [(ours.run_ms(), theirs.run_ms()) for _ in range(runs)]
     kerf_ms, peer_ms = (statistics.median(side) for side in zip(*times, strict=True))
     ratio = statistics.median(first / second for first, second in times)
-    moved = (Runner(file, sample.inputs, delegate=False).moved_bytes() for file in (path, peer))
+    moved = (Runner(file, sample.inputs, xnnpack=False).moved_bytes() for file in (path, peer))
     return Race(kerf_ms, peer_ms, ratio, next(moved), next(moved), peer_error <= MAX_ERROR)
 
 
@@ -119,9 +120,8 @@ def main() -> None:
         sample = load_sample(model)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            outside[model.stem] = Runner(
-                convert(model, [], folder), sample.inputs
-            ).ops_outside_xnnpack()
+            runner = Runner(convert(model, [], folder), sample.inputs)
+            outside[model.stem] = Counter(runner.runtime.outside_xnnpack())
             for peer in PEER_NAMES:
                 races[peer][model.stem] = race(
                     model, sample, peer_output(peer, model), args.seconds, folder

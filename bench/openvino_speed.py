@@ -12,12 +12,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import openvino as ov
 
 from common import CORPUS, KERF, Command, elapsed_ms, hardware, print_header, print_row, run
+from kerf.verification.runtimes import openvino
+from runner import error_share
 
 OVC = Path(sys.executable).with_name("ovc")
-SETTINGS = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
 MAX_ERROR = 1e-3  # of the output's range, against PyTorch; a file that is further off is wrong
 
 Clock = Callable[[], float]
@@ -36,22 +36,21 @@ def conversion_ms(command: Command, xml: Path, runs: int) -> float:
     return statistics.median(times)
 
 
-def load(xml: Path, model: Path) -> ov.InferRequest:
-    """A request that has run once on the model's recorded inputs, rightly."""
-    compiled = ov.Core().compile_model(xml, "CPU", SETTINGS)
-    request = compiled.create_infer_request()
+def load(xml: Path, model: Path) -> openvino.OpenVINO:
+    """The IR, after it has run once on the model's recorded inputs, rightly."""
+    runtime = openvino.load(xml)
     with np.load(model.with_suffix(".npz")) as arrays:
-        outputs = request.infer({port: arrays[port.any_name] for port in compiled.inputs})
-        for port in compiled.outputs:
+        outputs = runtime.run([arrays[port.name] for port in runtime.inputs])
+        for port, actual in zip(runtime.compiled.outputs, outputs, strict=True):
             expected = next(arrays[name] for name in port.names if name in arrays)
-            if not np.abs(outputs[port] - expected).max() <= MAX_ERROR * np.ptp(expected):
+            if not error_share(actual, expected) <= MAX_ERROR:
                 raise SystemExit(f"{model.stem}: {xml.stem}'s output is wrong")
-    return request
+    return runtime
 
 
-def latency_ms(request: ov.InferRequest, clock: Clock) -> float:
+def latency_ms(runtime: openvino.OpenVINO, clock: Clock) -> float:
     start = clock()
-    request.infer(share_outputs=True)
+    runtime.request.infer(share_outputs=True)
     return 1000 * (clock() - start)
 
 
@@ -79,9 +78,9 @@ def main() -> None:
             ovc: Command = [OVC, model, "--output_model", theirs, "--compress_to_fp16=False"]
             kerf_ms = conversion_ms([KERF, "convert", model, "-o", ours], ours, args.conversions)
             ovc_ms = conversion_ms(ovc, theirs, args.conversions)
-            requests = [load(ours, model), load(theirs, model)]
+            runtimes = [load(ours, model), load(theirs, model)]
             # Interleaved, so that a busy spell slows both alike.
-            times = [[latency_ms(request, clock) for request in requests] for _ in range(args.runs)]
+            times = [[latency_ms(runtime, clock) for runtime in runtimes] for _ in range(args.runs)]
         ratios.append(statistics.median(first / second for first, second in times))
         speedups.append(ovc_ms / kerf_ms)
         latencies = [statistics.median(side) for side in zip(*times, strict=True)]

@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from common import KERF, TRAINED, Command, hardware, print_header, print_row, run
+from kerf.verification.measures import snr_db
 from runner import Array
 from trials import Trial, calibration_flags, load, outputs
 
@@ -35,11 +36,6 @@ class Entry:
     outputs: Array  # on the held-out inputs
     printed_db: str = ""
     seconds: str = ""  # to convert
-
-
-def snr_db(actual: Array, expected: Array) -> float:
-    signal = expected.astype(np.float64)
-    return float(10 * np.log10(np.sum(signal**2) / np.sum((actual - signal) ** 2)))
 
 
 def agreement(trial: Trial, actual: Array) -> float:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from common import KERF, ROOT, Command, elapsed_ms, hardware, peak_bytes, print_header, print_row
-from runner import Runner, error_share
+from kerf.verification.runtimes.litert import LiteRT
+from runner import error_share
 from synthetic import write_heavy_model, write_long_model
 
 WIDTH = 16384
@@ -25,7 +26,7 @@ def measure_heavy(folder: Path) -> None:
     start = time.perf_counter()
     peak = peak_bytes([KERF, "convert", model, "-o", converted], folder)
     seconds = time.perf_counter() - start
-    error = error_share(Runner(converted, {"x": x}).outputs()[0], expected)
+    error = error_share(LiteRT(converted).run([x])[0], expected)
 
     print_header("Output (GiB)", "cp (s)", "kerf (s)", "Peak memory (MB)", "Error / range")
     size = converted.stat().st_size / 2**30

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
-import openvino
 
 from common import PEERS, ROOT, TRAINED
+from kerf.verification.runtimes import openvino, ort
 from runner import Array, Runner
 
 Samples = list[dict[str, Array]]
@@ -24,11 +23,9 @@ class Session:
     """Like a Runner, for an .onnx file on ONNX Runtime."""
 
     def __init__(self, path: Path, inputs: dict[str, Array], threads: int = 1) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
         # Without this, sums of uint8 times int8 saturate on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        self.session = onnxruntime.InferenceSession(path, options)
+        config = {"session.x64quantprecision": "1"}
+        self.session = ort.start(path, optimized=True, threads=threads, config=config)
         self.run(inputs)
 
     def run(self, inputs: dict[str, Array]) -> list[Array]:
@@ -45,13 +42,12 @@ class Request:
     """Likewise, for an IR on OpenVINO's CPU plugin, with float32 where it is not integer."""
 
     def __init__(self, path: Path, inputs: dict[str, Array]) -> None:
-        settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
-        self.request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+        self.runtime = openvino.load(path)
         self.run(inputs)
 
     def run(self, inputs: dict[str, Array]) -> list[Array]:
         self.feeds = inputs
-        return list(self.request.infer(inputs).values())
+        return self.runtime.run([inputs[port.name] for port in self.runtime.inputs])
 
     def run_ms(self) -> float:
         start = time.process_time()

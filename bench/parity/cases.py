@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import numpy_helper
 
+from kerf.verification.runtimes import ort
 from runner import Array, channels_last
 
 CUT_AFTER = ("Add", "Concat", "Conv", "LayerNormalization", "Mul", "Relu", "Softmax")
@@ -40,11 +40,7 @@ class Case:
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
         for value in graph.input:
             value.type.tensor_type.ClearField("shape")
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        session = ort.start(model.SerializeToString(), optimized=False)
         return list(session.run(None, self.inputs))
 
 

@@ -10,9 +10,8 @@ import zlib
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
 from common import PEERS, Command
+from kerf.verification.runtimes.litert import LiteRT
 from parity.cases import Case
 
 ONNX2TF_TOOLS = PEERS / "onnx2tf" / "bin"
@@ -48,9 +47,7 @@ def read_tensor(detail: dict[str, Any]) -> Tensor:
 
 def read_interface(path: Path) -> Interface:
     """As a script sees it after allocating, which corrects a stale output shape."""
-    interpreter = Interpreter(
-        str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    )
+    interpreter = LiteRT(path, xnnpack=False).interpreter
     try:
         interpreter.allocate_tensors()
         allocates = True

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kerf as package
-from support import kerf, models
+from support import kerf, models, quantized
 
 IMAGE = models.build(
     """(float[N,3,H,W] x) => (y, z) {
@@ -257,7 +257,7 @@ def test_calibrated_models_are_checked_on_their_samples(tmp_path, flags):
 def test_the_loss_is_that_of_rounding_the_weights(tmp_path):
     x, w = models.random(9, 64), models.random(64, 64)
     exact, rounded = (np.maximum(np.float64(x) @ each, 0) for each in (w, np.float16(w)))
-    decibels = 10 * np.log10(np.sum(exact**2) / np.sum((exact - rounded) ** 2))
+    decibels = quantized.snr([rounded], [exact])
     text = report(tmp_path, LAYER, "--quantize=fp16", x=x)
     assert float(re.search(r'"y" has (\S+) dB', text)[1]) == pytest.approx(decibels, abs=0.1)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kerf as package
-from support import kerf, litert, models, oracle, reported, tflite
+from support import kerf, litert, models, oracle, quantized, reported, tflite
 from support.reported import HOSTILE
 
 
@@ -68,7 +68,7 @@ def test_convert_gives_the_quantized_interface_and_its_accuracy(model, output, t
     quantization = found["quantization"]
     assert quantization["scheme"] == "int8"
     assert quantization["outputs"] == [
-        {"name": "y", "snr_db": pytest.approx(reported.decibels(expected, actual), abs=1)}
+        {"name": "y", "snr_db": pytest.approx(quantized.snr([actual], [expected]), abs=1)}
     ]
     assert [node["node"] for node in quantization["float_nodes"]] == ["tanh"]
 

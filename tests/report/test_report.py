@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import kerf as package
-from support import kerf, litert, models, oracle, reported, tflite
+from support import kerf, litert, models, oracle, quantized, reported, tflite
 from support.browser import Browser
 from support.reported import HOSTILE, WEIGHTS
 
@@ -89,7 +89,7 @@ def test_an_int8_page_has_the_facts_of_the_file(show, browser, tmp_path):
     assert sum(numbers(browser, "weights", SIZE)) == reported.constant_bytes(file)
 
     expected = oracle.run(reported.network(), {"x": X})
-    ratio = reported.decibels(expected, litert.run_on_reals(file, {"x": X}))
+    ratio = quantized.snr(litert.run_on_reals(file, {"x": X}), [expected])
     assert numbers(browser, "outputs", 2) == [pytest.approx(ratio, abs=1)]
 
 
@@ -108,7 +108,7 @@ def test_the_plot_has_the_error_of_each_tensor(show, browser, tmp_path):
         del model.graph.output[:]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     pairs = list(zip(oracle.run(exact, {"x": X}), oracle.run(rounded, {"x": X}), strict=True))
-    ratios = [reported.decibels(*pair) for pair in pairs]
+    ratios = [quantized.snr([got], [want]) for want, got in pairs]
     assert numbers(browser, "tensors", 2) == pytest.approx(ratios, abs=0.1)
     assert numbers(browser, "tensors", 4) == pytest.approx(
         [abs(a - b).max() for a, b in pairs], rel=0.02

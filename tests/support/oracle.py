@@ -2,19 +2,16 @@
 
 import numpy as np
 import onnx
-import onnxruntime
+
+from kerf.verification.runtimes import ort
 
 TOLERANCE = 1e-4
 
 
 def session(model):
     """An ONNX Runtime session that computes each node as it is written."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1  # the tests already run side by side
-    options.log_severity_level = 4  # errors come as exceptions too
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    return ort.start(source, optimized=False)
 
 
 def run(model, feeds):

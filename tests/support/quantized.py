@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from kerf.verification.measures import snr_db
+
 from . import kerf, targets, tflite
 
 QUANTIZING_TARGETS = ("litert", "openvino", "onnx")
@@ -71,9 +73,7 @@ def snr(actual, expected):
         for runs in (actual, expected)
     )
     finite = np.isfinite(expected)
-    noise = np.sum(np.square(np.nan_to_num(actual[finite] - expected[finite], nan=np.inf)))
-    with np.errstate(divide="ignore"):
-        return 10 * np.log10(np.sum(np.square(expected[finite])) / noise) if noise else np.inf
+    return snr_db(np.where(np.isnan(actual), np.inf, actual)[finite], expected[finite])
 
 
 def snrs(actual, expected):

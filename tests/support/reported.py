@@ -90,8 +90,3 @@ def constant_bytes(file):
     model = tflite.schema.ModelT.InitFromPackedBuf(file.content)
     used = {tensor.buffer for graph in model.subgraphs for tensor in graph.tensors} - {0}
     return sum(len(model.buffers[index].data) for index in used)
-
-
-def decibels(expected, actual):
-    expected = np.asarray(expected, np.float64)
-    return 10 * np.log10((expected**2).sum() / ((expected - actual) ** 2).sum())

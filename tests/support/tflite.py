@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from kerf.verification.runtimes import Encoding
+
 
 def _names(enum):
     return {value: name for name, value in vars(enum).items() if name.isupper()}
@@ -32,14 +34,12 @@ class Tensor:
         """What to feed this tensor for these reals."""
         if not self.scales or np.asarray(reals).dtype.kind != "f":
             return np.asarray(reals, self.dtype)
-        codes = np.rint(np.asarray(reals, np.float64) / self.scales[0]) + self.zeros[0]
-        limits = np.iinfo(self.dtype)
-        return np.asarray(codes.clip(limits.min, limits.max), self.dtype)
+        return Encoding(self.scales[0], self.zeros[0]).encode(reals, self.dtype)
 
     def decode(self, codes):
         if not self.scales:
             return codes
-        return np.asarray((codes.astype(np.float64) - self.zeros[0]) * self.scales[0], np.float32)
+        return Encoding(self.scales[0], self.zeros[0]).decode(codes).astype(np.float32)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from common import peak_bytes
-from runner import Runner
+from kerf.verification.runtimes.litert import LiteRT
 from support import kerf, models, oracle, quantized
 from synthetic import write_heavy_model
 
@@ -18,7 +18,7 @@ def test_large_weights_convert_in_little_memory(tmp_path, width, most_megabytes)
     expected = write_heavy_model(model, x).astype(np.float32)
     peak = peak_bytes([kerf.PROGRAM, "convert", model, "-o", converted], tmp_path)
     model.with_suffix(".data").unlink()
-    outputs = [Runner(converted, {"x": x}, delegate).outputs()[0] for delegate in (True, False)]
+    outputs = [LiteRT(converted, xnnpack).run([x])[0] for xnnpack in (True, False)]
     converted.unlink()
     for output in outputs:
         oracle.assert_close(output, expected, "y", oracle.TOLERANCE)
@@ -32,4 +32,4 @@ def test_large_weights_are_quantized_as_they_stream(tmp_path, scheme, least_db):
     expected = write_heavy_model(model, x)
     command = [kerf.PROGRAM, "convert", model, "-o", converted, "--quantize", scheme]
     assert peak_bytes(command, tmp_path) < model.with_suffix(".data").stat().st_size / 2
-    assert quantized.snr(Runner(converted, {"x": x}, True).outputs(), [expected]) > least_db
+    assert quantized.snr(LiteRT(converted).run([x]), [expected]) > least_db

@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 from common import peak_bytes
+from kerf.verification.runtimes import ort
 from support import kerf, oracle, quantized
 from support.check import check as check_on
 from support.models import build, random
@@ -194,7 +195,7 @@ def test_quantized_models_fuse(tmp_path, scheme, opset, least_db, kernels):
         for runner in target.RUNNERS:
             assert quantized.snr(target.run(each, feeds, runner), expected) > least_db
 
-    target.session(file.path, optimized=True, saved_as=tmp_path / "fused.onnx")
+    ort.start(file.path, optimized=True, saved_as=tmp_path / "fused.onnx")
     ops = {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
     assert kernels <= ops
     assert scheme != "int8" or not ops & {"Conv", "Add", "MatMul", "Gemm"}

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from ai_edge_litert.interpreter import Interpreter
 from onnx import helper
 
+from kerf.verification.runtimes.litert import LiteRT
 from support import kerf, models, oracle, targets
 from support.check import check
 from support.models import build, random
@@ -105,9 +105,9 @@ def test_runs_and_converts_to_builtin_operators(runtime, form):
     model, operator = FORMS[form]
     feeds = feeds_for(model)
     file = check(model, feeds, target=TARGET)
-    interpreter = Interpreter(model_content=runtime.to_litert(file), num_threads=1)
-    assert operator in {op["op_name"] for op in interpreter._get_ops_details()}
-    actual = interpreter.get_signature_runner("serving_default")(**feeds)
+    converted = LiteRT(runtime.to_litert(file))
+    assert operator in {op["op_name"] for op in converted.ops()}
+    actual = converted.interpreter.get_signature_runner("serving_default")(**feeds)
     oracle.assert_close(actual["y"], oracle.run(model, feeds)[0], "y", oracle.TOLERANCE)
 
 

@@ -22,7 +22,7 @@ from kerf.verification.findings import (
 from kerf.verification.interface import Interface
 from kerf.verification.measures import Tolerance, is_float, measure
 from kerf.verification.outputs import Judge, merit
-from kerf.verification.runtimes import Runtime, Transparent, gist
+from kerf.verification.runtimes import Runtime, Transparent, gist, ort
 from kerf.verification.settings import SCHEMES, UNNAMED, Array, Settings, by_name, check_names
 from kerf.verification.source import Graph, RefusedError, Session
 
@@ -64,7 +64,7 @@ class Comparison:
     def run(self) -> Verification:
         best = self._best_attempt()
         found = best.found
-        found.runtime, found.reference = self.runtime.version, source.VERSION
+        found.runtime, found.reference = self.runtime.version, ort.VERSION
         found.precision, found.tolerance = self.precision, str(self.tolerance)
         found.notices[:0] = [*self.interface.notices, *self._describe(best)]
         if found.error:

@@ -85,12 +85,18 @@ def measure(
         return _of_integers(name, got, want, tolerance)
 
 
+def snr_db(actual: Array, expected: Array) -> float:
+    """The signal-to-noise ratio, in decibels. It is infinite if the two are equal."""
+    signal = np.asarray(expected, np.float64)
+    with np.errstate(all="ignore"):
+        noise = np.square(actual - signal).sum()
+        return 10 * float(np.log10(np.square(signal).sum() / noise)) if noise else math.inf
+
+
 def _figures(name: str, got: Array, want: Array) -> Difference:
-    errors = got - want
-    signal, noise, own = (float(np.square(x).sum()) for x in (want, errors, got))
-    snr = 10 * float(np.log10(np.float64(signal) / noise)) if noise else math.inf
-    cosine = float((got * want).sum()) / math.sqrt(signal * own) if signal * own else None
-    return Difference(name, MATCH, float(np.abs(errors).max()), cosine, snr)
+    lengths = math.sqrt(float(np.square(got).sum()) * float(np.square(want).sum()))
+    cosine = float((got * want).sum()) / lengths if lengths else None
+    return Difference(name, MATCH, float(np.abs(got - want).max()), cosine, snr_db(got, want))
 
 
 def _of_integers(name: str, got: Array, want: Array, tolerance: Tolerance) -> Difference:

@@ -1,6 +1,5 @@
 """The ONNX model: its graph, cut as the converted file is, and ONNX Runtime to run it."""
 
-import ctypes
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -9,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from kerf.errors import FileError, InvalidModelError, UnsupportedError
-from kerf.verification.runtimes import Port, gist
+from kerf.verification.runtimes import Port, gist, ort
 from kerf.verification.settings import Array
 
-VERSION = f"ONNX Runtime {onnxruntime.__version__}"
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 WEIGHT_SIZE = 1024  # inference reads the values of no larger tensor
 
 
@@ -150,50 +148,21 @@ class Session:
     def __init__(
         self, graph: Graph, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]
     ) -> None:
-        options = quiet_options()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if graph.folder:
-            key = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(key, str(graph.folder))
+        config = {WEIGHTS_FOLDER: str(graph.folder)} if graph.folder else {}
         try:
-            self._session = start(graph.cut(inputs, outputs).SerializeToString(), options)
+            part = graph.cut(inputs, outputs).SerializeToString()
+            self._session = ort.start(part, optimized=False, config=config)
         except Exception as error:
             raise UnsupportedError(f"ONNX Runtime cannot load the source: {gist(error)}") from None
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         try:
-            results = run(self._session, feeds)
+            results = ort.run(self._session, feeds)
         except Exception as error:
             raise RefusedError(gist(error)) from None
         return dict(
             zip((value.name for value in self._session.get_outputs()), results, strict=True)
         )
-
-
-def quiet_options() -> Any:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    return options
-
-
-def start(model: str | bytes, options: Any) -> Any:
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-def run(session: Any, feeds: Mapping[str, Array]) -> list[Array]:
-    """Tensors pass as bytes, since ONNX Runtime knows no NumPy type for bfloat16."""
-    arrays = {name: np.array(array, order="C") for name, array in feeds.items()}
-    wrap = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
-    values = {name: wrap(x, helper.np_dtype_to_tensor_dtype(x.dtype)) for name, x in arrays.items()}
-    results = []
-    for value in session.run_with_ort_values(None, values):
-        dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
-        if dtype.hasobject:
-            raise TypeError("an output holds strings")
-        data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-        results.append(np.frombuffer(data, dtype).reshape(value.shape()))
-    return results
 
 
 def attribute(node: NodeProto, name: str, default: int) -> int:

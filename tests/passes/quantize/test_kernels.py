@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
 
 from support import kerf, litert, models, oracle, quantized
 from support.integer_cases import (
@@ -227,9 +226,7 @@ def test_an_integer_sum_keeps_an_operand_that_others_read():
 def test_an_int4_layer_follows_a_resize_that_keeps_the_number_of_rows(kernels):
     model = layer("dense of any batch")
     file, _ = quantized.convert(model, ["--quantize", "int4"])
-    interpreter = Interpreter(
-        model_content=file.content, experimental_op_resolver_type=litert.KERNELS[kernels]
-    )
+    interpreter = litert.load(file, kernels).interpreter
     for shape in [(2, 3, 256), (3, 2, 256)]:
         x = models.random(*shape)
         [actual] = interpreter.get_signature_runner()(x=x).values()

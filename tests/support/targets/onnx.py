@@ -1,11 +1,10 @@
 """ONNX: each file must pass the checker, and then runs on ONNX Runtime."""
 
-import ctypes
 from collections import Counter
 
-import numpy as np
 import onnx
-import onnxruntime
+
+from kerf.verification.runtimes import ort
 
 from . import Port, write
 
@@ -39,38 +38,13 @@ class File:
 
     def session(self, runner):
         if runner not in self._sessions:
-            self._sessions[runner] = session(self.path, optimized=runner == "optimized")
+            self._sessions[runner] = ort.start(self.path, optimized=runner == "optimized")
         return self._sessions[runner]
-
-
-def session(path, optimized, saved_as=None):
-    options = onnxruntime.SessionOptions()
-    if not optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if saved_as:
-        options.optimized_model_filepath = str(saved_as)
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def convert(model, *flags):
     return File(*write(model, "model.onnx", *flags))
 
 
-def _as_value(array):
-    """By way of the bytes, since ONNX Runtime does not know NumPy's bfloat16."""
-    array = np.array(array, order="C")
-    number = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array, number)
-
-
-def _as_array(value):
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
-    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    return np.frombuffer(data, dtype).reshape(value.shape())
-
-
 def run(file, feeds, runner):
-    values = {name: _as_value(array) for name, array in feeds.items()}
-    return [_as_array(value) for value in file.session(runner).run_with_ort_values(None, values)]
+    return ort.run(file.session(runner), feeds)

@@ -5,21 +5,15 @@ import functools
 import re
 from xml.etree import ElementTree
 
-import ml_dtypes
 import numpy as np
 import openvino as ov
+
+from kerf.verification.runtimes.openvino import OpenVINO, core, dtype_of
 
 from . import Port, write
 
 RUNNERS = ("cpu",)
 HAS_DYNAMIC_SHAPES = True
-SETTINGS = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
-
-core = functools.cache(ov.Core)
-
-
-def _dtype(element_type):
-    return np.dtype(ml_dtypes.bfloat16 if element_type == ov.Type.bf16 else element_type.to_dtype())
 
 
 def _port(output, declared):
@@ -27,7 +21,7 @@ def _port(output, declared):
     shape = tuple(int(dim.text) for dim in declared)
     assert output.partial_shape.compatible(ov.PartialShape(list(shape)))
     (name,) = output.names
-    return Port(name, _dtype(output.element_type), shape)
+    return Port(name, dtype_of(output.element_type), shape)
 
 
 class File:
@@ -46,13 +40,12 @@ class File:
         )
 
     @functools.cached_property
-    def compiled(self):
-        return core().compile_model(self.model, "CPU", SETTINGS)
+    def runtime(self):
+        return OpenVINO(self.model)
 
-    @functools.cached_property
-    def request(self):
-        """Only one: with dynamic inputs, a second may write to memory that the first has freed."""
-        return self.compiled.create_infer_request()
+    @property
+    def compiled(self):
+        return self.runtime.compiled
 
     def kernels(self):
         """The type and the precision of each layer that the plugin runs."""
@@ -71,14 +64,4 @@ def narrow(array):
 
 
 def run(file, feeds, runner="cpu"):
-    request = file.request
-    for index, port in enumerate(file.inputs):
-        array = np.asarray(feeds[port.name], order="C")
-        tensor = ov.Tensor(file.model.input(index).element_type, list(array.shape))
-        tensor.data[...] = array.view(tensor.data.dtype)
-        request.set_input_tensor(index, tensor)
-    request.infer()
-    return [
-        request.get_output_tensor(index).data.view(port.dtype).copy()
-        for index, port in enumerate(file.outputs)
-    ]
+    return file.runtime.run([np.asarray(feeds[port.name]) for port in file.inputs])

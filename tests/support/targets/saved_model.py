@@ -4,18 +4,19 @@ import os
 from collections import Counter
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
+from kerf.verification.runtimes.saved_model import SavedModel
+
 from . import Port, write
 
 RUNNERS = ("signature",)
 HAS_DYNAMIC_SHAPES = True
-
-tf.config.threading.set_inter_op_parallelism_threads(1)
-tf.config.threading.set_intra_op_parallelism_threads(1)
 
 
 def _ports(meta_graph, collection, tensors):
@@ -45,7 +46,8 @@ class File:
         self.outputs = _ports(meta_graph, "output_names", signature.outputs)
         functions = meta_graph.graph_def.library.function
         self.ops = Counter(node.op for function in functions for node in function.node_def)
-        self.loaded = tf.saved_model.load(str(path))
+        self.runtime = SavedModel(path)
+        self.loaded = self.runtime.loaded
 
 
 def convert(model, *flags):
@@ -53,9 +55,11 @@ def convert(model, *flags):
 
 
 def run(file, feeds, runner="signature"):
-    tensors = {name: tf.constant(array) for name, array in feeds.items()}
-    outputs = file.loaded.signatures["serving_default"](**tensors)
-    return [np.asarray(outputs[port.name]) for port in file.outputs]
+    """TensorFlow puts a signature's inputs and outputs in an order of its own."""
+    runtime = file.runtime
+    results = runtime.run([feeds[port.name] for port in runtime.inputs])
+    outputs = {port.name: array for port, array in zip(runtime.outputs, results, strict=True)}
+    return [outputs[port.name] for port in file.outputs]
 
 
 def to_litert(file):

@@ -2,21 +2,22 @@
 
 import functools
 import os
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-import ml_dtypes
 import numpy as np
-from jaxlib import xla_client
 from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import stablehlo
+
+from kerf.verification.runtimes.stablehlo import StableHLO, dtype_of
 
 from . import Port, write
 
 RUNNERS = ("xla",)
 HAS_DYNAMIC_SHAPES = False
+
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")
 
 
 @dataclass
@@ -27,16 +28,8 @@ class File:
     ops: Counter
 
     @functools.cached_property
-    def executable(self):
-        client = _client()
-        devices = xla_client.DeviceList(tuple(client.devices()))
-        return client.compile_and_load(self.text, devices, xla_client.CompileOptions())
-
-
-@functools.cache
-def _client():
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")
-    return xla_client.make_cpu_client(asynchronous=False)
+    def runtime(self):
+        return StableHLO(self.text)
 
 
 def parse(text):
@@ -49,17 +42,10 @@ def parse(text):
     return ir.Module.parse(text, context)
 
 
-def _dtype(element):
-    kind, bits = re.fullmatch(r"(\D+)(\d+)", str(element)).groups()
-    if kind == "bf" or bits == "1":
-        return np.dtype(ml_dtypes.bfloat16 if kind == "bf" else bool)
-    return np.dtype(f"{kind[0]}{int(bits) // 8}")
-
-
 def _ports(types, attributes):
     names = [port["onnx.name"].value_bytes.decode(errors="surrogateescape") for port in attributes]
     return [
-        Port(name, _dtype(tensor.element_type), tuple(tensor.shape))
+        Port(name, dtype_of(tensor.element_type), tuple(tensor.shape))
         for name, tensor in zip(names, types, strict=True)
     ]
 
@@ -93,12 +79,7 @@ def convert(model, *flags):
 
 
 def _run_on_xla(file, arguments):
-    import jax
-
-    device = _client().devices()[0]
-    with jax.enable_x64():
-        buffers = [jax.device_put(argument, device) for argument in arguments]
-        return [np.array(result) for result in file.executable.execute(buffers)]
+    return file.runtime.run(arguments)
 
 
 def _run_on_iree(file, arguments):

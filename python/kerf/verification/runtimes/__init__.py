@@ -1,4 +1,7 @@
-"""Each target's real runtime, behind one interface. A module here is imported only when needed."""
+"""Each target's real runtime, behind one interface. A module here is imported only when needed.
+
+`kerf verify`, the tests and the benchmarks all run files through these.
+"""
 
 import importlib
 from abc import ABC, abstractmethod
@@ -43,6 +46,11 @@ class Encoding:
     scale: float
     zero: float
 
+    def encode(self, reals: Array, dtype: np.dtype[Any]) -> Array:
+        limits = np.iinfo(dtype)
+        codes = np.rint(np.asarray(reals, np.float64) / self.scale) + self.zero
+        return np.asarray(codes.clip(limits.min, limits.max), dtype)
+
     def decode(self, codes: Array) -> Array:
         return np.asarray((codes.astype(np.float64) - self.zero) * self.scale)
 
@@ -86,7 +94,9 @@ class Runtime(ABC):
 class Transparent(Runtime):
     """One that shows what happens inside: LiteRT."""
 
-    labelled: Sequence[Labelled]
+    @property
+    @abstractmethod
+    def labelled(self) -> Sequence[Labelled]: ...
 
     @abstractmethod
     def trace(self, arrays: Sequence[Array]) -> Iterator[Array]:

@@ -1,9 +1,11 @@
 """LiteRT as applications run it, with XNNPACK. Inner tensors come from its builtin kernels."""
 
+import mmap
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -22,10 +24,13 @@ from kerf.verification.runtimes import (
 )
 from kerf.verification.settings import Array
 
+VERSION = f"LiteRT {metadata.version('ai-edge-litert')}"
 LABEL = re.compile(r"(.*);\d+\[([\d,]*)\]", re.DOTALL)
 TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}
 OPS = schema.BuiltinOperator
 BEFORE_QUANTIZING = (OPS.QUANTIZE, OPS.TRANSPOSE, OPS.RESHAPE, OPS.PAD)
+WITH_XNNPACK = OpResolverType.BUILTIN
+BUILTIN_ONLY = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 
 
 def _each(table: Any, vector: str) -> list[Any]:
@@ -53,10 +58,9 @@ def _port(tensor: Any, name: str) -> Port:
 class Flatbuffer(Runtime):
     """What a .tflite file says, whichever interpreter runs it."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes | mmap.mmap) -> None:
         if not schema.Model.ModelBufferHasIdentifier(content, 0):
             raise ValueError("it is not a LiteRT model")
-        self.content = content
         self.model = schema.Model.GetRootAs(content, 0)
         self.graph = self.model.Subgraphs(0)
         self.tensors = _each(self.graph, "Tensors")
@@ -122,57 +126,73 @@ class Flatbuffer(Runtime):
 
 
 class LiteRT(Flatbuffer, Transparent):
-    def __init__(self, content: bytes) -> None:
-        super().__init__(content)
-        self.version = f"LiteRT {metadata.version('ai-edge-litert')}"
-        self.labelled = list(self._labelled())
-        self._interpreter = Interpreter(model_content=content, num_threads=1)
-        self._shapes: list[tuple[int, ...]] | None = None
+    """Given a path, it maps the file instead of reading it."""
 
-    def _labelled(self) -> Iterator[Labelled]:
+    version = VERSION
+
+    def __init__(self, model: bytes | Path, xnnpack: bool = True, keeps_all: bool = False) -> None:
+        super().__init__(model if isinstance(model, bytes) else _mapped(model))
+        self._source = model
+        self._shapes: list[tuple[int, ...]] | None = None
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that keeping all tensors is meant for debugging
+            self.interpreter = Interpreter(
+                model_path=None if isinstance(model, bytes) else str(model),
+                model_content=model if isinstance(model, bytes) else None,
+                num_threads=1,
+                experimental_op_resolver_type=WITH_XNNPACK if xnnpack else BUILTIN_ONLY,
+                experimental_preserve_all_tensors=keeps_all,
+            )
+
+    @cached_property
+    def labelled(self) -> list[Labelled]:
+        found = []
         for index, tensor in enumerate(self.tensors):
             label = LABEL.fullmatch(_text(tensor.Name()))
             if label and TYPES[tensor.Type()] in np.sctypeDict:
                 axes = tuple(map(int, re.findall(r"\d+", label[2])))
-                yield Labelled(_port(tensor, label[1]), axes, index)
+                found.append(Labelled(_port(tensor, label[1]), axes, index))
+        return found
+
+    def feed(self, arrays: Sequence[Array]) -> None:
+        pairs = list(zip(self.interpreter.get_input_details(), arrays, strict=True))
+        if self._shapes != (shapes := [array.shape for array in arrays]):
+            for detail, array in pairs:
+                if tuple(detail["shape"]) != array.shape:
+                    self.interpreter.resize_tensor_input(detail["index"], array.shape, strict=True)
+            self.interpreter.allocate_tensors()
+            self._shapes = shapes
+        for detail, array in pairs:
+            if array.size:  # an empty tensor has no buffer
+                self.interpreter.set_tensor(detail["index"], np.asarray(array, order="C"))
+
+    def results(self) -> list[Array]:
+        return [self._read(detail) for detail in self.interpreter.get_output_details()]
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        if self._shapes != (shapes := [array.shape for array in arrays]):
-            self._allocate(self._interpreter, arrays)
-            self._shapes = shapes
-        self._invoke(self._interpreter, arrays)
-        details = self._interpreter.get_output_details()
-        return [_read(self._interpreter, detail) for detail in details]
+        self.feed(arrays)
+        self.interpreter.invoke()
+        return self.results()
 
     def trace(self, arrays: Sequence[Array]) -> Iterator[Array]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that keeping all tensors is meant for debugging
-            interpreter = Interpreter(
-                model_content=self.content,
-                experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-                experimental_preserve_all_tensors=True,
-            )
-        self._allocate(interpreter, arrays)
-        self._invoke(interpreter, arrays)
-        details = {detail["index"]: detail for detail in interpreter.get_tensor_details()}
-        return (_read(interpreter, details[tensor.index]) for tensor in self.labelled)
+        kept = LiteRT(self._source, xnnpack=False, keeps_all=True)
+        kept.run(arrays)
+        details = {detail["index"]: detail for detail in kept.interpreter.get_tensor_details()}
+        return (kept._read(details[tensor.index]) for tensor in self.labelled)
 
-    def _allocate(self, interpreter: Any, arrays: Sequence[Array]) -> None:
-        for detail, array in zip(interpreter.get_input_details(), arrays, strict=True):
-            if tuple(detail["shape"]) != array.shape:
-                interpreter.resize_tensor_input(detail["index"], array.shape)
-        interpreter.allocate_tensors()
+    def _read(self, detail: dict[str, Any]) -> Array:
+        if not detail["shape"].all():  # it then has no buffer
+            return np.empty(detail["shape"], detail["dtype"])
+        return np.asarray(self.interpreter.get_tensor(detail["index"]))
 
-    def _invoke(self, interpreter: Any, arrays: Sequence[Array]) -> None:
-        for index, array in zip(_each(self.graph, "Inputs"), arrays, strict=True):
-            if array.size:
-                interpreter.set_tensor(index, array)
-        interpreter.invoke()
+    def ops(self) -> list[dict[str, Any]]:
+        """The entry's operators and, once it is allocated, one for each part that XNNPACK took."""
+        return list(self.interpreter._get_ops_details())
 
     def outside_xnnpack(self) -> list[str]:
         """The interpreter lists each delegated part after the ops that it replaces, so the last
         op to write a tensor is the one that runs."""
-        ops = self._interpreter._get_ops_details()
+        ops = self.ops()
         writers = {tensor: op["index"] for op in ops for tensor in op["outputs"]}
         running, pending = set(), _each(self.graph, "Outputs")
         while pending:
@@ -182,10 +202,9 @@ class LiteRT(Flatbuffer, Transparent):
         return [name for i in sorted(running) if (name := ops[i]["op_name"]) != "DELEGATE"]
 
 
-def _read(interpreter: Any, detail: dict[str, Any]) -> Array:
-    if not detail["shape"].all():  # it then has no buffer
-        return np.empty(detail["shape"], detail["dtype"])
-    return np.asarray(interpreter.get_tensor(detail["index"]))
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def load(path: Path) -> Runtime:

@@ -17,9 +17,10 @@ ARENA_PER_ELEMENT = 8
 
 
 class Micro(Flatbuffer):
+    version = f"TensorFlow Lite Micro {metadata.version('tflite-micro')}"
+
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
-        self.version = f"TensorFlow Lite Micro {metadata.version('tflite-micro')}"
         graphs = map(self.model.Subgraphs, range(self.model.SubgraphsLength()))
         shapes = (g.Tensors(i).ShapeAsNumpy() for g in graphs for i in range(g.TensorsLength()))
         arena = sum(ARENA_PER_TENSOR + ARENA_PER_ELEMENT * int(np.prod(s)) for s in shapes)
@@ -27,9 +28,16 @@ class Micro(Flatbuffer):
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         for index, array in enumerate(arrays):
-            self._interpreter.set_input(array, index)
+            if array.size:  # an empty tensor has no buffer
+                self._interpreter.set_input(np.asarray(array, order="C"), index)
         self._interpreter.invoke()
-        return [np.array(self._interpreter.get_output(i)) for i in range(len(self.outputs))]
+        return [self._read(index) for index in range(len(self.outputs))]
+
+    def _read(self, index: int) -> Array:
+        port = self.outputs[index]
+        if port.shape and 0 in port.shape:
+            return np.empty([int(size) for size in port.shape], port.dtype)
+        return np.array(self._interpreter.get_output(index))
 
 
 def load(path: Path) -> Runtime:

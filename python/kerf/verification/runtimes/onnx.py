@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto
 
 from kerf.verification import source
-from kerf.verification.runtimes import Encoding, Port, Runtime
+from kerf.verification.runtimes import Encoding, Port, Runtime, ort
 from kerf.verification.settings import Array
 
 MOVES = ("Transpose", "Reshape", "Identity")
@@ -16,9 +16,9 @@ MOVES = ("Transpose", "Reshape", "Identity")
 
 class Onnx(Runtime):
     def __init__(self, path: Path) -> None:
-        self.version = source.VERSION
+        self.version = ort.VERSION
         self._graph = source.Graph(str(path))
-        self._session = source.start(str(path), source.quiet_options())
+        self._session = ort.start(path, optimized=True)
         self.inputs = [self._input(name) for name in self._graph.inputs]
         self.outputs = [self._output(name) for name in self._graph.outputs]
 
@@ -56,7 +56,7 @@ class Onnx(Runtime):
         return self._graph.precisions()
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        return source.run(self._session, dict(zip(self._graph.inputs, arrays, strict=True)))
+        return ort.run(self._session, dict(zip(self._graph.inputs, arrays, strict=True)))
 
 
 def load(path: Path) -> Runtime:

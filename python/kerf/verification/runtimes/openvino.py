@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,17 @@ from kerf.verification.settings import ANY_SIZE, Array
 
 SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
 
+core = cache(ov.Core)
+
+
+def dtype_of(kind: Any) -> np.dtype[Any]:
+    if kind == ov.Type.bf16:
+        return helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+    return np.dtype(kind.to_dtype())  # type: ignore[no-any-return]
+
 
 def _port(output: Any) -> Port:
-    kind, shape = output.element_type, output.partial_shape
-    is_bfloat16 = kind == ov.Type.bf16
-    dtype = (
-        helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16) if is_bfloat16 else kind.to_dtype()
-    )
+    dtype, shape = dtype_of(output.element_type), output.partial_shape
     name = output.any_name if output.names else output.node.friendly_name
     if shape.rank.is_dynamic:
         return Port(name, dtype, None)
@@ -29,7 +34,7 @@ def _port(output: Any) -> Port:
         axis: (dim.min_length, dim.max_length if dim.max_length >= 0 else ANY_SIZE[1])
         for axis, dim in enumerate(shape)
     }
-    return Port(name, np.dtype(dtype), sizes, bounds)
+    return Port(name, dtype, sizes, bounds)
 
 
 def _reader(node: Any) -> Any:
@@ -79,11 +84,13 @@ def _output(output: Any) -> Port:
 
 
 class OpenVINO(Runtime):
-    def __init__(self, path: Path) -> None:
-        self.version = f"OpenVINO {ov.get_version().partition('-')[0]}"
-        core = ov.Core()
-        self._model = core.read_model(path)
-        self._request = core.compile_model(self._model, "CPU", SETTINGS).create_infer_request()
+    version = f"OpenVINO {ov.get_version().partition('-')[0]}"
+
+    def __init__(self, model: ov.Model) -> None:
+        self._model = model
+        self.compiled = core().compile_model(model, "CPU", SETTINGS)
+        # Only one: with dynamic inputs, a second may write to memory that the first has freed.
+        self.request = self.compiled.create_infer_request()
         self.inputs = [_input(port) for port in self._model.inputs]
         self.outputs = [_output(port) for port in self._model.outputs]
 
@@ -106,11 +113,11 @@ class OpenVINO(Runtime):
         for index, array in enumerate(arrays):
             tensor = ov.Tensor(self._model.input(index).element_type, array.shape)
             tensor.data[...] = array.view(tensor.data.dtype)  # which for bfloat16 is float16
-            self._request.set_input_tensor(index, tensor)
-        self._request.infer()
-        pairs = zip(self._request.output_tensors, self.outputs, strict=True)
+            self.request.set_input_tensor(index, tensor)
+        self.request.infer()
+        pairs = zip(self.request.output_tensors, self.outputs, strict=True)
         return [np.array(tensor.data).view(port.dtype) for tensor, port in pairs]
 
 
-def load(path: Path) -> Runtime:
-    return OpenVINO(path)
+def load(path: Path) -> OpenVINO:
+    return OpenVINO(core().read_model(path))

@@ -22,8 +22,8 @@ class SavedModel(Runtime):
     version = VERSION
 
     def __init__(self, folder: Path) -> None:
-        self._model = tf.saved_model.load(str(folder))  # it owns the signature's variables
-        signatures = self._model.signatures
+        self.loaded = tf.saved_model.load(str(folder))  # it owns the signature's variables
+        signatures = self.loaded.signatures
         self._function = signatures.get("serving_default") or next(iter(signatures.values()))
         self._keywords = self._function.structured_input_signature[1]
         self.inputs = [_port(spec.name or key, spec) for key, spec in self._keywords.items()]

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.backend import get_backend
 from jax.interpreters.mlir import ir, make_ir_context
 from jaxlib import xla_client
 
@@ -17,30 +17,39 @@ from kerf.verification.settings import Array
 KINDS = {"f": "float", "bf": "bfloat", "i": "int", "ui": "uint"}
 
 
+@cache
+def _client() -> Any:
+    return xla_client.make_cpu_client(asynchronous=False)
+
+
+def dtype_of(element_type: Any) -> np.dtype[Any]:
+    kind, bits = re.split(r"(?=\d)", str(element_type), maxsplit=1)
+    return np.dtype(bool if bits == "1" else KINDS[kind] + bits)
+
+
 def _ports(types: Sequence[Any], function: Any, key: str) -> list[Port]:
     ports = []
     for index, tensor in enumerate(types):
         attributes = function.attributes[key][index] if key in function.attributes else {}
-        name = attributes["onnx.name"].value if "onnx.name" in attributes else f"#{index}"
-        kind, bits = re.split(r"(?=\d)", str(tensor.element_type), maxsplit=1)
-        dtype = np.dtype(bool if bits == "1" else KINDS[kind] + bits)
-        ports.append(Port(name, dtype, tuple(tensor.shape)))
+        name = f"#{index}"
+        if "onnx.name" in attributes:
+            name = attributes["onnx.name"].value_bytes.decode(errors="replace")
+        ports.append(Port(name, dtype_of(tensor.element_type), tuple(tensor.shape)))
     return ports
 
 
 class StableHLO(Runtime):
-    def __init__(self, path: Path) -> None:
-        self.version = f"XLA of JAX {jax.__version__}"
-        text = path.read_text()
+    version = f"XLA of JAX {jax.__version__}"
+
+    def __init__(self, text: str) -> None:
         module = ir.Module.parse(text, make_ir_context())
         main: Any = ir.SymbolTable(module.operation)["main"]
         signature = main.attributes["function_type"].value
         self.inputs = _ports(signature.inputs, main, "arg_attrs")
         self.outputs = _ports(signature.results, main, "res_attrs")
-        backend = get_backend("cpu")
-        self._device = backend.devices()[0]
+        self._device = _client().devices()[0]
         devices = xla_client.DeviceList((self._device,))
-        self._executable = backend.compile_and_load(text, devices, xla_client.CompileOptions())
+        self._executable = _client().compile_and_load(text, devices, xla_client.CompileOptions())
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         with jax.enable_x64():  # or it would narrow the arguments
@@ -49,4 +58,4 @@ class StableHLO(Runtime):
 
 
 def load(path: Path) -> Runtime:
-    return StableHLO(path)
+    return StableHLO(path.read_text())
