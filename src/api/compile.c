@@ -50,8 +50,6 @@ kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target 
                         .progress = job->progress};
     c.options.quantize.integer_only |= target->lacks_floats;
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
-    if (c.options.habits)
-        kr_run_passes(&c, (kr_passes){(const kr_pass *[]){&kr_pass_habitual_layout}, 1});
     c.samples = open_samples(job, import);
     kr_run_passes(&c, kr_all_passes(&job->work, c.options.own));
     kr_translate(&c, job->output);

@@ -105,11 +105,16 @@ static void keep_texts(void *argument)
 
 kr_status kr_job_run(kr_job *job, void (*command)(void *))
 {
+    return kr_job_run_with(job, command, job);
+}
+
+kr_status kr_job_run_with(kr_job *job, void (*command)(void *), void *argument)
+{
     kr_context *ctx = &job->work;
     forget_texts(job);
     job->report = job->details = (kr_text){&ctx->arena};
     job->facts = (kr_facts){KR_VERSION, .is_verbose = job->options.verbose};
-    kr_status status = kr_try(ctx, command, job) ? KR_OK : take_error(job, ctx);
+    kr_status status = kr_try(ctx, command, argument) ? KR_OK : take_error(job, ctx);
     job->facts.status = status;
     if (!kr_try(ctx, keep_texts, job) && status == KR_OK)
         status = take_error(job, ctx);

@@ -27,22 +27,15 @@ typedef struct kr_options {
     const char *onnx_option; /* the last that was set of those that edit an ONNX file */
 } kr_options;
 
-/* See kr_onnx2tf_comparison. */
-typedef struct kr_onnx2tf_check {
-    const char *const *arguments;
-    bool must_run, must_match;
-} kr_onnx2tf_check;
-
 struct kr_job {
     kr_context settings; /* owns the options */
     kr_options options;
     kr_progress progress;
-    kr_onnx2tf_check check;
+    const void *client_result; /* what a layer of src/compat keeps, in `settings`, of a command */
 
     kr_context work; /* owns all that a command makes, and is emptied when it ends */
     kr_source model;
     const kr_function *function; /* that is converted in its place, or NULL */
-    struct kr_request *request;  /* of kr_onnx2tf */
     const char *output;
     kr_text report;
     kr_facts facts;
@@ -54,6 +47,7 @@ struct kr_job {
 
 /* Runs a command, whose argument is the job, and keeps its report, notices and error. */
 kr_status kr_job_run(kr_job *job, void (*command)(void *));
+kr_status kr_job_run_with(kr_job *job, void (*command)(void *), void *argument);
 
 /* Runs a change of settings, and keeps its error. */
 kr_status kr_job_set(kr_job *job, void (*change)(void *), void *argument);

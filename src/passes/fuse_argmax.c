@@ -1,5 +1,7 @@
 /* Takes a segmentation head's arg_max on a smaller map, and enlarges the labels instead of the
  * scores. Labels near the borders between classes change, so only the user can ask for it. */
+#include "passes/fuse_argmax.h"
+
 #include "ir/schedule.h"
 #include "passes/rewrite.h"
 
@@ -79,18 +81,22 @@ static void drop_stale_labels(kr_module *module)
     }
 }
 
-static void fuse_argmax(kr_compilation *c)
+const char kr_no_argmax_to_fuse[] =
+    "no ArgMax over the channels is the only reader of an image's Resize";
+
+int kr_fuse_argmax(kr_compilation *c, double ratio)
 {
-    fusion f = {c->options.argmax_ratio};
+    fusion f = {ratio};
     kr_rewrite(c, fuse, &f);
     drop_stale_labels(c->module);
-    if (f.count || c->problems.count)
-        return;
-    static const char absent[] =
-        "no ArgMax over the channels is the only reader of an image's Resize";
-    if (!c->options.argmax_may_be_absent)
-        kr_fail(c->module->ctx, KR_BAD_USAGE, "--fused-argmax: %s\nleave it out", absent);
-    kr_notify(c->module->ctx, "%s, so none is fused", absent);
+    return f.count;
+}
+
+static void fuse_argmax(kr_compilation *c)
+{
+    if (kr_fuse_argmax(c, c->options.argmax_ratio) == 0 && !c->problems.count)
+        kr_fail(c->module->ctx, KR_BAD_USAGE, "--fused-argmax: %s\nleave it out",
+                kr_no_argmax_to_fuse);
 }
 
 static bool is_wanted(const kr_compilation *c)

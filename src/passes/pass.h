@@ -16,8 +16,6 @@ typedef struct kr_pass_options {
     KR_LIST(const char *) channels_last;
     kr_interface_options interface;
     double argmax_ratio;        /* 0 to leave arg_max exact */
-    bool argmax_may_be_absent;  /* which is otherwise an error, given a ratio */
-    const kr_habits *habits;    /* onnx2tf's; or NULL */
     kr_passes skipped, printed; /* the graph is reported after those printed */
     KR_LIST(const char *) skipped_rules;
     bool timed, counts_rules;
@@ -130,10 +128,6 @@ void kr_run_passes(kr_compilation *c, kr_passes passes);
 void kr_print_pass(kr_text *text, const kr_pass *pass);
 
 extern const kr_pass kr_pass_fuse_argmax, kr_pass_preprocess;
-
-/* These serve kr_habits, and are not in the pipeline. The first runs before samples are opened, so
- * that those have the layout that it leaves; the second is added like a program's own. */
-extern const kr_pass kr_pass_habitual_layout, kr_pass_habitual_forms;
 
 extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simplify,
     kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized, kr_pass_settle_sizes,

@@ -77,6 +77,16 @@ static const kr_channel_option **assign_numbers(const kr_module *module,
     return chosen;
 }
 
+static void expect_channels_last(const kr_module *module, kr_sample_source *source)
+{
+    kr_perm order = kr_perm_move(source->shape.rank, 1, source->shape.rank - 1);
+    source->shape = kr_shape_permute(source->shape, order);
+    source->wanted = kr_shape_text(module->dims, source->shape);
+    source->turn = kr_perm_invert(order);
+    if (source->preprocessing.channel_axis >= 0)
+        source->preprocessing.channel_axis = source->turn.axes[source->preprocessing.channel_axis];
+}
+
 static kr_sample_source *find_sources(const kr_module *module, const kr_sample_options *options)
 {
     kr_context *ctx = module->ctx;
@@ -93,6 +103,9 @@ static kr_sample_source *find_sources(const kr_module *module, const kr_sample_o
                                         input->shape,
                                         .turn = kr_perm_identity(kr_rank(input)),
                                         .preprocessing = preprocessing};
+        for (int j = 0; j < options->channels_last.count; j++)
+            if (strcmp(options->channels_last.items[j], module->input_names.items[i]) == 0)
+                expect_channels_last(module, &sources[i]);
     }
     for (int i = 0; i < options->data.count; i++)
         assign_data(module, sources, options->data.items[i]);

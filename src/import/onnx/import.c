@@ -43,6 +43,9 @@ static kr_named_values build(const kr_model *base, kr_builder *b, const kr_impor
             scope.items[input->slot] = kr_tensor_item(inputs.items[i].value);
     }
     kr_import_nodes(&scope);
+    for (int i = 0; i < model->main->definitions.count; i++)
+        model->main->definitions.items[i]->value =
+            scope.items[i].kind == KR_ITEM_TENSOR ? scope.items[i].tensor : NULL;
     if (problems)
         *problems = importer.problems;
     else if (importer.problems.count)

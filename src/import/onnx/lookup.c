@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "import/onnx/proto.h"
-#include "passes/interface/options.h"
 
 /* Exporters write these for "some size": two of them need not be equal. */
 static bool is_placeholder(const char *symbol)
@@ -35,7 +34,7 @@ kr_tensor_spec kr_proto_spec(kr_arena *arena, const kr_proto_info *info)
     return spec;
 }
 
-static kr_names tensors_of(kr_arena *arena, const kr_proto_graph *graph)
+kr_names kr_proto_tensor_names(kr_arena *arena, const kr_proto_graph *graph)
 {
     kr_names names = {0};
     for (int i = 0; i < graph->inputs.count; i++)
@@ -60,7 +59,7 @@ static const kr_proto_node *node_named(const kr_proto_graph *graph, const char *
 static bool is_nested(const kr_proto_model *model, const char *name)
 {
     for (int i = 0; i < model->graphs.count; i++)
-        if (kr_has_name(tensors_of(&model->ctx->arena, model->graphs.items[i]), name) ||
+        if (kr_has_name(kr_proto_tensor_names(&model->ctx->arena, model->graphs.items[i]), name) ||
             node_named(model->graphs.items[i], name))
             return true;
     return false;
@@ -70,7 +69,7 @@ static const char *tensor_named(const kr_proto_model *model, const char *option,
 {
     kr_context *ctx = model->ctx;
     kr_arena *arena = &ctx->arena;
-    kr_names tensors = tensors_of(arena, model->main);
+    kr_names tensors = kr_proto_tensor_names(arena, model->main);
     if (kr_has_name(tensors, name))
         return name;
 
@@ -103,17 +102,4 @@ kr_tensor_spec kr_proto_find(kr_model *base, const char *option, const char *nam
             if (strcmp(declared[list].items[i].name, tensor) == 0)
                 return kr_proto_spec(&model->ctx->arena, &declared[list].items[i]);
     return (kr_tensor_spec){tensor, .rank = -1};
-}
-
-const char *kr_source_spelling(const kr_proto_model *model, const char *name)
-{
-    kr_arena scratch = {model->ctx};
-    kr_names tensors = tensors_of(&scratch, model->main);
-    const char *found = name;
-    bool is_exact = kr_has_name(tensors, name);
-    for (int i = 0; !is_exact && i < tensors.count; i++)
-        if (strcmp(kr_habitual_name(&scratch, tensors.items[i], 2), name) == 0)
-            found = tensors.items[i];
-    kr_arena_clear(&scratch);
-    return found;
 }

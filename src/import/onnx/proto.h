@@ -83,6 +83,7 @@ typedef struct kr_definition {
     const kr_proto_node *sole_reader; /* if it is used just once, and by a node */
     kr_proto_tensor *initializer;
     const kr_proto_info *info; /* may be stale */
+    const kr_value *value;     /* in the main graph, as it was last imported; or NULL */
 } kr_definition;
 
 typedef KR_LIST(kr_definition *) kr_definitions;
@@ -215,7 +216,6 @@ kr_tensor_spec kr_proto_spec(kr_arena *arena, const kr_proto_info *info);
 /* See kr_reader. */
 kr_tensor_spec kr_proto_find(kr_model *base, const char *option, const char *name);
 
-/* The model's own name for a tensor that may be spelt as onnx2tf respells it. */
-const char *kr_source_spelling(const kr_proto_model *model, const char *name);
+kr_names kr_proto_tensor_names(kr_arena *arena, const kr_proto_graph *graph);
 
 #endif

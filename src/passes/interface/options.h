@@ -24,16 +24,6 @@ typedef struct kr_interface_options {
     KR_LIST(const char *) reversed;
 } kr_interface_options;
 
-/* How onnx2tf would shape the interface, which the scripts that call it rely on. */
-typedef struct kr_habits {
-    bool of_old_backend;                             /* tf_converter, not flatbuffer_direct */
-    KR_LIST(const char *) kept_inputs, kept_outputs; /* in the source's axis order */
-    bool spells_out_arg_max, has_float_labels;
-} kr_habits;
-
-/* A name as onnx2tf rewrites it for TensorFlow, with `width` underscores for each colon. */
-const char *kr_habitual_name(kr_arena *arena, const char *name, int width);
-
 /* What is to be done to each input of the module as imported. Fails if the options do not fit. */
 const kr_preprocessing *kr_plan_preprocessing(kr_module *module,
                                               const kr_interface_options *options);

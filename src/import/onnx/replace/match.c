@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "import/onnx/replace/edit.h"
-#include "passes/interface/options.h"
 
 typedef struct matcher {
     kr_context *ctx;
@@ -11,12 +10,25 @@ typedef struct matcher {
     const char *title; /* of the node, once it is found */
 } matcher;
 
+const char *kr_tensorflow_name(kr_arena *arena, const char *name, int width)
+{
+    char *text = KR_NEW(arena, char, 2 * (int64_t)strlen(name) + 3);
+    char *end = stpcpy(text, *name == '/' ? "wa" : "");
+    for (; *name; name++) {
+        if (*name == ':')
+            end = stpcpy(end, width == 1 ? "_" : "__");
+        else
+            *end++ = *name;
+    }
+    return text;
+}
+
 /* Both are respelled, since onnx2tf also saves models with its own names. */
 static bool is_respelling(kr_arena *arena, const char *a, const char *b)
 {
     for (int width = 1; width <= 2; width++) {
-        const char *first = kr_habitual_name(arena, a, width);
-        if (strcmp(first, kr_habitual_name(arena, b, width)) == 0)
+        const char *first = kr_tensorflow_name(arena, a, width);
+        if (strcmp(first, kr_tensorflow_name(arena, b, width)) == 0)
             return true;
     }
     return false;

@@ -48,6 +48,9 @@ typedef struct kr_replacement {
     const kr_mapping *file;
 } kr_replacement;
 
+/* A name as onnx2tf rewrites it for TensorFlow, with `width` underscores for each colon. */
+const char *kr_tensorflow_name(kr_arena *arena, const char *name, int width);
+
 /* Fails with the place of the entry, the cause, and the advice, which may be empty. */
 _Noreturn void kr_reject_replacement(kr_context *ctx, const kr_replacement *r, const char *cause,
                                      const char *advice);

@@ -1,11 +1,10 @@
-/* Reading flags with the habits of Python's argparse. */
+/* Reading flags as Python's argparse does. */
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/onnx2tf/request.h"
-#include "import/onnx/proto.h"
+#include "compat/onnx2tf/request.h"
 
 void kr_reject_given(kr_context *ctx, const kr_given_flag *given, const char *cause)
 {
@@ -170,5 +169,5 @@ const char *kr_as_assignment(const kr_request *r, const kr_given_flag *given, co
             r->ctx, given,
             kr_format(arena, "needs a name and a colon before \"%s\"", kr_printable(arena, word)));
     const char *name = kr_string_from(arena, word, (size_t)(colon - word));
-    return kr_format(arena, "%s=%s", kr_source_spelling(r->source, name), colon + 1);
+    return kr_format(arena, "%s=%s", kr_source_spelling(r, name), colon + 1);
 }

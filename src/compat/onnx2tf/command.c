@@ -1,8 +1,7 @@
 /* `kerf onnx2tf`. */
 #include <string.h>
 
-#include "api/onnx2tf/request.h"
-#include "import/onnx/proto.h"
+#include "compat/onnx2tf/request.h"
 
 static void show_help(kr_text *text)
 {
@@ -40,6 +39,7 @@ static void keep_check(void *request)
         KR_PUSH(arena, kept, kr_format(arena, "%s", *word));
     KR_PUSH(arena, kept, NULL);
     r->check.arguments = kept.items;
+    r->job->client_result = KR_COPY(arena, kr_onnx2tf_check, &r->check, 1);
 }
 
 static void choose_paths(kr_request *r)
@@ -64,12 +64,11 @@ static void choose_paths(kr_request *r)
 static void follow_backend(kr_request *r)
 {
     bool has_signatures = kr_find_given(r, KR_KEY_SIGNATURES);
-    r->habits.of_old_backend = kr_given_is(r, KR_KEY_BACKEND, "tf_converter") ||
-                               (has_signatures && !kr_find_given(r, KR_KEY_BACKEND));
-    r->options.import.fixed_nms = r->habits.of_old_backend && !kr_find_given(r, KR_KEY_DYNAMIC_NMS);
+    r->uses_old_backend = kr_given_is(r, KR_KEY_BACKEND, "tf_converter") ||
+                          (has_signatures && !kr_find_given(r, KR_KEY_BACKEND));
+    r->options.import.fixed_nms = r->uses_old_backend && !kr_find_given(r, KR_KEY_DYNAMIC_NMS);
     r->options.import.omits_nms_count = true;
-    r->options.passes.habits = &r->habits;
-    KR_PUSH(&r->ctx->arena, r->options.passes.own, &kr_pass_habitual_forms);
+    KR_PUSH(&r->ctx->arena, r->options.passes.own, kr_onnx2tf_pass(r));
 }
 
 static void serve(void *request)
@@ -86,7 +85,7 @@ static void serve(void *request)
     }
     choose_paths(r);
     follow_backend(r);
-    r->source = kr_proto_read(r->ctx, r->model, kr_map_file(r->ctx, r->model));
+    r->source = kr_proto_read(r->ctx, r->model, kr_map_file(r->ctx, r->model))->main;
     for (const kr_given_flag *given = r->given.items; given < r->given.items + r->given.count;
          given++)
         if (given->flag->apply)
@@ -98,16 +97,15 @@ static void serve(void *request)
     kr_write_variants(r);
 }
 
-static void run(void *argument)
+static void run(void *request)
 {
-    kr_job *job = argument;
-    kr_request *r = job->request;
+    kr_request *r = request;
     bool succeeded = kr_try(r->ctx, serve, r);
     bool is_silent = kr_find_given(r, KR_KEY_QUIET) || kr_given_is(r, KR_KEY_VERBOSITY, "error");
     if (is_silent)
         r->ctx->notices = NULL;
     if (r->probe && (is_silent || kr_given_is(r, KR_KEY_VERBOSITY, "warn")))
-        job->report = (kr_text){&r->ctx->arena};
+        r->job->report = (kr_text){&r->ctx->arena};
     if (!succeeded)
         kr_rethrow(r->ctx);
 }
@@ -115,16 +113,16 @@ static void run(void *argument)
 kr_status kr_onnx2tf(kr_job *job, const char *const *arguments)
 {
     kr_request request = {job, &job->work, arguments};
-    job->request = &request;
-    kr_status status = kr_job_run(job, run);
-    job->request = NULL;
-    job->check = status == KR_OK ? request.check : (kr_onnx2tf_check){0};
+    kr_status status = kr_job_run_with(job, run, &request);
+    if (status != KR_OK || !request.check.arguments)
+        job->client_result = NULL;
     return status;
 }
 
 const char *const *kr_onnx2tf_comparison(const kr_job *job, int *must_run, int *must_match)
 {
-    *must_run = job->check.must_run;
-    *must_match = job->check.must_match;
-    return job->check.arguments;
+    const kr_onnx2tf_check *check = job->client_result;
+    *must_run = check && check->must_run;
+    *must_match = check && check->must_match;
+    return check ? check->arguments : NULL;
 }

@@ -3,8 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "api/onnx2tf/request.h"
-#include "import/onnx/proto.h"
+#include "compat/onnx2tf/request.h"
 #include "import/onnx/replace/replacement.h"
 
 static void set(kr_request *r, const char *option, const char *value)
@@ -50,28 +49,27 @@ static bool is_listed(kr_proto_infos ports, const char *name)
 static void cut_inputs(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++) {
-        const char *name = kr_source_spelling(r->source, given->words.items[i]);
+        const char *name = kr_source_spelling(r, given->words.items[i]);
         set(r, "input", name);
-        if (!r->habits.of_old_backend && !is_listed(r->source->main->inputs, name))
-            KR_PUSH(&r->ctx->arena, r->habits.kept_inputs, name);
+        if (!r->uses_old_backend && !is_listed(r->source->inputs, name))
+            KR_PUSH(&r->ctx->arena, r->kept_inputs, name);
     }
 }
 
 static void cut_outputs(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++) {
-        const char *name = kr_source_spelling(r->source, given->words.items[i]);
+        const char *name = kr_source_spelling(r, given->words.items[i]);
         set(r, "output", name);
-        if (!r->habits.of_old_backend && !is_listed(r->source->main->outputs, name))
-            KR_PUSH(&r->ctx->arena, r->habits.kept_outputs, name);
+        if (!r->uses_old_backend && !is_listed(r->source->outputs, name))
+            KR_PUSH(&r->ctx->arena, r->kept_outputs, name);
     }
 }
 
 static void keep(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++)
-        KR_PUSH(&r->ctx->arena, r->habits.kept_inputs,
-                kr_source_spelling(r->source, given->words.items[i]));
+        KR_PUSH(&r->ctx->arena, r->kept_inputs, kr_source_spelling(r, given->words.items[i]));
 }
 
 static void replace(kr_request *r, const kr_given_flag *given)
@@ -116,15 +114,17 @@ static void spell_out(kr_request *r, const kr_given_flag *given)
 
 static void reduce_arg_max(kr_request *r, const kr_given_flag *given)
 {
-    r->habits.spells_out_arg_max = true;
-    r->habits.has_float_labels = strcmp(given->flag->detail, "float32") == 0;
+    r->spells_out_arg_max = true;
+    r->has_float_labels = strcmp(given->flag->detail, "float32") == 0;
 }
 
 static void fuse_arg_max(kr_request *r, const kr_given_flag *given)
 {
-    set(r, "fused-argmax", kr_given_word(r, KR_KEY_ARG_MAX_RATIO, "0.5"));
-    r->options.passes.argmax_may_be_absent = true;
-    r->habits.has_float_labels = strcmp(given->flag->detail, "float32") == 0;
+    r->arg_max_ratio = strtod(kr_given_word(r, KR_KEY_ARG_MAX_RATIO, "0.5"), NULL);
+    if (r->arg_max_ratio <= 0 || r->arg_max_ratio > 1)
+        kr_reject_given(r->ctx, kr_find_given(r, KR_KEY_ARG_MAX_RATIO),
+                        "must be above 0, and at most 1");
+    r->has_float_labels = strcmp(given->flag->detail, "float32") == 0;
 }
 
 static void set_floor(kr_request *r, const kr_given_flag *given)

@@ -1,8 +1,9 @@
 /* onnx2tf's command line, and what it asks for in kerf's terms. */
-#ifndef KR_API_ONNX2TF_REQUEST_H
-#define KR_API_ONNX2TF_REQUEST_H
+#ifndef KR_COMPAT_ONNX2TF_REQUEST_H
+#define KR_COMPAT_ONNX2TF_REQUEST_H
 
 #include "api/setting.h"
+#include "import/onnx/proto.h"
 
 typedef struct kr_flag kr_flag;
 
@@ -58,6 +59,12 @@ typedef enum kr_key {
     KR_KEY_EVALUATE_STRICTLY,
 } kr_key;
 
+/* See kr_onnx2tf_comparison. */
+typedef struct kr_onnx2tf_check {
+    const char *const *arguments;
+    bool must_run, must_match;
+} kr_onnx2tf_check;
+
 typedef struct kr_request {
     kr_job *job;
     kr_context *ctx; /* the job's, for the command */
@@ -67,11 +74,15 @@ typedef struct kr_request {
     const char *model, *stem;
     const char *folder; /* ends with a slash */
     kr_options options; /* that all the files share */
-    kr_habits habits;
     kr_sample_options samples;
+    bool uses_old_backend;              /* tf_converter, not flatbuffer_direct */
+    kr_names kept_inputs, kept_outputs; /* in the source's axis order */
+    double arg_max_ratio;               /* or 0 */
+    bool spells_out_arg_max, has_float_labels;
 
-    const struct kr_proto_model *source; /* for its names */
-    const kr_module *probe;              /* the model as imported, for its inputs and its files */
+    const kr_proto_graph *source; /* as the file has it, for its names */
+    const kr_proto_graph *graph;  /* with cuts and replacements made, and linked */
+    kr_module *probe;             /* what that is imported as */
     kr_onnx2tf_check check;
 } kr_request;
 
@@ -113,6 +124,23 @@ _Noreturn void kr_reject_given(kr_context *ctx, const kr_given_flag *given, cons
 
 /* A word of the form NAME:VALUE, as kerf's NAME=VALUE. */
 const char *kr_as_assignment(const kr_request *r, const kr_given_flag *given, const char *word);
+
+/* ---- source.c ---- */
+
+/* Whether the node, which may be NULL, is one of these operators, given between blanks. */
+bool kr_is_one_of(const kr_proto_node *node, const char *operators);
+
+/* The model's own name for a tensor that may be spelt as onnx2tf respells it. */
+const char *kr_source_spelling(const kr_request *r, const char *name);
+
+/* ---- layouts.c ---- */
+
+/* Names the inputs and outputs that are to be channels-last, in the options and the samples. */
+void kr_choose_layouts(kr_request *r);
+
+/* ---- pass.c ---- */
+
+const kr_pass *kr_onnx2tf_pass(const kr_request *r);
 
 /* ---- inputs.c ---- */
 

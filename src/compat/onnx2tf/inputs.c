@@ -2,8 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/onnx2tf/request.h"
-#include "import/onnx/proto.h"
+#include "compat/onnx2tf/request.h"
 
 static kr_names input_names(const kr_request *r)
 {
@@ -13,10 +12,10 @@ static kr_names input_names(const kr_request *r)
 static void question_kept_names(const kr_request *r)
 {
     kr_arena *arena = &r->ctx->arena;
-    for (int i = 0; i < r->habits.kept_inputs.count; i++)
-        if (!kr_has_name(input_names(r), r->habits.kept_inputs.items[i]))
+    for (int i = 0; i < r->kept_inputs.count; i++)
+        if (!kr_has_name(input_names(r), r->kept_inputs.items[i]))
             kr_notify(r->ctx, "there is no input \"%s\" to keep in its layout; the inputs are: %s",
-                      kr_printable(arena, r->habits.kept_inputs.items[i]),
+                      kr_printable(arena, r->kept_inputs.items[i]),
                       kr_names_text(arena, input_names(r)));
 }
 
@@ -111,7 +110,7 @@ static void read_data(kr_request *r, const kr_given_flag *given)
     kr_arena *arena = &r->ctx->arena;
     if (given->words.count != 2 && given->words.count != 4)
         kr_reject_given(r->ctx, given, "takes NAME FILE.npy, or NAME FILE.npy MEAN STD");
-    given->words.items[0] = kr_source_spelling(r->source, given->words.items[0]);
+    given->words.items[0] = kr_source_spelling(r, given->words.items[0]);
     for (int i = 0; i < r->probe->input_names.count; i++) {
         if (strcmp(r->probe->input_names.items[i], given->words.items[0]) == 0) {
             add_samples(r, given, kr_rank(r->probe->main->parameters.items[i]));
@@ -136,19 +135,27 @@ static void require_data(const kr_request *r, const char *input)
             input);
 }
 
-static void look_at_model(kr_request *r)
+/* Returns whether all of it can be imported. If not, the first conversion will say why. */
+static bool look_at_model(kr_request *r)
 {
-    r->probe = kr_import_source(r->ctx, (kr_source){r->model}, &r->options.import).module;
+    r->ctx->is_rationed = true;
+    kr_model *model = kr_open_model(r->ctx, (kr_source){r->model}, &r->options.import);
+    kr_import import = kr_import_model(r->ctx, model, &r->options.import);
+    r->graph = ((const kr_proto_model *)model)->main;
+    r->probe = import.module;
+    return import.problems.count == 0;
 }
 
 void kr_fit_to_inputs(kr_request *r)
 {
-    look_at_model(r);
+    bool is_whole = look_at_model(r);
     question_kept_names(r);
     if (kr_find_given(r, KR_KEY_BATCH)) {
         pin_batch(r, kr_find_given(r, KR_KEY_BATCH));
-        look_at_model(r);
+        is_whole = look_at_model(r);
     }
+    if (is_whole)
+        kr_choose_layouts(r);
     if (kr_find_given(r, KR_KEY_UNFOLD))
         unfold_products(r);
     for (int i = 0; i < r->given.count; i++)

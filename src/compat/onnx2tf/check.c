@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/onnx2tf/request.h"
+#include "compat/onnx2tf/request.h"
 #include "eval/npy.h"
 
 typedef struct plan {
@@ -149,7 +149,7 @@ kr_onnx2tf_check kr_plan_check(const kr_request *r)
     const char *const ending[] = {"--", r->model, file_to_check(r, evaluates), NULL};
     for (int i = 0; i < KR_COUNT_OF(ending); i++)
         KR_PUSH(p.arena, p.arguments, ending[i]);
-    return (kr_onnx2tf_check){p.arguments.items, .must_run = evaluates || r->habits.of_old_backend,
+    return (kr_onnx2tf_check){p.arguments.items, .must_run = evaluates || r->uses_old_backend,
                               .must_match =
                                   evaluates && kr_find_given(r, KR_KEY_EVALUATE_STRICTLY)};
 }

@@ -2,7 +2,7 @@
  * folder until all have succeeded. */
 #include <string.h>
 
-#include "api/onnx2tf/request.h"
+#include "compat/onnx2tf/request.h"
 
 typedef struct variant {
     const char *kind;
@@ -24,8 +24,8 @@ static const variant variants[] = {
 
 static bool is_wanted(const kr_request *r, const variant *v)
 {
-    bool is_implied = v->scheme == KR_SCHEME_DYNAMIC && r->habits.of_old_backend &&
-                      kr_find_given(r, KR_KEY_INTEGERS);
+    bool is_implied =
+        v->scheme == KR_SCHEME_DYNAMIC && r->uses_old_backend && kr_find_given(r, KR_KEY_INTEGERS);
     return !v->key || kr_find_given(r, v->key) || is_implied;
 }
 
@@ -196,7 +196,7 @@ static bool write_variant(writer *w, const variant *v)
 
 static bool wants_saved_model(const kr_request *r)
 {
-    return (r->habits.of_old_backend || kr_find_given(r, KR_KEY_SAVED_MODEL)) &&
+    return (r->uses_old_backend || kr_find_given(r, KR_KEY_SAVED_MODEL)) &&
            !kr_find_given(r, KR_KEY_NO_FILES);
 }
 
