@@ -29,9 +29,25 @@ const char *kr_version(void);
 kr_job *kr_job_new(void);
 void kr_job_free(kr_job *job);
 
+typedef struct kr_option {
+    const char *name;
+    const char *value;    /* as the help shows it, such as "NAME=1"; NULL if it takes none */
+    const char *commands; /* that take it, such as "convert, inspect" */
+    const char *help;     /* with a newline between lines */
+    const char *heading;  /* of the section of the help that it starts; or NULL */
+    int is_value_optional;
+} kr_option;
+
+/* The table of options, from index 0 on. After the last, the name is NULL. */
+kr_option kr_option_at(int index);
+
 /* Options have the names and values of the command's long flags, without the dashes. The value is
  * NULL for a flag that has none. Those that name a tensor or a symbol may be set repeatedly. */
 kr_status kr_set_option(kr_job *job, const char *name, const char *value);
+
+/* Reports, as JSON, what the value of an option that `kerf verify` takes would be read as. The
+ * job's options are not used or changed. docs/library.md has the format. */
+kr_status kr_read_option(kr_job *job, const char *name, const char *value);
 
 /* Has long steps, such as calibration, tell how far they have come: `done` of `total`. The callback
  * runs on the thread that called the command, and must not use the job. NULL turns it off. */

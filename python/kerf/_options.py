@@ -2,12 +2,20 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kerf._library import Option, library
 from kerf.errors import UsageError
+
+
+def options_of(command: str) -> dict[str, Option]:
+    """By name, the rows of the library's table that a command takes."""
+    rows = takewhile(lambda row: row.name, map(library.kr_option_at, count()))
+    return {row.name.decode(): row for row in rows if command in row.commands.decode().split(", ")}
 
 
 def texts(value: object) -> Iterator[str | None]:

@@ -8,7 +8,6 @@
 #include "passes/pass.h"
 #include "report/facts.h"
 #include "targets/common/sources.h"
-#include "targets/litert/profiles/profile.h"
 #include "targets/targets.h"
 
 typedef struct kr_feed {
@@ -19,8 +18,8 @@ typedef struct kr_options {
     kr_import_options import;
     kr_pass_options passes;
     kr_sample_options samples;
-    const kr_target *target; /* NULL to go by the output's extension */
-    kr_device_options device;
+    const kr_target *target;                /* NULL to go by the output's extension */
+    const struct kr_device_options *device; /* see options/device.h; or NULL */
     KR_LIST(kr_feed) feeds;
     bool verbose, checks, json;
     const char *page;        /* where --report writes; or NULL */

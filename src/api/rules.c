@@ -1,7 +1,7 @@
 /* The catalogue of passes and rules, for `kerf passes` and --skip-rule. */
 #include <string.h>
 
-#include "api/setting.h"
+#include "api/options/option.h"
 #include "passes/legalize/lowering.h"
 
 typedef struct entry {

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kerf/kerf.h"
@@ -13,58 +14,12 @@
 
 enum { DONE, MODEL_AT_FAULT, USAGE };
 
-/* Each flag's value is the set of commands that take it, kept clear of the short options. */
-enum { CONVERT = 1 << 8, INSPECT = 1 << 9, RUN = 1 << 10, PASSES = 1 << 11, ONNX2TF = 1 << 12 };
-
-static const struct option flags[] = {
-    {"avoid", required_argument, NULL, CONVERT | INSPECT},
-    {"batch", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"calibration", required_argument, NULL, CONVERT | INSPECT},
-    {"calibration-mean", required_argument, NULL, CONVERT | INSPECT},
-    {"calibration-scale", required_argument, NULL, CONVERT | INSPECT},
-    {"channels-last", optional_argument, NULL, CONVERT | INSPECT},
-    {"check", no_argument, NULL, CONVERT},
-    {"dim", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"feed", required_argument, NULL, CONVERT | RUN},
-    {"fused-argmax", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"freeze", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"help", no_argument, NULL, 'h'},
-    {"input-type", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"input", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"integer-only", no_argument, NULL, CONVERT | INSPECT},
-    {"io-type", required_argument, NULL, CONVERT | INSPECT},
-    {"json", no_argument, NULL, CONVERT | INSPECT},
-    {"keep-float", required_argument, NULL, CONVERT | INSPECT},
-    {"layout", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"litert-version", required_argument, NULL, CONVERT | INSPECT},
-    {"max-rank", required_argument, NULL, CONVERT | INSPECT},
-    {"mean", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"min-snr", required_argument, NULL, CONVERT | INSPECT},
-    {"nms", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"output", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"per-tensor", no_argument, NULL, CONVERT | INSPECT},
-    {"profile", required_argument, NULL, CONVERT | INSPECT},
-    {"print-after", required_argument, NULL, CONVERT | INSPECT},
-    {"quantize", required_argument, NULL, CONVERT | INSPECT},
-    {"replace", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"report", required_argument, NULL, CONVERT},
-    {"resize-size-rule", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"reverse-channels", optional_argument, NULL, CONVERT | INSPECT | RUN},
-    {"scale", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"shape", required_argument, NULL, CONVERT | INSPECT | RUN},
-    {"skip-pass", required_argument, NULL, CONVERT | INSPECT},
-    {"skip-rule", required_argument, NULL, CONVERT | INSPECT},
-    {"time-passes", no_argument, NULL, CONVERT | INSPECT},
-    {"tile-form", required_argument, NULL, CONVERT | INSPECT},
-    {"to", required_argument, NULL, CONVERT | INSPECT},
-    {"verbose", no_argument, NULL, CONVERT | INSPECT | PASSES},
-    {"verify-passes", no_argument, NULL, CONVERT | INSPECT},
-    {0},
-};
+/* What getopt_long returns for a long flag, kept clear of the short ones. */
+enum { TAKEN = 1 << 8, NOT_TAKEN };
 
 typedef struct command {
     const char *name;
-    int id;
+    enum { CONVERT, INSPECT, RUN, PASSES, ONNX2TF } id;
     bool reads_model;
     const char *output; /* what -o names, if the command needs it */
 } command;
@@ -115,8 +70,26 @@ __attribute__((format(printf, 2, 3))) static int misuse(kr_job *job, const char 
 
 static int show_help(void)
 {
-    fputs(usage, stdout);
+    print_usage(stdout);
     return DONE;
+}
+
+/* The library's options, for getopt_long. NULL if there is no memory. */
+static struct option *flags_for(const command *c)
+{
+    int count = 0;
+    while (kr_option_at(count).name)
+        count++;
+    struct option *flags = calloc((size_t)count + 2, sizeof *flags);
+    for (int i = 0; flags && i < count; i++) {
+        kr_option option = kr_option_at(i);
+        int takes = option.is_value_optional ? optional_argument : required_argument;
+        flags[i] = (struct option){option.name, option.value ? takes : no_argument, NULL,
+                                   strstr(option.commands, c->name) ? TAKEN : NOT_TAKEN};
+    }
+    if (flags)
+        flags[count] = (struct option){"help", no_argument, NULL, 'h'};
+    return flags;
 }
 
 /* Whether a flag was written in full: an abbreviation would break when a similar flag is added. */
@@ -137,11 +110,11 @@ static kr_status perform(kr_job *job, const command *c, const char *model, const
 }
 
 /* Looks ahead, since --json also governs how a mistake before it is reported. */
-static bool wants_json(const command *c, int argc, char **argv)
+static bool wants_json(const struct option *flags, int argc, char **argv)
 {
     bool found = false;
     for (int id, index = 0; (id = getopt_long(argc, argv, "-:ho:", flags, &index)) != -1;)
-        found |= (id & c->id) && strcmp(flags[index].name, "json") == 0;
+        found |= id == TAKEN && strcmp(flags[index].name, "json") == 0;
     optind = 0;
     return found;
 }
@@ -162,21 +135,21 @@ static int stand_in_for_onnx2tf(kr_job *job, char **arguments)
 }
 
 /* argv[0] is the command's name. */
-static int execute(kr_job *job, const command *c, int argc, char **argv)
+static int execute(kr_job *job, const command *c, const struct option *flags, int argc, char **argv)
 {
     if (c->id == ONNX2TF)
         return stand_in_for_onnx2tf(job, argv + 1);
     const char *output = NULL;
     bool is_fed = false, uses_feeds = c->id == RUN;
     opterr = 0;
-    if (wants_json(c, argc, argv))
+    if (wants_json(flags, argc, argv))
         kr_set_option(job, "json", NULL);
     for (int id, index = 0; (id = getopt_long(argc, argv, ":ho:", flags, &index)) != -1;) {
         if (id == 'h')
             return show_help();
         if (id == ':')
             return misuse(job, "%s needs a value", argv[optind - 1]);
-        if (id == '?' && optopt > 0 && optopt < CONVERT)
+        if (id == '?' && optopt > 0 && optopt < TAKEN)
             return misuse(job, "there is no option -%c", optopt);
         if (id == '?')
             return misuse(job, "cannot understand %s", argv[optind - 1]);
@@ -184,7 +157,7 @@ static int execute(kr_job *job, const command *c, int argc, char **argv)
             output = optarg;
             continue;
         }
-        if (id == 'o' || !(id & c->id))
+        if (id != TAKEN)
             return misuse(job, "%s does not take %s%s", c->name, id == 'o' ? "-" : "--",
                           id == 'o' ? "o" : flags[index].name);
         if (!is_spelled_out(argv, &flags[index]))
@@ -215,7 +188,7 @@ static int execute(kr_job *job, const command *c, int argc, char **argv)
 int main(int argc, char **argv)
 {
     if (argc < 2) {
-        fputs(usage, stderr);
+        print_usage(stderr);
         return USAGE;
     }
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
@@ -230,13 +203,16 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN); /* so that a size limit is an error, after which we tidy up */
 
     kr_job *job = kr_job_new();
-    if (!job) {
-        fputs("kerf: error: there is no memory\n", stderr);
-        return MODEL_AT_FAULT;
-    }
     const command *c = command_named(argv[1]);
-    int status = c ? execute(job, c, argc - 1, argv + 1)
-                   : misuse(job, "there is no command \"%s\"", argv[1]);
+    struct option *flags = c ? flags_for(c) : NULL;
+    int status = MODEL_AT_FAULT;
+    if (!job || (c && !flags))
+        fputs("kerf: error: there is no memory\n", stderr);
+    else if (c)
+        status = execute(job, c, flags, argc - 1, argv + 1);
+    else
+        status = misuse(job, "there is no command \"%s\"", argv[1]);
+    free(flags);
     kr_job_free(job);
     return status;
 }

@@ -1,6 +1,10 @@
 #include "usage.h"
 
-const char usage[] =
+#include <string.h>
+
+#include "kerf/kerf.h"
+
+static const char commands[] =
     "Usage: kerf convert MODEL.onnx -o OUT [OPTION...]\n"
     "       kerf inspect MODEL.onnx [OPTION...]\n"
     "       kerf run MODEL.onnx --feed NAME=FILE.npy... -o FOLDER\n"
@@ -15,62 +19,32 @@ const char usage[] =
     "  onnx2tf   take onnx2tf's flags, and write the files that it would\n"
     "  passes    list the compiler's passes\n"
     "\n"
-    "  -o PATH                      where to write\n"
-    "  --to TARGET                  litert (.tflite), openvino (.xml), saved-model (a folder,\n"
-    "                               or .pb), stablehlo (.mlir) or onnx; by default, OUT decides;\n"
-    "                               .h or .c is LiteRT as a C array\n"
-    "  --shape NAME=1,3,224,224     fix an input's shape; ? keeps an axis as it is\n"
-    "  --dim NAME=1                 fix a symbolic dimension, or bound it: 1..8, 1.. or ..8\n"
-    "  --channels-last[=NAME,...]   move axis 1 to the end in these inputs and outputs;\n"
-    "                               by default, in all of rank 3 or more\n"
-    "  --resize-size-rule RULE      float32 (the default) or epsilon\n"
-    "  --replace FILE.json          change nodes' parameters, given in onnx2tf's format\n"
-    "  --nms fixed                  pad NonMaxSuppression's result, and add a count output\n"
-    "  --check                      convert: fail if the passes change what the model computes\n"
-    "  --feed NAME=FILE.npy         the data for an input, for run, --check or --report\n"
-    "  --report FILE.html           convert: write a page on the error, ops, weights and passes\n"
-    "  --json                       convert, inspect: print one JSON object, also on failure\n"
-    "  --verbose                    convert: what each node became; inspect: the final graph\n"
-    "  --skip-pass NAME             leave out a pass that serves only speed\n"
-    "  --skip-rule NAME             leave out such a rule, or a workaround for a runtime\n"
-    "  --print-after PASS           show the graph as this pass leaves it\n"
-    "  --time-passes                show how long each pass takes\n"
-    "  --verify-passes              check the graph's structure after each pass\n"
     "  -h, --help, --version\n"
-    "\n"
-    "Another interface, for convert, inspect and run:\n"
-    "  --input NAME, --output NAME  cut the model at this tensor; each may be repeated\n"
-    "  --freeze NAME=VALUE          make a tensor a constant: 0.5, true, [1,2,3] or FILE.npy\n"
-    "  --batch N                    set axis 0 of the inputs to a size, or to a dynamic one by "
-    "name\n"
-    "\n"
-    "Devices, for convert and inspect:\n"
-    "  --profile NAME               LiteRT on a cpu (the default), gpu, micro or ethos-u\n"
-    "  --avoid OP,...               LiteRT operators that it lacks, or GROUPED_CONV\n"
-    "  --litert-version X.Y         its runtime, by TensorFlow Lite's numbers, such as 2.16\n"
-    "  --max-rank N                 no tensor has more axes, on any target\n"
-    "  --tile-form FORM             auto (the default), or single-axis: one axis in each tile\n"
-    "\n"
-    "Preprocessing and layout, for convert, inspect and run:\n"
-    "  --input-type [NAME=]TYPE     take uint8 pixels, int32 ids or another type instead\n"
-    "  --reverse-channels[=NAME,..] swap RGB and BGR, before the mean and the scale\n"
-    "  --mean [NAME=]M              the model computes (input - M) / S itself; each is one\n"
-    "  --scale [NAME=]S             number, or one for each channel in the source's order\n"
-    "  --layout NAME=nchw:nhwc      rearrange an input or output; NAME=nchw only labels its axes\n"
-    "  --fused-argmax RATIO         approximate Resize then ArgMax on a map this much smaller\n"
-    "\n"
-    "Quantization, for convert and inspect:\n"
-    "  --quantize SCHEME            fp16, dynamic or int4, which change only weights;\n"
-    "                               int8 or int16x8, which need --calibration\n"
-    "  --calibration [NAME=]DATA    an input's samples: a .npy file whose axis 0 counts them,\n"
-    "                               or a folder of .npy files or of JPEG and PNG images\n"
-    "  --calibration-mean [NAME=]M  the input gets (pixel - M) / S, for pixels from 0 to 255;\n"
-    "  --calibration-scale [NAME=]S each is one number, or one for each channel: R,G,B\n"
-    "  --per-tensor                 one scale for a layer's weights, not one for each channel\n"
-    "  --io-type TYPE               float32 (the default), int8, uint8 or int16\n"
-    "  --min-snr DB                 spare layers until the signal-to-noise ratio reaches this;\n"
-    "                               20 for int8 and int16x8 unless given, and 0 for no floor\n"
-    "  --keep-float NAME            leave this node unquantized\n"
-    "  --integer-only               fail rather than leave an op in float\n"
-    "\n"
-    "Exit status: 0 done, 1 the model or a file is at fault, 2 wrong usage.\n";
+    "  -o PATH                      where to write\n";
+
+/* The help starts in one column, below a flag that reaches it. */
+static void print_option(FILE *to, kr_option option)
+{
+    enum { HELP_COLUMN = 31 };
+    if (option.heading)
+        fprintf(to, "\n%s:\n", option.heading);
+    int column = fprintf(to, "  --%s", option.name);
+    if (option.value)
+        column += fprintf(to, option.is_value_optional ? "[=%s]" : " %s", option.value);
+    if (column >= HELP_COLUMN)
+        fputs("\n", to);
+    column = column < HELP_COLUMN ? column : 0;
+    for (const char *line = option.help; *line; column = 0) {
+        int length = (int)strcspn(line, "\n");
+        fprintf(to, "%*s%.*s\n", HELP_COLUMN - column, "", length, line);
+        line += length + (line[length] == '\n');
+    }
+}
+
+void print_usage(FILE *to)
+{
+    fputs(commands, to);
+    for (int i = 0; kr_option_at(i).name; i++)
+        print_option(to, kr_option_at(i));
+    fputs("\nExit status: 0 done, 1 the model or a file is at fault, 2 wrong usage.\n", to);
+}

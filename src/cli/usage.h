@@ -2,6 +2,8 @@
 #ifndef KR_CLI_USAGE_H
 #define KR_CLI_USAGE_H
 
-extern const char usage[];
+#include <stdio.h>
+
+void print_usage(FILE *to);
 
 #endif

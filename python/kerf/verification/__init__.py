@@ -1,7 +1,7 @@
 """`kerf verify`: ONNX Runtime on the source against the target's own runtime on the converted file.
 
-Nothing here uses the compiler, so that its faults cannot hide themselves. Importing this package
-imports no runtime.
+Nothing here computes with the compiler, so that its faults cannot hide themselves; the library only
+parses options. Importing this package imports no runtime.
 """
 
 import os

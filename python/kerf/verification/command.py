@@ -12,7 +12,7 @@ from typing import cast
 from kerf.errors import Error, UsageError
 from kerf.verification import compare
 from kerf.verification.findings import MATCH, MISMATCH, NOT_COMPARED, Verification, printable
-from kerf.verification.settings import Settings
+from kerf.verification.settings import SHARED, Settings
 
 HELP = """\
 Usage: kerf verify MODEL.onnx OUT [OPTION...]
@@ -47,7 +47,7 @@ STATUS = {MATCH: 0, MISMATCH: 1, NOT_COMPARED: 3}
 WRONG_USAGE = 2
 ADVICE = "\n  try"  # any other line break in a message comes from a name
 SWITCHES = ("--json", "--verbose")
-OPTIONAL_VALUES = ("--channels-last", "--reverse-channels")
+OPTIONAL_VALUES = [f"--{name}" for name, option in SHARED.items() if option.is_value_optional]
 
 Outcome = tuple[Verification, int]
 

@@ -1,6 +1,9 @@
-"""The options, from the texts of flags or from keywords."""
+"""The options, from the texts of flags or from keywords. The library reads those that `convert`
+takes too, so that they have one grammar."""
 
+import json
 import math
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from kerf._options import texts
+from kerf._library import library
+from kerf._options import options_of, texts
+from kerf.conversion import c_string, new_job, require_success
 from kerf.errors import FileError, UsageError
 
 Array = NDArray[Any]
@@ -20,6 +25,7 @@ Bounds = tuple[int, int]
 ANY_SIZE: Bounds = (0, 2**31 - 1)
 UNNAMED = ""  # the key of a value that was given without NAME=
 SCHEMES = ("float32", "fp16", "dynamic", "int16x8", "int8", "int4")  # each outweighs those before
+SHARED = options_of("verify")
 
 
 @dataclass
@@ -65,26 +71,28 @@ class Settings:
         if key not in vars(self):
             flags = [name.replace("_", "-") for name in vars(self)]
             raise UsageError(f"verify does not take --{flag}{suggestion(flag, flags)}")
-        if text is None and key not in _NAME_LISTS:
+        if key == "quantize" and (text or "").strip().lower() == "float32":
+            self.quantize = "float32"  # a tolerance here, but no scheme to `convert`
+        elif key.replace("_", "-") in SHARED:
+            for name, value in _read(key.replace("_", "-"), text).items():
+                self._store(key, name, _FROM_JSON[key](value) if key in _FROM_JSON else value)
+        elif text is None:
             raise UsageError(f"--{flag} needs a value")
-        try:
-            self._set(key, text or UNNAMED)
-        except (ValueError, OverflowError) as error:
-            raise UsageError(f"--{flag} cannot take {text!r}: {error}") from None
-
-    def _set(self, key: str, text: str) -> None:
-        if key in _NAME_LISTS:
-            getattr(self, key).extend(name.strip() for name in text.split(","))
-        elif key in ("input", "output"):
-            getattr(self, key).append(text)
-        elif key == "layout" and text.rstrip().endswith(")"):
-            for name, layout in re.findall(r",?\s*(.*?)\(([^()]*)\)", text):
-                self.layout[name] = _layouts(layout)
-        elif key in _BY_NAME:
-            name, _, value = text.rpartition("=")
-            getattr(self, key)[name.strip()] = _BY_NAME[key](value.strip())
         else:
-            setattr(self, key, _SINGLE[key](text.strip()))
+            name, _, value = text.rpartition("=") if key == "values" else (UNNAMED, "", text)
+            try:
+                self._store(key, name.strip(), _OWN[key](value.strip()))
+            except (ValueError, OverflowError) as error:
+                raise UsageError(f"--{flag} cannot take {text!r}: {error}") from None
+
+    def _store(self, key: str, name: str, value: object) -> None:
+        held = getattr(self, key)
+        if isinstance(held, dict):
+            held[name] = value
+        elif isinstance(held, list):
+            held.append(name)
+        else:
+            setattr(self, key, value)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -122,8 +130,15 @@ def _load(path: Any) -> Array:
     return array
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\s,\[\]()]+", text)
+def _read(flag: str, text: str | None) -> Any:
+    with new_job() as job:
+        value = None if text is None else c_string(text)
+        require_success(job, library.kr_read_option(job, c_string(flag), value))
+        return json.loads(os.fsdecode(library.kr_job_report(job)))
+
+
+def _array(read: Any) -> Array:
+    return np.array(read["elements"], read["dtype"]).reshape(read["shape"])
 
 
 def _finite(text: str) -> float:
@@ -141,84 +156,29 @@ def _at_least(least: int, parse: Callable[[str], float]) -> Callable[[str], floa
     return parse_within
 
 
-def _one_of(*choices: str) -> Callable[[str], str]:
-    def choose(text: str) -> str:
-        if text.lower() not in choices:
-            raise ValueError(f"it must be one of {', '.join(choices)}")
-        return text.lower()
-
-    return choose
-
-
-def _bounds(text: str) -> Bounds:
-    if text in ("?", "-1"):
-        return ANY_SIZE
-    low, dots, high = text.partition("..")
-    bounds = (int(low or 0), int(high or ANY_SIZE[1])) if dots else (int(low), int(low))
-    if not 0 <= bounds[0] <= bounds[1] <= ANY_SIZE[1]:
-        raise ValueError("write a size, or a range such as 1..8")
-    return bounds
-
-
 def _interval(text: str) -> tuple[float, float]:
-    ends = [_finite(end) for end in (text.split("..") if ".." in text else _words(text))]
+    ends = [
+        _finite(end)
+        for end in (text.split("..") if ".." in text else re.findall(r"[^\s,\[\]()]+", text))
+    ]
     if len(ends) not in (1, 2) or ends[0] > ends[-1]:
         raise ValueError("write a number, or a range such as 0..255")
     return ends[0], ends[-1]
 
 
-def _per_channel(text: str) -> Array:
-    if not _words(text):
-        raise ValueError("it needs a number")
-    return np.array([_finite(word) for word in _words(text)])
-
-
-def _divisors(text: str) -> Array:
-    if not (numbers := _per_channel(text)).all():
-        raise ValueError("it must not be 0")
-    return numbers
-
-
-def _constant(text: str) -> Array:
-    """Nesting tells the shape only through its count, since the tensor's own is known."""
-    if text.lower().endswith(".npy"):
-        return _load(text)
-    words = [{"true": "1", "false": "0"}.get(word, word) for word in _words(text.lower())]
-    is_whole = all(re.fullmatch(r"[-+]?\d+", word) for word in words)
-    numbers = np.array([int(word) if is_whole else float(word) for word in words])
-    if text.replace(" ", "").startswith("[["):
-        depths = np.cumsum([(c == "[") - (c == "]") for c in text])
-        opened = [depth for c, depth in zip(text, depths, strict=True) if c == "["]
-        counts = np.append(np.bincount(opened)[1:], len(numbers))
-        return numbers.reshape(counts[1:] // counts[:-1])
-    return numbers if len(numbers) != 1 or "[" in text else numbers.reshape(())
-
-
-def _layouts(text: str) -> list[list[str]]:
-    sides = [re.findall(r"\.\.\.|[a-z?]", side) for side in re.split(r"->|:", text.lower())]
-    if len(sides) > 2 or not sides[0] or sorted(sides[0]) != sorted(sides[-1]):
-        raise ValueError("write a layout such as nchw, or two of the same letters: nchw:nhwc")
-    return sides
-
-
-_NAME_LISTS = ("reverse_channels", "channels_last")
-_BY_NAME: dict[str, Callable[[str], object]] = {
+_FROM_JSON: dict[str, Callable[[Any], object]] = {
     "feed": _load,
-    "values": _interval,
-    "shape": lambda text: [_bounds(word) for word in _words(text)],
-    "dim": _bounds,
-    "freeze": _constant,
-    "mean": _per_channel,
-    "scale": _divisors,
-    "layout": _layouts,
+    "shape": lambda sizes: [tuple(bounds) for bounds in sizes],
+    "dim": tuple,
+    "freeze": lambda value: _load(value) if isinstance(value, str) else _array(value),
+    "mean": _array,
+    "scale": _array,
+    "layout": lambda sides: [[axis.replace("*", "...") for axis in side] for side in sides],
 }
-_SINGLE: dict[str, Callable[[str], object]] = {
-    "batch": str,
-    "quantize": _one_of(*SCHEMES),
-    "profile": _one_of("cpu", "gpu", "micro", "ethos-u"),
+_OWN: dict[str, Callable[[str], object]] = {
+    "values": _interval,
     "runs": _at_least(1, int),
     "seed": _at_least(0, int),
     "atol": _at_least(0, _finite),
     "rtol": _at_least(0, _finite),
-    "min_snr": _finite,
 }

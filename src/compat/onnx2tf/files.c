@@ -47,7 +47,7 @@ const char *kr_variant_path(const kr_request *r, const char *kind)
 static kr_options for_tensorflow(const kr_request *r)
 {
     kr_options options = r->options;
-    options.device = (kr_device_options){0};
+    options.device = NULL;
     return options;
 }
 
@@ -66,7 +66,7 @@ static kr_options options_for(const kr_request *r, const variant *v)
         return for_tensorflow(r);
     kr_options options = r->options;
     bool is_float = v->scheme <= KR_SCHEME_FP16;
-    options.device.sums_in_fp16 = is_float && kr_find_given(r, KR_KEY_FP16_SUMS);
+    kr_edit_device(r->ctx, &options)->sums_in_fp16 = is_float && kr_find_given(r, KR_KEY_FP16_SUMS);
     options.passes.quantize = (kr_quantize_options){
         v->scheme, .per_tensor = !is_float && kr_given_is(r, KR_KEY_GRANULARITY, "per-tensor"),
         .input_type = interface_type(r, v, KR_KEY_INPUT_TYPE),
@@ -98,7 +98,7 @@ static forms forms_of(const kr_request *r, const variant *v)
         strict.passes.quantize.integer_only = true;
         KR_PUSH(arena, all, ((form){strict, "has float operators too"}));
     } else if (kr_find_given(r, KR_KEY_GPU) && !is_optional && v->key != KR_KEY_FROZEN_GRAPH) {
-        strict.device.profile = &kr_profile_gpu;
+        kr_edit_device(r->ctx, &strict)->profile = &kr_profile_gpu;
         KR_PUSH(arena, all, ((form){strict, "will not run whole on a GPU"}));
     }
     KR_PUSH(arena, all, ((form){plain, is_optional ? "is left out" : NULL}));

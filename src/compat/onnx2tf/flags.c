@@ -164,12 +164,12 @@ static int read_rank(kr_request *r, const kr_given_flag *given, int least)
 
 static void limit_transposes(kr_request *r, const kr_given_flag *given)
 {
-    r->options.device.max_transpose_rank = read_rank(r, given, 2);
+    kr_edit_device(r->ctx, &r->options)->max_transpose_rank = read_rank(r, given, 2);
 }
 
 static void limit_slices(kr_request *r, const kr_given_flag *given)
 {
-    r->options.device.max_slice_rank = read_rank(r, given, 1);
+    kr_edit_device(r->ctx, &r->options)->max_slice_rank = read_rank(r, given, 1);
 }
 
 /* ---- The table ---- */

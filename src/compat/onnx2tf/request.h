@@ -2,7 +2,8 @@
 #ifndef KR_COMPAT_ONNX2TF_REQUEST_H
 #define KR_COMPAT_ONNX2TF_REQUEST_H
 
-#include "api/setting.h"
+#include "api/options/device.h"
+#include "api/options/option.h"
 #include "import/onnx/proto.h"
 
 typedef struct kr_flag kr_flag;

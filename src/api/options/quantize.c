@@ -4,9 +4,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "api/setting.h"
+#include "api/options/device.h"
+#include "api/options/option.h"
 
-void kr_set_quantize(const kr_setting *s)
+static void set_quantize(const kr_setting *s)
 {
     for (kr_scheme scheme = KR_SCHEME_FP16; scheme <= KR_SCHEME_INT16X8; scheme++) {
         if (strcasecmp(s->value, kr_scheme_name(scheme)) == 0) {
@@ -17,7 +18,7 @@ void kr_set_quantize(const kr_setting *s)
     kr_reject_setting(s, "the scheme must be fp16, dynamic, int4, int8 or int16x8", "int8");
 }
 
-void kr_set_io_type(const kr_setting *s)
+static void set_io_type(const kr_setting *s)
 {
     static const kr_dtype allowed[] = {KR_F32, KR_I8, KR_U8, KR_I16};
     for (int i = 0; i < KR_COUNT_OF(allowed); i++) {
@@ -30,17 +31,7 @@ void kr_set_io_type(const kr_setting *s)
     kr_reject_setting(s, "the type must be float32, int8, uint8 or int16", "int8");
 }
 
-void kr_set_per_tensor(const kr_setting *s)
-{
-    s->options->passes.quantize.per_tensor = true;
-}
-
-void kr_set_integer_only(const kr_setting *s)
-{
-    s->options->passes.quantize.integer_only = true;
-}
-
-void kr_set_min_snr(const kr_setting *s)
+static void set_min_snr(const kr_setting *s)
 {
     char *end;
     double decibels = strtod(s->value, &end);
@@ -59,13 +50,13 @@ static const char *kept_value(const kr_setting *s, const char *example)
     return kr_string_from(&s->ctx->arena, s->value, strlen(s->value));
 }
 
-void kr_set_keep_float(const kr_setting *s)
+static void set_keep_float(const kr_setting *s)
 {
     const char *name = kept_value(s, "/head/Conv");
     KR_PUSH(&s->ctx->arena, s->options->passes.quantize.kept_float, name);
 }
 
-void kr_set_calibration(const kr_setting *s)
+static void set_calibration(const kr_setting *s)
 {
     const char *data = kept_value(s, "input=samples.npy");
     KR_PUSH(&s->ctx->arena, s->options->samples.data, data);
@@ -117,15 +108,44 @@ static void add_for_images(const kr_setting *s, kr_channel_options *options,
     KR_PUSH(&s->ctx->arena, *options, option);
 }
 
-void kr_set_calibration_mean(const kr_setting *s)
+static void set_calibration_mean(const kr_setting *s)
 {
     add_for_images(s, &s->options->samples.means, kr_read_means(s), mean_example);
 }
 
-void kr_set_calibration_scale(const kr_setting *s)
+static void set_calibration_scale(const kr_setting *s)
 {
     add_for_images(s, &s->options->samples.scales, kr_read_scales(s), scale_example);
 }
+
+/* clang-format off */
+const kr_option_row kr_quantize_rows[] = {
+    {"quantize", "SCHEME", KR_COMPILING ", verify", set_quantize, .trims = true,
+     .help = "fp16, dynamic or int4, which change only weights;\n"
+             "int8 or int16x8, which need --calibration"},
+    {"calibration", "[NAME=]DATA", KR_COMPILING, set_calibration,
+     .help = "an input's samples: a .npy file whose axis 0 counts them,\n"
+             "or a folder of .npy files or of JPEG and PNG images"},
+    {"calibration-mean", "[NAME=]M", KR_COMPILING, set_calibration_mean,
+     .help = "the input gets (pixel - M) / S, for pixels from 0 to 255"},
+    {"calibration-scale", "[NAME=]S", KR_COMPILING, set_calibration_scale,
+     .help = "M and S are one number, or one for each channel: R,G,B"},
+    {"per-tensor", NULL, KR_COMPILING, KR_TURNS_ON(passes.quantize.per_tensor),
+     .help = "one scale for a layer's weights, not one for each channel"},
+    {"io-type", "TYPE", KR_COMPILING, set_io_type, .trims = true,
+     .help = "float32 (the default), int8, uint8 or int16"},
+    {"min-snr", "DB", KR_COMPILING ", verify", set_min_snr, .trims = true,
+     .help = "spare layers until the signal-to-noise ratio reaches this;\n"
+             "20 for int8 and int16x8 unless given, and 0 for no floor"},
+    {"keep-float", "NAME", KR_COMPILING, set_keep_float,
+     .help = "leave this node unquantized"},
+    {"integer-only", NULL, KR_COMPILING, KR_TURNS_ON(passes.quantize.integer_only),
+     .help = "fail rather than leave an op in float"},
+    {0},
+};
+/* clang-format on */
+
+/* ---- Which go together ---- */
 
 static void refuse_if(kr_context *ctx, bool contradicts, const char *cause, const char *advice)
 {
@@ -144,7 +164,7 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
                 "--quantize %s needs data, from which to find the ranges of activations\n"
                 "add --calibration [NAME=]DATA, or use --quantize dynamic, which needs none",
                 kr_scheme_name(q->scheme));
-    const kr_profile *profile = options->device.profile;
+    const kr_profile *profile = kr_device_of(options).profile;
     bool has_own_scales = !q->scheme && (q->integer_only || (profile && profile->lacks_floats));
     refuse_if(ctx, !calibrated && !has_own_scales && kr_exposes_codes(q),
               "--io-type needs ranges for the inputs and outputs, which only calibration finds",

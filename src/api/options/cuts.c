@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "api/setting.h"
+#include "api/options/option.h"
 
 static const char blanks[] = " \t\r\n";
 static const char freeze_example[] = "training=false, size=[224,224] or mask=mask.npy";
@@ -18,12 +18,12 @@ static const char *tensor_name(const kr_setting *s)
     return kr_string_from(&s->ctx->arena, s->value, strlen(s->value));
 }
 
-void kr_set_input(const kr_setting *s)
+static void set_input(const kr_setting *s)
 {
     KR_PUSH(&s->ctx->arena, s->options->import.inputs, tensor_name(s));
 }
 
-void kr_set_output(const kr_setting *s)
+static void set_output(const kr_setting *s)
 {
     KR_PUSH(&s->ctx->arena, s->options->import.outputs, tensor_name(s));
 }
@@ -119,7 +119,7 @@ const kr_constant *kr_read_array(const kr_setting *s, const char *text, const ch
     return l.has_numbers ? integers : kr_constant_cast(arena, integers, KR_BOOL);
 }
 
-void kr_set_freeze(const kr_setting *s)
+static void set_freeze(const kr_setting *s)
 {
     const char *extension = strrchr(s->value, '.');
     bool is_file = extension && strcasecmp(extension, ".npy") == 0;
@@ -141,7 +141,7 @@ static bool is_symbol(const char *word)
     return *word;
 }
 
-void kr_set_batch(const kr_setting *s)
+static void set_batch(const kr_setting *s)
 {
     const char *word = s->value;
     if (strcmp(word, "?") == 0 || strcmp(word, "-1") == 0)
@@ -158,3 +158,17 @@ void kr_set_batch(const kr_setting *s)
     }
     s->options->import.batch = batch;
 }
+
+/* clang-format off */
+const kr_option_row kr_cut_rows[] = {
+    {"input", "NAME", KR_IMPORTING ", verify", set_input,
+     .help = "start the model at this tensor; may be repeated"},
+    {"output", "NAME", KR_IMPORTING ", verify", set_output,
+     .help = "end it at this tensor; may be repeated"},
+    {"freeze", "NAME=VALUE", KR_IMPORTING ", verify", set_freeze,
+     .help = "make a tensor a constant: 0.5, true, [1,2,3] or FILE.npy"},
+    {"batch", "N", KR_IMPORTING ", verify", set_batch, .trims = true,
+     .help = "set axis 0 of the inputs to a size, or to a dynamic one by name"},
+    {0},
+};
+/* clang-format on */

@@ -1,29 +1,44 @@
 /* The options that describe a device, and the target that they leave. */
+#include "api/options/device.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "api/setting.h"
+#include "api/options/option.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/profiles/allowed_ops.h"
 #include "targets/litert/profiles/micro.h"
 
-void kr_set_profile(const kr_setting *s)
+kr_device_options *kr_edit_device(kr_context *ctx, kr_options *options)
 {
-    s->options->device.profile = kr_find_profile(s->ctx, s->value);
+    kr_device_options *device = KR_NEW(&ctx->arena, kr_device_options, 1);
+    *device = kr_device_of(options);
+    options->device = device;
+    return device;
 }
 
-void kr_set_max_rank(const kr_setting *s)
+static kr_device_options *device_of(const kr_setting *s)
+{
+    return kr_edit_device(s->ctx, s->options);
+}
+
+static void set_profile(const kr_setting *s)
+{
+    device_of(s)->profile = kr_find_profile(s->ctx, s->value);
+}
+
+static void set_max_rank(const kr_setting *s)
 {
     char *end;
     long rank = strtol(s->value, &end, 10);
     if (end[strspn(end, " ")] || rank < 3)
         kr_reject_setting(s, "the rank must be a whole number, and at least 3", "4");
-    s->options->device.max_rank = (int)kr_min64(rank, KR_MAX_RANK);
+    device_of(s)->max_rank = (int)kr_min64(rank, KR_MAX_RANK);
 }
 
-void kr_set_avoid(const kr_setting *s)
+static void set_avoid(const kr_setting *s)
 {
     static const char separators[] = ",; \t\r\n[](){}'\"";
     const char *name = s->value + strspn(s->value, separators);
@@ -31,14 +46,13 @@ void kr_set_avoid(const kr_setting *s)
         kr_reject_setting(s, "no operator is named", "GELU,TILE");
     while (*name) {
         size_t length = strcspn(name, separators);
-        kr_avoid_operator(s->ctx, &s->options->device,
-                          kr_string_from(&s->ctx->arena, name, length));
+        kr_avoid_operator(s->ctx, device_of(s), kr_string_from(&s->ctx->arena, name, length));
         name += length + strspn(name + length, separators);
     }
 }
 
 /* LiteRT's 2.x cannot be told from TensorFlow Lite's, which is older and so the safe reading. */
-void kr_set_litert_version(const kr_setting *s)
+static void set_litert_version(const kr_setting *s)
 {
     enum { FIRST_OLD_MINOR = 5 }; /* TensorFlow Lite began with 1.5, and LiteRT's 1.x ends before */
     char *end;
@@ -48,10 +62,36 @@ void kr_set_litert_version(const kr_setting *s)
         kr_reject_setting(s, "this is not a version of TensorFlow Lite or LiteRT", "2.16");
     if (major == 1 && minor >= FIRST_OLD_MINOR)
         kr_reject_setting(s, "kerf writes for TensorFlow Lite 2.0 and later", "2.4");
-    s->options->device.release =
+    device_of(s)->release =
         major == 1 ? KR_LITERT_1
                    : (int)kr_min64(KR_RELEASE(2, kr_min64(minor, 99)), KR_NEWEST_RELEASE);
 }
+
+static void set_tile_form(const kr_setting *s)
+{
+    bool single_axis = strcasecmp(s->value, "single-axis") == 0;
+    if (!single_axis && strcasecmp(s->value, "auto") != 0)
+        kr_reject_setting(s, "the form must be auto or single-axis", "single-axis");
+    device_of(s)->single_axis_tiles = single_axis;
+}
+
+/* clang-format off */
+const kr_option_row kr_device_rows[] = {
+    {"profile", "NAME", KR_COMPILING ", verify", set_profile, .trims = true,
+     .help = "LiteRT on a cpu (the default), gpu, micro or ethos-u"},
+    {"avoid", "OP,...", KR_COMPILING, set_avoid, .trims = true,
+     .help = "LiteRT operators that it lacks, or GROUPED_CONV"},
+    {"litert-version", "X.Y", KR_COMPILING, set_litert_version, .trims = true,
+     .help = "its runtime, by TensorFlow Lite's numbers, such as 2.16"},
+    {"max-rank", "N", KR_COMPILING, set_max_rank, .trims = true,
+     .help = "no tensor has more axes, on any target"},
+    {"tile-form", "FORM", KR_COMPILING, set_tile_form, .trims = true,
+     .help = "auto (the default), or single-axis: one axis in each tile"},
+    {0},
+};
+/* clang-format on */
+
+/* ---- The target ---- */
 
 static const char *flag_for_litert(const kr_device_options *device)
 {
@@ -60,17 +100,8 @@ static const char *flag_for_litert(const kr_device_options *device)
     return device->avoids_any ? "avoid" : device->release ? "litert-version" : NULL;
 }
 
-void kr_set_tile_form(const kr_setting *s)
+static kr_device_options device_for(kr_context *ctx, kr_device_options device, const char *path)
 {
-    bool single_axis = strcasecmp(s->value, "single-axis") == 0;
-    if (!single_axis && strcasecmp(s->value, "auto") != 0)
-        kr_reject_setting(s, "the form must be auto or single-axis", "single-axis");
-    s->options->device.single_axis_tiles = single_axis;
-}
-
-static kr_device_options device_for(kr_context *ctx, const kr_options *options, const char *path)
-{
-    kr_device_options device = options->device;
     if (!path || !kr_names_c_array(path))
         return device;
     if (device.profile && device.profile != &kr_profile_micro)
@@ -84,22 +115,23 @@ static kr_device_options device_for(kr_context *ctx, const kr_options *options, 
 const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
                                   const kr_target *target, const char *path)
 {
-    if (options->device.single_axis_tiles && options->device.max_rank == 3)
+    kr_device_options device = kr_device_of(options);
+    if (device.single_axis_tiles && device.max_rank == 3)
         kr_fail(ctx, KR_BAD_USAGE,
                 "--tile-form single-axis gives tiles rank 4, which --max-rank forbids\n"
                 "leave one of them out");
     if (target == &kr_target_litert)
-        return kr_device_target(&ctx->arena, device_for(ctx, options, path), &options->passes);
-    const char *flag = flag_for_litert(&options->device);
+        return kr_device_target(&ctx->arena, device_for(ctx, device, path), &options->passes);
+    const char *flag = flag_for_litert(&device);
     if (flag)
         kr_fail(ctx, KR_BAD_USAGE,
                 "--%s describes a device that runs LiteRT, but the target is %s\n"
                 "leave it out, or write a .tflite file",
                 flag, target->title);
-    if (!options->device.max_rank && !options->device.single_axis_tiles)
+    if (!device.max_rank && !device.single_axis_tiles)
         return target;
     kr_target *limited = KR_COPY(&ctx->arena, kr_target, target, 1);
-    kr_limit_target(limited, options->device);
+    kr_limit_target(limited, device);
     if (limited->rank_ceiling)
         limited->title = kr_format(&ctx->arena, "%s with --max-rank", target->title);
     return limited;

@@ -4,35 +4,57 @@
 #include <string.h>
 #include <strings.h>
 
-#include "api/setting.h"
+#include "api/options/option.h"
 
 static kr_interface_options *interface_of(const kr_setting *s)
 {
     return &s->options->passes.interface;
 }
 
-void kr_set_mean(const kr_setting *s)
+static void set_mean(const kr_setting *s)
 {
     kr_channel_option option = kr_read_means(s);
     KR_PUSH(&s->ctx->arena, interface_of(s)->means, option);
 }
 
-void kr_set_scale(const kr_setting *s)
+static void set_scale(const kr_setting *s)
 {
     kr_channel_option option = kr_read_scales(s);
     KR_PUSH(&s->ctx->arena, interface_of(s)->scales, option);
 }
 
-void kr_set_reverse_channels(const kr_setting *s)
+/* Reads the next of some names between commas. After the last, `rest` becomes NULL. */
+static const char *read_name(const kr_setting *s, const char **rest)
+{
+    const char *name = *rest;
+    size_t length = strcspn(name, ",");
+    if (length == 0)
+        kr_fail(s->ctx, KR_BAD_USAGE, "--%s: a name is empty\nwrite it like --%s=image,mask",
+                s->name, s->name);
+    *rest = name[length] ? name + length + 1 : NULL;
+    return kr_string_from(&s->ctx->arena, name, length);
+}
+
+static void set_channels_last(const kr_setting *s)
+{
+    kr_pass_options *passes = &s->options->passes;
+    passes->all_channels_last |= !s->value;
+    for (const char *rest = s->value; rest;) {
+        const char *name = read_name(s, &rest);
+        KR_PUSH(&s->ctx->arena, passes->channels_last, name);
+    }
+}
+
+static void set_reverse_channels(const kr_setting *s)
 {
     interface_of(s)->reverses_all |= !s->value;
     for (const char *rest = s->value; rest;) {
-        const char *name = kr_read_name(s, &rest);
+        const char *name = read_name(s, &rest);
         KR_PUSH(&s->ctx->arena, interface_of(s)->reversed, name);
     }
 }
 
-void kr_set_input_type(const kr_setting *s)
+static void set_input_type(const kr_setting *s)
 {
     static const char example[] = "image=uint8";
     kr_type_option option = {0};
@@ -51,7 +73,7 @@ void kr_set_input_type(const kr_setting *s)
     kr_reject_setting(s, kr_text_string(&known), example);
 }
 
-void kr_set_fused_argmax(const kr_setting *s)
+static void set_fused_argmax(const kr_setting *s)
 {
     char *end;
     double ratio = strtod(s->value, &end);
@@ -125,7 +147,7 @@ static void add_bracketed_layouts(const kr_setting *s)
     }
 }
 
-void kr_set_layout(const kr_setting *s)
+static void set_layout(const kr_setting *s)
 {
     const char *equals = strrchr(s->value, '='), *name = NULL;
     if (strpbrk(equals ? equals : s->value, "()")) {
@@ -135,3 +157,25 @@ void kr_set_layout(const kr_setting *s)
     const char *text = equals ? kr_split_setting(s, equals, &name, layout_example) : s->value;
     add_layout(s, name, text);
 }
+
+/* clang-format off */
+const kr_option_row kr_interface_rows[] = {
+    {"input-type", "[NAME=]TYPE", KR_IMPORTING, set_input_type, .trims = true,
+     .help = "take uint8 pixels, int32 ids or another type instead"},
+    {"reverse-channels", "NAME,...", KR_IMPORTING ", verify", set_reverse_channels,
+     .is_value_optional = true, .help = "swap RGB and BGR, before the mean and the scale"},
+    {"mean", "[NAME=]M", KR_IMPORTING ", verify", set_mean,
+     .help = "the model computes (input - M) / S itself"},
+    {"scale", "[NAME=]S", KR_IMPORTING ", verify", set_scale,
+     .help = "M and S are one number, or one for each of the source's channels"},
+    {"channels-last", "NAME,...", KR_COMPILING ", verify", set_channels_last,
+     .is_value_optional = true,
+     .help = "move axis 1 to the end in these inputs and outputs;\n"
+             "by default, in all of rank 3 or more; not for run"},
+    {"layout", "NAME=nchw:nhwc", KR_IMPORTING ", verify", set_layout, .trims = true,
+     .help = "rearrange an input or output; NAME=nchw only labels its axes"},
+    {"fused-argmax", "RATIO", KR_IMPORTING, set_fused_argmax, .trims = true,
+     .help = "approximate Resize then ArgMax on a map this much smaller"},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,119 @@
+/* The options that choose the target, fix sizes, and change what single nodes compute. */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "api/options/option.h"
+#include "import/onnx.h"
+
+static void set_target(const kr_setting *s)
+{
+    s->options->target = kr_choose_target(s->ctx, s->value, NULL);
+}
+
+static const char *skip_any(const char *text, const char *characters)
+{
+    return text + strspn(text, characters);
+}
+
+/* Reads a size and the blanks around it. "?" and -1 both give -1. */
+static int64_t read_size(const kr_setting *s, const char **text, const char *example)
+{
+    const char *start = skip_any(*text, " ");
+    char *end = (char *)start + 1;
+    int64_t size = *start == '?' ? -1 : strtoll(start, &end, 10);
+    if (end == start || size < -1 || size > KR_MAX_SIZE)
+        kr_reject_setting(s, "a size must be a whole number from 0 to 2147483647", example);
+    *text = skip_any(end, " ");
+    return size;
+}
+
+/* Reads 8, 1..8, 1.. or ..8. */
+static kr_range read_range(const kr_setting *s, const char **text, const char *example)
+{
+    kr_range range = {0, KR_MAX_SIZE};
+    *text = skip_any(*text, " ");
+    if (**text != '.')
+        range.low = read_size(s, text, example);
+    if (strncmp(*text, "..", 2) != 0)
+        return (kr_range){range.low, range.low};
+    *text = skip_any(*text + 2, " ");
+    if (**text && !strchr(",x])", **text))
+        range.high = read_size(s, text, example);
+    if (range.low < 0 || range.high < range.low)
+        kr_reject_setting(s, "a range must go from one size up to another", example);
+    return range;
+}
+
+static void set_shape(const kr_setting *s)
+{
+    static const char example[] = "input=1,3,224,224";
+    kr_shape_option option = {0};
+    const char *text =
+        skip_any(kr_split_setting(s, strrchr(s->value, '='), &option.input, example), " [(");
+    while (*skip_any(text, " ])")) {
+        if (option.shape.rank == KR_MAX_RANK)
+            kr_reject_setting(s, "there are too many axes", example);
+        kr_range sizes = option.ranges[option.shape.rank] = read_range(s, &text, example);
+        option.shape.dims[option.shape.rank++] = sizes.low == sizes.high ? sizes.low : -1;
+        if (*text == ',' || *text == 'x')
+            text++;
+        else if (*skip_any(text, " ])"))
+            kr_reject_setting(s, "sizes are separated by commas", example);
+    }
+    KR_PUSH(&s->ctx->arena, s->options->import.shapes, option);
+}
+
+static void set_dim(const kr_setting *s)
+{
+    static const char example[] = "batch=1";
+    kr_dim_option option;
+    const char *text = kr_split_setting(s, strrchr(s->value, '='), &option.symbol, example);
+    option.sizes = read_range(s, &text, example);
+    if (*text || option.sizes.low < 0)
+        kr_reject_setting(s, "the size must be one whole number, or a range such as 1..8", example);
+    KR_PUSH(&s->ctx->arena, s->options->import.dims, option);
+}
+
+static void set_resize_size_rule(const kr_setting *s)
+{
+    bool epsilon = strcmp(s->value, "epsilon") == 0;
+    if (!epsilon && strcmp(s->value, "float32") != 0)
+        kr_reject_setting(s, "the rule must be float32 or epsilon", "epsilon");
+    s->options->import.resize_size_epsilon = epsilon;
+}
+
+static void set_replace(const kr_setting *s)
+{
+    if (!*s->value)
+        kr_reject_setting(s, "the file's name is missing", "replace.json");
+    kr_read_replacements(s->ctx, s->value, &s->options->import.replacements);
+}
+
+static void set_nms(const kr_setting *s)
+{
+    bool fixed = strcasecmp(s->value, "fixed") == 0;
+    if (!fixed && strcasecmp(s->value, "dynamic") != 0)
+        kr_reject_setting(s, "the result must be fixed or dynamic", "fixed");
+    s->options->import.fixed_nms = fixed;
+}
+
+/* clang-format off */
+const kr_option_row kr_model_rows[] = {
+    {"to", "TARGET", KR_COMPILING, set_target, .trims = true,
+     .help = "litert (.tflite), openvino (.xml), saved-model (a folder,\n"
+             "or .pb), stablehlo (.mlir) or onnx; by default, OUT decides;\n"
+             ".h or .c is LiteRT as a C array"},
+    {"shape", "NAME=1,3,224,224", KR_IMPORTING ", verify", set_shape,
+     .help = "fix an input's shape; ? keeps an axis as it is"},
+    {"dim", "NAME=1", KR_IMPORTING ", verify", set_dim,
+     .help = "fix a symbolic dimension, or bound it: 1..8, 1.. or ..8"},
+    {"resize-size-rule", "RULE", KR_IMPORTING, set_resize_size_rule, .edits_onnx = true,
+     .help = "float32 (the default) or epsilon"},
+    {"replace", "FILE.json", KR_IMPORTING, set_replace, .edits_onnx = true,
+     .help = "change nodes' parameters, given in onnx2tf's format"},
+    {"nms", "fixed", KR_IMPORTING, set_nms, .trims = true, .edits_onnx = true,
+     .help = "pad NonMaxSuppression's result, and add a count output"},
+    {0},
+};
+/* clang-format on */

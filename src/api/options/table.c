@@ -1,0 +1,90 @@
+/* The table of options, and setting one from the text that a user typed. */
+#include <string.h>
+
+#include "api/options/option.h"
+
+static const struct {
+    const kr_option_row *rows;
+    const char *heading;
+} sections[] = {
+    {kr_model_rows},
+    {kr_report_rows, "Checks and reports, for convert and inspect"},
+    {kr_cut_rows, "Another interface, for convert, inspect and run"},
+    {kr_device_rows, "Devices, for convert and inspect"},
+    {kr_interface_rows, "Preprocessing and layout, for convert, inspect and run"},
+    {kr_quantize_rows, "Quantization, for convert and inspect"},
+};
+
+kr_option kr_option_at(int index)
+{
+    for (int i = 0; i < KR_COUNT_OF(sections); i++)
+        for (const kr_option_row *row = sections[i].rows; row->name; row++)
+            if (index-- == 0)
+                return (kr_option){row->name,
+                                   row->value,
+                                   row->commands,
+                                   row->help,
+                                   row == sections[i].rows ? sections[i].heading : NULL,
+                                   row->is_value_optional};
+    return (kr_option){0};
+}
+
+const kr_option_row *kr_find_option(kr_context *ctx, const char *name)
+{
+    for (int i = 0; i < KR_COUNT_OF(sections); i++)
+        for (const kr_option_row *row = sections[i].rows; row->name; row++)
+            if (strcmp(row->name, name) == 0)
+                return row;
+    kr_fail(ctx, KR_BAD_USAGE, "there is no option --%s", kr_printable(&ctx->arena, name));
+}
+
+void kr_reject_setting(const kr_setting *s, const char *fault, const char *example)
+{
+    kr_fail(s->ctx, KR_BAD_USAGE, "--%s %s: %s\nwrite it like --%s %s", s->name,
+            kr_printable(&s->ctx->arena, s->value), fault, s->name, example);
+}
+
+const char *kr_split_setting(const kr_setting *s, const char *equals, const char **name,
+                             const char *example)
+{
+    if (!equals || equals == s->value)
+        kr_reject_setting(s, "the name is missing", example);
+    *name = kr_string_from(&s->ctx->arena, s->value, (size_t)(equals - s->value));
+    return equals + 1;
+}
+
+/* A script saved on Windows ends each line's last argument with a carriage return. */
+static const char *trimmed(const kr_setting *s)
+{
+    static const char blanks[] = " \t\r\n";
+    const char *start = s->value + strspn(s->value, blanks);
+    size_t length = strlen(start);
+    while (length && strchr(blanks, start[length - 1]))
+        length--;
+    return kr_string_from(&s->ctx->arena, start, length);
+}
+
+void kr_apply_setting(const kr_setting *s)
+{
+    const kr_option_row *row = kr_find_option(s->ctx, s->name);
+    if (!s->value != !row->value && !row->is_value_optional)
+        kr_fail(s->ctx, KR_BAD_USAGE, "--%s %s value", s->name, s->value ? "takes no" : "needs a");
+
+    if (row->set)
+        row->set(&(kr_setting){s->ctx, s->options, s->name,
+                               row->trims && s->value ? trimmed(s) : s->value});
+    else
+        *(bool *)((char *)s->options + row->switch_offset) = true;
+    if (row->edits_onnx)
+        s->options->onnx_option = row->name;
+}
+
+static void apply(void *setting)
+{
+    kr_apply_setting(setting);
+}
+
+kr_status kr_set_option(kr_job *job, const char *name, const char *value)
+{
+    return kr_job_set(job, apply, &(kr_setting){&job->settings, &job->options, name, value});
+}
