@@ -90,12 +90,6 @@ def test_integer_arithmetic_and_casts():
 
 
 @pytest.mark.usefixtures("with_iree")
-def test_a_quotient_by_a_constant_is_rounded_once():
-    model = build("(float[64] x) => (y) { q = Div(x, d) y = Floor(q) }", {"d": 41.0})
-    check_hlo(model, {"x": 41 * np.arange(64, dtype=np.float32)})
-
-
-@pytest.mark.usefixtures("with_iree")
 def test_reductions():
     results = [f"Reduce{op}(x, axes)" for op in ["Sum", "Mean", "Prod", "Min", "Max"]]
     results += ["ReduceMax(p, axes)", "ReduceMin(p, axes)", "ReduceMin(u, axes)"]
@@ -183,6 +177,7 @@ def test_special_values():
     check_hlo(model, {"x": x, "y": y})
 
 
+@pytest.mark.usefixtures("with_iree")
 def test_nan_in_an_argmax():
     x = floats(NAN, 1, 2, 1, NAN, 2, -INF, -INF, NAN).reshape(3, 3)
     check_hlo(many("float[3,3] x", ["ArgMax<axis=1>(x)", "ArgMin<axis=1>(x)"]), {"x": x})
@@ -193,6 +188,33 @@ def test_doubles_keep_their_digits():
         "(double[3] x) => (y) { s = Add(x, big) y = Sub(s, big) }", {"big": np.array(1e9)}
     )
     check_hlo(model)
+
+
+# ---- Workarounds ----
+
+# By rule: the runtime at fault, a model and its inputs.
+FAULTS = {
+    "hide-divisor-from-xla": (
+        "xla",
+        build("(float[64] x) => (y) { q = Div(x, d) y = Floor(q) }", {"d": 41.0}),
+        {"x": 41 * np.arange(64, dtype=np.float32)},
+    ),
+    "take-power-of-magnitude": (
+        "iree",
+        build("(float[5] x, float[5] p) => (y) { y = Pow(x, p) }"),
+        {"x": floats(-2, -2, -2, 0, 1), "p": floats(3, 2, 0.5, 0, INF)},
+    ),
+}
+
+
+@pytest.mark.usefixtures("with_iree")
+@pytest.mark.parametrize("rule", FAULTS)
+def test_a_workaround_is_right_and_still_needed(rule):
+    runner, model, feeds = FAULTS[rule]
+    check_hlo(model, feeds)
+    [plain] = stablehlo.run(stablehlo.convert(model, "--skip-rule", rule), feeds, runner)
+    [expected] = oracle.run(model, feeds)
+    assert not np.allclose(plain, expected, equal_nan=True), f"{runner} is mended: remove the rule"
 
 
 # ---- The text ----

@@ -1,6 +1,7 @@
 /* What StableHLO accepts. An op or a form is here only if both XLA and IREE get it right. */
-#include "passes/legalize/reductions.h"
-#include "targets/stablehlo/emitter.h"
+#include "passes/legalize/forms.h"
+#include "passes/legalize/windows.h"
+#include "passes/pass.h"
 #include "targets/stablehlo/stablehlo.h"
 
 /* A formula in 16-bit floats would round at each of its steps. */
@@ -14,11 +15,6 @@ static const char *check_cast(kr_builder *b, const kr_node *node)
     kr_dtypes narrow = KR_CODES | KR_ONLY(KR_U32);
     bool saturates = kr_is_float(node->inputs[0]->dtype) && kr_dtype_in(node->attrs.dtype, narrow);
     return saturates ? "it saturates where the model would wrap" : NULL;
-}
-
-static const char *check_sum(kr_builder *b, const kr_node *node)
-{
-    return kr_is_long_sum(b, node) ? "it would round too many terms" : NULL;
 }
 
 static const char *check_padding(kr_builder *b, const kr_node *node)
@@ -38,6 +34,12 @@ static const char *check_conv_transpose(kr_builder *b, const kr_node *node)
     return node->attrs.conv.groups > 1 ? "it has groups" : NULL;
 }
 
+static const char *check_average_pool(kr_builder *b, const kr_node *node)
+{
+    bool is_padded = kr_classify_padding(b->dims, node) != KR_PADDING_VALID;
+    return is_padded ? kr_lacks_padding : check_padding(b, node);
+}
+
 static const char *check_pad(kr_builder *b, const kr_node *node)
 {
     return node->attrs.pad.mode == KR_PAD_CONSTANT ? check_padding(b, node)
@@ -49,6 +51,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_IOTA] = {KR_ONLY(KR_I32)},
     [KR_OP_IF] = {KR_ANY_DTYPE},
     [KR_OP_WHILE] = {KR_ANY_DTYPE},
+    [KR_OP_BARRIER] = {REALS},
 
     [KR_OP_ABS] = {REALS | KR_SIGNED},
     [KR_OP_NEG] = {NUMBERS},
@@ -86,19 +89,17 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_LESS_EQUAL] = {NUMBERS},
     [KR_OP_SELECT] = {KR_ANY_DTYPE},
 
-    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = check_sum},
+    [KR_OP_REDUCE_SUM] = {NUMBERS, .check = kr_check_short_sum},
     [KR_OP_REDUCE_PROD] = {NUMBERS},
     [KR_OP_REDUCE_MIN] = {DATA},
     [KR_OP_REDUCE_MAX] = {DATA},
-    [KR_OP_ARG_MIN] = {NUMBERS},
-    [KR_OP_ARG_MAX] = {NUMBERS},
     [KR_OP_TOP_K] = {NUMBERS},
 
     [KR_OP_MATMUL] = {REALS | KR_INDICES},
     [KR_OP_CONV] = {REALS, .check = check_padding},
     [KR_OP_CONV_TRANSPOSE] = {REALS, .check = check_conv_transpose},
     [KR_OP_MAX_POOL] = {NUMBERS, .check = check_padding},
-    [KR_OP_AVERAGE_POOL] = {REALS, .check = check_padding},
+    [KR_OP_AVERAGE_POOL] = {REALS, .check = check_average_pool},
 
     [KR_OP_RESHAPE] = {KR_ANY_DTYPE},
     [KR_OP_TRANSPOSE] = {KR_ANY_DTYPE},
@@ -112,16 +113,6 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_SCATTER_ND] = {KR_ANY_DTYPE},
 };
 
-static kr_written write(const kr_target *target, kr_module *module, const char *path)
-{
-    (void)target;
-    kr_arena *arena = &module->ctx->arena;
-    kr_hlo_emitter e = {module, arena, {arena}, {arena}};
-    kr_hlo_translate(&e);
-    e.written.size = kr_hlo_write_file(&e, path);
-    return e.written;
-}
-
 const kr_target kr_target_stablehlo = {
     .name = "stablehlo",
     .title = "StableHLO",
@@ -129,5 +120,8 @@ const kr_target kr_target_stablehlo = {
     .ops = ops,
     .max_rank = KR_MAX_RANK,
     .needs_static_shapes = true,
-    .write = write,
+    .lowerings = (const kr_lowering *const[]){kr_hlo_lowerings, NULL},
+    .passes = (const kr_pass *const[]){&kr_pass_stablehlo_workarounds, NULL},
+    .translate = kr_hlo_translate,
+    .serialize = kr_hlo_serialize,
 };
