@@ -165,20 +165,33 @@ def test_loop_values_that_swap():
 
 
 @pytest.mark.parametrize("seeds", [("", ""), ("<seed=1.0>", "<seed=2.0>")])
-def test_random_numbers_are_fresh_in_each_node_and_run(runtime, seeds):
-    text = "(float[4000] x) => (y, z) {{ y = RandomNormalLike{}(x) z = RandomNormalLike{}(x) }}"
-    file = runtime.convert(build(text.format(*seeds)))
+@pytest.mark.parametrize("size", ["4000", "N"])
+def test_random_numbers_are_fresh_in_each_node_and_run(runtime, size, seeds):
+    text = "(float[{}] x) => (y, z) {{ y = RandomNormalLike{}(x) z = RandomNormalLike{}(x) }}"
+    file = runtime.convert(build(text.format(size, *seeds)))
     draws = np.array([y for _ in range(2) for y in runtime.run(file, {"x": random(4000)})])
     np.testing.assert_allclose(np.cov(draws), np.eye(4), atol=0.15)
     np.testing.assert_allclose(draws.mean(1), 0, atol=0.1)
 
 
-def test_int64_gets_a_notice_or_a_refusal(tmp_path):
-    text = "(int64[2] x) => (y) { y = Add(x, c) }"
-    result = convert(build(text, {"c": 5}), tmp_path)
+def test_int64_gets_a_notice(tmp_path):
+    result = convert(build("(int64[2] x) => (y) { y = Add(x, c) }", {"c": 5}), tmp_path)
     assert (result.returncode, "must fit" in result.stderr) == (0, True)
-    result = convert(build(text, {"c": 2**40}), tmp_path)
-    assert (result.returncode, "a constant exceeds" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("node", "phrase"),
+    [("Cast<to=11>(x)", 'the output "y" is float64'), ("Add(x, c)", "a constant exceeds")],
+)
+def test_inspect_and_convert_refuse_what_the_plugin_would_narrow(tmp_path, node, phrase):
+    model = build(f"(int64[2] x) => (y) {{ y = {node} }}", {"c": 10_000_000_000})
+    model.graph.node[0].name = "culprit"
+    path = kerf.on_disk(model, tmp_path)
+    for result in (kerf.run("inspect", path, "--to", TARGET), convert(path, tmp_path)):
+        assert result.returncode == 1
+        assert phrase in result.stdout + result.stderr
+        assert "culprit" in result.stdout + result.stderr
+    assert not (tmp_path / "out.xml").exists()
 
 
 def test_a_whole_quotient_is_not_rounded_down():

@@ -1,10 +1,13 @@
-/* The .xml and its .bin. */
+/* The .xml and its .bin.
+ *
+ * Inputs, constants and outputs are layers too. A layer's id is the index of its first result, and
+ * its ports are numbered from its inputs on. */
 #include <string.h>
 #include <strings.h>
 
-#include "targets/common/nibbles.h"
+#include "targets/common/graph.h"
 #include "targets/common/sources.h"
-#include "targets/openvino/model.h"
+#include "targets/openvino/openvino.h"
 
 enum { ALIGNMENT = 64 }; /* of constants that long, since the runtime maps the file */
 
@@ -23,63 +26,27 @@ const char *kr_ov_element_type(kr_dtype dtype)
     return dtype_names[dtype].element;
 }
 
-typedef struct blob {
-    kr_context *ctx;
-    const kr_constant *constant;
-    bool is_packed;
-    int64_t offset, size;
-} blob;
-
 typedef struct writer {
-    kr_context *ctx;
     kr_arena *arena;
-    const kr_ov_model *model;
+    kr_out_model *model;
     kr_text xml;
-    kr_table blobs_by_content, layer_names;
-    KR_LIST(blob *) blobs;
+    kr_table layer_names;
     int64_t weights_size;
-    kr_written written;
+    bool has_exact_codes; /* a float product reads weights that are stored as integers */
 } writer;
 
-/* ---- The .bin ---- */
-
-static bool same_content(const void *item, const void *key)
+/* Gives a constant its place in the .bin, unless an equal one has one. */
+static const kr_out_constant *place(writer *w, kr_out_tensor *tensor)
 {
-    const blob *a = item, *b = key;
-    return a->is_packed == b->is_packed && kr_constant_equal(a->ctx, a->constant, b->constant);
-}
-
-static const blob *place(writer *w, const kr_ov_layer *layer)
-{
-    blob draft = {w->ctx, layer->constant, layer->is_packed, 0, kr_constant_size(layer->constant)};
-    uint64_t hash = kr_constant_hash(w->ctx, draft.constant);
-    blob *found = kr_table_find(&w->blobs_by_content, hash, same_content, &draft);
-    if (found)
-        return found;
-    int64_t unit = draft.size >= ALIGNMENT ? ALIGNMENT : kr_dtype_size(draft.constant->dtype);
-    draft.size = draft.is_packed ? kr_nibbles_size(draft.constant) : draft.size;
-    draft.offset = draft.size ? (w->weights_size + unit - 1) / unit * unit : 0;
-    w->weights_size = kr_max64(w->weights_size, kr_checked_add(w->ctx, draft.offset, draft.size));
-    found = KR_COPY(w->arena, blob, &draft, 1);
-    KR_PUSH(w->arena, w->blobs, found);
-    KR_PUSH(w->arena, w->written.constants,
-            (kr_written_constant){layer->constant, layer->origin, layer->is_packed});
-    kr_table_insert(w->arena, &w->blobs_by_content, hash, found);
-    return found;
-}
-
-static void write_weights(const writer *w, kr_output *output)
-{
-    kr_output_reserve(output, w->weights_size);
-    for (int i = 0; i < w->blobs.count; i++) {
-        const blob *b = w->blobs.items[i];
-        if (b->size)
-            (b->is_packed ? kr_write_nibbles : kr_constant_write)(w->ctx, b->constant, output,
-                                                                  b->offset);
+    int known = w->model->constants.count;
+    kr_out_constant *c = kr_out_store(w->model, tensor);
+    if (c->index == known && c->size) {
+        int64_t unit = c->size >= ALIGNMENT ? ALIGNMENT : kr_dtype_size(tensor->dtype);
+        c->offset = (w->weights_size + unit - 1) / unit * unit;
+        w->weights_size = kr_checked_add(w->arena->ctx, c->offset, c->size);
     }
+    return c;
 }
-
-/* ---- The .xml ---- */
 
 /* Text from the model as an attribute. In a list of names, a comma would start another. */
 static void put_attribute(writer *w, const char *name, const char *text, bool is_list)
@@ -118,153 +85,177 @@ static void put_shape(writer *w, kr_shape shape, bool has_bounds)
     kr_text_append(&w->xml, "\"");
 }
 
-static bool is_nibbles(const kr_ov_port *port)
+static void put_ports(writer *w, const char *tag, kr_out_tensors ports, int first_id,
+                      bool are_named)
 {
-    return port->layer->is_packed;
-}
-
-static void put_port(writer *w, int id, const kr_ov_port *port, bool is_output)
-{
-    const char *precision = dtype_names[port->dtype].precision;
-    if (is_nibbles(port))
-        precision = port->dtype == KR_I8 ? "I4" : "U4";
-    kr_text_append(&w->xml, "<port id=\"%d\" precision=\"%s\"", id, precision);
-    if (is_output && port->name)
-        put_attribute(w, "names", port->name, true);
-    kr_text_append(&w->xml, ">");
-    for (int axis = 0; axis < port->shape.rank; axis++) {
-        kr_dim size = port->shape.dims[axis];
-        kr_text_append(&w->xml, "<dim>%lld</dim>", kr_is_static(size) ? (long long)size : -1);
+    if (!ports.count)
+        return;
+    kr_text_append(&w->xml, "  <%s>", tag);
+    for (int i = 0; i < ports.count; i++) {
+        const kr_out_tensor *port = ports.items[i];
+        const char *nibbles = port->dtype == KR_I8 ? "I4" : "U4";
+        kr_text_append(&w->xml, "<port id=\"%d\" precision=\"%s\"", first_id + i,
+                       port->is_packed ? nibbles : dtype_names[port->dtype].precision);
+        if (are_named && port->name)
+            put_attribute(w, "names", port->name, true);
+        kr_text_append(&w->xml, ">");
+        for (int axis = 0; axis < port->shape.rank; axis++) {
+            kr_dim size = port->shape.dims[axis];
+            kr_text_append(&w->xml, "<dim>%lld</dim>", kr_is_static(size) ? (long long)size : -1);
+        }
+        kr_text_append(&w->xml, "</port>");
     }
-    kr_text_append(&w->xml, "</port>");
+    kr_text_append(&w->xml, "</%s>\n", tag);
 }
 
-static void put_ports(writer *w, const kr_ov_layer *layer)
+static void put_source_data(writer *w, kr_out_tensor *source)
 {
-    const kr_ov_port *ports = w->model->ports.items;
-    for (int is_output = 0; is_output < 2; is_output++) {
-        int count = is_output ? layer->output_count : layer->inputs.count;
-        const char *tag = is_output ? "output" : "input";
-        if (!count)
-            continue;
-        kr_text_append(&w->xml, "  <%s>", tag);
-        for (int i = 0; i < count; i++)
-            put_port(w, is_output * layer->inputs.count + i,
-                     &ports[is_output ? layer->first_output + i : layer->inputs.items[i]],
-                     is_output);
-        kr_text_append(&w->xml, "</%s>\n", tag);
+    const char *nibbles = source->dtype == KR_I8 ? "i4" : "u4";
+    kr_text_append(&w->xml, "  <data element_type=\"%s\"",
+                   source->is_packed ? nibbles : dtype_names[source->dtype].element);
+    put_shape(w, source->shape, source->name != NULL);
+    if (source->data) {
+        const kr_out_constant *c = place(w, source);
+        kr_text_append(&w->xml, " offset=\"%lld\" size=\"%lld\"", (long long)c->offset,
+                       (long long)c->size);
     }
+    kr_text_append(&w->xml, "/>\n");
 }
 
-static bool is_source(const kr_ov_layer *layer)
+/* An attribute is a text or a list of integers. */
+static void put_data(writer *w, const kr_out_op *layer)
 {
-    return layer->inputs.count == 0;
-}
-
-static void put_source_data(writer *w, const kr_ov_layer *layer)
-{
-    const kr_ov_port *port = &w->model->ports.items[layer->first_output];
-    const char *element = dtype_names[port->dtype].element;
-    if (is_nibbles(port))
-        element = port->dtype == KR_I8 ? "i4" : "u4";
-    kr_text_append(&w->xml, "  <data element_type=\"%s\"", element);
-    put_shape(w, port->shape, port->name != NULL);
-    if (layer->constant) {
-        const blob *b = place(w, layer);
-        kr_text_append(&w->xml, " offset=\"%lld\" size=\"%lld\"", (long long)b->offset,
-                       (long long)b->size);
+    kr_text_append(&w->xml, "  <data");
+    for (int n = 0; n < layer->attributes.count; n++) {
+        const kr_out_attribute *a = &layer->attributes.items[n];
+        kr_text_append(&w->xml, " %s=\"%s", a->name, a->type == KR_A_TEXT ? a->texts[0] : "");
+        for (int i = 0; a->type == KR_INTS && i < a->count; i++)
+            kr_text_append(&w->xml, "%s%lld", i ? "," : "", (long long)a->ints[i]);
+        kr_text_append(&w->xml, "\"");
     }
     kr_text_append(&w->xml, "/>\n");
 }
 
 /* The source node's name goes to the first layer that computes for it. */
-static const char *name_layer(writer *w, const kr_ov_layer *layer, const char *type)
+static const char *name_layer(writer *w, const kr_out_op *layer)
 {
-    int port = layer->output_count ? layer->first_output : layer->inputs.items[0];
-    const char *name = w->model->ports.items[port].name;
-    if (!name)
-        name = layer->origin ? layer->origin->name : "";
-    bool is_auxiliary = layer->constant || !layer->output_count || !name[0];
-    for (const char *stem = name; is_auxiliary || kr_map_get(&w->layer_names, name);) {
-        name = kr_format(w->arena, "%s/%s_%zu", stem, type, w->layer_names.count);
-        stem = name;
+    const kr_out_tensor *port = (layer->outputs.count ? layer->outputs : layer->inputs).items[0];
+    const char *name = port->name ? port->name : port->origin ? port->origin->name : "";
+    bool is_auxiliary = port->data || !layer->outputs.count || !name[0];
+    while (is_auxiliary || kr_map_get(&w->layer_names, name)) {
+        name = kr_format(w->arena, "%s/%s_%zu", name, layer->type, w->layer_names.count);
         is_auxiliary = false;
     }
     kr_map_set(w->arena, &w->layer_names, name, w);
     return name;
 }
 
-static void put_network(writer *w, const kr_ov_network *network);
+static void put_network(writer *w, const kr_out_graph *network);
 
-static void put_body(writer *w, const kr_ov_layer *layer, int index)
+static int result_id(const kr_out_graph *network, int index)
 {
-    const kr_ov_network *body = layer->bodies[index];
-    bool is_loop = !layer->bodies[1];
+    return network->tensors.count + index;
+}
+
+static void put_body(writer *w, const kr_out_op *layer, int index)
+{
+    const kr_out_graph *body = layer->regions[index];
+    bool is_loop = !layer->regions[1];
     const char *prefix = is_loop ? "" : index ? "else_" : "then_";
     kr_text_append(&w->xml, "  <%sport_map>\n", prefix);
-    for (int i = 0; i < body->parameters.count; i++)
+    for (int i = 0; i < body->inputs.count; i++)
         kr_text_append(&w->xml, "   <input external_port_id=\"%d\" internal_layer_id=\"%d\"/>\n",
-                       1 + is_loop + i, body->parameters.items[i]->id);
-    for (int i = 0; i < body->results.count; i++) {
-        bool is_condition = i == layer->output_count;
+                       1 + is_loop + i, body->inputs.items[i]->index);
+    for (int i = 0; i < body->outputs.count; i++) {
+        bool is_condition = i == layer->outputs.count;
         kr_text_append(&w->xml, "   <output external_port_id=\"%d\" internal_layer_id=\"%d\"%s/>\n",
-                       is_condition ? -1 : is_loop * layer->inputs.count + i,
-                       body->results.items[i]->id,
+                       is_condition ? -1 : is_loop * layer->inputs.count + i, result_id(body, i),
                        is_condition ? " purpose=\"execution_condition\"" : "");
     }
     kr_text_append(&w->xml, "  </%sport_map>\n%s", prefix, is_loop ? "  <back_edges>\n" : "");
-    for (int i = 0; is_loop && i < layer->output_count; i++)
+    for (int i = 0; is_loop && i < layer->outputs.count; i++)
         kr_text_append(&w->xml, "   <edge from-layer=\"%d\" to-layer=\"%d\"/>\n",
-                       body->results.items[i]->id, body->parameters.items[i]->id);
+                       result_id(body, i), body->inputs.items[i]->index);
     kr_text_append(&w->xml, "%s  <%sbody>\n", is_loop ? "  </back_edges>\n" : "", prefix);
     put_network(w, body);
     kr_text_append(&w->xml, "  </%sbody>\n", prefix);
 }
 
-static void put_layer(writer *w, const kr_ov_layer *layer)
+/* The plugin folds a Convert into its constant, unless it is marked. */
+static bool decompresses(const kr_out_op *layer)
 {
-    const char *opset = strchr(layer->type, '-') + 1;
-    const char *type = kr_string_from(w->arena, layer->type, (size_t)(opset - 1 - layer->type));
-    kr_text_append(&w->xml, " <layer id=\"%d\"", layer->id);
-    put_attribute(w, "name", name_layer(w, layer, type), false);
-    kr_text_append(&w->xml, " type=\"%s\" version=\"opset%s\">\n", type, opset);
-    if (is_source(layer))
-        put_source_data(w, layer);
-    else if (layer->data)
-        kr_text_append(&w->xml, "  <data %s/>\n", layer->data);
-    if (layer->decompresses)
-        kr_text_append(&w->xml,
-                       "  <rt_info><attribute name=\"decompression\" version=\"0\"/></rt_info>\n");
-    put_ports(w, layer);
-    for (int i = 0; i < 2 && layer->bodies[i]; i++)
-        put_body(w, layer, i);
-    kr_text_append(&w->xml, " </layer>\n");
-
-    if (is_source(layer) || !layer->output_count)
-        return;
-    const kr_ov_port *result = &w->model->ports.items[layer->first_output];
-    KR_PUSH(w->arena, w->written.ops,
-            (kr_written_op){type, layer->origin, result->dtype, result->shape,
-                            strcmp(type, "Transpose") == 0});
+    return layer->purpose == KR_FOR_CONSTANTS && layer->inputs.items[0]->dtype == KR_F16;
 }
 
-static void put_network(writer *w, const kr_ov_network *network)
+static bool reads_exact_codes(writer *w, const kr_out_op *layer)
+{
+    kr_coded coded;
+    return strcmp(layer->type, "MatMul") == 0 && !layer->node->arithmetic &&
+           kr_is_coded(layer->node->inputs[1]) &&
+           kr_constant_coded(w->arena, kr_constant_of(layer->node->inputs[1]), &coded) &&
+           coded.scales;
+}
+
+static void put_layer(writer *w, const kr_out_op *layer, int id)
+{
+    kr_text_append(&w->xml, " <layer id=\"%d\"", id);
+    put_attribute(w, "name", name_layer(w, layer), false);
+    kr_text_append(&w->xml, " type=\"%s\" version=\"opset%d\">\n", layer->type, layer->code);
+    if (!layer->inputs.count)
+        put_source_data(w, layer->outputs.items[0]);
+    else if (layer->attributes.count)
+        put_data(w, layer);
+    if (decompresses(layer))
+        kr_text_append(&w->xml,
+                       "  <rt_info><attribute name=\"decompression\" version=\"0\"/></rt_info>\n");
+    put_ports(w, "input", layer->inputs, 0, false);
+    put_ports(w, "output", layer->outputs, layer->inputs.count, true);
+    for (int i = 0; i < 2 && layer->regions[i]; i++)
+        put_body(w, layer, i);
+    kr_text_append(&w->xml, " </layer>\n");
+    w->has_exact_codes |= reads_exact_codes(w, layer);
+}
+
+static int layer_id(const kr_out_op *layer)
+{
+    return layer->outputs.items[0]->index;
+}
+
+static void put_edge(writer *w, const kr_out_tensor *from, int to_layer, int to_port)
+{
+    int layer = from->producer ? layer_id(from->producer) : from->index;
+    int port = from->producer ? from->producer->inputs.count + from->index - layer : 0;
+    kr_text_append(&w->xml,
+                   " <edge from-layer=\"%d\" from-port=\"%d\" to-layer=\"%d\" to-port=\"%d\"/>\n",
+                   layer, port, to_layer, to_port);
+}
+
+static void put_network(writer *w, const kr_out_graph *network)
 {
     kr_text_append(&w->xml, "<layers>\n");
-    for (int i = 0; i < network->layers.count; i++)
-        if (network->layers.items[i]->is_needed)
-            put_layer(w, network->layers.items[i]);
-    kr_text_append(&w->xml, "</layers>\n<edges>\n");
-    for (int i = 0; i < network->layers.count; i++) {
-        const kr_ov_layer *layer = network->layers.items[i];
-        for (int j = 0; j < layer->inputs.count && layer->is_needed; j++) {
-            const kr_ov_port *from = &w->model->ports.items[layer->inputs.items[j]];
-            kr_text_append(
-                &w->xml,
-                " <edge from-layer=\"%d\" from-port=\"%d\" to-layer=\"%d\" to-port=\"%d\"/>\n",
-                from->layer->id, from->layer->inputs.count + from->index, layer->id, j);
-        }
+    for (int i = 0; i < network->tensors.count; i++) {
+        kr_out_tensor *t = network->tensors.items[i];
+        if (!t->producer && (t->is_used || !t->data))
+            put_layer(
+                w,
+                &(kr_out_op){t->data ? "Const" : "Parameter", .code = 1, .outputs = KR_TENSORS(t)},
+                i);
     }
+    for (int i = 0; i < network->ops.count; i++)
+        put_layer(w, network->ops.items[i], layer_id(network->ops.items[i]));
+    for (int i = 0; i < network->outputs.count; i++)
+        put_layer(
+            w, &(kr_out_op){"Result", .code = 1, .inputs = KR_TENSORS(network->outputs.items[i])},
+            result_id(network, i));
+
+    kr_text_append(&w->xml, "</layers>\n<edges>\n");
+    for (int i = 0; i < network->ops.count; i++) {
+        const kr_out_op *layer = network->ops.items[i];
+        for (int j = 0; j < layer->inputs.count; j++)
+            put_edge(w, layer->inputs.items[j], layer_id(layer), j);
+    }
+    for (int i = 0; i < network->outputs.count; i++)
+        put_edge(w, network->outputs.items[i], result_id(network, i), 0);
     kr_text_append(&w->xml, "</edges>\n");
 }
 
@@ -284,10 +275,10 @@ static void put_metadata(writer *w)
     kr_text_append(&w->xml, "</framework>\n");
 }
 
-/* With VNNI, the plugin would round the data of such products to 8 bits. */
+/* With VNNI, the plugin (seen in 2026.5) would round the data of such products to 8 bits. */
 static void put_runtime_options(writer *w)
 {
-    if (w->model->has_exact_codes)
+    if (w->has_exact_codes)
         kr_text_append(
             &w->xml,
             "<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value=\"0\"/></runtime_options>\n");
@@ -305,10 +296,10 @@ static const char *weights_path_for(kr_arena *arena, const char *path)
     return kr_format(arena, "%.*s.bin", (int)(dot - path), path);
 }
 
-kr_written kr_ov_write_files(const kr_ov_model *model, const char *path)
+int64_t kr_ov_serialize(kr_out_model *model, const char *path)
 {
     kr_context *ctx = model->module->ctx;
-    writer w = {ctx, &ctx->arena, model, {&ctx->arena}};
+    writer w = {&ctx->arena, model, {&ctx->arena}};
     kr_text_append(&w.xml, "<?xml version=\"1.0\"?>\n<net name=\"main\" version=\"11\">\n");
     put_network(&w, model->main);
     kr_text_append(&w.xml, "<rt_info>\n");
@@ -321,8 +312,8 @@ kr_written kr_ov_write_files(const kr_ov_model *model, const char *path)
     kr_output *xml = kr_output_open(ctx, path);
     kr_output *weights = kr_output_open(ctx, weights_path);
     kr_output_write(xml, 0, w.xml.chars, w.xml.length);
-    write_weights(&w, weights);
+    kr_output_reserve(weights, w.weights_size);
+    kr_out_write_constants(model, weights);
     kr_output_commit_all((kr_output *[]){weights, xml}, 2);
-    w.written.size = (int64_t)w.xml.length + w.weights_size;
-    return w.written;
+    return (int64_t)w.xml.length + w.weights_size;
 }

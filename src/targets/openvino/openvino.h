@@ -27,8 +27,17 @@ const char *kr_ov_check_coding(kr_builder *b, const kr_node *node);
 /* Gives notice of an integer layer whose sums may saturate. */
 void kr_ov_vet_weights(kr_builder *b, const kr_node *node);
 
-/* Gives notice of each type that the plugin narrows, and fails on a constant that cannot fit. */
-void kr_ov_vet_dtypes(kr_module *module);
+extern const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT];
+const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node);
+
+/* Whether Interpolate reads the positions that the node does. */
+bool kr_ov_can_interpolate(kr_dims *dims, const kr_node *node);
+
+const char *kr_ov_element_type(kr_dtype dtype);
+
+struct kr_out_model *kr_ov_translate(const kr_target *target, kr_module *module, const char *path);
+void kr_ov_audit(const kr_target *target, const struct kr_out_model *model, kr_problems *problems);
+int64_t kr_ov_serialize(struct kr_out_model *model, const char *path);
 
 /* With more axes, and dynamic sizes, the elementwise kernel reads the wrong elements. */
 enum { KR_OV_ELEMENTWISE_RANK = 6 };

@@ -3,7 +3,6 @@
 
 #include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
-#include "targets/openvino/emitter.h"
 #include "targets/openvino/openvino.h"
 
 #define F32 KR_ONLY(KR_F32)
@@ -221,13 +220,6 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL},
 };
 
-static kr_written write(const kr_target *target, kr_module *module, const char *path)
-{
-    (void)target;
-    kr_ov_vet_dtypes(module);
-    return kr_ov_write_files(kr_ov_translate(module), path);
-}
-
 const kr_target kr_target_openvino = {
     .name = "openvino",
     .title = "OpenVINO",
@@ -239,5 +231,7 @@ const kr_target kr_target_openvino = {
     .activation_count = KR_COUNT_OF(activations),
     .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_integer_lowerings, NULL},
-    .write = write,
+    .translate = kr_ov_translate,
+    .audit = kr_ov_audit,
+    .serialize = kr_ov_serialize,
 };

@@ -1,7 +1,6 @@
 /* The layers that the CPU plugin would fuse wrongly with those after them. */
 #include "targets/common/flow.h"
-#include "targets/openvino/emitter.h"
-#include "targets/openvino/openvino.h"
+#include "targets/openvino/translate/translate.h"
 
 static bool reads_channels(const kr_node *user, void *builder)
 {
@@ -72,18 +71,18 @@ static bool feeds(const kr_node *node, kr_op op)
     return false;
 }
 
-static bool has_user(kr_ov_emitter *e, kr_user_test *test)
+static bool has_user(kr_emitter *e, kr_user_test *test)
 {
     return kr_leads_to(e->node->outputs, (kr_search){test, .argument = e->builder});
 }
 
-static bool has_in_chain(kr_ov_emitter *e, kr_user_test *test)
+static bool has_in_chain(kr_emitter *e, kr_user_test *test)
 {
     kr_search chain = {test, KR_ELEMENTWISE, .budget = 64, .argument = e->builder};
     return kr_leads_to(e->node->outputs, chain);
 }
 
-bool kr_ov_needs_fence(kr_ov_emitter *e)
+bool kr_ov_needs_fence(kr_emitter *e)
 {
     const kr_node *node = e->node;
     switch (node->op) {

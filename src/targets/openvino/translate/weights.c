@@ -1,28 +1,21 @@
 /* Constants as layers. Coded ones are stored as codes, behind the layers that the plugin knows as a
  * decompression. */
-#include "targets/openvino/emitter.h"
+#include "targets/openvino/translate/translate.h"
 
-static int from_halves(kr_ov_emitter *e, const kr_constant *halves)
+static kr_out_tensor *as_reals(kr_emitter *e, const kr_constant *codes, bool is_packed)
 {
-    int reals = kr_ov_convert(e, kr_ov_constant(e, halves), KR_F32);
-    kr_ov_at(e, reals)->layer->decompresses = true;
-    return reals;
+    kr_out_tensor *stored = kr_emit_constant(e, codes);
+    stored->is_packed = is_packed;
+    return kr_ov_convert(e, stored, KR_F32);
 }
 
-static int from_codes(kr_ov_emitter *e, const kr_constant *codes, bool is_packed)
-{
-    int port = kr_ov_constant(e, codes);
-    kr_ov_at(e, port)->layer->is_packed = is_packed;
-    return kr_ov_convert(e, port, KR_F32);
-}
-
-static bool is_exact_in(kr_ov_emitter *e, const kr_constant *reals, kr_dtype dtype)
+static bool is_exact_in(kr_emitter *e, const kr_constant *reals, kr_dtype dtype)
 {
     const kr_constant *rounded = kr_constant_cast(e->arena, reals, dtype);
     return kr_constant_equal(e->builder->ctx, reals, kr_constant_cast(e->arena, rounded, KR_F32));
 }
 
-static bool is_all_zero(kr_ov_emitter *e, const kr_constant *c)
+static bool is_all_zero(kr_emitter *e, const kr_constant *c)
 {
     static const float zero = 0;
     const kr_constant *one = kr_constant_view(e->arena, KR_F32, KR_SCALAR, &zero, NULL);
@@ -31,7 +24,7 @@ static bool is_all_zero(kr_ov_emitter *e, const kr_constant *c)
 }
 
 /* Gives blocks an axis of their own, so that the scales and zeros broadcast. */
-static bool split_blocks(kr_ov_emitter *e, kr_coded *coded)
+static bool split_blocks(kr_emitter *e, kr_coded *coded)
 {
     int last = coded->codes->shape.rank - 1;
     if (last < 0)
@@ -50,48 +43,54 @@ static bool split_blocks(kr_ov_emitter *e, kr_coded *coded)
     return true;
 }
 
-static int decoded(kr_ov_emitter *e, kr_coded coded)
+static kr_out_tensor *decoded(kr_emitter *e, kr_coded coded)
 {
     kr_dtype dtype = coded.codes->dtype;
     bool has_blocks = split_blocks(e, &coded), has_zeros = !is_all_zero(e, coded.zeros);
     bool is_packed =
         dtype == KR_I8 ? kr_fits_nibbles(coded.range) : dtype == KR_U8 && coded.range.high < 16;
-    int steps = from_codes(e, coded.codes, is_packed);
+    kr_out_tensor *steps = as_reals(e, coded.codes, is_packed);
     if (has_zeros) {
-        int zeros = is_exact_in(e, coded.zeros, dtype)
-                        ? from_codes(e, kr_constant_cast(e->arena, coded.zeros, dtype), false)
-                        : kr_ov_constant(e, coded.zeros);
+        kr_out_tensor *zeros =
+            is_exact_in(e, coded.zeros, dtype)
+                ? as_reals(e, kr_constant_cast(e->arena, coded.zeros, dtype), false)
+                : kr_emit_constant(e, coded.zeros);
         steps = kr_ov_binary(e, "Subtract-1", steps, zeros);
     }
-    int scales = has_blocks && is_exact_in(e, coded.scales, KR_F16)
-                     ? from_halves(e, kr_constant_cast(e->arena, coded.scales, KR_F16))
-                     : kr_ov_constant(e, coded.scales);
+    kr_out_tensor *scales =
+        has_blocks && is_exact_in(e, coded.scales, KR_F16)
+            ? as_reals(e, kr_constant_cast(e->arena, coded.scales, KR_F16), false)
+            : kr_emit_constant(e, coded.scales);
     return kr_ov_binary(e, "Multiply-1", steps, scales);
 }
 
 /* Wider codes, as of a bias, would save nothing. */
-int kr_ov_weights(kr_ov_emitter *e, const kr_constant *constant, kr_shape shape)
+kr_out_tensor *kr_ov_weights(kr_emitter *e, const kr_constant *constant, kr_shape shape)
 {
     kr_coded coded;
     if (!kr_constant_coded(e->arena, constant, &coded) || kr_shape_is_empty(shape) ||
         kr_dtype_size(coded.codes->dtype) >= kr_dtype_size(KR_F32))
-        return kr_ov_constant(e, kr_constant_reshape(e->arena, constant, shape));
-    if (!coded.scales)
-        return from_halves(e, kr_constant_reshape(e->arena, coded.codes, shape));
-    int reals = decoded(e, coded);
-    return kr_shape_equal(kr_ov_at(e, reals)->shape, shape) ? reals
-                                                            : kr_ov_reshape(e, reals, shape);
+        return kr_emit_constant(e, kr_constant_reshape(e->arena, constant, shape));
+    kr_purpose purpose = e->purpose;
+    e->purpose = KR_FOR_CONSTANTS;
+    kr_out_tensor *reals =
+        coded.scales ? decoded(e, coded)
+                     : as_reals(e, kr_constant_reshape(e->arena, coded.codes, shape), false);
+    if (!kr_shape_equal(reals->shape, shape))
+        reals = kr_ov_reshape(e, reals, shape);
+    e->purpose = purpose;
+    return reals;
 }
 
-int kr_ov_shaped(kr_ov_emitter *e, const kr_value *value, kr_shape shape)
+kr_out_tensor *kr_ov_shaped(kr_emitter *e, const kr_value *value, kr_shape shape)
 {
     if (kr_constant_of(value))
         return kr_ov_weights(e, kr_constant_of(value), shape);
-    int x = kr_ov_port_of(e, value);
+    kr_out_tensor *x = kr_tensor_of(e, value);
     return kr_shape_equal(value->shape, shape) ? x : kr_ov_reshape(e, x, shape);
 }
 
-int kr_ov_add_bias(kr_ov_emitter *e, int y, int axis)
+kr_out_tensor *kr_ov_add_bias(kr_emitter *e, kr_out_tensor *y, int axis)
 {
     const kr_value *bias = e->node->inputs[2];
     if (kr_is_splat(e->builder, bias, 0))

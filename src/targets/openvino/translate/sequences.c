@@ -3,15 +3,15 @@
 #include <string.h>
 
 #include "ir/composite.h"
-#include "targets/openvino/emitter.h"
+#include "targets/openvino/translate/translate.h"
 
 static const struct {
-    const char *type, *activations;
+    const char *layer;
     int gates, states;
 } cells[] = {
-    [KR_COMPOSITE_RNN] = {"RNNSequence-5", "tanh", 1, 1},
-    [KR_COMPOSITE_GRU] = {"GRUSequence-5", "sigmoid,tanh", 3, 1},
-    [KR_COMPOSITE_LSTM] = {"LSTMSequence-5", "sigmoid,tanh,tanh", 4, 2},
+    [KR_COMPOSITE_RNN] = {"RNNSequence-5 activations=tanh", 1, 1},
+    [KR_COMPOSITE_GRU] = {"GRUSequence-5 activations=sigmoid,tanh", 3, 1},
+    [KR_COMPOSITE_LSTM] = {"LSTMSequence-5 activations=sigmoid,tanh,tanh", 4, 2},
 };
 
 static int direction_count(const kr_node *node)
@@ -51,7 +51,7 @@ const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node)
 
 /* An LSTM's gates lie along axis 1: input, output, forget and candidate. OpenVINO wants forget,
  * input, candidate and output. */
-static int in_gate_order(kr_ov_emitter *e, const kr_constant *c)
+static kr_out_tensor *in_gate_order(kr_emitter *e, const kr_constant *c)
 {
     static const int order[] = {2, 0, 3, 1};
     if (e->node->attrs.composite.kind == KR_COMPOSITE_LSTM) {
@@ -66,7 +66,7 @@ static int in_gate_order(kr_ov_emitter *e, const kr_constant *c)
 
 /* The sum of the input's and the state's. A GRU that resets after its product keeps the two apart
  * for the last gate. */
-static const kr_constant *joint_bias(kr_ov_emitter *e, const kr_value *both, int64_t hidden)
+static const kr_constant *joint_bias(kr_emitter *e, const kr_value *both, int64_t hidden)
 {
     const kr_composite_attrs *attrs = &e->node->attrs.composite;
     int64_t width = cells[attrs->kind].gates * hidden;
@@ -84,79 +84,59 @@ static const kr_constant *joint_bias(kr_ov_emitter *e, const kr_value *both, int
     return kr_constant_view(e->arena, KR_F32, shape, sums, NULL);
 }
 
-static int transposed(kr_ov_emitter *e, int x, kr_perm perm)
-{
-    kr_shape list = {perm.rank}, shape = kr_shape_permute(kr_ov_at(e, x)->shape, perm);
-    for (int i = 0; i < perm.rank; i++)
-        list.dims[i] = perm.axes[i];
-    int axes = kr_ov_size_list(e, list);
-    return kr_ov_add(e, "Transpose-1", NULL, KR_OV_PORTS(x, axes), KR_F32, shape);
-}
-
 /* Between the node's layout and OpenVINO's, for the input or a state. */
-static int swap_layout(kr_ov_emitter *e, int x)
+static kr_out_tensor *swap_layout(kr_emitter *e, kr_out_tensor *x)
 {
-    return e->node->attrs.composite.recurrent.batch_first ? x : transposed(e, x, KR_PERM(1, 0, 2));
-}
-
-static int filled(kr_ov_emitter *e, int scalar, kr_shape shape)
-{
-    int sizes = kr_ov_size_list(e, shape);
-    return kr_ov_add(e, "Broadcast-3", "mode=\"numpy\"", KR_OV_PORTS(scalar, sizes),
-                     kr_ov_at(e, scalar)->dtype, shape);
+    return e->node->attrs.composite.recurrent.batch_first ? x
+                                                          : kr_ov_transpose(e, x, KR_PERM(1, 0, 2));
 }
 
 /* `state` is the shape [batch, directions, hidden]. */
-static kr_ov_ports sequence_inputs(kr_ov_emitter *e, kr_shape state, kr_dim steps)
+static kr_out_tensors sequence_inputs(kr_emitter *e, kr_shape state, kr_dim steps)
 {
     kr_roles in = kr_operand_roles(e->node);
-    int *ports = KR_NEW(e->arena, int, KR_MAX_ROLES), count = 0;
-    ports[count++] = swap_layout(e, kr_ov_input(e, KR_RNN_X));
+    kr_out_tensor **inputs = KR_NEW(e->arena, kr_out_tensor *, KR_MAX_ROLES);
+    int count = 0;
+    inputs[count++] = swap_layout(e, kr_operand(e, KR_RNN_X));
     for (int i = 0; i < cells[e->node->attrs.composite.kind].states; i++) {
         const kr_value *given = in.items[KR_RNN_H + i];
-        ports[count++] = given ? swap_layout(e, kr_ov_port_of(e, given))
-                               : filled(e, kr_ov_scalar(e, KR_F32, 0), state);
+        inputs[count++] = given ? swap_layout(e, kr_tensor_of(e, given))
+                                : kr_ov_broadcast(e, kr_emit_scalar(e, KR_F32, 0), state);
     }
-    ports[count++] = filled(e, kr_ov_size_list(e, KR_SHAPE(steps)), KR_SHAPE(state.dims[0]));
-    ports[count++] = in_gate_order(e, kr_constant_of(in.items[KR_RNN_W]));
-    ports[count++] = in_gate_order(e, kr_constant_of(in.items[KR_RNN_R]));
-    ports[count++] = in_gate_order(e, joint_bias(e, in.items[KR_RNN_B], state.dims[2]));
-    return (kr_ov_ports){count, ports};
+    inputs[count++] = kr_ov_broadcast(e, kr_emit_size(e, steps), KR_SHAPE(state.dims[0]));
+    inputs[count++] = in_gate_order(e, kr_constant_of(in.items[KR_RNN_W]));
+    inputs[count++] = in_gate_order(e, kr_constant_of(in.items[KR_RNN_R]));
+    inputs[count++] = in_gate_order(e, joint_bias(e, in.items[KR_RNN_B], state.dims[2]));
+    return (kr_out_tensors){inputs, count};
 }
 
-static const char *sequence_data(kr_ov_emitter *e, int64_t hidden)
+static const char *sequence_layer(kr_emitter *e, int64_t hidden)
 {
     static const char *const directions[] = {"forward", "reverse", "bidirectional"};
     const kr_composite_attrs *attrs = &e->node->attrs.composite;
-    return kr_format(e->arena,
-                     "direction=\"%s\" hidden_size=\"%lld\" activations=\"%s\" "
-                     "activations_alpha=\"\" activations_beta=\"\" clip=\"0\"%s",
-                     directions[attrs->recurrent.direction], (long long)hidden,
-                     cells[attrs->kind].activations,
-                     attrs->recurrent.linear_before_reset ? " linear_before_reset=\"true\"" : "");
+    return kr_format(
+        e->arena, "%s direction=%s hidden_size=%lld activations_alpha= activations_beta= clip=0%s",
+        cells[attrs->kind].layer, directions[attrs->recurrent.direction], (long long)hidden,
+        attrs->recurrent.linear_before_reset ? " linear_before_reset=true" : "");
 }
 
-int kr_ov_emit_sequence(kr_ov_emitter *e)
+kr_out_tensor *kr_ov_translate_sequence(kr_emitter *e, const kr_node *node)
 {
-    const kr_node *node = e->node;
-    kr_composite_kind kind = node->attrs.composite.kind;
     bool batch_first = node->attrs.composite.recurrent.batch_first;
     const kr_value *x = node->inputs[KR_RNN_X];
     kr_dim steps = kr_size(x, batch_first), hidden = kr_size(node->inputs[KR_RNN_R], 2);
     kr_shape state = KR_SHAPE(kr_size(x, !batch_first), direction_count(node), hidden);
-    kr_ov_ports inputs = sequence_inputs(e, state, steps);
-
-    kr_ov_layer *layer = kr_ov_new_layer(e, cells[kind].type, sequence_data(e, hidden), inputs);
-    int first = kr_ov_new_port(e, layer, KR_F32, kr_shape_insert(e->builder->ctx, state, 2, steps));
-    for (int i = 0; i < cells[kind].states; i++)
-        kr_ov_new_port(e, layer, KR_F32, state);
+    kr_out_tensor *all = kr_ov_add(e, sequence_layer(e, hidden), sequence_inputs(e, state, steps),
+                                   KR_F32, kr_shape_insert(e->builder->ctx, state, 2, steps));
+    for (int i = 0; i < cells[node->attrs.composite.kind].states; i++)
+        kr_add_result(e, all->producer, KR_F32, state);
 
     kr_roles out = kr_result_roles(node);
     if (out.items[KR_RNN_OUTPUTS])
-        e->ports[out.items[KR_RNN_OUTPUTS]->id] =
-            transposed(e, first, batch_first ? KR_PERM(0, 2, 1, 3) : KR_PERM(2, 1, 0, 3));
+        e->tensors[out.items[KR_RNN_OUTPUTS]->id] =
+            kr_ov_transpose(e, all, batch_first ? KR_PERM(0, 2, 1, 3) : KR_PERM(2, 1, 0, 3));
     for (int role = KR_RNN_LAST_H; role <= KR_RNN_LAST_C; role++)
         if (out.items[role])
-            e->ports[out.items[role]->id] = swap_layout(e, first + role);
-    return e->ports[node->outputs->id];
+            e->tensors[out.items[role]->id] = swap_layout(e, all->producer->outputs.items[role]);
+    return e->tensors[node->outputs->id];
 }

@@ -1,7 +1,7 @@
 /* A pixel shuffle as DepthToSpace, which reads a convolution's result in the layout that it has.
  * The plugin finds one itself only in the form that an exporter gives it. */
 #include "ir/sampling.h"
-#include "targets/openvino/emitter.h"
+#include "targets/openvino/translate/translate.h"
 
 /* Whether the node moves elements just as that transpose of that shape would. */
 static bool moves_like(kr_dims *dims, const kr_node *transpose, kr_shape shape, kr_perm perm)
@@ -24,7 +24,7 @@ static const char *mode_of(kr_dims *dims, const kr_node *transpose, kr_shape fro
     return NULL;
 }
 
-int kr_ov_try_depth_to_space(kr_ov_emitter *e)
+kr_out_tensor *kr_ov_try_depth_to_space(kr_emitter *e)
 {
     kr_dims *dims = e->builder->dims;
     const kr_node *transpose = kr_private_producer_if(e->node->inputs[0], KR_OP_TRANSPOSE);
@@ -32,15 +32,15 @@ int kr_ov_try_depth_to_space(kr_ov_emitter *e)
     const kr_value *x = split ? split->inputs[0] : NULL, *y = e->node->outputs;
     if (!x || x->dtype != KR_F32 || kr_rank(x) != 4 || kr_rank(y) != 4 ||
         kr_size(x, 0) != kr_size(y, 0) || !kr_is_static(kr_size(x, 1)))
-        return 0;
+        return NULL;
     int64_t block = kr_whole_factor(dims, kr_size(x, 2), kr_size(y, 2));
     if (block < 2 || kr_whole_factor(dims, kr_size(x, 3), kr_size(y, 3)) != block ||
         kr_size(x, 1) % block || kr_size(x, 1) / block % block)
-        return 0;
+        return NULL;
     const char *mode = mode_of(dims, transpose, x->shape, block);
     if (!mode)
-        return 0;
+        return NULL;
     const char *data =
-        kr_format(e->arena, "block_size=\"%lld\" mode=\"%s\"", (long long)block, mode);
-    return kr_ov_finish(e, "DepthToSpace-1", data, KR_OV_PORTS(kr_ov_port_of(e, x)));
+        kr_format(e->arena, "DepthToSpace-1 block_size=%lld mode=%s", (long long)block, mode);
+    return kr_ov_finish(e, data, KR_TENSORS(kr_tensor_of(e, x)));
 }

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ir/composite.h"
-#include "targets/openvino/emitter.h"
+#include "targets/openvino/translate/translate.h"
 
 #define F32 KR_ONLY(KR_F32)
 
@@ -59,60 +59,49 @@ const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT] = {
 
 /* ---- Layers ---- */
 
-static const char *grid_sample_data(kr_ov_emitter *e, const kr_composite_attrs *attrs)
+static const char *grid_sample_layer(kr_emitter *e, const kr_composite_attrs *attrs)
 {
     static const char *const filters[] = {"nearest", "bilinear", "bicubic"};
     static const char *const paddings[] = {"zeros", "border", "reflection"};
-    return kr_format(e->arena, "align_corners=\"%s\" mode=\"%s\" padding_mode=\"%s\"",
-                     attrs->grid_sample.aligned ? "true" : "false",
-                     filters[attrs->grid_sample.filter], paddings[attrs->grid_sample.padding]);
+    return kr_format(e->arena, "GridSample-9 align_corners=%s mode=%s padding_mode=%s",
+                     kr_ov_truth(attrs->grid_sample.aligned), filters[attrs->grid_sample.filter],
+                     paddings[attrs->grid_sample.padding]);
 }
 
-static const char *roi_align_data(kr_ov_emitter *e, const kr_composite_attrs *attrs)
+static const char *roi_align_layer(kr_emitter *e, const kr_composite_attrs *attrs)
 {
     const kr_value *y = e->node->outputs;
     return kr_format(e->arena,
-                     "pooled_h=\"%lld\" pooled_w=\"%lld\" sampling_ratio=\"%lld\" "
-                     "spatial_scale=\"%s\" mode=\"avg\" aligned_mode=\"%s\"",
+                     "ROIAlign-9 pooled_h=%lld pooled_w=%lld sampling_ratio=%lld "
+                     "spatial_scale=%.17g mode=avg aligned_mode=%s",
                      (long long)kr_size(y, 2), (long long)kr_size(y, 3),
-                     (long long)attrs->roi_align.sampling_ratio,
-                     kr_ov_real_text(e, attrs->roi_align.scale),
+                     (long long)attrs->roi_align.sampling_ratio, attrs->roi_align.scale,
                      attrs->roi_align.half_pixel ? "half_pixel_for_nn" : "asymmetric");
 }
 
-static const char *elements_data(kr_ov_emitter *e, const kr_composite_attrs *attrs)
+/* The layer that takes the node's operands as they are; NULL for a recurrence. */
+static const char *layer_for(kr_emitter *e, const kr_composite_attrs *attrs)
 {
-    return kr_format(e->arena, "axis=\"%d\"", attrs->elements.axis);
+    switch (attrs->kind) {
+    case KR_COMPOSITE_GRID_SAMPLE: return grid_sample_layer(e, attrs);
+    case KR_COMPOSITE_ROI_ALIGN: return roi_align_layer(e, attrs);
+    case KR_COMPOSITE_GATHER_ELEMENTS:
+        return kr_format(e->arena, "GatherElements-6 axis=%d", attrs->elements.axis);
+    case KR_COMPOSITE_ACOS: return "Acos-1";
+    case KR_COMPOSITE_ACOSH: return "Acosh-4";
+    case KR_COMPOSITE_ASIN: return "Asin-1";
+    case KR_COMPOSITE_ASINH: return "Asinh-4";
+    case KR_COMPOSITE_ATAN: return "Atan-1";
+    case KR_COMPOSITE_ATANH: return "Atanh-4";
+    case KR_COMPOSITE_COSH: return "Cosh-1";
+    case KR_COMPOSITE_SINH: return "Sinh-1";
+    case KR_COMPOSITE_TAN: return "Tan-1";
+    default: return NULL;
+    }
 }
 
-/* These take the node's operands as they are. */
-static const struct {
-    const char *type;
-    const char *(*data)(kr_ov_emitter *e, const kr_composite_attrs *attrs);
-} layers[KR_COMPOSITE_COUNT] = {
-    [KR_COMPOSITE_GRID_SAMPLE] = {"GridSample-9", grid_sample_data},
-    [KR_COMPOSITE_ROI_ALIGN] = {"ROIAlign-9", roi_align_data},
-    [KR_COMPOSITE_GATHER_ELEMENTS] = {"GatherElements-6", elements_data},
-    [KR_COMPOSITE_ACOS] = {"Acos-1"},
-    [KR_COMPOSITE_ACOSH] = {"Acosh-4"},
-    [KR_COMPOSITE_ASIN] = {"Asin-1"},
-    [KR_COMPOSITE_ASINH] = {"Asinh-4"},
-    [KR_COMPOSITE_ATAN] = {"Atan-1"},
-    [KR_COMPOSITE_ATANH] = {"Atanh-4"},
-    [KR_COMPOSITE_COSH] = {"Cosh-1"},
-    [KR_COMPOSITE_SINH] = {"Sinh-1"},
-    [KR_COMPOSITE_TAN] = {"Tan-1"},
-};
-
-int kr_ov_emit_composite(kr_ov_emitter *e)
+kr_out_tensor *kr_ov_translate_composite(kr_emitter *e, const kr_node *node)
 {
-    const kr_composite_attrs *attrs = &e->node->attrs.composite;
-    if (!layers[attrs->kind].type)
-        return kr_ov_emit_sequence(e);
-    int ports[KR_MAX_ROLES];
-    for (int i = 0; i < e->node->input_count; i++)
-        ports[i] = kr_ov_input(e, i);
-    const char *data = layers[attrs->kind].data ? layers[attrs->kind].data(e, attrs) : NULL;
-    return kr_ov_finish(e, layers[attrs->kind].type, data,
-                        (kr_ov_ports){.items = ports, .count = e->node->input_count});
+    const char *layer = layer_for(e, &node->attrs.composite);
+    return layer ? kr_ov_finish(e, layer, kr_operands(e)) : kr_ov_translate_sequence(e, node);
 }

@@ -4,8 +4,7 @@
 
 #include "passes/legalize/real_ranges.h"
 #include "passes/simplify/match.h"
-#include "targets/openvino/emitter.h"
-#include "targets/openvino/openvino.h"
+#include "targets/openvino/translate/translate.h"
 
 #define BYTES (KR_ONLY(KR_I8) | KR_ONLY(KR_U8))
 #define MOVED {BYTES, .keeps_encoding = true}
@@ -71,22 +70,23 @@ const char *kr_ov_check_coding(kr_builder *b, const kr_node *node)
 }
 
 /* Rounds to the encoding's steps, and spreads those over the bounds. */
-static int fake_quantize(kr_ov_emitter *e, const kr_node *quantize, kr_bounds to)
+static kr_out_tensor *fake_quantize(kr_emitter *e, const kr_node *quantize, kr_bounds to)
 {
     kr_bounds from = kr_encoding_bounds(kr_encoding_of(quantize));
-    const double limits[] = {from.low, from.high, to.low, to.high};
-    int inputs[5] = {kr_ov_port_of(e, quantize->inputs[0])};
-    for (int i = 0; i < KR_COUNT_OF(limits); i++)
-        inputs[i + 1] = kr_ov_scalar(e, KR_F32, limits[i]);
-    return kr_ov_apply(e, "FakeQuantize-1", "levels=\"256\" auto_broadcast=\"numpy\"",
-                       (kr_ov_ports){KR_COUNT_OF(inputs), inputs});
+    kr_out_tensor *x = kr_tensor_of(e, quantize->inputs[0]);
+    kr_out_tensor *low = kr_emit_scalar(e, KR_F32, from.low),
+                  *high = kr_emit_scalar(e, KR_F32, from.high);
+    kr_out_tensor *first = kr_emit_scalar(e, KR_F32, to.low),
+                  *last = kr_emit_scalar(e, KR_F32, to.high);
+    return kr_ov_apply(e, "FakeQuantize-1 levels=256" BROADCASTS,
+                       KR_TENSORS(x, low, high, first, last));
 }
 
-int kr_ov_emit_quantize(kr_ov_emitter *e)
+kr_out_tensor *kr_ov_translate_quantize(kr_emitter *e, const kr_node *node)
 {
-    kr_dtype dtype = e->node->outputs->dtype;
+    kr_dtype dtype = node->outputs->dtype;
     kr_bounds codes = {kr_dtype_lowest(dtype), kr_dtype_highest(dtype)};
-    return kr_ov_convert(e, fake_quantize(e, e->node, codes), dtype);
+    return kr_ov_convert(e, fake_quantize(e, node, codes), dtype);
 }
 
 /* Whether an error in the last bits of the operands stays about as small in the result. */
@@ -142,17 +142,18 @@ static bool hides_last_bits(kr_builder *b, const kr_value *value, int *budget)
 
 /* One FakeQuantize for the pair lets the plugin fuse more, but (seen in 2026.5) it computes
  * step * scale + low, which gives 2e-7 for a zero. Where that could show, the codes are written. */
-int kr_ov_emit_dequantize(kr_ov_emitter *e)
+kr_out_tensor *kr_ov_translate_dequantize(kr_emitter *e, const kr_node *node)
 {
-    kr_encoding encoding = kr_encoding_of(e->node);
-    const kr_node *quantize = kr_producer_if(e->node->inputs[0], KR_OP_QUANTIZE);
+    kr_encoding encoding = kr_encoding_of(node);
+    const kr_node *quantize = kr_producer_if(node->inputs[0], KR_OP_QUANTIZE);
     if (quantize && kr_encoding_equal(kr_encoding_of(quantize), encoding) &&
-        hides_last_bits(e->builder, e->node->outputs, &(int){256}))
+        hides_last_bits(e->builder, node->outputs, &(int){256}))
         return fake_quantize(e, quantize, kr_encoding_bounds(encoding));
-    int steps = kr_ov_convert(e, kr_ov_input(e, 0), KR_F32);
+    kr_out_tensor *steps = kr_ov_convert(e, kr_operand(e, 0), KR_F32);
     if (encoding.zero) {
-        int zero = kr_ov_convert(e, kr_ov_scalar(e, encoding.dtype, encoding.zero), KR_F32);
+        kr_out_tensor *zero =
+            kr_ov_convert(e, kr_emit_scalar(e, encoding.dtype, encoding.zero), KR_F32);
         steps = kr_ov_binary(e, "Subtract-1", steps, zero);
     }
-    return kr_ov_binary_scalar(e, "Multiply-1", steps, encoding.scale);
+    return kr_ov_binary(e, "Multiply-1", steps, kr_emit_scalar(e, KR_F32, encoding.scale));
 }

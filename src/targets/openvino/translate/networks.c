@@ -1,0 +1,158 @@
+/* Graphs as networks: the main one, and the bodies of If and Loop. */
+#include "ir/print.h"
+#include "targets/openvino/translate/translate.h"
+
+/* ---- Control flow ----
+ *
+ * An If's branches take its inputs from the second on. A Loop has one body, which takes them from
+ * the third on, and whose last result is the condition. */
+
+/* The node's operands, and then the sizes that its regions read. */
+static kr_out_tensors arguments_of(kr_emitter *e, kr_symbols sizes)
+{
+    kr_out_tensors arguments = kr_operands(e);
+    for (int i = 0; i < sizes.count; i++) {
+        kr_out_tensor *size = kr_emit_size(e, sizes.items[i]);
+        KR_PUSH(e->arena, arguments, size);
+    }
+    return arguments;
+}
+
+/* Adds a region's layers to the emitter's network, and returns its results. */
+static kr_out_tensors inline_region(kr_emitter *e, int region, kr_out_tensors arguments)
+{
+    return kr_emit_graph(kr_begin_scope(e), e->node->regions[region], arguments.items);
+}
+
+/* Gives the network a result for each of the node's. */
+static kr_out_graph *end_network(kr_emitter *e, kr_out_tensors results)
+{
+    for (int i = 0; i < e->node->output_count; i++)
+        kr_add_output(e, results.items[i]);
+    return e->graph;
+}
+
+kr_out_tensor *kr_ov_translate_if(kr_emitter *e, const kr_node *node)
+{
+    kr_symbols sizes = kr_free_symbols(e->arena, e->model->module, node);
+    kr_out_op *layer = kr_ov_new_layer(e, "If-8", arguments_of(e, sizes));
+    for (int r = 0; r < 2; r++) {
+        kr_emitter *branch = kr_begin_region(e);
+        kr_out_tensors inputs = kr_add_inputs(branch, node->regions[r], sizes);
+        layer->regions[r] = end_network(branch, inline_region(branch, r, inputs));
+    }
+    return kr_define_results(e, layer);
+}
+
+/* The plugin copies results to parameters one by one, so no result may be a view of another's. */
+static bool may_view_another(const kr_graph *body, int index)
+{
+    const kr_value *x = body->result->inputs[index];
+    while (x->node->op == KR_OP_CAST || x->node->op == KR_OP_BITCAST ||
+           (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1))
+        x = x->node->inputs[0];
+    return x->node->op == KR_OP_PARAMETER && x != body->parameters.items[index];
+}
+
+/* A trip, and then the condition on what it leaves. */
+static kr_out_graph *loop_body(kr_emitter *e, kr_symbols sizes)
+{
+    kr_out_tensors inputs = kr_add_inputs(e, e->node->regions[KR_BODY], sizes);
+    kr_out_tensors next = inline_region(e, KR_BODY, inputs);
+    for (int i = 0; i < next.count; i++)
+        kr_add_output(e, may_view_another(e->node->regions[KR_BODY], i)
+                             ? kr_ov_fence(e, next.items[i])
+                             : next.items[i]);
+    for (int i = next.count; i < inputs.count; i++)
+        KR_PUSH(e->arena, next, inputs.items[i]);
+    kr_add_output(e, inline_region(e, KR_CONDITION, next).items[0]);
+    return e->graph;
+}
+
+/* The plugin's Loop has no results unless it makes a trip, so an If asks first. */
+kr_out_tensor *kr_ov_translate_while(kr_emitter *e, const kr_node *node)
+{
+    kr_symbols sizes = kr_free_symbols(e->arena, e->model->module, node);
+    kr_out_tensors values = arguments_of(e, sizes);
+    kr_out_op *guard = kr_ov_new_layer(e, "If-8", inline_region(e, KR_CONDITION, values));
+
+    kr_emitter *runs = kr_begin_region(e), *skips = kr_begin_region(e);
+    kr_out_tensor *no_limit = kr_emit_scalar(runs, KR_I64, -1);
+    kr_out_op *loop =
+        kr_ov_new_layer(runs, "Loop-5", KR_TENSORS(no_limit, kr_emit_scalar(runs, KR_BOOL, true)));
+    for (int i = 0; i < values.count; i++) {
+        kr_out_tensor *value = values.items[i];
+        kr_out_tensor *input = kr_add_input(runs, value->dtype, value->shape);
+        kr_add_input(skips, value->dtype, value->shape);
+        KR_PUSH(e->arena, guard->inputs, value);
+        KR_PUSH(e->arena, loop->inputs, input);
+    }
+    loop->regions[0] = loop_body(kr_begin_region(e), sizes);
+    kr_define_results(runs, loop);
+    guard->regions[KR_THEN] = end_network(runs, loop->outputs);
+    guard->regions[KR_ELSE] = end_network(skips, skips->graph->inputs);
+    return kr_define_results(e, guard);
+}
+
+/* ---- The model ---- */
+
+static kr_out_tensor *translate_node(kr_emitter *e, const kr_node *node)
+{
+    kr_out_tensor *y = kr_ov_formula(e, node);
+    if (kr_ov_needs_fence(e))
+        y = kr_ov_fence(e, y);
+    /* A constant gets layers for each user, since the plugin may rewrite those that feed one. */
+    for (int i = 0; i < node->input_count; i++)
+        if (kr_constant_of(node->inputs[i]))
+            e->tensors[node->inputs[i]->id] = NULL;
+    return node->activation ? kr_ov_clamp(e, y, *node->activation) : y;
+}
+
+static kr_out_tensor *materialize(kr_emitter *e, const kr_value *constant)
+{
+    return kr_ov_weights(e, kr_constant_of(constant), constant->shape);
+}
+
+static const kr_dialect dialect = {
+    .tables =
+        (const kr_translation *const[]){kr_ov_elementwise_translations, kr_ov_translations, NULL},
+    .sizes = &kr_ov_size_arithmetic,
+    .transpose = "Transpose",
+    .reshape = kr_ov_reshape,
+    .translate_node = translate_node,
+    .materialize = materialize,
+};
+
+/* A name belongs to one tensor, and a tensor has one name. A Convert to its own type copies it. */
+static void add_output(kr_emitter *e, kr_table *named, const char *name, kr_out_tensor *result)
+{
+    kr_out_tensor *known = kr_map_get(named, name);
+    if (!known) {
+        if (!result->producer && !kr_shape_is_static(result->shape))
+            result = kr_ov_fence(e, result);
+        known = result->name ? kr_ov_convert(e, result, result->dtype) : result;
+        known->name = name;
+        kr_map_set(e->arena, named, name, known);
+    } else if (known != result && !known->producer && !known->data) {
+        kr_fail(e->builder->ctx, KR_UNSUPPORTED,
+                "\"%s\" names both an input and an output that now differs from it\nrename one",
+                kr_printable(e->arena, name));
+    }
+    kr_add_output(e, known);
+}
+
+kr_out_model *kr_ov_translate(const kr_target *target, kr_module *module, const char *path)
+{
+    (void)target;
+    (void)path;
+    kr_emitter *e = kr_begin_model(module, &dialect);
+    kr_table named = {0};
+    kr_out_tensors inputs = kr_add_inputs(e, module->main, (kr_symbols){0});
+    for (int i = 0; i < inputs.count; i++)
+        kr_map_set(e->arena, &named, inputs.items[i]->name, inputs.items[i]);
+    kr_out_tensors results = kr_emit_graph(e, module->main, inputs.items);
+    for (int i = 0; i < results.count; i++)
+        add_output(e, &named, module->output_names.items[i], results.items[i]);
+    kr_out_sweep(e->graph);
+    return e->model;
+}
