@@ -1,27 +1,16 @@
 /* The data that --feed gives. */
-#include <string.h>
-
 #include "api/job.h"
 #include "eval/npy.h"
 
-static const char *input_list(const kr_module *module)
-{
-    kr_text names = {&module->ctx->arena};
-    for (int i = 0; i < module->input_names.count; i++)
-        kr_text_append(&names, "%s%s", i ? ", " : "", module->input_names.items[i]);
-    return module->input_names.count ? kr_printable(names.arena, names.chars) : "none";
-}
-
 static int input_fed_by(const kr_module *module, kr_feed feed)
 {
-    for (int i = 0; i < module->input_names.count; i++)
-        if (feed.name ? strcmp(feed.name, module->input_names.items[i]) == 0
-                      : module->input_names.count == 1)
-            return i;
+    int input = feed.name ? kr_name_index(module->input_names, feed.name) : -1;
+    if (input >= 0 || (!feed.name && module->input_names.count == 1))
+        return feed.name ? input : 0;
     kr_fail(module->ctx, KR_BAD_USAGE,
             "--feed %s names no input\nwrite it like --feed NAME=FILE.npy; the inputs are: %s",
             kr_printable(&module->ctx->arena, feed.name ? feed.name : feed.path),
-            input_list(module));
+            kr_names_text(&module->ctx->arena, module->input_names));
 }
 
 const kr_constant **kr_read_feeds(kr_job *job, kr_module *module)

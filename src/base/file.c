@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/text.h"
-
 void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int code)
 {
     char reason[128] = "unknown error";
@@ -137,13 +135,13 @@ static void close_folder(void *resource)
         closedir(*folder);
 }
 
-kr_file_names kr_list_folder(kr_context *ctx, const char *path)
+kr_names kr_list_folder(kr_context *ctx, const char *path)
 {
     DIR **folder = (DIR **)kr_heap_resource(ctx, sizeof(DIR *), close_folder);
     *folder = opendir(path);
     if (!*folder)
         kr_fail_on_file(ctx, "read", path, errno);
-    kr_file_names names = {0};
+    kr_names names = {0};
     for (const struct dirent *entry; (entry = readdir(*folder));)
         KR_PUSH(&ctx->arena, names, kr_format(&ctx->arena, "%s", entry->d_name));
     kr_heap_free(ctx, (void *)folder);

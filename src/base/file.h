@@ -2,7 +2,7 @@
 #ifndef KR_BASE_FILE_H
 #define KR_BASE_FILE_H
 
-#include "base/arena.h"
+#include "base/text.h"
 
 /* What all names of one file share. */
 typedef struct kr_identity {
@@ -53,8 +53,7 @@ bool kr_is_same_file(kr_context *ctx, const char *first, const char *second);
 const char *kr_real_path(kr_arena *arena, const char *path);
 
 /* In no order, with "." and "..". */
-typedef KR_LIST(const char *) kr_file_names;
-kr_file_names kr_list_folder(kr_context *ctx, const char *path);
+kr_names kr_list_folder(kr_context *ctx, const char *path);
 
 /* Fails with "cannot ACTION PATH" and the meaning of an errno. */
 _Noreturn void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int code);

@@ -31,9 +31,9 @@ typedef struct kr_preprocessing {
 } kr_preprocessing;
 
 typedef struct kr_sample_options {
-    KR_LIST(const char *) data; /* NAME=PATH or PATH: only the model can tell which */
+    kr_names data; /* NAME=PATH or PATH: only the model can tell which */
     kr_channel_options means, scales;
-    KR_LIST(const char *) channels_last;   /* the inputs whose data has axis 1 moved to the end */
+    kr_names channels_last;                /* the inputs whose data has axis 1 moved to the end */
     const kr_preprocessing *preprocessing; /* for each input; or NULL */
 } kr_sample_options;
 

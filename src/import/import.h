@@ -2,7 +2,6 @@
 #ifndef KR_IMPORT_IMPORT_H
 #define KR_IMPORT_IMPORT_H
 
-#include "import/names.h"
 #include "ir/problem.h"
 #include "passes/target.h"
 

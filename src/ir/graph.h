@@ -117,7 +117,7 @@ struct kr_module {
     kr_context *ctx;
     kr_dims *dims;
     kr_graph *main;
-    KR_LIST(const char *) input_names, output_names;
+    kr_names input_names, output_names;
 
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;

@@ -13,11 +13,11 @@ typedef KR_LIST(const kr_pass *) kr_passes;
 
 typedef struct kr_pass_options {
     bool all_channels_last; /* every input and output of rank 3 or more */
-    KR_LIST(const char *) channels_last;
+    kr_names channels_last;
     kr_interface_options interface;
     double argmax_ratio;        /* 0 to leave arg_max exact */
     kr_passes skipped, printed; /* the graph is reported after those printed */
-    KR_LIST(const char *) skipped_rules;
+    kr_names skipped_rules;
     bool timed, counts_rules;
     bool counted;  /* each pass's record has the op counts */
     kr_passes own; /* that the program has added, each with the one that it must precede */

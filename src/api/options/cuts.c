@@ -10,22 +10,18 @@
 
 static const char blanks[] = " \t\r\n";
 static const char freeze_example[] = "training=false, size=[224,224] or mask=mask.npy";
-
-static const char *tensor_name(const kr_setting *s)
-{
-    if (!*s->value)
-        kr_reject_setting(s, "the name is empty", "/backbone/Relu_output_0");
-    return kr_string_from(&s->ctx->arena, s->value, strlen(s->value));
-}
+static const char tensor_example[] = "/backbone/Relu_output_0";
 
 static void set_input(const kr_setting *s)
 {
-    KR_PUSH(&s->ctx->arena, s->options->import.inputs, tensor_name(s));
+    KR_PUSH(&s->ctx->arena, s->options->import.inputs,
+            kr_read_nonempty(s, "the name", tensor_example));
 }
 
 static void set_output(const kr_setting *s)
 {
-    KR_PUSH(&s->ctx->arena, s->options->import.outputs, tensor_name(s));
+    KR_PUSH(&s->ctx->arena, s->options->import.outputs,
+            kr_read_nonempty(s, "the name", tensor_example));
 }
 
 /* A value being read, as Python or NumPy prints one. */
@@ -127,7 +123,7 @@ static void set_freeze(const kr_setting *s)
     const char *text = kr_split_setting(s, is_file ? strchr(s->value, '=') : strrchr(s->value, '='),
                                         &option.tensor, freeze_example);
     if (is_file)
-        option.path = kr_string_from(&s->ctx->arena, text, strlen(text));
+        option.path = text;
     else
         option.value = kr_read_array(s, text, freeze_example);
     KR_PUSH(&s->ctx->arena, s->options->import.frozen, option);

@@ -40,15 +40,14 @@ static const char *array(kr_arena *arena, const kr_constant *c)
     kr_text text = {arena};
     kr_text_append(&text, "{\"dtype\": \"%s\", \"shape\": %s, \"elements\": [",
                    kr_dtype_name(c->dtype), kr_shape_text(&(kr_dims){arena->ctx}, c->shape));
-    kr_dtype wide = kr_is_float(c->dtype) ? KR_F64 : KR_I64;
-    const void *elements = kr_constant_dense(arena, kr_constant_cast(arena, c, wide))->bytes;
+    const double *reals = kr_constant_reals(arena, c);
+    const int64_t *integers = kr_is_float(c->dtype) ? NULL : kr_constant_ints(arena, c);
     for (int64_t i = 0; i < kr_static_count(c->shape); i++) {
         kr_text_append(&text, "%s", i ? ", " : "");
-        if (wide == KR_I64)
-            kr_text_append(&text, "%lld", (long long)((const int64_t *)elements)[i]);
+        if (integers)
+            kr_text_append(&text, "%lld", (long long)integers[i]);
         else
-            kr_text_append(&text, isfinite(((const double *)elements)[i]) ? "%.17e" : "\"%f\"",
-                           ((const double *)elements)[i]);
+            kr_text_append(&text, isfinite(reals[i]) ? "%.17e" : "\"%f\"", reals[i]);
     }
     return kr_format(arena, "%s]}", text.chars);
 }
@@ -61,10 +60,10 @@ static void put_channels(kr_text *json, kr_channel_options options)
                   kr_constant_view(json->arena, KR_F64, KR_SHAPE(o->count), o->values, NULL)));
 }
 
-static void put_names(kr_text *json, const char *const *names, int count)
+static void put_names(kr_text *json, kr_names names)
 {
-    for (int i = 0; i < count; i++)
-        put(json, names[i], "true");
+    for (int i = 0; i < names.count; i++)
+        put(json, names.items[i], "true");
 }
 
 static void put_import(kr_text *json, const kr_import_options *o)
@@ -80,8 +79,8 @@ static void put_import(kr_text *json, const kr_import_options *o)
             frozen->path ? quoted(arena, frozen->path) : array(arena, frozen->value));
     if (o->batch.symbol)
         put(json, NULL, quoted(arena, o->batch.symbol));
-    put_names(json, o->inputs.items, o->inputs.count);
-    put_names(json, o->outputs.items, o->outputs.count);
+    put_names(json, o->inputs);
+    put_names(json, o->outputs);
 }
 
 static void put_passes(kr_text *json, const kr_pass_options *o)
@@ -94,8 +93,8 @@ static void put_passes(kr_text *json, const kr_pass_options *o)
         put(json, layout.name,
             kr_format(arena, layout.to ? "[\"%s\", \"%s\"]" : "[\"%s\"]", layout.from, layout.to));
     }
-    put_names(json, o->interface.reversed.items, o->interface.reversed.count);
-    put_names(json, o->channels_last.items, o->channels_last.count);
+    put_names(json, o->interface.reversed);
+    put_names(json, o->channels_last);
     if (o->interface.reverses_all || o->all_channels_last)
         put(json, NULL, "true");
     if (o->quantize.scheme)

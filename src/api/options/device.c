@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "api/options/option.h"
 #include "targets/litert/litert.h"
@@ -69,10 +68,8 @@ static void set_litert_version(const kr_setting *s)
 
 static void set_tile_form(const kr_setting *s)
 {
-    bool single_axis = strcasecmp(s->value, "single-axis") == 0;
-    if (!single_axis && strcasecmp(s->value, "auto") != 0)
-        kr_reject_setting(s, "the form must be auto or single-axis", "single-axis");
-    device_of(s)->single_axis_tiles = single_axis;
+    device_of(s)->single_axis_tiles =
+        kr_read_choice(s, "the form", KR_NAMES("auto", "single-axis"), "single-axis") == 1;
 }
 
 /* clang-format off */

@@ -23,35 +23,28 @@ static void set_scale(const kr_setting *s)
     KR_PUSH(&s->ctx->arena, interface_of(s)->scales, option);
 }
 
-/* Reads the next of some names between commas. After the last, `rest` becomes NULL. */
-static const char *read_name(const kr_setting *s, const char **rest)
+/* Names between commas; none means all. */
+static void read_names(const kr_setting *s, kr_names *names, bool *all)
 {
-    const char *name = *rest;
-    size_t length = strcspn(name, ",");
-    if (length == 0)
-        kr_fail(s->ctx, KR_BAD_USAGE, "--%s: a name is empty\nwrite it like --%s=image,mask",
-                s->name, s->name);
-    *rest = name[length] ? name + length + 1 : NULL;
-    return kr_string_from(&s->ctx->arena, name, length);
+    *all |= !s->value;
+    for (const char *name = s->value; name;) {
+        size_t length = strcspn(name, ",");
+        if (length == 0)
+            kr_fail(s->ctx, KR_BAD_USAGE, "--%s: a name is empty\nwrite it like --%s=image,mask",
+                    s->name, s->name);
+        KR_PUSH(&s->ctx->arena, *names, kr_string_from(&s->ctx->arena, name, length));
+        name = name[length] ? name + length + 1 : NULL;
+    }
 }
 
 static void set_channels_last(const kr_setting *s)
 {
-    kr_pass_options *passes = &s->options->passes;
-    passes->all_channels_last |= !s->value;
-    for (const char *rest = s->value; rest;) {
-        const char *name = read_name(s, &rest);
-        KR_PUSH(&s->ctx->arena, passes->channels_last, name);
-    }
+    read_names(s, &s->options->passes.channels_last, &s->options->passes.all_channels_last);
 }
 
 static void set_reverse_channels(const kr_setting *s)
 {
-    interface_of(s)->reverses_all |= !s->value;
-    for (const char *rest = s->value; rest;) {
-        const char *name = read_name(s, &rest);
-        KR_PUSH(&s->ctx->arena, interface_of(s)->reversed, name);
-    }
+    read_names(s, &interface_of(s)->reversed, &interface_of(s)->reverses_all);
 }
 
 static void set_input_type(const kr_setting *s)

@@ -1,7 +1,6 @@
 /* The options that choose the target, fix sizes, and change what single nodes compute. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "api/options/option.h"
 #include "import/onnx.h"
@@ -77,10 +76,8 @@ static void set_dim(const kr_setting *s)
 
 static void set_resize_size_rule(const kr_setting *s)
 {
-    bool epsilon = strcmp(s->value, "epsilon") == 0;
-    if (!epsilon && strcmp(s->value, "float32") != 0)
-        kr_reject_setting(s, "the rule must be float32 or epsilon", "epsilon");
-    s->options->import.resize_size_epsilon = epsilon;
+    s->options->import.resize_size_epsilon =
+        kr_read_choice(s, "the rule", KR_NAMES("float32", "epsilon"), "epsilon") == 1;
 }
 
 static void set_replace(const kr_setting *s)
@@ -92,10 +89,8 @@ static void set_replace(const kr_setting *s)
 
 static void set_nms(const kr_setting *s)
 {
-    bool fixed = strcasecmp(s->value, "fixed") == 0;
-    if (!fixed && strcasecmp(s->value, "dynamic") != 0)
-        kr_reject_setting(s, "the result must be fixed or dynamic", "fixed");
-    s->options->import.fixed_nms = fixed;
+    s->options->import.fixed_nms =
+        kr_read_choice(s, "the result", KR_NAMES("fixed", "dynamic"), "fixed") == 0;
 }
 
 /* clang-format off */

@@ -15,7 +15,7 @@ typedef struct kr_setting {
 /* See kr_option. */
 typedef struct kr_option_row {
     const char *name, *value, *commands;
-    void (*set)(const kr_setting *s);
+    void (*set)(const kr_setting *s); /* the value lasts as long as the context */
     size_t switch_offset; /* without `set`: of the bool in kr_options that it turns on */
     bool trims;           /* blanks around the value mean nothing */
     bool is_value_optional, edits_onnx;
@@ -42,6 +42,10 @@ _Noreturn void kr_reject_setting(const kr_setting *s, const char *fault, const c
 /* Splits NAME=VALUE at `equals`, and returns the value. */
 const char *kr_split_setting(const kr_setting *s, const char *equals, const char **name,
                              const char *example);
+
+/* `what` is for the message, as in "the name". */
+const char *kr_read_nonempty(const kr_setting *s, const char *what, const char *example);
+int kr_read_choice(const kr_setting *s, const char *what, kr_names choices, const char *example);
 
 /* ---- Readers that several files use ---- */
 

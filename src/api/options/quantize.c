@@ -9,26 +9,18 @@
 
 static void set_quantize(const kr_setting *s)
 {
-    for (kr_scheme scheme = KR_SCHEME_FP16; scheme <= KR_SCHEME_INT16X8; scheme++) {
-        if (strcasecmp(s->value, kr_scheme_name(scheme)) == 0) {
-            s->options->passes.quantize.scheme = scheme;
-            return;
-        }
-    }
-    kr_reject_setting(s, "the scheme must be fp16, dynamic, int4, int8 or int16x8", "int8");
+    kr_names schemes = {0};
+    for (kr_scheme scheme = KR_SCHEME_FP16; scheme <= KR_SCHEME_INT16X8; scheme++)
+        KR_PUSH(&s->ctx->arena, schemes, kr_scheme_name(scheme));
+    s->options->passes.quantize.scheme =
+        KR_SCHEME_FP16 + kr_read_choice(s, "the scheme", schemes, "int8");
 }
 
 static void set_io_type(const kr_setting *s)
 {
-    static const kr_dtype allowed[] = {KR_F32, KR_I8, KR_U8, KR_I16};
-    for (int i = 0; i < KR_COUNT_OF(allowed); i++) {
-        if (strcasecmp(s->value, kr_dtype_name(allowed[i])) == 0) {
-            kr_quantize_options *quantize = &s->options->passes.quantize;
-            quantize->input_type = quantize->output_type = allowed[i];
-            return;
-        }
-    }
-    kr_reject_setting(s, "the type must be float32, int8, uint8 or int16", "int8");
+    static const kr_dtype dtypes[] = {KR_F32, KR_I8, KR_U8, KR_I16};
+    int type = kr_read_choice(s, "the type", KR_NAMES("float32", "int8", "uint8", "int16"), "int8");
+    s->options->passes.quantize.input_type = s->options->passes.quantize.output_type = dtypes[type];
 }
 
 static void set_min_snr(const kr_setting *s)
@@ -43,22 +35,15 @@ static void set_min_snr(const kr_setting *s)
     s->options->passes.quantize.min_snr = decibels > 0 ? decibels : -INFINITY;
 }
 
-static const char *kept_value(const kr_setting *s, const char *example)
-{
-    if (!*s->value)
-        kr_reject_setting(s, "the value is empty", example);
-    return kr_string_from(&s->ctx->arena, s->value, strlen(s->value));
-}
-
 static void set_keep_float(const kr_setting *s)
 {
-    const char *name = kept_value(s, "/head/Conv");
+    const char *name = kr_read_nonempty(s, "the value", "/head/Conv");
     KR_PUSH(&s->ctx->arena, s->options->passes.quantize.kept_float, name);
 }
 
 static void set_calibration(const kr_setting *s)
 {
-    const char *data = kept_value(s, "input=samples.npy");
+    const char *data = kr_read_nonempty(s, "the value", "input=samples.npy");
     KR_PUSH(&s->ctx->arena, s->options->samples.data, data);
 }
 

@@ -10,7 +10,6 @@ static void set_feed(const kr_setting *s)
     const char *equals = strchr(s->value, '=');
     if (equals)
         feed.path = kr_split_setting(s, equals, &feed.name, "input=image.npy");
-    feed.path = kr_format(&s->ctx->arena, "%s", feed.path);
     KR_PUSH(&s->ctx->arena, s->options->feeds, feed);
 }
 
@@ -20,7 +19,7 @@ static void set_report(const kr_setting *s)
     const char *extension = strrchr(s->value, '.');
     if (!extension || (strcasecmp(extension, ".html") != 0 && strcasecmp(extension, ".htm") != 0))
         kr_reject_setting(s, "the page's name must end in .html", "report.html");
-    s->options->page = kr_string_from(&s->ctx->arena, s->value, strlen(s->value));
+    s->options->page = s->value;
     s->options->passes.counted = true;
 }
 

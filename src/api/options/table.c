@@ -1,5 +1,6 @@
 /* The table of options, and setting one from the text that a user typed. */
 #include <string.h>
+#include <strings.h>
 
 #include "api/options/option.h"
 
@@ -53,6 +54,29 @@ const char *kr_split_setting(const kr_setting *s, const char *equals, const char
     return equals + 1;
 }
 
+const char *kr_read_nonempty(const kr_setting *s, const char *what, const char *example)
+{
+    if (!*s->value)
+        kr_reject_setting(s, kr_format(&s->ctx->arena, "%s is empty", what), example);
+    return s->value;
+}
+
+int kr_read_choice(const kr_setting *s, const char *what, kr_names choices, const char *example)
+{
+    kr_text fault = {&s->ctx->arena};
+    kr_text_append(&fault, "%s must be", what);
+    for (int i = 0; i < choices.count; i++) {
+        if (strcasecmp(s->value, choices.items[i]) == 0)
+            return i;
+        kr_text_append(&fault, "%s %s",
+                       i == 0                  ? ""
+                       : i + 1 < choices.count ? ","
+                                               : " or",
+                       choices.items[i]);
+    }
+    kr_reject_setting(s, fault.chars, example);
+}
+
 /* A script saved on Windows ends each line's last argument with a carriage return. */
 static const char *trimmed(const kr_setting *s)
 {
@@ -70,9 +94,11 @@ void kr_apply_setting(const kr_setting *s)
     if (!s->value != !row->value && !row->is_value_optional)
         kr_fail(s->ctx, KR_BAD_USAGE, "--%s %s value", s->name, s->value ? "takes no" : "needs a");
 
+    kr_setting kept = *s;
+    if (s->value)
+        kept.value = row->trims ? trimmed(s) : kr_format(&s->ctx->arena, "%s", s->value);
     if (row->set)
-        row->set(&(kr_setting){s->ctx, s->options, s->name,
-                               row->trims && s->value ? trimmed(s) : s->value});
+        row->set(&kept);
     else
         *(bool *)((char *)s->options + row->switch_offset) = true;
     if (row->edits_onnx)

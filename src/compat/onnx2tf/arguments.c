@@ -100,7 +100,7 @@ static void add(kr_context *ctx, kr_givens *all, kr_given_flag given)
             all->items[i] = given;
             return;
         }
-        if (earlier->key && earlier->key == given.flag->key)
+        if (earlier->is_exclusive && given.flag->is_exclusive)
             kr_reject_given(ctx, &given,
                             kr_format(&ctx->arena, "does not go with %s", earlier->short_name));
     }
@@ -141,23 +141,23 @@ kr_givens kr_read_flags(kr_context *ctx, const char *const *arguments)
     return all;
 }
 
-const kr_given_flag *kr_find_given(const kr_request *r, kr_key key)
+const kr_given_flag *kr_find_given(const kr_request *r, const char *flag)
 {
     for (int i = 0; i < r->given.count; i++)
-        if (r->given.items[i].flag->key == key)
+        if (strcmp(r->given.items[i].flag->short_name, flag) == 0)
             return &r->given.items[i];
     return NULL;
 }
 
-const char *kr_given_word(const kr_request *r, kr_key key, const char *otherwise)
+const char *kr_given_word(const kr_request *r, const char *flag, const char *otherwise)
 {
-    const kr_given_flag *given = kr_find_given(r, key);
+    const kr_given_flag *given = kr_find_given(r, flag);
     return given && *given->words.items[0] ? given->words.items[0] : otherwise;
 }
 
-bool kr_given_is(const kr_request *r, kr_key key, const char *word)
+bool kr_given_is(const kr_request *r, const char *flag, const char *word)
 {
-    return strcmp(kr_given_word(r, key, ""), word) == 0;
+    return strcmp(kr_given_word(r, flag, ""), word) == 0;
 }
 
 const char *kr_as_assignment(const kr_request *r, const kr_given_flag *given, const char *word)

@@ -45,28 +45,27 @@ static void keep_check(void *request)
 static void choose_paths(kr_request *r)
 {
     kr_arena *arena = &r->ctx->arena;
-    r->model = kr_given_word(r, KR_KEY_MODEL, NULL);
-    if (kr_find_given(r, KR_KEY_TFLITE_MODEL))
+    r->model = kr_given_word(r, "-i", NULL);
+    if (kr_find_given(r, "-it"))
         kr_fail(r->ctx, KR_UNSUPPORTED, "-it: kerf reads only ONNX models\nname one with -i");
     if (!r->model)
         kr_fail(r->ctx, KR_BAD_USAGE, "no model is named\nadd -i MODEL.onnx");
-    const char *slash = strrchr(r->model, '/'), *name = slash ? slash + 1 : r->model;
-    const char *dot = strrchr(name, '.');
+    const char *name = kr_file_name(r->model), *dot = strrchr(name, '.');
     r->stem = dot && dot != name ? kr_string_from(arena, name, (size_t)(dot - name)) : name;
 
-    const char *folder = kr_given_word(r, KR_KEY_FOLDER, "saved_model");
+    const char *folder = kr_given_word(r, "-o", "saved_model");
     r->folder = folder[strlen(folder) - 1] == '/' ? folder : kr_format(arena, "%s/", folder);
-    if (kr_find_given(r, KR_KEY_NO_FILES))
+    if (kr_find_given(r, "-dms"))
         make_lasting(r, make_temporary_folder);
 }
 
 /* -osd does nothing on the newer backend's command line, so it marks a script for the older one. */
 static void follow_backend(kr_request *r)
 {
-    bool has_signatures = kr_find_given(r, KR_KEY_SIGNATURES);
-    r->uses_old_backend = kr_given_is(r, KR_KEY_BACKEND, "tf_converter") ||
-                          (has_signatures && !kr_find_given(r, KR_KEY_BACKEND));
-    r->options.import.fixed_nms = r->uses_old_backend && !kr_find_given(r, KR_KEY_DYNAMIC_NMS);
+    bool has_signatures = kr_find_given(r, "-osd");
+    r->uses_old_backend =
+        kr_given_is(r, "-tb", "tf_converter") || (has_signatures && !kr_find_given(r, "-tb"));
+    r->options.import.fixed_nms = r->uses_old_backend && !kr_find_given(r, "-onwdt");
     r->options.import.omits_nms_count = true;
     KR_PUSH(&r->ctx->arena, r->options.passes.own, kr_onnx2tf_pass(r));
 }
@@ -75,11 +74,11 @@ static void serve(void *request)
 {
     kr_request *r = request;
     r->given = kr_read_flags(r->ctx, r->arguments);
-    if (kr_find_given(r, KR_KEY_HELP)) {
+    if (kr_find_given(r, "-h")) {
         show_help(&r->job->report);
         return;
     }
-    if (kr_find_given(r, KR_KEY_VERSION)) {
+    if (kr_find_given(r, "-V")) {
         kr_text_append(&r->job->report, "2.6.9+kerf.%s\n", kr_version());
         return;
     }
@@ -101,10 +100,10 @@ static void run(void *request)
 {
     kr_request *r = request;
     bool succeeded = kr_try(r->ctx, serve, r);
-    bool is_silent = kr_find_given(r, KR_KEY_QUIET) || kr_given_is(r, KR_KEY_VERBOSITY, "error");
+    bool is_silent = kr_find_given(r, "-n") || kr_given_is(r, "-v", "error");
     if (is_silent)
         r->ctx->notices = NULL;
-    if (r->probe && (is_silent || kr_given_is(r, KR_KEY_VERBOSITY, "warn")))
+    if (r->probe && (is_silent || kr_given_is(r, "-v", "warn")))
         r->job->report = (kr_text){&r->ctx->arena};
     if (!succeeded)
         kr_rethrow(r->ctx);

@@ -6,27 +6,32 @@
 
 typedef struct variant {
     const char *kind;
-    kr_key key; /* the flag that asks for it, if one must */
+    const char *flag; /* that asks for it, if one must */
     kr_scheme scheme;
     bool has_integer_interface;
 } variant;
 
 static const variant variants[] = {
     {"float32.tflite"},
-    {"float16.tflite", KR_KEY_NONE, KR_SCHEME_FP16},
-    {"float32.pb", KR_KEY_FROZEN_GRAPH},
-    {"dynamic_range_quant.tflite", KR_KEY_DYNAMIC_RANGE, KR_SCHEME_DYNAMIC},
-    {"integer_quant.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT8},
-    {"full_integer_quant.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT8, true},
-    {"integer_quant_with_int16_act.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT16X8},
-    {"full_integer_quant_with_int16_act.tflite", KR_KEY_INTEGERS, KR_SCHEME_INT16X8, true},
+    {"float16.tflite", NULL, KR_SCHEME_FP16},
+    {"float32.pb", "-otfv1pb"},
+    {"dynamic_range_quant.tflite", "-odrqt", KR_SCHEME_DYNAMIC},
+    {"integer_quant.tflite", "-oiqt", KR_SCHEME_INT8},
+    {"full_integer_quant.tflite", "-oiqt", KR_SCHEME_INT8, true},
+    {"integer_quant_with_int16_act.tflite", "-oiqt", KR_SCHEME_INT16X8},
+    {"full_integer_quant_with_int16_act.tflite", "-oiqt", KR_SCHEME_INT16X8, true},
 };
+
+static bool is_frozen_graph(const variant *v)
+{
+    return strcmp(v->kind, "float32.pb") == 0;
+}
 
 static bool is_wanted(const kr_request *r, const variant *v)
 {
     bool is_implied =
-        v->scheme == KR_SCHEME_DYNAMIC && r->uses_old_backend && kr_find_given(r, KR_KEY_INTEGERS);
-    return !v->key || kr_find_given(r, v->key) || is_implied;
+        v->scheme == KR_SCHEME_DYNAMIC && r->uses_old_backend && kr_find_given(r, "-oiqt");
+    return !v->flag || kr_find_given(r, v->flag) || is_implied;
 }
 
 bool kr_writes_variant(const kr_request *r, const char *kind)
@@ -51,26 +56,25 @@ static kr_options for_tensorflow(const kr_request *r)
     return options;
 }
 
-static kr_dtype interface_type(const kr_request *r, const variant *v, kr_key key)
+static kr_dtype interface_type(const kr_request *r, const variant *v, const char *flag)
 {
     if (!v->has_integer_interface)
         return KR_F32;
     if (v->scheme == KR_SCHEME_INT16X8)
         return KR_I16;
-    return kr_given_is(r, key, "float32") ? KR_F32 : kr_given_is(r, key, "uint8") ? KR_U8 : KR_I8;
+    return kr_given_is(r, flag, "float32") ? KR_F32 : kr_given_is(r, flag, "uint8") ? KR_U8 : KR_I8;
 }
 
 static kr_options options_for(const kr_request *r, const variant *v)
 {
-    if (v->key == KR_KEY_FROZEN_GRAPH)
+    if (is_frozen_graph(v))
         return for_tensorflow(r);
     kr_options options = r->options;
     bool is_float = v->scheme <= KR_SCHEME_FP16;
-    kr_edit_device(r->ctx, &options)->sums_in_fp16 = is_float && kr_find_given(r, KR_KEY_FP16_SUMS);
+    kr_edit_device(r->ctx, &options)->sums_in_fp16 = is_float && kr_find_given(r, "-eatfp16");
     options.passes.quantize = (kr_quantize_options){
-        v->scheme, .per_tensor = !is_float && kr_given_is(r, KR_KEY_GRANULARITY, "per-tensor"),
-        .input_type = interface_type(r, v, KR_KEY_INPUT_TYPE),
-        .output_type = interface_type(r, v, KR_KEY_OUTPUT_TYPE)};
+        v->scheme, .per_tensor = !is_float && kr_given_is(r, "-qt", "per-tensor"),
+        .input_type = interface_type(r, v, "-iqd"), .output_type = interface_type(r, v, "-oqd")};
     if (kr_is_calibrated(v->scheme)) {
         options.samples = r->samples;
         options.passes.quantize.min_snr = r->options.passes.quantize.min_snr;
@@ -97,7 +101,7 @@ static forms forms_of(const kr_request *r, const variant *v)
     if (v->has_integer_interface) {
         strict.passes.quantize.integer_only = true;
         KR_PUSH(arena, all, ((form){strict, "has float operators too"}));
-    } else if (kr_find_given(r, KR_KEY_GPU) && !is_optional && v->key != KR_KEY_FROZEN_GRAPH) {
+    } else if (kr_find_given(r, "-ofgd") && !is_optional && !is_frozen_graph(v)) {
         kr_edit_device(r->ctx, &strict)->profile = &kr_profile_gpu;
         KR_PUSH(arena, all, ((form){strict, "will not run whole on a GPU"}));
     }
@@ -196,8 +200,7 @@ static bool write_variant(writer *w, const variant *v)
 
 static bool wants_saved_model(const kr_request *r)
 {
-    return (r->uses_old_backend || kr_find_given(r, KR_KEY_SAVED_MODEL)) &&
-           !kr_find_given(r, KR_KEY_NO_FILES);
+    return (r->uses_old_backend || kr_find_given(r, "-fdosm")) && !kr_find_given(r, "-dms");
 }
 
 void kr_write_variants(kr_request *r)

@@ -46,23 +46,16 @@ static bool is_listed(kr_proto_infos ports, const char *name)
 }
 
 /* The newer backend leaves a tensor from inside the model in the source's axis order. */
-static void cut_inputs(kr_request *r, const kr_given_flag *given)
+static void cut(kr_request *r, const kr_given_flag *given)
 {
+    bool is_input = strcmp(given->flag->detail, "input") == 0;
+    kr_names *kept = is_input ? &r->kept_inputs : &r->kept_outputs;
     for (int i = 0; i < given->words.count; i++) {
         const char *name = kr_source_spelling(r, given->words.items[i]);
-        set(r, "input", name);
-        if (!r->uses_old_backend && !is_listed(r->source->inputs, name))
-            KR_PUSH(&r->ctx->arena, r->kept_inputs, name);
-    }
-}
-
-static void cut_outputs(kr_request *r, const kr_given_flag *given)
-{
-    for (int i = 0; i < given->words.count; i++) {
-        const char *name = kr_source_spelling(r, given->words.items[i]);
-        set(r, "output", name);
-        if (!r->uses_old_backend && !is_listed(r->source->outputs, name))
-            KR_PUSH(&r->ctx->arena, r->kept_outputs, name);
+        set(r, given->flag->detail, name);
+        if (!r->uses_old_backend &&
+            !is_listed(is_input ? r->source->inputs : r->source->outputs, name))
+            KR_PUSH(&r->ctx->arena, *kept, name);
     }
 }
 
@@ -120,10 +113,9 @@ static void reduce_arg_max(kr_request *r, const kr_given_flag *given)
 
 static void fuse_arg_max(kr_request *r, const kr_given_flag *given)
 {
-    r->arg_max_ratio = strtod(kr_given_word(r, KR_KEY_ARG_MAX_RATIO, "0.5"), NULL);
+    r->arg_max_ratio = strtod(kr_given_word(r, "-fasr", "0.5"), NULL);
     if (r->arg_max_ratio <= 0 || r->arg_max_ratio > 1)
-        kr_reject_given(r->ctx, kr_find_given(r, KR_KEY_ARG_MAX_RATIO),
-                        "must be above 0, and at most 1");
+        kr_reject_given(r->ctx, kr_find_given(r, "-fasr"), "must be above 0, and at most 1");
     r->has_float_labels = strcmp(given->flag->detail, "float32") == 0;
 }
 
@@ -182,89 +174,87 @@ static const char integer_types[] = "int8 uint8 float32";
 
 /* clang-format off */
 const kr_flag kr_onnx2tf_flags[] = {
-    {"-h", "--help", .key = KR_KEY_HELP},
-    {"-V", "--version", .key = KR_KEY_VERSION},
-    {"-i", "--input_onnx_file_path", KR_WORD, .key = KR_KEY_MODEL},
-    {"-n", "--non_verbose", .key = KR_KEY_QUIET},
-    {"-v", "--verbosity", KR_WORD, .key = KR_KEY_VERBOSITY, "debug info warn error"},
+    {"-h", "--help"},
+    {"-V", "--version"},
+    {"-i", "--input_onnx_file_path", KR_WORD},
+    {"-n", "--non_verbose"},
+    {"-v", "--verbosity", KR_WORD, .choices = "debug info warn error"},
 
     /* Which files are written */
-    {"-o", "--output_folder_path", KR_WORD, .key = KR_KEY_FOLDER},
-    {"-tb", "--tflite_backend", KR_WORD, .key = KR_KEY_BACKEND, "flatbuffer_direct tf_converter"},
-    {"-osd", "--output_signaturedefs", .key = KR_KEY_SIGNATURES},
-    {"-fdosm", "--flatbuffer_direct_output_saved_model", .key = KR_KEY_SAVED_MODEL},
-    {"-otfv1pb", "--output_tfv1_pb", .key = KR_KEY_FROZEN_GRAPH},
-    {"-odrqt", "--output_dynamic_range_quantized_tflite", .key = KR_KEY_DYNAMIC_RANGE},
-    {"-oiqt", "--output_integer_quantized_tflite", .key = KR_KEY_INTEGERS},
-    {"-dms", "--disable_model_save", .key = KR_KEY_NO_FILES},
+    {"-o", "--output_folder_path", KR_WORD},
+    {"-tb", "--tflite_backend", KR_WORD, .choices = "flatbuffer_direct tf_converter"},
+    {"-osd", "--output_signaturedefs"},
+    {"-fdosm", "--flatbuffer_direct_output_saved_model"},
+    {"-otfv1pb", "--output_tfv1_pb"},
+    {"-odrqt", "--output_dynamic_range_quantized_tflite"},
+    {"-oiqt", "--output_integer_quantized_tflite"},
+    {"-dms", "--disable_model_save"},
 
     /* The interface */
-    {"-b", "--batch_size", KR_WHOLE_NUMBER, .key = KR_KEY_BATCH},
+    {"-b", "--batch_size", KR_WHOLE_NUMBER},
     {"-ois", "--overwrite_input_shape", KR_SOME_WORDS, set_shapes},
     {"-k", "--keep_ncw_or_nchw_or_ncdhw_input_names", KR_SOME_WORDS, keep},
     {"-kt", "--keep_nwc_or_nhwc_or_ndhwc_input_names", KR_SOME_WORDS, keep},
     {"-kat", "--keep_shape_absolutely_input_names", KR_SOME_WORDS, keep},
-    {"-inimc", "--input_names_to_interrupt_model_conversion", KR_SOME_WORDS, cut_inputs},
-    {"-onimc", "--output_names_to_interrupt_model_conversion", KR_SOME_WORDS, cut_outputs},
+    {"-inimc", "--input_names_to_interrupt_model_conversion", KR_SOME_WORDS, cut, "input"},
+    {"-onimc", "--output_names_to_interrupt_model_conversion", KR_SOME_WORDS, cut, "output"},
 
     /* Quantization */
-    {"-cind", "--custom_input_op_name_np_data_path", KR_REPEATED, .key = KR_KEY_DATA},
-    {"-qt", "--quant_type", KR_WORD, .key = KR_KEY_GRANULARITY, "per-channel per-tensor"},
-    {"-iqd", "--input_quant_dtype", KR_WORD, .key = KR_KEY_INPUT_TYPE, integer_types},
-    {"-oqd", "--output_quant_dtype", KR_WORD, .key = KR_KEY_OUTPUT_TYPE, integer_types},
+    {"-cind", "--custom_input_op_name_np_data_path", KR_REPEATED},
+    {"-qt", "--quant_type", KR_WORD, .choices = "per-channel per-tensor"},
+    {"-iqd", "--input_quant_dtype", KR_WORD, .choices = integer_types},
+    {"-oqd", "--output_quant_dtype", KR_WORD, .choices = integer_types},
     {"-msnr", "--min_snr", KR_REAL_NUMBER, set_floor}, /* kerf's own */
     {"-qnm", "--quant_norm_mean", KR_WORD, needless, own_norms},
     {"-qns", "--quant_norm_std", KR_WORD, needless, own_norms},
 
     /* What operators compute */
-    {"-onwdt", "--output_nms_with_dynamic_tensor", .key = KR_KEY_DYNAMIC_NMS},
+    {"-onwdt", "--output_nms_with_dynamic_tensor"},
     {"-onwa", "--output_nms_with_argmax", KR_SWITCH, take_best_class},
     {"-snms", "--switch_nms_version", KR_WORD, needless,
      "both versions select the same boxes, and kerf chooses the operators", .choices = "v4 v5"},
     {"-rari64", "--replace_argmax_to_reducemax_and_indices_is_int64", KR_SWITCH,
-     reduce_arg_max, "int64", KR_KEY_ARG_MAX},
+     reduce_arg_max, "int64", .is_exclusive = true},
     {"-rarf32", "--replace_argmax_to_reducemax_and_indices_is_float32", KR_SWITCH,
-     reduce_arg_max, "float32", KR_KEY_ARG_MAX},
+     reduce_arg_max, "float32", .is_exclusive = true},
     {"-rafi64", "--replace_argmax_to_fused_argmax_and_indices_is_int64", KR_SWITCH,
-     fuse_arg_max, "int64", KR_KEY_ARG_MAX},
+     fuse_arg_max, "int64", .is_exclusive = true},
     {"-raff32", "--replace_argmax_to_fused_argmax_and_indices_is_float32", KR_SWITCH,
-     fuse_arg_max, "float32", KR_KEY_ARG_MAX},
-    {"-fasr", "--fused_argmax_scale_ratio", KR_REAL_NUMBER, .key = KR_KEY_ARG_MAX_RATIO},
+     fuse_arg_max, "float32", .is_exclusive = true},
+    {"-fasr", "--fused_argmax_scale_ratio", KR_REAL_NUMBER},
     {"-me", "--mvn_epsilon", KR_REAL_NUMBER, set_epsilon},
     {"-prf", "--param_replacement_file", KR_WORD, replace},
 
     /* Devices */
     {"-rtpo", "--replace_to_pseudo_operators", KR_ANY_WORDS, spell_out},
     {"-dgc", "--disable_group_convolution", KR_SWITCH, avoid, "GROUPED_CONV"},
-    {"-ebu", "--enable_batchmatmul_unfold", .key = KR_KEY_UNFOLD},
+    {"-ebu", "--enable_batchmatmul_unfold"},
     {"-eru", "--enable_rnn_unroll", KR_SWITCH, unroll},
-    {"-ofgd", "--optimization_for_gpu_delegate", .key = KR_KEY_GPU},
-    {"-eatfp16", "--enable_accumulation_type_float16", .key = KR_KEY_FP16_SUMS},
+    {"-ofgd", "--optimization_for_gpu_delegate"},
+    {"-eatfp16", "--enable_accumulation_type_float16"},
     {"-nodaftc", "--number_of_dimensions_after_flextranspose_compression", KR_WHOLE_NUMBER,
      limit_transposes},
     {"-nodafsc", "--number_of_dimensions_after_flexstridedslice_compression", KR_WHOLE_NUMBER,
      limit_slices},
 
     /* Checks */
-    {"-coto", "--check_onnx_tf_outputs_elementwise_close", .key = KR_KEY_COMPARE},
-    {"-cotof", "--check_onnx_tf_outputs_elementwise_close_full", .key = KR_KEY_COMPARE_ALL},
-    {"-cotor", "--check_onnx_tf_outputs_elementwise_close_rtol", KR_REAL_NUMBER,
-     .key = KR_KEY_COMPARE_RTOL},
-    {"-cotoa", "--check_onnx_tf_outputs_elementwise_close_atol", KR_REAL_NUMBER,
-     .key = KR_KEY_COMPARE_ATOL},
+    {"-coto", "--check_onnx_tf_outputs_elementwise_close"},
+    {"-cotof", "--check_onnx_tf_outputs_elementwise_close_full"},
+    {"-cotor", "--check_onnx_tf_outputs_elementwise_close_rtol", KR_REAL_NUMBER},
+    {"-cotoa", "--check_onnx_tf_outputs_elementwise_close_atol", KR_REAL_NUMBER},
     {"-coton", "--check_onnx_tf_outputs_sample_data_normalization", KR_WORD,
-     .key = KR_KEY_PIXELS, "norm denorm"},
-    {"-tdnp", "--test_data_nhwc_path", KR_WORD, .key = KR_KEY_TEST_IMAGES},
-    {"-sh", "--shape_hints", KR_SOME_WORDS, .key = KR_KEY_SHAPE_HINTS},
-    {"-vh", "--value_hints", KR_SOME_WORDS, .key = KR_KEY_VALUE_HINTS},
-    {"-ewo", "--eval_with_onnx", .key = KR_KEY_EVALUATE},
-    {"-ens", "--eval_num_samples", KR_WHOLE_NUMBER, .key = KR_KEY_EVALUATE_COUNT},
-    {"-ert", "--eval_rtol", KR_REAL_NUMBER, .key = KR_KEY_EVALUATE_RTOL},
-    {"-eat", "--eval_atol", KR_REAL_NUMBER, .key = KR_KEY_EVALUATE_ATOL},
-    {"-efot", "--eval_fail_on_threshold", .key = KR_KEY_EVALUATE_STRICTLY},
-    {"-ett", "--eval_target_tflite", KR_WORD, .key = KR_KEY_EVALUATE_FILE,
-     "float32 float16 dynamic_range_quant integer_quant full_integer_quant "
-     "integer_quant_with_int16_act full_integer_quant_with_int16_act"},
+     .choices = "norm denorm"},
+    {"-tdnp", "--test_data_nhwc_path", KR_WORD},
+    {"-sh", "--shape_hints", KR_SOME_WORDS},
+    {"-vh", "--value_hints", KR_SOME_WORDS},
+    {"-ewo", "--eval_with_onnx"},
+    {"-ens", "--eval_num_samples", KR_WHOLE_NUMBER},
+    {"-ert", "--eval_rtol", KR_REAL_NUMBER},
+    {"-eat", "--eval_atol", KR_REAL_NUMBER},
+    {"-efot", "--eval_fail_on_threshold"},
+    {"-ett", "--eval_target_tflite", KR_WORD,
+     .choices = "float32 float16 dynamic_range_quant integer_quant full_integer_quant "
+                "integer_quant_with_int16_act full_integer_quant_with_int16_act"},
     {"-ecm", "--eval_compare_mode", KR_WORD, needless, "outputs are always compared dequantized",
      .choices = "auto dequant raw"},
     {"-roc", "--report_op_coverage", KR_SWITCH, needless,
@@ -282,7 +272,7 @@ const kr_flag kr_onnx2tf_flags[] = {
     {"-esfot", "--eval_split_fail_on_threshold", KR_SWITCH, needless, one_file},
 
     /* Other formats */
-    {"-it", "--input_tflite_file_path", KR_WORD, .key = KR_KEY_TFLITE_MODEL},
+    {"-it", "--input_tflite_file_path", KR_WORD},
     {"-oh5", "--output_h5", KR_SWITCH, refuse, no_keras},
     {"-okv3", "--output_keras_v3", KR_SWITCH, refuse, no_keras},
     {"-ow", "--output_weights", KR_SWITCH, refuse, no_keras},

@@ -4,19 +4,14 @@
 
 #include "compat/onnx2tf/request.h"
 
-static kr_names input_names(const kr_request *r)
-{
-    return (kr_names){r->probe->input_names.items, r->probe->input_names.count};
-}
-
 static void question_kept_names(const kr_request *r)
 {
     kr_arena *arena = &r->ctx->arena;
     for (int i = 0; i < r->kept_inputs.count; i++)
-        if (!kr_has_name(input_names(r), r->kept_inputs.items[i]))
+        if (!kr_has_name(r->probe->input_names, r->kept_inputs.items[i]))
             kr_notify(r->ctx, "there is no input \"%s\" to keep in its layout; the inputs are: %s",
                       kr_printable(arena, r->kept_inputs.items[i]),
-                      kr_names_text(arena, input_names(r)));
+                      kr_names_text(arena, r->probe->input_names));
 }
 
 static bool has_given_shape(const kr_import_options *options, const char *input)
@@ -111,28 +106,25 @@ static void read_data(kr_request *r, const kr_given_flag *given)
     if (given->words.count != 2 && given->words.count != 4)
         kr_reject_given(r->ctx, given, "takes NAME FILE.npy, or NAME FILE.npy MEAN STD");
     given->words.items[0] = kr_source_spelling(r, given->words.items[0]);
-    for (int i = 0; i < r->probe->input_names.count; i++) {
-        if (strcmp(r->probe->input_names.items[i], given->words.items[0]) == 0) {
-            add_samples(r, given, kr_rank(r->probe->main->parameters.items[i]));
-            return;
-        }
-    }
-    kr_reject_given(r->ctx, given,
-                    kr_format(arena, "names \"%s\", which is no input\nname one of %s",
-                              kr_printable(arena, given->words.items[0]),
-                              kr_names_text(arena, input_names(r))));
+    const char *name = given->words.items[0];
+    int input = kr_name_index(r->probe->input_names, name);
+    if (input < 0)
+        kr_reject_given(r->ctx, given,
+                        kr_format(arena, "names \"%s\", which is no input\nname one of %s",
+                                  kr_printable(arena, name),
+                                  kr_names_text(arena, r->probe->input_names)));
+    if (!kr_map_get(&r->data, name))
+        kr_map_set(arena, &r->data, name, (void *)given->words.items[1]);
+    add_samples(r, given, kr_rank(r->probe->main->parameters.items[input]));
 }
 
 static void require_data(const kr_request *r, const char *input)
 {
-    for (int i = 0; i < r->given.count; i++)
-        if (r->given.items[i].flag->key == KR_KEY_DATA &&
-            strcmp(r->given.items[i].words.items[0], input) == 0)
-            return;
-    input = kr_printable(&r->ctx->arena, input);
-    kr_fail(r->ctx, KR_BAD_USAGE,
-            "-oiqt needs samples of the input \"%s\"\nadd -cind %s FILE.npy MEAN STD", input,
-            input);
+    const char *name = kr_printable(&r->ctx->arena, input);
+    if (!kr_map_get(&r->data, input))
+        kr_fail(r->ctx, KR_BAD_USAGE,
+                "-oiqt needs samples of the input \"%s\"\nadd -cind %s FILE.npy MEAN STD", name,
+                name);
 }
 
 /* Returns whether all of it can be imported. If not, the first conversion will say why. */
@@ -150,17 +142,17 @@ void kr_fit_to_inputs(kr_request *r)
 {
     bool is_whole = look_at_model(r);
     question_kept_names(r);
-    if (kr_find_given(r, KR_KEY_BATCH)) {
-        pin_batch(r, kr_find_given(r, KR_KEY_BATCH));
+    if (kr_find_given(r, "-b")) {
+        pin_batch(r, kr_find_given(r, "-b"));
         is_whole = look_at_model(r);
     }
     if (is_whole)
         kr_choose_layouts(r);
-    if (kr_find_given(r, KR_KEY_UNFOLD))
+    if (kr_find_given(r, "-ebu"))
         unfold_products(r);
     for (int i = 0; i < r->given.count; i++)
-        if (r->given.items[i].flag->key == KR_KEY_DATA)
+        if (strcmp(r->given.items[i].flag->short_name, "-cind") == 0)
             read_data(r, &r->given.items[i]);
-    for (int i = 0; i < r->probe->input_names.count && kr_find_given(r, KR_KEY_INTEGERS); i++)
+    for (int i = 0; i < r->probe->input_names.count && kr_find_given(r, "-oiqt"); i++)
         require_data(r, r->probe->input_names.items[i]);
 }

@@ -16,50 +16,6 @@ typedef struct kr_given_flag {
 
 typedef KR_LIST(kr_given_flag) kr_givens;
 
-/* The flags that are looked up where they matter, rather than applied. */
-typedef enum kr_key {
-    KR_KEY_NONE,
-    KR_KEY_HELP,
-    KR_KEY_VERSION,
-    KR_KEY_MODEL,
-    KR_KEY_TFLITE_MODEL,
-    KR_KEY_FOLDER,
-    KR_KEY_BACKEND,
-    KR_KEY_SIGNATURES,
-    KR_KEY_SAVED_MODEL,
-    KR_KEY_FROZEN_GRAPH,
-    KR_KEY_DYNAMIC_RANGE,
-    KR_KEY_INTEGERS,
-    KR_KEY_GRANULARITY,
-    KR_KEY_INPUT_TYPE,
-    KR_KEY_OUTPUT_TYPE,
-    KR_KEY_DATA,
-    KR_KEY_BATCH,
-    KR_KEY_DYNAMIC_NMS,
-    KR_KEY_ARG_MAX,
-    KR_KEY_ARG_MAX_RATIO,
-    KR_KEY_GPU,
-    KR_KEY_UNFOLD,
-    KR_KEY_FP16_SUMS,
-    KR_KEY_NO_FILES,
-    KR_KEY_QUIET,
-    KR_KEY_VERBOSITY,
-    KR_KEY_COMPARE,
-    KR_KEY_COMPARE_ALL,
-    KR_KEY_COMPARE_RTOL,
-    KR_KEY_COMPARE_ATOL,
-    KR_KEY_PIXELS,
-    KR_KEY_TEST_IMAGES,
-    KR_KEY_SHAPE_HINTS,
-    KR_KEY_VALUE_HINTS,
-    KR_KEY_EVALUATE,
-    KR_KEY_EVALUATE_COUNT,
-    KR_KEY_EVALUATE_RTOL,
-    KR_KEY_EVALUATE_ATOL,
-    KR_KEY_EVALUATE_FILE,
-    KR_KEY_EVALUATE_STRICTLY,
-} kr_key;
-
 /* See kr_onnx2tf_comparison. */
 typedef struct kr_onnx2tf_check {
     const char *const *arguments;
@@ -76,6 +32,7 @@ typedef struct kr_request {
     const char *folder; /* ends with a slash */
     kr_options options; /* that all the files share */
     kr_sample_options samples;
+    kr_table data;                      /* by input, the file that -cind names */
     bool uses_old_backend;              /* tf_converter, not flatbuffer_direct */
     kr_names kept_inputs, kept_outputs; /* in the source's axis order */
     double arg_max_ratio;               /* or 0 */
@@ -102,10 +59,10 @@ typedef void kr_action(kr_request *r, const kr_given_flag *given);
 struct kr_flag {
     const char *short_name, *name;
     kr_arity arity;
-    kr_action *apply;
+    kr_action *apply;    /* NULL if the flag is looked up where it matters, or does nothing */
     const char *detail;  /* for the action */
-    kr_key key;          /* flags that share one exclude each other */
     const char *choices; /* between blanks; or NULL */
+    bool is_exclusive;   /* of the others that are */
 };
 
 /* ---- flags.c ---- */
@@ -117,9 +74,10 @@ extern const kr_flag kr_onnx2tf_flags[]; /* ends with one that has no name */
 /* Reads the arguments as argparse would. */
 kr_givens kr_read_flags(kr_context *ctx, const char *const *arguments);
 
-const kr_given_flag *kr_find_given(const kr_request *r, kr_key key); /* NULL if there is none */
-const char *kr_given_word(const kr_request *r, kr_key key, const char *otherwise);
-bool kr_given_is(const kr_request *r, kr_key key, const char *word);
+/* These take a flag's short name. The first returns NULL if it was not given. */
+const kr_given_flag *kr_find_given(const kr_request *r, const char *flag);
+const char *kr_given_word(const kr_request *r, const char *flag, const char *otherwise);
+bool kr_given_is(const kr_request *r, const char *flag, const char *word);
 
 _Noreturn void kr_reject_given(kr_context *ctx, const kr_given_flag *given, const char *cause);
 

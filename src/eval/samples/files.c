@@ -56,7 +56,7 @@ static void add_folder(search *s, const char *path, const trail *here)
     for (const trail *t = here->outer; t; t = t->outer)
         if (kr_is_same(t->entry.identity, here->entry.identity))
             return;
-    kr_file_names names = kr_list_folder(s->ctx, path);
+    kr_names names = kr_list_folder(s->ctx, path);
     const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
     for (int i = 0; i < names.count; i++) {
         if (is_litter(names.items[i]))

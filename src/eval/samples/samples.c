@@ -12,13 +12,11 @@ struct kr_samples {
 _Noreturn static void refuse_name(const kr_module *module, const char *flag, const char *text,
                                   const char *value)
 {
-    kr_text names = {&module->ctx->arena};
-    for (int i = 0; i < module->input_names.count; i++)
-        kr_text_append(&names, "%s%s", i ? ", " : "", module->input_names.items[i]);
+    kr_arena *arena = &module->ctx->arena;
     kr_fail(module->ctx, KR_BAD_USAGE,
             "--%s%s%s names no input\nwrite it like --%s NAME=%s; the inputs are: %s", flag,
-            *text ? " " : "", kr_printable(names.arena, text), flag, value,
-            names.length ? kr_printable(names.arena, names.chars) : "none");
+            *text ? " " : "", kr_printable(arena, text), flag, value,
+            kr_names_text(arena, module->input_names));
 }
 
 /* Names and paths may both contain "=", so the longest input name that fits is taken. */
@@ -103,9 +101,8 @@ static kr_sample_source *find_sources(const kr_module *module, const kr_sample_o
                                         input->shape,
                                         .turn = kr_perm_identity(kr_rank(input)),
                                         .preprocessing = preprocessing};
-        for (int j = 0; j < options->channels_last.count; j++)
-            if (strcmp(options->channels_last.items[j], module->input_names.items[i]) == 0)
-                expect_channels_last(module, &sources[i]);
+        if (kr_has_name(options->channels_last, module->input_names.items[i]))
+            expect_channels_last(module, &sources[i]);
     }
     for (int i = 0; i < options->data.count; i++)
         assign_data(module, sources, options->data.items[i]);

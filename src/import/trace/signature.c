@@ -9,7 +9,7 @@ const kr_tensor_op *const kr_tensor_op_tables[] = {
 
 const kr_tensor_op *kr_find_tensor_op(kr_context *ctx, const char *name)
 {
-    KR_LIST(const char *) names = {0};
+    kr_names names = {0};
     for (const kr_tensor_op *const *table = kr_tensor_op_tables; *table; table++) {
         for (const kr_tensor_op *op = *table; op->name; op++) {
             if (strcmp(op->name, name) == 0)

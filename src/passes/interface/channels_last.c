@@ -1,6 +1,4 @@
 /* Changes the interface's layout, by transposes that the layout solver then moves or cancels. */
-#include <string.h>
-
 #include "passes/interface/ports.h"
 
 static bool is_wanted(const kr_compilation *c)
@@ -9,19 +7,11 @@ static bool is_wanted(const kr_compilation *c)
            c->options.interface.layouts.count;
 }
 
-static bool is_named(const kr_pass_options *options, const char *name)
-{
-    for (int i = 0; i < options->channels_last.count; i++)
-        if (strcmp(options->channels_last.items[i], name) == 0)
-            return true;
-    return false;
-}
-
 kr_perm kr_turn_of_port(const kr_compilation *c, const char *name, const kr_value *value)
 {
     kr_context *ctx = c->module->ctx;
     kr_port_layout layout = kr_layout_of(c->module, &c->options.interface, name, value);
-    bool named = is_named(&c->options, name);
+    bool named = kr_has_name(c->options.channels_last, name);
     int rank = kr_rank(value);
     if (named && layout.is_turned)
         kr_fail(ctx, KR_BAD_USAGE, "both --layout and --channels-last rearrange \"%s\"\nkeep one",

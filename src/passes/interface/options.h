@@ -21,7 +21,7 @@ typedef struct kr_interface_options {
     KR_LIST(kr_type_option) types;
     kr_channel_options means, scales;
     bool reverses_all; /* each input that is known to have three channels */
-    KR_LIST(const char *) reversed;
+    kr_names reversed;
 } kr_interface_options;
 
 /* What is to be done to each input of the module as imported. Fails if the options do not fit. */

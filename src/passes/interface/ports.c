@@ -1,42 +1,25 @@
 #include "passes/interface/ports.h"
 
-#include <string.h>
-
 #include "ir/print.h"
-
-static const char *name_at(const kr_module *module, int port)
-{
-    int inputs = module->input_names.count;
-    return port < inputs ? module->input_names.items[port]
-                         : module->output_names.items[port - inputs];
-}
-
-static const char *first_names(const kr_module *module, int count)
-{
-    kr_text names = {&module->ctx->arena};
-    for (int i = 0; i < count; i++)
-        kr_text_append(&names, "%s%s", i ? ", " : "", name_at(module, i));
-    return count ? kr_printable(names.arena, names.chars) : "none";
-}
-
-static int find_among(const kr_module *module, int count, const char *flag, const char *name)
-{
-    for (int i = 0; i < count; i++)
-        if (strcmp(name_at(module, i), name) == 0)
-            return i;
-    kr_fail(module->ctx, KR_BAD_USAGE, "--%s: no input%s is named \"%s\"\nname one of %s", flag,
-            count > module->input_names.count ? " or output" : "",
-            kr_printable(&module->ctx->arena, name), first_names(module, count));
-}
 
 int kr_input_named(const kr_module *module, const char *flag, const char *name)
 {
-    return find_among(module, module->input_names.count, flag, name);
+    kr_arena *arena = &module->ctx->arena;
+    if (!kr_has_name(module->input_names, name))
+        kr_fail(module->ctx, KR_BAD_USAGE, "--%s: no input is named \"%s\"\nname one of %s", flag,
+                kr_printable(arena, name), kr_names_text(arena, module->input_names));
+    return kr_name_index(module->input_names, name);
 }
 
 void kr_require_port(const kr_module *module, const char *flag, const char *name)
 {
-    find_among(module, module->input_names.count + module->output_names.count, flag, name);
+    kr_arena *arena = &module->ctx->arena;
+    kr_names inputs = module->input_names, outputs = module->output_names;
+    if (!kr_has_name(inputs, name) && !kr_has_name(outputs, name))
+        kr_fail(module->ctx, KR_BAD_USAGE,
+                "--%s: no input or output is named \"%s\"\nname one of %s%s%s", flag,
+                kr_printable(arena, name), inputs.count ? kr_names_text(arena, inputs) : "",
+                inputs.count ? ", " : "", kr_names_text(arena, outputs));
 }
 
 void kr_ask_for_input(const kr_module *module, const char *flag)
@@ -44,7 +27,7 @@ void kr_ask_for_input(const kr_module *module, const char *flag)
     kr_fail(module->ctx, KR_BAD_USAGE,
             "--%s does not say which input it is for\n"
             "write it like --%s NAME=...; the inputs are: %s",
-            flag, flag, first_names(module, module->input_names.count));
+            flag, flag, kr_names_text(&module->ctx->arena, module->input_names));
 }
 
 const char *kr_port_text(const kr_module *module, const char *name, const kr_value *value)

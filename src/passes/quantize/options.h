@@ -23,7 +23,7 @@ typedef struct kr_quantize_options {
     kr_dtype input_type, output_type; /* of those that are float32 in the source */
     double min_snr;                   /* see kr_floor_of */
     const char *floor_flag;           /* that sets it, if that is not --min-snr */
-    KR_LIST(const char *) kept_float;
+    kr_names kept_float;
 } kr_quantize_options;
 
 /* NULL for none. */

@@ -270,3 +270,17 @@ def test_other_entries_are_skipped_by_name(tmp_path):
     notices = result.stderr.splitlines()
     for number, (entry, notice) in enumerate(zip(entries, notices, strict=True), 1):
         assert all(part in notice for part in (f"entry {number}", entry[0], "skipped", "--replace"))
+
+
+def test_the_source_asks_only_for_flags_that_exist():
+    """The layer looks flags up by their short names, and a mistyped one would never be found."""
+    sources = "".join(path.read_text() for path in (kerf.ROOT / "src/compat/onnx2tf").iterdir())
+    known = re.findall(r"^  (-\w+) ", kerf.output("onnx2tf", "--help"), re.M)
+    assert set(re.findall(r'"(-[A-Za-z]\w*)"', sources)) == set(known)
+
+
+@pytest.mark.parametrize("ratio", ["0", "1.5"])
+def test_the_ratio_of_a_fused_argmax_is_a_share(tmp_path, ratio):
+    result = attempt(segmenter(), tmp_path, "-rafi64", "-fasr", ratio)
+    assert result.status == 2
+    assert "-fasr (--fused_argmax_scale_ratio) must be above 0" in result.stderr
