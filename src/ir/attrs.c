@@ -235,7 +235,11 @@ void kr_attrs_print(kr_text *text, const kr_dims *dims, const kr_field *fields,
                     const kr_attrs *attrs, int rank)
 {
     for (const kr_field *field = fields; field && field->name; field++) {
+        const void *at = (const char *)attrs + field->offset;
+        if (field->is_rare &&
+            !(field->kind == KR_FIELD_BOOL ? *(const bool *)at : *(const int *)at))
+            continue;
         kr_text_append(text, " %s=", field->name);
-        print_value(text, dims, field, (const char *)attrs + field->offset, rank);
+        print_value(text, dims, field, at, rank);
     }
 }

@@ -143,6 +143,17 @@ typedef struct kr_composite_attrs {
             int64_t size;
             double alpha, beta, bias;
         } lrn;
+        struct {
+            double alpha, beta;
+        } line;
+        struct {
+            kr_axes axes;
+            double epsilon;
+        } norm;
+        struct {
+            int64_t block;
+            bool blocks_first; /* they are the outer factors of the channels */
+        } shuffle;
     };
 } kr_composite_attrs;
 
@@ -161,6 +172,15 @@ typedef union kr_attrs {
     kr_composite_attrs composite;
     kr_scatter_mode scatter;
     const kr_constant *constant;
+    bool is_modest; /* add, sub: the constant is known not to dwarf the result */
+    struct {
+        kr_axes axes;      /* first, so that attrs.axes reads it too */
+        bool may_saturate; /* a target need not wrap where integers overflow */
+    } reduce;
+    struct {
+        kr_scatter_mode mode; /* first, so that attrs.scatter reads it too */
+        kr_dtypes blank_in;   /* in this dtype, the data is all the mode's identity */
+    } segments;
     struct {
         const kr_constant *elements; /* kr_dims, stored as int64 */
         kr_dtype dtype;
@@ -219,10 +239,13 @@ typedef struct kr_field {
     kr_field_kind kind;
     size_t offset;
     const char *const *names;
+    bool is_rare; /* a bool or int that is printed only if it is set */
 } kr_field;
 
 #define KR_FIELDS(...) ((const kr_field[]){__VA_ARGS__, {0}})
 #define KR_FIELD(name, kind, member) {name, KR_FIELD_##kind, offsetof(kr_attrs, member), NULL}
+#define KR_RARE_FIELD(name, kind, member)                                                          \
+    {name, KR_FIELD_##kind, offsetof(kr_attrs, member), NULL, true}
 #define KR_ENUM_FIELD(name, member, ...)                                                           \
     {                                                                                              \
         name, KR_FIELD_INT, offsetof(kr_attrs, member), (const char *const[])                      \

@@ -133,6 +133,9 @@ kr_value *kr_dequantize(kr_builder *b, kr_value *codes, kr_value *scale, kr_valu
 /* Reduced axes stay, with size 1. Over no elements, the result is the op's identity. */
 kr_value *kr_reduce(kr_builder *b, kr_op op, kr_value *x, kr_axes axes);
 
+/* A sum or product for a source that leaves it to the runtime what overflowing integers do. */
+kr_value *kr_reduce_may_saturate(kr_builder *b, kr_op op, kr_value *x, kr_axes axes);
+
 /* arg_min or arg_max: the int32 index of the first extreme. The axis stays. */
 kr_value *kr_arg_reduce(kr_builder *b, kr_op op, kr_value *x, int axis);
 

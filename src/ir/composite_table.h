@@ -29,7 +29,12 @@
     X(SINH,                sinh,                no) \
     X(TAN,                 tan,                 no) \
     X(MISH,                mish,                no) \
-    X(SOFTPLUS,            softplus,            no)
+    X(SOFTPLUS,            softplus,            no) \
+    X(SWISH,               swish,               no) \
+    X(HARD_SIGMOID,        hard_sigmoid,        line) \
+    X(LAYER_NORM,          layer_norm,          norm) \
+    X(INSTANCE_NORM,       instance_norm,       norm) \
+    X(DEPTH_TO_SPACE,      depth_to_space,      shuffle)
 /* clang-format on */
 
 typedef enum kr_composite_kind {

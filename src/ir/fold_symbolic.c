@@ -53,7 +53,7 @@ static bool combine(kr_dims *dims, kr_op op, kr_dim a, kr_dim b, kr_dim *result)
 }
 
 /* A target works out each distinct expression by itself, which for a list of indices costs far more
- * than one op on the whole list. What a lowering builds is never needed as a shape. */
+ * than one op on the whole list. */
 static bool is_worth_following(const kr_builder *b, const kr_dim *elements, int64_t count)
 {
     int distinct = 0;
@@ -63,7 +63,7 @@ static bool is_worth_following(const kr_builder *b, const kr_dim *elements, int6
             first++;
         distinct += first == i && !kr_is_static(elements[i]);
     }
-    return distinct <= (b->reason ? 1 : KR_MAX_RANK);
+    return distinct <= (b->module->is_lowered ? 1 : KR_MAX_RANK);
 }
 
 static kr_value *fold_elementwise(kr_builder *b, const kr_node *node,

@@ -122,6 +122,8 @@ struct kr_module {
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;
     kr_rounding rounding;
+    int onnx_opset;  /* of the source, if it has one */
+    bool is_lowered; /* for a target, so that no list of sizes is still needed as a shape */
 
     KR_LIST(kr_property) metadata;
     KR_LIST(kr_origin *) origins;

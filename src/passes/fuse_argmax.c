@@ -5,12 +5,11 @@
 #include "ir/schedule.h"
 #include "passes/rewrite.h"
 
-static const char reason[] = "take the arg_max on a smaller map";
-
 enum { MAX_DENOMINATOR = 1024 };
 
 typedef struct fusion {
     double ratio;
+    int first_own_node; /* by id */
     int count;
 } fusion;
 
@@ -36,7 +35,7 @@ static const kr_node *reversal_before(const kr_node *arg_max)
 static kr_value *fuse(kr_builder *b, const kr_node *node, void *argument)
 {
     fusion *f = argument;
-    if (node->op != KR_OP_ARG_MAX || node->reason == reason || kr_rank(node->outputs) != 4)
+    if (node->op != KR_OP_ARG_MAX || node->id >= f->first_own_node || kr_rank(node->outputs) != 4)
         return NULL;
     int classes = node->attrs.axis;
     kr_axes spatial = kr_axes_between(1, 4) & ~KR_AXIS(classes);
@@ -56,7 +55,7 @@ static kr_value *fuse(kr_builder *b, const kr_node *node, void *argument)
     }
     small.axes = spatial;
     f->count++;
-    b->reason = reason;
+    b->reason = "take the arg_max on a smaller map";
     kr_value *scores = kr_resize(b, resize->inputs[0], small);
     scores = reverse ? kr_reverse(b, scores, KR_AXIS(classes)) : scores;
 
@@ -66,13 +65,13 @@ static kr_value *fuse(kr_builder *b, const kr_node *node, void *argument)
 }
 
 /* What follows from the new arg_max is no longer a tensor of the source. */
-static void drop_stale_labels(kr_module *module)
+static void drop_stale_labels(kr_module *module, int first_own_node)
 {
     kr_nodes order = kr_schedule(&module->ctx->arena, module, module->main);
     int stale = ++module->visit;
     for (int n = 0; n < order.count; n++) {
         kr_node *node = order.items[n];
-        bool is_stale = node->reason == reason || node->regions[0];
+        bool is_stale = node->id >= first_own_node || node->regions[0];
         for (int i = 0; i < node->input_count; i++)
             is_stale |= node->inputs[i]->node->visit == stale;
         for (int i = 0; i < node->output_count && is_stale; i++)
@@ -86,9 +85,9 @@ const char kr_no_argmax_to_fuse[] =
 
 int kr_fuse_argmax(kr_compilation *c, double ratio)
 {
-    fusion f = {ratio};
+    fusion f = {ratio, c->module->node_count};
     kr_rewrite(c, fuse, &f);
-    drop_stale_labels(c->module);
+    drop_stale_labels(c->module, f.first_own_node);
     return f.count;
 }
 

@@ -134,6 +134,6 @@ extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simpli
     kr_pass_require_static_shapes, kr_pass_wrap_tiles, kr_pass_split_tiles, kr_pass_lower_tiles,
     kr_pass_decompose, kr_pass_integers_as_floats, kr_pass_assign_layout, kr_pass_legalize,
     kr_pass_fuse_activations, kr_pass_quantize, kr_pass_stage_sums, kr_pass_narrow_interface,
-    kr_pass_check_target;
+    kr_pass_fuse_composites, kr_pass_check_target;
 
 #endif

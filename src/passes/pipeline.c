@@ -33,6 +33,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
         &kr_pass_join_quantized,
         &kr_pass_stage_sums,
         &kr_pass_narrow_interface,
+        &kr_pass_fuse_composites,
         &kr_pass_check_target,
     };
     /* clang-format on */

@@ -21,9 +21,11 @@ typedef struct worklist {
     int64_t rewrites_left;
 } worklist;
 
+/* Decompositions are left as they were built. */
 static bool is_attached(const kr_node *node)
 {
-    return node->graph && (!node->graph->owner || is_attached(node->graph->owner));
+    const kr_node *owner = node->graph ? node->graph->owner : NULL;
+    return owner ? owner->op != KR_OP_COMPOSITE && is_attached(owner) : node->graph != NULL;
 }
 
 /* At once and all the way up, since rules read use counts. */

@@ -80,7 +80,7 @@ static void count_node(kr_import *import, kr_table *places, const kr_proto_node 
 static void describe(const kr_model *base, bool is_cut, kr_import *import)
 {
     const kr_proto_model *model = (const kr_proto_model *)base;
-    import->opset = kr_proto_opset_version(model->opsets, "");
+    import->opset = import->module->onnx_opset = kr_proto_opset_version(model->opsets, "");
     import->producer = model->producer;
     kr_table places = {0};
     for (int g = 0; g < model->graphs.count; g++) {

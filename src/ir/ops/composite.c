@@ -31,6 +31,9 @@
 #define lrn_fields                                                                                 \
     KR_FIELDS(FIELD(DIM, lrn, size), FIELD(REAL, lrn, alpha), FIELD(REAL, lrn, beta),              \
               FIELD(REAL, lrn, bias))
+#define line_fields KR_FIELDS(FIELD(REAL, line, alpha), FIELD(REAL, line, beta))
+#define norm_fields KR_FIELDS(FIELD(AXES, norm, axes), FIELD(REAL, norm, epsilon))
+#define shuffle_fields KR_FIELDS(FIELD(DIM, shuffle, block), FIELD(BOOL, shuffle, blocks_first))
 /* NOLINTEND(readability-identifier-naming) */
 
 #define DESCRIBE(id, name, attributes) [KR_COMPOSITE_##id] = {#name, attributes##_fields},

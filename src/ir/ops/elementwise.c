@@ -199,6 +199,7 @@ static const kr_constant *defer_binary(kr_arena *arena, const kr_node *node,
 }
 
 const kr_family kr_family_binary = {
+    .fields = KR_FIELDS(KR_RARE_FIELD("is_modest", BOOL, is_modest)),
     .infer = kr_infer_elementwise,
     .aligned = kr_all_aligned,
     .fold = fold_binary,

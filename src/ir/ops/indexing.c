@@ -102,7 +102,8 @@ static kr_value *fold_scatter_nd(kr_builder *b, const kr_node *node)
 }
 
 const kr_family kr_family_scatter_nd = {
-    .fields = KR_FIELDS(KR_ENUM_FIELD("mode", scatter, "replace", "add", "mul", "min", "max")),
+    .fields = KR_FIELDS(KR_ENUM_FIELD("mode", scatter, "replace", "add", "mul", "min", "max"),
+                        KR_RARE_FIELD("blank_in", INT, segments.blank_in)),
     .infer = infer_scatter_nd,
     .fold = fold_scatter_nd,
     .steering = 1 << 1,

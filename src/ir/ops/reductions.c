@@ -17,11 +17,13 @@ static kr_value *fold_reduce(kr_builder *b, const kr_node *node)
     kr_axes axes = node->attrs.axes & ~kr_unit_axes(x->shape);
     if (axes == 0)
         return x;
-    return axes == node->attrs.axes ? NULL : kr_reduce(b, node->op, x, axes);
+    kr_attrs fewer = {.reduce = {axes, node->attrs.reduce.may_saturate}};
+    return axes == node->attrs.axes ? NULL : kr_build(b, node->op, KR_VALUES(x), &fewer);
 }
 
 const kr_family kr_family_reduce = {
-    .fields = KR_FIELDS(KR_FIELD("axes", AXES, axes)),
+    .fields = KR_FIELDS(KR_FIELD("axes", AXES, axes),
+                        KR_RARE_FIELD("may_saturate", BOOL, reduce.may_saturate)),
     .infer = infer_reduce,
     .aligned = kr_all_aligned,
     .fold = fold_reduce,
@@ -30,6 +32,12 @@ const kr_family kr_family_reduce = {
 kr_value *kr_reduce(kr_builder *b, kr_op op, kr_value *x, kr_axes axes)
 {
     return kr_build(b, op, KR_VALUES(x), &(kr_attrs){.axes = axes});
+}
+
+kr_value *kr_reduce_may_saturate(kr_builder *b, kr_op op, kr_value *x, kr_axes axes)
+{
+    return kr_build(b, op, KR_VALUES(x),
+                    &(kr_attrs){.reduce = {axes, kr_dtype_in(x->dtype, KR_INDICES)}});
 }
 
 static void infer_arg_reduce(kr_dims *dims, kr_node *node)

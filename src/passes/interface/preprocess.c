@@ -1,6 +1,6 @@
 /* Puts the user's preprocessing in front of the model, as plain ops that simplify may then fold. */
 #include "passes/interface/ports.h"
-#include "passes/simplify/rules.h"
+#include "passes/rewrite.h"
 
 /* A mean of more scales than this would take most of a sum's digits with it, if it were subtracted
  * afterwards. */
@@ -53,8 +53,9 @@ static kr_value *subtract_mean(kr_builder *b, kr_value *x, kr_preprocessing plan
 {
     bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(plan) &&
                      may_round_with_mean(b->module->rounding, plan);
-    b->reason = is_modest ? kr_modest_shift : "subtract a mean that may cancel the input";
-    return kr_sub(b, x, by_channel(b, x, plan.channel_axis, plan.mean->values, plan.mean->count));
+    b->reason = "subtract the mean";
+    kr_value *mean = by_channel(b, x, plan.channel_axis, plan.mean->values, plan.mean->count);
+    return kr_build(b, KR_OP_SUB, KR_VALUES(x, mean), &(kr_attrs){.is_modest = is_modest});
 }
 
 static kr_value *divide_by_scale(kr_builder *b, kr_value *x, kr_preprocessing plan)

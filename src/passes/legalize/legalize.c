@@ -53,6 +53,7 @@ static kr_value *lower(kr_builder *b, const kr_node *node, void *argument)
 
 static void decompose(kr_compilation *c)
 {
+    c->module->is_lowered = true;
     kr_rewrite(c, lower, &(legalizer){c, KR_LACKS_OP | KR_LACKS_FORM, kr_rules_of_pass(c)});
 }
 

@@ -80,7 +80,8 @@ static kr_value *scatter_onto(kr_builder *b, kr_dim row_count, kr_value *numbers
 {
     kr_value *blank = kr_full(b, updates->dtype, kr_shape_with(updates->shape, 0, row_count),
                               kr_scatter_identity(mode, updates->dtype));
-    return kr_scatter_nd(b, blank, kr_unsqueeze(b, numbers, 1), updates, mode);
+    return kr_build(b, KR_OP_SCATTER_ND, KR_VALUES(blank, kr_unsqueeze(b, numbers, 1), updates),
+                    &(kr_attrs){.segments = {mode, KR_ONLY(blank->dtype)}});
 }
 
 /* Finds the last update of each row, and gathers either that or the old row. With constant
@@ -100,8 +101,6 @@ static const kr_op combiners[] = {[KR_SCATTER_ADD] = KR_OP_ADD,
                                   [KR_SCATTER_MIN] = KR_OP_MIN,
                                   [KR_SCATTER_MAX] = KR_OP_MAX};
 
-static const char by_rows[] = "scatter whole rows";
-
 static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     kr_value *x = node->inputs[0], *coordinates = node->inputs[1];
@@ -109,7 +108,8 @@ static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand d
     bool leaves_a_scatter = mode != KR_SCATTER_REPLACE || !kr_constant_of(coordinates);
     if (demand.objection.kind == KR_LACKS_OP && leaves_a_scatter)
         return NULL;
-    if (node->reason == by_rows) /* its blank rows have been lowered past knowing */
+    /* This made it, but the target lacks the broadcast that would show its rows to be blank. */
+    if (kr_dtype_in(x->dtype, node->attrs.segments.blank_in))
         return NULL;
     kr_value *numbers = row_numbers(b, x, coordinates);
     kr_value *rows = as_rows(b, x, (int)kr_size(coordinates, -1));
@@ -168,7 +168,7 @@ const kr_lowering kr_movement_lowerings[] = {
     KR_LOWERING("pad with copies of the tensor", KR_OP_PAD, KR_LACKS_FORM, pad_by_gathering),
     KR_LOWERING("gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK,
                 gather_nd_by_rows),
-    KR_LOWERING(by_rows, KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
+    KR_LOWERING("scatter whole rows", KR_OP_SCATTER_ND, KR_LACKS_OP | KR_LACKS_FORM | KR_LACKS_RANK,
                 scatter_by_rows),
     KR_LOWERING("scatter one update at a time", KR_OP_SCATTER_ND, KR_LACKS_OP,
                 scatter_by_selecting),

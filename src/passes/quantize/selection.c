@@ -33,8 +33,12 @@ static kr_dtype interface_dtype(const kr_calibration *cal, const kr_node *node)
 static bool takes_in_bytes(const kr_step *step)
 {
     const kr_node *node = step->node;
-    return node->op == KR_OP_CAST && !node->origin && node->outputs->dtype == KR_F32 &&
-           kr_dtype_in(step->operands->value->dtype, KR_ONLY(KR_U8) | KR_ONLY(KR_I8));
+    if (node->op != KR_OP_CAST || node->outputs->dtype != KR_F32 || node->graph->owner)
+        return false;
+    const kr_value *x = node->inputs[0];
+    while (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1)
+        x = x->node->inputs[0];
+    return x->node->op == KR_OP_PARAMETER && kr_dtype_in(x->dtype, KR_ONLY(KR_U8) | KR_ONLY(KR_I8));
 }
 
 /* These spread their results over many orders of magnitude, which evenly spaced codes do not

@@ -6,8 +6,6 @@
 
 enum { MAX_SIBLINGS = 8, MAX_READ_WEIGHTS = 1 << 16, MAX_DEPTH = 8 };
 
-const char kr_modest_shift[] = "subtract the mean";
-
 typedef enum step_kind { SCALE, SHIFT, REVERSAL } step_kind;
 
 /* The nodes from a layer's data back to the step, which is the last. */
@@ -134,7 +132,7 @@ static bool is_padded(const kr_node *layer)
 static bool is_worth_folding(const kr_node *shift, const kr_value *weights)
 {
     const kr_node *gain = kr_producer_if(shift->inputs[0], KR_OP_MUL);
-    return shift->reason == kr_modest_shift ||
+    return shift->attrs.is_modest ||
            (kr_producer_if((gain ? gain : shift)->inputs[0], KR_OP_NORMALIZE) &&
             kr_static_count(weights->shape) <= MAX_READ_WEIGHTS);
 }

@@ -14,9 +14,6 @@
 #define KR_DECLARE_RULES(name) extern const kr_rule kr_##name##_rules[];
 KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
 
-/* The reason of an add or sub whose constant is known not to dwarf its result. */
-extern const char kr_modest_shift[];
-
 /* For a graph that will be calibrated: few targets can divide codes. */
 KR_DECLARE_RULES(calibration)
 

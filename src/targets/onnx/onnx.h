@@ -2,10 +2,15 @@
 #ifndef KR_TARGETS_ONNX_ONNX_H
 #define KR_TARGETS_ONNX_ONNX_H
 
+#include "passes/fuse_composites.h"
 #include "passes/legalize/lowering.h"
 #include "targets/common/graph.h"
 
+enum { KR_ONNX_GELU_OPSET = 20 };
+
 extern const kr_target kr_target_onnx;
+extern const kr_pass kr_pass_adapt_to_onnx;
+extern const kr_rule kr_onnx_workarounds[];
 extern const kr_op_support kr_onnx_composites_support[KR_COMPOSITE_COUNT];
 extern const kr_lowering kr_onnx_lowerings[];
 extern const kr_quantized_support kr_onnx_quantized_support;

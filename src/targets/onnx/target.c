@@ -31,6 +31,16 @@ static const char *check_atan2(kr_builder *b, const kr_node *node)
                : kr_only_atan;
 }
 
+static const char *check_normalize(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    kr_axes axes = node->attrs.normalize.axes;
+    return kr_scaled_axes(node->outputs, axes, KR_COMPOSITE_LAYER_NORM) ||
+                   kr_scaled_axes(node->outputs, axes, KR_COMPOSITE_INSTANCE_NORM)
+               ? NULL
+               : "it is neither a layer norm nor an instance norm";
+}
+
 static const char *check_prelu(kr_builder *b, const kr_node *node)
 {
     (void)b;
@@ -64,6 +74,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_RANDOM_NORMAL] = {KR_ONLY(KR_F32)},
     [KR_OP_IF] = {KR_ANY_DTYPE},
     [KR_OP_WHILE] = {KR_ANY_DTYPE},
+    [KR_OP_BARRIER] = {FLOATS},
 
     [KR_OP_ABS] = {NUMBERS},
     [KR_OP_NEG] = {FLOATS | KR_SIGNED},
@@ -120,7 +131,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_CUMSUM] = {COMMON},
     [KR_OP_SOFTMAX] = {FLOATS},
     [KR_OP_LOG_SOFTMAX] = {FLOATS},
-    [KR_OP_NORMALIZE] = {FLOATS, .check = kr_onnx_check_normalize},
+    [KR_OP_NORMALIZE] = {FLOATS, .check = check_normalize},
     [KR_OP_TOP_K] = {COMMON},
 
     [KR_OP_MATMUL] = {COMMON | KR_ONLY(KR_U32) | KR_ONLY(KR_U64)},
@@ -157,6 +168,10 @@ const kr_target kr_target_onnx = {
     .activation_count = KR_COUNT_OF(activations),
     .keeps_quantization = true,
     .quantized = &kr_onnx_quantized_support,
+    .passes = (const kr_pass *const[]){&kr_pass_adapt_to_onnx, NULL},
+    .rules = KR_RULE_GROUPS({kr_norm_fusions, KR_REQUIRED_RULE, .joins = &kr_pass_fuse_composites},
+                            {kr_hard_sigmoid_fusions, .joins = &kr_pass_fuse_composites},
+                            {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
     .lowerings = (const kr_lowering *const[]){kr_onnx_lowerings, NULL},
     .translate = kr_onnx_translate,
     .serialize = kr_onnx_serialize,

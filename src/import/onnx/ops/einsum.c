@@ -193,7 +193,7 @@ static term take_diagonals(kr_builder *b, term t)
 static term sum_all_but(kr_builder *b, term t, label_set kept)
 {
     kr_axes axes = axes_among(t.labels, ~kept);
-    kr_value *sum = kr_reduce(b, KR_OP_REDUCE_SUM, t.value, axes);
+    kr_value *sum = kr_reduce_may_saturate(b, KR_OP_REDUCE_SUM, t.value, axes);
     return (term){kr_squeeze(b, sum, axes), only(t.labels, kept)};
 }
 

@@ -64,9 +64,9 @@ static kr_value *reduce(kr_builder *b, reduction kind, kr_value *x, kr_axes axes
     if (kind == LOG_SUM_EXP && !kr_is_float(x->dtype))
         return integer_log_sum_exp(b, x, axes);
     switch (kind) {
-    case SUM: return sum(b, x, axes);
+    case SUM: return kr_reduce_may_saturate(b, KR_OP_REDUCE_SUM, x, axes);
     case MEAN: return mean(b, x, axes);
-    case PRODUCT: return kr_reduce(b, KR_OP_REDUCE_PROD, x, axes);
+    case PRODUCT: return kr_reduce_may_saturate(b, KR_OP_REDUCE_PROD, x, axes);
     case MINIMUM: return kr_reduce(b, KR_OP_REDUCE_MIN, x, axes);
     case MAXIMUM: return kr_reduce(b, KR_OP_REDUCE_MAX, x, axes);
     case L1: return sum(b, kr_unary(b, KR_OP_ABS, x), axes);

@@ -18,7 +18,9 @@ static kr_value *lower_reduce(kr_builder *b, kr_op_call *call)
 {
     kr_value *x = kr_data(call, 0);
     kr_axes axes = reduced_axes(call, x);
-    return keep_or_drop(b, call, kr_reduce(b, call->op->variant, x, axes), axes);
+    kr_op op = call->op->variant;
+    kr_value *y = (op == KR_OP_REDUCE_PROD ? kr_reduce_may_saturate : kr_reduce)(b, op, x, axes);
+    return keep_or_drop(b, call, y, axes);
 }
 
 static bool reduces_nothing(kr_op_call *call)

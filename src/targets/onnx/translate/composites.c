@@ -5,6 +5,7 @@
 #include "ir/composite.h"
 #include "targets/onnx/translate/translate.h"
 
+#define F16 KR_ONLY(KR_F16)
 #define F32 KR_ONLY(KR_F32)
 #define F64 KR_ONLY(KR_F64)
 
@@ -128,6 +129,10 @@ const kr_op_support kr_onnx_composites_support[KR_COMPOSITE_COUNT] = {
     [KR_COMPOSITE_TAN] = {F32},
     [KR_COMPOSITE_MISH] = {F32},
     [KR_COMPOSITE_SOFTPLUS] = {F32},
+    [KR_COMPOSITE_HARD_SIGMOID] = {F32 | F16},
+    [KR_COMPOSITE_LAYER_NORM] = {F32 | F16 | F64},
+    [KR_COMPOSITE_INSTANCE_NORM] = {F32 | F16},
+    [KR_COMPOSITE_DEPTH_TO_SPACE] = {F32},
 };
 
 /* ---- Attributes ---- */
@@ -254,6 +259,25 @@ static void set_lrn(kr_emitter *e, const kr_composite_attrs *attrs)
     kr_set_real(e, "bias", attrs->lrn.bias);
 }
 
+static void set_line(kr_emitter *e, const kr_composite_attrs *attrs)
+{
+    kr_set_real(e, "alpha", attrs->line.alpha);
+    kr_set_real(e, "beta", attrs->line.beta);
+}
+
+static void set_norm(kr_emitter *e, const kr_composite_attrs *attrs)
+{
+    if (attrs->kind == KR_COMPOSITE_LAYER_NORM)
+        kr_set_int(e, "axis", -__builtin_popcount(attrs->norm.axes));
+    kr_set_real(e, "epsilon", attrs->norm.epsilon);
+}
+
+static void set_shuffle(kr_emitter *e, const kr_composite_attrs *attrs)
+{
+    kr_set_int(e, "blocksize", attrs->shuffle.block);
+    kr_set_text(e, "mode", attrs->shuffle.blocks_first ? "DCR" : "CRD");
+}
+
 /* ---- Nodes ---- */
 
 static const struct {
@@ -286,6 +310,10 @@ static const struct {
     [KR_COMPOSITE_TAN] = {"Tan"},
     [KR_COMPOSITE_MISH] = {"Mish"},
     [KR_COMPOSITE_SOFTPLUS] = {"Softplus"},
+    [KR_COMPOSITE_HARD_SIGMOID] = {"HardSigmoid", set_line},
+    [KR_COMPOSITE_LAYER_NORM] = {"LayerNormalization", set_norm},
+    [KR_COMPOSITE_INSTANCE_NORM] = {"InstanceNormalization", set_norm},
+    [KR_COMPOSITE_DEPTH_TO_SPACE] = {"DepthToSpace", set_shuffle},
 };
 
 static kr_out_tensor *translate_composite(kr_emitter *e, const kr_node *node)

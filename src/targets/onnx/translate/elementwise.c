@@ -1,8 +1,6 @@
 /* Elementwise ops. */
 #include <math.h>
-#include <string.h>
 
-#include "passes/simplify/match.h"
 #include "targets/onnx/translate/translate.h"
 
 static kr_shape without_leading_units(kr_shape shape)
@@ -50,37 +48,12 @@ static kr_out_tensor *broadcasting(kr_emitter *e, const kr_node *node)
                    node->outputs->dtype == KR_BOOL ? KR_BOOL : dtype, node->outputs->shape);
 }
 
-static kr_out_tensor *with_number(kr_emitter *e, const char *op, kr_out_tensor *x, double number)
-{
-    return kr_emit_like(e, op, KR_TENSORS(x, kr_emit_scalar(e, x->dtype, number)));
-}
-
-/* These two are the spellings that runtimes recognise. */
-static kr_out_tensor *gelu_erf(kr_emitter *e, kr_out_tensor *x)
-{
-    kr_out_tensor *erf = kr_emit_like(e, "Erf", KR_TENSORS(with_number(e, "Div", x, M_SQRT2)));
-    kr_out_tensor *gate = with_number(e, "Add", erf, 1);
-    return with_number(e, "Mul", kr_emit_like(e, "Mul", KR_TENSORS(x, gate)), 0.5);
-}
-
-static kr_out_tensor *gelu_tanh(kr_emitter *e, kr_out_tensor *x)
-{
-    kr_out_tensor *half = with_number(e, "Mul", x, 0.5);
-    kr_out_tensor *cubic = with_number(e, "Mul", with_number(e, "Pow", x, 3), 0.044715);
-    cubic = with_number(e, "Mul", kr_emit_like(e, "Add", KR_TENSORS(x, cubic)), sqrt(2 / M_PI));
-    kr_out_tensor *gate = with_number(e, "Add", kr_emit_like(e, "Tanh", KR_TENSORS(cubic)), 1);
-    return kr_emit_like(e, "Mul", KR_TENSORS(half, gate));
-}
-
-/* The op came late, so only a model that has it already gets it. */
 static kr_out_tensor *gelu(kr_emitter *e, const kr_node *node)
 {
-    if (!node->origin || strcmp(node->origin->op, "Gelu") != 0)
-        return (node->op == KR_OP_GELU ? gelu_erf : gelu_tanh)(e, e->operands[0]);
     kr_out_tensor *y = kr_emit_like(e, "Gelu", KR_TENSORS(e->operands[0]));
     if (node->op == KR_OP_GELU_TANH)
         kr_set_text(e, "approximate", "tanh");
-    kr_require_version(e, 20);
+    kr_require_version(e, KR_ONNX_GELU_OPSET);
     return y;
 }
 
@@ -96,19 +69,7 @@ kr_out_tensor *kr_onnx_emit_clamp(kr_emitter *e, kr_out_tensor *x, kr_bounds bou
 
 static kr_out_tensor *clamp(kr_emitter *e, const kr_node *node)
 {
-    kr_bounds bounds = node->attrs.bounds;
-    kr_affine line = {node->inputs[0], 1, 0};
-    bool is_unit = bounds.low == 0 && bounds.high == 1 && node->outputs->dtype != KR_F64;
-    while (is_unit && kr_onnx_mergeable(line.base, line.base->node->op) &&
-           kr_peel_affine(e->builder, &line)) {
-    }
-    if (line.base == node->inputs[0] || !isnormal((float)line.scale) ||
-        !isfinite((float)line.offset))
-        return kr_onnx_emit_clamp(e, e->operands[0], bounds);
-    kr_out_tensor *y = kr_emit_like(e, "HardSigmoid", KR_TENSORS(kr_tensor_of(e, line.base)));
-    kr_set_real(e, "alpha", line.scale);
-    kr_set_real(e, "beta", line.offset);
-    return y;
+    return kr_onnx_emit_clamp(e, e->operands[0], node->attrs.bounds);
 }
 
 static kr_out_tensor *prelu(kr_emitter *e, const kr_node *node)
@@ -149,12 +110,6 @@ static kr_out_tensor *negated(kr_emitter *e, const kr_node *node)
     return kr_emit_like(e, "Not", KR_TENSORS(broadcasting(e, node)));
 }
 
-static kr_out_tensor *scale_or_shift(kr_emitter *e, const kr_node *node)
-{
-    kr_out_tensor *y = kr_onnx_emit_normalization(e, node);
-    return y ? y : broadcasting(e, node);
-}
-
 static kr_out_tensor *truncated_mod(kr_emitter *e, const kr_node *node)
 {
     kr_out_tensor *y = broadcasting(e, node);
@@ -179,9 +134,9 @@ const kr_translation kr_onnx_elementwise_translations[KR_OP_COUNT] = {
     [KR_OP_ERF] = {"Erf", broadcasting},
     [KR_OP_HARD_SWISH] = {"HardSwish", broadcasting},
     [KR_OP_ELU] = {"Elu", broadcasting},
-    [KR_OP_ADD] = {"Add", scale_or_shift},
+    [KR_OP_ADD] = {"Add", broadcasting},
     [KR_OP_SUB] = {"Sub", broadcasting},
-    [KR_OP_MUL] = {"Mul", scale_or_shift},
+    [KR_OP_MUL] = {"Mul", broadcasting},
     [KR_OP_DIV] = {"Div", broadcasting},
     [KR_OP_MOD] = {"Mod", broadcasting},
     [KR_OP_REM] = {"Mod", truncated_mod},
@@ -198,6 +153,7 @@ const kr_translation kr_onnx_elementwise_translations[KR_OP_COUNT] = {
     [KR_OP_LESS] = {"Less", broadcasting},
     [KR_OP_LESS_EQUAL] = {"LessOrEqual", broadcasting},
     [KR_OP_SELECT] = {"Where", broadcasting},
+    [KR_OP_BARRIER] = {"Sum"}, /* ONNX Runtime would remove an Identity */
     [KR_OP_ATAN2] = {"Atan", of_first},
     [KR_OP_CAST] = {.translate = cast},
     [KR_OP_BITCAST] = {.translate = bitcast},

@@ -1,36 +1,10 @@
 /* Matrix products, convolutions and pools. */
 #include "passes/legalize/windows.h"
-#include "passes/simplify/match.h"
 #include "targets/onnx/translate/translate.h"
 
 static kr_out_tensor *bias_of(kr_emitter *e, const kr_node *layer)
 {
     return kr_is_splat(e->builder, layer->inputs[2], 0) ? NULL : e->operands[2];
-}
-
-/* ONNX Runtime moves quantization across these, or takes them for part of a layer. */
-static bool is_transparent(const kr_node *node)
-{
-    return (kr_op_is(node->op, KR_MOVES_DATA) && node->op != KR_OP_SELECT) ||
-           node->op == KR_OP_MAX_POOL || node->op == KR_OP_CLAMP;
-}
-
-/* ONNX Runtime (seen in 1.32) rounds the float weights of a layer between DequantizeLinear and
- * QuantizeLinear to one scale. A copy of the data hides the pattern. */
-static kr_out_tensor *data_of(kr_emitter *e, const kr_node *layer)
-{
-    if (!e->builder->module->rounding.is_calibrated || kr_is_coded(layer->inputs[1]))
-        return e->operands[0];
-    const kr_node *before = layer->inputs[0]->node, *after = layer;
-    while (is_transparent(before))
-        before = before->inputs[0]->node;
-    do
-        after = after->outputs->use_count == 1 ? after->outputs->uses->user : NULL;
-    while (after && is_transparent(after));
-    if (before->op != KR_OP_DEQUANTIZE || (after && after->op != KR_OP_QUANTIZE))
-        return e->operands[0];
-    kr_out_tensor *x = e->operands[0];
-    return kr_emit(e, "Sum", KR_TENSORS(x), x->dtype, x->shape);
 }
 
 static kr_out_tensor *factor(kr_emitter *e, const kr_value *matrices, bool is_transposed)
@@ -65,7 +39,7 @@ bool kr_onnx_needs_gemm(kr_builder *b, const kr_node *dense)
 
 static kr_out_tensor *translate_dense(kr_emitter *e, const kr_node *node)
 {
-    kr_out_tensor *x = data_of(e, node), *bias = bias_of(e, node);
+    kr_out_tensor *x = e->operands[0], *bias = bias_of(e, node);
     int last = x->shape.rank - 1;
     if (kr_onnx_needs_gemm(e->builder, node) ||
         (node->arithmetic != KR_HYBRID && kr_onnx_is_upright(e, node->inputs[1]))) {
@@ -163,8 +137,7 @@ static kr_out_tensor *translate_conv(kr_emitter *e, const kr_node *node)
     perm.axes[is_plain] = conv->in_axis;
     for (int i = 2; i < perm.rank; i++)
         perm.axes[i] = kr_filter_spatial_axis(conv, i - 2);
-    kr_out_tensor *x = data_of(e, node),
-                  *filter = kr_onnx_emit_transposed(e, node->inputs[1], perm);
+    kr_out_tensor *x = e->operands[0], *filter = kr_onnx_emit_transposed(e, node->inputs[1], perm);
     kr_out_tensor *y = kr_emit_like(e, is_plain ? "Conv" : "ConvTranspose",
                                     KR_TENSORS(x, filter, bias_of(e, node)));
     set_window(e, &conv->window);

@@ -1,7 +1,6 @@
 /* Reshaping and transposing. */
 #include <string.h>
 
-#include "ir/sampling.h"
 #include "targets/onnx/translate/translate.h"
 
 /* The unit axes whose removal leaves the other shape; none if there are no such. */
@@ -107,66 +106,10 @@ static kr_out_tensor *as_reduction(kr_emitter *e, const kr_node *reshape)
     return kr_onnx_drops(reshape, axes) ? kr_onnx_emit_reduce(e, node, false) : NULL;
 }
 
-/* The reshape before a transpose can add the leading unit axes that come after it. */
-static kr_out_tensor *as_transpose(kr_emitter *e, const kr_node *reshape, const kr_node *inner)
-{
-    kr_shape shape = inner->inputs[0]->shape, to = reshape->outputs->shape;
-    int added = to.rank - shape.rank;
-    const kr_node *first = kr_onnx_mergeable(inner->inputs[0], KR_OP_RESHAPE);
-    if (!first || added <= 0 ||
-        !kr_shape_equal(kr_shape_between(to, added, to.rank), inner->outputs->shape) ||
-        !kr_shape_is_all(kr_shape_between(to, 0, added), 1))
-        return NULL;
-    kr_perm perm = kr_perm_identity(to.rank);
-    for (int i = 0; i < shape.rank; i++)
-        perm.axes[added + i] = added + inner->attrs.perm.axes[i];
-    shape = kr_shape_join(e->arena->ctx, kr_shape_filled(added, 1), shape);
-    return transpose(
-        e, kr_onnx_emit_reshape(e, kr_onnx_widest(kr_tensor_of(e, first->inputs[0])), shape), perm);
-}
-
-/* Whether a transpose moves the elements as this other one would. */
-static bool shuffles_as(kr_dims *dims, const kr_node *node, kr_shape shape, kr_perm perm)
-{
-    kr_shape own_shape = node->inputs[0]->shape;
-    kr_perm own = node->attrs.perm;
-    kr_compress_transpose(dims, &own_shape, &own);
-    kr_compress_transpose(dims, &shape, &perm);
-    return kr_shape_equal(own_shape, shape) &&
-           kr_perm_is_identity(kr_perm_compose(own, kr_perm_invert(perm)));
-}
-
-static kr_out_tensor *as_depth_to_space(kr_emitter *e, const kr_node *reshape, const kr_node *inner)
-{
-    kr_dims *dims = e->builder->dims;
-    const kr_node *first = kr_onnx_mergeable(inner->inputs[0], KR_OP_RESHAPE);
-    if (!first || kr_rank(first->inputs[0]) != 4 || kr_rank(reshape->outputs) != 4 ||
-        reshape->outputs->dtype != KR_F32)
-        return NULL;
-    const kr_dim *from = first->inputs[0]->shape.dims, *to = reshape->outputs->shape.dims;
-    int64_t block = kr_whole_factor(dims, from[2], to[2]);
-    if (block < 2 || from[0] != to[0] || kr_whole_factor(dims, from[3], to[3]) != block)
-        return NULL;
-    bool is_depth_first =
-        shuffles_as(dims, inner, KR_SHAPE(from[0], block, block, to[1], from[2], from[3]),
-                    KR_PERM(0, 3, 4, 1, 5, 2));
-    if (!is_depth_first &&
-        !shuffles_as(dims, inner, KR_SHAPE(from[0], to[1], block, block, from[2], from[3]),
-                     KR_PERM(0, 1, 4, 2, 5, 3)))
-        return NULL;
-    kr_out_tensor *y =
-        kr_emit_like(e, "DepthToSpace", KR_TENSORS(kr_tensor_of(e, first->inputs[0])));
-    kr_set_int(e, "blocksize", block);
-    kr_set_text(e, "mode", is_depth_first ? "DCR" : "CRD");
-    return y;
-}
-
 static kr_out_tensor *translate_reshape(kr_emitter *e, const kr_node *node)
 {
-    const kr_node *inner = kr_onnx_mergeable(node->inputs[0], KR_OP_TRANSPOSE);
-    kr_out_tensor *y = inner ? as_transpose(e, node, inner) : kr_onnx_emit_pick(e, node);
-    if (!y)
-        y = inner ? as_depth_to_space(e, node, inner) : as_reduction(e, node);
+    kr_out_tensor *y = kr_onnx_emit_pick(e, node);
+    y = y ? y : as_reduction(e, node);
     return y ? y : kr_onnx_emit_reshape(e, e->operands[0], node->outputs->shape);
 }
 

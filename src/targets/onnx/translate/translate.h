@@ -61,9 +61,6 @@ kr_out_tensor *kr_onnx_emit_pick(kr_emitter *e, const kr_node *reshape);
 /* A constant with its axes permuted: an initializer, or what decodes one (quantized.c). */
 kr_out_tensor *kr_onnx_emit_constant(kr_emitter *e, const kr_constant *c, kr_perm perm);
 
-/* The normalization that ends in this node, with its scale and bias; or NULL (norms.c). */
-kr_out_tensor *kr_onnx_emit_normalization(kr_emitter *e, const kr_node *last);
-
 /* ---- Translations ---- */
 
 extern const kr_size_arithmetic kr_onnx_size_arithmetic;
@@ -71,10 +68,10 @@ extern const kr_size_arithmetic kr_onnx_size_arithmetic;
 extern const kr_translation kr_onnx_composite_translations[KR_OP_COUNT],
     kr_onnx_control_translations[KR_OP_COUNT], kr_onnx_elementwise_translations[KR_OP_COUNT],
     kr_onnx_enlarging_translations[KR_OP_COUNT], kr_onnx_indexing_translations[KR_OP_COUNT],
-    kr_onnx_layer_translations[KR_OP_COUNT], kr_onnx_norm_translations[KR_OP_COUNT],
-    kr_onnx_quantized_translations[KR_OP_COUNT], kr_onnx_reduction_translations[KR_OP_COUNT],
-    kr_onnx_reshaping_translations[KR_OP_COUNT], kr_onnx_resize_translations[KR_OP_COUNT],
-    kr_onnx_slicing_translations[KR_OP_COUNT], kr_onnx_source_translations[KR_OP_COUNT];
+    kr_onnx_layer_translations[KR_OP_COUNT], kr_onnx_quantized_translations[KR_OP_COUNT],
+    kr_onnx_reduction_translations[KR_OP_COUNT], kr_onnx_reshaping_translations[KR_OP_COUNT],
+    kr_onnx_resize_translations[KR_OP_COUNT], kr_onnx_slicing_translations[KR_OP_COUNT],
+    kr_onnx_source_translations[KR_OP_COUNT];
 
 /* Gives names to ops and tensors, and makes equal constants one (names.c). */
 void kr_onnx_assign_names(kr_out_model *model);
@@ -85,7 +82,6 @@ kr_out_tensor *kr_onnx_yield(kr_emitter *e, kr_out_tensor *tensor);
 /* ---- Checks that share their reasoning with a translation; see kr_op_support ---- */
 
 const char *kr_onnx_check_coding(kr_builder *b, const kr_node *node);
-const char *kr_onnx_check_normalize(kr_builder *b, const kr_node *node);
 const char *kr_onnx_check_resize(kr_builder *b, const kr_node *node);
 const char *kr_onnx_check_window(kr_builder *b, const kr_node *node);
 const char *kr_onnx_check_wrapping(kr_builder *b, const kr_node *node);

@@ -1,7 +1,5 @@
-/* ONNX Runtime sums and multiplies integers in float64, and saturates. That is the meaning of a
- * model's own ReduceSum there, but what kerf has built counts on wrapping. */
-#include <string.h>
-
+/* ONNX Runtime (seen in 1.32) sums and multiplies integers in float64, and saturates, where the
+ * core ops wrap. */
 #include "passes/legalize/ranges.h"
 #include "targets/onnx/translate/translate.h"
 
@@ -9,12 +7,10 @@ const char *kr_onnx_check_wrapping(kr_builder *b, const kr_node *node)
 {
     static const char saturates[] = "ONNX Runtime would saturate where it must wrap";
     const kr_value *x = node->inputs[0];
-    if (!kr_dtype_in(x->dtype, KR_INDICES))
+    if (!kr_dtype_in(x->dtype, KR_INDICES) || node->attrs.reduce.may_saturate)
         return NULL;
     if (node->op == KR_OP_REDUCE_PROD)
-        return node->reason ? saturates : NULL;
-    if (!node->reason && node->origin && strcmp(node->origin->op, "ReduceSum") == 0)
-        return NULL;
+        return saturates;
     kr_dim terms = kr_shape_count(b->dims, kr_shape_without(x->shape, ~node->attrs.axes));
     double limit = (x->dtype == KR_I32 ? 0x1p31 : 0x1p53) /
                    (double)kr_max64(kr_dim_range(b->dims, terms).high, 1);
