@@ -34,8 +34,7 @@ const bool *kr_kept_origins(const kr_compilation *c)
 /* Some devices have no other way to cast to bytes. */
 static bool is_cast_to_bytes(const kr_node *quantize)
 {
-    const kr_node *cast = kr_producer_if(quantize->inputs[0], KR_OP_CAST);
-    return cast && !kr_is_float(cast->inputs[0]->dtype) && kr_encoding_of(quantize).scale == 1;
+    return kr_encoding_of(quantize).scale == 1;
 }
 
 static bool is_quantized(const kr_node *node, const void *argument)
