@@ -111,6 +111,16 @@ def test_runs_and_converts_to_builtin_operators(runtime, form):
     oracle.assert_close(actual["y"], oracle.run(model, feeds)[0], "y", oracle.TOLERANCE)
 
 
+@pytest.mark.parametrize("form", ["constant minus transpose", "constant over transpose"])
+def test_the_converter_still_swaps_operands(runtime, form):
+    model = FORMS[form][0]
+    feeds = feeds_for(model)
+    file = runtime.convert(model, "--skip-rule", "keep-operands-in-order")
+    interpreter = LiteRT(runtime.to_litert(file)).interpreter
+    plain = interpreter.get_signature_runner("serving_default")(**feeds)["y"]
+    assert not np.allclose(plain, oracle.run(model, feeds)[0]), "it is mended: remove the rule"
+
+
 def test_what_onednn_would_get_wrong(tmp_path, monkeypatch):
     """TensorFlow turns oneDNN on by itself only for some processors, and only as it starts."""
     text = """(float[1,5,5,2] x, float[1,3,4,5,2] v, float[2,2,2,2,2,3] u,
@@ -151,6 +161,13 @@ def test_scatter_keeps_infinities():
     check(model, feeds_for(model) | {"x": x}, target=TARGET)
 
 
+def test_searches_still_start_from_a_finite_number(tf):
+    """When this fails, the lowerings in workarounds/limits.c can go."""
+    least = np.finfo(np.float32).min
+    assert tf.math.unsorted_segment_max([-np.inf], [0], 1)[0] == least
+    assert tf.argmax(np.float32([[-np.inf, least, -np.inf]] * 3), axis=1)[0] == 0
+
+
 def test_a_body_reads_sizes_that_are_bound_outside_it():
     text = """(float[N,2,H,W] x, int64 n) => (float[N,2,H,W] y) {
         y = Loop<body = b (int64 i, bool c, float[N,2,H,W] s) => (bool d, float[N,2,H,W] t) {
@@ -165,9 +182,17 @@ def test_a_body_reads_sizes_that_are_bound_outside_it():
 
 @pytest.mark.parametrize(("op", "written"), [("Add", "AddV2"), ("Mul", "Mul")])
 def test_no_sum_or_product_has_one_operand_twice(op, written):
-    """Forty of those in a row take Grappler more memory than any machine has."""
+    """Forty of those in a row take Grappler more memory than any machine has.
+
+    So the fault itself is not tried, and this does not notice when it is mended.
+    """
     chain = " ".join(f"x{i + 1} = {op}(x{i}, x{i})" for i in range(4))
     assert not check(build(f"(float[3] x0) => (x4) {{ {chain} }}"), target=TARGET).ops[written]
+
+
+def test_two_rows_that_are_added_keep_their_rank():
+    text = "(float[1,3] x) => (y) { p = MatMul(x, one) q = MatMul(x, four) y = Add(p, q) }"
+    check(build(text, {"one": random(3, 1), "four": random(3, 4)}), target=TARGET)
 
 
 def test_division_by_a_constant_is_exact(runtime):

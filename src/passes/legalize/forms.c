@@ -42,14 +42,19 @@ const char *kr_check_image_window(kr_builder *b, const kr_node *node)
                : NULL;
 }
 
-const char *kr_check_segment_scatter(kr_builder *b, const kr_node *node)
+const char *kr_check_scatter_from(kr_builder *b, const kr_node *node, double start)
 {
-    const kr_value *x = node->inputs[0], *rows = node->inputs[1];
+    const kr_value *rows = node->inputs[1];
     bool is_segment_reduction = node->attrs.scatter != KR_SCATTER_REPLACE &&
                                 rows->dtype == KR_I32 && kr_rank(rows) == 2 &&
                                 kr_size(rows, 1) == 1;
-    return is_segment_reduction &&
-                   kr_is_splat(b, x, kr_scatter_identity(node->attrs.scatter, x->dtype))
+    return is_segment_reduction && kr_is_splat(b, node->inputs[0], start)
                ? NULL
                : "it is not a reduction into blank rows";
+}
+
+const char *kr_check_segment_scatter(kr_builder *b, const kr_node *node)
+{
+    double identity = kr_scatter_identity(node->attrs.scatter, node->outputs->dtype);
+    return kr_check_scatter_from(b, node, identity);
 }

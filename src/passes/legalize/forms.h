@@ -18,7 +18,8 @@ const char *kr_check_last_axis(kr_builder *b, const kr_node *node);
 /* A channels-last image, padded SAME or VALID. Only a plain convolution has dilations or groups. */
 const char *kr_check_image_window(kr_builder *b, const kr_node *node);
 
-/* A reduction by int32 row numbers [count, 1], into rows that hold its identity. */
+/* A reduction by int32 row numbers [count, 1], into rows that hold its identity, or `start`. */
 const char *kr_check_segment_scatter(kr_builder *b, const kr_node *node);
+const char *kr_check_scatter_from(kr_builder *b, const kr_node *node, double start);
 
 #endif

@@ -229,6 +229,12 @@ void kr_set_int(kr_emitter *e, const char *name, int64_t number)
         e, (kr_out_attribute){name, KR_AN_INT, 1, .ints = KR_COPY(e->arena, int64_t, &number, 1)});
 }
 
+void kr_set_bool(kr_emitter *e, const char *name, bool truth)
+{
+    static const int64_t numbers[] = {0, 1};
+    kr_set_attribute(e, (kr_out_attribute){name, KR_A_BOOL, 1, .ints = &numbers[truth]});
+}
+
 void kr_set_real(kr_emitter *e, const char *name, double number)
 {
     kr_set_attribute(

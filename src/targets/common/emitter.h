@@ -141,6 +141,7 @@ static inline kr_out_op *kr_last_op(const kr_emitter *e)
 /* These give the last op an attribute. A list is copied, unless the whole attribute is given. */
 void kr_set_attribute(kr_emitter *e, kr_out_attribute attribute);
 void kr_set_int(kr_emitter *e, const char *name, int64_t number);
+void kr_set_bool(kr_emitter *e, const char *name, bool truth);
 void kr_set_real(kr_emitter *e, const char *name, double number);
 void kr_set_text(kr_emitter *e, const char *name, const char *text);
 void kr_set_ints(kr_emitter *e, const char *name, const int64_t *numbers, int count);

@@ -28,10 +28,10 @@ typedef KR_LIST(kr_out_tensor *) kr_out_tensors;
 
 typedef struct kr_out_attribute {
     const char *name;
-    enum { KR_AN_INT, KR_A_REAL, KR_A_TEXT, KR_INTS, KR_REALS, KR_TEXTS } type;
+    enum { KR_AN_INT, KR_A_REAL, KR_A_TEXT, KR_INTS, KR_REALS, KR_TEXTS, KR_A_BOOL } type;
     int count; /* 1, unless it is a list */
     union {
-        const int64_t *ints;
+        const int64_t *ints; /* a bool too */
         const double *reals;
         const char *const *texts;
     };

@@ -4,10 +4,8 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
-#include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
-#include "passes/simplify/match.h"
-#include "targets/saved_model/files.h"
+#include "passes/pass.h"
 #include "targets/saved_model/saved_model.h"
 
 #define F32 KR_ONLY(KR_F32)
@@ -94,35 +92,6 @@ static const char *check_reverse(kr_builder *b, const kr_node *node)
     return node->attrs.axes & (node->attrs.axes - 1) ? "it has several axes" : NULL;
 }
 
-/* Whether the greatest finite number can be more than an accident of rounding. */
-static bool may_hold_limits(const kr_value *x)
-{
-    const kr_node *node = x->node;
-    if (kr_is_layer(node) || node->op == KR_OP_MATMUL || node->op == KR_OP_SOFTMAX ||
-        node->op == KR_OP_SIGMOID || node->op == KR_OP_DEQUANTIZE)
-        return false;
-    if (node->op == KR_OP_CAST)
-        return kr_is_float(node->inputs[0]->dtype);
-    bool rearranges = node->op == KR_OP_RESHAPE || node->op == KR_OP_TRANSPOSE ||
-                      node->op == KR_OP_SLICE || node->op == KR_OP_RESIZE;
-    return !rearranges || may_hold_limits(node->inputs[0]);
-}
-
-/* The search starts from the least finite number, at place 0. Masks use both that and -infinity. */
-static const char *check_arg_reduce(kr_builder *b, const kr_node *node)
-{
-    (void)b;
-    return kr_is_float(node->inputs[0]->dtype) && may_hold_limits(node->inputs[0])
-               ? "it does not tell infinity from the greatest finite number"
-               : NULL;
-}
-
-static kr_value *find_by_comparing(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    (void)demand;
-    return kr_first_holder(b, node, KR_I32);
-}
-
 static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_DIMS] = {I32 | I64, KR_MAX_RANK},
     [KR_OP_IOTA] = {I32},
@@ -130,6 +99,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_RANDOM_NORMAL] = {F32},
     [KR_OP_IF] = {KR_ANY_DTYPE, KR_MAX_RANK},
     [KR_OP_WHILE] = {KR_ANY_DTYPE, KR_MAX_RANK},
+    [KR_OP_BARRIER] = {NUMBERS},
 
     [KR_OP_ABS] = {F32 | I32},
     [KR_OP_NEG] = {NUMBERS},
@@ -177,8 +147,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_REDUCE_PROD] = {NUMBERS},
     [KR_OP_REDUCE_MIN] = {DATA},
     [KR_OP_REDUCE_MAX] = {DATA},
-    [KR_OP_ARG_MIN] = {F32 | I32, .check = check_arg_reduce},
-    [KR_OP_ARG_MAX] = {F32 | I32, .check = check_arg_reduce},
+    [KR_OP_ARG_MIN] = {F32 | I32, .check = kr_tf_check_arg_reduce},
+    [KR_OP_ARG_MAX] = {F32 | I32, .check = kr_tf_check_arg_reduce},
     [KR_OP_CUMSUM] = {NUMBERS},
     [KR_OP_SOFTMAX] = {F32, 5, .check = kr_check_last_axis}, /* the most that oneDNN takes */
     [KR_OP_LOG_SOFTMAX] = {F32, .check = kr_check_last_axis},
@@ -202,16 +172,12 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_PAD] = {NUMBERS, 5, .check = check_pad},
     [KR_OP_GATHER] = {DATA | BYTES},
     [KR_OP_GATHER_ND] = {DATA | BYTES},
-    [KR_OP_SCATTER_ND] = {F32 | I32, .check = kr_check_segment_scatter},
+    [KR_OP_SCATTER_ND] = {F32 | I32, .check = kr_tf_check_scatter},
     [KR_OP_NMS] = {F32},
     [KR_OP_NONZERO] = {BOOL, 8},
 };
 
 static const kr_lowering lowerings[] = {
-    KR_LOWERING("tell infinity from the greatest finite number", KR_OP_ARG_MIN, KR_LACKS_FORM,
-                find_by_comparing),
-    KR_LOWERING("tell infinity from the greatest finite number", KR_OP_ARG_MAX, KR_LACKS_FORM,
-                find_by_comparing),
     KR_LOWERING("order a filter as TensorFlow does", KR_OP_CONV, KR_LACKS_FORM, order_filter),
     KR_LOWERING("order a filter as TensorFlow does", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM,
                 order_filter),
@@ -226,6 +192,10 @@ const kr_target kr_target_saved_model = {
     .ops = ops,
     .max_rank = 6,
     .has_channels_last = true,
-    .lowerings = (const kr_lowering *const[]){lowerings, kr_image_resize_lowerings, NULL},
-    .write = kr_tf_write,
+    .lowerings = (const kr_lowering *const[]){lowerings, kr_tf_limit_lowerings,
+                                              kr_image_resize_lowerings, NULL},
+    .passes = (const kr_pass *const[]){&kr_pass_tensorflow_workarounds, NULL},
+    .rules = KR_RULE_GROUPS({kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize}),
+    .translate = kr_tf_translate,
+    .serialize = kr_tf_serialize,
 };

@@ -1,4 +1,4 @@
-#include "targets/saved_model/files.h"
+#include "targets/saved_model/file/file.h"
 
 #include <string.h>
 #include <strings.h>
@@ -51,22 +51,26 @@ static void write_frozen(kr_context *ctx, kr_pb *graph_def, const char *path)
     kr_output_commit(output);
 }
 
-kr_written kr_tf_write(const kr_target *target, kr_module *module, const char *path)
+void kr_tf_encode(kr_emitter *e, const char *path)
 {
-    (void)target;
-    kr_context *ctx = module->ctx;
-    bool is_frozen = ends_with(path, ".pb");
-    kr_pb *root = kr_pb_new(&ctx->arena);
-    kr_written written = (is_frozen ? kr_tf_build_frozen : kr_tf_build_saved)(module, root);
-    written.size = kr_pb_size(root);
-    if (written.size > KR_PB_MAX_SIZE)
-        kr_fail(ctx, KR_UNSUPPORTED,
+    kr_pb *root = e->model->detail = kr_pb_new(e->arena);
+    if (path && ends_with(path, ".pb"))
+        kr_tf_build_frozen(e->model, root);
+    else
+        kr_tf_build_saved(e, root);
+    int64_t size = kr_pb_size(root);
+    if (size > KR_PB_MAX_SIZE)
+        kr_fail(e->builder->ctx, KR_UNSUPPORTED,
                 "the model would take %.2f GiB, and TensorFlow reads no graph over 2 GiB\n"
                 "use --to litert, which has no such limit",
-                (double)written.size / 0x1p30);
-    if (is_frozen)
-        write_frozen(ctx, root, path);
+                (double)size / 0x1p30);
+}
+
+int64_t kr_tf_serialize(kr_out_model *model, const char *path)
+{
+    if (ends_with(path, ".pb"))
+        write_frozen(model->module->ctx, model->detail, path);
     else
-        write_folder(module, root, path);
-    return written;
+        write_folder(model->module, model->detail, path);
+    return kr_pb_size(model->detail);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "targets/saved_model/files.h"
+#include "targets/saved_model/file/file.h"
 
 enum { SCHEMA_VERSION = 1, META_GRAPH = 2 };
 enum {
@@ -17,13 +17,31 @@ enum { INFO_TAGS = 4, COLLECTION_BYTES = 2, BYTES_VALUE = 1 };
 enum { SIGNATURE_INPUTS = 1, SIGNATURE_OUTPUTS = 2, SIGNATURE_METHOD = 3 };
 enum { TENSOR_NAME = 1, TENSOR_DTYPE = 2, TENSOR_SHAPE = 3 };
 
-static kr_tf_ports ports_for(kr_arena *arena, const char *const *names, kr_tf_tensors tensors)
+static kr_tf_ports ports_for(kr_arena *arena, const char *const *names, kr_out_tensors tensors)
 {
     kr_tf_ports ports = {KR_NEW(arena, kr_tf_port, tensors.count), 0, tensors.count};
-    for (int i = 0; i < tensors.count; i++)
-        KR_PUSH(arena, ports,
-                (kr_tf_port){kr_valid_utf8(arena, names[i]), NULL, tensors.items[i], i});
+    for (int i = 0; i < tensors.count; i++) {
+        const char *name = kr_valid_utf8(arena, names[i]);
+        KR_PUSH(arena, ports, (kr_tf_port){name, name, tensors.items[i], i});
+    }
     return ports;
+}
+
+/* The one op of a new graph, which takes the model's inputs in this order and calls it. */
+static kr_out_op *call_model(const kr_emitter *outer, kr_tf_ports inputs)
+{
+    kr_emitter *e = kr_begin_region(outer);
+    kr_out_graph *model = e->model->main;
+    kr_out_op *call = kr_new_op(
+        e, kr_tf_is_stateful(model) ? "StatefulPartitionedCall" : "PartitionedCall", model->inputs);
+    call->regions[0] = model;
+    for (int i = 0; i < inputs.count; i++) {
+        kr_tf_port port = inputs.items[i];
+        call->inputs.items[port.index] = kr_add_input(e, port.tensor->dtype, port.tensor->shape);
+    }
+    for (int i = 0; i < model->outputs.count; i++)
+        kr_add_result(e, call, model->outputs.items[i]->dtype, model->outputs.items[i]->shape);
+    return call;
 }
 
 /* ---- Calling by name from Python ---- */
@@ -38,8 +56,7 @@ static bool is_reserved(kr_arena *arena, const char *name)
     static const char keywords[] =
         " False None True and as assert async await break class continue def del elif else except "
         "finally for from global if import in is lambda nonlocal not or pass raise return try "
-        "while "
-        "self with yield ";
+        "while self with yield ";
     return strstr(keywords, kr_format(arena, " %s ", name)) != NULL;
 }
 
@@ -77,59 +94,40 @@ static kr_tf_ports sorted_by_key(kr_arena *arena, kr_tf_ports ports)
     return sorted;
 }
 
-static kr_tf_tensors tensors_of(kr_arena *arena, kr_tf_ports ports)
-{
-    kr_tf_tensors tensors = {0};
-    for (int i = 0; i < ports.count; i++)
-        KR_PUSH(arena, tensors, ports.items[i].tensor);
-    return tensors;
-}
-
 /* A function that calls the model, with arguments and results in the order of their keys. */
-static kr_tf_entry wrap_by_name(kr_tf_graph *g, kr_tf_entry model)
+static kr_tf_entry wrap_by_name(const kr_emitter *e, kr_tf_encoder *encoder, kr_tf_entry model)
 {
     kr_table taken = {0};
     for (int i = 0; i < model.inputs.count; i++)
-        model.inputs.items[i].key = claim_parameter(g->arena, &taken, model.inputs.items[i].name);
-    kr_tf_ports inputs = sorted_by_key(g->arena, model.inputs), outputs = {0};
-    kr_tf_tensors sorted, arguments = {KR_NEW(g->arena, int, inputs.count), inputs.count};
-    kr_tf_graph *wrapper =
-        kr_tf_begin_function(g, "signature", tensors_of(g->arena, inputs), &sorted);
-    for (int i = 0; i < inputs.count; i++)
-        arguments.items[inputs.items[i].index] = sorted.items[i];
-
-    kr_tf_tensors results =
-        kr_tf_call(wrapper, model.function, arguments, tensors_of(g->arena, model.outputs));
-    for (int i = 0; i < results.count; i++) {
-        const char *name = model.outputs.items[i].name;
-        KR_PUSH(g->arena, outputs, (kr_tf_port){name, name, results.items[i], i});
-    }
-    outputs = sorted_by_key(g->arena, outputs);
-    kr_tf_end_function(wrapper, tensors_of(g->arena, outputs));
-    return (kr_tf_entry){wrapper, inputs, outputs};
+        model.inputs.items[i].key = claim_parameter(e->arena, &taken, model.inputs.items[i].name);
+    kr_tf_ports inputs = sorted_by_key(e->arena, model.inputs);
+    kr_tf_ports outputs = sorted_by_key(e->arena, model.outputs);
+    const kr_out_op *call = call_model(e, inputs);
+    for (int i = 0; i < outputs.count; i++)
+        KR_PUSH(e->arena, call->graph->outputs, call->outputs.items[outputs.items[i].index]);
+    return (kr_tf_entry){kr_tf_function_of(encoder, call->graph, "signature"), inputs, outputs};
 }
 
 /* ---- Calling from a session ---- */
 
-static void describe_ports(const kr_tf_graph *g, kr_pb *signature, int field,
-                           const char *const *names, kr_tf_tensors tensors)
+static void describe_ports(kr_arena *arena, kr_pb *signature, int field, const char *const *names,
+                           kr_out_tensors tensors)
 {
     kr_table described = {0}; /* the source's name of each key */
     for (int i = 0; i < tensors.count; i++) {
-        const char *key = kr_valid_utf8(g->arena, names[i]), *earlier = kr_map_get(&described, key);
+        const char *key = kr_valid_utf8(arena, names[i]), *earlier = kr_map_get(&described, key);
         if (earlier && strcmp(earlier, names[i]) != 0)
-            kr_fail(g->arena->ctx, KR_UNSUPPORTED, "two names are both \"%s\" in UTF-8\nrename one",
-                    kr_printable(g->arena, key));
+            kr_fail(arena->ctx, KR_UNSUPPORTED, "two names are both \"%s\" in UTF-8\nrename one",
+                    kr_printable(arena, key));
         if (earlier)
             continue;
-        kr_map_set(g->arena, &described, key, (void *)names[i]);
-        kr_tf_tensor tensor = kr_tf_at(g, tensors.items[i]);
+        kr_map_set(arena, &described, key, (void *)names[i]);
+        const kr_out_tensor *tensor = tensors.items[i];
         kr_pb *info = kr_tf_map_entry(signature, field, key);
         kr_pb_string(info, TENSOR_NAME,
-                     kr_format(g->arena, "%s%s", tensor.reference,
-                               strchr(tensor.reference, ':') ? "" : ":0"));
-        kr_pb_int(info, TENSOR_DTYPE, kr_tf_type_code(tensor.dtype));
-        kr_tf_put_shape(info, TENSOR_SHAPE, tensor.shape);
+                     kr_format(arena, "%s%s", tensor->name, strchr(tensor->name, ':') ? "" : ":0"));
+        kr_pb_int(info, TENSOR_DTYPE, kr_tf_type_code(tensor->dtype));
+        kr_tf_put_shape(info, TENSOR_SHAPE, tensor->shape);
     }
 }
 
@@ -156,34 +154,39 @@ static void add_collections(kr_pb *meta_graph, const kr_module *module)
     }
 }
 
-kr_written kr_tf_build_saved(kr_module *module, kr_pb *saved_model)
+/* The graph is a Placeholder for each input, and a call. */
+static void add_serving_graph(const kr_emitter *e, kr_tf_encoder *encoder, kr_pb *meta_graph,
+                              kr_tf_ports inputs)
 {
+    const kr_module *module = e->model->module;
+    const char **names = KR_NEW(e->arena, const char *, inputs.count);
+    for (int i = 0; i < inputs.count; i++)
+        names[i] = kr_tf_claim_name(
+            encoder, kr_format(e->arena, "serving_default_%s", module->input_names.items[i]));
+    const kr_out_op *call = call_model(e, inputs);
+    kr_tf_add_top_graph(encoder, call->graph, names);
+
+    kr_pb *signature = kr_tf_map_entry(meta_graph, META_SIGNATURE, "serving_default");
+    describe_ports(e->arena, signature, SIGNATURE_INPUTS, module->input_names.items, call->inputs);
+    describe_ports(e->arena, signature, SIGNATURE_OUTPUTS, module->output_names.items,
+                   call->outputs);
+    kr_pb_string(signature, SIGNATURE_METHOD, "tensorflow/serving/predict");
+}
+
+void kr_tf_build_saved(const kr_emitter *e, kr_pb *saved_model)
+{
+    const kr_module *module = e->model->module;
     kr_pb_int(saved_model, SCHEMA_VERSION, 1);
     kr_pb *meta_graph = kr_pb_message(saved_model, META_GRAPH);
     kr_pb_string(kr_pb_message(meta_graph, META_INFO), INFO_TAGS, "serve");
-    kr_tf_graph *g = kr_tf_begin_model(module, kr_pb_message(meta_graph, META_GRAPH_DEF));
-    const char *const *input_names = module->input_names.items, *const *output_names =
-                                                                    module->output_names.items;
+    kr_tf_encoder encoder =
+        kr_tf_begin_graph_def(e->model, kr_pb_message(meta_graph, META_GRAPH_DEF));
 
-    const char **node_names = KR_NEW(g->arena, const char *, module->input_names.count);
-    for (int i = 0; i < module->input_names.count; i++)
-        node_names[i] =
-            kr_tf_claim_name(g, kr_format(g->arena, "serving_default_%s", input_names[i]));
-    kr_tf_tensors inputs = kr_tf_add_placeholders(g, node_names), arguments;
-    kr_tf_graph *function = kr_tf_begin_function(g, "model", inputs, &arguments);
-    kr_tf_tensors results = kr_tf_emit_graph(function, module->main, arguments);
-    kr_tf_end_function(function, results);
-    kr_tf_tensors outputs = kr_tf_call(g, function, inputs, results);
-
-    kr_pb *signature = kr_tf_map_entry(meta_graph, META_SIGNATURE, "serving_default");
-    describe_ports(g, signature, SIGNATURE_INPUTS, input_names, inputs);
-    describe_ports(g, signature, SIGNATURE_OUTPUTS, output_names, outputs);
-    kr_pb_string(signature, SIGNATURE_METHOD, "tensorflow/serving/predict");
+    kr_tf_entry model = {kr_tf_function_of(&encoder, e->graph, "model"),
+                         ports_for(e->arena, module->input_names.items, e->graph->inputs),
+                         ports_for(e->arena, module->output_names.items, e->graph->outputs)};
+    add_serving_graph(e, &encoder, meta_graph, model.inputs);
     add_collections(meta_graph, module);
-
-    kr_tf_entry model = {function, ports_for(g->arena, input_names, inputs),
-                         ports_for(g->arena, output_names, outputs)};
-    kr_tf_entry by_name = wrap_by_name(g, model);
+    kr_tf_entry by_name = wrap_by_name(e, &encoder, model);
     kr_tf_build_objects(kr_pb_message(meta_graph, META_OBJECTS), model, by_name);
-    return g->model->written;
 }

@@ -2,7 +2,7 @@
  * table, so small that every length and offset is a varint of one byte. */
 #include <string.h>
 
-#include "targets/saved_model/files.h"
+#include "targets/saved_model/file/file.h"
 
 enum { FOOTER_HANDLES_SIZE = 40 };
 
