@@ -28,9 +28,9 @@ static kr_values find_equivalent(kr_builder *b, const kr_node *node, uint64_t *h
     return twin ? outputs_of(b, twin) : KR_NO_VALUES;
 }
 
-kr_values kr_build_all(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs)
+static inline kr_node draft_node(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs,
+                                 kr_value *outputs)
 {
-    kr_value outputs[KR_MAX_OUTPUTS] = {0};
     kr_node draft = {op,
                      .graph = b->graph,
                      .input_count = inputs.count,
@@ -48,6 +48,20 @@ kr_values kr_build_all(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs
     kr_infer(b->dims, &draft);
     for (int axis = 0; axis < outputs->shape.rank; axis++)
         kr_dim_assume_size(b->dims, outputs->shape.dims[axis]);
+    return draft;
+}
+
+kr_node *kr_build_apart(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs)
+{
+    kr_value outputs[KR_MAX_OUTPUTS] = {0};
+    kr_node draft = draft_node(b, op, inputs, attrs, outputs);
+    return kr_node_add(b->module, b->graph, &draft);
+}
+
+kr_values kr_build_all(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs)
+{
+    kr_value outputs[KR_MAX_OUTPUTS] = {0};
+    kr_node draft = draft_node(b, op, inputs, attrs, outputs);
     if (kr_op_is(op, KR_OPAQUE))
         return outputs_of(b, kr_node_add(b->module, b->graph, &draft));
 

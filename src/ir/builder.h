@@ -37,6 +37,9 @@ static inline kr_values kr_copy_inputs(kr_arena *arena, const kr_node *node)
 kr_values kr_build_all(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs);
 kr_value *kr_build(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs);
 
+/* A node of its own, neither folded nor shared, so that its activation or arithmetic may be set. */
+kr_node *kr_build_apart(kr_builder *b, kr_op op, kr_values inputs, const kr_attrs *attrs);
+
 /* Looks again at a node whose operands have changed. Returns what replaces it, or no values. */
 kr_values kr_rebuild(kr_builder *b, kr_node *node);
 

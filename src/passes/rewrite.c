@@ -159,7 +159,7 @@ static void add_group(kr_rule_set *set, const kr_rule_group *group)
         if (is_skipped(set->c, rule, group->kind))
             continue;
         for (kr_op op = 0; op < KR_OP_COUNT; op++)
-            if (op == rule->root ||
+            if (op == rule->root || rule->root == KR_EVERY_OP ||
                 (rule->root == KR_ANY_ELEMENTWISE && kr_op_is(op, KR_ELEMENTWISE)))
                 KR_PUSH(&set->c->module->ctx->arena, set->by_root[op], rule);
     }

@@ -7,10 +7,11 @@
 struct kr_compilation;
 
 #define KR_ANY_ELEMENTWISE KR_OP_COUNT
+#define KR_EVERY_OP (KR_OP_COUNT + 1)
 
 /* It matches before it builds, and returns what replaces the node's first result, or NULL. */
 typedef struct kr_rule {
-    kr_op root;                                             /* or KR_ANY_ELEMENTWISE */
+    kr_op root;                                             /* or one of the two above */
     kr_value *(*apply)(kr_builder *b, const kr_node *node); /* NULL ends a table */
     const char *name;
 } kr_rule;

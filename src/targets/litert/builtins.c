@@ -77,37 +77,32 @@ static const unsigned char by_rank[KR_TFL_BUILTIN_COUNT] = {
     [KR_TFL_SUB] = 3, [KR_TFL_STRIDED_SLICE] = 4, [KR_TFL_TRANSPOSE] = 4,
 };
 
-static bool is_per_axis(const kr_tfl_tensor *tensor)
+static int by_hybrid_weights(const kr_out_op *op)
 {
-    return tensor->quantization && tensor->quantization->count != 1;
-}
-
-static int by_hybrid_weights(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op)
-{
-    if (op->builtin != KR_TFL_CONV_2D && op->builtin != KR_TFL_FULLY_CONNECTED)
+    if (op->code != KR_TFL_CONV_2D && op->code != KR_TFL_FULLY_CONNECTED)
         return 1;
-    const kr_tfl_tensor *weights = &subgraph->tensors.items[op->inputs.items[1]];
-    if (op->builtin == KR_TFL_CONV_2D)
-        return is_per_axis(weights) ? 5 : 2;
-    return is_per_axis(weights) || weights->is_packed ? 12 : 9;
+    const kr_out_tensor *weights = op->inputs.items[1];
+    if (op->code == KR_TFL_CONV_2D)
+        return kr_tfl_is_per_axis(weights) ? 5 : 2;
+    return kr_tfl_is_per_axis(weights) || weights->is_packed ? 12 : 9;
 }
 
-static int by_form(const kr_tfl_operator *op, const kr_tfl_tensor *input,
-                   const kr_tfl_tensor *output)
+static int by_form(const kr_out_op *op, const kr_out_tensor *input, const kr_out_tensor *output)
 {
     const kr_node *node = op->node;
-    switch (op->builtin) {
+    const kr_fb_table *options = op->detail;
+    switch (op->code) {
     case KR_TFL_BROADCAST_TO: return 2;
     case KR_TFL_CAST: return by_dtype[KR_TFL_CAST][output->dtype];
     case KR_TFL_CONV_2D: return node->attrs.conv.groups > 1 ? 6 : 1;
     case KR_TFL_DEPTHWISE_CONV_2D:
         return node->attrs.window.dilation[0] > 1 || node->attrs.window.dilation[1] > 1 ? 2 : 1;
-    case KR_TFL_DEQUANTIZE: return is_per_axis(input) ? 5 : 1;
+    case KR_TFL_DEQUANTIZE: return kr_tfl_is_per_axis(input) ? 5 : 1;
     case KR_TFL_FULLY_CONNECTED: return input->shape.rank != 2 ? 5 : 1;
     case KR_TFL_QUANTIZE: return output->dtype == KR_I16 ? 2 : 1;
-    case KR_TFL_RESIZE_BILINEAR: return op->options->fields[3].bits ? 3 : 1;
+    case KR_TFL_RESIZE_BILINEAR: return options->fields[3].bits ? 3 : 1;
     case KR_TFL_RESIZE_NEAREST_NEIGHBOR:
-        return op->options->fields[0].bits || op->options->fields[1].bits ? 3 : 1;
+        return options->fields[0].bits || options->fields[1].bits ? 3 : 1;
     case KR_TFL_TRANSPOSE: return input->shape.rank > 5 ? 6 : 1;
     case KR_TFL_TRANSPOSE_CONV: return node->activation ? 4 : 3;
     default: return 1;
@@ -119,14 +114,14 @@ int kr_tfl_version_for(kr_tfl_builtin builtin, kr_dtype dtype)
     return by_dtype[builtin][dtype] ? by_dtype[builtin][dtype] : 1;
 }
 
-int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op)
+int kr_tfl_version(const kr_out_op *op)
 {
     if (!op->inputs.count || !op->outputs.count)
         return 1;
-    const kr_tfl_tensor *input = &subgraph->tensors.items[op->inputs.items[0]];
-    const kr_tfl_tensor *output = &subgraph->tensors.items[op->outputs.items[0]];
-    int64_t version = kr_max64(by_form(op, input, output), by_dtype[op->builtin][input->dtype]);
-    if (op->node && op->node->arithmetic == KR_HYBRID)
-        version = kr_max64(version, by_hybrid_weights(subgraph, op));
-    return (int)kr_max64(version, input->shape.rank > 4 ? kr_max64(by_rank[op->builtin], 1) : 1);
+    const kr_out_tensor *input = op->inputs.items[0];
+    const kr_out_tensor *output = op->outputs.items[0];
+    int64_t version = kr_max64(by_form(op, input, output), by_dtype[op->code][input->dtype]);
+    if (op->node->arithmetic == KR_HYBRID)
+        version = kr_max64(version, by_hybrid_weights(op));
+    return (int)kr_max64(version, input->shape.rank > 4 ? kr_max64(by_rank[op->code], 1) : 1);
 }

@@ -24,13 +24,6 @@ enum { SCHEMA_VERSION = 3, LAST_SHORT_CODE = 127, ALIGNMENT = 64, TYPE_INT4 = 17
 /* XNNPACK may read this far past the end of a weight. */
 enum { SLACK = 16 };
 
-typedef struct buffer {
-    const kr_constant *data;
-    bool is_packed;
-    int index;
-    int64_t position;
-} buffer;
-
 typedef struct opcode {
     kr_tfl_builtin builtin;
     int version;
@@ -39,46 +32,17 @@ typedef struct opcode {
 typedef struct writer {
     kr_context *ctx;
     kr_arena *arena;
-    const kr_tfl_model *model;
+    kr_out_model *model;
     kr_flatbuffer fb;
     KR_LIST(opcode) opcodes;
-    KR_LIST(buffer *) buffers; /* from index 1: buffer 0 is the empty one */
-    kr_table buffers_by_content;
-    kr_written written;
+    kr_out_model buffers; /* its constants are the model's, and then the metadata */
 } writer;
 
-typedef struct content_key {
-    kr_context *ctx;
-    const kr_constant *data;
-    bool is_packed;
-} content_key;
-
-static bool has_content(const void *item, const void *argument)
+/* Buffer 0 is the empty one. */
+static int buffer_index(writer *w, kr_out_tensor *tensor)
 {
-    const content_key *key = argument;
-    const buffer *b = item;
-    return b->is_packed == key->is_packed && (kr_constant_same(b->data, key->data) ||
-                                              kr_constant_equal(key->ctx, b->data, key->data));
-}
-
-static int64_t stored_size(const buffer *b)
-{
-    return kr_constant_size(b->data) / (b->is_packed ? 2 : 1);
-}
-
-static int buffer_index(writer *w, const kr_constant *data, bool is_packed)
-{
-    if (!data || kr_constant_size(data) == 0)
-        return 0;
-    uint64_t hash = kr_constant_hash(w->ctx, data);
-    buffer *found = kr_table_find(&w->buffers_by_content, hash, has_content,
-                                  &(content_key){w->ctx, data, is_packed});
-    if (!found) {
-        found = KR_COPY(w->arena, buffer, (&(buffer){data, is_packed, w->buffers.count + 1}), 1);
-        KR_PUSH(w->arena, w->buffers, found);
-        kr_table_insert(w->arena, &w->buffers_by_content, hash, found);
-    }
-    return found->index;
+    bool has_bytes = tensor->data && kr_constant_size(tensor->data);
+    return has_bytes ? kr_out_store(&w->buffers, tensor)->index + 1 : 0;
 }
 
 static int opcode_index(writer *w, opcode code)
@@ -94,12 +58,8 @@ static int opcode_index(writer *w, opcode code)
 static void write_shape(writer *w, kr_fb_slot slot, kr_shape shape, int32_t unknown)
 {
     int32_t sizes[KR_MAX_RANK];
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (kr_is_static(shape.dims[axis]) && shape.dims[axis] > INT32_MAX)
-            kr_fail(w->ctx, KR_UNSUPPORTED, "LiteRT cannot hold a tensor of the shape %s",
-                    kr_shape_text(w->model->module->dims, shape));
+    for (int axis = 0; axis < shape.rank; axis++)
         sizes[axis] = kr_is_static(shape.dims[axis]) ? (int32_t)shape.dims[axis] : unknown;
-    }
     kr_fb_write_ints(&w->fb, slot, sizes, shape.rank);
 }
 
@@ -108,7 +68,7 @@ static void write_quantization(writer *w, kr_fb_slot slot, const kr_tfl_quantiza
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     if (q->block_size) {
         kr_fb_table table = {{[DETAILS_TAG] = KR_FB_BYTE(BLOCKWISE), [DETAILS] = KR_FB_REFERENCE}};
-        kr_fb_table blocks = {{[BLOCK_SCALES] = KR_FB_INT(q->block_scales),
+        kr_fb_table blocks = {{[BLOCK_SCALES] = KR_FB_INT(q->block_scales->index),
                                [BLOCK_ZEROS] = KR_FB_INT(-1),
                                [BLOCK_SIZE] = KR_FB_INT(q->block_size)}};
         kr_fb_write_table(&w->fb, slot, &table, at);
@@ -125,15 +85,15 @@ static void write_quantization(writer *w, kr_fb_slot slot, const kr_tfl_quantiza
     kr_fb_share_vector(&w->fb, at[AFFINE_ZEROS], q->zeros, q->count, sizeof *q->zeros);
 }
 
-static void write_tensor(writer *w, kr_fb_slot slot, const kr_tfl_tensor *tensor)
+static void write_tensor(writer *w, kr_fb_slot slot, kr_out_tensor *tensor)
 {
     bool is_dynamic = !kr_shape_is_static(tensor->shape);
     kr_fb_table table = {{
         [TENSOR_SHAPE] = KR_FB_REFERENCE,
         [TENSOR_TYPE] = KR_FB_BYTE(tensor->is_packed ? TYPE_INT4 : kr_tfl_type_code(tensor->dtype)),
-        [TENSOR_BUFFER] = KR_FB_INT(buffer_index(w, tensor->data, tensor->is_packed)),
+        [TENSOR_BUFFER] = KR_FB_INT(buffer_index(w, tensor)),
         [TENSOR_NAME] = KR_FB_REFERENCE,
-        [TENSOR_QUANTIZATION] = KR_FB_REFERENCE_IF(tensor->quantization),
+        [TENSOR_QUANTIZATION] = KR_FB_REFERENCE_IF(tensor->detail),
         [TENSOR_SIGNATURE] = KR_FB_REFERENCE_IF(is_dynamic),
         [TENSOR_HAS_RANK] = KR_FB_BYTE(true),
     }};
@@ -142,78 +102,56 @@ static void write_tensor(writer *w, kr_fb_slot slot, const kr_tfl_tensor *tensor
     write_shape(w, at[TENSOR_SHAPE], tensor->shape, 1);
     if (is_dynamic)
         write_shape(w, at[TENSOR_SIGNATURE], tensor->shape, -1);
-    kr_fb_write_string(&w->fb, at[TENSOR_NAME], tensor->name);
-    if (tensor->quantization)
-        write_quantization(w, at[TENSOR_QUANTIZATION], tensor->quantization);
+    const char *origin = tensor->origin ? tensor->origin->name : "";
+    kr_fb_write_string(&w->fb, at[TENSOR_NAME],
+                       tensor->name ? tensor->name
+                                    : kr_format(w->arena, "%s;%d", origin, tensor->index));
+    if (tensor->detail)
+        write_quantization(w, at[TENSOR_QUANTIZATION], tensor->detail);
 }
 
-static void write_operator(writer *w, kr_fb_slot slot, const kr_tfl_subgraph *subgraph,
-                           const kr_tfl_operator *op)
+static void write_indices(writer *w, kr_fb_slot slot, kr_out_tensors tensors)
 {
-    opcode code = {op->builtin, kr_tfl_version(subgraph, op)};
+    int32_t *indices = KR_NEW(w->arena, int32_t, tensors.count);
+    for (int i = 0; i < tensors.count; i++)
+        indices[i] = tensors.items[i]->index;
+    kr_fb_write_ints(&w->fb, slot, indices, tensors.count);
+}
+
+static void write_operator(writer *w, kr_fb_slot slot, const kr_out_op *op)
+{
     kr_fb_table table = {{
-        [OP_CODE] = KR_FB_INT(opcode_index(w, code)),
+        [OP_CODE] = KR_FB_INT(opcode_index(w, (opcode){op->code, kr_tfl_version(op)})),
         [OP_INPUTS] = KR_FB_REFERENCE,
         [OP_OUTPUTS] = KR_FB_REFERENCE,
-        [OP_OPTIONS_TAG] = KR_FB_BYTE(op->options ? kr_tfl_builtins[op->builtin].options_tag : 0),
-        [OP_OPTIONS] = KR_FB_REFERENCE_IF(op->options),
+        [OP_OPTIONS_TAG] = KR_FB_BYTE(op->detail ? kr_tfl_builtins[op->code].options_tag : 0),
+        [OP_OPTIONS] = KR_FB_REFERENCE_IF(op->detail),
     }};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_write_table(&w->fb, slot, &table, at);
-    kr_fb_write_ints(&w->fb, at[OP_INPUTS], op->inputs.items, op->inputs.count);
-    kr_fb_write_ints(&w->fb, at[OP_OUTPUTS], op->outputs.items, op->outputs.count);
-    if (op->options)
-        kr_fb_write_table(&w->fb, at[OP_OPTIONS], op->options, NULL);
-}
-
-/* For each tensor, the source node of the first operator that reads it. */
-static const kr_origin **first_readers(writer *w, const kr_tfl_subgraph *subgraph)
-{
-    const kr_origin **readers = KR_NEW(w->arena, const kr_origin *, subgraph->tensors.count);
-    for (int i = subgraph->operators.count - 1; i >= 0; i--) {
-        const kr_tfl_operator *op = &subgraph->operators.items[i];
-        for (int j = 0; j < op->inputs.count; j++) {
-            if (op->inputs.items[j] < 0)
-                continue;
-            const kr_tfl_quantization *q =
-                subgraph->tensors.items[op->inputs.items[j]].quantization;
-            readers[op->inputs.items[j]] = op->node->origin;
-            if (q && q->block_size)
-                readers[q->block_scales] = op->node->origin;
-        }
-    }
-    return readers;
-}
-
-static void write_tensors(writer *w, kr_fb_slot slot, const kr_tfl_subgraph *subgraph)
-{
-    const kr_origin **readers = first_readers(w, subgraph);
-    slot = kr_fb_write_slots(&w->fb, slot, subgraph->tensors.count);
-    for (int i = 0; i < subgraph->tensors.count; i++, slot += 4) {
-        const kr_tfl_tensor *tensor = &subgraph->tensors.items[i];
-        int known = w->buffers.count;
-        write_tensor(w, slot, tensor);
-        if (w->buffers.count > known)
-            KR_PUSH(&w->ctx->arena, w->written.constants,
-                    (kr_written_constant){tensor->data, readers[i], tensor->is_packed});
-    }
+    write_indices(w, at[OP_INPUTS], op->inputs);
+    write_indices(w, at[OP_OUTPUTS], op->outputs);
+    if (op->detail)
+        kr_fb_write_table(&w->fb, at[OP_OPTIONS], op->detail, NULL);
 }
 
 static void write_subgraph(writer *w, kr_fb_slot slot, int index)
 {
-    const kr_tfl_subgraph *subgraph = w->model->subgraphs.items[index];
+    const kr_out_graph *graph = w->model->graphs.items[index];
     kr_fb_table table = {
         {KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_write_table(&w->fb, slot, &table, at);
     kr_fb_write_string(&w->fb, at[GRAPH_NAME],
                        index ? kr_format(w->arena, "region %d", index) : "main");
-    kr_fb_write_ints(&w->fb, at[GRAPH_INPUTS], subgraph->inputs.items, subgraph->inputs.count);
-    kr_fb_write_ints(&w->fb, at[GRAPH_OUTPUTS], subgraph->outputs.items, subgraph->outputs.count);
-    write_tensors(w, at[GRAPH_TENSORS], subgraph);
-    slot = kr_fb_write_slots(&w->fb, at[GRAPH_OPERATORS], subgraph->operators.count);
-    for (int i = 0; i < subgraph->operators.count; i++, slot += 4)
-        write_operator(w, slot, subgraph, &subgraph->operators.items[i]);
+    write_indices(w, at[GRAPH_INPUTS], graph->inputs);
+    write_indices(w, at[GRAPH_OUTPUTS], graph->outputs);
+    slot = kr_fb_write_slots(&w->fb, at[GRAPH_TENSORS], graph->tensors.count);
+    for (int i = 0; i < graph->tensors.count; i++, slot += 4)
+        write_tensor(w, slot, graph->tensors.items[i]);
+    slot = kr_fb_write_slots(&w->fb, at[GRAPH_OPERATORS], graph->ops.count);
+    for (int i = 0; i < graph->ops.count; i++, slot += 4)
+        write_operator(w, slot, graph->ops.items[i]);
 }
 
 static void write_opcodes(writer *w, kr_fb_slot slot)
@@ -239,19 +177,18 @@ static void write_named_index(writer *w, kr_fb_slot slot, const char *name, int 
 }
 
 /* A signature is a map, so of two tensors with one name it lists the first. */
-static void write_signature_side(writer *w, kr_fb_slot slot, kr_tfl_indices tensors)
+static void write_signature_side(writer *w, kr_fb_slot slot, kr_out_tensors tensors)
 {
-    const kr_tfl_tensor *all = w->model->subgraphs.items[0]->tensors.items;
     kr_table seen = {0};
-    kr_tfl_indices listed = {0};
+    kr_out_tensors listed = {0};
     for (int i = 0; i < tensors.count; i++) {
-        if (!kr_map_get(&seen, all[tensors.items[i]].name))
+        if (!kr_map_get(&seen, tensors.items[i]->name))
             KR_PUSH(w->arena, listed, tensors.items[i]);
-        kr_map_set(w->arena, &seen, all[tensors.items[i]].name, w);
+        kr_map_set(w->arena, &seen, tensors.items[i]->name, w);
     }
     slot = kr_fb_write_slots(&w->fb, slot, listed.count);
     for (int i = 0; i < listed.count; i++, slot += 4)
-        write_named_index(w, slot, all[listed.items[i]].name, listed.items[i]);
+        write_named_index(w, slot, listed.items[i]->name, listed.items[i]->index);
 }
 
 static void write_signature(writer *w, kr_fb_slot slot)
@@ -259,8 +196,8 @@ static void write_signature(writer *w, kr_fb_slot slot)
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_table table = {{KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
     kr_fb_write_table(&w->fb, kr_fb_write_slots(&w->fb, slot, 1), &table, at);
-    write_signature_side(w, at[SIGNATURE_INPUTS], w->model->subgraphs.items[0]->inputs);
-    write_signature_side(w, at[SIGNATURE_OUTPUTS], w->model->subgraphs.items[0]->outputs);
+    write_signature_side(w, at[SIGNATURE_INPUTS], w->model->main->inputs);
+    write_signature_side(w, at[SIGNATURE_OUTPUTS], w->model->main->outputs);
     kr_fb_write_string(&w->fb, at[SIGNATURE_KEY], "serving_default");
 }
 
@@ -278,52 +215,41 @@ static const char *metadata_name(writer *w, const char *key)
     return key;
 }
 
-static kr_fb_slot write_property(writer *w, kr_fb_slot slot, const char *name, const char *bytes,
-                                 size_t size)
-{
-    const kr_constant *text =
-        kr_constant_view(w->arena, KR_U8, KR_SHAPE((kr_dim)size), bytes, NULL);
-    write_named_index(w, slot, name, buffer_index(w, text, false));
-    return slot + 4;
-}
-
-/* Readers expect three numbers, and zeros up to 16 bytes. */
-static void write_min_runtime(writer *w, kr_fb_slot slot)
-{
-    enum { SIZE = 16 };
-    char *version = KR_NEW(w->arena, char, SIZE);
-    snprintf(version, SIZE, "%s.0", w->model->min_runtime);
-    write_property(w, slot, "min_runtime_version", version, SIZE);
-}
-
 static void write_metadata(writer *w, kr_fb_slot slot)
 {
-    static const char fp16_sums[] = "fp16accfp16";
+    enum { VERSION_SIZE = 16 }; /* readers expect three numbers, and then zeros */
     const kr_module *module = w->model->module;
-    kr_tfl_indices filled = {0}; /* the runtime rejects an entry without bytes */
-    for (int i = 0; i < module->metadata.count; i++)
-        if (module->metadata.items[i].value[0])
-            KR_PUSH(w->arena, filled, i);
-    int own = w->model->allows_fp16_sums + (w->model->min_runtime != NULL);
-    slot = kr_fb_write_slots(&w->fb, slot, filled.count + own);
-    for (int i = 0; i < filled.count; i++) {
-        kr_property property = module->metadata.items[filled.items[i]];
-        slot = write_property(w, slot, metadata_name(w, property.key), property.value,
-                              strlen(property.value));
+    const kr_tfl_model *detail = w->model->detail;
+    KR_LIST(kr_property) all = {0};
+    for (int i = 0; i < module->metadata.count; i++) {
+        kr_property property = module->metadata.items[i];
+        if (property.value[0]) /* the runtime rejects an entry without bytes */
+            KR_PUSH(w->arena, all, (kr_property){metadata_name(w, property.key), property.value});
     }
-    if (w->model->allows_fp16_sums)
-        slot = write_property(w, slot, "reduced_precision_support", fp16_sums, strlen(fp16_sums));
-    if (w->model->min_runtime)
-        write_min_runtime(w, slot);
+    if (detail->allows_fp16_sums)
+        KR_PUSH(w->arena, all, (kr_property){"reduced_precision_support", "fp16accfp16"});
+    char *version = KR_NEW(w->arena, char, VERSION_SIZE);
+    if (detail->min_runtime) {
+        snprintf(version, VERSION_SIZE, "%s.0", detail->min_runtime);
+        KR_PUSH(w->arena, all, (kr_property){"min_runtime_version", version});
+    }
+    slot = kr_fb_write_slots(&w->fb, slot, all.count);
+    for (int i = 0; i < all.count; i++, slot += 4) {
+        const char *value = all.items[i].value;
+        kr_shape size = KR_SHAPE(value == version ? VERSION_SIZE : (kr_dim)strlen(value));
+        kr_out_tensor *text = KR_NEW(w->arena, kr_out_tensor, 1);
+        text->data = kr_constant_view(w->arena, KR_U8, size, value, NULL);
+        write_named_index(w, slot, all.items[i].key, buffer_index(w, text));
+    }
 }
 
 /* Places each buffer after the FlatBuffer, with room for its length before it. Returns the end. */
 static int64_t place_buffers(writer *w, int64_t position)
 {
-    for (int i = 0; i < w->buffers.count; i++) {
-        buffer *b = w->buffers.items[i];
-        b->position = (position + 4 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-        position = kr_checked_add(w->ctx, b->position, stored_size(b));
+    for (int i = 0; i < w->buffers.constants.count; i++) {
+        kr_out_constant *b = w->buffers.constants.items[i];
+        b->offset = (position + 4 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+        position = kr_checked_add(w->ctx, b->offset, b->size);
     }
     return position + SLACK;
 }
@@ -332,16 +258,14 @@ static int64_t place_buffers(writer *w, int64_t position)
 static int64_t write_buffer_tables(writer *w, kr_fb_slot slot)
 {
     enum { MAX_TABLE_SIZE = 48 };
-    int64_t most = (int64_t)w->fb.size + (int64_t)(w->buffers.count + 1) * MAX_TABLE_SIZE;
+    int64_t most = (int64_t)w->fb.size + (int64_t)(w->buffers.constants.count + 1) * MAX_TABLE_SIZE;
     bool by_offset = place_buffers(w, most) > INT32_MAX;
-    if (by_offset && w->model->runtime == KR_TFL_MICRO)
-        kr_fail(w->ctx, KR_UNSUPPORTED, "TensorFlow Lite Micro cannot read a file of over 2 GB");
-    slot = kr_fb_write_slots(&w->fb, slot, w->buffers.count + 1);
+    slot = kr_fb_write_slots(&w->fb, slot, w->buffers.constants.count + 1);
     kr_fb_write_table(&w->fb, slot, &(kr_fb_table){0}, NULL);
 
-    kr_fb_slot *places = KR_NEW(w->arena, kr_fb_slot, w->buffers.count);
-    for (int i = 0; i < w->buffers.count; i++) {
-        int64_t size = stored_size(w->buffers.items[i]);
+    kr_fb_slot *places = KR_NEW(w->arena, kr_fb_slot, w->buffers.constants.count);
+    for (int i = 0; i < w->buffers.constants.count; i++) {
+        int64_t size = w->buffers.constants.items[i]->size;
         kr_fb_table table = {{[BUFFER_DATA] = KR_FB_REFERENCE}};
         if (by_offset)
             table =
@@ -351,8 +275,8 @@ static int64_t write_buffer_tables(writer *w, kr_fb_slot slot)
         places[i] = at[by_offset ? BUFFER_OFFSET : BUFFER_DATA];
     }
     int64_t end = place_buffers(w, (int64_t)w->fb.size);
-    for (int i = 0; i < w->buffers.count; i++) {
-        size_t position = (size_t)w->buffers.items[i]->position;
+    for (int i = 0; i < w->buffers.constants.count; i++) {
+        size_t position = (size_t)w->buffers.constants.items[i]->offset;
         if (by_offset)
             kr_fb_patch(&w->fb, places[i], position, 8);
         else
@@ -374,11 +298,13 @@ static int64_t write_model(writer *w)
         [MODEL_SIGNATURES] = KR_FB_REFERENCE,
     }};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
+    w->buffers.module = w->model->module;
     kr_fb_write_table(&w->fb, kr_fb_begin(&w->fb, "TFL3"), &table, at);
     kr_fb_write_string(&w->fb, at[MODEL_DESCRIPTION], "Converted by kerf");
-    kr_fb_slot slot = kr_fb_write_slots(&w->fb, at[MODEL_SUBGRAPHS], w->model->subgraphs.count);
-    for (int i = 0; i < w->model->subgraphs.count; i++, slot += 4)
+    kr_fb_slot slot = kr_fb_write_slots(&w->fb, at[MODEL_SUBGRAPHS], w->model->graphs.count);
+    for (int i = 0; i < w->model->graphs.count; i++, slot += 4)
         write_subgraph(w, slot, i);
+    w->model->constants = w->buffers.constants;
     kr_fb_write_shared(&w->fb);
     write_opcodes(w, at[MODEL_CODES]);
     write_signature(w, at[MODEL_SIGNATURES]);
@@ -386,44 +312,51 @@ static int64_t write_model(writer *w)
     return write_buffer_tables(w, at[MODEL_BUFFERS]);
 }
 
-kr_written kr_tfl_write_file(const kr_tfl_model *model, const char *path)
+int64_t kr_tfl_file_size(kr_out_model *model)
 {
-    kr_context *ctx = model->module->ctx;
-    kr_arena scratch = {ctx};
-    writer w = {ctx, &scratch, model, {&scratch}};
-    w.written.size = write_model(&w);
+    kr_arena scratch = {model->module->ctx};
+    int64_t size = write_model(&(writer){scratch.ctx, &scratch, model, {&scratch}});
+    kr_arena_clear(&scratch);
+    return size;
+}
 
-    kr_output *output = kr_output_open(ctx, path);
-    kr_output_reserve(output, w.written.size);
+int64_t kr_tfl_write_file(kr_out_model *model, const char *path)
+{
+    kr_arena scratch = {model->module->ctx};
+    writer w = {scratch.ctx, &scratch, model, {&scratch}};
+    int64_t size = write_model(&w);
+
+    kr_output *output = kr_output_open(w.ctx, path);
+    kr_output_reserve(output, size);
     kr_output_write(output, 0, w.fb.bytes, w.fb.size);
     static const char zeros[ALIGNMENT];
     int64_t end = (int64_t)w.fb.size;
-    for (int i = 0; i < w.buffers.count; i++) {
-        const buffer *b = w.buffers.items[i];
-        uint32_t length = (uint32_t)stored_size(b);
-        kr_output_write(output, end, zeros, (size_t)(b->position - 4 - end));
-        kr_output_write(output, b->position - 4, &length, sizeof length);
-        (b->is_packed ? kr_write_nibbles : kr_constant_write)(ctx, b->data, output, b->position);
-        end = b->position + stored_size(b);
+    for (int i = 0; i < w.buffers.constants.count; i++) {
+        const kr_out_constant *b = w.buffers.constants.items[i];
+        uint32_t length = (uint32_t)b->size;
+        kr_output_write(output, end, zeros, (size_t)(b->offset - 4 - end));
+        kr_output_write(output, b->offset - 4, &length, sizeof length);
+        (b->tensor->is_packed ? kr_write_nibbles : kr_constant_write)(w.ctx, b->tensor->data,
+                                                                      output, b->offset);
+        end = b->offset + b->size;
     }
     kr_output_write(output, end, zeros, SLACK);
     kr_output_commit(output);
     kr_arena_clear(&scratch);
-    return w.written;
+    return size;
 }
 
-const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, kr_written *written)
+int64_t kr_tfl_write_bytes(kr_out_model *model, kr_arena *arena, unsigned char **bytes)
 {
     writer w = {arena->ctx, arena, model, {arena}};
-    w.written.size = write_model(&w);
-    *written = w.written;
-    char *bytes = KR_NEW(arena, char, written->size);
-    memcpy(bytes, w.fb.bytes, w.fb.size);
-    for (int i = 0; i < w.buffers.count; i++) {
-        const buffer *b = w.buffers.items[i];
-        uint32_t length = (uint32_t)stored_size(b);
-        memcpy(bytes + b->position - 4, &length, sizeof length);
-        kr_constant_read(w.ctx, b->data, bytes + b->position);
+    int64_t size = write_model(&w);
+    *bytes = KR_NEW(arena, unsigned char, size);
+    memcpy(*bytes, w.fb.bytes, w.fb.size);
+    for (int i = 0; i < w.buffers.constants.count; i++) {
+        const kr_out_constant *b = w.buffers.constants.items[i];
+        uint32_t length = (uint32_t)b->size;
+        memcpy(*bytes + b->offset - 4, &length, sizeof length);
+        kr_constant_read(w.ctx, b->tensor->data, *bytes + b->offset);
     }
-    return bytes;
+    return size;
 }

@@ -4,12 +4,9 @@
 #include <math.h>
 
 #include "passes/legalize/image_resize.h"
-#include "targets/litert/emitter.h"
+#include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
 
-#define I8 KR_ONLY(KR_I8)
-#define I16 KR_ONLY(KR_I16)
-#define BYTES (I8 | KR_ONLY(KR_U8))
 #define ALL (BYTES | I16)
 
 static const char scales_apart[] = "its scales are too far apart";
@@ -33,9 +30,15 @@ static bool can_multiply(double greatest, double factor)
     return factor < 1 || 2 * factor * greatest < INT32_MAX;
 }
 
-bool kr_litert_can_rescale(kr_encoding from, kr_encoding to)
+static bool can_rescale(kr_encoding from, kr_encoding to)
 {
     return can_multiply(reach(from), ratio(from, to));
+}
+
+bool kr_litert_requantizes(const kr_node *quantize)
+{
+    kr_encoding from = kr_encoding_of(quantize->inputs[0]->node);
+    return from.scale && can_rescale(from, kr_encoding_of(quantize));
 }
 
 /* The bounds of a clamp become codes in 32 bits. */
@@ -61,7 +64,7 @@ CHECK(rescale)
     const kr_bounds *bounds = node->op == KR_OP_CLAMP ? &node->attrs.bounds : NULL;
     if (bounds && bounds->low < 0 && out.dtype == KR_I16)
         return "it has no 16-bit kernel for these bounds";
-    return unless(kr_litert_can_rescale(in[0], out) && can_clamp(bounds, out), scales_apart);
+    return unless(can_rescale(in[0], out) && can_clamp(bounds, out), scales_apart);
 }
 
 /* The 8-bit ADD and MUL cut their result to 16 bits before they clamp it. */
@@ -98,7 +101,7 @@ CHECK(prelu)
 {
     if (out.dtype == KR_I16 && !is_leaky(b, node))
         return "it has no integer kernel for 16-bit slopes";
-    return unless(kr_litert_can_rescale(in[0], out) &&
+    return unless(can_rescale(in[0], out) &&
                       can_multiply(reach(in[0]) * reach(in[1]), ratio(in[0], out) * in[1].scale),
                   scales_apart);
 }

@@ -7,10 +7,11 @@ extern const kr_target kr_target_litert;
 extern const kr_lowering kr_litert_lowerings[];
 extern const kr_quantized_support kr_litert_quantized;
 
+bool kr_litert_has_blocks(const kr_coded *weights);
 bool kr_litert_takes_hybrid(const kr_node *layer, const kr_coded *weights);
 
-/* Whether the integer kernels can turn the one kind of codes into the other without overflow. */
-bool kr_litert_can_rescale(kr_encoding from, kr_encoding to);
+/* Whether the node and a dequantize before it are one QUANTIZE, which must not overflow. */
+bool kr_litert_requantizes(const kr_node *quantize);
 
 /* XNNPACK's depthwise kernels take this many taps. Beyond that it runs a matrix product for each
  * channel, some ten times slower, so a larger filter is applied in pieces. */

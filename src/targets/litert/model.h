@@ -1,13 +1,12 @@
-/* A LiteRT model as plain lists, between translation and the file. */
+/* What an output graph holds for LiteRT, and the file that is written from it. */
 #ifndef KR_TARGETS_LITERT_MODEL_H
 #define KR_TARGETS_LITERT_MODEL_H
 
-#include "passes/target.h"
+#include "targets/common/flatbuffer.h"
+#include "targets/common/graph.h"
 #include "targets/litert/builtins.h"
-#include "targets/litert/flatbuffer.h"
 
-typedef KR_LIST(int32_t) kr_tfl_indices;
-
+/* The detail of a quantized tensor. An op's is its options, as a kr_fb_table, or NULL. */
 typedef struct kr_tfl_quantization {
     int count; /* 1, or the size of the axis */
     const double *scales;
@@ -16,42 +15,28 @@ typedef struct kr_tfl_quantization {
 
     /* Or instead, for blocks along the last axis: */
     int block_size;
-    int block_scales; /* a float16 tensor */
+    const kr_out_tensor *block_scales; /* float16 */
 } kr_tfl_quantization;
 
-typedef struct kr_tfl_tensor {
-    kr_dtype dtype;
-    kr_shape shape;
-    const kr_constant *data;
-    const char *name;
-    const kr_tfl_quantization *quantization;
-    bool is_packed; /* its int8 data is stored as int4 */
-} kr_tfl_tensor;
+static inline const kr_tfl_quantization *kr_tfl_quantization_of(const kr_out_tensor *tensor)
+{
+    return tensor->detail;
+}
 
-typedef struct kr_tfl_operator {
-    kr_tfl_builtin builtin;
-    kr_tfl_indices inputs, outputs;
-    const kr_fb_table *options;
-    const kr_node *node; /* that it serves */
-} kr_tfl_operator;
-
-typedef KR_LIST(kr_tfl_operator) kr_tfl_operators;
-
-typedef struct kr_tfl_subgraph {
-    KR_LIST(kr_tfl_tensor) tensors;
-    kr_tfl_operators operators;
-    kr_tfl_indices inputs, outputs;
-} kr_tfl_subgraph;
+static inline bool kr_tfl_is_per_axis(const kr_out_tensor *tensor)
+{
+    return tensor->detail && kr_tfl_quantization_of(tensor)->count > 1;
+}
 
 /* Whose kernels will run the model. */
-typedef enum kr_tfl_runtime { KR_TFL_LITERT, KR_TFL_MICRO } kr_tfl_runtime;
+typedef enum kr_tfl_runtime { KR_TFL_LITERT, KR_TFL_MICRO, KR_TFL_GPU } kr_tfl_runtime;
 
+/* The model's detail. */
 typedef struct kr_tfl_model {
-    kr_module *module;
     kr_tfl_runtime runtime;
-    KR_LIST(kr_tfl_subgraph *) subgraphs; /* the first is the entry */
-    const char *min_runtime;              /* such as "2.4", for the metadata; or NULL */
+    const char *min_runtime; /* such as "2.4", for the metadata; or NULL */
     bool allows_fp16_sums;
+    const kr_encoding *labels; /* by value id, or NULL for none at all; see translate/labels.c */
 } kr_tfl_model;
 
 typedef struct kr_tfl_builtin_info {
@@ -74,14 +59,13 @@ int kr_tfl_version_for(kr_tfl_builtin builtin, kr_dtype dtype);
 
 /* The least version of the operator that covers this use, so that a runtime that is too old
  * refuses the file instead of misreading it. */
-int kr_tfl_version(const kr_tfl_subgraph *subgraph, const kr_tfl_operator *op);
+int kr_tfl_version(const kr_out_op *op);
 
-kr_tfl_model *kr_tfl_translate(kr_module *module, kr_tfl_runtime runtime);
+kr_out_model *kr_tfl_translate(kr_module *module, kr_tfl_model detail);
 
-/* Returns the file's size and constants. */
-kr_written kr_tfl_write_file(const kr_tfl_model *model, const char *path);
-
-/* The same file in memory, for a model that has no packed tensors. */
-const void *kr_tfl_file_bytes(kr_arena *arena, const kr_tfl_model *model, kr_written *written);
+/* Each returns the file's size. The last is for a model that has no packed tensors. */
+int64_t kr_tfl_file_size(kr_out_model *model);
+int64_t kr_tfl_write_file(kr_out_model *model, const char *path);
+int64_t kr_tfl_write_bytes(kr_out_model *model, kr_arena *arena, unsigned char **bytes);
 
 #endif

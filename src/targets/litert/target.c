@@ -7,23 +7,19 @@
 #include "passes/legalize/image_resize.h"
 #include "passes/legalize/int32.h"
 #include "passes/legalize/windows.h"
-#include "targets/litert/emitter.h"
+#include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/passes/passes.h"
 #include "targets/litert/profiles/ethos_u.h"
 #include "targets/litert/profiles/gpu/gpu.h"
 #include "targets/litert/profiles/micro.h"
-
-#define F32 KR_ONLY(KR_F32)
-#define I32 KR_ONLY(KR_I32)
-#define I64 KR_ONLY(KR_I64)
-#define BOOL KR_ONLY(KR_BOOL)
+#include "targets/litert/workarounds/workarounds.h"
 
 #define NUMBERS (F32 | I32 | I64)
 #define DATA (NUMBERS | BOOL)
 
 /* Arithmetic on these is for quantized tensors only, but plain ones can be moved. */
-#define NARROW (KR_ONLY(KR_I8) | KR_ONLY(KR_U8) | KR_ONLY(KR_I16))
+#define NARROW (BYTES | I16)
 
 const char kr_litert_many_taps[] = "it has too many taps to be fast";
 const char kr_litert_filter_order[] = "the filter's axes are in another order";
@@ -56,7 +52,7 @@ static const char *check_coding(kr_builder *b, const kr_node *node)
 }
 
 /* XNNPACK's gives NaN for 0, which is what models add an epsilon to avoid. Codes may have lost
- * that, but whether they meet the integer kernel is settled only later: see emit_rsqrt. */
+ * that, but whether they meet the integer kernel is settled only later: see workarounds/. */
 static const char *check_rsqrt(kr_builder *b, const kr_node *node)
 {
     if (kr_producer_if(node->inputs[0], KR_OP_DEQUANTIZE))
@@ -212,22 +208,22 @@ static bool has_integer_stems(const kr_compilation *c)
     return runs_on_xnnpack(c) && c->options.quantize.scheme == KR_SCHEME_INT8;
 }
 
-static kr_written write(const kr_target *target, kr_module *module, const char *path)
+static kr_out_model *translate(const kr_target *target, kr_module *module, const char *path)
 {
-    const kr_tfl_model *model = kr_translate_for(target, module);
-    bool is_array = kr_names_c_array(path);
-    kr_written written = (is_array ? kr_write_c_array : kr_tfl_write_file)(model, path);
-    for (int s = 0; s < model->subgraphs.count; s++) {
-        for (int i = 0; i < model->subgraphs.items[s]->operators.count; i++) {
-            const kr_tfl_operator *op = &model->subgraphs.items[s]->operators.items[i];
-            const kr_tfl_tensor *result =
-                &model->subgraphs.items[s]->tensors.items[op->outputs.items[0]];
-            KR_PUSH(&module->ctx->arena, written.ops,
-                    (kr_written_op){kr_tfl_builtins[op->builtin].name, op->node->origin,
-                                    result->dtype, result->shape, op->builtin == KR_TFL_TRANSPOSE});
-        }
-    }
-    return written;
+    (void)path;
+    const kr_device_options *device = &kr_as_device(target)->options;
+    kr_tfl_model detail = {device->profile->runtime, .allows_fp16_sums = device->sums_in_fp16};
+    if (device->release)
+        detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);
+    kr_out_model *model = kr_tfl_translate(module, detail);
+    if (detail.runtime == KR_TFL_MICRO && kr_tfl_file_size(model) > INT32_MAX)
+        kr_fail(module->ctx, KR_UNSUPPORTED, "%s cannot read a file of over 2 GB", target->title);
+    return model;
+}
+
+static int64_t serialize(kr_out_model *model, const char *path)
+{
+    return (kr_names_c_array(path) ? kr_write_c_array : kr_tfl_write_file)(model, path);
 }
 
 const kr_target kr_target_litert = {
@@ -243,7 +239,8 @@ const kr_target kr_target_litert = {
     .runs_as_written = true,
     .convolves_directly = true,
     .quantized = &kr_litert_quantized,
-    .passes = (const kr_pass *const[]){&kr_pass_keep_infinities, &kr_pass_winograd, NULL},
+    .passes = (const kr_pass *const[]){&kr_pass_keep_infinities, &kr_pass_winograd,
+                                       &kr_pass_litert_kernels, &kr_pass_gpu_forms, NULL},
     .rules =
         KR_RULE_GROUPS({kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},
                        {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
@@ -251,5 +248,6 @@ const kr_target kr_target_litert = {
     .device_lowerings = (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings,
                                                      kr_ethos_lowerings, kr_int32_lowerings, NULL},
     .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},
-    .write = write,
+    .translate = translate,
+    .serialize = serialize,
 };

@@ -1,7 +1,6 @@
 #include "targets/litert/profiles/allowed_ops.h"
 
 #include "passes/legalize/windows.h"
-#include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
 
 /* What kernels learned without a new version of their operator, with the first release that
@@ -120,23 +119,18 @@ void kr_narrow_to_allowed_ops(kr_device *device)
 
 /* ---- The audit ---- */
 
-static bool has_several_scales(const kr_tfl_tensor *tensor)
-{
-    return tensor->quantization && tensor->quantization->count > 1;
-}
-
 const char *kr_audit_allowed_ops(kr_tfl_site site)
 {
     const kr_device *device = site.device;
-    if (device->options.avoided[site.op->builtin])
+    if (device->options.avoided[site.op->code])
         return "--avoid names it, and kerf has no other way to compute this\n"
                "take it out of --avoid, or change the model";
-    int release = kr_first_release(site.op->builtin, kr_tfl_version(site.subgraph, site.op));
-    if (site.op->builtin == KR_TFL_FULLY_CONNECTED && is_before(device, SCALES_FOR_EACH_ROW) &&
-        has_several_scales(kr_tfl_operand(site, 1)))
+    int release = kr_first_release(site.op->code, kr_tfl_version(site.op));
+    if (site.op->code == KR_TFL_FULLY_CONNECTED && is_before(device, SCALES_FOR_EACH_ROW) &&
+        kr_tfl_is_per_axis(site.op->inputs.items[1]))
         return "it has a scale for each row\nuse --per-tensor, or a later --litert-version";
-    if (site.op->builtin == KR_TFL_DEQUANTIZE && is_before(device, release) &&
-        has_several_scales(kr_tfl_operand(site, 0)))
+    if (site.op->code == KR_TFL_DEQUANTIZE && is_before(device, release) &&
+        kr_tfl_is_per_axis(site.op->inputs.items[0]))
         return "it has a scale for each channel\nuse --per-tensor, or a later --litert-version";
     if (is_before(device, release))
         return kr_format(device->arena,

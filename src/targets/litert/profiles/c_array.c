@@ -61,28 +61,29 @@ static void print_name(kr_text *text, const char *name)
             kr_text_append(text, "\\x%02x", (unsigned char)*c);
 }
 
-static void print_ports(kr_text *text, const kr_tfl_model *model, const char *side,
-                        kr_tfl_indices ports)
+static void print_ports(kr_text *text, const kr_out_model *model, const char *side,
+                        kr_out_tensors ports)
 {
     for (int i = 0; i < ports.count; i++) {
-        const kr_tfl_tensor *tensor = &model->subgraphs.items[0]->tensors.items[ports.items[i]];
+        const kr_out_tensor *tensor = ports.items[i];
+        const kr_tfl_quantization *q = kr_tfl_quantization_of(tensor);
         kr_text_append(text, " * %s(%d): \"", side, i);
         print_name(text, tensor->name);
         kr_text_append(text, "\", %s",
                        kr_type_text(model->module->dims, tensor->dtype, tensor->shape));
-        if (tensor->quantization)
-            kr_text_append(text, ", scale %.9g, zero point %lld", tensor->quantization->scales[0],
-                           (long long)tensor->quantization->zeros[0]);
+        if (q)
+            kr_text_append(text, ", scale %.9g, zero point %lld", q->scales[0],
+                           (long long)q->zeros[0]);
         kr_text_append(text, "\n");
     }
 }
 
-static void print_op_list(kr_text *text, const kr_tfl_model *model, const char *capitals)
+static void print_op_list(kr_text *text, const kr_out_model *model, const char *capitals)
 {
     bool is_used[KR_TFL_BUILTIN_COUNT] = {0};
-    for (int s = 0; s < model->subgraphs.count; s++)
-        for (int i = 0; i < model->subgraphs.items[s]->operators.count; i++)
-            is_used[model->subgraphs.items[s]->operators.items[i].builtin] = true;
+    for (int s = 0; s < model->graphs.count; s++)
+        for (int i = 0; i < model->graphs.items[s]->ops.count; i++)
+            is_used[model->graphs.items[s]->ops.items[i]->code] = true;
     kr_text calls = {text->arena};
     int count = 0;
     for (int i = 0; i < KR_TFL_BUILTIN_COUNT; i++) {
@@ -96,7 +97,7 @@ static void print_op_list(kr_text *text, const kr_tfl_model *model, const char *
                    capitals, count, capitals, kr_text_string(&calls));
 }
 
-static void print_preface(kr_text *text, const kr_tfl_model *model, const char *prefix)
+static void print_preface(kr_text *text, const kr_out_model *model, const char *prefix)
 {
     const char *capitals = in_capitals(text->arena, prefix);
     kr_text_append(text,
@@ -105,8 +106,8 @@ static void print_preface(kr_text *text, const kr_tfl_model *model, const char *
                    " *     %s_ADD_OPS(resolver);\n"
                    " *     const tflite::Model *model = tflite::GetModel(%s_tflite);\n *\n",
                    capitals, capitals, prefix);
-    print_ports(text, model, "input", model->subgraphs.items[0]->inputs);
-    print_ports(text, model, "output", model->subgraphs.items[0]->outputs);
+    print_ports(text, model, "input", model->main->inputs);
+    print_ports(text, model, "output", model->main->outputs);
     kr_text_append(text, " */\n#ifndef %s_TFLITE_INCLUDED\n#define %s_TFLITE_INCLUDED\n\n",
                    capitals, capitals);
     print_op_list(text, model, capitals);
@@ -153,22 +154,22 @@ static int64_t write_elements(kr_output *output, int64_t position, const unsigne
     return position;
 }
 
-kr_written kr_write_c_array(const kr_tfl_model *model, const char *path)
+int64_t kr_write_c_array(kr_out_model *model, const char *path)
 {
     static const char ending[] = "};\n\n#endif\n";
     kr_arena scratch = {model->module->ctx};
-    kr_written written;
-    const unsigned char *bytes = kr_tfl_file_bytes(&scratch, model, &written);
+    unsigned char *bytes;
+    int64_t size = kr_tfl_write_bytes(model, &scratch, &bytes);
     const char *prefix = prefix_for(&scratch, path);
     kr_text head = {&scratch};
     print_preface(&head, model, prefix);
-    print_definitions(&head, prefix, written.size, has_extension(path, ".h"));
+    print_definitions(&head, prefix, size, has_extension(path, ".h"));
 
     kr_output *output = kr_output_open(scratch.ctx, path);
     kr_output_write(output, 0, head.chars, head.length);
-    int64_t end = write_elements(output, (int64_t)head.length, bytes, written.size);
+    int64_t end = write_elements(output, (int64_t)head.length, bytes, size);
     kr_output_write(output, end, ending, strlen(ending));
     kr_output_commit(output);
     kr_arena_clear(&scratch);
-    return written;
+    return size;
 }

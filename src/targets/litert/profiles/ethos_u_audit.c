@@ -56,37 +56,36 @@ static const unsigned coded_operands[KR_TFL_BUILTIN_COUNT] = {
     [KR_TFL_TRANSPOSE_CONV] = THIRD,
 };
 
-static const char *audit_tensor(kr_tfl_site site, const kr_tfl_tensor *tensor)
+static const char *audit_tensor(kr_tfl_site site, const kr_out_tensor *tensor)
 {
     if (kr_shape_is_empty(tensor->shape))
         return "a tensor is empty";
     if (tensor->shape.rank == 0 && !tensor->data)
         return "a tensor has no axes\ngive it an axis of size 1";
     bool holds_indices = tensor->dtype == KR_I32 &&
-                         (site.op->builtin == KR_TFL_ARG_MAX || site.op->builtin == KR_TFL_RESHAPE);
-    return tensor->quantization || holds_indices ? NULL
-                                                 : "it works on plain numbers, not quantized ones";
+                         (site.op->code == KR_TFL_ARG_MAX || site.op->code == KR_TFL_RESHAPE);
+    return tensor->detail || holds_indices ? NULL : "it works on plain numbers, not quantized ones";
 }
 
 static const char *audit_tensors(kr_tfl_site site)
 {
     for (int i = 0; i < site.op->inputs.count; i++) {
-        const kr_tfl_tensor *operand = kr_tfl_operand(site, i);
-        bool is_coded = coded_operands[site.op->builtin] >> kr_min64(i, 31) & 1;
+        const kr_out_tensor *operand = site.op->inputs.items[i];
+        bool is_coded = coded_operands[site.op->code] >> kr_min64(i, 31) & 1;
         const char *fault = is_coded ? audit_tensor(site, operand) : NULL;
         if (fault)
             return fault;
-        if (!is_coded && operand && !operand->data)
+        if (!is_coded && !operand->data)
             return "an operand that must be constant is computed";
     }
-    return audit_tensor(site, kr_tfl_result(site, 0));
+    return audit_tensor(site, site.op->outputs.items[0]);
 }
 
 /* Vela adds up the magnitudes of an output's weights; this assumes the worst. */
 static const char *audit_layer(kr_tfl_site site, int bias_index)
 {
-    const kr_tfl_tensor *weights = kr_tfl_operand(site, 1),
-                        *bias = kr_tfl_operand(site, bias_index);
+    const kr_out_tensor *weights = site.op->inputs.items[1],
+                        *bias = site.op->inputs.items[bias_index];
     int64_t outputs = kr_static_count(bias->shape);
     int64_t greatest = weights->dtype == KR_U8 ? UINT8_MAX : INT8_MAX;
     if (kr_static_count(weights->shape) / outputs > MAX_WEIGHT_SUM / greatest)
@@ -99,7 +98,7 @@ static const char *audit_layer(kr_tfl_site site, int bias_index)
 }
 
 /* For operators that Vela cannot split along every axis. */
-static const char *audit_sizes(const kr_tfl_tensor *tensor)
+static const char *audit_sizes(const kr_out_tensor *tensor)
 {
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         if (tensor->shape.dims[axis] > KR_ETHOS_MAX_SIZE)
@@ -109,9 +108,9 @@ static const char *audit_sizes(const kr_tfl_tensor *tensor)
 
 const char *kr_ethos_audit(kr_tfl_site site)
 {
-    kr_tfl_builtin builtin = site.op->builtin;
+    kr_tfl_builtin builtin = site.op->code;
     if (builtin == KR_TFL_DEQUANTIZE ||
-        (builtin == KR_TFL_QUANTIZE && kr_tfl_operand(site, 0)->dtype == KR_F32))
+        (builtin == KR_TFL_QUANTIZE && site.op->inputs.items[0]->dtype == KR_F32))
         return !kr_exposes_codes(&site.device->passes->quantize)
                    ? "it has no floats, not even for inputs and outputs\nadd --io-type int8"
                    : "it has no floats";
@@ -125,14 +124,14 @@ const char *kr_ethos_audit(kr_tfl_site site)
     case KR_TFL_DEPTHWISE_CONV_2D:
     case KR_TFL_FULLY_CONNECTED: return audit_layer(site, 2);
     case KR_TFL_TRANSPOSE_CONV: return audit_layer(site, 3);
-    case KR_TFL_BATCH_MATMUL: return audit_sizes(kr_tfl_operand(site, 1));
+    case KR_TFL_BATCH_MATMUL: return audit_sizes(site.op->inputs.items[1]);
     case KR_TFL_AVERAGE_POOL_2D:
     case KR_TFL_MAX_POOL_2D:
     case KR_TFL_REDUCE_MAX:
     case KR_TFL_SOFTMAX:
-    case KR_TFL_SUM: return audit_sizes(kr_tfl_operand(site, 0));
+    case KR_TFL_SUM: return audit_sizes(site.op->inputs.items[0]);
     case KR_TFL_RESIZE_BILINEAR:
-    case KR_TFL_RESIZE_NEAREST_NEIGHBOR: return audit_sizes(kr_tfl_result(site, 0));
+    case KR_TFL_RESIZE_NEAREST_NEIGHBOR: return audit_sizes(site.op->outputs.items[0]);
     default: return NULL;
     }
 }

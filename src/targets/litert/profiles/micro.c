@@ -4,14 +4,8 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/int32.h"
+#include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
-
-#define F32 KR_ONLY(KR_F32)
-#define I8 KR_ONLY(KR_I8)
-#define U8 KR_ONLY(KR_U8)
-#define I16 KR_ONLY(KR_I16)
-#define I32 KR_ONLY(KR_I32)
-#define BOOL KR_ONLY(KR_BOOL)
 
 #define CODES (I8 | I16)
 #define DATA (F32 | I32 | BOOL | CODES)

@@ -25,7 +25,7 @@ extern const kr_lowering kr_micro_lowerings[];
 /* c_array.c */
 bool kr_names_c_array(const char *path);
 
-/* Writes the model as C source, and returns the array's size and constants. */
-kr_written kr_write_c_array(const kr_tfl_model *model, const char *path);
+/* Writes the model as C source, and returns the array's size. */
+int64_t kr_write_c_array(kr_out_model *model, const char *path);
 
 #endif

@@ -1,12 +1,8 @@
 /* The kernels of TensorFlow Lite Micro, and the audit of operators against them. */
+#include "targets/litert/dtypes.h"
 #include "targets/litert/profiles/micro.h"
 
-#define F32 KR_ONLY(KR_F32)
-#define I8 KR_ONLY(KR_I8)
-#define U8 KR_ONLY(KR_U8)
-#define I32 KR_ONLY(KR_I32)
-#define BOOL KR_ONLY(KR_BOOL)
-#define REALS (F32 | I8 | KR_ONLY(KR_I16))
+#define REALS (F32 | I8 | I16)
 #define DATA (REALS | I32 | BOOL)
 
 #define KERNEL(builtin, ...) [KR_TFL_##builtin] = {__VA_ARGS__}
@@ -83,10 +79,11 @@ const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT] = {
     KERNEL(WHILE, "While", KR_ANY_DTYPE, KR_MAX_RANK),
 };
 
-static const kr_tfl_tensor *data_of(kr_tfl_site site)
+static const kr_out_tensor *data_of(kr_tfl_site site)
 {
-    kr_tfl_builtin builtin = site.op->builtin;
-    return kr_tfl_operand(site, builtin == KR_TFL_TRANSPOSE_CONV ? 2 : builtin == KR_TFL_SELECT_V2);
+    kr_tfl_builtin builtin = site.op->code;
+    return site.op->inputs
+        .items[builtin == KR_TFL_TRANSPOSE_CONV ? 2 : builtin == KR_TFL_SELECT_V2];
 }
 
 /* Whether the kernel reads this operand while it is prepared. */
@@ -102,9 +99,9 @@ static bool must_be_constant(kr_tfl_builtin builtin, int operand)
     }
 }
 
-static const char *audit_tensor(kr_tfl_site site, const kr_tfl_tensor *tensor)
+static const char *audit_tensor(kr_tfl_site site, const kr_out_tensor *tensor)
 {
-    int max_rank = kr_micro_kernels[site.op->builtin].max_rank;
+    int max_rank = kr_micro_kernels[site.op->code].max_rank;
     max_rank = max_rank ? max_rank : KR_MICRO_MAX_RANK;
     if (!kr_shape_is_static(tensor->shape))
         return "a shape is not static";
@@ -116,28 +113,28 @@ static const char *audit_tensor(kr_tfl_site site, const kr_tfl_tensor *tensor)
 
 const char *kr_micro_audit(kr_tfl_site site)
 {
-    const kr_tfl_operator *op = site.op;
-    const kr_micro_kernel *kernel = &kr_micro_kernels[op->builtin];
+    const kr_out_op *op = site.op;
+    const kr_micro_kernel *kernel = &kr_micro_kernels[op->code];
     if (!kernel->method)
         return "there is no such kernel";
     if (!kr_dtype_in(data_of(site)->dtype, kernel->dtypes))
         return kr_format(site.device->arena, "it has no kernel for %s",
                          kr_dtype_name(data_of(site)->dtype));
-    if (op->builtin == KR_TFL_CAST &&
-        !kr_dtype_in(kr_tfl_result(site, 0)->dtype, kernel->dtypes & ~BOOL))
+    if (op->code == KR_TFL_CAST &&
+        !kr_dtype_in(op->outputs.items[0]->dtype, kernel->dtypes & ~BOOL))
         return kr_format(site.device->arena, "it cannot give %s",
-                         kr_dtype_name(kr_tfl_result(site, 0)->dtype));
-    if (op->builtin == KR_TFL_CONCATENATION && op->inputs.count > KR_MICRO_MAX_JOINED)
+                         kr_dtype_name(op->outputs.items[0]->dtype));
+    if (op->code == KR_TFL_CONCATENATION && op->inputs.count > KR_MICRO_MAX_JOINED)
         return "it has too many operands";
 
     const char *fault = NULL;
     for (int i = 0; i < op->inputs.count && !fault; i++) {
-        const kr_tfl_tensor *operand = kr_tfl_operand(site, i);
-        if (operand && !operand->data && must_be_constant(op->builtin, i))
+        const kr_out_tensor *operand = op->inputs.items[i];
+        if (!operand->data && must_be_constant(op->code, i))
             return "its sizes or offsets are computed while running";
-        fault = operand ? audit_tensor(site, operand) : NULL;
+        fault = audit_tensor(site, operand);
     }
     for (int i = 0; i < op->outputs.count && !fault; i++)
-        fault = audit_tensor(site, kr_tfl_result(site, i));
+        fault = audit_tensor(site, op->outputs.items[i]);
     return fault;
 }

@@ -36,28 +36,18 @@ void kr_prefer_lowerings(kr_device *device, const kr_lowering *table)
     device->target.lowerings = tables.items;
 }
 
-kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module)
+const kr_device *kr_as_device(const kr_target *target)
 {
-    const kr_device *device = target == &kr_target_litert ? NULL : (const kr_device *)target;
-    const kr_profile *profile = device ? device->options.profile : NULL;
-    kr_tfl_model *model = kr_tfl_translate(module, profile ? profile->runtime : KR_TFL_LITERT);
-    if (profile && profile->adapt)
-        profile->adapt(model);
-    if (device && device->options.release)
-        model->min_runtime = kr_release_text(device->arena, device->options.release);
-    model->allows_fp16_sums = device && device->options.sums_in_fp16;
-    return model;
+    static const kr_device plain = {.options = {&kr_profile_cpu}};
+    return target == &kr_target_litert ? &plain : (const kr_device *)target;
 }
 
-static const char *audit_ranks(kr_tfl_site site)
+static const char *audit_ranks(kr_tfl_site site, kr_out_tensors tensors)
 {
-    int ceiling = site.device->target.rank_ceiling, inputs = site.op->inputs.count;
-    for (int i = 0; ceiling && i < inputs + site.op->outputs.count; i++) {
-        const kr_tfl_tensor *tensor =
-            i < inputs ? kr_tfl_operand(site, i) : kr_tfl_result(site, i - inputs);
-        if (tensor && tensor->shape.rank > ceiling)
+    int ceiling = site.device->target.rank_ceiling;
+    for (int i = 0; ceiling && i < tensors.count; i++)
+        if (tensors.items[i]->shape.rank > ceiling)
             return kr_format(site.device->arena, "it has a tensor above rank %d", ceiling);
-    }
     return NULL;
 }
 
@@ -68,24 +58,24 @@ static void audit_operator(void *argument)
     const kr_profile *profile = device->options.profile;
     const char *fault = profile->audit ? profile->audit(*site) : NULL;
     fault = fault ? fault : kr_audit_allowed_ops(*site);
-    fault = fault ? fault : audit_ranks(*site);
+    fault = fault ? fault : audit_ranks(*site, site->op->inputs);
+    fault = fault ? fault : audit_ranks(*site, site->op->outputs);
     if (!fault)
         return;
     int length = (int)strcspn(fault, "\n"); /* advice may follow */
     kr_fail(device->arena->ctx, KR_UNSUPPORTED, "%s cannot run this %s: %.*s\n%s",
-            device->target.title, kr_tfl_builtins[site->op->builtin].name, length, fault,
+            device->target.title, site->op->type, length, fault,
             fault + length + (fault[length] != 0));
 }
 
-static void audit(const kr_target *target, kr_module *module, kr_problems *problems)
+static void audit(const kr_target *target, const kr_out_model *model, kr_problems *problems)
 {
-    kr_tfl_site site = {(const kr_device *)target, kr_translate_for(target, module)};
-    for (int s = 0; s < site.model->subgraphs.count; s++) {
-        site.subgraph = site.model->subgraphs.items[s];
-        for (int i = 0; i < site.subgraph->operators.count; i++) {
-            site.op = &site.subgraph->operators.items[i];
-            if (!kr_try(module->ctx, audit_operator, &site))
-                kr_record_problem(module->dims, problems, site.op->node->origin,
+    kr_tfl_site site = {kr_as_device(target), model->module->dims};
+    for (int g = 0; g < model->graphs.count; g++) {
+        for (int i = 0; i < model->graphs.items[g]->ops.count; i++) {
+            site.op = model->graphs.items[g]->ops.items[i];
+            if (!kr_try(site.dims->ctx, audit_operator, &site))
+                kr_record_problem(site.dims, problems, site.op->node->origin,
                                   site.op->node->reason);
         }
     }
@@ -133,7 +123,7 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
     device->options = options;
     device->passes = passes;
     device->target.title = options.profile->title;
-    device->target.audit_module = audit;
+    device->target.audit = audit;
     if (options.profile->narrow)
         options.profile->narrow(device);
     if (limits_ops)

@@ -39,9 +39,8 @@ typedef struct kr_device {
 /* One translated operator, under audit. */
 typedef struct kr_tfl_site {
     const kr_device *device;
-    const kr_tfl_model *model;
-    const kr_tfl_subgraph *subgraph;
-    const kr_tfl_operator *op;
+    kr_dims *dims;
+    const kr_out_op *op;
 } kr_tfl_site;
 
 struct kr_profile {
@@ -54,10 +53,6 @@ struct kr_profile {
     const char *(*audit)(kr_tfl_site site);
 
     bool lacks_floats; /* as in kr_target, but known before the options are checked */
-
-    /* Respells translated operators where the device's demands are about the file, not the graph.
-     * May be NULL. */
-    void (*adapt)(kr_tfl_model *model);
 
     kr_tfl_runtime runtime;
 };
@@ -74,25 +69,13 @@ const kr_profile *kr_find_profile(kr_context *ctx, const char *name);
 const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
                                   const kr_pass_options *passes);
 
-/* The model as it is audited and written, for LiteRT or a device. */
-kr_tfl_model *kr_translate_for(const kr_target *target, kr_module *module);
+/* The device that a target of LiteRT's stands for. That of LiteRT itself has no declaration. */
+const kr_device *kr_as_device(const kr_target *target);
 
 /* The part of the options that is not about LiteRT. */
 void kr_limit_target(kr_target *target, kr_device_options options);
 
 /* Puts a table of lowerings ahead of those that the device has. */
 void kr_prefer_lowerings(kr_device *device, const kr_lowering *table);
-
-/* NULL for an operand that is left out. */
-static inline const kr_tfl_tensor *kr_tfl_operand(kr_tfl_site site, int index)
-{
-    bool is_given = index < site.op->inputs.count && site.op->inputs.items[index] >= 0;
-    return is_given ? &site.subgraph->tensors.items[site.op->inputs.items[index]] : NULL;
-}
-
-static inline const kr_tfl_tensor *kr_tfl_result(kr_tfl_site site, int index)
-{
-    return &site.subgraph->tensors.items[site.op->outputs.items[index]];
-}
 
 #endif

@@ -1,4 +1,4 @@
-/* What neither the lowerings nor respelling could mend. */
+/* What neither the lowerings nor the rules could mend. */
 #include <limits.h>
 
 #include "targets/litert/profiles/gpu/gpu.h"
@@ -46,7 +46,7 @@ static bool may_be_int32_or_bool(kr_tfl_builtin builtin, kr_dtype dtype)
     }
 }
 
-const char *kr_gpu_shape_fault(const kr_tfl_tensor *tensor)
+static const char *shape_fault(const kr_out_tensor *tensor)
 {
     if (kr_shape_is_empty(tensor->shape))
         return "has no elements";
@@ -55,48 +55,50 @@ const char *kr_gpu_shape_fault(const kr_tfl_tensor *tensor)
                : NULL;
 }
 
-static const char *tensor_fault(kr_tfl_site site, const kr_tfl_tensor *tensor)
+static const char *tensor_fault(kr_tfl_site site, const kr_out_tensor *tensor)
 {
-    bool is_coded = tensor->quantization && kr_dtype_size(tensor->dtype) == 1;
-    const char *fault = kr_gpu_shape_fault(tensor);
+    bool is_coded = tensor->detail && kr_dtype_size(tensor->dtype) == 1;
+    const char *fault = shape_fault(tensor);
     if (!fault && !tensor->data && tensor->dtype != KR_F32 && !is_coded &&
-        !may_be_int32_or_bool(site.op->builtin, tensor->dtype))
+        !may_be_int32_or_bool(site.op->code, tensor->dtype))
         fault = "is neither float32 nor quantized to 8 bits";
     if (!fault)
         return NULL;
     return kr_format(site.device->arena, "the %s tensor %s",
-                     kr_type_text(site.model->module->dims, tensor->dtype, tensor->shape), fault);
+                     kr_type_text(site.dims, tensor->dtype, tensor->shape), fault);
 }
 
 static bool may_start_with_constant(kr_tfl_site site)
 {
-    kr_tfl_builtin builtin = site.op->builtin;
+    kr_tfl_builtin builtin = site.op->code;
     if (builtin == KR_TFL_DEQUANTIZE || builtin == KR_TFL_TRANSPOSE_CONV)
         return true;
     bool has_computed = false;
     for (int i = 1; i < site.op->inputs.count; i++)
-        has_computed |= !kr_tfl_operand(site, i)->data;
+        has_computed |= !site.op->inputs.items[i]->data;
     bool is_binary = site.op->inputs.count == 2 && kr_op_is(site.op->node->op, KR_ELEMENTWISE);
     return has_computed && (is_binary || builtin == KR_TFL_CONCATENATION);
 }
 
 const char *kr_gpu_audit(kr_tfl_site site)
 {
-    const kr_tfl_operator *op = site.op;
-    if (!newest[op->builtin])
+    const kr_out_op *op = site.op;
+    if (!newest[op->code])
         return "it has no such operator";
     const char *fault = NULL;
     for (int i = 0; i < op->inputs.count && !fault; i++)
-        fault = tensor_fault(site, kr_tfl_operand(site, i));
-    fault = fault ? fault : tensor_fault(site, kr_tfl_result(site, 0));
+        fault = tensor_fault(site, op->inputs.items[i]);
+    fault = fault ? fault : tensor_fault(site, op->outputs.items[0]);
     if (fault)
         return fault;
-    if (kr_tfl_version(site.subgraph, op) > newest[op->builtin])
+    if (kr_tfl_version(op) > newest[op->code])
         return "it needs a later version of the operator";
-    if (kr_tfl_operand(site, 0)->data && !may_start_with_constant(site))
+    if (op->inputs.items[0]->data && !may_start_with_constant(site))
         return "it would compute from constants alone";
-    if (op->builtin == KR_TFL_RESHAPE &&
-        !kr_gpu_same_codes(kr_tfl_operand(site, 0), kr_tfl_result(site, 0)))
-        return "it gives the same codes another scale, but the delegate holds only reals";
+    if (op->code == KR_TFL_PADV2 && op->inputs.items[2]->dtype != KR_F32)
+        return "it reads its fill only as float32";
+    if (op->outputs.items[0]->dtype == KR_BOOL && op->code != KR_TFL_CAST &&
+        op->node->outputs->use_count > 1)
+        return "its result has several readers";
     return NULL;
 }

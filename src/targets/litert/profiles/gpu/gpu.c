@@ -2,10 +2,8 @@
 #include "targets/litert/profiles/gpu/gpu.h"
 
 #include "passes/legalize/windows.h"
+#include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
-
-#define F32 KR_ONLY(KR_F32)
-#define BYTES (KR_ONLY(KR_I8) | KR_ONLY(KR_U8))
 
 static const char *check_cast(kr_builder *b, const kr_node *node)
 {
@@ -83,7 +81,8 @@ static void narrow_ops(kr_op_support *ops)
     }
     for (int i = 0; i < KR_COUNT_OF(lacking); i++)
         ops[lacking[i]].dtypes = 0;
-    ops[KR_OP_RESHAPE].dtypes |= KR_ONLY(KR_BOOL); /* respelled, so that lower ranks can use it */
+    ops[KR_OP_RESHAPE].dtypes |=
+        KR_ONLY(KR_BOOL); /* until gpu-forms, so that ranks can be lowered */
     ops[KR_OP_CAST].check = check_cast;
     ops[KR_OP_PRELU].check = check_prelu;
     ops[KR_OP_DENSE].check = ops[KR_OP_CONV].check = ops[KR_OP_CONV_TRANSPOSE].check = check_layer;
@@ -131,5 +130,5 @@ const kr_profile kr_profile_gpu = {
     .title = "the GPU delegate",
     .narrow = narrow,
     .audit = kr_gpu_audit,
-    .adapt = kr_gpu_adapt,
+    .runtime = KR_TFL_GPU,
 };

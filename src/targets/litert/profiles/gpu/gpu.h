@@ -1,60 +1,24 @@
-/* LiteRT's GPU delegate, with its OpenCL kernels.
+/* LiteRT's GPU delegate, with its OpenCL kernels, as of LiteRT commit f674577.
  *
  * It reads every tensor as [batch, height, width, channels], and lower ranks as B, BC and BWC.
  * Besides the operators that it leaves to the CPU, there are forms on which it fails as a whole,
- * and others that it takes and misreads. What the graph can say of this is declared in gpu.c. The
- * rest is about how the file spells an operator, which the builder and the rules would only undo;
- * so the translated model is respelled. */
+ * and others that it takes and misreads. gpu.c declares what it lacks. A last pass then rewrites
+ * those forms, since quantizing adds some, and earlier rules would undo the reshapes. */
 #ifndef KR_TARGETS_LITERT_PROFILES_GPU_GPU_H
 #define KR_TARGETS_LITERT_PROFILES_GPU_GPU_H
 
-#include "targets/litert/emitter.h"
 #include "targets/litert/profiles/profile.h"
 
 enum { KR_GPU_RANK = 4 };
 
 extern const kr_lowering kr_gpu_lowerings[];
+extern const kr_pass kr_pass_gpu_forms;
+extern const kr_rule kr_gpu_layer_rules[], kr_gpu_move_rules[], kr_gpu_optional_rules[],
+    kr_gpu_elementwise_rules[];
 
-void kr_gpu_adapt(kr_tfl_model *model);
 const char *kr_gpu_audit(kr_tfl_site site);
 
-/* Why the delegate cannot hold a tensor of this shape, or NULL. It completes "the tensor ...". */
-const char *kr_gpu_shape_fault(const kr_tfl_tensor *tensor);
-
-/* ---- Each adds what stands for one operator (elementwise.c, layers.c, moves.c) ---- */
-
-typedef void kr_gpu_speller(kr_tfl_emitter *e, const kr_tfl_operator *op);
-
-kr_gpu_speller kr_gpu_spell_binary, kr_gpu_spell_prelu, kr_gpu_spell_select, kr_gpu_spell_cast,
-    kr_gpu_spell_on_channels, kr_gpu_spell_dense, kr_gpu_spell_matmul, kr_gpu_spell_conv_transpose,
-    kr_gpu_spell_broadcast, kr_gpu_spell_concat, kr_gpu_spell_slice, kr_gpu_spell_pad,
-    kr_gpu_spell_gather;
-
-/* Gives `to` the elements of `from`. A constant stays one, unless it is to be an output. */
-void kr_gpu_spell_reshape(kr_tfl_emitter *e, int from, int to);
-
-/* The same for truth values. */
-void kr_gpu_reshape_truths(kr_tfl_emitter *e, int from, int to);
-
-/* The delegate lets a comparison have one reader, which selects floats. */
-void kr_gpu_spell_comparison(kr_tfl_emitter *e, const kr_tfl_operator *op, bool has_such_reader);
-
-/* ---- Tensors (tensors.c). These add no operator for a constant, and it stays one. ---- */
-
-static inline kr_shape kr_gpu_shape(const kr_tfl_emitter *e, int tensor)
-{
-    return kr_tfl_at(e, tensor)->shape;
-}
-
-static inline bool kr_gpu_is_constant(const kr_tfl_emitter *e, int tensor)
-{
-    return kr_tfl_at(e, tensor)->data != NULL;
-}
-
-/* Whether two computed tensors have one encoding, or none. */
-bool kr_gpu_same_codes(const kr_tfl_tensor *a, const kr_tfl_tensor *b);
-
-bool kr_gpu_is_output(const kr_tfl_emitter *e, int tensor);
+/* ---- What the rules build with (forms.c) ---- */
 
 /* With leading axes of size `filler`, up to rank 4. */
 kr_shape kr_gpu_four(kr_shape shape, kr_dim filler);
@@ -62,34 +26,32 @@ kr_shape kr_gpu_four(kr_shape shape, kr_dim filler);
 /* [all before the axis, the axis, all after it]. */
 kr_shape kr_gpu_around(kr_shape shape, int axis);
 
-int kr_gpu_reshaped(kr_tfl_emitter *e, int tensor, kr_shape shape);
-int kr_gpu_lifted(kr_tfl_emitter *e, int tensor); /* to rank 4 */
+/* These keep a constant one, and move dequantized reals as their codes. So what was an operand
+ * for an integer kernel still is. */
+kr_value *kr_gpu_move(kr_builder *b, kr_op op, kr_value *x, kr_attrs attrs);
+kr_value *kr_gpu_reshape(kr_builder *b, kr_value *x, kr_shape shape);
+kr_value *kr_gpu_lift(kr_builder *b, kr_value *x); /* to rank 4 */
+kr_value *kr_gpu_broadcast(kr_builder *b, kr_value *x, kr_shape shape);
+kr_value *kr_gpu_transpose(kr_builder *b, kr_value *matrices);
 
-/* Broadcast to a shape of its own rank. */
-int kr_gpu_expanded(kr_tfl_emitter *e, int tensor, kr_shape shape);
+/* A new node, which clamps and rounds its result as the given one does. */
+kr_value *kr_gpu_build_like(kr_builder *b, const kr_node *node, kr_op op, kr_values inputs,
+                            const kr_attrs *attrs);
 
-/* ---- Operators (tensors.c) ---- */
+/* The node with other operands, and its result reshaped back; or NULL if nothing would change. */
+kr_value *kr_gpu_replace(kr_builder *b, const kr_node *node, kr_values inputs,
+                         const kr_attrs *attrs);
 
-int kr_gpu_copy(kr_tfl_emitter *e, int tensor);
-int kr_gpu_transposed(kr_tfl_emitter *e, int matrices);
-int kr_gpu_slice(kr_tfl_emitter *e, int tensor, kr_shape start, kr_shape size);
-int kr_gpu_concat(kr_tfl_emitter *e, kr_tfl_indices parts, int axis);
+/* The encoding of codes, by the nodes that they are moved to or from; or none. */
+kr_encoding kr_gpu_encoding_of(const kr_value *codes);
 
-/* The same values in a tensor that is not constant. */
-int kr_gpu_computed(kr_tfl_emitter *e, int tensor);
+/* A constant's reals, from a node that runs. If that cannot be, the constant: the audit says so. */
+kr_value *kr_gpu_computed(kr_builder *b, kr_value *constant);
 
-/* The reals for which a constant's codes stand. */
-const kr_constant *kr_gpu_decoded(kr_tfl_emitter *e, int tensor);
+/* Truth values as the computed floats 0 and 1. */
+kr_value *kr_gpu_reals(kr_builder *b, kr_value *truths);
 
-/* Adds the operator with other operands and a result of this shape, reshaped to its own. */
-void kr_gpu_finish(kr_tfl_emitter *e, const kr_tfl_operator *op, kr_tfl_indices inputs,
-                   kr_shape shape);
-
-/* ---- The respelled subgraph (tidy.c) ---- */
-
-/* Leaves it with none. */
-kr_tfl_operators kr_gpu_take_operators(kr_tfl_emitter *e);
-
-void kr_gpu_tidy(kr_tfl_emitter *e);
+/* Whether it is an op on two operands that broadcast both ways. */
+bool kr_gpu_is_binary(const kr_node *node);
 
 #endif

@@ -1,87 +1,109 @@
-/* Products, as the delegate reads them rightly. */
+/* Products, and the ops that work along the channels, as the delegate reads them rightly. */
+#include "passes/legalize/windows.h"
 #include "targets/litert/profiles/gpu/gpu.h"
 
-/* A vector lies along the batch, and has only one channel. */
-void kr_gpu_spell_on_channels(kr_tfl_emitter *e, const kr_tfl_operator *op)
-{
-    int32_t *x = op->inputs.items;
-    kr_shape shape = kr_gpu_shape(e, op->outputs.items[0]);
-    x[0] = kr_gpu_computed(e, x[0]);
-    if (shape.rank == 1) {
-        x[0] = kr_gpu_reshaped(e, x[0], KR_SHAPE(1, kr_gpu_shape(e, x[0]).dims[0]));
-        shape = KR_SHAPE(1, shape.dims[0]);
-    }
-    kr_gpu_finish(e, op, op->inputs, shape);
-}
-
 /* The hybrid FULLY_CONNECTED is of a version that the delegate does not know, but the hybrid
- * CONV_2D is not. With an image for each row, a CPU rounds the two alike. */
-void kr_gpu_spell_dense(kr_tfl_emitter *e, const kr_tfl_operator *op)
+ * CONV_2D is not. With an image for each row, the two round alike. */
+static kr_value *convolve_hybrid_rows(kr_builder *b, const kr_node *node)
 {
-    if (op->node->arithmetic != KR_HYBRID) {
-        kr_gpu_spell_on_channels(e, op);
-        return;
-    }
-    int32_t *x = op->inputs.items;
-    kr_dim outputs = kr_gpu_shape(e, x[1]).dims[0], inputs = kr_gpu_shape(e, x[1]).dims[1];
-    kr_dim rows = kr_static_count(kr_gpu_shape(e, x[0])) / inputs;
-    x[0] = kr_gpu_reshaped(e, kr_gpu_computed(e, x[0]), KR_SHAPE(rows, 1, 1, inputs));
-    x[1] = kr_gpu_reshaped(e, x[1], KR_SHAPE(outputs, 1, 1, inputs));
-    kr_fb_table options = {{KR_FB_BYTE(KR_TFL_PADDING_VALID), KR_FB_INT(1), KR_FB_INT(1),
-                            KR_FB_BYTE(kr_tfl_activation_code(op->node->activation))}};
-    kr_gpu_finish(e, &(kr_tfl_operator){KR_TFL_CONV_2D, .outputs = op->outputs, &options},
-                  op->inputs, KR_SHAPE(rows, 1, 1, outputs));
-}
-
-/* The delegate ignores adj_x and adj_y, broadcasts no batch, and takes a lone matrix's rows for
- * one.
- */
-void kr_gpu_spell_matmul(kr_tfl_emitter *e, const kr_tfl_operator *op)
-{
-    bool is_turned[] = {op->node->attrs.matmul.transpose_lhs, op->node->attrs.matmul.transpose_rhs};
-    kr_shape result = kr_gpu_shape(e, op->outputs.items[0]);
-    result = result.rank == 2 ? kr_gpu_four(result, 1) : result;
-    int32_t *x = op->inputs.items;
+    if (node->arithmetic != KR_HYBRID)
+        return NULL;
+    kr_values inputs = kr_copy_inputs(b->arena, node);
+    kr_dim width = kr_size(node->inputs[1], 1);
     for (int i = 0; i < 2; i++) {
-        x[i] = kr_gpu_computed(e, x[i]);
-        if (result.rank == KR_GPU_RANK)
-            x[i] = kr_gpu_lifted(e, x[i]);
-        if (is_turned[i])
-            x[i] = kr_gpu_transposed(e, x[i]);
-        kr_shape shape = kr_gpu_shape(e, x[i]);
-        for (int axis = 0; axis < shape.rank - 2; axis++)
-            shape.dims[axis] = result.dims[axis];
-        x[i] = kr_gpu_expanded(e, x[i], shape);
+        kr_dim rows = kr_static_count(node->inputs[i]->shape) / width;
+        inputs.items[i] = kr_gpu_reshape(b, node->inputs[i], KR_SHAPE(rows, 1, 1, width));
     }
-    kr_tfl_operator plain = *op;
-    plain.options = KR_TFL_OPTIONS(KR_FB_BYTE(false), KR_FB_BYTE(false));
-    kr_gpu_finish(e, &plain, op->inputs, result);
+    kr_attrs attrs = {.conv = {kr_unit_window(), .groups = 1, .out_axis = 0, .in_axis = 3}};
+    attrs.window.channels_last = true;
+    return kr_reshape(b, kr_gpu_build_like(b, node, KR_OP_CONV, inputs, &attrs),
+                      node->outputs->shape);
 }
 
-/* The delegate works out SAME as for a plain convolution of the input. Where that puts the result
- * elsewhere, the whole of it is computed and then cut. */
-void kr_gpu_spell_conv_transpose(kr_tfl_emitter *e, const kr_tfl_operator *op)
+/* A vector lies along the batch, and has only one channel. */
+static kr_value *lay_vector_along_channels(kr_builder *b, const kr_node *node)
 {
-    int32_t *x = op->inputs.items;
-    int own = op->outputs.items[0];
-    x[2] = kr_gpu_computed(e, x[2]);
-    const kr_window *w = &op->node->attrs.window;
-    kr_shape size = kr_gpu_shape(e, own), whole = size, start = kr_shape_filled(KR_GPU_RANK, 0);
-    bool is_misplaced = false;
-    for (int i = 0; i < 2 && op->options->fields[0].bits == KR_TFL_PADDING_SAME; i++) {
-        kr_dim last = kr_gpu_shape(e, x[2]).dims[1 + i] - 1;
-        whole.dims[1 + i] = kr_max64(last * w->stride[i] + w->size[i], size.dims[1 + i]);
-        start.dims[1 + i] = w->before[i];
-        is_misplaced |= kr_max64(w->size[i] - last % w->stride[i] - 1, 0) / 2 != w->before[i];
-    }
-    if (!is_misplaced) {
-        kr_gpu_finish(e, op, op->inputs, size);
-        return;
-    }
-    kr_fb_table options = *op->options;
-    options.fields[0].bits = KR_TFL_PADDING_VALID;
-    x[0] = kr_tfl_size_list(e, whole);
-    int result = kr_tfl_tensor_like(e, own, whole);
-    kr_tfl_add(e, op->builtin, op->inputs, KR_TFL_LIST(result), &options);
-    kr_tfl_reshape(e, kr_gpu_slice(e, result, start, size), own);
+    bool is_prelu = node->op == KR_OP_PRELU;
+    if (kr_rank(node->outputs) != 1 || (is_prelu && kr_splat_of(b, node->inputs[1], &(double){0})))
+        return NULL;
+    kr_values inputs = kr_copy_inputs(b->arena, node);
+    for (int i = 0; i <= is_prelu; i++)
+        inputs.items[i] =
+            kr_gpu_reshape(b, inputs.items[i], KR_SHAPE(1, kr_size(inputs.items[i], 0)));
+    return kr_gpu_replace(b, node, inputs, &(kr_attrs){.axis = node->op == KR_OP_SOFTMAX});
 }
+
+/* PRELU's slopes must vary along the channels. */
+static kr_value *move_slopes_to_channels(kr_builder *b, const kr_node *node)
+{
+    kr_value *x = node->inputs[0], *slopes = node->inputs[1];
+    kr_axes varying = kr_axes_between(0, kr_rank(x)) & ~kr_unit_axes(slopes->shape);
+    if (!varying || kr_size(slopes, -1) != 1 || kr_splat_of(b, slopes, &(double){0}))
+        return NULL;
+    kr_shape around = kr_gpu_around(x->shape, __builtin_ctz(varying));
+    x = kr_gpu_transpose(b, kr_gpu_reshape(b, x, around));
+    slopes = kr_gpu_reshape(b, slopes, KR_SHAPE(1, 1, around.dims[1]));
+    x = kr_gpu_transpose(b, kr_gpu_build_like(b, node, node->op, KR_VALUES(x, slopes), NULL));
+    return kr_gpu_reshape(b, x, node->outputs->shape);
+}
+
+/* BATCH_MATMUL ignores adj_x and adj_y, and takes a lone matrix's rows for a batch. */
+static kr_value *multiply_plain_batches(kr_builder *b, const kr_node *node)
+{
+    bool is_turned[] = {node->attrs.matmul.transpose_lhs, node->attrs.matmul.transpose_rhs};
+    kr_values inputs = kr_copy_inputs(b->arena, node);
+    for (int i = 0; i < 2; i++) {
+        kr_value *x =
+            kr_rank(node->outputs) == 2 ? kr_gpu_lift(b, inputs.items[i]) : inputs.items[i];
+        inputs.items[i] = is_turned[i] ? kr_gpu_transpose(b, x) : x;
+    }
+    return kr_gpu_replace(b, node, inputs, &(kr_attrs){0});
+}
+
+/* BATCH_MATMUL broadcasts no batch. A constant is repeated only once it is computed. */
+static kr_value *repeat_matmul_batches(kr_builder *b, const kr_node *node)
+{
+    kr_values inputs = kr_copy_inputs(b->arena, node);
+    for (int i = 0; i < 2; i++) {
+        kr_shape shape = inputs.items[i]->shape;
+        for (int axis = 0; axis < shape.rank - 2 && !kr_constant_of(inputs.items[i]); axis++)
+            shape.dims[axis] = kr_size(node->outputs, axis);
+        inputs.items[i] = kr_gpu_broadcast(b, inputs.items[i], shape);
+    }
+    return kr_gpu_replace(b, node, inputs, &node->attrs);
+}
+
+/* TRANSPOSE_CONV works out SAME as for a plain convolution of the input. Where that puts the result
+ * elsewhere, the whole of it is computed and then cut. */
+static kr_value *crop_transposed_convolution(kr_builder *b, const kr_node *node)
+{
+    if (kr_classify_padding(b->dims, node) != KR_PADDING_SAME)
+        return NULL;
+    const kr_window *w = &node->attrs.window;
+    kr_attrs whole = node->attrs;
+    kr_attrs crop = {.slice = {kr_shape_filled(KR_GPU_RANK, 0), node->outputs->shape,
+                               kr_shape_filled(KR_GPU_RANK, 1)}};
+    bool is_misplaced = false;
+    for (int i = 0; i < 2; i++) {
+        kr_dim last = kr_size(node->inputs[0], 1 + i) - 1;
+        is_misplaced |= kr_max64(w->size[i] - last % w->stride[i] - 1, 0) / 2 != w->before[i];
+        crop.slice.start.dims[1 + i] = w->before[i];
+        whole.window.before[i] = whole.window.after[i] = 0;
+    }
+    if (!is_misplaced)
+        return NULL;
+    kr_value *result = kr_gpu_build_like(b, node, node->op, kr_copy_inputs(b->arena, node), &whole);
+    return kr_gpu_move(b, KR_OP_SLICE, result, crop);
+}
+
+const kr_rule kr_gpu_layer_rules[] = {
+    KR_RULE(KR_OP_DENSE, convolve_hybrid_rows),
+    KR_RULE(KR_OP_DENSE, lay_vector_along_channels),
+    KR_RULE(KR_OP_SOFTMAX, lay_vector_along_channels),
+    KR_RULE(KR_OP_PRELU, lay_vector_along_channels),
+    KR_RULE(KR_OP_PRELU, move_slopes_to_channels),
+    KR_RULE(KR_OP_MATMUL, multiply_plain_batches),
+    KR_RULE(KR_OP_MATMUL, repeat_matmul_batches),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, crop_transposed_convolution),
+    {0},
+};

@@ -1,132 +1,122 @@
-/* Operators that only move elements, as the delegate reads them rightly. */
+/* Ops that only move elements, as the delegate reads them rightly. */
 #include <math.h>
 
 #include "targets/litert/profiles/gpu/gpu.h"
 
-/* Up to this many elements, the broadcast of a constant is stored. */
-enum { MOST_STORED = 1 << 16 };
-
-void kr_gpu_spell_reshape(kr_tfl_emitter *e, int from, int to)
+/* CONCATENATION fails on a constant part below rank 4. */
+static kr_value *join_constants_at_rank_4(kr_builder *b, const kr_node *node)
 {
-    const kr_constant *data = kr_tfl_at(e, from)->data;
-    if (data && !kr_gpu_is_output(e, to))
-        kr_tfl_at(e, to)->data = kr_constant_reshape(e->arena, data, kr_gpu_shape(e, to));
-    else if (kr_tfl_at(e, to)->dtype == KR_BOOL)
-        kr_gpu_reshape_truths(e, from, to);
-    else
-        kr_tfl_reshape(e, kr_gpu_computed(e, from), to);
+    bool has_constant = false;
+    for (int i = 0; i < node->input_count; i++)
+        has_constant |= kr_constant_of(node->inputs[i]) != NULL;
+    if (!has_constant)
+        return NULL;
+    kr_values parts = kr_copy_inputs(b->arena, node);
+    for (int i = 0; i < parts.count; i++)
+        parts.items[i] = kr_gpu_lift(b, parts.items[i]);
+    int axis = node->attrs.axis + KR_GPU_RANK - kr_rank(node->outputs);
+    return kr_gpu_replace(b, node, parts, &(kr_attrs){.axis = axis});
 }
 
-void kr_gpu_spell_broadcast(kr_tfl_emitter *e, const kr_tfl_operator *op)
+/* SLICE needs rank 3 or 4, and STRIDED_SLICE misreads rank 3. */
+static kr_value *slice_at_rank_4(kr_builder *b, const kr_node *node)
 {
-    int x = op->inputs.items[0], own = op->outputs.items[0];
-    kr_shape shape = kr_gpu_shape(e, own);
-    if (kr_static_count(shape) > MOST_STORED)
-        x = kr_gpu_computed(e, x);
-    kr_gpu_spell_reshape(e, kr_gpu_expanded(e, x, shape), own);
+    kr_shape start = node->attrs.slice.start, size = node->attrs.slice.size,
+             step = node->attrs.slice.step;
+    if (size.rank == 3 && kr_shape_is_all(step, 1))
+        return NULL;
+    kr_attrs attrs = {.slice = {kr_gpu_four(start, 0), kr_gpu_four(size, 1), kr_gpu_four(step, 1)}};
+    return kr_gpu_replace(b, node, KR_VALUES(kr_gpu_lift(b, node->inputs[0])), &attrs);
 }
 
-/* Constant parts must have rank 4. */
-void kr_gpu_spell_concat(kr_tfl_emitter *e, const kr_tfl_operator *op)
+/* Below rank 4, PAD is refused or misread. */
+static kr_value *pad_at_rank_4(kr_builder *b, const kr_node *node)
 {
-    int32_t *x = op->inputs.items;
-    int own = op->outputs.items[0], axis = op->node->attrs.axis, constants = 0;
-    for (int i = 0; i < op->inputs.count; i++)
-        constants += kr_gpu_is_constant(e, x[i]);
-    if (constants == op->inputs.count)
-        x[0] = kr_gpu_computed(e, x[0]);
-    for (int i = 0; constants && i < op->inputs.count; i++)
-        x[i] = kr_gpu_lifted(e, x[i]);
-    axis += kr_gpu_shape(e, x[0]).rank - kr_gpu_shape(e, own).rank;
-    kr_tfl_reshape(e, kr_gpu_concat(e, op->inputs, axis), own);
+    kr_attrs attrs = {
+        .pad = {kr_gpu_four(node->attrs.pad.before, 0), kr_gpu_four(node->attrs.pad.after, 0)}};
+    return kr_gpu_replace(b, node, KR_VALUES(kr_gpu_lift(b, node->inputs[0]), node->inputs[1]),
+                          &attrs);
 }
 
-/* SLICE needs rank 3 or 4. STRIDED_SLICE misreads rank 3, and does not clamp its bounds. */
-void kr_gpu_spell_slice(kr_tfl_emitter *e, const kr_tfl_operator *op)
+static bool can_fill(kr_builder *b, const kr_node *pad)
 {
-    const kr_attrs *attrs = &op->node->attrs;
-    int x = kr_gpu_computed(e, op->inputs.items[0]), own = op->outputs.items[0];
-    if (op->builtin == KR_TFL_SLICE && attrs->slice.size.rank >= 3) {
-        kr_tfl_reshape(e, kr_gpu_slice(e, x, attrs->slice.start, attrs->slice.size), own);
-        return;
-    }
-    kr_shape start = kr_gpu_four(attrs->slice.start, 0), size = kr_gpu_four(attrs->slice.size, 1);
-    kr_shape step = kr_gpu_four(attrs->slice.step, 1), end = start;
-    x = kr_gpu_lifted(e, x);
-    if (op->builtin == KR_TFL_SLICE) {
-        kr_tfl_reshape(e, kr_gpu_slice(e, x, start, size), own);
-        return;
-    }
-    for (int axis = 0; axis < KR_GPU_RANK; axis++)
-        end.dims[axis] += (size.dims[axis] - 1) * step.dims[axis] + 1;
-    int starts = kr_tfl_size_list(e, start), ends = kr_tfl_size_list(e, end);
-    int steps = kr_tfl_size_list(e, step);
-    kr_tfl_operator unmasked = *op;
-    unmasked.options = KR_TFL_OPTIONS(KR_FB_INT(0));
-    kr_gpu_finish(e, &unmasked, KR_TFL_LIST(x, starts, ends, steps), size);
-}
-
-/* The delegate prints the fill into its kernel, as a float32 with six decimals. */
-static bool is_printable(kr_tfl_emitter *e, int fill)
-{
-    const kr_constant *data = kr_tfl_at(e, fill)->data;
-    if (!data || data->dtype != KR_F32 || data->kind == KR_CONSTANT_DECODED)
+    double fill;
+    if (!kr_splat_of(b, pad->inputs[1], &fill))
         return false;
-    double number = *kr_constant_reals(e->arena, data);
-    return isfinite(number) && number == trunc(number);
+    if (pad->outputs->dtype != KR_F32)
+        return fill == kr_gpu_encoding_of(pad->outputs).zero;
+    return pad->arithmetic ? fill == 0 : isfinite(fill) && fill == trunc(fill);
 }
 
-static int between_margins(kr_tfl_emitter *e, int x, int fill, int axis, const kr_dim amounts[2])
+/* PADV2 reads its fill as a float32, and prints that into its kernel with six decimals. */
+static kr_value *concatenate_margins(kr_builder *b, const kr_node *node)
 {
-    kr_tfl_indices parts = {0};
-    for (int side = 0; side < 2; side++) {
-        if (side == 1)
-            KR_PUSH(e->arena, parts, x);
-        if (amounts[side] == 0)
-            continue;
-        int margin =
-            kr_gpu_expanded(e, fill, kr_shape_with(kr_gpu_shape(e, x), axis, amounts[side]));
-        KR_PUSH(e->arena, parts, margin);
+    if (can_fill(b, node))
+        return NULL;
+    kr_value *x = node->inputs[0];
+    kr_value *fill = kr_gpu_reshape(b, node->inputs[1], kr_shape_filled(kr_rank(x), 1));
+    for (int axis = 0; axis < kr_rank(x); axis++) {
+        kr_dim amounts[] = {node->attrs.pad.before.dims[axis], node->attrs.pad.after.dims[axis]};
+        kr_values parts = {0, (kr_value *[3]){0}};
+        for (int side = 0; side < 2; side++) {
+            if (side == 1)
+                parts.items[parts.count++] = x;
+            if (amounts[side])
+                parts.items[parts.count++] =
+                    kr_gpu_broadcast(b, fill, kr_shape_with(x->shape, axis, amounts[side]));
+        }
+        if (parts.count > 1)
+            x = kr_gpu_build_like(b, node, KR_OP_CONCAT, parts, &(kr_attrs){.axis = axis});
     }
-    return parts.count > 1 ? kr_gpu_concat(e, parts, axis) : x;
+    return x;
 }
 
-/* Below rank 4, a pad is refused or misread. */
-void kr_gpu_spell_pad(kr_tfl_emitter *e, const kr_tfl_operator *op)
+/* GATHER takes only a vector of int32 indices, and its kernel for the width is malformed. */
+static kr_value *gather_along_height(kr_builder *b, const kr_node *node)
 {
-    int32_t *x = op->inputs.items;
-    int own = op->outputs.items[0];
-    kr_dim amounts[KR_GPU_RANK][2];
-    for (int axis = 0; axis < KR_GPU_RANK; axis++) {
-        amounts[axis][0] = kr_gpu_four(op->node->attrs.pad.before, 0).dims[axis];
-        amounts[axis][1] = kr_gpu_four(op->node->attrs.pad.after, 0).dims[axis];
-    }
-    x[0] = kr_gpu_lifted(e, kr_gpu_computed(e, x[0]));
-    if (op->builtin == KR_TFL_PAD || is_printable(e, x[2])) {
-        x[1] = kr_tfl_sizes(e, KR_SHAPE(KR_GPU_RANK, 2), (const kr_dim *)amounts);
-        kr_gpu_finish(e, op, op->inputs, kr_gpu_four(kr_gpu_shape(e, own), 1));
-        return;
-    }
-    int fill = kr_gpu_lifted(e, x[2]);
-    for (int axis = 0; axis < KR_GPU_RANK; axis++)
-        x[0] = between_margins(e, x[0], fill, axis, amounts[axis]);
-    kr_tfl_reshape(e, x[0], own);
+    kr_value *x = node->inputs[0], *indices = kr_cast(b, node->inputs[1], KR_I32);
+    x = kr_gpu_reshape(b, x,
+                       kr_shape_insert(b->ctx, kr_gpu_around(x->shape, node->attrs.axis), 2, 1));
+    indices = kr_merge_axes(b, indices, 0, kr_rank(indices));
+    return kr_gpu_replace(b, node, KR_VALUES(x, indices), &(kr_attrs){.axis = 1});
 }
 
-/* The indices must be an int32 vector. They pick along the height: the kernel for the width is
- * malformed. */
-void kr_gpu_spell_gather(kr_tfl_emitter *e, const kr_tfl_operator *op)
+const kr_rule kr_gpu_move_rules[] = {
+    KR_RULE(KR_OP_CONCAT, join_constants_at_rank_4),
+    KR_RULE(KR_OP_SLICE, slice_at_rank_4),
+    KR_RULE(KR_OP_PAD, pad_at_rank_4),
+    KR_RULE(KR_OP_PAD, concatenate_margins),
+    KR_RULE(KR_OP_GATHER, gather_along_height),
+    {0},
+};
+
+/* ---- Only for speed ---- */
+
+static kr_value *store_small_broadcast(kr_builder *b, const kr_node *node)
 {
-    int x = kr_gpu_computed(e, op->inputs.items[0]), indices = op->inputs.items[1];
-    kr_shape table = kr_gpu_around(kr_gpu_shape(e, x), op->node->attrs.axis);
-    table = kr_shape_insert(e->builder->ctx, table, 2, 1);
-    kr_dim count = kr_static_count(kr_gpu_shape(e, indices));
-    indices = kr_gpu_reshaped(e, indices, KR_SHAPE(count));
-    if (kr_gpu_is_constant(e, indices))
-        indices =
-            kr_tfl_constant(e, kr_constant_cast(e->arena, kr_tfl_at(e, indices)->data, KR_I32));
-    kr_tfl_operator along_height = *op;
-    along_height.options = KR_TFL_OPTIONS(KR_FB_INT(1));
-    kr_gpu_finish(e, &along_height, KR_TFL_LIST(kr_gpu_reshaped(e, x, table), indices),
-                  kr_shape_with(table, 1, count));
+    enum { MOST_STORED = 1 << 16 };
+    kr_shape shape = node->outputs->shape;
+    bool is_stored = kr_constant_of(node->inputs[0]) && kr_static_count(shape) <= MOST_STORED;
+    return is_stored ? kr_gpu_broadcast(b, node->inputs[0], shape) : NULL;
 }
+
+/* Outside an integer kernel, a reshape or a transpose folds into those that the rules add. An
+ * input's codes may have their encoding only from the dequantize, which then stays. */
+static kr_value *rearrange_codes_directly(kr_builder *b, const kr_node *quantize)
+{
+    const kr_node *move = quantize->inputs[0]->node;
+    if ((move->op != KR_OP_RESHAPE && move->op != KR_OP_TRANSPOSE) || !move->arithmetic)
+        return NULL;
+    const kr_node *dequantize = kr_producer_if(move->inputs[0], KR_OP_DEQUANTIZE);
+    if (!dequantize ||
+        (dequantize->inputs[0]->node->op == KR_OP_PARAMETER && !b->module->input_encodings))
+        return NULL;
+    b->origin = move->origin;
+    return kr_build(b, move->op, KR_VALUES(dequantize->inputs[0]), &move->attrs);
+}
+
+const kr_rule kr_gpu_optional_rules[] = {
+    KR_RULE(KR_OP_BROADCAST, store_small_broadcast),
+    KR_RULE(KR_OP_QUANTIZE, rearrange_codes_directly),
+    {0},
+};

@@ -1,6 +1,5 @@
 /* The lowerings that only LiteRT needs. */
 #include "passes/legalize/windows.h"
-#include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
 
 /* Filters are [outputs, height, width, inputs], but a depthwise one is the other way round. */

@@ -1,4 +1,4 @@
-#include "targets/litert/flatbuffer.h"
+#include "targets/common/flatbuffer.h"
 
 #include <string.h>
 

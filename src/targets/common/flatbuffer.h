@@ -1,8 +1,8 @@
 /* A FlatBuffer written front to back. References point forward only, so a parent is written with
  * empty slots, which are linked to its children as those are written. That leaves the weights,
  * which are not held here, free to follow at the end. */
-#ifndef KR_TARGETS_LITERT_FLATBUFFER_H
-#define KR_TARGETS_LITERT_FLATBUFFER_H
+#ifndef KR_TARGETS_COMMON_FLATBUFFER_H
+#define KR_TARGETS_COMMON_FLATBUFFER_H
 
 #include "base/table.h"
 

@@ -5,7 +5,7 @@
  * zero, CONCATENATION compares it, and XNNPACK takes no tensor without one. So each value gets the
  * label that suits it best, and a reader that needs another gets a relabelled alias. */
 #include "ir/schedule.h"
-#include "targets/litert/emitter.h"
+#include "targets/litert/translate/translate.h"
 
 /* Passes what readers would like back to the operands. */
 static void request(kr_encoding *labels, const kr_node *node)
@@ -39,27 +39,30 @@ static bool is_coding(const kr_node *node, const void *unused)
     return node->op == KR_OP_QUANTIZE || node->op == KR_OP_DEQUANTIZE;
 }
 
-void kr_tfl_choose_labels(kr_tfl_emitter *e, const kr_graph *graph, kr_nodes order)
+const kr_encoding *kr_tfl_choose_labels(kr_module *module)
 {
-    const kr_encoding *inputs = graph->owner ? NULL : e->model->module->input_encodings;
-    if (!inputs && !kr_any_node(graph, is_coding, NULL))
-        return;
-    e->labels = KR_NEW(e->arena, kr_encoding, e->model->module->value_count);
+    const kr_encoding *inputs = module->input_encodings;
+    if (!inputs && !kr_any_node(module->main, is_coding, NULL))
+        return NULL;
+    kr_encoding *labels = KR_NEW(&module->ctx->arena, kr_encoding, module->value_count);
+    kr_nodes order = kr_schedule_module(&module->ctx->arena, module);
     for (int i = order.count - 1; i >= 0; i--)
-        request(e->labels, order.items[i]);
-    for (int i = 0; inputs && i < graph->parameters.count; i++)
+        request(labels, order.items[i]);
+    for (int i = 0; inputs && i < module->main->parameters.count; i++)
         if (inputs[i].scale)
-            e->labels[graph->parameters.items[i]->id] = inputs[i];
+            labels[module->main->parameters.items[i]->id] = inputs[i];
     for (int i = 0; i < order.count; i++)
-        settle(e->labels, order.items[i]);
+        settle(labels, order.items[i]);
+    return labels;
 }
 
-kr_encoding kr_tfl_label_of(const kr_tfl_emitter *e, const kr_value *value)
+kr_encoding kr_tfl_label_of(const kr_emitter *e, const kr_value *value)
 {
-    return e->labels ? e->labels[value->id] : (kr_encoding){0};
+    const kr_encoding *labels = kr_tfl_model_of(e)->labels;
+    return labels ? labels[value->id] : (kr_encoding){0};
 }
 
-kr_encoding kr_tfl_output_label(const kr_tfl_emitter *e, const kr_value *value)
+kr_encoding kr_tfl_output_label(const kr_emitter *e, const kr_value *value)
 {
     kr_encoding label = kr_tfl_label_of(e, value);
     KR_FOR_USES (use, value)
@@ -68,28 +71,25 @@ kr_encoding kr_tfl_output_label(const kr_tfl_emitter *e, const kr_value *value)
     return label;
 }
 
-int kr_tfl_label(kr_tfl_emitter *e, int tensor, kr_encoding label)
+kr_out_tensor *kr_tfl_label(kr_emitter *e, kr_out_tensor *tensor, kr_encoding label)
 {
     if (label.scale) {
         kr_tfl_quantization quantization = {1, KR_COPY(e->arena, double, &(double){label.scale}, 1),
                                             KR_COPY(e->arena, int64_t, &(int64_t){label.zero}, 1)};
-        kr_tfl_at(e, tensor)->quantization =
-            KR_COPY(e->arena, kr_tfl_quantization, &quantization, 1);
+        tensor->detail = KR_COPY(e->arena, kr_tfl_quantization, &quantization, 1);
     }
     return tensor;
 }
 
-int kr_tfl_labelled(kr_tfl_emitter *e, const kr_value *value, kr_encoding label)
+kr_out_tensor *kr_tfl_labelled(kr_emitter *e, const kr_value *value, kr_encoding label)
 {
     if (kr_encoding_equal(kr_tfl_label_of(e, value), label))
-        return kr_tfl_tensor_of(e, value);
+        return kr_tensor_of(e, value);
     if (kr_constant_of(value))
-        return kr_tfl_label(e, kr_tfl_constant(e, kr_constant_of(value)), label);
-    int codes = kr_tfl_tensor_of(e, value);
-    int alias = kr_tfl_label(e, kr_tfl_new_tensor(e, value->dtype, value->shape), label);
-    if (e->model->runtime == KR_TFL_MICRO) /* which has no BITCAST */
-        kr_tfl_reshape(e, codes, alias);
-    else
-        kr_tfl_add(e, KR_TFL_BITCAST, KR_TFL_LIST(codes), KR_TFL_LIST(alias), NULL);
-    return alias;
+        return kr_tfl_label(e, kr_emit_constant(e, kr_constant_of(value)), label);
+    kr_out_tensor *codes = kr_tensor_of(e, value);
+    kr_out_tensor *alias = kr_tfl_label(e, kr_new_tensor(e, value->dtype, value->shape), label);
+    if (kr_tfl_model_of(e)->runtime == KR_TFL_MICRO) /* which has no BITCAST */
+        return kr_tfl_reshape_into(e, codes, alias);
+    return kr_tfl_add(e, KR_TFL_BITCAST, KR_TENSORS(codes), NULL, alias);
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "passes/legalize/windows.h"
-#include "targets/litert/emitter.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/translate/translate.h"
 
 enum { WHOLE = -1, IRREGULAR = -2 };
 
@@ -26,15 +26,20 @@ static int scale_axis(const kr_coded *coded)
     return found;
 }
 
-static int with_quantization(kr_tfl_emitter *e, const kr_constant *codes,
-                             kr_tfl_quantization quantization)
+bool kr_litert_has_blocks(const kr_coded *weights)
 {
-    int tensor = kr_tfl_constant(e, codes);
-    kr_tfl_at(e, tensor)->quantization = KR_COPY(e->arena, kr_tfl_quantization, &quantization, 1);
+    return scale_axis(weights) == IRREGULAR;
+}
+
+static kr_out_tensor *with_quantization(kr_emitter *e, const kr_constant *codes,
+                                        kr_tfl_quantization quantization)
+{
+    kr_out_tensor *tensor = kr_emit_constant(e, codes);
+    tensor->detail = KR_COPY(e->arena, kr_tfl_quantization, &quantization, 1);
     return tensor;
 }
 
-static int affine(kr_tfl_emitter *e, kr_coded coded)
+static kr_out_tensor *affine(kr_emitter *e, kr_coded coded)
 {
     int axis = scale_axis(&coded);
     if (axis == IRREGULAR)
@@ -51,7 +56,7 @@ static int affine(kr_tfl_emitter *e, kr_coded coded)
     return with_quantization(e, coded.codes, quantization);
 }
 
-static kr_coded coded_of(kr_tfl_emitter *e, const kr_value *value)
+static kr_coded coded_of(kr_emitter *e, const kr_value *value)
 {
     kr_coded coded;
     if (!kr_constant_coded(e->arena, kr_constant_of(value), &coded) || !coded.scales)
@@ -59,15 +64,16 @@ static kr_coded coded_of(kr_tfl_emitter *e, const kr_value *value)
     return coded;
 }
 
-int kr_tfl_codes(kr_tfl_emitter *e, const kr_value *constant)
+kr_out_tensor *kr_tfl_codes(kr_emitter *e, const kr_value *constant)
 {
     return affine(e, coded_of(e, constant));
 }
 
 /* Beside 16-bit data, a bias of 64 bits is what selects accumulators that cannot overflow. */
-int kr_tfl_bias(kr_tfl_emitter *e, const kr_value *constant, kr_encoding data, int weights)
+kr_out_tensor *kr_tfl_bias(kr_emitter *e, const kr_value *constant, kr_encoding data,
+                           const kr_out_tensor *weights)
 {
-    kr_tfl_quantization quantization = *kr_tfl_at(e, weights)->quantization;
+    kr_tfl_quantization quantization = *kr_tfl_quantization_of(weights);
     double *scales = KR_NEW(e->arena, double, quantization.count);
     for (int i = 0; i < quantization.count; i++)
         scales[i] = quantization.scales[i] * data.scale;
@@ -78,7 +84,7 @@ int kr_tfl_bias(kr_tfl_emitter *e, const kr_value *constant, kr_encoding data, i
                                                    KR_NEW(e->arena, int64_t, quantization.count)});
 }
 
-static int blockwise(kr_tfl_emitter *e, kr_coded coded)
+static kr_out_tensor *blockwise(kr_emitter *e, kr_coded coded)
 {
     kr_shape shape = coded.codes->shape;
     kr_dim blocks = coded.scales->shape.dims[1];
@@ -86,20 +92,20 @@ static int blockwise(kr_tfl_emitter *e, kr_coded coded)
         kr_constant_broadcast(e->arena, coded.scales, KR_SHAPE(shape.dims[0], blocks));
     kr_tfl_quantization quantization = {
         .block_size = (int)(shape.dims[1] / blocks),
-        .block_scales = kr_tfl_constant(e, kr_constant_cast(e->arena, scales, KR_F16)),
+        .block_scales = kr_emit_constant(e, kr_constant_cast(e->arena, scales, KR_F16)),
     };
     return with_quantization(e, coded.codes, quantization);
 }
 
 /* Only blocks are packed: the builtin FULLY_CONNECTED of LiteRT 2.2 and older misreads nibbles that
  * have one scale for each row. */
-int kr_tfl_hybrid_weights(kr_tfl_emitter *e, const kr_value *constant)
+kr_out_tensor *kr_tfl_hybrid_weights(kr_emitter *e, const kr_value *constant)
 {
     kr_coded coded = coded_of(e, constant);
-    if (scale_axis(&coded) != IRREGULAR)
+    if (!kr_litert_has_blocks(&coded))
         return affine(e, coded);
-    int tensor = blockwise(e, coded);
-    kr_tfl_at(e, tensor)->is_packed = true;
+    kr_out_tensor *tensor = blockwise(e, coded);
+    tensor->is_packed = true;
     return tensor;
 }
 
@@ -123,40 +129,46 @@ static kr_coded as_signed(kr_arena *arena, kr_coded coded)
     return coded;
 }
 
-/* The tensor that DEQUANTIZE turns into the constant, or -1 if there can be none. */
-static int stored_form(kr_tfl_emitter *e, kr_coded coded)
-{
-    kr_dtype dtype = coded.codes->dtype;
-    if (dtype == KR_F16)
-        return kr_tfl_constant(e, coded.codes);
-    if (kr_dtype_size(dtype) != 1 || scale_axis(&coded) == IRREGULAR)
-        return -1;
-    return affine(e, dtype == KR_U8 ? as_signed(e->arena, coded) : coded);
-}
-
-int kr_tfl_decoded(kr_tfl_emitter *e, const kr_constant *constant)
+/* Whether the runtime turns the codes into reals on loading. If not, and that costs room, the user
+ * is told. */
+static bool decodes_on_loading(kr_emitter *e, const kr_constant *constant, const kr_coded *coded)
 {
     enum { KILOBYTE = 1024 };
+    kr_context *ctx = e->builder->ctx;
+    kr_tfl_runtime runtime = kr_tfl_model_of(e)->runtime;
+    kr_dtype dtype = coded->codes->dtype;
+    if (runtime == KR_TFL_MICRO) { /* it would decode into RAM, with only one scale */
+        if (kr_constant_size(constant) - kr_constant_size(coded->codes) >= KILOBYTE)
+            kr_notify(ctx, "the weights of float kernels are stored as float32");
+        return false;
+    }
+    if (dtype == KR_F16)
+        return runtime != KR_TFL_GPU || constant->shape.rank; /* it has no computed scalars */
+    if (kr_dtype_size(dtype) != 1 || kr_litert_has_blocks(coded)) {
+        if (kr_dtype_size(dtype) < kr_dtype_size(KR_F32))
+            kr_notify(ctx, "some %s weights are stored as float32: LiteRT cannot dequantize %s",
+                      kr_fits_nibbles(coded->range) ? "4-bit" : kr_dtype_name(dtype),
+                      kr_litert_has_blocks(coded) ? "blocks" : "them on loading");
+        return false;
+    }
+    if (runtime == KR_TFL_GPU)
+        kr_notify(ctx, "some 8-bit weights are stored as float32: the GPU delegate cannot "
+                       "dequantize them on loading");
+    return runtime != KR_TFL_GPU;
+}
+
+kr_out_tensor *kr_tfl_decoded(kr_emitter *e, const kr_constant *constant)
+{
     kr_coded coded;
-    if (!kr_constant_coded(e->arena, constant, &coded) || kr_shape_is_empty(constant->shape))
-        return kr_tfl_constant(e, constant);
-    if (e->model->runtime == KR_TFL_MICRO) { /* it would decode into RAM, with only one scale */
-        if (kr_constant_size(constant) - kr_constant_size(coded.codes) >= KILOBYTE)
-            kr_notify(e->builder->ctx, "the weights of float kernels are stored as float32");
-        return kr_tfl_constant(e, constant);
-    }
-    int codes = stored_form(e, coded);
-    if (codes < 0) {
-        if (kr_dtype_size(coded.codes->dtype) < kr_dtype_size(KR_F32))
-            kr_notify(e->builder->ctx,
-                      "some %s weights are stored as float32: LiteRT cannot dequantize %s",
-                      kr_fits_nibbles(coded.range) ? "4-bit" : kr_dtype_name(coded.codes->dtype),
-                      scale_axis(&coded) == IRREGULAR ? "blocks" : "them on loading");
-        return kr_tfl_constant(e, constant);
-    }
-    int reals = kr_tfl_new_tensor(e, KR_F32, constant->shape);
-    kr_tfl_add(e, KR_TFL_DEQUANTIZE, KR_TFL_LIST(codes), KR_TFL_LIST(reals), NULL);
-    return reals;
+    if (!kr_constant_coded(e->arena, constant, &coded) || kr_shape_is_empty(constant->shape) ||
+        !decodes_on_loading(e, constant, &coded))
+        return kr_emit_constant(e, constant);
+    kr_dtype dtype = coded.codes->dtype;
+    kr_out_tensor *codes = dtype == KR_F16
+                               ? kr_emit_constant(e, coded.codes)
+                               : affine(e, dtype == KR_U8 ? as_signed(e->arena, coded) : coded);
+    return kr_tfl_add(e, KR_TFL_DEQUANTIZE, KR_TENSORS(codes), NULL,
+                      kr_new_tensor(e, KR_F32, constant->shape));
 }
 
 /* ---- Which layers can be hybrid ---- */
@@ -185,7 +197,7 @@ bool kr_litert_takes_hybrid(const kr_node *layer, const kr_coded *weights)
     if (!weights->scales || weights->codes->dtype != KR_I8 ||
         kr_shape_is_empty(weights->codes->shape))
         return false;
-    if (scale_axis(weights) == IRREGULAR)
+    if (kr_litert_has_blocks(weights))
         return takes_blocks(layer, weights);
     if (kr_fits_nibbles(weights->range) && !weights->allows_hybrid)
         return false; /* they would take a byte each, so kerf does better to choose eight bits */

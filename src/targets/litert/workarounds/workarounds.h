@@ -1,0 +1,13 @@
+/* What avoids the faults of LiteRT's kernels and of its memory planner. */
+#ifndef KR_TARGETS_LITERT_WORKAROUNDS_WORKAROUNDS_H
+#define KR_TARGETS_LITERT_WORKAROUNDS_WORKAROUNDS_H
+
+#include "passes/rewrite.h"
+#include "targets/litert/translate/translate.h"
+
+extern const kr_pass kr_pass_litert_kernels;
+
+/* For a finished subgraph. */
+void kr_tfl_protect_aliases(kr_emitter *e);
+
+#endif
