@@ -24,3 +24,28 @@ def test_a_folder_depends_only_on_those_above_it():
 def test_the_library_calls_the_system_only_from_its_base():
     callers = {folder_of(path) for path in SOURCES if re.search(SYSTEM_HEADERS, path.read_text())}
     assert callers == {"base", "cli"}
+
+
+def files_with(pattern):
+    found = (path for path in SOURCES if re.search(pattern, path.read_text()))
+    return {path.relative_to(ROOT / "src").as_posix() for path in found}
+
+
+def test_nothing_branches_on_a_reason():
+    """A node's or a builder's reason may be set, copied or passed on, and that is all."""
+    mention = r"\b(?!lowering|order)\w+(\]|\))?(->|\.)reason\b"
+    assert files_with(mention)
+    assert files_with(rf"{mention}\s*(==|!=|\?|&&|\|\||\[)") == set()
+    assert files_with(rf"(==|!=|!|&&|\|\||\bif \(|cmp\()\s*[\w>.\[\]-]*{mention}") == set()
+
+
+def test_only_names_and_messages_depend_on_an_origin():
+    """Testing whether there is one comes before reading it, so this looks for comparisons."""
+    compares = r"origin(->\w+)?\s*[=!]=|[=!]=\s*[\w>.\[\]-]*origin\b|cmp\([^;]*origin->"
+    assert files_with(compares) == {
+        "ir/problem.c",  # one problem for each source node
+        "passes/quantize/imported.c",  # which reason to give for a float
+        "passes/quantize/quantize.c",  # --keep-float names nodes
+        "passes/static_shapes/static_shapes.c",  # which advice to give
+        "targets/onnx/translate/names.c",  # which op keeps the node's name
+    }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/composite.h"
 #include "report/outcomes.h"
 
 typedef struct document {
@@ -174,8 +175,10 @@ static void put_comparison(const document *d, const kr_comparison *comparison)
 static void put_core_node(const document *d, json_t *object, const kr_written_op *op)
 {
     const kr_node *node = op->node;
-    put_text(d, object, "op", kr_ops[node->op].name);
-    put(d, object, "value", node->output_count ? json_integer(node->outputs->id) : json_null());
+    bool is_composite = node->op == KR_OP_COMPOSITE;
+    put_text(d, object, "op",
+             is_composite ? kr_composites[node->attrs.composite.kind].name : kr_ops[node->op].name);
+    put(d, object, "node", json_integer(node->id));
     put_text(d, object, "prepares", op->purpose);
 }
 

@@ -1,5 +1,7 @@
 """Checks graphs in another process, since a runtime may abort or hang."""
 
+from dataclasses import replace
+
 from support import kerf, oracle, profiles, targets
 from support.check import check
 from support.isolation import Worker
@@ -62,7 +64,7 @@ def _shrink(worker, target, case, fault):
     return case, fault
 
 
-def run(seeds, quantize=False, target=targets.DEFAULT):
+def run(seeds, quantize=False, target=targets.DEFAULT, flags=()):
     """Yields, for each graph that the oracle takes, None, a Refusal or the report of a failure."""
     runtime = targets.load(target)
     modes = getattr(runtime, "QUANTIZED_MODES", None)
@@ -72,6 +74,7 @@ def run(seeds, quantize=False, target=targets.DEFAULT):
                 case = worker.call(generate, seed)
             except AssertionError:  # a crash, and only ONNX Runtime has run so far
                 continue
+            case = replace(case, flags=(*case.flags, *flags))
             if quantize or modes:
                 case = quantizing.with_mode(case, seed, modes or quantizing.modes_for(runtime))
             fault = _judge(worker, target, case)

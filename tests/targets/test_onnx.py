@@ -134,6 +134,15 @@ def test_sums_that_kerf_builds_wrap():
     check_on(model, {"x": x}, expect=lambda *_: [x.sum(1, x.dtype, keepdims=True)], target="onnx")
 
 
+SUMS = ["a = ReduceSum<keepdims=0>(x)", 'b = Einsum<equation="i->">(x)']
+
+
+@pytest.mark.parametrize("nodes", [SUMS, SUMS[::-1]])
+def test_an_overflowing_sum_does_not_depend_on_the_order_of_nodes(nodes):
+    x = np.array([2**31 - 1, 2**31 - 1, 5], np.int32)
+    check_on(build(f"(int32[3] x) => (a, b) {{ {' '.join(nodes)} }}"), {"x": x}, target="onnx")
+
+
 def test_the_output_may_not_be_the_input(tmp_path):
     path = kerf.on_disk(build("(float[2] x) => (y) { y = Relu(x) }"), tmp_path)
     before = path.read_bytes()
