@@ -134,6 +134,29 @@ def test_sums_that_kerf_builds_wrap():
     check_on(model, {"x": x}, expect=lambda *_: [x.sum(1, x.dtype, keepdims=True)], target="onnx")
 
 
+def test_onnx_runtime_still_saturates_integer_sums():
+    """When this fails, sum-by-running can go."""
+    model = build("(int32[3] x) => (y) { y = ReduceSum<keepdims=0>(x) }")
+    assert oracle.run(model, {"x": np.array([2**31 - 1, 2**31 - 1, 5], np.int32)})[0] == 2**31 - 1
+
+
+@pytest.mark.parametrize(
+    ("body", "rule"),
+    [
+        ("t = LayerNormalization(x, g, b) y = Relu(t)", "fuse-norm"),
+        ("y = InstanceNormalization(x, c, d)", "fuse-norm"),
+        ("y = HardSigmoid<alpha=0.3, beta=0.4>(x)", "fuse-hard-sigmoid"),
+        ('y = DepthToSpace<blocksize=2, mode="CRD">(x)', "fuse-depth-to-space"),
+        ('y = DepthToSpace<blocksize=2, mode="DCR">(x)', "fuse-depth-to-space"),
+    ],
+)
+def test_fusions_are_checked(body, rule, tmp_path):
+    path = kerf.on_disk(build(f"({IMAGE}) => (y) {{ {body} }}", WEIGHTS), tmp_path)
+    text = kerf.output("convert", path, "-o", tmp_path / "out.onnx", "--check", "--verbose")
+    assert f"rule    {rule}, in fuse-composites: 1" in text
+    assert "check   passed" in text
+
+
 SUMS = ["a = ReduceSum<keepdims=0>(x)", 'b = Einsum<equation="i->">(x)']
 
 

@@ -222,9 +222,7 @@ def test_the_costliest_layers_are_named_with_what_each_costs():
 # ---- On the runtime ----
 
 
-@pytest.mark.parametrize("target", quantized.QUANTIZING_TARGETS)
-@pytest.mark.parametrize("op", ["Conv", "Gemm<transB=1>"])
-def test_a_float_layer_between_integer_ones_keeps_its_weights(op, target):
+def ratios_around_a_float_layer(op, target, *flags):
     """Its great weights meet only zeros, and would leave the others no codes."""
     window = (1, 1) if op == "Conv" else ()
     first, middle, last = (weights(32, 32, *window, seed=seed) for seed in range(3))
@@ -232,7 +230,19 @@ def test_a_float_layer_between_integer_ones_keeps_its_weights(op, target):
     text = f"""(float{[64, 32, *window]} x) => (y) {{
         a = {op}(x, w1) r = Relu(a) [middle] b = {op}(r, w2) s = Relu(b) y = {op}(s, w3) }}"""
     model = models.build(text, {"w1": first, "w2": middle, "w3": last})
-    file = quantized.convert_for(target, model, [*INT8, "--keep-float=middle"], draw(model))
+    file = quantized.convert_for(target, model, [*INT8, "--keep-float=middle", *flags], draw(model))
     expected = [oracle.run(model, feeds) for feeds in fresh(model)]
-    for runner, actual in quantized.run_everywhere(target, file, fresh(model)).items():
-        assert quantized.snrs(actual, expected)[0] > SOUND, runner
+    runs = quantized.run_everywhere(target, file, fresh(model))
+    return {runner: quantized.snrs(actual, expected)[0] for runner, actual in runs.items()}
+
+
+@pytest.mark.parametrize("target", quantized.QUANTIZING_TARGETS)
+@pytest.mark.parametrize("op", ["Conv", "Gemm<transB=1>"])
+def test_a_float_layer_between_integer_ones_keeps_its_weights(op, target):
+    assert min(ratios_around_a_float_layer(op, target).values()) > SOUND
+
+
+def test_onnx_runtime_still_rounds_such_a_layer():
+    """When this fails, the workaround can go."""
+    ratios = ratios_around_a_float_layer("Conv", "onnx", "--skip-rule=keep-float-weights")
+    assert ratios["optimized"] < SOUND < ratios["as written"]
