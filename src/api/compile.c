@@ -48,7 +48,7 @@ kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target 
 {
     kr_compilation c = {import->module, target, job->options.passes, import->problems,
                         .progress = job->progress};
-    c.options.quantize.integer_only |= target->lacks_floats;
+    c.options.quantize.integer_only |= kr_lacks_floats(target);
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
     c.samples = open_samples(job, import);
     kr_run_passes(&c, kr_all_passes(&job->work, c.options.own));

@@ -16,6 +16,8 @@ typedef struct kr_pass_options {
     kr_names channels_last;
     kr_interface_options interface;
     double argmax_ratio;        /* 0 to leave arg_max exact */
+    int max_rank;               /* of any tensor, which the target is narrowed to; or 0 */
+    bool single_axis_tiles;     /* and none of rank 3 */
     kr_passes skipped, printed; /* the graph is reported after those printed */
     kr_names skipped_rules;
     bool timed, counts_rules;
@@ -132,8 +134,7 @@ extern const kr_pass kr_pass_fuse_argmax, kr_pass_preprocess;
 extern const kr_pass kr_pass_channels_last, kr_pass_widen_floats, kr_pass_simplify,
     kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized, kr_pass_settle_sizes,
     kr_pass_require_static_shapes, kr_pass_wrap_tiles, kr_pass_split_tiles, kr_pass_lower_tiles,
-    kr_pass_decompose, kr_pass_integers_as_floats, kr_pass_assign_layout, kr_pass_legalize,
-    kr_pass_fuse_activations, kr_pass_quantize, kr_pass_stage_sums, kr_pass_narrow_interface,
-    kr_pass_fuse_composites, kr_pass_check_target;
+    kr_pass_decompose, kr_pass_assign_layout, kr_pass_legalize, kr_pass_fuse_activations,
+    kr_pass_quantize, kr_pass_stage_sums, kr_pass_fuse_composites, kr_pass_check_target;
 
 #endif

@@ -59,6 +59,11 @@ typedef struct kr_quantized_support {
     /* The greatest code that calibration may give a weight of this layer. May be NULL, for 127. */
     int (*greatest_weight)(const kr_node *layer);
 
+    /* A hybrid pointwise convolution is as fast as a dense layer, which rounds each position apart.
+     */
+    bool rounds_positions_apart;
+
+    bool lacks_floats;     /* its float ops run only as integer kernels: see --integer-only */
     bool prefers_integers; /* floats are slow, so what follows integers stays in them if it can */
     bool sums_in_floats;   /* even in what the file has as integer kernels */
     bool splits_transposed_groups; /* into filters that have a scale for every output */
@@ -110,15 +115,8 @@ typedef struct kr_target {
     int64_t max_elements;         /* of a tensor that it computes or takes; or 0 */
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;
-    bool has_channels_last;  /* its windows want them there; otherwise they stay where they are */
-    bool runs_as_written;    /* it fuses and tiles nothing, so rules may do that for its caches */
-    bool convolves_directly; /* with every multiplication, so that a rewrite can save some */
-    bool cannot_tile_rank_3;
-    bool tiles_one_axis;      /* at a time; by concatenating, if it lacks the op */
+    bool has_channels_last;   /* its windows want them there; otherwise they stay where they are */
     bool needs_static_shapes; /* though offsets may still be computed while running */
-    bool lacks_int64;         /* even in its interface; see legalize/int32.h */
-    bool lacks_integers;      /* it only casts them and gathers at them; see legalize/reals.c */
-    bool lacks_floats;        /* its float ops run only as integer kernels: see --integer-only */
 
     /* It rounds as the quantize op does, takes weights with any zeros, and joins ops with the
      * quantize and dequantize around them itself. So a quantized model is left as it comes. */
@@ -176,6 +174,17 @@ const kr_bounds *kr_find_activation(const kr_target *target, kr_bounds bounds);
 static inline bool kr_target_has(const kr_target *target, kr_op op, kr_dtype dtype)
 {
     return kr_dtype_in(dtype, target->ops[op].dtypes);
+}
+
+/* Whether it cannot even hold int64, so that no narrower integer may be widened to that. */
+static inline bool kr_lacks_int64(const kr_target *target)
+{
+    return !kr_target_has(target, KR_OP_RESHAPE, KR_I64);
+}
+
+static inline bool kr_lacks_floats(const kr_target *target)
+{
+    return target->quantized && target->quantized->lacks_floats;
 }
 
 #endif

@@ -56,12 +56,14 @@ static void lower_tiles(kr_compilation *c)
 
 static bool cannot_tile_rank_3(const kr_compilation *c)
 {
-    return c->target->cannot_tile_rank_3;
+    return c->options.single_axis_tiles;
 }
 
+/* Without the op, a tile is a broadcast if there are axes to spare, and else concatenations. */
 static bool tiles_one_axis(const kr_compilation *c)
 {
-    return c->target->tiles_one_axis;
+    return c->options.single_axis_tiles ||
+           (!c->target->ops[KR_OP_TILE].dtypes && c->target->max_rank < KR_MAX_RANK);
 }
 
 static const char one_axis[] = "the device tiles one axis or none, or with --tile-form single-axis";
@@ -71,7 +73,7 @@ const kr_pass kr_pass_wrap_tiles = {
     .summary = "gives a tile of rank 3 a fourth axis",
     .phase = KR_MIDDLE,
     .order = KR_ORDER({KR_BEFORE, &kr_pass_split_tiles, "one wrapping then serves a whole chain"}),
-    .condition = "the device cannot tile at rank 3, or with --tile-form single-axis",
+    .condition = "--tile-form single-axis is given",
     .applies = cannot_tile_rank_3,
     .run = wrap_tiles,
 };

@@ -34,7 +34,7 @@ static void set_max_rank(const kr_setting *s)
     long rank = strtol(s->value, &end, 10);
     if (end[strspn(end, " ")] || rank < 3)
         kr_reject_setting(s, "the rank must be a whole number, and at least 3", "4");
-    device_of(s)->max_rank = (int)kr_min64(rank, KR_MAX_RANK);
+    s->options->passes.max_rank = (int)kr_min64(rank, KR_MAX_RANK);
 }
 
 static void set_avoid(const kr_setting *s)
@@ -68,7 +68,7 @@ static void set_litert_version(const kr_setting *s)
 
 static void set_tile_form(const kr_setting *s)
 {
-    device_of(s)->single_axis_tiles =
+    s->options->passes.single_axis_tiles =
         kr_read_choice(s, "the form", KR_NAMES("auto", "single-axis"), "single-axis") == 1;
 }
 
@@ -113,7 +113,8 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
                                   const kr_target *target, const char *path)
 {
     kr_device_options device = kr_device_of(options);
-    if (device.single_axis_tiles && device.max_rank == 3)
+    int max_rank = options->passes.max_rank;
+    if (options->passes.single_axis_tiles && max_rank == 3)
         kr_fail(ctx, KR_BAD_USAGE,
                 "--tile-form single-axis gives tiles rank 4, which --max-rank forbids\n"
                 "leave one of them out");
@@ -125,11 +126,10 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
                 "--%s describes a device that runs LiteRT, but the target is %s\n"
                 "leave it out, or write a .tflite file",
                 flag, target->title);
-    if (!device.max_rank && !device.single_axis_tiles)
+    if (!max_rank)
         return target;
     kr_target *limited = KR_COPY(&ctx->arena, kr_target, target, 1);
-    kr_limit_target(limited, device);
-    if (limited->rank_ceiling)
-        limited->title = kr_format(&ctx->arena, "%s with --max-rank", target->title);
+    limited->rank_ceiling = max_rank;
+    limited->title = kr_format(&ctx->arena, "%s with --max-rank", target->title);
     return limited;
 }

@@ -60,7 +60,7 @@ static kr_value *widen(kr_builder *b, const kr_node *node, kr_demand demand)
         wider = KR_I32;
     if (only_picks(node) && !kr_target_has(demand.target, node->op, wider))
         wider = KR_F32;
-    if (wider == KR_I64 && demand.target->lacks_int64)
+    if (wider == KR_I64 && kr_lacks_int64(demand.target))
         return NULL;
     bool exact = kr_dtype_holds(wider, dtype) || (ignores_sign(node) && wider != KR_F32);
     bool is_logic = dtype == KR_BOOL && (node->op == KR_OP_NOT || node->op == KR_OP_XOR);

@@ -15,7 +15,7 @@ typedef struct kr_demand {
 static inline bool kr_has_wider_kernel(const kr_node *node, kr_demand demand)
 {
     return demand.objection.kind == KR_LACKS_DTYPE &&
-           !(demand.target->lacks_int64 && kr_node_dtype(node) == KR_I32);
+           !(kr_lacks_int64(demand.target) && kr_node_dtype(node) == KR_I32);
 }
 
 #define KR_ANY_OP KR_OP_COUNT

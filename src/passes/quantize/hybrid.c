@@ -20,7 +20,7 @@ bool kr_rounds_as_dense(const kr_target *target, const kr_node *layer)
     for (int i = 0; is_pointwise && i < kr_rank(layer->outputs) - 2; i++)
         is_pointwise =
             w->size[i] == 1 && w->stride[i] == 1 && w->before[i] == 0 && w->after[i] == 0;
-    return is_pointwise && target->runs_as_written;
+    return is_pointwise && target->quantized && target->quantized->rounds_positions_apart;
 }
 
 void kr_round_positions_apart(kr_plan *plan)

@@ -291,7 +291,7 @@ static bool is_float(const kr_node *node, const void *argument)
 static void plan_imported(kr_compilation *c)
 {
     kr_arena *arena = &c->module->ctx->arena;
-    if (c->target->lacks_floats && kr_any_node(c->module->main, is_float, NULL) &&
+    if (kr_lacks_floats(c->target) && kr_any_node(c->module->main, is_float, NULL) &&
         !kr_any_node(c->module->main, is_coding, NULL))
         kr_fail(c->module->ctx, KR_BAD_USAGE,
                 "%s has no floats, and the model is not quantized\n"

@@ -38,7 +38,7 @@ static const machine device = {
 static const machine *machine_for(const kr_study *s)
 {
     const kr_target *target = s->c->target;
-    bool is_for_device = target->lacks_floats || target->quantized->prefers_integers ||
+    bool is_for_device = kr_lacks_floats(target) || target->quantized->prefers_integers ||
                          s->base.options->scheme == KR_SCHEME_INT16X8;
     return is_for_device ? &device : &processor;
 }

@@ -80,7 +80,7 @@ static void refuse(void *argument)
     const refusal *r = argument;
     const kr_target *target = r->plan->c->target;
     const char *op = kr_ops[r->step->node->op].name;
-    if (target->lacks_floats)
+    if (kr_lacks_floats(target))
         kr_fail(r->plan->builder.ctx, KR_UNSUPPORTED,
                 "%s has no floats, and this %s would stay float, since %s", target->title, op,
                 r->step->why_float);

@@ -113,7 +113,7 @@ static const char *advice_for(const kr_study *s, double reached)
     const char *flag = options->floor_flag ? options->floor_flag : "--min-snr";
     kr_text advice = {s->arena};
     kr_text_append(&advice, "%s %g accepts that", flag, fmax(floor(reached), 0));
-    if (options->floor_flag || s->c->target->lacks_floats)
+    if (options->floor_flag || kr_lacks_floats(s->c->target))
         kr_text_append(&advice, "; or give more samples");
     else
         kr_text_append(&advice, "; or give more samples, or leave out %s",

@@ -303,5 +303,5 @@ static const kr_integer_support ops[KR_OP_COUNT] = {
     [KR_OP_GATHER_ND] = MOVES,
 };
 
-const kr_quantized_support kr_litert_quantized = {ops, kr_litert_takes_hybrid,
-                                                  .splits_transposed_groups = true};
+const kr_quantized_support kr_litert_quantized = {
+    ops, kr_litert_takes_hybrid, .rounds_positions_apart = true, .splits_transposed_groups = true};

@@ -5,7 +5,6 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
-#include "passes/legalize/int32.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
@@ -200,7 +199,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
 
 static bool runs_on_xnnpack(const kr_compilation *c)
 {
-    return c->target->runs_as_written;
+    return kr_as_device(c->target)->tunes_for_xnnpack;
 }
 
 static bool has_integer_stems(const kr_compilation *c)
@@ -236,10 +235,9 @@ const kr_target kr_target_litert = {
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
     .has_channels_last = true,
-    .runs_as_written = true,
-    .convolves_directly = true,
     .quantized = &kr_litert_quantized,
-    .passes = (const kr_pass *const[]){&kr_pass_keep_infinities, &kr_pass_winograd,
+    .passes = (const kr_pass *const[]){&kr_pass_keep_infinities, &kr_pass_integers_as_floats,
+                                       &kr_pass_winograd, &kr_pass_narrow_interface,
                                        &kr_pass_litert_kernels, &kr_pass_gpu_forms, NULL},
     .rules =
         KR_RULE_GROUPS({kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},

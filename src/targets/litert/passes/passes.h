@@ -3,13 +3,25 @@
 #define KR_TARGETS_LITERT_PASSES_PASSES_H
 
 #include "passes/rewrite.h"
+#include "targets/litert/litert.h"
 
-extern const kr_pass kr_pass_keep_infinities, kr_pass_winograd;
+extern const kr_pass kr_pass_keep_infinities, kr_pass_integers_as_floats, kr_pass_winograd,
+    kr_pass_narrow_interface;
 
 /* For int8, once the channels are last and before padding is spelled out. */
 extern const kr_rule kr_stem_rules[];
 
 /* For when the layout is settled: these cut up what the other rules need to see whole. */
 extern const kr_rule kr_sibling_rules[], kr_head_rules[];
+
+/* ---- For a device without int64 (int32.c) ---- */
+
+extern const kr_lowering kr_int32_lowerings[];
+
+/* One of them: it leaves a cast to or from int64 no other type than int32. */
+kr_value *kr_cast_through_int32(kr_builder *b, const kr_node *node, kr_demand demand);
+
+/* A check for gather and gather_nd. */
+const char *kr_check_int32_indices(kr_builder *b, const kr_node *node);
 
 #endif

@@ -6,6 +6,7 @@
 #include "passes/simplify/match.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/passes/passes.h"
+#include "targets/litert/profiles/profile.h"
 
 enum { TAPS = 3, ROWS = 4, PRODUCTS = ROWS + TAPS - 1, FINITE = PRODUCTS - 1 };
 
@@ -145,7 +146,7 @@ static bool is_candidate(const kr_node *node, const void *argument)
 
 static bool has_candidates(const kr_compilation *c)
 {
-    return c->target->convolves_directly && c->options.quantize.scheme == KR_UNQUANTIZED &&
+    return kr_as_device(c->target)->uses_winograd && c->options.quantize.scheme == KR_UNQUANTIZED &&
            kr_any_node(c->module->main, is_candidate, NULL);
 }
 

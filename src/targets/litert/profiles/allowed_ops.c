@@ -31,11 +31,13 @@ static bool is_grouped(const kr_node *node)
 
 /* ---- The declaration ---- */
 
-/* The form of these decides among several operators. */
+/* The form of these decides among several operators. A reshape has no other way, and stays for the
+ * audit too. */
 static bool has_variants(kr_op op)
 {
     return op == KR_OP_CLAMP || op == KR_OP_PRELU || op == KR_OP_CONV || op == KR_OP_RESIZE ||
-           op == KR_OP_SLICE || op == KR_OP_PAD || op == KR_OP_SCATTER_ND || op == KR_OP_DIMS;
+           op == KR_OP_SLICE || op == KR_OP_PAD || op == KR_OP_SCATTER_ND || op == KR_OP_DIMS ||
+           op == KR_OP_RESHAPE;
 }
 
 /* Only where a lowering can help: the audit has better words for the rest. */
@@ -109,9 +111,9 @@ void kr_narrow_to_allowed_ops(kr_device *device)
     device->ops[KR_OP_CONV_TRANSPOSE].fuses_clamp &=
         has(device, KR_TFL_TRANSPOSE_CONV, FUSED_TRANSPOSE_CONV_VERSION);
     /* The rules that this allows slice and concatenate. */
-    device->target.runs_as_written &=
+    device->tunes_for_xnnpack &=
         has(device, KR_TFL_SLICE, 1) && has(device, KR_TFL_CONCATENATION, 1);
-    device->target.convolves_directly = false; /* that rewrite is tuned to today's XNNPACK */
+    device->uses_winograd = false; /* that rewrite is tuned to today's XNNPACK */
     if (is_before(device, HIGH_RANKS))
         keep_ranks_low(device);
     narrow_hybrids(device);

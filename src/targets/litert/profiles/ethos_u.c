@@ -3,9 +3,9 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
-#include "passes/legalize/int32.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/passes/passes.h"
 
 enum {
     MAX_RANK = 4,
@@ -306,9 +306,8 @@ static void narrow(kr_device *device)
 {
     require_integers(device->arena->ctx, &device->passes->quantize);
     kr_target *target = &device->target;
-    target->needs_static_shapes = target->lacks_floats = target->lacks_int64 = true;
+    target->needs_static_shapes = true;
     target->max_elements = MAX_ELEMENTS;
-    target->runs_as_written = target->convolves_directly = false;
     narrow_ops(device->ops);
     narrow_types(device->ops);
     device->integer_ops[KR_OP_HARD_SWISH].slow_dtypes = 0;

@@ -1,88 +1,14 @@
 /* What TensorFlow Lite Micro accepts. Its reference kernels are mostly LiteRT's builtin ones, so
- * this lists only where it takes less. */
+ * this says only where it takes less. It gets none of the rewrites for XNNPACK, which cost memory.
+ */
 #include "targets/litert/profiles/micro.h"
 
 #include "passes/legalize/forms.h"
-#include "passes/legalize/int32.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/passes/passes.h"
 
 #define CODES (I8 | I16)
-#define DATA (F32 | I32 | BOOL | CODES)
-
-/* The dtypes that an op keeps of LiteRT's: for plain tensors, and for its integer kernel. */
-static const struct {
-    kr_dtypes plain, coded;
-} kept[KR_OP_COUNT] = {
-    [KR_OP_DIMS] = {I32},
-    [KR_OP_IF] = {KR_ANY_DTYPE},
-    [KR_OP_WHILE] = {KR_ANY_DTYPE},
-
-    [KR_OP_ABS] = {F32, CODES},
-    [KR_OP_NEG] = {F32},
-    [KR_OP_FLOOR] = {F32},
-    [KR_OP_CEIL] = {F32},
-    [KR_OP_ROUND] = {F32},
-    [KR_OP_SQRT] = {F32},
-    [KR_OP_RSQRT] = {F32, I8},
-    [KR_OP_EXP] = {F32},
-    [KR_OP_LOG] = {F32},
-    [KR_OP_SIN] = {F32},
-    [KR_OP_COS] = {F32},
-    [KR_OP_TANH] = {F32, CODES},
-    [KR_OP_SIGMOID] = {F32, CODES},
-    [KR_OP_HARD_SWISH] = {F32, I8},
-    [KR_OP_ELU] = {F32, I8},
-    [KR_OP_NOT] = {BOOL},
-    [KR_OP_CLAMP] = {F32, CODES},
-    [KR_OP_CAST] = {KR_ANY_DTYPE},
-    [KR_OP_QUANTIZE] = {F32},
-    [KR_OP_DEQUANTIZE] = {CODES | U8},
-
-    [KR_OP_ADD] = {F32 | I32, CODES},
-    [KR_OP_SUB] = {F32 | I32, CODES},
-    [KR_OP_MUL] = {F32 | I32, CODES},
-    [KR_OP_DIV] = {F32 | I32},
-    [KR_OP_MOD] = {F32},
-    [KR_OP_MIN] = {F32 | I32, CODES},
-    [KR_OP_MAX] = {F32 | I32, CODES},
-    [KR_OP_PRELU] = {F32, CODES},
-    [KR_OP_AND] = {BOOL},
-    [KR_OP_OR] = {BOOL},
-    [KR_OP_EQUAL] = {F32 | I32 | BOOL, I8},
-    [KR_OP_NOT_EQUAL] = {F32 | I32 | BOOL, I8},
-    [KR_OP_LESS] = {F32 | I32, I8},
-    [KR_OP_LESS_EQUAL] = {F32 | I32, I8},
-    [KR_OP_SELECT] = {F32 | CODES, CODES},
-
-    [KR_OP_REDUCE_SUM] = {F32, CODES},
-    [KR_OP_REDUCE_MEAN] = {F32, CODES},
-    [KR_OP_REDUCE_MIN] = {F32, I8},
-    [KR_OP_REDUCE_MAX] = {F32, I8},
-    [KR_OP_ARG_MIN] = {F32, I8},
-    [KR_OP_ARG_MAX] = {F32, I8},
-    [KR_OP_CUMSUM] = {F32},
-    [KR_OP_SOFTMAX] = {F32, CODES},
-    [KR_OP_LOG_SOFTMAX] = {F32, I8},
-
-    [KR_OP_MATMUL] = {F32, CODES},
-    [KR_OP_DENSE] = {F32, CODES},
-    [KR_OP_CONV] = {F32, CODES},
-    [KR_OP_CONV_TRANSPOSE] = {F32, CODES},
-    [KR_OP_MAX_POOL] = {F32, CODES},
-    [KR_OP_AVERAGE_POOL] = {F32, CODES},
-    [KR_OP_RESIZE] = {F32, CODES},
-
-    [KR_OP_RESHAPE] = {KR_ANY_DTYPE & ~KR_ONLY(KR_I64), CODES},
-    [KR_OP_TRANSPOSE] = {F32 | CODES, CODES},
-    [KR_OP_BROADCAST] = {DATA | U8, CODES},
-    [KR_OP_REVERSE] = {DATA | U8, CODES},
-    [KR_OP_SLICE] = {DATA, CODES},
-    [KR_OP_CONCAT] = {DATA, CODES},
-    [KR_OP_PAD] = {F32 | I32 | CODES, CODES},
-    [KR_OP_GATHER] = {F32 | I8, I8},
-    [KR_OP_GATHER_ND] = {F32 | I8, I8},
-};
 
 static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}};
 
@@ -115,13 +41,29 @@ static const char *check_slice(kr_builder *b, const kr_node *node)
     return kr_shape_is_static(node->attrs.slice.start) ? NULL : "its offsets are computed";
 }
 
+/* The dtypes of the kernel that an op mostly becomes. */
+static kr_dtypes kernel_dtypes(kr_op op)
+{
+    kr_dtypes dtypes = 0;
+    for (kr_dtype dtype = 0; dtype < KR_DTYPE_COUNT; dtype++) {
+        kr_tfl_builtin builtin = kr_tfl_usual_builtin(op, dtype);
+        bool is_any = builtin == KR_TFL_BUILTIN_COUNT || op == KR_OP_CAST; /* see check_cast */
+        dtypes |= KR_ONLY(dtype) & (is_any ? KR_ANY_DTYPE : kr_micro_kernels[builtin].dtypes);
+    }
+    return dtypes & ~(op == KR_OP_RESHAPE ? I64 : 0);
+}
+
 static void narrow_ops(kr_device *device)
 {
     kr_op_support *ops = device->ops;
+    kr_integer_support *integer_ops = device->integer_ops;
     for (kr_op op = 0; op < KR_OP_COUNT; op++) {
-        ops[op].dtypes &= kept[op].plain;
-        device->integer_ops[op].dtypes &= kept[op].coded;
+        ops[op].dtypes &= kernel_dtypes(op);
+        integer_ops[op].dtypes &= kernel_dtypes(op) & CODES;
     }
+    integer_ops[KR_OP_RSQRT].dtypes = I8;
+    integer_ops[KR_OP_PRELU].dtypes = integer_ops[KR_OP_RESIZE].dtypes = CODES; /* in some forms */
+
     ops[KR_OP_QUANTIZE].max_rank = kr_micro_kernels[KR_TFL_QUANTIZE].max_rank;
     ops[KR_OP_DEQUANTIZE].max_rank = kr_micro_kernels[KR_TFL_DEQUANTIZE].max_rank;
     ops[KR_OP_SLICE].max_rank = kr_micro_kernels[KR_TFL_STRIDED_SLICE].max_rank;
@@ -152,8 +94,7 @@ static void narrow(kr_device *device)
     target->max_rank = KR_MICRO_MAX_RANK;
     target->activations = activations;
     target->activation_count = KR_COUNT_OF(activations);
-    target->runs_as_written = target->convolves_directly = false; /* those rewrites cost memory */
-    target->needs_static_shapes = target->lacks_int64 = true;
+    target->needs_static_shapes = true;
 }
 
 const kr_profile kr_profile_micro = {"micro", "TensorFlow Lite Micro", narrow, kr_micro_audit,

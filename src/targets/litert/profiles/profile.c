@@ -38,7 +38,8 @@ void kr_prefer_lowerings(kr_device *device, const kr_lowering *table)
 
 const kr_device *kr_as_device(const kr_target *target)
 {
-    static const kr_device plain = {.options = {&kr_profile_cpu}};
+    static const kr_device plain = {
+        .options = {&kr_profile_cpu}, .tunes_for_xnnpack = true, .uses_winograd = true};
     return target == &kr_target_litert ? &plain : (const kr_device *)target;
 }
 
@@ -95,14 +96,6 @@ static kr_device *copy_of_litert(kr_arena *arena)
     return device;
 }
 
-void kr_limit_target(kr_target *target, kr_device_options options)
-{
-    if (options.max_rank && (!target->rank_ceiling || options.max_rank < target->rank_ceiling))
-        target->rank_ceiling = options.max_rank;
-    target->cannot_tile_rank_3 |= options.single_axis_tiles;
-    target->tiles_one_axis |= options.single_axis_tiles;
-}
-
 static void limit_op(kr_device *device, kr_op op, int rank)
 {
     if (rank && rank < kr_rank_limit(&device->target, op))
@@ -115,22 +108,25 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
     if (!options.profile)
         options.profile = &kr_profile_cpu;
     bool limits_ops = options.avoids_any || options.release;
-    bool limits_ranks = options.max_rank || options.max_transpose_rank || options.max_slice_rank;
-    if (!options.profile->narrow && !limits_ops && !limits_ranks && !options.single_axis_tiles &&
-        !options.sums_in_fp16)
+    bool limits_ranks = passes->max_rank || options.max_transpose_rank || options.max_slice_rank;
+    if (!options.profile->narrow && !limits_ops && !limits_ranks && !options.sums_in_fp16)
         return &kr_target_litert;
     kr_device *device = copy_of_litert(arena);
     device->options = options;
     device->passes = passes;
     device->target.title = options.profile->title;
     device->target.audit = audit;
+    device->tunes_for_xnnpack = device->uses_winograd = options.profile == &kr_profile_cpu;
     if (options.profile->narrow)
         options.profile->narrow(device);
     if (limits_ops)
         kr_narrow_to_allowed_ops(device);
     limit_op(device, KR_OP_TRANSPOSE, options.max_transpose_rank);
     limit_op(device, KR_OP_SLICE, options.max_slice_rank);
-    kr_limit_target(&device->target, options);
-    device->target.tiles_one_axis |= !device->ops[KR_OP_TILE].dtypes;
+    int *ceiling = &device->target.rank_ceiling;
+    if (passes->max_rank && (!*ceiling || passes->max_rank < *ceiling))
+        *ceiling = passes->max_rank;
+    device->quantized.rounds_positions_apart = device->tunes_for_xnnpack;
+    device->quantized.lacks_floats = options.profile->lacks_floats;
     return &device->target;
 }

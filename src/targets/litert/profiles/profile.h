@@ -20,8 +20,6 @@ typedef struct kr_device_options {
     int release;                            /* the oldest runtime that must run the model */
     int max_transpose_rank, max_slice_rank; /* or 0 */
     bool sums_in_fp16;                      /* if it can, which the file is to allow */
-    int max_rank;                           /* this and the next hold for any target */
-    bool single_axis_tiles;
 } kr_device_options;
 
 /* A copy of LiteRT's declaration, to be narrowed. `target` points to the tables that follow it. */
@@ -34,6 +32,9 @@ typedef struct kr_device {
     kr_arena *arena;
     kr_device_options options;
     const kr_pass_options *passes;
+
+    bool tunes_for_xnnpack; /* which fuses and tiles nothing, so rules may do that for its caches */
+    bool uses_winograd;
 } kr_device;
 
 /* One translated operator, under audit. */
@@ -52,7 +53,7 @@ struct kr_profile {
      * this CONV_2D: ...", and text after a newline is advice. */
     const char *(*audit)(kr_tfl_site site);
 
-    bool lacks_floats; /* as in kr_target, but known before the options are checked */
+    bool lacks_floats; /* as in kr_quantized_support, but known before the options are checked */
 
     kr_tfl_runtime runtime;
 };
@@ -71,9 +72,6 @@ const kr_target *kr_device_target(kr_arena *arena, kr_device_options options,
 
 /* The device that a target of LiteRT's stands for. That of LiteRT itself has no declaration. */
 const kr_device *kr_as_device(const kr_target *target);
-
-/* The part of the options that is not about LiteRT. */
-void kr_limit_target(kr_target *target, kr_device_options options);
 
 /* Puts a table of lowerings ahead of those that the device has. */
 void kr_prefer_lowerings(kr_device *device, const kr_lowering *table);

@@ -116,8 +116,7 @@ static void narrow(kr_device *device)
                 scheme == KR_SCHEME_INT4 ? "4-bit weights" : "16-bit codes");
     kr_target *target = &device->target;
     target->rank_ceiling = KR_GPU_RANK;
-    target->needs_static_shapes = target->lacks_integers = target->lacks_int64 = true;
-    target->runs_as_written = target->convolves_directly = false;
+    target->needs_static_shapes = true;
     narrow_ops(device->ops);
     narrow_integer_ops(device->integer_ops);
     device->quantized.takes_hybrid = takes_hybrid;

@@ -1,6 +1,6 @@
 /* The lowerings for a device that computes only in floats. */
-#include "passes/legalize/int32.h"
 #include "passes/simplify/match.h"
+#include "targets/litert/passes/passes.h"
 #include "targets/litert/profiles/gpu/gpu.h"
 
 /* Bytes can enter only as codes, here of themselves. */

@@ -1,9 +1,8 @@
-#include "passes/legalize/int32.h"
-
+/* Integers on a device that has no int64, and little more than arithmetic for int32. */
 #include "passes/interface/ports.h"
 #include "passes/legalize/ranges.h"
 #include "passes/legalize/reductions.h"
-#include "passes/rewrite.h"
+#include "targets/litert/passes/passes.h"
 
 /* ---- From int64 ----
  *
@@ -111,15 +110,16 @@ static void narrow_interface(kr_compilation *c)
 
 static bool lacks_int64(const kr_compilation *c)
 {
-    return c->target->lacks_int64;
+    return kr_lacks_int64(c->target);
 }
 
 const kr_pass kr_pass_narrow_interface = {
     .name = "narrow-interface",
     .summary = "makes int32 of the inputs and outputs that are int64",
+    .target = &kr_target_litert,
     .phase = KR_BACK,
-    .order = KR_ORDER({KR_AFTER, &kr_pass_quantize, "the samples have the source's dtypes"},
-                      {KR_BEFORE, &kr_pass_check_target, "it removes the last casts to int64"}),
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_check_target, "it removes the last casts to int64"},
+                      {KR_AFTER, &kr_pass_quantize, "the samples have the source's dtypes"}),
     .condition = "the target has no int64",
     .applies = lacks_int64,
     .run = narrow_interface,

@@ -1,4 +1,4 @@
-/* Integers on a target that can only cast them and gather at them.
+/* Integers on a device that can only cast them and gather at them.
  *
  * Whatever leads from integers to floats, truths, indices or outputs is computed in float32, where
  * that provably gives the same. A reader cares about the numbers up to some magnitude, its `reach`:
@@ -9,7 +9,8 @@
 
 #include "passes/legalize/ranges.h"
 #include "passes/legalize/reductions.h"
-#include "passes/rewrite.h"
+#include "targets/litert/passes/passes.h"
+#include "targets/litert/profiles/profile.h"
 
 enum { EXACT_IN_FLOAT = 1 << 24, EXACT_IN_HALF = 1 << 11, PROOF_BUDGET = 512 };
 
@@ -254,15 +255,16 @@ static void hold_integers_in_floats(kr_compilation *c)
 
 static bool lacks_integers(const kr_compilation *c)
 {
-    return c->target->lacks_integers;
+    return kr_as_device(c->target)->options.profile == &kr_profile_gpu;
 }
 
 const kr_pass kr_pass_integers_as_floats = {
     .name = "integers-as-floats",
     .summary = "computes with integers in float32, where that provably gives the same",
+    .target = &kr_target_litert,
     .phase = KR_MIDDLE,
-    .order = KR_ORDER({KR_AFTER, &kr_pass_decompose, "its lowerings compute with indices"},
-                      {KR_BEFORE, &kr_pass_assign_layout, "the solver must see the new ops"}),
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_assign_layout, "the solver must see the new ops"},
+                      {KR_AFTER, &kr_pass_decompose, "its lowerings compute with indices"}),
     .condition = "the target has no arithmetic on integers",
     .applies = lacks_integers,
     .run = hold_integers_in_floats,
