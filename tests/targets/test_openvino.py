@@ -155,15 +155,6 @@ def test_large_integers_stay_out_of_fused_floats():
     check(build(text, {"zero": 0.0}), feeds, target=TARGET)
 
 
-def test_loop_values_that_swap():
-    text = """(int64 n, float[2] x, float[2] y) => (float[2] p, float[2] q) {
-        p, q = Loop(n, "", x, y) <body = trip (int64 i, bool go, float[2] a, float[2] b)
-            => (bool on, float[2] c, float[2] d) {
-            on = Identity(go) c = Identity(b) d = Identity(a) }> }"""
-    feeds = [{"n": np.array(n), "x": random(2), "y": random(2, seed=1)} for n in range(4)]
-    check(build(text), feeds, target=TARGET)
-
-
 @pytest.mark.parametrize("seeds", [("", ""), ("<seed=1.0>", "<seed=2.0>")])
 @pytest.mark.parametrize("size", ["4000", "N"])
 def test_random_numbers_are_fresh_in_each_node_and_run(runtime, size, seeds):
@@ -192,17 +183,6 @@ def test_inspect_and_convert_refuse_what_the_plugin_would_narrow(tmp_path, node,
         assert phrase in result.stdout + result.stderr
         assert "culprit" in result.stdout + result.stderr
     assert not (tmp_path / "out.xml").exists()
-
-
-def test_a_whole_quotient_is_not_rounded_down():
-    model = build("(float[99,1] x, float[99] d) => (y) { q = Div(x, d) y = Floor(q) }")
-    numbers = np.arange(1, 100, dtype=np.float32)
-    check(model, {"x": 41 * numbers[:, None], "d": numbers}, target=TARGET, tolerance=0)
-
-
-def test_booleans_as_bytes():
-    text = """(bool[3,8] x) => (y) { s = Slice(x, a, b) n = Cast<to=2>(s) y = Where(s, c, n) }"""
-    check(build(text, {"a": [1], "b": [3], "c": np.uint8([[7]])}), target=TARGET)
 
 
 def test_a_window_of_only_padding():
@@ -245,22 +225,6 @@ def test_striding_over_one_channel_of_any_width(padding):
     check(build(text, {"w": random(8, 1, 4, 4)}), feeds, target=TARGET)
 
 
-def test_a_pad_before_a_transposed_convolution():
-    text = """(float[2,2,4] x) => (y) {
-        p = Pad(x, a) y = ConvTranspose<pads=[2,2], strides=[3]>(p, w) }"""
-    check(build(text, {"a": [0, 0, 1, 0, 0, 0], "w": random(2, 3, 4)}), target=TARGET)
-
-
-def test_tiling_dynamic_axes():
-    model = build("(float[1,1,2,H,W] x) => (y) { y = Tile(x, r) }", {"r": [1, 1, 2, 2, 3]})
-    check(model, {"x": random(1, 1, 2, 2, 4)}, target=TARGET)
-
-
-def test_computed_repeats_of_each_axis():
-    model = build("(float[2,3,4,5] x, int64[4] r) => (y) { y = Tile(x, r) }")
-    check(model, [{"r": np.array(r)} for r in ([7, 6, 4, 2], [1, 2, 2, 2])], target=TARGET)
-
-
 def test_dynamic_broadcasting_on_seven_axes():
     text = "(float[A,B,C,D,E,F,G] x, float[G] s) => (y) { y = Mul(x, s) }"
     check(build(text), {"x": random(1, 1, 3, 2, 8, 11, 36), "s": random(36)}, target=TARGET)
@@ -270,25 +234,6 @@ def test_a_dynamic_resize_on_seven_axes():
     text = '(float[A,3,1,B,5,C,1] x, int64[7] s) => (y) { y = Resize<mode="linear">(x, "", "", s) }'
     feeds = {"x": random(3, 3, 1, 3, 5, 10, 1), "s": np.array([3, 3, 1, 3, 15, 10, 1])}
     check(build(text), feeds, expect=reference, target=TARGET)
-
-
-def test_wrapping_bytes_on_seven_dynamic_axes():
-    text = """(int8[2,1,1,8,5,3,1] x, int64[14] p, int8[1] u) => (y) {
-        a = Pad<mode="wrap">(x, p) y = ScatterND(a, i, u) }"""
-    pads = np.array([0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 2, 0])
-    check(build(text, {"i": [[0] * 7]}, 19), {"p": pads}, target=TARGET)
-
-
-def test_a_long_sum_stays_in_stages():
-    model = build("(float[200000,2] x) => (y) { y = ReduceSum(x, axes) }", {"axes": [0]})
-    x = np.tile(np.float32([0.83, -0.31]), (200000, 1))
-    check(model, {"x": x}, expect=lambda *_: [200000 * x[:1]], target=TARGET)
-
-
-def test_the_maximum_of_minus_infinity():
-    x = np.float32([[-np.inf, -np.inf], [-np.inf, 1], [2, 3]])
-    model = build("(float[3,2] x) => (y) { y = ReduceMax(x, axes) }", {"axes": [1]})
-    check(model, {"x": x}, target=TARGET)
 
 
 def test_a_loop_of_any_number_of_trips():

@@ -84,6 +84,8 @@ static kr_bounds bounds_of(kr_builder *b, const kr_value *value, int *budget)
 {
     kr_bounds type = {kr_dtype_lowest(value->dtype), kr_dtype_highest(value->dtype)};
     kr_op op = value->node->op;
+    if (op == KR_OP_BARRIER)
+        return bounds_of(b, value->node->inputs[0], budget);
     if (!kr_dtype_in(value->dtype, KR_INTEGERS) || --*budget < 0)
         return type;
     if (op == KR_OP_ARG_MIN || op == KR_OP_ARG_MAX) {

@@ -5,7 +5,7 @@
 #include "passes/legalize/lowering.h"
 
 extern const kr_target kr_target_openvino;
-extern const kr_lowering kr_ov_lowerings[], kr_ov_integer_lowerings[];
+extern const kr_lowering kr_ov_lowerings[];
 
 /* The integer types that the plugin holds in int32, although they have more values. */
 #define KR_OV_TOO_WIDE (KR_ONLY(KR_I64) | KR_ONLY(KR_U32) | KR_ONLY(KR_U64))
@@ -13,16 +13,16 @@ extern const kr_lowering kr_ov_lowerings[], kr_ov_integer_lowerings[];
 #define KR_OV_EXACT_LIMIT 0x1p24 /* of the integers that survive float32 */
 
 /* Objections that a lowering of this target answers. */
-extern const char kr_ov_channels_last[], kr_ov_filter_order[], kr_ov_lone_stride[],
-    kr_ov_computed_fill[], kr_ov_through_floats[];
+extern const char kr_ov_channels_last[], kr_ov_filter_order[];
 
 bool kr_ov_fits_int32(kr_context *ctx, const kr_constant *c);
-
-/* A check for the integer ops that the plugin computes in float32. */
-const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node);
+bool kr_ov_is_short_sum(kr_builder *b, const kr_value *x, kr_axes axes);
 
 extern const kr_quantized_support kr_ov_quantized;
 const char *kr_ov_check_coding(kr_builder *b, const kr_node *node);
+
+/* The quantize that makes one FakeQuantize with it, or NULL. */
+const kr_node *kr_ov_quantize_before(const kr_node *dequantize);
 
 /* Gives notice of an integer layer whose sums may saturate. */
 void kr_ov_vet_weights(kr_builder *b, const kr_node *node);

@@ -1,9 +1,10 @@
 /* What OpenVINO accepts: an op, type or rank is here only if its CPU plugin gets it right. */
 #include <math.h>
 
+#include "passes/fuse_composites.h"
 #include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
-#include "targets/openvino/openvino.h"
+#include "targets/openvino/workarounds/workarounds.h"
 
 #define F32 KR_ONLY(KR_F32)
 #define BOOL KR_ONLY(KR_BOOL)
@@ -16,8 +17,6 @@
 
 const char kr_ov_channels_last[] = "its channels are last";
 const char kr_ov_filter_order[] = "the filter's axes are in another order";
-const char kr_ov_lone_stride[] = "it may stride over one channel to a width of one";
-const char kr_ov_computed_fill[] = "it would pad with 0 for a value that is not constant";
 
 /* They are layers of their own, but no rounding comes before them. */
 static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}};
@@ -48,14 +47,27 @@ static const char *check_prelu(kr_builder *b, const kr_node *node)
                                                                         : "its data is broadcast";
 }
 
+static const char *check_atan(kr_builder *b, const kr_node *node)
+{
+    return kr_is_splat(b, node->inputs[1], 1) &&
+                   kr_shape_equal(node->inputs[0]->shape, node->outputs->shape)
+               ? NULL
+               : kr_only_atan;
+}
+
 /* Up to the size of a network's largest pooled image, one fast layer is accurate enough. */
-static const char *check_sum(kr_builder *b, const kr_node *node)
+bool kr_ov_is_short_sum(kr_builder *b, const kr_value *x, kr_axes axes)
 {
     enum { MAX_TERMS = 1 << 14 };
-    kr_shape summed = kr_shape_without(node->inputs[0]->shape, ~node->attrs.axes);
-    bool is_short = kr_dim_at_most(b->dims, kr_shape_count(b->dims, summed), MAX_TERMS);
-    return !is_short && kr_is_long_sum(b, node) ? "it would round too many terms"
-                                                : kr_ov_check_exactness(b, node);
+    return kr_dim_at_most(b->dims, kr_shape_count(b->dims, kr_shape_without(x->shape, ~axes)),
+                          MAX_TERMS);
+}
+
+static const char *check_sum(kr_builder *b, const kr_node *node)
+{
+    bool is_long =
+        !kr_ov_is_short_sum(b, node->inputs[0], node->attrs.axes) && kr_is_long_sum(b, node);
+    return is_long ? "it would round too many terms" : kr_ov_check_exactness(b, node);
 }
 
 static const char *check_padding(kr_builder *b, const kr_node *node)
@@ -106,7 +118,7 @@ static const char *check_conv(kr_builder *b, const kr_node *node)
     int last = kr_rank(node->outputs) - 1;
     if (last > 2 && kr_size(node->inputs[0], 1) == 1 && conv->window.stride[last - 2] > 1 &&
         !kr_dim_differ(b->dims, kr_size(node->outputs, last), 1))
-        return kr_ov_lone_stride; /* which the AVX-512 kernel gets wrong */
+        return kr_ov_lone_stride;
     return check_padding(b, node);
 }
 
@@ -138,6 +150,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_RANDOM_UNIFORM] = {F32},
     [KR_OP_IF] = {KR_ANY_DTYPE},
     [KR_OP_WHILE] = {KR_ANY_DTYPE},
+    [KR_OP_BARRIER] = {KR_ANY_DTYPE},
 
     [KR_OP_ABS] = {NUMBERS, ELEMENTWISE},
     [KR_OP_NEG] = {NUMBERS, ELEMENTWISE},
@@ -173,7 +186,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_POW] = {F32, ELEMENTWISE},
     [KR_OP_MIN] = {NUMBERS, ELEMENTWISE},
     [KR_OP_MAX] = {NUMBERS, ELEMENTWISE},
-    [KR_OP_ATAN2] = {F32, ELEMENTWISE},
+    [KR_OP_ATAN2] = {F32, ELEMENTWISE, .check = check_atan},
     [KR_OP_PRELU] = {F32, ELEMENTWISE, .check = check_prelu},
     [KR_OP_AND] = {INTEGERS | BOOL, ELEMENTWISE},
     [KR_OP_OR] = {INTEGERS | BOOL, ELEMENTWISE},
@@ -187,8 +200,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_REDUCE_SUM] = {NUMBERS, .check = check_sum},
     [KR_OP_REDUCE_MEAN] = {F32, .check = check_sum},
     [KR_OP_REDUCE_PROD] = {NUMBERS},
-    [KR_OP_REDUCE_MIN] = {NUMBERS | BOOL, .check = kr_ov_check_exactness},
-    [KR_OP_REDUCE_MAX] = {NUMBERS | BOOL, .check = kr_ov_check_exactness},
+    [KR_OP_REDUCE_MIN] = {NUMBERS | BOOL, ELEMENTWISE, .check = kr_ov_check_exactness},
+    [KR_OP_REDUCE_MAX] = {NUMBERS | BOOL, ELEMENTWISE, .check = kr_ov_check_exactness},
     [KR_OP_ARG_MIN] = {NUMBERS},
     [KR_OP_ARG_MAX] = {NUMBERS},
     [KR_OP_CUMSUM] = {NUMBERS},
@@ -230,7 +243,11 @@ const kr_target kr_target_openvino = {
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
     .quantized = &kr_ov_quantized,
-    .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_integer_lowerings, NULL},
+    .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
+                                              kr_ov_integer_lowerings, NULL},
+    .passes = (const kr_pass *const[]){&kr_ov_pass_corrections, &kr_ov_pass_barriers, NULL},
+    .rules = KR_RULE_GROUPS({kr_swish_fusions, .joins = &kr_pass_fuse_composites},
+                            {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
     .translate = kr_ov_translate,
     .audit = kr_ov_audit,
     .serialize = kr_ov_serialize,

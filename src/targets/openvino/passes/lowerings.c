@@ -1,4 +1,4 @@
-/* The lowerings that only OpenVINO needs, but for those of integers. */
+/* The lowerings that only OpenVINO needs. */
 #include <math.h>
 
 #include "passes/legalize/windows.h"
@@ -20,35 +20,8 @@ static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand dema
 {
     if (demand.objection.form != kr_ov_filter_order)
         return NULL;
-    kr_conv_attrs conv = node->attrs.conv;
-    conv.out_axis = node->op == KR_OP_CONV_TRANSPOSE;
-    conv.in_axis = !conv.out_axis;
-    kr_value *filter = kr_filter_inputs_last(b, node);
-    filter = kr_move_axis(b, filter, kr_rank(filter) - 1, conv.in_axis);
-    return kr_conv(b, node->op, node->inputs[0], filter, node->inputs[2], conv);
-}
-
-static kr_value *drop_stride(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    if (demand.objection.form != kr_ov_lone_stride)
-        return NULL;
-    kr_window window = node->attrs.window;
-    int last = kr_rank(node->outputs) - 1;
-    int64_t stride = window.stride[last - 2];
-    window.stride[last - 2] = 1;
-    kr_value *all = kr_rewindow(b, node, node->inputs[0], window);
-    return kr_slice_axis(b, all, last, 0, kr_size(node->outputs, last), stride);
-}
-
-static kr_value *select_fill(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    if (demand.objection.form != kr_ov_computed_fill)
-        return NULL;
-    kr_shape before = node->attrs.pad.before, after = node->attrs.pad.after;
-    kr_value *x = node->inputs[0], *all = kr_full(b, KR_BOOL, x->shape, 1);
-    kr_value *is_inside = kr_pad(b, all, before, after, KR_PAD_CONSTANT, NULL);
-    x = kr_pad(b, x, before, after, KR_PAD_CONSTANT, NULL);
-    return kr_select(b, is_inside, x, node->inputs[1]);
+    bool is_transposed = node->op == KR_OP_CONV_TRANSPOSE;
+    return kr_reorder_filter(b, node, is_transposed, !is_transposed);
 }
 
 /* Box and Muller's method. */
@@ -69,7 +42,5 @@ const kr_lowering kr_ov_lowerings[] = {
                 normal_from_uniform),
     KR_LOWERING("put the channels first", KR_ANY_OP, KR_LACKS_FORM, to_channels_first),
     KR_LOWERING("order a filter as OpenVINO does", KR_ANY_OP, KR_LACKS_FORM, order_filter),
-    KR_LOWERING("slide by single steps", KR_OP_CONV, KR_LACKS_FORM, drop_stride),
-    KR_LOWERING("pad with a computed value", KR_OP_PAD, KR_LACKS_FORM, select_fill),
     {0},
 };

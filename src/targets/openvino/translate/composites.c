@@ -46,6 +46,8 @@ const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT] = {
     [KR_COMPOSITE_GRID_SAMPLE] = {F32, .check = check_grid_sample},
     [KR_COMPOSITE_ROI_ALIGN] = {F32, .check = check_roi_align},
     [KR_COMPOSITE_GATHER_ELEMENTS] = {F32, .check = check_gather_elements},
+    [KR_COMPOSITE_DEPTH_TO_SPACE] = {F32},
+    [KR_COMPOSITE_SWISH] = {F32},
     [KR_COMPOSITE_ACOS] = {F32},
     [KR_COMPOSITE_ACOSH] = {F32},
     [KR_COMPOSITE_ASIN] = {F32},
@@ -87,6 +89,11 @@ static const char *layer_for(kr_emitter *e, const kr_composite_attrs *attrs)
     case KR_COMPOSITE_ROI_ALIGN: return roi_align_layer(e, attrs);
     case KR_COMPOSITE_GATHER_ELEMENTS:
         return kr_format(e->arena, "GatherElements-6 axis=%d", attrs->elements.axis);
+    case KR_COMPOSITE_DEPTH_TO_SPACE:
+        return kr_format(e->arena, "DepthToSpace-1 block_size=%lld mode=%s",
+                         (long long)attrs->shuffle.block,
+                         attrs->shuffle.blocks_first ? "blocks_first" : "depth_first");
+    case KR_COMPOSITE_SWISH: return "Swish-4";
     case KR_COMPOSITE_ACOS: return "Acos-1";
     case KR_COMPOSITE_ACOSH: return "Acosh-4";
     case KR_COMPOSITE_ASIN: return "Asin-1";

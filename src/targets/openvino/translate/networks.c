@@ -44,25 +44,12 @@ kr_out_tensor *kr_ov_translate_if(kr_emitter *e, const kr_node *node)
     return kr_define_results(e, layer);
 }
 
-/* The plugin copies results to parameters one by one, so no result may be a view of another's. */
-static bool may_view_another(const kr_graph *body, int index)
-{
-    const kr_value *x = body->result->inputs[index];
-    while (x->node->op == KR_OP_CAST || x->node->op == KR_OP_BITCAST ||
-           (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1))
-        x = x->node->inputs[0];
-    return x->node->op == KR_OP_PARAMETER && x != body->parameters.items[index];
-}
-
 /* A trip, and then the condition on what it leaves. */
 static kr_out_graph *loop_body(kr_emitter *e, kr_symbols sizes)
 {
     kr_out_tensors inputs = kr_add_inputs(e, e->node->regions[KR_BODY], sizes);
     kr_out_tensors next = inline_region(e, KR_BODY, inputs);
-    for (int i = 0; i < next.count; i++)
-        kr_add_output(e, may_view_another(e->node->regions[KR_BODY], i)
-                             ? kr_ov_fence(e, next.items[i])
-                             : next.items[i]);
+    end_network(e, next);
     for (int i = next.count; i < inputs.count; i++)
         KR_PUSH(e->arena, next, inputs.items[i]);
     kr_add_output(e, inline_region(e, KR_CONDITION, next).items[0]);
@@ -98,9 +85,8 @@ kr_out_tensor *kr_ov_translate_while(kr_emitter *e, const kr_node *node)
 
 static kr_out_tensor *translate_node(kr_emitter *e, const kr_node *node)
 {
-    kr_out_tensor *y = kr_ov_formula(e, node);
-    if (kr_ov_needs_fence(e))
-        y = kr_ov_fence(e, y);
+    kr_out_tensor *y = e->row->translate ? e->row->translate(e, node)
+                                         : kr_ov_finish(e, e->row->type, kr_operands(e));
     /* A constant gets layers for each user, since the plugin may rewrite those that feed one. */
     for (int i = 0; i < node->input_count; i++)
         if (kr_constant_of(node->inputs[i]))
@@ -128,8 +114,6 @@ static void add_output(kr_emitter *e, kr_table *named, const char *name, kr_out_
 {
     kr_out_tensor *known = kr_map_get(named, name);
     if (!known) {
-        if (!result->producer && !kr_shape_is_static(result->shape))
-            result = kr_ov_fence(e, result);
         known = result->name ? kr_ov_convert(e, result, result->dtype) : result;
         known->name = name;
         kr_map_set(e->arena, named, name, known);

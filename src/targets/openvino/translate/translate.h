@@ -60,14 +60,8 @@ extern const kr_translation kr_ov_elementwise_translations[KR_OP_COUNT],
     kr_ov_translations[KR_OP_COUNT];
 
 kr_translator kr_ov_translate_conv, kr_ov_translate_pool, kr_ov_translate_resize; /* windows.c */
-kr_translator kr_ov_translate_quantize, kr_ov_translate_dequantize;               /* quantized.c */
 kr_translator kr_ov_translate_if, kr_ov_translate_while;                          /* networks.c */
 kr_translator kr_ov_translate_composite;                                          /* composites.c */
 kr_translator kr_ov_translate_sequence;                                           /* sequences.c */
-
-kr_translator kr_ov_formula;
-kr_out_tensor *kr_ov_fence(kr_emitter *e, kr_out_tensor *x);
-kr_out_tensor *kr_ov_try_depth_to_space(kr_emitter *e);
-bool kr_ov_needs_fence(kr_emitter *e);
 
 #endif

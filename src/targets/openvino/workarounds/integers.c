@@ -1,11 +1,11 @@
-/* The CPU plugin computes every integer type in at most 32 bits, and some ops in float32. Those ops
- * are rewritten in exact ones, unless their numbers are proved small. */
+/* The CPU plugin (seen in 2026.5) computes every integer type in at most 32 bits, and some ops in
+ * float32. Those ops are rewritten in exact ones, unless their numbers are proved small. */
 #include <math.h>
 
 #include "passes/legalize/ranges.h"
-#include "targets/openvino/openvino.h"
+#include "targets/openvino/workarounds/workarounds.h"
 
-const char kr_ov_through_floats[] = "it would round integers to float32";
+static const char through_floats[] = "it would round integers to float32";
 
 const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node)
 {
@@ -19,7 +19,7 @@ const char *kr_ov_check_exactness(kr_builder *b, const kr_node *node)
         kr_dim terms = kr_shape_count(b->dims, kr_shape_without(x->shape, ~node->attrs.axes));
         limit /= (double)kr_max64(kr_dim_range(b->dims, terms).high, 1);
     }
-    return kr_operands_within(b, node, limit) ? NULL : kr_ov_through_floats;
+    return kr_operands_within(b, node, limit) ? NULL : through_floats;
 }
 
 /* ---- Division ---- */
@@ -46,7 +46,7 @@ static division divide_roughly(kr_builder *b, kr_value *x, kr_value *y)
 /* Where what is left has the wrong sign, the quotient moves by one. */
 static kr_value *divide_exactly(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    if (demand.objection.form != kr_ov_through_floats)
+    if (demand.objection.form != through_floats)
         return NULL;
     for (int i = 0; i < 2; i++)
         if (kr_constant_of(node->inputs[i]) &&
@@ -90,7 +90,7 @@ static kr_value *reduce_axis(kr_builder *b, kr_op op, kr_value *x, int axis)
 
 static kr_value *reduce_exactly(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    if (demand.objection.form != kr_ov_through_floats)
+    if (demand.objection.form != through_floats)
         return NULL;
     kr_value *x = node->inputs[0];
     for (int axis = kr_rank(x) - 1; axis >= 0; axis--)
@@ -101,7 +101,7 @@ static kr_value *reduce_exactly(kr_builder *b, const kr_node *node, kr_demand de
 
 static kr_value *pad_exactly(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    if (demand.objection.form != kr_ov_through_floats)
+    if (demand.objection.form != through_floats)
         return NULL;
     kr_value *fill = node->inputs[1], *x = kr_sub(b, node->inputs[0], fill);
     x = kr_pad(b, x, node->attrs.pad.before, node->attrs.pad.after, KR_PAD_CONSTANT, NULL);

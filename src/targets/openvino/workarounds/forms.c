@@ -1,0 +1,38 @@
+/* Lowerings for the forms of layers that the CPU plugin (seen in 2026.5) takes, but gets wrong. */
+#include "passes/legalize/windows.h"
+#include "targets/openvino/workarounds/workarounds.h"
+
+const char kr_ov_lone_stride[] = "it may stride over one channel to a width of one";
+const char kr_ov_computed_fill[] = "it would pad with 0 for a value that is not constant";
+
+/* With AVX-512, a strided convolution of one input channel gives wrong values if its result has a
+ * width of 1. Every step is computed instead, and the wanted ones are sliced out. */
+static kr_value *drop_stride(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_ov_lone_stride)
+        return NULL;
+    kr_window window = node->attrs.window;
+    int last = kr_rank(node->outputs) - 1;
+    int64_t stride = window.stride[last - 2];
+    window.stride[last - 2] = 1;
+    kr_value *all = kr_rewindow(b, node, node->inputs[0], window);
+    return kr_slice_axis(b, all, last, 0, kr_size(node->outputs, last), stride);
+}
+
+/* Pad ignores a value that is not a constant, and pads with 0. */
+static kr_value *select_fill(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_ov_computed_fill)
+        return NULL;
+    kr_shape before = node->attrs.pad.before, after = node->attrs.pad.after;
+    kr_value *x = node->inputs[0], *all = kr_full(b, KR_BOOL, x->shape, 1);
+    kr_value *is_inside = kr_pad(b, all, before, after, KR_PAD_CONSTANT, NULL);
+    x = kr_pad(b, x, before, after, KR_PAD_CONSTANT, NULL);
+    return kr_select(b, is_inside, x, node->inputs[1]);
+}
+
+const kr_lowering kr_ov_form_lowerings[] = {
+    KR_LOWERING("slide by single steps", KR_OP_CONV, KR_LACKS_FORM, drop_stride),
+    KR_LOWERING("pad with a computed value", KR_OP_PAD, KR_LACKS_FORM, select_fill),
+    {0},
+};

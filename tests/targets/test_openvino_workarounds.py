@@ -1,0 +1,187 @@
+"""Each rule that works around a fault of OpenVINO's CPU plugin, with a model that shows it."""
+
+import re
+
+import numpy as np
+import pytest
+
+from support import kerf, targets
+from support.check import check
+from support.models import build, random
+
+TARGET = "openvino"
+INF = np.inf
+
+
+def large(*shape, bits, seed=0):
+    return np.random.default_rng(seed).integers(1 - 2**bits, 2**bits, shape).astype(np.int32)
+
+
+def case(text, constants=None, feeds=None, opset=18, **options):
+    return {"model": build(text, constants or {}, opset), "feeds": feeds, **options}
+
+
+def attention():
+    heads = " ".join(
+        f"{n}0 = MatMul(x, w{n}) {n}1 = Reshape({n}0, split) {n} = Transpose<perm={perm}>({n}1)"
+        for n, perm in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3]))
+    )
+    text = f"""(float[8,2,6] x) => (y) {{ {heads}
+        s = MatMul(q, k) p = Softmax(s) o = MatMul(p, v) y = Transpose<perm=[0,1,3,2]>(o) }}"""
+    weights = {f"w{name}": random(6, 8, seed=seed) for seed, name in enumerate("qkv")}
+    return case(text, weights | {"split": [8, 2, 2, 4]})
+
+
+WHOLE = np.arange(1, 100, dtype=np.float32)
+TERMS = np.tile(np.float32([0.83, -0.31]), (200000, 1))
+NEIGHBOURS = {"a": large(40, bits=30), "b": large(40, bits=30) + large(40, bits=2, seed=1)}
+
+CASES = {
+    "correct-quotient": case(
+        "(float[99,1] x, float[99] d) => (y) { q = Div(x, d) y = Floor(q) }",
+        feeds={"x": 41 * WHOLE[:, None], "d": WHOLE},
+        tolerance=0,
+    ),
+    "correct-remainder-by-infinity": case(
+        "(float[3] x, float[3] d) => (y) { y = Mod<fmod=1>(x, d) }",
+        feeds={"x": np.float32([3, -3, 7]), "d": np.float32([INF, INF, 2])},
+    ),
+    "correct-infinite-extreme": case(
+        "(float[3,2] x) => (y) { y = ReduceMax(x, axes) }",
+        {"axes": [1]},
+        {"x": np.float32([[-INF, -INF], [-INF, 1], [2, 3]])},
+    ),
+    "restore-float64-infinities": case(
+        "(double[3] x) => (y) { y = Cast<to=1>(x) }", feeds={"x": np.float64([INF, -INF, 2])}
+    ),
+    "select-bytes-for-booleans": case(
+        "(bool[3,8] x) => (y) { s = Slice(x, a, b) n = Cast<to=2>(s) y = Where(s, c, n) }",
+        {"a": [1], "b": [3], "c": np.uint8([[7]])},
+    ),
+    "wrap-before-narrowing": case(
+        "(int32[40] x) => (y) { n = Cast<to=5>(x) y = Cast<to=1>(n) }",
+        feeds={"x": large(40, bits=31)},
+    ),
+    "split-dynamic-tile": case(
+        "(float[2,3,4,5] x, int64[4] r) => (y) { y = Tile(x, r) }",
+        feeds=[{"r": np.array(r)} for r in ([7, 6, 4, 2], [1, 2, 2, 2])],
+    ),
+    "bypass-empty-operand": case(
+        "(float[0,3,4] x, int64[3] s) => (y) { y = Reshape<allowzero=1>(x, s) }",
+        feeds={"s": np.array([3, 4, 0])},
+    ),
+    "isolate-integer-comparison": case(
+        "(int32[N] a, int32[N] b, float[N] x) => (y) { c = Less(a, b) y = Where(c, x, zero) }",
+        {"zero": 0.0},
+        NEIGHBOURS | {"x": random(40)},
+    ),
+    "isolate-integer-select": case(
+        "(int32[N] a, int32[N] b, float[N] x) => (y) { c = Less(x, zero) y = Where(c, a, b) }",
+        {"zero": 0.0},
+        NEIGHBOURS | {"x": random(40)},
+    ),
+    "isolate-integer-reduction": case(
+        "(int32[3,N,5] x) => (y) { r = ReduceProd(x, axes) y = Sub(r, one) }",
+        {"axes": [1], "one": np.int32(1)},
+        {"x": large(3, 4, 5, bits=7)},
+    ),
+    "keep-sum-in-stages": case(
+        "(float[200000,2] x) => (y) { y = ReduceSum(x, axes) }",
+        {"axes": [0]},
+        {"x": TERMS},
+        expect=lambda *_: [200000 * TERMS[:1]],
+    ),
+    "keep-channels-out-of-reduction": case(
+        "(float[3,3,3] x) => (y) { a = ReduceSum(x, axes) y = PRelu(a, s) }",
+        {"axes": [0], "s": random(1, 3, 1, seed=5)},
+    ),
+    "keep-prelu-out-of-product": case(
+        "(float[3,3,3,3] x) => (y) { a = MatMul(x, w) y = PRelu(a, s) }",
+        {"w": random(3, 3), "s": random(1, 3, 1, 1, seed=5)},
+    ),
+    "keep-transpose-out-of-attention": attention(),
+    "keep-activation-after-pool": case(
+        """(float[1,3,8,8] x) => (y) {
+            c = Conv(x, w, b) p = MaxPool<kernel_shape=[2,2]>(c) y = HardSwish(p) }""",
+        {"w": random(4, 3, 3, 3), "b": random(4)},
+    ),
+    "keep-wide-pad-out-of-conv": case(
+        "(float[2,1,2,2] x) => (y) { y = Conv<pads=[3,7,2,5], strides=[2,3]>(x, w, b) }",
+        {"w": random(2, 1, 2, 1), "b": random(2)},
+    ),
+    "keep-pad-out-of-transposed-conv": case(
+        """(float[2,2,4] x) => (y) {
+            p = Pad(x, a) y = ConvTranspose<pads=[2,2], strides=[3]>(p, w) }""",
+        {"a": [0, 0, 1, 0, 0, 0], "w": random(2, 3, 4)},
+    ),
+    "keep-factor-out-of-filter": case(
+        "(float[3,3,3,3] x) => (y) { s = Mul(x, f) y = Conv<pads=[1,1,1,1]>(s, w) }",
+        {"f": random(3, 1) + 4, "w": random(3, 3, 3, 3)},
+    ),
+    "hide-near-gelu": case(
+        """(float[200] x) => (y) {
+            s = Div(x, root) e = Erf(s) g = Add(e, one) m = Mul(x, g) y = Mul(m, half) }""",
+        {"root": 1.4150, "one": 1.0, "half": 0.5},
+        tolerance=1e-5,
+    ),
+    "keep-elementwise-after-reshape": case(
+        """(int8[2,1,1,8,5,3,1] x, int64[14] p, int8[1] u) => (y) {
+            a = Pad<mode="wrap">(x, p) y = ScatterND(a, i, u) }""",
+        {"i": [[0] * 7]},
+        {"p": np.array([0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 2, 0])},
+        opset=19,
+    ),
+    "keep-tile-channels-first": case(
+        "(float[1,1,2,H,W] x) => (y) { y = Tile(x, r) }",
+        {"r": [1, 1, 2, 2, 3]},
+        {"x": random(1, 1, 2, 2, 4)},
+    ),
+    "keep-dequantized-zero-exact": case(
+        """(float[4] x) => (y) { r = Relu(x)
+            q = QuantizeLinear(r, s, z) d = DequantizeLinear(q, s, z) y = Sign(d) }""",
+        {"s": 0.0371, "z": np.uint8(101)},
+        {"x": np.float32([-1, 0, 1, 2])},
+    ),
+    "copy-swapped-loop-values": case(
+        """(int64 n, float[2] x, float[2] y) => (float[2] p, float[2] q) {
+            p, q = Loop(n, "", x, y) <body = trip (int64 i, bool go, float[2] a, float[2] b)
+                => (bool on, float[2] c, float[2] d) {
+                on = Identity(go) c = Identity(b) d = Identity(a) }> }""",
+        feeds=[{"n": np.array(n), "x": random(2), "y": random(2, seed=1)} for n in range(4)],
+    ),
+    "copy-dynamic-input-to-output": case(
+        "(float[N,M] x) => (float[N,M] y) { y = Identity(x) }",
+        feeds=[{"x": random(n, 50)} for n in (2, 1, 30, 4, 300)],
+    ),
+}
+
+# Without these, the plugin uses memory that is not its own, so the file must not be run.
+UNDEFINED = {
+    "split-dynamic-tile",
+    "keep-wide-pad-out-of-conv",
+    "keep-elementwise-after-reshape",
+    "copy-dynamic-input-to-output",
+}
+# No small model is known that shows these faults.
+NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand"}
+
+
+def test_every_workaround_has_a_case():
+    listing = kerf.output("passes", "--verbose")
+    own = re.findall(r"^back +(?:correct|separate)-layers .*\n(?: .*\n)+", listing, re.MULTILINE)
+    assert set(re.findall(r"rule (\S+) +workaround", "".join(own))) == set(CASES)
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_the_rule_applies_and_the_result_is_right(rule):
+    without = targets.load(TARGET).convert(CASES[rule]["model"], "--skip-rule", rule)
+    assert check(**CASES[rule], target=TARGET).ops != without.ops
+
+
+@pytest.mark.parametrize("rule", sorted(CASES.keys() - UNDEFINED - NOT_SHOWN))
+def test_the_plugin_still_has_the_fault(rule):
+    """When this fails, OpenVINO has been mended and the rule can go."""
+    with pytest.raises(
+        (AssertionError, RuntimeError), match=r"from openvino \(cpu\)|src/inference"
+    ):
+        check(**CASES[rule], flags=["--skip-rule", rule], target=TARGET)
