@@ -3,15 +3,9 @@
 
 #include "api/job.h"
 
-typedef struct importing {
-    kr_job *job;
-    const kr_target *target;
-} importing;
-
-static kr_module *import_again(void *argument)
+static kr_module *import_again(void *job)
 {
-    const importing *i = argument;
-    return kr_import_for(i->job, i->target).module;
+    return kr_import_job(job).module;
 }
 
 static kr_subject subject_of(kr_job *job, const kr_compilation *compiled)
@@ -19,8 +13,7 @@ static kr_subject subject_of(kr_job *job, const kr_compilation *compiled)
     const kr_constant **feeds = kr_read_feeds(job, compiled->module);
     if (job->output)
         kr_protect_sources(compiled->module, job->output);
-    importing i = {job, compiled->target};
-    return (kr_subject){compiled, feeds, import_again, KR_COPY(&job->work.arena, importing, &i, 1)};
+    return (kr_subject){compiled, feeds, import_again, job};
 }
 
 void kr_check_compilation(kr_job *job, const kr_compilation *compiled)

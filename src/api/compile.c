@@ -2,10 +2,9 @@
 #include "api/job.h"
 #include "import/trace/record.h"
 
-kr_import kr_import_for(kr_job *job, const kr_target *target)
+kr_import kr_import_job(kr_job *job)
 {
     kr_import_options options = job->options.import;
-    options.target = target;
     options.batch.labels = &job->options.passes.interface;
     if (!job->function)
         return kr_import_source(&job->work, job->model, &options);

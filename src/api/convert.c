@@ -46,7 +46,7 @@ static void compile(kr_job *job)
     target = facts->target = kr_narrow_target(&job->work, &job->options, target, job->output);
     facts->model = job->function ? NULL : job->model.path;
     kr_check_quantize_options(&job->work, &job->options);
-    facts->import = kr_import_for(job, target);
+    facts->import = kr_import_job(job);
     kr_protect_sources(facts->import.module, job->output);
     facts->compiled = kr_compile(job, &facts->import, target);
     kr_note_interface(facts);

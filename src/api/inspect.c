@@ -113,7 +113,7 @@ static void inspect(void *argument)
     target = kr_narrow_target(&job->work, &job->options, target, NULL);
     job->facts.target = target;
     job->facts.model = job->model.path;
-    kr_import import = job->facts.import = kr_import_for(job, target);
+    kr_import import = job->facts.import = kr_import_job(job);
     kr_note_interface(&job->facts);
     kr_text_append(report, "model   %s: opset %d%s%s\n",
                    kr_printable(report->arena, job->model.path), import.opset,

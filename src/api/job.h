@@ -58,8 +58,8 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
 /* Refuses options that contradict each other. */
 void kr_check_quantize_options(kr_context *ctx, const kr_options *options);
 
-/* Imports the job's model, with the composites that the target keeps. */
-kr_import kr_import_for(kr_job *job, const kr_target *target);
+/* Imports the job's model or function. */
+kr_import kr_import_job(kr_job *job);
 
 /* Runs the passes on an imported model. The problems are the import's and then the passes', one
  * for each source node. What the passes have to tell is in a report of its own. */

@@ -40,7 +40,7 @@ static void run(void *argument)
 {
     kr_job *job = argument;
     kr_context *ctx = &job->work;
-    kr_import import = kr_import_for(job, NULL);
+    kr_import import = kr_import_job(job);
     kr_module *module = import.module;
     kr_compilation c = {module, .problems = import.problems,
                         .options = {.interface = job->options.passes.interface,

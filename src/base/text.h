@@ -52,4 +52,7 @@ const char *kr_names_text(kr_arena *arena, kr_names names);
  * none. */
 const char *kr_nearest_name(const char *name, const char *const *candidates, int count);
 
+/* A list of words that ends with NULL. */
+#define KR_CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 #endif

@@ -3,7 +3,6 @@
 #define KR_IMPORT_IMPORT_H
 
 #include "ir/problem.h"
-#include "passes/target.h"
 
 /* Where a model is. */
 typedef struct kr_source {
@@ -59,7 +58,6 @@ typedef struct kr_import_options {
     const double *variance_epsilon; /* for MeanVarianceNormalization, in place of ONNX's; or NULL */
     kr_replacements replacements;
     KR_LIST(const struct kr_onnx_op *) own_operators; /* a program's, which come before kerf's */
-    const kr_target *target; /* for its composites and static shapes; or NULL */
 } kr_import_options;
 
 typedef struct kr_op_count {

@@ -79,9 +79,10 @@ typedef struct kr_control_attrs {
 
 typedef enum kr_direction { KR_FORWARD, KR_REVERSE, KR_BIDIRECTIONAL } kr_direction;
 
-/* An activation of a recurrent cell, by its name in ONNX. */
+/* An activation of a recurrent cell. */
 typedef struct kr_cell_function {
-    const char *name;
+    int kind;            /* see formulas/activations.h */
+    const char *name;    /* in ONNX */
     int parameter_count; /* none, alpha, or alpha and beta */
     float alpha, beta;
 } kr_cell_function;
@@ -89,6 +90,8 @@ typedef struct kr_cell_function {
 typedef struct kr_recurrent_attrs {
     kr_direction direction;
     bool batch_first;
+    int64_t hidden_size;      /* or 0 for whatever the weights have */
+    bool must_unroll;         /* when it is spelled out, however many steps it has */
     double clip;              /* may be infinite */
     bool couples_gates;       /* lstm: the forget gate is 1 - the input gate */
     bool linear_before_reset; /* gru */
@@ -98,7 +101,7 @@ typedef struct kr_recurrent_attrs {
 
 typedef enum kr_grid_padding { KR_GRID_ZEROS, KR_GRID_BORDER, KR_GRID_REFLECTION } kr_grid_padding;
 
-/* See ir/composite.h. Axes are never negative, and what the types show is not repeated here. */
+/* See ir/composite.h. Axes are never negative. */
 typedef struct kr_composite_attrs {
     kr_control_attrs control; /* first, so that attrs.control reads it too */
     kr_composite_kind kind;
@@ -111,12 +114,16 @@ typedef struct kr_composite_attrs {
     union {
         kr_recurrent_attrs recurrent;
         struct {
+            double scale; /* 0 stands for 1 / sqrt(width) */
+            double softcap;
+        } attention;
+        struct {
             kr_resize_filter filter;
             kr_grid_padding padding;
             bool aligned;
         } grid_sample;
         struct {
-            int64_t sampling_ratio;
+            int64_t height, width, sampling_ratio;
             double scale;
             bool half_pixel, takes_max;
         } roi_align;

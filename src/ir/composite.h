@@ -1,7 +1,8 @@
 /* Composites: operators that some targets have whole, and that core ops can spell out.
  *
- * Each kind means what the ONNX operator of its name does, whatever the opset. An operand's or a
- * result's role is its position in that operator; a node has only those that are given or used. */
+ * Each kind but attention means what the ONNX operator of its name does, whatever the opset. An
+ * operand's or a result's role is its position in that operator; a node has only those that are
+ * given or used. formulas/composite.h builds them. */
 #ifndef KR_IR_COMPOSITE_H
 #define KR_IR_COMPOSITE_H
 
@@ -21,6 +22,11 @@ enum {
     KR_RNN_PEEPHOLES
 };
 enum { KR_RNN_OUTPUTS, KR_RNN_LAST_H, KR_RNN_LAST_C };
+
+/* The roles of attention, as formulas/attention.h describes them. The results after the first are
+ * the scores at each stage. */
+enum { KR_QUERY, KR_KEY, KR_VALUE, KR_SCORE_BIAS, KR_VISIBLE, KR_SIGHTED };
+enum { KR_ATTENDED, KR_SCALED_SCORES, KR_CAPPED_SCORES, KR_BIASED_SCORES, KR_ATTENTION_WEIGHTS };
 
 typedef struct kr_roles {
     kr_value *items[KR_MAX_ROLES]; /* NULL where there is none */
@@ -45,9 +51,8 @@ extern const kr_composite_info kr_composites[KR_COMPOSITE_COUNT];
 kr_node *kr_begin_composite(kr_builder *b, kr_composite_attrs attrs, kr_roles operands,
                             kr_builder *inner, kr_roles *parameters);
 
-/* Gives the node the types of the results. A size that only running it reveals becomes a new
- * symbol: bind those, or else remove the node. */
-void kr_end_composite(kr_builder *inner, kr_node *node, kr_roles results);
+/* Returns the node's own results. A size that only running it reveals becomes a new symbol. */
+kr_roles kr_end_composite(kr_builder *inner, kr_node *node, kr_roles results);
 
 /* Whether the builder is making a decomposition. Only the evaluator runs that, so it had better be
  * small than fast. */

@@ -76,11 +76,8 @@ static kr_values copy_composite(copier *c, kr_builder *b, const kr_node *node, k
     kr_node *copy =
         kr_begin_composite(b, attrs, kr_in_roles(inputs, attrs.operand_roles), &inner, &parameters);
     kr_values results = copy_graph(c, inner, attrs.decomposition, kr_present(b->arena, parameters));
-    kr_end_composite(&inner, copy, kr_in_roles(results, attrs.result_roles));
-    results = kr_present(b->arena, kr_result_roles(copy));
-    for (int i = 0; i < results.count; i++)
-        kr_bind_new_sizes(b, results.items[i]);
-    return results;
+    return kr_present(b->arena,
+                      kr_end_composite(&inner, copy, kr_in_roles(results, attrs.result_roles)));
 }
 
 static kr_values copy_node(copier *c, kr_builder *b, const kr_node *node)

@@ -226,3 +226,13 @@ bool kr_any_node(const kr_graph *graph, bool (*test)(const kr_node *node, const 
     }
     return false;
 }
+
+static bool is_op(const kr_node *node, const void *op)
+{
+    return node->op == *(const kr_op *)op;
+}
+
+bool kr_has_op(const kr_graph *graph, kr_op op)
+{
+    return kr_any_node(graph, is_op, &op);
+}

@@ -29,6 +29,8 @@ kr_nodes kr_trim(kr_arena *arena, kr_module *module, kr_graph *graph);
 bool kr_any_node(const kr_graph *graph, bool (*test)(const kr_node *node, const void *argument),
                  const void *argument);
 
+bool kr_has_op(const kr_graph *graph, kr_op op); /* likewise */
+
 typedef KR_LIST(kr_dim) kr_symbols;
 
 /* The symbols that a node reads and that are bound outside it, each once. */

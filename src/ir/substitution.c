@@ -44,6 +44,18 @@ kr_dim kr_substituted_dim(void *argument, kr_dim dim)
     return value;
 }
 
+void kr_substitute_revealed(kr_substitution *s, const kr_node *node, kr_values replacements)
+{
+    for (int i = 0; i < replacements.count; i++)
+        KR_FOR_USES (use, &node->outputs[i]) {
+            const kr_attrs *attrs = &use->user->attrs;
+            if (use->user->op == KR_OP_BIND && attrs->bind.axis >= 0)
+                kr_substitute_dim(
+                    s, attrs->bind.symbol,
+                    kr_substituted_dim(s, kr_size(replacements.items[i], attrs->bind.axis)));
+        }
+}
+
 static void substitute_in(kr_substitution *s, kr_module *module, kr_node *node)
 {
     bool is_symbolic = kr_reads_symbols(node);

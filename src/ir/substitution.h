@@ -17,6 +17,10 @@ void kr_substitute_dim(kr_substitution *s, kr_dim symbolic, kr_dim value);
 /* What a dimension becomes. The argument is a kr_substitution. */
 kr_dim_mapper kr_substituted_dim;
 
+/* For a node that is about to be replaced: the sizes that it revealed become those of the values
+ * that replace it. */
+void kr_substitute_revealed(kr_substitution *s, const kr_node *node, kr_values replacements);
+
 /* Rewrites, in place, the types and attributes throughout a graph and its regions. */
 void kr_substitute_in_graph(kr_substitution *s, kr_module *module, const kr_graph *graph);
 

@@ -2,12 +2,6 @@
 #include "ir/schedule.h"
 #include "passes/pass.h"
 
-static bool is_quantize(const kr_node *node, const void *argument)
-{
-    (void)argument;
-    return node->op == KR_OP_QUANTIZE;
-}
-
 static bool has_wide_codes(const kr_node *node, const void *argument)
 {
     (void)argument;
@@ -41,7 +35,7 @@ kr_rounding kr_foresee_rounding(const kr_compilation *c)
     };
     bool joins_own = rounding.is_integer_only || !c->target->keeps_quantization;
     rounding.has_integer_kernels =
-        rounding.is_calibrated || (joins_own && kr_any_node(c->module->main, is_quantize, NULL));
+        rounding.is_calibrated || (joins_own && kr_has_op(c->module->main, KR_OP_QUANTIZE));
     if (rounding.has_integer_kernels && !support->sums_in_floats)
         rounding.max_whole_sum = max_terms(c);
     return rounding;

@@ -1,25 +1,22 @@
 /* Joins core ops into the composites that the target has one op for. Each is built from its
  * attributes, not from the nodes that it replaces, so that --check would notice a bad match. */
 #include "passes/fuse_composites.h"
-#include "ir/composite.h"
+#include "formulas/composite.h"
+#include "formulas/images.h"
+#include "formulas/norms.h"
 #include "ir/sampling.h"
 #include "passes/rewrite.h"
 #include "passes/simplify/match.h"
 
-typedef kr_value *formula(kr_builder *b, kr_value *const *operands,
-                          const kr_composite_attrs *attrs);
-
 /* What replaces `last`, with any clamp that was fused into that. */
 static kr_value *fused(kr_builder *b, const kr_node *last, kr_composite_attrs attrs,
-                       kr_roles operands, formula *decompose)
+                       kr_roles operands)
 {
-    kr_builder inner;
-    kr_roles parameters;
-    kr_node *node = kr_begin_composite(b, attrs, operands, &inner, &parameters);
-    kr_end_composite(&inner, node, (kr_roles){{decompose(&inner, parameters.items, &attrs)}});
-    return last->activation
-               ? kr_clamp(b, node->outputs, last->activation->low, last->activation->high)
-               : node->outputs;
+    if (kr_composite_folds(attrs.kind, operands))
+        return NULL;
+    attrs.result_roles = 1;
+    kr_value *y = kr_composite(b, attrs, operands).items[0];
+    return last->activation ? kr_clamp(b, y, last->activation->low, last->activation->high) : y;
 }
 
 static bool is_private(const kr_value *value)
@@ -28,28 +25,6 @@ static bool is_private(const kr_value *value)
 }
 
 /* ---- normalize(x) * scale + bias ---- */
-
-kr_axes kr_scaled_axes(const kr_value *x, kr_axes normalized, kr_composite_kind kind)
-{
-    bool is_layer = kind == KR_COMPOSITE_LAYER_NORM;
-    int first = is_layer && normalized ? __builtin_ctz(normalized) : 2;
-    kr_axes scaled = is_layer ? normalized : KR_AXIS(1);
-    bool fits = normalized && normalized == kr_axes_between(first, kr_rank(x)) &&
-                kr_shape_is_static(kr_shape_without(x->shape, ~scaled)) &&
-                (is_layer || x->dtype != KR_F64);
-    return fits ? scaled : 0;
-}
-
-static kr_value *norm(kr_builder *b, kr_value *const *in, const kr_composite_attrs *attrs)
-{
-    kr_value *y = kr_normalize(b, in[0], attrs->norm.axes, attrs->norm.epsilon);
-    kr_axes scaled = kr_scaled_axes(y, attrs->norm.axes, attrs->kind);
-    kr_shape shape = y->shape;
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = kr_has_axis(scaled, axis) ? shape.dims[axis] : 1;
-    y = kr_mul(b, y, kr_reshape(b, in[1], shape));
-    return in[2] ? kr_add(b, y, kr_reshape(b, in[2], shape)) : y;
-}
 
 /* If *node applies this op to a result that nothing else uses, steps back to that one's producer
  * and returns the other operand. */
@@ -119,16 +94,10 @@ static kr_value *fuse_norm(kr_builder *b, const kr_node *node)
     kr_composite_attrs attrs = {
         .kind = m.kind,
         .norm = {m.normalize->attrs.normalize.axes, m.normalize->attrs.normalize.epsilon}};
-    return fused(b, node, attrs, operands, norm);
+    return fused(b, node, attrs, operands);
 }
 
 /* ---- clamp(x * alpha + beta, 0, 1) ---- */
-
-static kr_value *hard_sigmoid(kr_builder *b, kr_value *const *in, const kr_composite_attrs *attrs)
-{
-    kr_value *scaled = kr_binary_scalar(b, KR_OP_MUL, in[0], attrs->line.alpha);
-    return kr_clamp(b, kr_binary_scalar(b, KR_OP_ADD, scaled, attrs->line.beta), 0, 1);
-}
 
 static kr_value *fuse_hard_sigmoid(kr_builder *b, const kr_node *node)
 {
@@ -142,16 +111,10 @@ static kr_value *fuse_hard_sigmoid(kr_builder *b, const kr_node *node)
         return NULL;
     kr_composite_attrs attrs = {.kind = KR_COMPOSITE_HARD_SIGMOID,
                                 .line = {line.scale, line.offset}};
-    return fused(b, node, attrs, (kr_roles){{line.base}}, hard_sigmoid);
+    return fused(b, node, attrs, (kr_roles){{line.base}});
 }
 
 /* ---- x * sigmoid(x) ---- */
-
-static kr_value *swish(kr_builder *b, kr_value *const *in, const kr_composite_attrs *attrs)
-{
-    (void)attrs;
-    return kr_mul(b, in[0], kr_unary(b, KR_OP_SIGMOID, in[0]));
-}
 
 static kr_value *fuse_swish(kr_builder *b, const kr_node *node)
 {
@@ -159,38 +122,20 @@ static kr_value *fuse_swish(kr_builder *b, const kr_node *node)
         const kr_node *gate = kr_private_producer_if(node->inputs[side], KR_OP_SIGMOID);
         if (gate && gate->inputs[0] == node->inputs[!side])
             return fused(b, node, (kr_composite_attrs){.kind = KR_COMPOSITE_SWISH},
-                         (kr_roles){{gate->inputs[0]}}, swish);
+                         (kr_roles){{gate->inputs[0]}});
     }
     return NULL;
 }
 
 /* ---- reshape(transpose(reshape(x))), as a pixel shuffle ---- */
 
-/* The shape to which the image is split, and the transpose of that. */
-static kr_perm shuffle_of(kr_dims *dims, kr_shape *shape, const kr_composite_attrs *attrs)
-{
-    kr_shape x = *shape;
-    int64_t block = attrs->shuffle.block;
-    kr_dim depth = kr_dim_floor_div(dims, x.dims[1], block * block);
-    *shape = attrs->shuffle.blocks_first
-                 ? KR_SHAPE(x.dims[0], block, block, depth, x.dims[2], x.dims[3])
-                 : KR_SHAPE(x.dims[0], depth, block, block, x.dims[2], x.dims[3]);
-    return attrs->shuffle.blocks_first ? KR_PERM(0, 3, 4, 1, 5, 2) : KR_PERM(0, 1, 4, 2, 5, 3);
-}
-
-static kr_value *depth_to_space(kr_builder *b, kr_value *const *in, const kr_composite_attrs *attrs)
-{
-    kr_shape split = in[0]->shape;
-    kr_perm perm = shuffle_of(b->dims, &split, attrs);
-    kr_value *y = kr_transpose(b, kr_reshape(b, in[0], split), perm);
-    return kr_merge_axes(b, kr_merge_axes(b, y, 4, 6), 2, 4);
-}
-
 static bool shuffles_as(kr_dims *dims, const kr_node *transpose, kr_shape image,
                         const kr_composite_attrs *attrs)
 {
     kr_shape own_shape = transpose->inputs[0]->shape;
-    kr_perm own = transpose->attrs.perm, perm = shuffle_of(dims, &image, attrs);
+    kr_perm own = transpose->attrs.perm,
+            perm = kr_depth_to_space_view(dims, &image, attrs->shuffle.block,
+                                          attrs->shuffle.blocks_first);
     kr_compress_transpose(dims, &own_shape, &own);
     kr_compress_transpose(dims, &image, &perm);
     return kr_shape_equal(own_shape, image) &&
@@ -212,7 +157,7 @@ static kr_value *fuse_depth_to_space(kr_builder *b, const kr_node *node)
         kr_composite_attrs attrs = {.kind = KR_COMPOSITE_DEPTH_TO_SPACE,
                                     .shuffle = {block, blocks_first}};
         if (shuffles_as(b->dims, transpose, x->shape, &attrs))
-            return fused(b, node, attrs, (kr_roles){{x}}, depth_to_space);
+            return fused(b, node, attrs, (kr_roles){{x}});
     }
     return NULL;
 }

@@ -8,8 +8,4 @@
 extern const kr_rule kr_norm_fusions[], kr_hard_sigmoid_fusions[], kr_swish_fusions[],
     kr_shuffle_fusions[];
 
-/* The axes along which the scale of a layer norm or an instance norm lies; none if a norm of x over
- * those axes is not of that kind. */
-kr_axes kr_scaled_axes(const kr_value *x, kr_axes normalized, kr_composite_kind kind);
-
 #endif

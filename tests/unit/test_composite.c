@@ -77,7 +77,6 @@ static void results_share_a_revealed_size(fixture *f)
     assert_true(count != kr_size(places, 0) && count == kr_size(&node->outputs[1], 0));
     assert_int_equal(kr_dim_range(f->dims, count).high, 4);
 
-    kr_bind_new_sizes(f->b, node->outputs);
     kr_return(f->b, KR_VALUES(&node->outputs[1], kr_iota(f->b, count)));
     const kr_constant **y = run(f, constant_from(f, KR_BOOL, KR_SHAPE(4), REALS(0, 1, 0, 1)));
     assert_elements(f, y[0], KR_SHAPE(2, 1), REALS(2, 4));

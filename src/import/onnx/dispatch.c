@@ -83,7 +83,7 @@ static void run_import(void *argument)
     kr_bind_attributes(node);
     if (calls_function(node))
         kr_import_call(&node->builder, node);
-    else if (!kr_import_composite(&node->builder, node))
+    else
         node->op->import(&node->builder, node);
     require_all_handled(node);
 }

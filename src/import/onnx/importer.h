@@ -45,8 +45,7 @@ struct kr_onnx_node {
     kr_origin *origin;
     kr_bound_attribute *attributes;
     int attribute_count;
-    int inputs_asked;    /* one more than the greatest index */
-    kr_value **operands; /* within a composite, what stands for the first KR_MAX_ROLES inputs */
+    int inputs_asked; /* one more than the greatest index */
 };
 
 /* ---- scope.c ---- */
@@ -68,11 +67,6 @@ enum { KR_MAX_SCOPE_DEPTH = 100 };
 
 /* Imports the live nodes of the scope's graph, recording those that fail. */
 void kr_import_nodes(kr_scope *scope);
-
-/* ---- composite.c ---- */
-
-/* Imports the node as a composite if the target keeps that, and returns whether it did. */
-bool kr_import_composite(kr_builder *b, kr_onnx_node *node);
 
 /* ---- attributes.c ---- */
 

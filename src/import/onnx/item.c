@@ -1,4 +1,5 @@
 /* Tensors, sequences and optionals as the values of names. */
+#include "formulas/repeat.h"
 #include "import/onnx/structure.h"
 
 static void require_kind(kr_builder *b, kr_item item, kr_item_kind kind, const char *what)
@@ -30,18 +31,6 @@ kr_value *kr_item_scalar(kr_builder *b, kr_item item, kr_dtypes dtypes, const ch
                 dtypes == KR_ONLY(KR_BOOL) ? "bool" : "integer",
                 kr_type_text(b->dims, tensor->dtype, tensor->shape));
     return kr_reshape(b, tensor, KR_SCALAR);
-}
-
-kr_value *kr_stack(kr_builder *b, kr_values parts, int axis)
-{
-    kr_values slabs = {parts.count, KR_NEW(b->arena, kr_value *, parts.count)};
-    for (int i = 0; i < parts.count; i++) {
-        if (kr_rank(parts.items[i]) != kr_rank(parts.items[0]))
-            kr_fail(b->ctx, KR_INVALID_MODEL, "tensors of ranks %d and %d cannot be stacked",
-                    kr_rank(parts.items[0]), kr_rank(parts.items[i]));
-        slabs.items[i] = kr_unsqueeze(b, parts.items[i], axis);
-    }
-    return kr_concat(b, slabs, axis);
 }
 
 kr_values kr_item_elements(kr_builder *b, kr_item item, const char *what)

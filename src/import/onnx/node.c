@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "import/onnx/importer.h"
-#include "ir/composite.h"
 
 int kr_onnx_opset(const kr_onnx_node *node)
 {
@@ -33,8 +32,6 @@ kr_item kr_onnx_item(kr_onnx_node *node, int index)
 {
     if (index >= node->inputs_asked)
         node->inputs_asked = index + 1;
-    if (node->operands && index >= 0 && index < KR_MAX_ROLES && node->operands[index])
-        return kr_tensor_item(node->operands[index]);
     bool listed = index >= 0 && index < kr_onnx_input_count(node);
     return kr_scope_get(node->scope, listed ? node->proto->inputs[index] : NULL);
 }
@@ -130,16 +127,9 @@ int kr_onnx_axis(kr_builder *b, int64_t axis, int rank)
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
-static void require_modest_rank(kr_builder *b, int64_t rank)
-{
-    if (rank > KR_MAX_RANK)
-        kr_fail(b->ctx, KR_UNSUPPORTED, "a tensor would have %lld axes, and kerf's limit is %d",
-                (long long)rank, KR_MAX_RANK);
-}
-
 kr_axes kr_onnx_axes(kr_builder *b, kr_onnx_ints axes, int rank)
 {
-    require_modest_rank(b, rank);
+    kr_require_modest_rank(b, rank);
     kr_axes set = 0;
     for (int i = 0; i < axes.count; i++) {
         int axis = kr_onnx_axis(b, axes.items[i], rank);
@@ -168,15 +158,4 @@ kr_onnx_ints kr_onnx_constant_ints(kr_builder *b, const kr_value *value, const c
     if (kr_static_count(c->shape) > MAX_COUNT)
         kr_fail(b->ctx, KR_UNSUPPORTED, "there are too many elements in %s", what);
     return (kr_onnx_ints){(int)kr_static_count(c->shape), kr_constant_ints(b->arena, c)};
-}
-
-kr_shape kr_onnx_sizes(kr_builder *b, kr_value *value)
-{
-    int64_t count = kr_require_static(b->dims, kr_shape_count(b->dims, value->shape),
-                                      "the length of a list of sizes");
-    require_modest_rank(b, count);
-    kr_shape sizes = {(int)count};
-    for (int i = 0; i < sizes.rank; i++)
-        sizes.dims[i] = kr_element_as_dim(b, value, i);
-    return sizes;
 }

@@ -3,22 +3,16 @@
 #ifndef KR_IMPORT_ONNX_NODE_H
 #define KR_IMPORT_ONNX_NODE_H
 
+#include "formulas/operands.h"
 #include "import/import.h"
-#include "ir/build.h"
 
 typedef struct kr_onnx_node kr_onnx_node;
 
 typedef struct kr_onnx_op {
     const char *name; /* NULL ends a table; outside the default domain, "domain.Name" */
     void (*import)(kr_builder *b, kr_onnx_node *node); /* NULL for an operator that is refused */
-    int variant;        /* for operators that share an import function; often a kr_op */
+    int variant; /* for operators that share an import function; often a kr_op or a composite */
     const char *limits; /* for the manual and the refusal: the forms that are refused, and why */
-
-    /* What the node is to a target that keeps it whole. `describe` reads the attributes, if the
-     * kind has any, and returns false if the node is better spelled out. The node is not yet
-     * checked. */
-    kr_composite_kind composite;
-    bool (*describe)(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs);
 } kr_onnx_op;
 
 #define KR_ONNX_FAMILY(name) extern const kr_onnx_op kr_onnx_##name##_ops[];
@@ -92,7 +86,6 @@ kr_onnx_strings kr_onnx_string_list(kr_onnx_node *node, const char *name);
 
 /* The index of a string attribute among the choices; if absent, 0. */
 int kr_onnx_choice(kr_onnx_node *node, const char *name, const char *const *choices);
-#define KR_CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* ---- Axes and sizes ---- */
 
@@ -102,8 +95,5 @@ kr_axes kr_onnx_axes(kr_builder *b, kr_onnx_ints axes, int rank); /* refuses rep
 
 /* The elements of an integer tensor that must be constant. `what` names it in the refusal. */
 kr_onnx_ints kr_onnx_constant_ints(kr_builder *b, const kr_value *value, const char *what);
-
-/* The elements of an integer tensor as dimensions; see kr_element_as_dim. */
-kr_shape kr_onnx_sizes(kr_builder *b, kr_value *value);
 
 #endif

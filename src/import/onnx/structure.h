@@ -34,9 +34,6 @@ typedef struct kr_items {
     kr_item *items;
 } kr_items;
 
-/* The most elements in a sequence, and the most trips of a loop that has to be unrolled. */
-#define KR_MAX_UNROLLED 4096
-
 static inline kr_item kr_tensor_item(kr_value *tensor)
 {
     return (kr_item){KR_ITEM_TENSOR, tensor};
@@ -56,9 +53,6 @@ kr_values kr_item_elements(kr_builder *b, kr_item item, const char *what);
 
 /* A tensor that must hold exactly one element of the given types, as a scalar. */
 kr_value *kr_item_scalar(kr_builder *b, kr_item item, kr_dtypes dtypes, const char *what);
-
-/* Joins tensors of one shape along a new axis. */
-kr_value *kr_stack(kr_builder *b, kr_values parts, int axis);
 
 kr_item kr_onnx_item(kr_onnx_node *node, int index);
 void kr_onnx_set_item(kr_onnx_node *node, int index, kr_item item);

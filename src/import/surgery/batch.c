@@ -5,6 +5,7 @@
 #include "import/surgery/surgery.h"
 #include "passes/batch/vectorize.h"
 #include "passes/interface/ports.h"
+#include "passes/pass.h"
 
 /* A --dim that names the new symbol is about the batch, not the source. */
 static void take_bounds(kr_context *ctx, kr_import_options *options)
@@ -174,15 +175,11 @@ static void vectorize(const survey *s, const kr_batch_option *batch, kr_dim size
 }
 
 /* Composites have no rule for a batch. */
-static kr_import import_spelled_out(kr_part part, kr_dims *dims)
+static void spell_out_composites(kr_import *import)
 {
-    kr_target target;
-    if (part.options.target) {
-        target = *part.options.target;
-        target.composites = NULL;
-        part.options.target = &target;
-    }
-    return kr_import_part(&part, dims);
+    kr_compilation c = {import->module, .problems = import->problems};
+    kr_run_passes(&c, (kr_passes){(const kr_pass *[]){&kr_pass_inline_composites}, 1});
+    import->problems = c.problems;
 }
 
 kr_import kr_import_batch(kr_part part)
@@ -193,10 +190,11 @@ kr_import kr_import_batch(kr_part part)
     kr_dims *dims = kr_dims_new(ctx);
     kr_dim size = new_batch_size(dims, batch);
     kr_notice **own_notices = kr_end_of_notices(ctx);
-    kr_import import = import_spelled_out(part, dims);
+    kr_import import = kr_import_part(&part, dims);
     survey source = find_batch(&import, batch);
     part.batch_symbols = batch_symbols(&source, batch->symbol);
     if (kr_is_static(source.size) && source.size != size) {
+        spell_out_composites(&import);
         if (!import.problems.count)
             vectorize(&source, batch, size);
         return import;

@@ -51,7 +51,6 @@ void kr_infer_types(const kr_part *part, kr_tensor_specs cuts, kr_tensor_specs t
 {
     kr_context *ctx = part->ctx;
     probe p = {{ctx, part->model, part->options, .is_probe = true}, cuts};
-    p.head.options.target = NULL;
     for (int i = 0; i < tensors.count; i++)
         if (!kr_spec_named(part->model->inputs, tensors.items[i].name))
             KR_PUSH(&ctx->arena, p.head.outputs, tensors.items[i].name);

@@ -12,6 +12,7 @@
     KR_FIELDS(CHOICE(recurrent, direction, "forward", "reverse", "bidirectional"),                 \
               FIELD(BOOL, recurrent, batch_first), FIELD(REAL, recurrent, clip),                   \
               FIELD(BOOL, recurrent, couples_gates), FIELD(BOOL, recurrent, linear_before_reset))
+#define attention_fields KR_FIELDS(FIELD(REAL, attention, scale), FIELD(REAL, attention, softcap))
 #define grid_sample_fields                                                                         \
     KR_FIELDS(CHOICE(grid_sample, filter, "nearest", "linear", "cubic"),                           \
               CHOICE(grid_sample, padding, "zeros", "border", "reflection"),                       \
@@ -36,7 +37,7 @@
 #define shuffle_fields KR_FIELDS(FIELD(DIM, shuffle, block), FIELD(BOOL, shuffle, blocks_first))
 /* NOLINTEND(readability-identifier-naming) */
 
-#define DESCRIBE(id, name, attributes) [KR_COMPOSITE_##id] = {#name, attributes##_fields},
+#define DESCRIBE(id, name, attributes, formula) [KR_COMPOSITE_##id] = {#name, attributes##_fields},
 const kr_composite_info kr_composites[KR_COMPOSITE_COUNT] = {KR_COMPOSITES(DESCRIBE)};
 
 const kr_family kr_family_composite = {.steering = ~1U}; /* operands need not share a dtype */
@@ -78,6 +79,7 @@ kr_node *kr_begin_composite(kr_builder *b, kr_composite_attrs attrs, kr_roles op
                             kr_builder *inner, kr_roles *parameters)
 {
     attrs.control.first_own_index = b->dims->exprs.count;
+    attrs.operand_roles = attrs.result_roles = 0;
     kr_node draft = {KR_OP_COMPOSITE, .attrs.composite = attrs, .origin = b->origin,
                      .reason = b->reason};
     kr_node *node = kr_node_add(b->module, b->graph, &draft);
@@ -114,7 +116,7 @@ static kr_dim outer_size(kr_builder *b, renamings *known, kr_dim local)
     return outer;
 }
 
-void kr_end_composite(kr_builder *inner, kr_node *node, kr_roles results)
+kr_roles kr_end_composite(kr_builder *inner, kr_node *node, kr_roles results)
 {
     kr_value types[KR_MAX_ROLES];
     renamings known = {0};
@@ -133,6 +135,11 @@ void kr_end_composite(kr_builder *inner, kr_node *node, kr_roles results)
         types[count++] = (kr_value){result->dtype, shape};
     }
     kr_node_set_outputs(inner->module, node, types, count);
+    kr_builder outer = *inner;
+    outer.graph = node->graph;
+    for (int i = 0; i < count; i++)
+        kr_bind_new_sizes(&outer, &node->outputs[i]);
+    return kr_result_roles(node);
 }
 
 bool kr_is_decomposing(const kr_builder *b)

@@ -2,6 +2,7 @@
  * kernels take. That runtime runs float16 wherever it has float32. */
 #include <math.h>
 
+#include "formulas/norms.h"
 #include "targets/onnx/translate/translate.h"
 
 #define SINGLES (KR_ONLY(KR_F32) | KR_ONLY(KR_F16))

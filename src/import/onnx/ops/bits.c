@@ -127,7 +127,7 @@ static void import_unpack(kr_builder *b, kr_onnx_node *node)
     kr_value *x = kr_onnx_input(node, 0);
     int last = kr_rank(x) - 1, axis = kr_onnx_axis(b, kr_onnx_int(node, "axis", -1), last + 1);
     numeral group = group_of(b, node), binary = in_bits(group), word = word_of(b, x->dtype);
-    kr_dim count = kr_onnx_size_input(b, node, 1, "count");
+    kr_dim count = kr_size_of(b, kr_onnx_input(node, 1), "count");
     kr_dim used = kr_dim_mul(dims, kr_dim_ceil_div(dims, count, group.length), binary.length);
     kr_same_size(dims, kr_size(x, axis), "the number of words",
                  kr_dim_ceil_div(dims, used, word.length), "what count calls for");

@@ -43,8 +43,8 @@ void kr_onnx_set_coded_output(kr_builder *b, kr_onnx_node *node, kr_value *y, in
 {
     kr_value *zero = kr_onnx_optional_input(node, scale + 1);
     zero = zero ? zero : kr_scalar(b, kr_onnx_input(node, 0)->dtype, 0);
-    zero = kr_onnx_scalar(b, zero, "the result's zero point");
-    kr_value *step = kr_onnx_scalar(b, kr_onnx_input(node, scale), "the result's scale");
+    zero = kr_as_scalar(b, zero, "the result's zero point");
+    kr_value *step = kr_as_scalar(b, kr_onnx_input(node, scale), "the result's scale");
     kr_onnx_set_output(node, 0, convert(b, KR_OP_QUANTIZE, y, step, zero, 0));
 }
 
@@ -64,11 +64,11 @@ static kr_value *convert_blocks(kr_builder *b, kr_op op, kr_value *x, kr_value *
                                 kr_value *zero, int axis, int64_t block)
 {
     kr_dim count = kr_dim_ceil_div(b->dims, kr_size(x, axis), block);
-    kr_onnx_require_shape(b, scale, "the scale", kr_shape_with(x->shape, axis, count));
+    kr_require_shape(b, scale, "the scale", kr_shape_with(x->shape, axis, count));
     if (kr_shape_is_all(zero->shape, 1))
         zero = kr_reshape(b, zero, kr_shape_filled(kr_rank(x), 1));
     else
-        kr_onnx_require_shape(b, zero, "the zero point", scale->shape);
+        kr_require_shape(b, zero, "the zero point", scale->shape);
     if (kr_dim_mul(b->dims, count, block) != kr_size(x, axis)) {
         scale = repeat_for_blocks(b, scale, x, axis, block);
         return convert(b, op, x, scale, repeat_for_blocks(b, zero, x, axis, block), axis);

@@ -30,10 +30,10 @@ static void import_variadic(kr_builder *b, kr_onnx_node *node)
 
 static void import_mean(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *first = kr_onnx_input(node, 0), *sum = kr_onnx_widen(b, first);
+    kr_value *first = kr_onnx_input(node, 0), *sum = kr_widen(b, first);
     int count = kr_onnx_input_count(node);
     for (int i = 1; i < count; i++)
-        sum = kr_add(b, sum, kr_onnx_widen(b, kr_onnx_input(node, i)));
+        sum = kr_add(b, sum, kr_widen(b, kr_onnx_input(node, i)));
     kr_onnx_set_output(node, 0,
                        kr_cast(b, kr_binary_scalar(b, KR_OP_DIV, sum, count), first->dtype));
 }
@@ -55,7 +55,7 @@ static void import_pow(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0), *exponent = kr_onnx_input(node, 1), *base = x;
     if (exponent->dtype != x->dtype && (kr_is_float(x->dtype) || kr_is_float(exponent->dtype)))
-        base = kr_onnx_widen(b, x);
+        base = kr_widen(b, x);
     kr_value *power = kr_binary(b, KR_OP_POW, base, kr_cast(b, exponent, base->dtype));
     kr_onnx_set_output(node, 0, kr_cast(b, power, x->dtype));
 }
@@ -114,7 +114,7 @@ static kr_value *apply_bound(kr_builder *b, kr_onnx_node *node, kr_op op, kr_val
     kr_value *bound = kr_onnx_optional_input(node, lower ? 1 : 2);
     if (kr_onnx_opset(node) < 11 && kr_onnx_has(node, lower ? "min" : "max"))
         number = kr_onnx_float(node, lower ? "min" : "max", 0);
-    if (bound && !kr_splat_of(b, kr_onnx_scalar(b, bound, "a bound"), &number))
+    if (bound && !kr_splat_of(b, kr_as_scalar(b, bound, "a bound"), &number))
         return kr_binary(b, op, x, kr_reshape(b, bound, KR_SCALAR));
     if (isnan(number))
         return x;

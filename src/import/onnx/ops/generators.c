@@ -1,14 +1,15 @@
 /* Operators whose results are patterns of positions. */
 #include <math.h>
 
+#include "formulas/indexing.h"
 #include "import/onnx/ops/operands.h"
 
 static void import_constant_of_shape(kr_builder *b, kr_onnx_node *node)
 {
-    kr_shape shape = kr_onnx_sizes(b, kr_onnx_input(node, 0));
+    kr_shape shape = kr_sizes_of(b, kr_onnx_input(node, 0));
     const kr_constant *value = kr_onnx_tensor(node, "value");
     kr_value *fill = value ? kr_constant_value(b, value) : kr_scalar(b, KR_F32, 0);
-    kr_onnx_set_output(node, 0, kr_broadcast(b, kr_onnx_scalar(b, fill, "the value"), shape));
+    kr_onnx_set_output(node, 0, kr_broadcast(b, kr_as_scalar(b, fill, "the value"), shape));
 }
 
 /* Whether a scalar is an integer that needs no run-time data. Exporters cast sizes to float. */
@@ -54,31 +55,20 @@ static kr_dim range_length(kr_builder *b, kr_value *start, kr_value *limit, kr_v
 
 static void import_range(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *start = kr_onnx_scalar(b, kr_onnx_input(node, 0), "start");
-    kr_value *limit = kr_onnx_scalar(b, kr_onnx_input(node, 1), "limit");
-    kr_value *delta = kr_onnx_scalar(b, kr_onnx_input(node, 2), "delta");
+    kr_value *start = kr_as_scalar(b, kr_onnx_input(node, 0), "start");
+    kr_value *limit = kr_as_scalar(b, kr_onnx_input(node, 1), "limit");
+    kr_value *delta = kr_as_scalar(b, kr_onnx_input(node, 2), "delta");
     KR_REQUIRE(b, !kr_is_splat(b, delta, 0), "delta must not be 0");
     kr_value *steps = kr_iota(b, kr_dim_max(b->dims, range_length(b, start, limit, delta), 0));
 
     kr_dtype dtype = start->dtype;
     kr_onnx_has(node, "stash_type"); /* it can only ask for less precision than this */
     if (kr_is_float(dtype)) {
-        start = kr_onnx_widen(b, start);
-        delta = kr_onnx_widen(b, delta);
+        start = kr_widen(b, start);
+        delta = kr_widen(b, delta);
     }
     kr_value *y = kr_add(b, kr_mul(b, kr_cast(b, steps, start->dtype), delta), start);
     kr_onnx_set_output(node, 0, kr_cast(b, y, dtype));
-}
-
-/* Compares row + k with column, over the last two axes of a shape. */
-static kr_value *diagonal_mask(kr_builder *b, kr_op op, bool swapped, kr_shape shape, kr_dim k)
-{
-    kr_shape matrix = kr_shape_between(shape, shape.rank - 2, shape.rank);
-    k = kr_dim_clamp(b->dims, k, -KR_MAX_RUNTIME_DIM, KR_MAX_RUNTIME_DIM);
-    kr_value *rows = kr_positions(b, KR_I32, matrix, 0);
-    rows = kr_add(b, rows, kr_dim_scalar(b, KR_I32, k));
-    kr_value *columns = kr_positions(b, KR_I32, matrix, 1);
-    return swapped ? kr_binary(b, op, columns, rows) : kr_binary(b, op, rows, columns);
 }
 
 static void import_eye_like(kr_builder *b, kr_onnx_node *node)
@@ -86,20 +76,14 @@ static void import_eye_like(kr_builder *b, kr_onnx_node *node)
     const kr_value *x = kr_onnx_input(node, 0);
     kr_require_rank(b->dims, x, "the input", 2);
     kr_dim k = kr_max64(kr_onnx_int(node, "k", 0), -KR_MAX_SIZE);
-    kr_value *mask = diagonal_mask(b, KR_OP_EQUAL, false, x->shape, k);
+    kr_value *mask = kr_diagonal_mask(b, KR_OP_EQUAL, false, x->shape, k);
     kr_onnx_set_output(node, 0, kr_cast(b, mask, kr_onnx_dtype(node, "dtype", x->dtype)));
-}
-
-kr_value *kr_triangle(kr_builder *b, kr_value *x, kr_dim diagonal, bool keeps_lower)
-{
-    kr_value *kept = diagonal_mask(b, KR_OP_LESS_EQUAL, keeps_lower, x->shape, diagonal);
-    return kr_select(b, kept, x, kr_scalar(b, x->dtype, 0));
 }
 
 static void import_trilu(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input_of_rank(b, node, 2), *offset = kr_onnx_optional_input(node, 1);
-    kr_dim k = offset ? kr_element_as_dim(b, kr_onnx_scalar(b, offset, "k"), 0) : 0;
+    kr_dim k = offset ? kr_element_as_dim(b, kr_as_scalar(b, offset, "k"), 0) : 0;
     kr_onnx_set_output(node, 0, kr_triangle(b, x, k, !kr_onnx_int(node, "upper", 1)));
 }
 
@@ -113,7 +97,7 @@ static void import_one_hot(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *indices = as_integers(b, kr_onnx_input(node, 0)), *values = kr_onnx_input(node, 2);
     kr_dim depth =
-        kr_element_as_dim(b, as_integers(b, kr_onnx_scalar(b, kr_onnx_input(node, 1), "depth")), 0);
+        kr_element_as_dim(b, as_integers(b, kr_as_scalar(b, kr_onnx_input(node, 1), "depth")), 0);
     kr_require_rank(b->dims, values, "values", 1);
     kr_same_size(b->dims, kr_size(values, 0), "the number of values", 2, "two");
     int axis = kr_onnx_axis(b, kr_onnx_int(node, "axis", -1), kr_rank(indices) + 1);

@@ -2,6 +2,7 @@
  * target has fast kernels for, and which holds each integer up to 2^24. */
 #include <math.h>
 
+#include "formulas/products.h"
 #include "import/onnx/ops/codes.h"
 #include "import/onnx/ops/layers.h"
 #include "ir/encoding.h"
@@ -12,7 +13,7 @@ enum { BITS = 8, EXACT_LIMIT = 1 << 24 };
 static kr_value *multiply(kr_builder *b, kr_onnx_node *node, kr_value *x, kr_value *weights)
 {
     return kr_onnx_variant(node) == IMAGES ? kr_onnx_convolve(b, node, x, weights, NULL)
-                                           : kr_onnx_matmul(b, x, weights);
+                                           : kr_numpy_matmul(b, x, weights);
 }
 
 /* The most terms that one sum may have. */
@@ -90,7 +91,7 @@ static void import_integer_product(kr_builder *b, kr_onnx_node *node)
 static void set_biased_output(kr_builder *b, kr_onnx_node *node, kr_value *y, int index)
 {
     kr_value *bias = kr_onnx_optional_input(node, index);
-    y = bias ? kr_onnx_apply(b, KR_OP_ADD, y, kr_cast(b, bias, KR_F32)) : y;
+    y = bias ? kr_binary_onto(b, KR_OP_ADD, y, kr_cast(b, bias, KR_F32)) : y;
     kr_onnx_set_output(node, 0, kr_cast(b, y, kr_onnx_input(node, 2)->dtype));
 }
 
@@ -108,7 +109,7 @@ static void import_integer_to_float(kr_builder *b, kr_onnx_node *node)
     kr_value *weights = real_weights(b, node, SCALE, ZERO);
     if (kr_onnx_comes_from(node, 0, "DynamicQuantizeLinear"))
         weights = allow_hybrid(b, weights);
-    set_biased_output(b, node, kr_onnx_matmul(b, x, weights), BIAS);
+    set_biased_output(b, node, kr_numpy_matmul(b, x, weights), BIAS);
 }
 
 static void import_dynamic_product(kr_builder *b, kr_onnx_node *node)
@@ -117,7 +118,7 @@ static void import_dynamic_product(kr_builder *b, kr_onnx_node *node)
     kr_onnx_coded x = kr_onnx_quantize_dynamically(b, kr_onnx_input(node, 0));
     kr_value *rounded = kr_dequantize(b, x.codes, x.scale, x.zero);
     kr_value *weights = allow_hybrid(b, real_weights(b, node, SCALE, ZERO));
-    set_biased_output(b, node, kr_onnx_matmul(b, rounded, weights), BIAS);
+    set_biased_output(b, node, kr_numpy_matmul(b, rounded, weights), BIAS);
 }
 
 /* ---- MatMulNBits ---- */

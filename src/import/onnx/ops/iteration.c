@@ -1,6 +1,9 @@
 /* Choosing between unrolling a loop and keeping it, and the unrolling. */
 #include "import/onnx/ops/iteration.h"
 
+#include "formulas/repeat.h"
+#include "formulas/shapes.h"
+
 /* Unrolling lets shapes and constants fold through a loop, but multiplies its code. */
 enum { SHORT_LOOP = 16 };
 
@@ -119,9 +122,7 @@ kr_items kr_iterate(kr_builder *b, const kr_iteration *iteration)
     bool only_tensors = true;
     for (int i = 0; i < iteration->state.count; i++)
         only_tensors &= iteration->state.items[i].kind == KR_ITEM_TENSOR;
-    const kr_target *target = kr_onnx_options(iteration->node)->target;
-    bool can_loop = !target || target->ops[KR_OP_WHILE].dtypes;
-    if (!only_tensors || unrolls_within(b, iteration, can_loop ? SHORT_LOOP : KR_MAX_UNROLLED))
+    if (!only_tensors || unrolls_within(b, iteration, SHORT_LOOP))
         return unrolled(b, iteration);
 
     kr_checkpoint start = kr_onnx_checkpoint(iteration->node);

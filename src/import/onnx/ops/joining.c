@@ -1,4 +1,5 @@
 /* Operators that join, split, pad and crop. */
+#include "formulas/shapes.h"
 #include "import/onnx/ops/operands.h"
 
 static void import_concat(kr_builder *b, kr_onnx_node *node)
@@ -108,7 +109,7 @@ static void import_pad(kr_builder *b, kr_onnx_node *node)
     } else {
         pads = kr_onnx_input(node, 1);
         fill = kr_onnx_optional_input(node, 2);
-        fill = fill ? kr_onnx_scalar(b, fill, "constant_value") : NULL;
+        fill = fill ? kr_as_scalar(b, fill, "constant_value") : NULL;
     }
     kr_pad_mode mode =
         kr_onnx_choice(node, "mode", KR_CHOICES("constant", "reflect", "edge", "wrap"));
@@ -122,7 +123,7 @@ static void import_center_crop_pad(kr_builder *b, kr_onnx_node *node)
     int rank = kr_rank(x);
     kr_shape axes = kr_onnx_axis_list(b, node, INT32_MAX, 0, rank);
     kr_shape shape = kr_spread_over_axes(b, axes.rank ? axes : kr_leading_axes(rank),
-                                         kr_onnx_sizes(b, kr_onnx_input(node, 1)), x->shape);
+                                         kr_sizes_of(b, kr_onnx_input(node, 1)), x->shape);
     margins added = {shape, shape};
     kr_shape start = shape;
     for (int axis = 0; axis < rank; axis++) {

@@ -15,16 +15,7 @@ kr_value *kr_onnx_multiply_add(kr_builder *b, kr_onnx_node *node, kr_value *lhs,
                                kr_value *c);
 kr_value *kr_onnx_average_pool(kr_builder *b, kr_onnx_node *node, kr_value *x);
 
-/* Averages with `zeros`, a part of the window's padding, counted in. */
-kr_value *kr_average_with_zeros(kr_builder *b, kr_value *x, kr_window window, kr_window zeros);
-
 /* softmax, log_softmax, or for Hardmax arg_max. Before opset 13, later axes join the given one. */
 kr_value *kr_onnx_softmax(kr_builder *b, kr_op op, kr_value *x, int axis, int64_t opset);
-
-/* A vector is a row on the left and a column on the right, and the result lacks that axis. */
-kr_value *kr_onnx_matmul(kr_builder *b, kr_value *lhs, kr_value *rhs);
-
-/* 1 / sqrt(mean(x * x) + epsilon) */
-kr_value *kr_inverse_rms(kr_builder *b, kr_value *x, kr_axes axes, double epsilon);
 
 #endif

@@ -1,104 +1,18 @@
 /* The layers of linear transformers, which carry a state of fixed size from token to token. */
-#include "import/onnx/ops/attention.h"
+#include "formulas/activations.h"
+#include "formulas/attention.h"
+#include "import/onnx/ops/operands.h"
 
-enum { MAX_UNROLLED_TOKENS = 32 };
 enum { QUERY, KEY, VALUE, PAST_STATE, DECAY, BETA }; /* inputs */
 enum { OUTPUT, PRESENT_STATE, STATES };              /* outputs */
-
-/* A token's operands are matrices, one for each sample and head of the state; so each of these is
- * [batch, tokens, heads, rows, columns], with unit axes where it broadcasts. */
-typedef struct recurrence {
-    kr_value *query;        /* a row for each query head that reads the state head */
-    kr_value *key, *value;  /* one row */
-    kr_value *decay, *beta; /* one column; NULL if the update rule has none */
-    kr_value *outputs;
-    kr_value *states; /* NULL unless they are wanted */
-
-    kr_value *state; /* [batch, heads, key width, value width] */
-} recurrence;
-
-/* Updates the state with the token at `time`, a scalar, and returns that token's output. */
-static kr_value *advance(kr_builder *b, recurrence *r, kr_value *time)
-{
-    kr_value *key = kr_gather(b, r->key, time, 1), *value = kr_gather(b, r->value, time, 1);
-    kr_value *state = r->state;
-    if (r->decay)
-        state = kr_mul(b, state, kr_gather(b, r->decay, time, 1));
-    if (r->beta) {
-        value = kr_sub(b, value, kr_matmul(b, key, state));
-        value = kr_mul(b, value, kr_gather(b, r->beta, time, 1));
-    }
-    state = kr_add(b, state, kr_mul(b, kr_move_axis(b, key, 3, 2), value));
-    r->state = kr_reshape(b, state, r->state->shape);
-    return kr_matmul(b, kr_gather(b, r->query, time, 1), r->state);
-}
-
-static void unroll(kr_builder *b, recurrence *r, int tokens)
-{
-    kr_values outputs = {tokens, KR_NEW(b->arena, kr_value *, tokens)};
-    kr_values states = {tokens, KR_NEW(b->arena, kr_value *, tokens)};
-    for (int i = 0; i < tokens; i++) {
-        outputs.items[i] = kr_unsqueeze(b, advance(b, r, kr_scalar(b, KR_I32, i)), 1);
-        states.items[i] = kr_unsqueeze(b, r->state, 1);
-    }
-    r->outputs = kr_concat(b, outputs, 1);
-    r->states = r->states ? kr_concat(b, states, 1) : NULL;
-}
-
-/* Puts one token's value in its place among those of all tokens. */
-static kr_value *record(kr_builder *b, kr_value *all, kr_value *time, kr_value *value)
-{
-    kr_value *times = kr_broadcast(b, time, KR_SHAPE(kr_size(all, 0), 1));
-    kr_value *coordinates = kr_element_coordinates(b, times, 1);
-    return kr_scatter_nd(b, all, coordinates, kr_unsqueeze(b, value, 1), KR_SCATTER_REPLACE);
-}
-
-/* What a loop carries, in order: the time, the state, the outputs and any states. */
-static kr_values pack(kr_builder *b, const recurrence *r, kr_value *time)
-{
-    kr_value **items = KR_NEW(b->arena, kr_value *, 4);
-    items[0] = time;
-    items[1] = r->state;
-    items[2] = r->outputs;
-    items[3] = r->states;
-    return (kr_values){r->states ? 4 : 3, items};
-}
-
-static recurrence unpack(recurrence r, kr_value *const *carried)
-{
-    r.state = carried[1];
-    r.outputs = carried[2];
-    r.states = r.states ? carried[3] : NULL;
-    return r;
-}
-
-static void build_body(kr_builder *b, const recurrence *outer)
-{
-    kr_value *time = b->graph->parameters.items[0];
-    recurrence r = unpack(*outer, b->graph->parameters.items);
-    r.outputs = record(b, r.outputs, time, advance(b, &r, time));
-    r.states = r.states ? record(b, r.states, time, r.state) : NULL;
-    kr_return(b, pack(b, &r, kr_offset(b, time, 1)));
-}
-
-static void loop(kr_builder *b, recurrence *r, kr_dim tokens)
-{
-    kr_node *node = kr_begin_while(b, pack(b, r, kr_scalar(b, KR_I32, 0)), NULL);
-    kr_builder condition = kr_region(b, node, KR_CONDITION), body = kr_region(b, node, KR_BODY);
-    kr_value *more = kr_binary(&condition, KR_OP_LESS, condition.graph->parameters.items[0],
-                               kr_dim_scalar(&condition, KR_I32, tokens));
-    kr_return(&condition, KR_VALUES(more));
-    build_body(&body, r);
-    *r = unpack(*r, kr_end_while(b, node).items);
-}
 
 /* An input as [batch, tokens, heads, width], in float32 or better. */
 static kr_value *token_input(kr_builder *b, kr_onnx_node *node, int index, kr_dim heads)
 {
-    kr_value *x = kr_unpack_heads(b, kr_onnx_widen(b, kr_onnx_input(node, index)), heads);
+    kr_value *x = kr_unpack_heads(b, kr_widen(b, kr_onnx_input(node, index)), heads);
     const kr_value *query = kr_onnx_input(node, QUERY);
     kr_shape shape = KR_SHAPE(kr_size(query, 0), kr_size(query, 1), heads, kr_size(x, 3));
-    kr_onnx_require_shape(b, x, "each input, split into heads,", shape);
+    kr_require_shape(b, x, "each input, split into heads,", shape);
     return kr_reshape(b, x, shape);
 }
 
@@ -114,7 +28,7 @@ static kr_value *rows_for_heads(kr_builder *b, kr_value *x, int64_t heads)
     return kr_unsqueeze(b, kr_merge_axes(b, x, 2, 4), 3);
 }
 
-static void read_gates(kr_builder *b, kr_onnx_node *node, recurrence *r, int64_t heads)
+static void read_gates(kr_builder *b, kr_onnx_node *node, kr_linear_attention *r, int64_t heads)
 {
     enum { GATED_DELTA, GATED, DELTA, LINEAR };
     int rule =
@@ -133,7 +47,7 @@ static void read_gates(kr_builder *b, kr_onnx_node *node, recurrence *r, int64_t
     }
 }
 
-static recurrence read_tokens(kr_builder *b, kr_onnx_node *node)
+static kr_linear_attention read_tokens(kr_builder *b, kr_onnx_node *node)
 {
     int64_t query_heads = kr_onnx_count(b, node, "q_num_heads");
     int64_t key_heads = kr_onnx_count(b, node, "kv_num_heads");
@@ -143,7 +57,7 @@ static recurrence read_tokens(kr_builder *b, kr_onnx_node *node)
                "there must be no fewer query or value heads than key heads");
     kr_value *query = token_input(b, node, QUERY, query_heads);
     query = kr_scale_queries(b, query, kr_onnx_float(node, "scale", 0));
-    recurrence r = {rows_for_heads(b, query, heads)};
+    kr_linear_attention r = {rows_for_heads(b, query, heads)};
     r.key = rows_for_heads(b, token_input(b, node, KEY, key_heads), heads);
     r.value = rows_for_heads(b, token_input(b, node, VALUE, heads), heads);
     read_gates(b, node, &r, heads);
@@ -154,21 +68,17 @@ static void import_linear_attention(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *query = kr_onnx_input(node, QUERY), *past = kr_onnx_optional_input(node, PAST_STATE);
     kr_onnx_has(node, "chunk_size"); /* only a hint */
-    recurrence r = read_tokens(b, node);
+    kr_linear_attention r = read_tokens(b, node);
     kr_dtype dtype = r.query->dtype, state_dtype = past ? past->dtype : query->dtype;
     kr_shape states = kr_shape_with(r.value->shape, 3, kr_size(r.key, 4));
     kr_shape state = kr_shape_without(states, KR_AXIS(1));
     if (past)
-        kr_onnx_require_shape(b, past, "past_state", state);
+        kr_require_shape(b, past, "past_state", state);
     r.state = past ? kr_reshape(b, kr_cast(b, past, dtype), state) : kr_full(b, dtype, state, 0);
     r.outputs = kr_full(b, dtype, kr_shape_with(states, 3, kr_size(r.query, 3)), 0);
     r.states = kr_onnx_wants_output(node, STATES) ? kr_full(b, dtype, states, 0) : NULL;
 
-    kr_dim tokens = kr_size(query, 1);
-    if (!kr_is_static(tokens) || tokens > MAX_UNROLLED_TOKENS)
-        loop(b, &r, tokens);
-    else if (tokens > 0)
-        unroll(b, &r, (int)tokens);
+    kr_attend_linearly(b, &r, kr_size(query, 1));
     kr_onnx_set_output(node, OUTPUT, kr_cast(b, kr_merge_axes(b, r.outputs, 2, 5), query->dtype));
     kr_onnx_set_output(node, PRESENT_STATE, kr_cast(b, r.state, state_dtype));
     if (r.states)
@@ -191,11 +101,11 @@ static void import_causal_conv(kr_builder *b, kr_onnx_node *node)
 
     kr_shape history = kr_shape_with(x->shape, 2, kr_window_span(b->ctx, &attrs.window, 0) - 1);
     past = past ? past : kr_full(b, x->dtype, history, 0);
-    kr_onnx_require_shape(b, past, "past_state", history);
+    kr_require_shape(b, past, "past_state", history);
     kr_value *all = kr_concat(b, KR_VALUES(kr_reshape(b, past, history), x), 2);
     kr_value *y = kr_size(x, 2) == 0 ? x : kr_conv(b, KR_OP_CONV, all, filter, bias, attrs);
     if (kr_onnx_choice(node, "activation", KR_CHOICES("none", "silu", "swish")))
-        y = kr_mul(b, y, kr_unary(b, KR_OP_SIGMOID, y));
+        y = kr_swish(b, y, 1);
     kr_onnx_set_output(node, 0, y);
     kr_onnx_set_output(node, 1, kr_slice_axis(b, all, 2, kr_size(x, 2), history.dims[2], 1));
 }

@@ -1,4 +1,6 @@
 /* Loop and Scan. */
+#include "formulas/repeat.h"
+#include "formulas/shapes.h"
 #include "import/onnx/ops/iteration.h"
 
 static kr_items inputs_between(kr_builder *b, kr_onnx_node *node, int first, int end)

@@ -1,5 +1,6 @@
 /* Classification losses. */
-#include "import/onnx/ops/formulas.h"
+#include "formulas/activations.h"
+#include "formulas/indexing.h"
 #include "import/onnx/ops/operands.h"
 
 enum { MEAN, SUM, NONE };
@@ -37,14 +38,14 @@ static kr_value *likelihood_loss(kr_builder *b, kr_onnx_node *node, kr_value *lo
     kr_value *labels = kr_onnx_input(node, 1), *weights = kr_onnx_optional_input(node, 2);
     kr_dtype dtype = log_probabilities->dtype;
     kr_dim classes = kr_size(log_probabilities, 1);
-    kr_onnx_require_shape(b, labels, "the labels",
-                          kr_shape_without(log_probabilities->shape, KR_AXIS(1)));
+    kr_require_shape(b, labels, "the labels",
+                     kr_shape_without(log_probabilities->shape, KR_AXIS(1)));
     kr_value *counted = is_counted(b, node, labels);
     labels = kr_wrap_axis_indices(b, zero_unless(b, counted, labels), classes);
 
     kr_value *loss = kr_unary(b, KR_OP_NEG, at_labels(b, log_probabilities, labels));
     if (weights) {
-        kr_onnx_require_shape(b, weights, "the weights", KR_SHAPE(classes));
+        kr_require_shape(b, weights, "the weights", KR_SHAPE(classes));
         weights = zero_unless(b, counted, kr_gather(b, kr_cast(b, weights, dtype), labels, 0));
         loss = kr_mul(b, loss, weights);
     }
@@ -60,7 +61,7 @@ static kr_value *likelihood_loss(kr_builder *b, kr_onnx_node *node, kr_value *lo
 static void import_likelihood_loss(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input_of_rank(b, node, 2);
-    kr_value *loss = likelihood_loss(b, node, kr_onnx_widen(b, x));
+    kr_value *loss = likelihood_loss(b, node, kr_widen(b, x));
     kr_onnx_set_output(node, 0, kr_cast(b, loss, x->dtype));
 }
 
@@ -78,7 +79,7 @@ static kr_value *log_softmax(kr_builder *b, kr_value *x)
 static void import_cross_entropy(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input_of_rank(b, node, 2);
-    kr_value *log_probabilities = log_softmax(b, kr_onnx_widen(b, x));
+    kr_value *log_probabilities = log_softmax(b, kr_widen(b, x));
     kr_onnx_set_output(node, 0, kr_cast(b, likelihood_loss(b, node, log_probabilities), x->dtype));
     kr_onnx_set_output(node, 1, kr_cast(b, log_probabilities, x->dtype));
 }

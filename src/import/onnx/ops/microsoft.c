@@ -1,13 +1,16 @@
 /* The fusions that ONNX Runtime's optimizer leaves in a model, taken apart again: each target fuses
  * in its own way. */
+#include "formulas/activations.h"
+#include "formulas/indexing.h"
+#include "formulas/norms.h"
+#include "formulas/products.h"
 #include "import/onnx/ops/layers.h"
-#include "import/onnx/ops/named_activations.h"
 #include "import/onnx/ops/operands.h"
 
 static kr_value *add_optional(kr_builder *b, kr_onnx_node *node, kr_value *x, int index)
 {
     kr_value *addend = kr_onnx_optional_input(node, index);
-    return addend ? kr_onnx_apply(b, KR_OP_ADD, x, addend) : x;
+    return addend ? kr_binary_onto(b, KR_OP_ADD, x, addend) : x;
 }
 
 /* ---- Activations and products ---- */
@@ -20,9 +23,8 @@ static void import_gelu(kr_builder *b, kr_onnx_node *node)
 
 static void import_quick_gelu(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0);
-    kr_value *gate = kr_scale(b, x, kr_onnx_float(node, "alpha", 1.702F));
-    kr_onnx_set_output(node, 0, kr_mul(b, x, kr_unary(b, KR_OP_SIGMOID, gate)));
+    double alpha = kr_onnx_float(node, "alpha", 1.702F);
+    kr_onnx_set_output(node, 0, kr_swish(b, kr_onnx_input(node, 0), alpha));
 }
 
 static void set_activated_output(kr_builder *b, kr_onnx_node *node, kr_value *y,
@@ -30,7 +32,7 @@ static void set_activated_output(kr_builder *b, kr_onnx_node *node, kr_value *y,
 {
     const char *name = kr_onnx_string(node, "activation", "");
     if (*name)
-        y = kr_activate(b, kr_activation_named(b, name, &parameters, &parameters), y);
+        y = kr_activate(b, kr_onnx_activation(b, name, &parameters, &parameters), y);
     kr_onnx_set_output(node, 0, y);
 }
 
@@ -69,7 +71,7 @@ static kr_value *factor(kr_builder *b, kr_onnx_node *node, int index, const char
 static void import_fused_matmul(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *lhs = factor(b, node, 0, "transA", "transBatchA");
-    kr_value *y = kr_onnx_matmul(b, lhs, factor(b, node, 1, "transB", "transBatchB"));
+    kr_value *y = kr_numpy_matmul(b, lhs, factor(b, node, 1, "transB", "transBatchB"));
     kr_onnx_set_output(node, 0, kr_scale(b, y, kr_onnx_float(node, "alpha", 1)));
 }
 
@@ -81,21 +83,17 @@ enum { CENTRED, SIMPLIFIED };
 static kr_value *normalize(kr_builder *b, kr_onnx_node *node, kr_value *x, int gamma)
 {
     kr_axes last = KR_AXIS(kr_rank(x) - 1);
-    double epsilon = kr_onnx_float(node, "epsilon", 1e-12F);
-    if (kr_onnx_variant(node) == CENTRED) {
-        x = kr_normalize(b, x, last, epsilon);
-        x = kr_onnx_apply(b, KR_OP_MUL, x, kr_onnx_input(node, gamma));
-        return add_optional(b, node, x, gamma + 1);
-    }
-    kr_value *wide = kr_onnx_widen(b, x);
-    wide = kr_mul(b, wide, kr_inverse_rms(b, wide, last, epsilon));
-    return kr_onnx_apply(b, KR_OP_MUL, kr_cast(b, wide, x->dtype), kr_onnx_input(node, gamma));
+    kr_norm norm = {kr_onnx_input(node, gamma), .epsilon = kr_onnx_float(node, "epsilon", 1e-12F)};
+    if (kr_onnx_variant(node) == SIMPLIFIED)
+        return kr_rms_norm(b, x, norm, last);
+    norm.shift = kr_onnx_optional_input(node, gamma + 1);
+    return kr_layer_norm(b, x, norm, last);
 }
 
 static void import_skip_norm(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *sum = kr_onnx_input_of_rank(b, node, 1);
-    sum = kr_onnx_apply(b, KR_OP_ADD, sum, kr_onnx_input(node, 1));
+    sum = kr_binary_onto(b, KR_OP_ADD, sum, kr_onnx_input(node, 1));
     sum = add_optional(b, node, sum, kr_onnx_variant(node) == CENTRED ? 4 : 3);
     kr_onnx_set_output(node, 0, normalize(b, node, sum, 2));
     kr_onnx_set_output(node, 3, sum);
@@ -113,7 +111,7 @@ static kr_value *count_tokens(kr_builder *b, const kr_value *ids, kr_value *mask
 {
     if (!mask)
         return kr_full(b, KR_I32, KR_SHAPE(kr_size(ids, 0)), 0);
-    kr_onnx_require_shape(b, mask, "the mask", ids->shape);
+    kr_require_shape(b, mask, "the mask", ids->shape);
     kr_value *kept = kr_cast(b, kr_binary_scalar(b, KR_OP_EQUAL, mask, 1), KR_I32);
     return kr_squeeze(b, kr_reduce(b, KR_OP_REDUCE_SUM, kept, KR_AXIS(1)), KR_AXIS(1));
 }
@@ -125,9 +123,9 @@ static void import_embed_norm(kr_builder *b, kr_onnx_node *node)
     kr_value *positions = kr_onnx_optional_input(node, POSITION_IDS);
     kr_value *segments = kr_onnx_optional_input(node, SEGMENT_IDS);
     positions = positions ? positions : kr_positions(b, KR_I32, ids->shape, 1);
-    sum = kr_onnx_apply(b, KR_OP_ADD, sum, look_up(b, node, POSITIONS, positions));
+    sum = kr_binary_onto(b, KR_OP_ADD, sum, look_up(b, node, POSITIONS, positions));
     if (segments)
-        sum = kr_onnx_apply(b, KR_OP_ADD, sum, look_up(b, node, SEGMENTS, segments));
+        sum = kr_binary_onto(b, KR_OP_ADD, sum, look_up(b, node, SEGMENTS, segments));
     kr_onnx_has(node, "mask_index_type"); /* only for shape inference */
     kr_onnx_set_output(node, 0, normalize(b, node, sum, GAMMA));
     kr_onnx_set_output(node, 1, count_tokens(b, ids, kr_onnx_optional_input(node, MASK)));

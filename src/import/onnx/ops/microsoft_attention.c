@@ -1,6 +1,7 @@
 /* ONNX Runtime's own attention operators. Padding is not hidden from a query, only lowered by
  * mask_filter_value, so a query that has nothing else attends to the padding. */
-#include "import/onnx/ops/attention.h"
+#include "formulas/attention.h"
+#include "import/onnx/ops/operands.h"
 
 /* A list has each sample's end, and may go on to give each sample's start. */
 static kr_value *within_bounds(kr_builder *b, const kr_attention *a, kr_value *bounds)
@@ -53,11 +54,12 @@ static void attend(kr_builder *b, kr_onnx_node *node, kr_attention a, kr_value *
     if (mask) {
         kr_value *zero = kr_scalar(b, KR_F32, 0), *low = kr_scalar(b, KR_F32, filter);
         kr_value *penalty = kr_select(b, kept_keys(b, &a, mask), zero, low);
-        a.bias = a.bias ? kr_add(b, kr_onnx_widen(b, a.bias), penalty) : penalty;
+        a.bias = a.bias ? kr_add(b, kr_widen(b, a.bias), penalty) : penalty;
     }
     if (kr_onnx_int(node, "unidirectional", 0) == 1)
         hide_later_keys(b, &a);
-    kr_onnx_set_output(node, 0, kr_join_heads(b, kr_attend(b, &a).output));
+    kr_onnx_set_output(node, 0,
+                       kr_join_heads(b, kr_attend(b, &a, 1U << KR_ATTENDED).items[KR_ATTENDED]));
 }
 
 /* Q, K or V, of three that lie side by side along the last axis. */

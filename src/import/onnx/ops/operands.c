@@ -1,30 +1,14 @@
 #include "import/onnx/ops/operands.h"
 
-kr_value *kr_onnx_scalar(kr_builder *b, kr_value *value, const char *what)
-{
-    kr_same_size(b->dims, kr_shape_count(b->dims, value->shape),
-                 kr_format(b->arena, "the number of elements in %s", what), 1, "one");
-    return kr_reshape(b, value, KR_SCALAR);
-}
+#include <strings.h>
 
-kr_value *kr_onnx_widen(kr_builder *b, kr_value *x)
-{
-    return kr_cast(b, x, kr_is_float(x->dtype) && x->dtype != KR_F64 ? KR_F32 : KR_F64);
-}
-
-kr_value *kr_onnx_apply(kr_builder *b, kr_op op, kr_value *x, kr_value *y)
-{
-    kr_value *result = kr_binary(b, op, x, y);
-    KR_REQUIRE(b, kr_shape_compatible(b->dims, result->shape, x->shape),
-               "the shape %s does not broadcast to %s", kr_shape_text(b->dims, y->shape),
-               kr_shape_text(b->dims, x->shape));
-    return result;
-}
+#include "formulas/activations.h"
+#include "formulas/shapes.h"
 
 kr_value *kr_onnx_input_of_rank(kr_builder *b, kr_onnx_node *node, int least)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    KR_REQUIRE(b, kr_rank(x) >= least, "the input must have rank %d or more", least);
+    kr_require_least_rank(b, x, least);
     return x;
 }
 
@@ -41,22 +25,73 @@ int64_t kr_onnx_count_or_one(kr_builder *b, kr_onnx_node *node, const char *name
     return kr_onnx_has(node, name) ? kr_onnx_count(b, node, name) : 1;
 }
 
-kr_dim kr_onnx_size_input(kr_builder *b, kr_onnx_node *node, int index, const char *name)
+kr_roles kr_onnx_roles(kr_onnx_node *node, int required, int count)
 {
-    kr_dim size = kr_element_as_dim(b, kr_onnx_scalar(b, kr_onnx_input(node, index), name), 0);
-    KR_REQUIRE(b, !kr_is_static(size) || (size >= 0 && size <= KR_MAX_SIZE),
-               "%s must not be negative, and must fit in 32 bits", name);
-    return size;
+    kr_roles inputs = {0};
+    for (int i = 0; i < count; i++)
+        inputs.items[i] = (i < required ? kr_onnx_input : kr_onnx_optional_input)(node, i);
+    return inputs;
 }
 
-kr_value *kr_onnx_pick(kr_builder *b, kr_value *x, int axis, int index)
+void kr_onnx_composite(kr_builder *b, kr_onnx_node *node, kr_composite_attrs attrs, kr_roles inputs)
 {
-    return kr_squeeze(b, kr_slice_axis(b, x, axis, index, 1, 1), KR_AXIS(axis));
+    for (int role = 0; role < KR_MAX_ROLES; role++)
+        attrs.result_roles |= (unsigned)kr_onnx_wants_output(node, role) << role;
+    kr_roles results = kr_composite(b, attrs, inputs);
+    for (int role = 0; role < KR_MAX_ROLES; role++)
+        kr_onnx_set_output(node, role, results.items[role]);
 }
 
-void kr_onnx_require_shape(kr_builder *b, const kr_value *value, const char *name, kr_shape shape)
+static float take(kr_onnx_floats *list, float fallback)
 {
-    KR_REQUIRE(b, kr_shape_compatible(b->dims, value->shape, shape),
-               "%s must have the shape %s, not %s", name, kr_shape_text(b->dims, shape),
-               kr_shape_text(b->dims, value->shape));
+    if (list->count == 0)
+        return fallback;
+    list->count--;
+    return *list->items++;
+}
+
+kr_cell_function kr_onnx_activation(kr_builder *b, const char *name, kr_onnx_floats *alphas,
+                                    kr_onnx_floats *betas)
+{
+    for (kr_activation kind = 0; kind < KR_ACTIVATION_COUNT; kind++) {
+        kr_cell_function f = kr_activations[kind];
+        if (strcasecmp(name, f.name) != 0)
+            continue;
+        f.alpha = f.parameter_count >= 1 ? take(alphas, f.alpha) : 0;
+        f.beta = f.parameter_count == 2 ? take(betas, f.beta) : 0;
+        return f;
+    }
+    kr_fail(b->ctx, KR_INVALID_MODEL, "there is no activation named %s", name);
+}
+
+static kr_shape written_axes(kr_builder *b, kr_onnx_node *node, int since, int index)
+{
+    if (kr_onnx_opset(node) >= since) {
+        kr_value *axes = kr_onnx_optional_input(node, index);
+        return axes ? kr_sizes_of(b, axes) : KR_SCALAR;
+    }
+    kr_onnx_ints axes = kr_onnx_int_list(node, "axes");
+    return kr_sizes_of(b, kr_ints(b, KR_I64, KR_SHAPE(axes.count), axes.items));
+}
+
+kr_shape kr_onnx_axis_list(kr_builder *b, kr_onnx_node *node, int since, int index, int rank)
+{
+    kr_shape axes = written_axes(b, node, since, index);
+    for (int i = 0; i < axes.rank; i++) {
+        kr_dim axis = axes.dims[i];
+        axes.dims[i] = kr_is_static(axis)
+                           ? kr_onnx_axis(b, axis, rank)
+                           : kr_dim_clamp(b->dims, kr_dim_mod(b->dims, axis, rank), 0, rank - 1);
+    }
+    return axes;
+}
+
+int kr_onnx_running_axis(kr_builder *b, kr_onnx_node *node, kr_value **x)
+{
+    kr_shape axes = kr_onnx_axis_list(b, node, 0, 1, kr_rank(*x));
+    KR_REQUIRE(b, axes.rank == 1, "there must be one axis");
+    if (kr_is_static(axes.dims[0]))
+        return (int)axes.dims[0];
+    *x = kr_reshape(b, *x, kr_shape_around_axis(b->dims, (*x)->shape, axes.dims[0]));
+    return 1;
 }

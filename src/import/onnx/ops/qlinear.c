@@ -1,5 +1,6 @@
 /* Operators from codes to codes. Each dequantizes, acts as its float twin does, and quantizes; a
  * late pass joins the three again wherever the target has an integer kernel. */
+#include "formulas/products.h"
 #include "import/onnx/ops/codes.h"
 #include "import/onnx/ops/layers.h"
 
@@ -26,7 +27,7 @@ static kr_value *real_bias(kr_builder *b, kr_onnx_node *node, int index, double 
     kr_value *bias = kr_onnx_optional_input(node, index);
     if (!bias)
         return NULL;
-    kr_value *step = kr_onnx_scalar(b, kr_onnx_input(node, LHS + 1), "the input's scale");
+    kr_value *step = kr_as_scalar(b, kr_onnx_input(node, LHS + 1), "the input's scale");
     step = kr_scale(b, kr_mul(b, step, kr_onnx_input(node, RHS + 1)), factor);
     if (!kr_shape_is_all(step->shape, 1))
         bias = kr_broadcast(b, bias, kr_shape_broadcast(b->dims, bias->shape, step->shape));
@@ -44,7 +45,7 @@ static void import_matmul(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *lhs = kr_onnx_real_input(b, node, LHS, -2);
     kr_value *rhs = kr_onnx_real_input(b, node, RHS, -1);
-    kr_onnx_set_coded_output(b, node, kr_onnx_matmul(b, lhs, rhs), AFTER_BOTH);
+    kr_onnx_set_coded_output(b, node, kr_numpy_matmul(b, lhs, rhs), AFTER_BOTH);
 }
 
 static void import_gemm(kr_builder *b, kr_onnx_node *node)

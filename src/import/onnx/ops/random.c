@@ -39,7 +39,7 @@ static void import_random(kr_builder *b, kr_onnx_node *node)
 {
     KR_REQUIRE(b, kr_onnx_has(node, "shape"), "the attribute shape is missing");
     kr_onnx_ints sizes = kr_onnx_int_list(node, "shape");
-    kr_shape shape = kr_onnx_sizes(b, kr_ints(b, KR_I64, KR_SHAPE(sizes.count), sizes.items));
+    kr_shape shape = kr_sizes_of(b, kr_ints(b, KR_I64, KR_SHAPE(sizes.count), sizes.items));
     set_random_output(b, node, shape, KR_F32);
 }
 

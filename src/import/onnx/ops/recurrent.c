@@ -1,214 +1,48 @@
-/* RNN, GRU and LSTM: running a cell over time. Inside, time is always the first axis. */
-#include "import/onnx/ops/cells.h"
-#include "import/onnx/ops/iteration.h"
-#include "ir/composite.h"
+/* RNN, GRU and LSTM. */
+#include <math.h>
 
-enum { MAX_UNROLLED_STEPS = 128 };
+#include "formulas/cells.h"
+#include "import/onnx/ops/operands.h"
 
-/* One direction's pass over the sequence. */
-typedef struct sweep {
-    kr_cell cell;
-    bool backward, keeps_outputs;
-    kr_value *projected; /* [steps, batch, gates * hidden] */
-    kr_value *active;    /* [steps, batch, 1]: whether a step is within its sequence; or NULL */
-    kr_cell_state state;
-    kr_value *outputs; /* [steps, batch, hidden] */
-} sweep;
-
-/* `time` is int32[1]. Steps past a sequence's end leave its state alone, so a backward sweep
- * starts in earnest at each sequence's own last step. */
-static kr_cell_state advance(kr_builder *b, const sweep *s, kr_value *time, kr_cell_state state)
+static void read_functions(kr_builder *b, kr_onnx_node *node, kr_recurrent_attrs *form)
 {
-    kr_cell_state next = kr_cell_step(b, &s->cell, kr_gather(b, s->projected, time, 0), state);
-    for (int i = 0; s->active && i < next.count; i++)
-        next.items[i] =
-            kr_select(b, kr_gather(b, s->active, time, 0), next.items[i], state.items[i]);
-    return next;
-}
-
-static void unroll(kr_builder *b, sweep *s, int steps)
-{
-    kr_values outputs = {steps, KR_NEW(b->arena, kr_value *, steps)};
-    for (int i = 0; i < steps; i++) {
-        int64_t time = s->backward ? steps - 1 - i : i;
-        s->state = advance(b, s, kr_ints(b, KR_I32, KR_SHAPE(1), &time), s->state);
-        outputs.items[time] = s->state.items[0];
-    }
-    s->outputs = kr_concat(b, outputs, 0);
-}
-
-/* What a loop carries, in order: the time, the state, and the outputs if they are kept. */
-static kr_values pack(kr_builder *b, const sweep *s, kr_value *time)
-{
-    kr_values carried = {0, KR_NEW(b->arena, kr_value *, KR_MAX_CELL_STATES + 2)};
-    carried.items[carried.count++] = time;
-    for (int i = 0; i < s->state.count; i++)
-        carried.items[carried.count++] = s->state.items[i];
-    if (s->keeps_outputs)
-        carried.items[carried.count++] = s->outputs;
-    return carried;
-}
-
-static sweep unpack(sweep s, kr_value *const *carried)
-{
-    for (int i = 0; i < s.state.count; i++)
-        s.state.items[i] = carried[1 + i];
-    s.outputs = s.keeps_outputs ? carried[1 + s.state.count] : NULL;
-    return s;
-}
-
-static void build_condition(kr_builder *b, const sweep *s)
-{
-    kr_value *time = kr_reshape(b, b->graph->parameters.items[0], KR_SCALAR);
-    kr_value *more = s->backward ? kr_scalar_binary(b, KR_OP_LESS_EQUAL, 0, time)
-                                 : kr_binary(b, KR_OP_LESS, time,
-                                             kr_dim_scalar(b, KR_I32, kr_size(s->projected, 0)));
-    kr_return(b, KR_VALUES(more));
-}
-
-static void build_body(kr_builder *b, const sweep *outer)
-{
-    kr_value *time = b->graph->parameters.items[0];
-    sweep s = unpack(*outer, b->graph->parameters.items);
-    s.state = advance(b, &s, time, s.state);
-    if (s.keeps_outputs)
-        s.outputs = kr_scatter_nd(b, s.outputs, kr_unsqueeze(b, time, 1), s.state.items[0],
-                                  KR_SCATTER_REPLACE);
-    time = kr_offset(b, time, s.backward ? -1 : 1);
-    kr_return(b, pack(b, &s, time));
-}
-
-static void loop(kr_builder *b, sweep *s)
-{
-    const kr_value *h = s->state.items[0];
-    kr_dim steps = kr_size(s->projected, 0),
-           first = s->backward ? kr_dim_sub(b->dims, steps, 1) : 0;
-    kr_value *time = kr_dims_value(b, KR_I32, KR_SHAPE(1), &first);
-    s->outputs = kr_full(b, h->dtype, kr_shape_with(h->shape, 0, steps), 0);
-    kr_node *node = kr_begin_while(b, pack(b, s, time), NULL);
-    kr_builder condition = kr_region(b, node, KR_CONDITION), body = kr_region(b, node, KR_BODY);
-    build_condition(&condition, s);
-    build_body(&body, s);
-    *s = unpack(*s, kr_end_while(b, node).items);
-}
-
-/* Swaps time or direction with the batch if the node's layout puts the batch first. */
-static kr_value *swap_layout(kr_builder *b, kr_onnx_node *node, kr_value *x)
-{
-    kr_require_rank(b->dims, x, "the input and each initial state", 3);
-    return kr_onnx_int(node, "layout", 0) ? kr_transpose(b, x, KR_PERM(1, 0, 2)) : x;
-}
-
-static kr_cell_state initial_state(kr_builder *b, kr_onnx_node *node, const sweep *s, int direction,
-                                   int directions)
-{
-    kr_shape shape = KR_SHAPE(1, kr_size(s->projected, 1), s->cell.hidden);
-    kr_cell_state state = {s->cell.kind == KR_LSTM ? 2 : 1};
-    for (int i = 0; i < state.count; i++) {
-        kr_value *given = kr_onnx_optional_input(node, KR_RNN_H + i);
-        if (!given) {
-            state.items[i] = kr_full(b, s->projected->dtype, shape, 0);
-            continue;
-        }
-        given = swap_layout(b, node, given);
-        kr_onnx_require_shape(b, given, "an initial state", kr_shape_with(shape, 0, directions));
-        state.items[i] = kr_reshape(b, kr_slice_axis(b, given, 0, direction, 1, 1), shape);
-    }
-    return state;
-}
-
-/* The lengths as [1, batch, 1], or NULL if every sequence is known to be whole. */
-static kr_value *sequence_lengths(kr_builder *b, kr_onnx_node *node, const kr_value *x)
-{
-    kr_value *lengths = kr_onnx_optional_input(node, KR_RNN_LENGTHS);
-    if (!lengths)
-        return NULL;
-    kr_onnx_require_shape(b, lengths, "sequence_lens", KR_SHAPE(kr_size(x, 1)));
-    if (kr_is_static(kr_size(x, 0)) && kr_is_splat(b, lengths, (double)kr_size(x, 0)))
-        return NULL;
-    return kr_reshape(b, lengths, KR_SHAPE(1, kr_size(x, 1), 1));
-}
-
-/* Outputs past a sequence's end are 0; so, as in ONNX Runtime, is the state of an empty one. */
-static void clear_unused(kr_builder *b, sweep *s, kr_value *lengths)
-{
-    kr_value *zero = kr_scalar(b, s->projected->dtype, 0);
-    if (s->keeps_outputs)
-        s->outputs = kr_select(b, s->active, s->outputs, zero);
-    kr_value *started = kr_scalar_binary(b, KR_OP_LESS, 0, lengths);
-    for (int i = 0; i < s->state.count; i++)
-        s->state.items[i] = kr_select(b, started, s->state.items[i], zero);
-}
-
-static sweep run_direction(kr_builder *b, kr_onnx_node *node, int direction, kr_direction order)
-{
-    int directions = order == KR_BIDIRECTIONAL ? 2 : 1;
-    kr_value *x = swap_layout(b, node, kr_onnx_input(node, 0));
-    KR_REQUIRE(b, kr_is_float(x->dtype), "the input must be of a float type");
-    sweep s = {kr_onnx_cell(b, node, direction, directions),
-               .backward = order == KR_REVERSE || direction == 1,
-               .keeps_outputs = kr_onnx_wants_output(node, 0)};
-    s.projected = kr_cell_project(b, &s.cell, x);
-    s.state = initial_state(b, node, &s, direction, directions);
-    kr_value *lengths = sequence_lengths(b, node, x);
-    if (lengths)
-        s.active = kr_binary(b, KR_OP_LESS, kr_positions(b, lengths->dtype, x->shape, 0), lengths);
-
-    kr_dim steps = kr_size(x, 0);
-    bool must_unroll = kr_onnx_options(node)->unrolls_recurrences;
-    int most = must_unroll ? KR_MAX_UNROLLED : MAX_UNROLLED_STEPS;
-    bool can_unroll = kr_is_static(steps) && steps <= most;
-    if (must_unroll && !can_unroll)
-        kr_fail(b->ctx, KR_UNSUPPORTED,
-                "it has %s steps, and only a fixed number up to %d can be unrolled\n"
-                "fix the input's shape, or let it be a loop",
-                kr_dim_text(b->dims, steps), most);
-    if (steps == 0)
-        s.outputs = kr_slice_axis(b, s.state.items[0], 0, 0, 0, 1);
-    else if (can_unroll && !kr_is_decomposing(b))
-        unroll(b, &s, (int)steps);
-    else
-        loop(b, &s);
-    if (lengths)
-        clear_unused(b, &s, lengths);
-    return s;
-}
-
-static kr_direction direction_of(kr_onnx_node *node)
-{
-    return kr_onnx_choice(node, "direction", KR_CHOICES("forward", "reverse", "bidirectional"));
+    kr_onnx_strings names = kr_onnx_string_list(node, "activations");
+    kr_onnx_floats alphas = kr_onnx_float_list(node, "activation_alpha");
+    kr_onnx_floats betas = kr_onnx_float_list(node, "activation_beta");
+    if (!names.count)
+        return;
+    KR_REQUIRE(b, names.count >= form->function_count, "each direction needs %d activations",
+               form->function_count / kr_direction_count(form->direction));
+    kr_cell_function *functions = KR_NEW(b->arena, kr_cell_function, form->function_count);
+    for (int i = 0; i < form->function_count; i++)
+        functions[i] = kr_onnx_activation(b, names.items[i], &alphas, &betas);
+    form->functions = functions;
 }
 
 static void import_recurrent(kr_builder *b, kr_onnx_node *node)
 {
-    kr_direction order = direction_of(node);
-    sweep sweeps[2];
-    kr_values parts = {order == KR_BIDIRECTIONAL ? 2 : 1, (kr_value *[2]){0}};
-    for (int d = 0; d < parts.count; d++)
-        sweeps[d] = run_direction(b, node, d, order);
-
-    for (int i = 0; i < sweeps[0].state.count; i++) {
-        for (int d = 0; d < parts.count; d++)
-            parts.items[d] = sweeps[d].state.items[i];
-        kr_onnx_set_output(node, 1 + i, swap_layout(b, node, kr_concat(b, parts, 0)));
-    }
-    if (!sweeps[0].keeps_outputs)
-        return;
-    int direction_axis = kr_onnx_int(node, "layout", 0) ? 2 : 1;
-    for (int d = 0; d < parts.count; d++)
-        parts.items[d] = kr_unsqueeze(b, swap_layout(b, node, sweeps[d].outputs), direction_axis);
-    kr_onnx_set_output(node, 0, kr_concat(b, parts, direction_axis));
-}
-
-static bool describe_recurrent(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
-{
-    attrs->recurrent = kr_describe_cells(b, node, direction_of(node));
-    return true;
+    kr_composite_kind kind = kr_onnx_variant(node);
+    kr_direction direction =
+        kr_onnx_choice(node, "direction", KR_CHOICES("forward", "reverse", "bidirectional"));
+    kr_composite_attrs attrs = kr_usual_recurrence(b->arena, kind, direction);
+    kr_recurrent_attrs *form = &attrs.recurrent;
+    form->batch_first = kr_onnx_int(node, "layout", 0);
+    form->hidden_size =
+        kr_onnx_has(node, "hidden_size") ? kr_onnx_count(b, node, "hidden_size") : 0;
+    form->must_unroll = kr_onnx_options(node)->unrolls_recurrences;
+    form->clip = kr_onnx_float(node, "clip", INFINITY);
+    KR_REQUIRE(b, form->clip > 0, "clip must be positive");
+    form->couples_gates = kind == KR_COMPOSITE_LSTM && kr_onnx_int(node, "input_forget", 0);
+    form->linear_before_reset =
+        kind == KR_COMPOSITE_GRU && kr_onnx_int(node, "linear_before_reset", 0);
+    read_functions(b, node, form);
+    int last = kind == KR_COMPOSITE_LSTM ? KR_RNN_PEEPHOLES : KR_RNN_H;
+    kr_onnx_composite(b, node, attrs, kr_onnx_roles(node, KR_RNN_R + 1, last + 1));
 }
 
 const kr_onnx_op kr_onnx_recurrent_ops[] = {
-    {"GRU", import_recurrent, KR_GRU, .composite = KR_COMPOSITE_GRU, describe_recurrent},
-    {"LSTM", import_recurrent, KR_LSTM, .composite = KR_COMPOSITE_LSTM, describe_recurrent},
-    {"RNN", import_recurrent, KR_RNN, .composite = KR_COMPOSITE_RNN, describe_recurrent},
+    {"GRU", import_recurrent, KR_COMPOSITE_GRU},
+    {"LSTM", import_recurrent, KR_COMPOSITE_LSTM},
+    {"RNN", import_recurrent, KR_COMPOSITE_RNN},
     {0},
 };

@@ -1,4 +1,6 @@
 /* Operators that read a shape, or give the same elements another one. */
+#include "formulas/images.h"
+#include "formulas/shapes.h"
 #include "import/onnx/ops/operands.h"
 
 static int clamped_axis(int64_t axis, int rank)
@@ -49,22 +51,11 @@ static kr_dim replace_if(kr_dims *dims, kr_dim flag, kr_dim entry, kr_dim replac
     return kr_dim_max(dims, entry, kr_dim_mul(dims, flag, replacement));
 }
 
-/* Sizes that both shapes have cancel first, so that they may be 0. */
-kr_dim kr_missing_size(kr_builder *b, kr_shape from, kr_shape known)
-{
-    for (int i = 0; i < known.rank; i++)
-        for (int j = 0; j < from.rank; j++)
-            if (known.dims[i] == from.dims[j])
-                known.dims[i] = from.dims[j] = 1;
-    kr_dim count = kr_shape_count(b->dims, from);
-    return kr_dim_floor_div(b->dims, count, kr_shape_count(b->dims, known));
-}
-
 /* An entry of 0 copies the input's size, and one of -1 takes what is left. */
 static void import_reshape(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_shape shape = kr_onnx_sizes(b, kr_onnx_input(node, 1));
+    kr_shape shape = kr_sizes_of(b, kr_onnx_input(node, 1));
     bool zero_copies = !kr_onnx_int(node, "allowzero", 0);
     kr_shape open = shape, known = shape;
     int open_count = 0;
@@ -122,7 +113,7 @@ static void import_unsqueeze(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
     int added = kr_onnx_opset(node) < 13 ? kr_onnx_int_list(node, "axes").count
-                                         : kr_onnx_sizes(b, kr_onnx_input(node, 1)).rank;
+                                         : kr_sizes_of(b, kr_onnx_input(node, 1)).rank;
     kr_shape axes = kr_onnx_axis_list(b, node, 13, 1, kr_rank(x) + added);
     kr_onnx_set_output(node, 0, kr_reshape(b, x, kr_shape_with_listed(b, x->shape, axes)));
 }
@@ -142,14 +133,14 @@ static void import_transpose(kr_builder *b, kr_onnx_node *node)
 static void import_expand(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_shape shape = kr_onnx_sizes(b, kr_onnx_input(node, 1));
+    kr_shape shape = kr_sizes_of(b, kr_onnx_input(node, 1));
     kr_shape_check(b->dims, shape);
     kr_onnx_set_output(node, 0, kr_broadcast(b, x, kr_shape_broadcast(b->dims, x->shape, shape)));
 }
 
 static void import_tile(kr_builder *b, kr_onnx_node *node)
 {
-    kr_shape repeats = kr_onnx_sizes(b, kr_onnx_input(node, 1));
+    kr_shape repeats = kr_sizes_of(b, kr_onnx_input(node, 1));
     kr_value *x = kr_onnx_input(node, 0);
     if (repeats.rank != kr_rank(x)) /* ONNX does not align them as the builder would */
         kr_fail(b->ctx, KR_INVALID_MODEL, "there must be one repeat for each of the %d axes",
@@ -157,46 +148,26 @@ static void import_tile(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_tile(b, x, repeats));
 }
 
-/* DepthToSpace is a transpose of [N, block, block, C, H, W] (DCR) or [N, C, block, block, H, W]
- * (CRD) into [N, C, H, block, W, block]; SpaceToDepth is its inverse. */
-static kr_perm depth_to_space_perm(kr_builder *b, kr_onnx_node *node)
-{
-    kr_require_rank(b->dims, kr_onnx_input(node, 0), "the input", 4);
-    bool channels_lead = kr_onnx_choice(node, "mode", KR_CHOICES("DCR", "CRD"));
-    return channels_lead ? KR_PERM(0, 1, 4, 2, 5, 3) : KR_PERM(0, 3, 4, 1, 5, 2);
-}
+enum { TO_SPACE, TO_DEPTH };
 
-static void import_depth_to_space(kr_builder *b, kr_onnx_node *node)
+static void import_shuffle(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_perm perm = depth_to_space_perm(b, node);
+    bool blocks_first = kr_onnx_choice(node, "mode", KR_CHOICES("DCR", "CRD")) == 0;
     int64_t block = kr_onnx_count(b, node, "blocksize");
-    kr_dim channels = kr_dim_floor_div(b->dims, kr_size(x, 1), block * block);
-    kr_shape spread = KR_SHAPE(kr_size(x, 0), channels, kr_size(x, 2), block, kr_size(x, 3), block);
-    x = kr_transpose(b, kr_reshape(b, x, kr_shape_permute(spread, kr_perm_invert(perm))), perm);
-    kr_onnx_set_output(node, 0, kr_merge_axes(b, kr_merge_axes(b, x, 4, 6), 2, 4));
-}
-
-static void import_space_to_depth(kr_builder *b, kr_onnx_node *node)
-{
-    kr_value *x = kr_onnx_input(node, 0);
-    kr_perm perm = kr_perm_invert(depth_to_space_perm(b, node));
-    int64_t block = kr_onnx_count(b, node, "blocksize");
-    for (int axis = 3; axis >= 2; axis--) {
-        kr_dim blocks = kr_dim_floor_div(b->dims, kr_size(x, axis), block);
-        x = kr_split_axis(b, x, axis, KR_SHAPE(blocks, block));
-    }
-    kr_onnx_set_output(node, 0, kr_merge_axes(b, kr_transpose(b, x, perm), 1, 4));
+    x = (kr_onnx_variant(node) == TO_SPACE ? kr_depth_to_space : kr_space_to_depth)(b, x, block,
+                                                                                    blocks_first);
+    kr_onnx_set_output(node, 0, x);
 }
 
 const kr_onnx_op kr_onnx_reshaping_ops[] = {
-    {"DepthToSpace", import_depth_to_space},
+    {"DepthToSpace", import_shuffle, TO_SPACE},
     {"Expand", import_expand},
     {"Flatten", import_flatten},
     {"Reshape", import_reshape},
     {"Shape", import_shape},
     {"Size", import_size},
-    {"SpaceToDepth", import_space_to_depth},
+    {"SpaceToDepth", import_shuffle, TO_DEPTH},
     {"Squeeze", import_squeeze, .limits = "no axes and a dynamic size, since the rank is unknown"},
     {"Tile", import_tile},
     {"Transpose", import_transpose},

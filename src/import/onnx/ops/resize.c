@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "formulas/images.h"
 #include "import/onnx/node.h"
 
 enum { UPSAMPLE, RESIZE };
@@ -101,7 +102,7 @@ static void keep_aspect(kr_builder *b, kr_resize_request *r, aspect_policy polic
 
 static void read_sizes(kr_builder *b, kr_resize_request *r, kr_value *sizes, aspect_policy policy)
 {
-    kr_shape listed = kr_onnx_sizes(b, list_of(b, sizes, "sizes", r->count));
+    kr_shape listed = kr_sizes_of(b, list_of(b, sizes, "sizes", r->count));
     kr_shape_check(b->dims, listed);
     for (int i = 0; i < r->count; i++)
         r->attrs.size.dims[r->axes[i]] = listed.dims[i];

@@ -13,15 +13,6 @@ typedef struct kr_resize_request {
     kr_resize_operands operands;
 } kr_resize_request;
 
-/* ---- Sizes (resize_size.c). `scale` is a float32 scalar. ---- */
-
-/* The floor of the float32 product, as in ONNX Runtime; or, `with_epsilon`, of the exact product
- * plus 1e-6, as in Model Optimizer. Gives a notice if the two are known to differ. */
-kr_dim kr_scaled_size(kr_builder *b, kr_dim size, kr_value *scale, bool with_epsilon);
-
-/* The float32 product, rounded half up. */
-kr_dim kr_rounded_size(kr_builder *b, kr_dim size, kr_value *scale);
-
 /* ---- Where ONNX Runtime departs from ONNX's reference (resize_quirks.c) ---- */
 
 /* Changes the operands to what ONNX Runtime acts on. Returns false, having changed nothing, if it

@@ -58,12 +58,23 @@ static kr_value *push(kr_builder *b, stack s, kr_value *rows, kr_value *element)
 static kr_value *bounded_index(kr_builder *b, const kr_iteration *iteration, kr_value *index)
 {
     kr_dim most = iteration->most_trips;
-    const kr_target *target = kr_onnx_options(iteration->node)->target;
-    if (!target || !target->needs_static_shapes || !kr_is_static(most) || most > KR_MAX_RUNTIME_DIM)
+    if (!kr_is_static(most) || most > KR_MAX_RUNTIME_DIM)
         return index;
-    kr_dim symbol = kr_element_as_dim(b, index, 0);
-    kr_dim_expr(b->dims, symbol)->range = (kr_range){0, kr_max64(most - 1, 1)};
-    return kr_dim_scalar(b, KR_I32, symbol);
+    return kr_dim_scalar(b, KR_I32,
+                         kr_scalar_as_dim(b, index, (kr_range){0, kr_max64(most - 1, 1)}));
+}
+
+/* Where the body needs the index as a tensor, the parameter is cheaper than a size. */
+static void read_index_directly(kr_builder *b, const kr_value *bounded, kr_value *index)
+{
+    const kr_dim *symbol = (const kr_dim *)kr_dim_elements(b, bounded)->bytes;
+    for (int i = 0, count = b->graph->nodes.count; i < count; i++) {
+        const kr_node *node = b->graph->nodes.items[i];
+        const kr_constant *sizes = node->op == KR_OP_DIMS ? node->attrs.dims.elements : NULL;
+        if (sizes && kr_static_count(sizes->shape) == 1 && *(const kr_dim *)sizes->bytes == *symbol)
+            kr_replace_uses(b->module, node->outputs,
+                            kr_reshape(b, kr_cast(b, index, node->outputs->dtype), sizes->shape));
+    }
 }
 
 static void build_body(kr_builder *b, rolled_loop *loop)
@@ -88,6 +99,8 @@ static void build_body(kr_builder *b, rolled_loop *loop)
         rows[i] = push(&inner, s, rows[i], loop->trip.yields[s.yield].tensor);
     }
     kr_return(&inner, (kr_values){loop->initial.count, carried});
+    if (index->node->op == KR_OP_DIMS)
+        read_index_directly(&inner, index, inner.graph->parameters.items[INDEX]);
 }
 
 /* Builds the loop until every size that its body changes is free to change. */

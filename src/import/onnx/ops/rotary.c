@@ -1,32 +1,13 @@
 /* Rotary position embeddings: each pair of a head's leading elements turns by its token's angle. */
-#include "import/onnx/ops/attention.h"
+#include "formulas/attention.h"
+#include "formulas/indexing.h"
+#include "import/onnx/ops/operands.h"
 
 /* How many of a head's elements turn, or 0 for all. */
 static int64_t turning_width(kr_builder *b, kr_onnx_node *node)
 {
     bool given = kr_onnx_int(node, "rotary_embedding_dim", 0) != 0;
     return given ? kr_onnx_count(b, node, "rotary_embedding_dim") : 0;
-}
-
-/* The heads of x lie along its last axis, and cos and sin have an element for each pair. */
-static kr_value *turn(kr_builder *b, kr_value *x, kr_value *cos, kr_value *sin, bool interleaved)
-{
-    kr_dim pairs = kr_size(cos, 3), width = kr_dim_mul(b->dims, pairs, 2);
-    int64_t step = interleaved ? 2 : 1;
-    kr_value *first = kr_slice_axis(b, x, 3, 0, pairs, step);
-    kr_value *second = kr_slice_axis(b, x, 3, interleaved ? 1 : pairs, pairs, step);
-    kr_value *real = kr_onnx_apply(b, KR_OP_MUL, first, cos);
-    real = kr_sub(b, real, kr_mul(b, second, sin));
-    kr_value *imaginary = kr_mul(b, first, sin);
-    imaginary = kr_add(b, imaginary, kr_mul(b, second, cos));
-    kr_value *rest = kr_slice_axis(b, x, 3, width, kr_dim_sub(b->dims, kr_size(x, 3), width), 1);
-    if (!interleaved)
-        return kr_concat(b, KR_VALUES(real, imaginary, rest), 3);
-
-    real = kr_unsqueeze(b, real, 4);
-    imaginary = kr_unsqueeze(b, imaginary, 4);
-    kr_value *turned = kr_merge_axes(b, kr_concat(b, KR_VALUES(real, imaginary), 4), 3, 5);
-    return kr_concat(b, KR_VALUES(turned, rest), 3);
 }
 
 /* Without a count of heads, each turns as a whole, so the angles tell how wide it is. */
@@ -47,7 +28,7 @@ static void embed(kr_builder *b, kr_onnx_node *node, kr_value *cos, kr_value *si
     bool packed = kr_rank(input) == 3;
     KR_REQUIRE(b, packed || kr_rank(input) == 4, "the input must have rank 3 or 4");
     kr_require_rank(b->dims, cos, "the cosines of the tokens", 3);
-    kr_onnx_require_shape(b, sin, "the sines", cos->shape);
+    kr_require_shape(b, sin, "the sines", cos->shape);
     kr_onnx_has(node, "num_heads"); /* at rank 4, the shape tells */
     kr_dim pairs = kr_size(cos, 2), width = turning_width(b, node);
     kr_value *x = packed ? kr_unpack_heads(b, input, packed_heads(b, node, input, pairs)) : input;
@@ -58,7 +39,7 @@ static void embed(kr_builder *b, kr_onnx_node *node, kr_value *cos, kr_value *si
 
     cos = kr_unsqueeze(b, cos, packed ? 2 : 1);
     sin = kr_unsqueeze(b, sin, packed ? 2 : 1);
-    kr_value *y = turn(b, x, cos, sin, kr_onnx_int(node, "interleaved", 0));
+    kr_value *y = kr_rotate_pairs(b, x, cos, sin, kr_onnx_int(node, "interleaved", 0));
     kr_onnx_set_output(node, 0, kr_reshape(b, y, input->shape));
 }
 
@@ -87,7 +68,7 @@ static void import_microsoft_rotary(kr_builder *b, kr_onnx_node *node)
     if (kr_onnx_int(node, "is_packed_batching", 0) || kr_onnx_float(node, "scale", 1) != 1)
         kr_fail(b->ctx, KR_UNSUPPORTED, "it has packed batches or a scale");
     if (kr_rank(positions) < 2) {
-        kr_value *first = kr_onnx_scalar(b, positions, "position_ids");
+        kr_value *first = kr_as_scalar(b, positions, "position_ids");
         kr_shape row = KR_SHAPE(1, kr_size(x, kr_rank(x) - 2));
         positions = kr_add(b, first, kr_positions(b, first->dtype, row, 1));
     }

@@ -1,4 +1,5 @@
 /* Sequences, whose lengths are known at conversion: they dissolve into their tensors. */
+#include "formulas/shapes.h"
 #include "import/onnx/structure.h"
 
 static kr_values input_sequence(kr_builder *b, kr_onnx_node *node)

@@ -1,172 +1,44 @@
-/* NonMaxSuppression: the core's nms, for each class of each image. */
-#include <float.h>
-#include <math.h>
+/* NonMaxSuppression, and the forms that options ask for in its place. */
+#include "formulas/nms.h"
+#include "import/onnx/ops/operands.h"
 
-#include "import/onnx/ops/repeat.h"
-#include "import/onnx/ops/suppression.h"
-
-/* A contest is among the boxes of one image, for one class. Its places go by falling score. */
-typedef struct contests {
-    kr_value *boxes;      /* [image * box, 4] */
-    kr_value *entrants;   /* [contest, place]: rows of `boxes` */
-    kr_value *priorities; /* likewise; 0 or less for those that take no part */
-    kr_value *overlap;
-} contests;
-
-/* A box of negative width overlaps nothing, as does one of none. */
-static kr_value *corners_from_centres(kr_builder *b, kr_value *boxes)
+static kr_value *suppress_to_fixed_size(kr_builder *b, kr_onnx_node *node, kr_roles in,
+                                        bool centred)
 {
-    kr_value *centre = kr_slice_axis(b, boxes, 1, 0, 2, 1);
-    kr_value *half =
-        kr_scale(b, kr_clamp(b, kr_slice_axis(b, boxes, 1, 2, 2, 1), 0, INFINITY), 0.5);
-    kr_value *low = kr_sub(b, centre, half);
-    return kr_concat(b, KR_VALUES(low, kr_add(b, centre, half)), 1);
-}
-
-/* ONNX suppresses above the threshold, which is from the next float32 on. Adding just over 2^-24 of
- * a number adds from a half to a whole unit in its last place. */
-static kr_value *least_overlap(kr_builder *b, kr_value *threshold)
-{
-    if (!threshold)
-        return kr_scalar(b, KR_F32, FLT_MIN);
-    threshold = kr_onnx_scalar(b, threshold, "iou_threshold");
-    kr_value *next = kr_add(b, threshold, kr_scale(b, threshold, 0x1.000002p-24));
-    return kr_clamp(b, next, FLT_MIN, INFINITY);
-}
-
-/* Whether each box would suppress a copy of itself. The others neither suppress nor are suppressed:
- * they have no area, or the threshold is 1. */
-static kr_value *can_suppress(kr_builder *b, const contests *c)
-{
-    kr_value *corner = kr_slice_axis(b, c->boxes, 1, 0, 2, 1);
-    kr_value *sides = kr_sub(b, kr_slice_axis(b, c->boxes, 1, 2, 2, 1), corner);
-    kr_value *height = kr_onnx_pick(b, sides, 1, 0);
-    kr_value *area = kr_unary(b, KR_OP_ABS, kr_mul(b, height, kr_onnx_pick(b, sides, 1, 1)));
-    kr_value *can = kr_scalar_binary(b, KR_OP_LESS_EQUAL, FLT_MIN, area);
-    can = kr_binary(b, KR_OP_AND, can, kr_binary_scalar(b, KR_OP_LESS, area, FLT_MAX / 2));
-    return kr_binary(b, KR_OP_AND, can, kr_binary_scalar(b, KR_OP_LESS_EQUAL, c->overlap, 1));
-}
-
-/* The boxes in order of place, ties going to the first. There are only as many places as some
- * contest has scores above the threshold; *priorities counts those down to 1. */
-static kr_value *rank_boxes(kr_builder *b, kr_value *scores, kr_value *threshold,
-                            kr_value **priorities)
-{
-    kr_dim places = kr_size(scores, 1);
-    kr_value *counts = kr_dim_scalar(b, KR_I32, places);
-    if (threshold) {
-        threshold = kr_onnx_scalar(b, threshold, "score_threshold");
-        kr_value *passes = kr_binary(b, KR_OP_LESS, threshold, scores);
-        scores = kr_select(b, passes, scores, kr_scalar(b, KR_F32, -INFINITY));
-        counts = kr_reduce(b, KR_OP_REDUCE_SUM, kr_cast(b, passes, KR_I32), KR_AXIS(1));
-        kr_dim most = kr_element_as_dim(b, kr_reduce(b, KR_OP_REDUCE_MAX, counts, KR_AXIS(0)), 0);
-        places = kr_dim_min(b->dims, kr_dim_max(b->dims, most, 1), places);
-    }
-    *priorities = kr_cast(b, kr_sub(b, counts, kr_iota(b, places)), KR_F32);
-    return kr_top_k(b, scores, places).items[1];
-}
-
-/* Lists the winning places in one row of the table, which keeps its -1 after the last. */
-static void hold_contest(kr_builder *b, kr_value *index, kr_value **table, const void *argument)
-{
-    const contests *c = argument;
-    kr_value *boxes = kr_gather(b, c->boxes, kr_gather(b, c->entrants, index, 0), 0);
-    kr_dim most = kr_size(*table, 1);
-    kr_values kept = kr_nms(b, boxes, kr_gather(b, c->priorities, index, 0), c->overlap, most);
-    kr_value *filled = kr_binary(b, KR_OP_LESS, kr_iota(b, most), kept.items[1]);
-    kr_value *here = kr_binary(b, KR_OP_EQUAL, kr_positions(b, KR_I32, (*table)->shape, 0), index);
-    *table = kr_select(b, kr_binary(b, KR_OP_AND, here, filled), kept.items[0], *table);
-}
-
-/* [contest, place]: 1 for a winner, else 0. */
-static kr_value *hold_contests(kr_builder *b, const contests *c, kr_dim most)
-{
-    kr_shape shape = c->entrants->shape;
-    kr_value *table = kr_full(b, KR_I32, kr_shape_with(shape, 1, most), -1);
-    kr_repeat(b, shape.dims[0], (kr_values){1, &table}, hold_contest, c);
-    kr_value *won = kr_cast(b, kr_scalar_binary(b, KR_OP_LESS_EQUAL, 0, table), KR_I32);
-    kr_value *rows = kr_positions(b, KR_I32, shape, 0);
-    kr_value *firsts = kr_mul(b, rows, kr_dim_scalar(b, KR_I32, shape.dims[1]));
-    kr_value *places = kr_add(b, kr_clamp(b, table, 0, INFINITY), firsts);
-    return kr_reshape(b, kr_sum_by_place(b, won, places, kr_shape_count(b->dims, shape)), shape);
-}
-
-/* [contest, place]: whether the box is among the first `most` that nothing suppresses. */
-static kr_value *choose(kr_builder *b, contests c, kr_dim most)
-{
-    kr_value *contends = kr_gather(b, can_suppress(b, &c), c.entrants, 0);
-    kr_value *passes = kr_cast(b, kr_scalar_binary(b, KR_OP_LESS, 0, c.priorities), KR_I32);
-    c.priorities = kr_select(b, contends, c.priorities, kr_scalar(b, KR_F32, 0));
-    kr_value *stays = kr_select(b, contends, hold_contests(b, &c, most), passes);
-    kr_value *ordinals = kr_cumsum(b, stays, 1, false, false);
-    kr_value *early = kr_binary(b, KR_OP_LESS_EQUAL, ordinals, kr_dim_scalar(b, KR_I32, most));
-    return kr_binary(b, KR_OP_AND, early, kr_cast(b, stays, KR_BOOL));
-}
-
-kr_dim kr_most_per_class(kr_builder *b, kr_value *limit, kr_dim places)
-{
-    if (!limit)
-        return 0;
-    kr_dim most = kr_element_as_dim(b, kr_onnx_scalar(b, limit, "max_output_boxes_per_class"), 0);
-    return kr_dim_min(b->dims, kr_dim_clamp(b->dims, most, 0, KR_MAX_SIZE), places);
-}
-
-/* A row of image, class and box for each chosen place. Operands are [image, class, place]. */
-static kr_value *list_chosen(kr_builder *b, kr_value *chosen, kr_value *order)
-{
-    kr_value *places = kr_nonzero(b, kr_reshape(b, chosen, order->shape));
-    kr_value *boxes = kr_unsqueeze(b, kr_cast(b, kr_gather_nd(b, order, places), KR_I64), 1);
-    return kr_concat(b, KR_VALUES(kr_slice_axis(b, places, 1, 0, 2, 1), boxes), 1);
-}
-
-static kr_value *suppress(kr_builder *b, kr_onnx_node *node, kr_value *scores)
-{
-    kr_value *boxes = kr_onnx_input(node, 0);
-    kr_onnx_require_shape(b, boxes, "boxes", KR_SHAPE(kr_size(scores, 0), kr_size(scores, 2), 4));
-    contests c = {kr_merge_axes(b, boxes, 0, 2)};
-    if (kr_onnx_int(node, "center_point_box", 0))
-        c.boxes = corners_from_centres(b, c.boxes);
-    if (kr_onnx_options(node)->fixed_nms)
-        return kr_fixed_nms(b, node, c.boxes, scores);
-    c.overlap = least_overlap(b, kr_onnx_optional_input(node, 3));
-    kr_value *order = rank_boxes(b, kr_merge_axes(b, scores, 0, 2), kr_onnx_optional_input(node, 4),
-                                 &c.priorities);
-    kr_dim most = kr_most_per_class(b, kr_onnx_optional_input(node, 2), kr_size(order, 1));
-    if (most == 0 || kr_shape_is_empty(scores->shape))
-        return kr_empty(b, KR_I64, KR_SHAPE(0, 3));
-    order = kr_split_axis(b, order, 0, kr_shape_between(scores->shape, 0, 2));
-    kr_value *images = kr_positions(b, KR_I32, order->shape, 0);
-    kr_value *first_boxes = kr_mul(b, images, kr_dim_scalar(b, KR_I32, kr_size(scores, 2)));
-    c.entrants = kr_merge_axes(b, kr_add(b, order, first_boxes), 0, 2);
-    return list_chosen(b, choose(b, c, most), order);
-}
-
-/* One contest for each image, among the boxes' greatest scores. A row has its box's best class. */
-static kr_value *suppress_across_classes(kr_builder *b, kr_onnx_node *node, kr_value *scores)
-{
-    kr_value *rows = suppress(b, node, kr_reduce(b, KR_OP_REDUCE_MAX, scores, KR_AXIS(1)));
-    kr_value *best = kr_gather_nd(b, kr_arg_reduce(b, KR_OP_ARG_MAX, scores, 1), rows);
-    kr_value *classes = kr_unsqueeze(b, kr_cast(b, best, KR_I64), 1);
-    kr_value *images = kr_slice_axis(b, rows, 1, 0, 1, 1);
-    return kr_concat(b, KR_VALUES(images, classes, kr_slice_axis(b, rows, 1, 2, 1, 1)), 1);
+    bool has_count = !kr_onnx_options(node)->omits_nms_count;
+    if (has_count && b->graph != b->module->main)
+        kr_fail(b->ctx, KR_UNSUPPORTED,
+                "--nms fixed cannot make an output of a count that arises in a branch or a loop\n"
+                "give --shape, if that settles the branch; or use --nms dynamic");
+    kr_value *count, *rows = kr_fixed_nms(b, in, centred, &count);
+    if (has_count)
+        kr_onnx_add_model_output(node, "count", count);
+    const char *read = kr_onnx_output_read_on(node, 0);
+    if (read)
+        kr_notify(b->ctx, "--nms fixed: the nodes that read \"%s\" also get its rows of padding",
+                  kr_printable(b->arena, read));
+    return rows;
 }
 
 static void import_nms(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *scores = kr_onnx_input(node, 1);
+    kr_roles in = kr_onnx_roles(node, KR_NMS_SCORES + 1, KR_NMS_ROLES);
+    kr_value *scores = in.items[KR_NMS_SCORES];
     kr_require_rank(b->dims, scores, "scores", 3);
+    bool centred = kr_onnx_int(node, "center_point_box", 0),
+         is_fixed = kr_onnx_options(node)->fixed_nms;
     bool merges = kr_onnx_options(node)->nms_of_best_class && !kr_shape_is_empty(scores->shape);
-    kr_onnx_set_output(node, 0, (merges ? suppress_across_classes : suppress)(b, node, scores));
+    if (!is_fixed && !merges) {
+        kr_composite_attrs attrs = {.kind = KR_COMPOSITE_NON_MAX_SUPPRESSION,
+                                    .suppression = {centred}};
+        kr_onnx_composite(b, node, attrs, in);
+        return;
+    }
+    if (merges)
+        in.items[KR_NMS_SCORES] = kr_reduce(b, KR_OP_REDUCE_MAX, scores, KR_AXIS(1));
+    kr_value *rows =
+        is_fixed ? suppress_to_fixed_size(b, node, in, centred) : kr_suppress(b, in, centred);
+    kr_onnx_set_output(node, 0, merges ? kr_with_best_classes(b, rows, scores) : rows);
 }
 
-static bool describe_nms(kr_builder *b, kr_onnx_node *node, kr_composite_attrs *attrs)
-{
-    (void)b;
-    attrs->suppression.centred = kr_onnx_int(node, "center_point_box", 0);
-    return !kr_onnx_options(node)->fixed_nms && !kr_onnx_options(node)->nms_of_best_class;
-}
-
-const kr_onnx_op kr_onnx_suppression_ops[] = {
-    {"NonMaxSuppression", import_nms, .composite = KR_COMPOSITE_NON_MAX_SUPPRESSION, describe_nms},
-    {0},
-};
+const kr_onnx_op kr_onnx_suppression_ops[] = {{"NonMaxSuppression", import_nms}, {0}};

@@ -1,7 +1,10 @@
 /* The default domain's operators for the layers of transformers. */
 #include <math.h>
 
-#include "import/onnx/ops/attention.h"
+#include "formulas/attention.h"
+#include "formulas/indexing.h"
+#include "formulas/products.h"
+#include "import/onnx/ops/operands.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_LENGTHS }; /* Attention's inputs */
 
@@ -37,7 +40,7 @@ static void read_mask(kr_builder *b, kr_attention *a, kr_value *mask)
  * valid tokens: returns their positions. */
 static kr_value *read_key_lengths(kr_builder *b, kr_attention *a, kr_value *lengths)
 {
-    kr_onnx_require_shape(b, lengths, "nonpad_kv_seqlen", KR_SHAPE(kr_size(a->query, 0)));
+    kr_require_shape(b, lengths, "nonpad_kv_seqlen", KR_SHAPE(kr_size(a->query, 0)));
     lengths = kr_along_axis(b, kr_cast(b, lengths, KR_I32), 0, 4);
     kr_restrict_attention(b, a, kr_binary(b, KR_OP_LESS, kr_key_positions(b, a), lengths));
     kr_value *first =
@@ -53,31 +56,11 @@ static int64_t reach(kr_builder *b, kr_onnx_node *node, const char *name)
     return size < KR_MAX_RUNTIME_DIM ? size : -1;
 }
 
-static void restrict_to_window(kr_builder *b, kr_attention *a, kr_value *queries, int64_t left,
-                               int64_t right)
-{
-    kr_value *keys = kr_key_positions(b, a);
-    if (left >= 0)
-        kr_restrict_attention(
-            b, a, kr_binary(b, KR_OP_LESS_EQUAL, kr_offset(b, queries, (double)-left), keys));
-    if (right >= 0)
-        kr_restrict_attention(
-            b, a, kr_binary(b, KR_OP_LESS_EQUAL, keys, kr_offset(b, queries, (double)right)));
-}
-
-/* Where a key is visible, with any bias above the cutoff. */
-static kr_value *reachable(kr_builder *b, kr_attention a, double cutoff)
-{
-    if (a.bias)
-        kr_restrict_attention(b, &a, kr_scalar_binary(b, KR_OP_LESS, cutoff, a.bias));
-    return a.visible;
-}
-
 /* As in ONNX Runtime, a bias of the lowest finite number hides a key too. */
 static kr_value *sees_any_key(kr_builder *b, const kr_attention *a)
 {
     double cutoff = a->bias ? -kr_greatest_finite(a->bias->dtype) : 0;
-    return kr_reduce(b, KR_OP_REDUCE_MAX, reachable(b, *a, cutoff), KR_AXIS(3));
+    return kr_reduce(b, KR_OP_REDUCE_MAX, kr_reachable_keys(b, *a, cutoff), KR_AXIS(3));
 }
 
 static void read_masks(kr_builder *b, kr_onnx_node *node, kr_attention *a)
@@ -90,22 +73,16 @@ static void read_masks(kr_builder *b, kr_onnx_node *node, kr_attention *a)
         read_mask(b, a, mask);
     kr_value *queries = lengths ? read_key_lengths(b, a, lengths) : kr_query_positions(b, a);
     int64_t left = reach(b, node, "left_window_size"), right = reach(b, node, "right_window_size");
-    restrict_to_window(b, a, queries, left, kr_onnx_int(node, "is_causal", 0) ? 0 : right);
+    kr_restrict_to_window(b, a, queries, left, kr_onnx_int(node, "is_causal", 0) ? 0 : right);
     if (mask || lengths || left >= 0) /* otherwise every query sees the first key */
         a->sighted = sees_any_key(b, a);
 }
 
-static kr_value *chosen_stage(kr_builder *b, kr_onnx_node *node, const kr_attention *a,
-                              kr_attended y)
+/* Some runtimes' addition saturates at the lowest finite number, so -infinity is put back. */
+static kr_value *with_hidden_keys(kr_builder *b, const kr_attention *a, kr_value *scores)
 {
-    kr_value *kept = reachable(b, *a, -INFINITY);
-    if (kept) /* some runtimes' addition saturates at the lowest finite number */
-        y.biased = kr_select(b, kept, y.biased, kr_scalar(b, y.biased->dtype, -INFINITY));
-    kr_value *stages[] = {y.scaled, y.capped, y.biased, y.weights};
-    int64_t stage = kr_onnx_int(node, "qk_matmul_output_mode", 0);
-    KR_REQUIRE(b, stage >= 0 && stage < KR_COUNT_OF(stages),
-               "qk_matmul_output_mode must be 0 to 3");
-    return stages[stage];
+    kr_value *kept = kr_reachable_keys(b, *a, -INFINITY);
+    return kept ? kr_select(b, kept, scores, kr_scalar(b, scores->dtype, -INFINITY)) : scores;
 }
 
 /* The softmax is never taken in less than float32, whatever softmax_precision allows. */
@@ -121,12 +98,20 @@ static void import_attention(kr_builder *b, kr_onnx_node *node)
     read_masks(b, node, &a);
     kr_onnx_has(node, "softmax_precision");
 
-    kr_attended y = kr_attend(b, &a);
+    int64_t mode = kr_onnx_int(node, "qk_matmul_output_mode", 0);
+    KR_REQUIRE(b, mode >= 0 && mode <= 3, "qk_matmul_output_mode must be 0 to 3");
+    int stage = KR_SCALED_SCORES + (int)mode;
+    kr_roles y =
+        kr_attend(b, &a, 1U << KR_ATTENDED | (unsigned)kr_onnx_wants_output(node, 3) << stage);
+    kr_value *output = y.items[KR_ATTENDED], *scores = y.items[stage];
     bool packed = kr_rank(kr_onnx_input(node, QUERY)) == 3;
-    kr_onnx_set_output(node, 0, packed ? kr_join_heads(b, y.output) : y.output);
+    kr_onnx_set_output(node, 0, packed ? kr_join_heads(b, output) : output);
     kr_onnx_set_output(node, 1, a.key);
     kr_onnx_set_output(node, 2, a.value);
-    kr_onnx_set_output(node, 3, kr_cast(b, chosen_stage(b, node, &a, y), a.query->dtype));
+    if (scores && stage == KR_BIASED_SCORES)
+        scores = with_hidden_keys(b, &a, scores);
+    if (scores)
+        kr_onnx_set_output(node, 3, kr_cast(b, scores, a.query->dtype));
 }
 
 /* Writes the update into the cache along one axis, from a start that each sample has to itself. */
@@ -139,7 +124,7 @@ static void import_tensor_scatter(kr_builder *b, kr_onnx_node *node)
     KR_REQUIRE(b, axis > 0, "the axis must not be the batch");
     kr_require_rank(b->dims, update, "the update", kr_rank(cache));
     kr_dim room = kr_size(cache, axis), length = kr_size(update, axis);
-    kr_onnx_require_shape(b, update, "the update", kr_shape_with(cache->shape, axis, length));
+    kr_require_shape(b, update, "the update", kr_shape_with(cache->shape, axis, length));
     kr_dim spare = kr_dim_sub(b->dims, room, length);
     KR_REQUIRE(b, kr_dim_range(b->dims, spare).high >= 0, "the update is longer than the cache");
     if (!starts) {
@@ -148,7 +133,7 @@ static void import_tensor_scatter(kr_builder *b, kr_onnx_node *node)
         return;
     }
 
-    kr_onnx_require_shape(b, starts, "write_indices", KR_SHAPE(kr_size(cache, 0)));
+    kr_require_shape(b, starts, "write_indices", KR_SHAPE(kr_size(cache, 0)));
     kr_shape grid = kr_shape_between(update->shape, 0, axis + 1);
     starts = kr_along_axis(b, starts, 0, grid.rank);
     kr_value *places = kr_add(b, starts, kr_positions(b, starts->dtype, grid, axis));
@@ -156,20 +141,6 @@ static void import_tensor_scatter(kr_builder *b, kr_onnx_node *node)
         places = kr_binary(b, KR_OP_MOD, places, kr_dim_scalar(b, places->dtype, room));
     kr_value *coordinates = kr_element_coordinates(b, kr_broadcast(b, places, grid), axis);
     kr_onnx_set_output(node, 0, kr_scatter_nd(b, cache, coordinates, update, KR_SCATTER_REPLACE));
-}
-
-/* y[m, s] = x[m] times weights[groups[m, s]], for weights[G, K, N]. With few choices, their weights
- * are copied out; with many, it is cheaper to apply every group and keep the chosen results. */
-static kr_value *multiply_by_groups(kr_builder *b, kr_value *x, kr_value *weights, kr_value *groups)
-{
-    if (kr_dim_at_most(b->dims, kr_shape_count(b->dims, groups->shape), kr_size(weights, 0))) {
-        kr_value *rows = kr_reshape(b, x, KR_SHAPE(kr_size(x, 0), 1, 1, kr_size(x, 1)));
-        return kr_squeeze(b, kr_matmul(b, rows, kr_gather(b, weights, groups, 0)), KR_AXIS(2));
-    }
-    kr_value *side_by_side = kr_merge_axes(b, kr_move_axis(b, weights, 0, 1), 1, 3);
-    kr_value *all = kr_split_axis(b, kr_matmul(b, x, side_by_side), 1,
-                                  KR_SHAPE(kr_size(weights, 0), kr_size(weights, 2)));
-    return kr_gather_nd(b, all, kr_element_coordinates(b, groups, 1));
 }
 
 static void import_grouped_matmul(kr_builder *b, kr_onnx_node *node)
@@ -183,9 +154,9 @@ static void import_grouped_matmul(kr_builder *b, kr_onnx_node *node)
                  "those of group_indices");
     if (kr_onnx_int(node, "transB", 0))
         weights = kr_move_axis(b, weights, 2, 1);
-    kr_value *y = multiply_by_groups(b, x, weights, groups);
+    kr_value *y = kr_grouped_matmul(b, x, weights, groups);
     if (bias) {
-        kr_onnx_require_shape(b, bias, "the bias", kr_shape_without(weights->shape, KR_AXIS(1)));
+        kr_require_shape(b, bias, "the bias", kr_shape_without(weights->shape, KR_AXIS(1)));
         y = kr_add(b, y, kr_gather(b, bias, groups, 0));
     }
     kr_onnx_set_output(node, 0, y);

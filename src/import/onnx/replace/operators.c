@@ -1,4 +1,5 @@
 /* The operators of the nodes that replacements make. */
+#include "formulas/indexing.h"
 #include "import/onnx/importer.h"
 #include "import/onnx/ops/operands.h"
 #include "import/onnx/replace/edit.h"
@@ -100,9 +101,8 @@ static kr_value *take_range(kr_builder *b, kr_value *x, int axis, const kr_slice
         begin = -1 - begin;
         end = -1 - end;
     }
-    return kr_slice_by_static_step(b, x, axis, kr_has_axis(s->begin_mask, i) ? 0 : begin,
-                                   kr_has_axis(s->end_mask, i) ? FAR : end,
-                                   stride < 0 ? -stride : stride);
+    return kr_slice_between(b, x, axis, kr_has_axis(s->begin_mask, i) ? 0 : begin,
+                            kr_has_axis(s->end_mask, i) ? FAR : end, stride < 0 ? -stride : stride);
 }
 
 static kr_value *take_one(kr_builder *b, const kr_onnx_node *node, kr_value *x, int axis, int i)

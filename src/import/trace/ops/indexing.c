@@ -1,7 +1,7 @@
 /* Ops that pick elements by their positions. */
 #include <string.h>
 
-#include "import/onnx/ops/operands.h"
+#include "formulas/indexing.h"
 #include "import/trace/op.h"
 
 /* Constant indices are checked here, since a target may clamp them or read astray. */
@@ -39,10 +39,10 @@ static kr_value *take_slice(kr_builder *b, kr_value *x, int axis, kr_given slice
     kr_dim start = kr_given_bound(kr_given_item(slice, 0), step < 0 ? -1 : 0);
     kr_dim stop = kr_given_bound(kr_given_item(slice, 1), step < 0 ? INT32_MIN : KR_MAX_SIZE);
     if (step >= 0)
-        return kr_slice_by_static_step(b, x, axis, start, stop, step);
+        return kr_slice_between(b, x, axis, start, stop, step);
     start = kr_dim_sub(b->dims, -1, start);
     stop = kr_dim_sub(b->dims, -1, stop);
-    return kr_slice_by_static_step(b, kr_reverse(b, x, KR_AXIS(axis)), axis, start, stop, -step);
+    return kr_slice_between(b, kr_reverse(b, x, KR_AXIS(axis)), axis, start, stop, -step);
 }
 
 static bool is_ellipsis(kr_argument index)

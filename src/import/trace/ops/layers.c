@@ -1,14 +1,14 @@
 /* Products, windows, resizing, normalizing and quantizing. */
 #include <math.h>
 
-#include "import/onnx/ops/layers.h"
-#include "import/onnx/ops/resize.h"
+#include "formulas/images.h"
+#include "formulas/products.h"
 #include "import/trace/op.h"
 
 static kr_value *lower_matmul(kr_builder *b, kr_op_call *call)
 {
     kr_value *lhs = kr_data(call, 0);
-    return kr_onnx_matmul(b, lhs, kr_data(call, 1));
+    return kr_numpy_matmul(b, lhs, kr_data(call, 1));
 }
 
 static kr_value *lower_outer(kr_builder *b, kr_op_call *call)

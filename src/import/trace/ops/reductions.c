@@ -1,7 +1,8 @@
 /* Ops along axes. */
 #include <math.h>
 
-#include "import/onnx/ops/operands.h"
+#include "formulas/indexing.h"
+#include "formulas/shapes.h"
 #include "import/trace/op.h"
 
 static kr_axes reduced_axes(kr_op_call *call, const kr_value *x)
@@ -43,7 +44,7 @@ static kr_value *lower_mean(kr_builder *b, kr_op_call *call)
 
 static kr_value *lower_var(kr_builder *b, kr_op_call *call)
 {
-    kr_value *x = kr_onnx_widen(b, kr_data(call, 0));
+    kr_value *x = kr_widen(b, kr_data(call, 0));
     kr_axes axes = reduced_axes(call, x);
     kr_dim count = kr_shape_count(b->dims, kr_shape_without(x->shape, ~axes));
     kr_dim freedom = kr_dim_sub(b->dims, count, kr_given_integer(kr_given_at(call, 3), 1));
@@ -89,10 +90,8 @@ static kr_value *lower_topk(kr_builder *b, kr_op_call *call)
 {
     kr_value *x = kr_data(call, 0);
     kr_dim k = kr_given_size(kr_given_at(call, 1));
-    int axis = kr_given_axis(kr_given_at(call, 2), kr_rank(x), -1), last = kr_rank(x) - 1;
-    call->results = kr_top_k(b, kr_move_axis(b, x, axis, last), k);
-    for (int i = 0; i < call->results.count; i++)
-        call->results.items[i] = kr_move_axis(b, call->results.items[i], last, axis);
+    int axis = kr_given_axis(kr_given_at(call, 2), kr_rank(x), -1);
+    call->results = kr_top_k_along(b, x, axis, k, true);
     return NULL;
 }
 
@@ -123,7 +122,7 @@ static kr_value *lower_equal(kr_builder *b, kr_op_call *call)
 /* An infinity is close only to itself. */
 static kr_value *lower_allclose(kr_builder *b, kr_op_call *call)
 {
-    kr_value *x = kr_onnx_widen(b, kr_data(call, 0)), *y = kr_onnx_widen(b, kr_data(call, 1));
+    kr_value *x = kr_widen(b, kr_data(call, 0)), *y = kr_widen(b, kr_data(call, 1));
     kr_value *allowed =
         kr_scale(b, kr_unary(b, KR_OP_ABS, y), kr_given_real(kr_given_at(call, 2), 1e-5));
     allowed = kr_offset(b, allowed, kr_given_real(kr_given_at(call, 3), 1e-8));

@@ -1,6 +1,7 @@
 /* Ops that rearrange, join, split and repeat elements. */
-#include "import/onnx/ops/operands.h"
-#include "import/onnx/structure.h"
+#include "formulas/indexing.h"
+#include "formulas/repeat.h"
+#include "formulas/shapes.h"
 #include "import/trace/op.h"
 
 static int axis_at(kr_op_call *call, int index, const kr_value *x, int fallback)
@@ -126,7 +127,7 @@ static kr_value *lower_split(kr_builder *b, kr_op_call *call)
                      : i + 1 < count ? kr_given_bound(kr_required_item(cuts, i), 0)
                                      : size;
         call->results.items[i] = is_even ? kr_slice_axis(b, x, axis, start, each, 1)
-                                         : kr_slice_by_static_step(b, x, axis, start, end, 1);
+                                         : kr_slice_between(b, x, axis, start, end, 1);
         start = end;
     }
     return NULL;

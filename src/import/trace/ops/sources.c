@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "import/onnx/ops/operands.h"
+#include "formulas/indexing.h"
 #include "import/trace/lower.h"
 
 /* A size is a number, a name, [least, most], [name, least, most], or omitted. */

@@ -1,0 +1,16 @@
+/* Products beyond the core's matmul. */
+#ifndef KR_FORMULAS_PRODUCTS_H
+#define KR_FORMULAS_PRODUCTS_H
+
+#include "formulas/operands.h"
+
+/* A vector is a row on the left and a column on the right, and the result lacks that axis. */
+kr_value *kr_numpy_matmul(kr_builder *b, kr_value *lhs, kr_value *rhs);
+
+/* y[m, s] = x[m] times weights[groups[m, s]], for weights[G, K, N]. */
+kr_value *kr_grouped_matmul(kr_builder *b, kr_value *x, kr_value *weights, kr_value *groups);
+
+/* As in NumPy, with an equation such as "bij,bjk->bik". There is at least one operand. */
+kr_value *kr_einsum(kr_builder *b, const char *written, kr_values operands);
+
+#endif
