@@ -49,3 +49,19 @@ def test_only_names_and_messages_depend_on_an_origin():
         "passes/static_shapes/static_shapes.c",  # which advice to give
         "targets/onnx/translate/names.c",  # which op keeps the node's name
     }
+
+
+def test_no_importer_knows_the_target():
+    """Those that run or define a pass can reach the type through its header, so uses count too."""
+    knowing = files_with(r'#include "(passes/target\.h|targets/)|\bkr_target\b|(->|\.)target\b')
+    assert "api/compile.c" in knowing
+    assert {path for path in knowing if path.startswith(("import/", "formulas/"))} == set()
+
+
+def test_the_onnx_reader_keeps_its_headers_to_itself_and_onnx2tf():
+    header = '#include "import/onnx/'
+    folders = {"/".join(path.split("/")[:2]) for path in files_with(header)}
+    assert folders == {"import/onnx", "compat/onnx2tf"}
+    tools = {path.name: path.read_text() for path in (ROOT / "tools").glob("*.[ch]")}
+    assert tools
+    assert [name for name, text in tools.items() if header in text] == []
