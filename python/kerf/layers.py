@@ -101,11 +101,6 @@ class _Norm(Module):
         self.eps = eps
 
 
-def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
-    """The vector along axis 1 of x, whose size it must have."""
-    return ops.reshape(vector, [x.shape[1]] + [1] * (x.ndim - 2))
-
-
 class LayerNorm(_Norm):
     def __init__(
         self, normalized_shape: ops.Axes, dtype: DTypeLike | None = None, eps: float = 1e-5
@@ -132,10 +127,7 @@ class GroupNorm(_Norm):
         self.num_groups = num_groups
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, channels, *places = x.shape
-        groups = ops.reshape(x, [batch, self.num_groups, channels // self.num_groups, *places])
-        y = ops.reshape(apply("standardize", groups, range(2, groups.rank), self.eps), x.shape)
-        return y * _per_channel(self.weight, x) + _per_channel(self.bias, x)
+        return apply("group_norm", x, self.weight, self.bias, self.num_groups, self.eps)
 
 
 class InstanceNorm(GroupNorm):
@@ -154,9 +146,8 @@ class BatchNorm(_Norm):
         self.running_var: Tensor = Unloaded([num_features], dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        scale = self.weight * ops.rsqrt(self.running_var + self.eps)
-        y = (x - _per_channel(self.running_mean, x)) * _per_channel(scale, x)
-        return y + _per_channel(self.bias, x)
+        statistics = self.running_mean, self.running_var
+        return apply("batch_norm", x, self.weight, self.bias, *statistics, self.eps)
 
 
 Step = Callable[[Any], Any]

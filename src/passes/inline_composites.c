@@ -37,6 +37,8 @@ static void inline_composites(kr_compilation *c)
     inliner in = {c->target, {c->module->dims, &scratch}};
     kr_rewrite(c, inline_composite, &in);
     kr_substitute_in_graph(&in.sizes, c->module, c->module->main);
+    if (in.sizes.values.count)
+        kr_rewrite(c, NULL, NULL);
     kr_arena_clear(&scratch);
 }
 
@@ -53,5 +55,4 @@ const kr_pass kr_pass_inline_composites = {
     .condition = "the model has composites",
     .applies = has_composites,
     .run = inline_composites,
-    .needs_cleanup = true,
 };

@@ -296,6 +296,20 @@ def standardize(d):
     return [d.tensor(shape), d.axes(len(shape)) or -1, d.choice([0.01, 0.5])]
 
 
+def group_norm(d):
+    shape, groups = d.shape(2, 1), d.randint(1, 3)
+    shape[1] *= groups
+    weight, bias = d.tensor([shape[1]]), d.tensor([shape[1]])
+    return [d.tensor(shape), weight, bias, groups, d.choice([0.01, 0.5])]
+
+
+def batch_norm(d):
+    shape = d.shape(2, 1)
+    weight, bias, mean = (d.tensor([shape[1]]) for _ in range(3))
+    variance = d.tensor([shape[1]], number=lambda: d.uniform(0.1, 9))
+    return [d.tensor(shape), weight, bias, mean, variance, d.choice([0.01, 0.5])]
+
+
 def scaled(d, x, dtype):
     """Powers of two, so that a tie is one in any order of rounding."""
     scales = [1 / 64, 1 / 8, 1, 2]
@@ -416,6 +430,8 @@ OPS = {
     "avgpool": Op(pool, oracles.avgpool),
     "resize": Op(resize, oracles.resize),
     "standardize": Op(standardize, oracles.standardize, call=by_name("standardize")),
+    "group_norm": Op(group_norm, oracles.group_norm, call=by_name("group_norm")),
+    "batch_norm": Op(batch_norm, oracles.batch_norm, call=by_name("batch_norm")),
     "quantize": Op(lambda d: scaled(d, *one(d), "int8"), oracles.quantize, ("int8",)),
     "dequantize": Op(lambda d: scaled(d, d.tensor(d.shape(), "int8"), d.dtype), oracles.dequantize),
 }

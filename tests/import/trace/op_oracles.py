@@ -136,6 +136,15 @@ def standardize(x, dims, eps):
     return (x - x.mean(dims, keepdims=True)) / np.sqrt(x.var(dims, keepdims=True) + eps)
 
 
+def group_norm(x, weight, bias, groups, eps):
+    y = standardize(x.reshape(len(x), groups, -1), 2, eps).reshape(x.shape)
+    return np.moveaxis(np.moveaxis(y, 1, -1) * weight + bias, -1, 1)
+
+
+def batch_norm(x, weight, bias, mean, var, eps):
+    return np.moveaxis((np.moveaxis(x, 1, -1) - mean) / np.sqrt(var + eps) * weight + bias, -1, 1)
+
+
 def _along(scale, x, dim):
     scale = np.float32(scale)
     return scale if dim is None else scale.reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim))

@@ -1,6 +1,5 @@
 /* Normalizations. Statistics are never taken in less than float32, whatever stash_type allows. */
 #include "formulas/norms.h"
-#include "import/onnx/ops/layers.h"
 #include "import/onnx/ops/operands.h"
 
 static kr_norm norm_of(kr_onnx_node *node, kr_value *shift)

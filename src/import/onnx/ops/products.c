@@ -1,4 +1,4 @@
-/* Matrix products. */
+/* Matrix products, Einsum and Det. */
 #include <math.h>
 
 #include "formulas/products.h"

@@ -1,4 +1,4 @@
-/* The tables that go with a spectrogram: window functions and the mel filter bank. */
+/* Fourier transforms, and the tables that go with them: windows and the mel filter bank. */
 #include <math.h>
 
 #include "formulas/activations.h"

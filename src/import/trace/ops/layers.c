@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formulas/images.h"
+#include "formulas/norms.h"
 #include "formulas/products.h"
 #include "import/trace/op.h"
 
@@ -129,12 +130,39 @@ static kr_value *lower_resize(kr_builder *b, kr_op_call *call)
     return kr_cast(b, y, x->dtype);
 }
 
+static double read_epsilon(kr_builder *b, kr_given given)
+{
+    double epsilon = kr_given_real(given, 1e-5);
+    KR_REQUIRE(b, epsilon >= 0, "`eps` must not be negative");
+    return epsilon;
+}
+
 static kr_value *lower_standardize(kr_builder *b, kr_op_call *call)
 {
     kr_value *x = kr_data(call, 0);
-    double epsilon = kr_given_real(kr_given_at(call, 2), 1e-5);
-    KR_REQUIRE(b, epsilon >= 0, "`eps` must not be negative");
+    double epsilon = read_epsilon(b, kr_given_at(call, 2));
     return kr_normalize(b, x, kr_given_axes(kr_given_at(call, 1), kr_rank(x)), epsilon);
+}
+
+static kr_norm read_norm(kr_builder *b, kr_op_call *call, int epsilon_index)
+{
+    kr_norm norm = {kr_data(call, 1), .epsilon = read_epsilon(b, kr_given_at(call, epsilon_index))};
+    norm.shift = kr_data(call, 2);
+    return norm;
+}
+
+static kr_value *lower_group_norm(kr_builder *b, kr_op_call *call)
+{
+    kr_value *x = kr_data(call, 0);
+    int64_t groups = kr_given_integer(kr_given_at(call, 3), 1);
+    KR_REQUIRE(b, groups >= 1, "`num_groups` must be positive");
+    return kr_group_norm(b, x, read_norm(b, call, 4), groups, false);
+}
+
+static kr_value *lower_batch_norm(kr_builder *b, kr_op_call *call)
+{
+    kr_value *x = kr_data(call, 0), *means = kr_data(call, 3), *variances = kr_data(call, 4);
+    return kr_batch_norm(b, x, read_norm(b, call, 5), means, variances);
 }
 
 /* The scale as float32: a scalar, or along `dim`. */
@@ -172,6 +200,12 @@ static kr_value *lower_dequantize(kr_builder *b, kr_op_call *call)
 
 #define INPUT {"input", KR_DATA}
 #define STEPS {"stride", KR_PLAIN, "1"}, {"padding", KR_PLAIN, "0"}
+#define NORM                                                                                       \
+    INPUT, {"weight", KR_DATA},                                                                    \
+    {                                                                                              \
+        "bias", KR_DATA                                                                            \
+    }
+#define EPSILON {"eps", KR_PLAIN, "1e-5"}
 #define PER_CHANNEL {"dim", KR_PLAIN, "none"}
 
 static const kr_op_parameter pool[] = {INPUT, {"kernel_dims"}, STEPS, {0}};
@@ -201,9 +235,15 @@ const kr_tensor_op kr_layer_ops[] = {
                    {"scales", KR_PLAIN, "none"}, {"align_corners", KR_PLAIN, "false"}),
      "Resamples every axis: nearest, linear or cubic (coefficient -0.75). A scale gives the size "
      "`floor(size * scale)`, in float32. Integers are rounded and saturated."},
-    {"standardize", lower_standardize, 0, KR_TRACE_FLOATS,
-     KR_PARAMETERS(INPUT, {"dims"}, {"eps", KR_PLAIN, "1e-5"}),
+    {"standardize", lower_standardize, 0, KR_TRACE_FLOATS, KR_PARAMETERS(INPUT, {"dims"}, EPSILON),
      "`(input - mean) / sqrt(variance + eps)` over these axes: a norm layer before its scale."},
+    {"group_norm", lower_group_norm, 0, KR_TRACE_FLOATS,
+     KR_PARAMETERS(NORM, {"num_groups"}, EPSILON),
+     "Standardizes each group of the channels of [N, C, ...], then scales and shifts each "
+     "channel."},
+    {"batch_norm", lower_batch_norm, 0, KR_TRACE_FLOATS,
+     KR_PARAMETERS(NORM, {"mean", KR_DATA}, {"var", KR_DATA}, EPSILON),
+     "`(input - mean) / sqrt(var + eps) * weight + bias`, with a value of each for each channel."},
     {"quantize", lower_quantize, 0, KR_TRACE_FLOATS,
      KR_PARAMETERS(INPUT, {"scale", KR_DATA}, {"dtype", KR_PLAIN, "int8"}, PER_CHANNEL),
      "`input / scale`, rounded and saturated to int8. With `dim`, the scale is a vector."},

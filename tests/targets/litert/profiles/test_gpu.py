@@ -130,6 +130,27 @@ def test_unrolls_a_long_recurrence():
     assert check(model, target="gpu").ops["TANH"] == 20
 
 
+def test_unrolls_a_long_scan_and_joins_its_rows_once():
+    model = build(
+        """(float[2] h, float[40,2] x) => (last, ys) {
+            last, ys = Scan<num_scan_inputs=1, body = g (float[2] s, float[2] e) => (next, y) {
+                a = Add(s, e)  next = Tanh(a)  y = Neg(next) }>(h, x) }"""
+    )
+    ops = check(model, target="gpu").ops
+    assert ops["TANH"] == 40
+    assert ops["CONCATENATION"] < 10
+
+
+def test_unrolls_a_loop_whose_state_grows():
+    model = build(
+        """(float[1,2] x) => (y) {
+            y = Loop<body = g (int64 i, bool c, float[?,2] s) => (bool again, float[?,2] next) {
+                again = Identity(c)  t = Tanh(s)  next = Concat<axis=0>(x, t) }>(trips, "", x) }""",
+        {"trips": 20},
+    )
+    assert check(model, target="gpu").ops["TANH"] == 20
+
+
 def test_rank_5_between_reshapes():
     model = build(
         """(float[1,8,16,32] x, float[1,16,32] m) => (y) {
