@@ -1,6 +1,8 @@
 /* Composites: their roles and types, and who sees their decompositions. */
 #include "eval/eval.h"
-#include "ir/composite.h"
+#include "formulas/activations.h"
+#include "formulas/attention.h"
+#include "formulas/cells.h"
 #include "ir/schedule.h"
 #include "ir/verify.h"
 #include "passes/target.h"
@@ -106,6 +108,33 @@ static void a_target_declares_each_kind(fixture *f)
     assert_int_equal(kr_object(&target, f->b, affine(f, wide, wide)).kind, KR_LACKS_DTYPE);
 }
 
+static void a_recurrence_takes_one_call(fixture *f)
+{
+    kr_composite_attrs attrs = kr_usual_recurrence(f->arena, KR_COMPOSITE_RNN, KR_FORWARD);
+    attrs.recurrent.functions = &kr_activations[KR_RELU];
+    attrs.result_roles = 1U << KR_RNN_LAST_H;
+    kr_shape one = KR_SHAPE(1, 1, 1), steps = KR_SHAPE(3, 1, 1);
+    kr_roles in = {{input(f, KR_F32, steps)}};
+    in.items[KR_RNN_W] = kr_full(f->b, KR_F32, one, 2);
+    in.items[KR_RNN_R] = kr_full(f->b, KR_F32, one, 10);
+    kr_value *h = kr_composite(f->b, attrs, in).items[KR_RNN_LAST_H];
+    assert_non_null(kr_decomposition_of(h->node));
+    kr_return(f->b, KR_VALUES(h));
+    assert_elements(f, run(f, constant_from(f, KR_F32, steps, REALS(1, 2, 3)))[0], one, REALS(246));
+}
+
+/* A query of zeros weighs all keys alike. */
+static void attention_is_a_composite(fixture *f)
+{
+    kr_shape one = KR_SHAPE(1, 1, 1, 1), two = KR_SHAPE(1, 1, 2, 1);
+    kr_value *x = input(f, KR_F32, two);
+    kr_attention a = {kr_full(f->b, KR_F32, one, 0), x, x};
+    kr_value *y = kr_attend(f->b, &a, 1U << KR_ATTENDED).items[KR_ATTENDED];
+    assert_non_null(kr_decomposition_of(y->node));
+    kr_return(f->b, KR_VALUES(y));
+    assert_elements(f, run(f, constant_from(f, KR_F32, two, REALS(2, 6)))[0], one, REALS(4));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +144,8 @@ int main(void)
         UNIT_TEST(results_share_a_revealed_size),
         UNIT_TEST(a_decomposition_reads_only_its_operands),
         UNIT_TEST(a_target_declares_each_kind),
+        UNIT_TEST(a_recurrence_takes_one_call),
+        UNIT_TEST(attention_is_a_composite),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

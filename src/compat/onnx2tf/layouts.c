@@ -58,6 +58,9 @@ static bool computes_channels_last(const tensor *tensors, const kr_value *value)
         has_channels(value))
         return true;
     const kr_node *node = value->node;
+    if (kr_decomposition_of(node))
+        return tensors[kr_decomposition_of(node)->result->inputs[value - node->outputs]->id]
+            .is_last;
     int aligned = node->op == KR_OP_TRANSPOSE ? 0 : kr_aligned_operands(node);
     bool has_last = false, has_other = false;
     for (int i = 0; i < aligned; i++) {
@@ -72,11 +75,16 @@ static bool computes_channels_last(const tensor *tensors, const kr_value *value)
 
 /* It computes channels-last from an input, a convolution or a pool onward, until an op needs the
  * source's order. */
-static void follow_old_backend(tensor *tensors, kr_module *module)
+static void follow_old_backend(tensor *tensors, kr_module *module, const kr_graph *graph)
 {
-    kr_nodes nodes = kr_schedule(&module->ctx->arena, module, module->main);
+    kr_nodes nodes = kr_schedule(&module->ctx->arena, module, graph);
     for (int n = 0; n < nodes.count; n++) {
         const kr_node *node = nodes.items[n];
+        const kr_graph *inner = kr_decomposition_of(node);
+        for (int i = 0; inner && i < node->input_count; i++)
+            tensors[inner->parameters.items[i]->id] = tensors[node->inputs[i]->id];
+        if (inner)
+            follow_old_backend(tensors, module, inner);
         bool is_constant = true;
         for (int i = 0; i < node->input_count; i++)
             is_constant &= tensors[node->inputs[i]->id].is_constant;
@@ -178,7 +186,7 @@ void kr_choose_layouts(kr_request *r)
         }
     }
     if (r->uses_old_backend)
-        follow_old_backend(tensors, module);
+        follow_old_backend(tensors, module, module->main);
     else
         follow_new_backend(tensors, r->graph->order);
 

@@ -42,6 +42,11 @@ def test_only_the_older_backend_turns_the_input_of_a_recurrence(tmp_path, flags,
     assert_computes(convert(model, tmp_path, *flags).file(), model, turned)
 
 
+def test_the_older_backend_keeps_the_layout_through_a_composite(tmp_path):
+    model = build("(float[1,3,4,5] x) => (y) { y = Softplus(x) }")
+    assert_computes(convert(model, tmp_path, "-tb", "tf_converter").file(), model, ["x", "y"])
+
+
 # Whether y is channels-last from the newer backend, as onnx2tf 2.6.9 was seen to make it, and from
 # the older one. All sizes are equal, so that only the values can tell the layouts apart.
 TAILS = [

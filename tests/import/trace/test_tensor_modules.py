@@ -130,7 +130,7 @@ def test_quantized_layers_in_a_row_compute_in_integers():
 @pytest.mark.parametrize("layer", [kerf.LayerNorm(3), kerf.BatchNorm(3), kerf.GroupNorm(1, 3)])
 def test_a_norm_does_not_broadcast_its_input(layer):
     loaded(layer)
-    with pytest.raises(ValueError, match=r"size|shape"):
+    with pytest.raises(ValueError, match=r"last sizes must|\(3\) and the channels \(1\)"):
         layer(kerf.ones((2, 1)))
 
 

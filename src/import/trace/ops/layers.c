@@ -156,7 +156,8 @@ static kr_value *lower_group_norm(kr_builder *b, kr_op_call *call)
     kr_value *x = kr_data(call, 0);
     int64_t groups = kr_given_integer(kr_given_at(call, 3), 1);
     KR_REQUIRE(b, groups >= 1, "`num_groups` must be positive");
-    return kr_group_norm(b, x, read_norm(b, call, 4), groups, false);
+    kr_norm norm = read_norm(b, call, 4);
+    return kr_cast(b, kr_group_norm(b, kr_widen(b, x), norm, groups, false), x->dtype);
 }
 
 static kr_value *lower_batch_norm(kr_builder *b, kr_op_call *call)
