@@ -1,5 +1,7 @@
 #include "passes/target.h"
 
+#include "passes/legalize/windows.h"
+
 static const kr_op_support *support_for(const kr_target *target, const kr_node *node)
 {
     bool is_composite = node->op == KR_OP_COMPOSITE && target->composites;
@@ -50,6 +52,22 @@ static bool lacks_room(const kr_target *target, const kr_node *node)
     return !has_room;
 }
 
+const char kr_wrong_filter_order[] = "the filter's axes are in another order";
+
+kr_conv_attrs kr_with_filter_order(const kr_target *target, const kr_node *conv)
+{
+    kr_filter_axes axes = conv->op == KR_OP_CONV_TRANSPOSE ? target->transposed_filter
+                          : kr_is_depthwise(conv)          ? target->depthwise_filter
+                                                           : target->filter;
+    kr_conv_attrs attrs = conv->attrs.conv;
+    int rank = kr_rank(conv->outputs);
+    if (axes.out_axis != axes.in_axis) {
+        attrs.out_axis = (axes.out_axis + rank) % rank;
+        attrs.in_axis = (axes.in_axis + rank) % rank;
+    }
+    return attrs;
+}
+
 kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *node)
 {
     if (kr_op_is(node->op, KR_PLUMBING))
@@ -59,6 +77,12 @@ kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *no
     const kr_op_support *support = support_for(target, node);
     if (!support->dtypes)
         return (kr_objection){KR_LACKS_OP};
+    if (node->op == KR_OP_CONV ||
+        node->op == KR_OP_CONV_TRANSPOSE) { /* checks count on the order */
+        kr_conv_attrs own = node->attrs.conv, wanted = kr_with_filter_order(target, node);
+        if (own.out_axis != wanted.out_axis || own.in_axis != wanted.in_axis)
+            return (kr_objection){KR_LACKS_FORM, kr_wrong_filter_order};
+    }
     const char *form = support->check ? support->check(b, node) : NULL;
     if (!form && target->veto)
         form = target->veto(target, b, node);

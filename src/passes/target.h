@@ -94,6 +94,11 @@ typedef struct kr_written {
     int64_t size; /* in bytes */
 } kr_written;
 
+/* The axes of a filter that hold its outputs and its inputs. A negative one counts from the end. */
+typedef struct kr_filter_axes {
+    int out_axis, in_axis;
+} kr_filter_axes;
+
 typedef struct kr_target {
     const char *name;  /* for --to */
     const char *title; /* for messages */
@@ -115,6 +120,7 @@ typedef struct kr_target {
     int64_t max_elements;         /* of a tensor that it computes or takes; or 0 */
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;
+    kr_filter_axes filter, depthwise_filter, transposed_filter; /* all 0 if any order will do */
     bool has_channels_last;   /* its windows want them there; otherwise they stay where they are */
     bool needs_static_shapes; /* though offsets may still be computed while running */
 
@@ -164,6 +170,11 @@ typedef struct kr_objection {
 
 /* The target's first objection to a node. */
 kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *node);
+
+/* A convolution's attributes with the target's order of filter axes; and the objection to others.
+ */
+kr_conv_attrs kr_with_filter_order(const kr_target *target, const kr_node *conv);
+extern const char kr_wrong_filter_order[];
 
 /* The highest rank at which the target has an op, broadcasting aside. */
 int kr_rank_limit(const kr_target *target, kr_op op);

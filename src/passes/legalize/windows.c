@@ -102,13 +102,15 @@ kr_value *kr_filter_inputs_last(kr_builder *b, const kr_node *node)
     return kr_transpose(b, node->inputs[1], perm);
 }
 
-kr_value *kr_reorder_filter(kr_builder *b, const kr_node *node, int out_axis, int in_axis)
+static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand demand)
 {
+    if (demand.objection.form != kr_wrong_filter_order)
+        return NULL;
     const kr_conv_attrs *old = &node->attrs.conv;
-    kr_conv_attrs conv = {old->window, old->groups, out_axis, in_axis};
+    kr_conv_attrs conv = kr_with_filter_order(demand.target, node);
     kr_perm perm = {kr_rank(node->outputs)};
-    perm.axes[out_axis] = old->out_axis;
-    perm.axes[in_axis] = old->in_axis;
+    perm.axes[conv.out_axis] = old->out_axis;
+    perm.axes[conv.in_axis] = old->in_axis;
     for (int i = 0; i < perm.rank - 2; i++)
         perm.axes[kr_filter_spatial_axis(&conv, i)] = kr_filter_spatial_axis(old, i);
     kr_value *filter = kr_transpose(b, node->inputs[1], perm);
@@ -195,6 +197,8 @@ static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand d
         LOWER(reason, MAX_POOL, apply), LOWER(reason, AVERAGE_POOL, apply)
 
 const kr_lowering kr_windows_lowerings[] = {
+    LOWER("order a filter's axes", CONV, order_filter),
+    LOWER("order a filter's axes", CONV_TRANSPOSE, order_filter),
     LOWER_ALL("put the channels last", to_channels_last),
     LOWER_ALL("treat a line as an image", line_as_plane),
     LOWER("pool a volume as images", MAX_POOL, pool_volume),

@@ -31,7 +31,4 @@ kr_value *kr_pad_for_window(kr_builder *b, kr_value *x, kr_window *window, doubl
 /* A convolution's filter as [outputs, spatial..., inputs]. */
 kr_value *kr_filter_inputs_last(kr_builder *b, const kr_node *node);
 
-/* The convolution again, with its filter transposed to have these axes. */
-kr_value *kr_reorder_filter(kr_builder *b, const kr_node *node, int out_axis, int in_axis);
-
 #endif

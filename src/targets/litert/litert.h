@@ -18,10 +18,4 @@ bool kr_litert_requantizes(const kr_node *quantize);
 enum { KR_LITERT_DEPTHWISE_TAPS = 25, KR_LITERT_DEPTHWISE_PIECES = 64 };
 extern const char kr_litert_many_taps[];
 
-/* The forms that the builtin kernels take, whatever XNNPACK makes of them. */
-const char *kr_litert_check_conv(kr_builder *b, const kr_node *node);
-
-/* The objection to a convolution that is right in all else. */
-extern const char kr_litert_filter_order[];
-
 #endif

@@ -21,7 +21,6 @@
 #define NARROW (BYTES | I16)
 
 const char kr_litert_many_taps[] = "it has too many taps to be fast";
-const char kr_litert_filter_order[] = "the filter's axes are in another order";
 
 static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}, {-1, 1}};
 
@@ -69,16 +68,6 @@ static const char *check_prelu(kr_builder *b, const kr_node *node)
                                                                         : "its data is broadcast";
 }
 
-const char *kr_litert_check_conv(kr_builder *b, const kr_node *node)
-{
-    int out_axis = kr_is_depthwise(node) ? 3 : 0;
-    const char *objection = kr_check_image_window(b, node);
-    if (!objection &&
-        (node->attrs.conv.out_axis != out_axis || node->attrs.conv.in_axis != 3 - out_axis))
-        return kr_litert_filter_order;
-    return objection;
-}
-
 static const char *check_conv(kr_builder *b, const kr_node *node)
 {
     const int64_t *size = node->attrs.window.size;
@@ -89,7 +78,7 @@ static const char *check_conv(kr_builder *b, const kr_node *node)
         size[0] * size[1] <= KR_LITERT_DEPTHWISE_TAPS * KR_LITERT_DEPTHWISE_PIECES &&
         kr_size(node->inputs[1], node->attrs.conv.out_axis) == node->attrs.conv.groups)
         return kr_litert_many_taps;
-    return kr_litert_check_conv(b, node);
+    return kr_check_image_window(b, node);
 }
 
 static const char *check_pad(kr_builder *b, const kr_node *node)
@@ -234,6 +223,9 @@ const kr_target kr_target_litert = {
     .max_rank = 6,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
+    .filter = {0, -1},
+    .depthwise_filter = {-1, 0},
+    .transposed_filter = {0, -1},
     .has_channels_last = true,
     .quantized = &kr_litert_quantized,
     .passes = (const kr_pass *const[]){&kr_pass_keep_infinities, &kr_pass_integers_as_floats,

@@ -12,8 +12,8 @@ extern const kr_lowering kr_ov_lowerings[];
 
 #define KR_OV_EXACT_LIMIT 0x1p24 /* of the integers that survive float32 */
 
-/* Objections that a lowering of this target answers. */
-extern const char kr_ov_channels_last[], kr_ov_filter_order[];
+/* An objection that a lowering of this target answers. */
+extern const char kr_ov_channels_last[];
 
 bool kr_ov_fits_int32(kr_context *ctx, const kr_constant *c);
 bool kr_ov_is_short_sum(kr_builder *b, const kr_value *x, kr_axes axes);

@@ -16,7 +16,6 @@
 #define ELEMENTWISE .max_rank = KR_OV_ELEMENTWISE_RANK
 
 const char kr_ov_channels_last[] = "its channels are last";
-const char kr_ov_filter_order[] = "the filter's axes are in another order";
 
 /* They are layers of their own, but no rounding comes before them. */
 static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}};
@@ -108,12 +107,9 @@ static const char *check_cuts(const kr_node *node)
 static const char *check_conv(kr_builder *b, const kr_node *node)
 {
     const kr_conv_attrs *conv = &node->attrs.conv;
-    bool is_transposed = node->op == KR_OP_CONV_TRANSPOSE;
     if (conv->window.channels_last)
         return kr_ov_channels_last;
-    if (conv->out_axis != is_transposed || conv->in_axis != !is_transposed)
-        return kr_ov_filter_order;
-    if (is_transposed)
+    if (node->op == KR_OP_CONV_TRANSPOSE)
         return check_cuts(node);
     int last = kr_rank(node->outputs) - 1;
     if (last > 2 && kr_size(node->inputs[0], 1) == 1 && conv->window.stride[last - 2] > 1 &&
@@ -242,6 +238,9 @@ const kr_target kr_target_openvino = {
     .max_rank = KR_MAX_RANK,
     .activations = activations,
     .activation_count = KR_COUNT_OF(activations),
+    .filter = {0, 1},
+    .depthwise_filter = {0, 1},
+    .transposed_filter = {1, 0},
     .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
                                               kr_ov_integer_lowerings, NULL},

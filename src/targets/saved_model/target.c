@@ -17,8 +17,6 @@
 #define DATA (NUMBERS | BOOL)
 #define BYTES (KR_ONLY(KR_I8) | KR_ONLY(KR_U8))
 
-static const char filter_order[] = "the filter's axes are in another order";
-
 static const char *check_clamp(kr_builder *b, const kr_node *node)
 {
     (void)b;
@@ -44,31 +42,9 @@ static bool is_plain_volume(kr_builder *b, const kr_node *node)
            w->dilation[2] == 1 && kr_classify_padding(b->dims, node) != KR_PADDING_OTHER;
 }
 
-/* A filter ends in its inputs and its outputs; that of a transposed convolution, the other way. */
-static kr_conv_attrs with_filter_order(const kr_node *node)
-{
-    kr_conv_attrs conv = node->attrs.conv;
-    int last = kr_rank(node->outputs) - 1;
-    conv.out_axis = node->op == KR_OP_CONV ? last : last - 1;
-    conv.in_axis = node->op == KR_OP_CONV ? last - 1 : last;
-    return conv;
-}
-
 static const char *check_conv(kr_builder *b, const kr_node *node)
 {
-    const char *objection = is_plain_volume(b, node) ? NULL : kr_check_image_window(b, node);
-    kr_conv_attrs conv = node->attrs.conv, wanted = with_filter_order(node);
-    if (!objection && (conv.out_axis != wanted.out_axis || conv.in_axis != wanted.in_axis))
-        return filter_order;
-    return objection;
-}
-
-static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    if (demand.objection.form != filter_order)
-        return NULL;
-    kr_conv_attrs wanted = with_filter_order(node);
-    return kr_reorder_filter(b, node, wanted.out_axis, wanted.in_axis);
+    return is_plain_volume(b, node) ? NULL : kr_check_image_window(b, node);
 }
 
 static const char *check_pad(kr_builder *b, const kr_node *node)
@@ -177,13 +153,6 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL, 8},
 };
 
-static const kr_lowering lowerings[] = {
-    KR_LOWERING("order a filter as TensorFlow does", KR_OP_CONV, KR_LACKS_FORM, order_filter),
-    KR_LOWERING("order a filter as TensorFlow does", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM,
-                order_filter),
-    {0},
-};
-
 const kr_target kr_target_saved_model = {
     .name = "saved-model",
     .title = "TensorFlow",
@@ -191,9 +160,12 @@ const kr_target kr_target_saved_model = {
     .claims = kr_tf_names_a_folder,
     .ops = ops,
     .max_rank = 6,
+    .filter = {-1, -2},
+    .depthwise_filter = {-1, -2},
+    .transposed_filter = {-2, -1},
     .has_channels_last = true,
-    .lowerings = (const kr_lowering *const[]){lowerings, kr_tf_limit_lowerings,
-                                              kr_image_resize_lowerings, NULL},
+    .lowerings =
+        (const kr_lowering *const[]){kr_tf_limit_lowerings, kr_image_resize_lowerings, NULL},
     .passes = (const kr_pass *const[]){&kr_pass_tensorflow_workarounds, NULL},
     .rules = KR_RULE_GROUPS({kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize}),
     .translate = kr_tf_translate,

@@ -2,15 +2,6 @@
 #include "passes/legalize/windows.h"
 #include "targets/litert/litert.h"
 
-/* Filters are [outputs, height, width, inputs], but a depthwise one is the other way round. */
-static kr_value *order_litert_filter(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    if (demand.objection.form != kr_litert_filter_order)
-        return NULL;
-    return kr_is_depthwise(node) ? kr_reorder_filter(b, node, 3, 0)
-                                 : kr_reorder_filter(b, node, 0, 3);
-}
-
 /* The convolution with some of its taps along one spatial axis. */
 static kr_value *with_taps(kr_builder *b, const kr_node *node, int spatial, int64_t first,
                            int64_t count)
@@ -58,8 +49,5 @@ static kr_value *sum_over_bands(kr_builder *b, const kr_node *node, kr_demand de
 const kr_lowering kr_litert_lowerings[] = {
     KR_LOWERING("keep a depthwise filter within XNNPACK's kernels", KR_OP_CONV, KR_LACKS_FORM,
                 sum_over_bands),
-    KR_LOWERING("order a filter as LiteRT does", KR_OP_CONV, KR_LACKS_FORM, order_litert_filter),
-    KR_LOWERING("order a filter as LiteRT does", KR_OP_CONV_TRANSPOSE, KR_LACKS_FORM,
-                order_litert_filter),
     {0},
 };

@@ -71,13 +71,13 @@ static const char *check_stride(kr_builder *b, const kr_node *node)
 
 static const char *check_conv(kr_builder *b, const kr_node *node)
 {
-    const char *objection = kr_litert_check_conv(b, node);
+    const char *objection = kr_check_image_window(b, node);
     return objection ? objection : check_stride(b, node);
 }
 
 static const char *check_conv_transpose(kr_builder *b, const kr_node *node)
 {
-    const char *objection = kr_litert_check_conv(b, node);
+    const char *objection = kr_check_image_window(b, node);
     if (objection || !is_static(node))
         return objection;
     const kr_window *w = &node->attrs.window;

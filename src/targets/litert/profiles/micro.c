@@ -72,7 +72,7 @@ static void narrow_ops(kr_device *device)
     ops[KR_OP_RSQRT].check = NULL;
     ops[KR_OP_CLAMP].check = check_clamp;
     ops[KR_OP_CAST].check = check_cast;
-    ops[KR_OP_CONV].check = kr_litert_check_conv;
+    ops[KR_OP_CONV].check = kr_check_image_window;
     ops[KR_OP_SLICE].check = check_slice;
     ops[KR_OP_CONCAT].check = check_concat;
     ops[KR_OP_GATHER].check = ops[KR_OP_GATHER_ND].check = kr_check_int32_indices;

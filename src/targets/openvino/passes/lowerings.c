@@ -15,15 +15,6 @@ static kr_value *to_channels_first(kr_builder *b, const kr_node *node, kr_demand
     return kr_move_axis(b, kr_rewindow(b, node, x, window), 1, last);
 }
 
-/* Filters are [outputs, inputs, spatial...]; a transposed convolution's has the inputs first. */
-static kr_value *order_filter(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    if (demand.objection.form != kr_ov_filter_order)
-        return NULL;
-    bool is_transposed = node->op == KR_OP_CONV_TRANSPOSE;
-    return kr_reorder_filter(b, node, is_transposed, !is_transposed);
-}
-
 /* Box and Muller's method. */
 static kr_value *normal_from_uniform(kr_builder *b, const kr_node *node, kr_demand demand)
 {
@@ -41,6 +32,5 @@ const kr_lowering kr_ov_lowerings[] = {
     KR_LOWERING("draw from a normal distribution", KR_OP_RANDOM_NORMAL, KR_LACKS_OP,
                 normal_from_uniform),
     KR_LOWERING("put the channels first", KR_ANY_OP, KR_LACKS_FORM, to_channels_first),
-    KR_LOWERING("order a filter as OpenVINO does", KR_ANY_OP, KR_LACKS_FORM, order_filter),
     {0},
 };

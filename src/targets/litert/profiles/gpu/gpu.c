@@ -1,6 +1,7 @@
 /* What the GPU delegate accepts of the graph. */
 #include "targets/litert/profiles/gpu/gpu.h"
 
+#include "passes/legalize/forms.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
@@ -35,7 +36,7 @@ static const char *check_layer(kr_builder *b, const kr_node *node)
         return "its bias is not constant";
     if (node->op == KR_OP_DENSE)
         return NULL;
-    const char *objection = kr_litert_check_conv(b, node);
+    const char *objection = kr_check_image_window(b, node);
     bool is_plain =
         node->attrs.conv.groups == 1 ||
         (kr_is_depthwise(node) && kr_size(node->outputs, -1) == node->attrs.conv.groups);
