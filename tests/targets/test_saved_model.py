@@ -369,6 +369,9 @@ def test_refuses_more_than_protobuf_holds(tmp_path, output):
     assert result.returncode == 1
     assert "over 2 GiB" in result.stderr
     assert "--to litert" in result.stderr
+    inspected = kerf.run("inspect", tmp_path / "model.onnx", "--to", "saved-model")
+    assert inspected.returncode == 1
+    assert "over 2 GiB" in inspected.stdout + inspected.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "weights"}
 
 

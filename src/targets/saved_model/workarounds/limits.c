@@ -23,8 +23,8 @@ static bool may_hold_limits(const kr_value *x)
     return !rearranges || may_hold_limits(node->inputs[0]);
 }
 
-/* ArgMax starts from -FLT_MAX at index 0, so it finds that element nowhere else, even among
- * -infinities. Masks use both numbers. */
+/* ArgMax starts from -FLT_MAX at index 0, so it gives 0 for [-infinity, -FLT_MAX]. Masks use both
+ * numbers. */
 const char *kr_tf_check_arg_reduce(kr_builder *b, const kr_node *node)
 {
     (void)b;
