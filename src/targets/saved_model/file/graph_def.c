@@ -12,7 +12,7 @@ enum { SIGNATURE_NAME = 1, SIGNATURE_INPUT = 2, SIGNATURE_OUTPUT = 3, SIGNATURE_
 enum { ARGUMENT_NAME = 1, ARGUMENT_TYPE = 3 };
 
 /* Of an AttrValue. A list repeats the fields of a single value. */
-enum { LIST = 1, STRING, INT, FLOAT, BOOL, TYPE, SHAPE, TENSOR, FUNCTION = 10 };
+enum { LIST = 1, STRING, INT, FLOAT, BOOL, TYPE, SHAPE, TENSOR, PLACEHOLDER, FUNCTION };
 
 /* That of TensorFlow 2.4. With none, a scalar placeholder would be read as one of any shape. */
 enum { GRAPH_VERSION = 561 };
