@@ -34,6 +34,32 @@ void *kr_array_at(const kr_array *tensor, int64_t offset)
     return (char *)tensor->bytes + offset * kr_dtype_size(tensor->dtype);
 }
 
+kr_axis_view kr_view_around(kr_shape shape, int axis)
+{
+    return (kr_axis_view){kr_static_count(kr_shape_between(shape, 0, axis)),
+                          axis < 0 ? 1 : shape.dims[axis],
+                          kr_static_count(kr_shape_between(shape, axis + 1, shape.rank))};
+}
+
+void *kr_copy_elements(kr_arena *arena, const kr_constant *c)
+{
+    void *elements = kr_arena_reserve(arena, kr_constant_size(c), 1);
+    kr_constant_read(arena->ctx, c, elements);
+    return elements;
+}
+
+kr_array kr_array_of(kr_arena *arena, const kr_constant *c)
+{
+    return (kr_array){c->dtype, c->shape, (void *)kr_constant_dense(arena, c)->bytes};
+}
+
+kr_array kr_array_permute(kr_arena *arena, const kr_array *tensor, kr_perm perm)
+{
+    const kr_constant *c =
+        kr_constant_view(arena, tensor->dtype, tensor->shape, tensor->bytes, NULL);
+    return kr_array_of(arena, kr_constant_permute(arena, c, perm));
+}
+
 void kr_fill_strided(const kr_array *to, const void *from, const kr_strides *strides)
 {
     kr_strides dense = kr_strides_of(to->shape);

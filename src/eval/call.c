@@ -10,6 +10,13 @@
 #define kr_eval_loop NULL
 #define kr_eval_composite NULL
 
+/* These families differ from another only in their type rules. */
+#define kr_eval_barrier kr_eval_reshape
+#define kr_eval_bitcast kr_eval_reshape
+#define kr_eval_compare kr_eval_binary
+#define kr_eval_conv_transpose kr_eval_conv
+#define kr_eval_tile_axis kr_eval_tile
+
 #define KERNEL(id, name, family, ...) kr_eval_##family,
 static kr_kernel *const kernels[KR_OP_COUNT] = {KR_OPS(KERNEL)};
 
@@ -87,10 +94,8 @@ void kr_evaluate_node(kr_arena *arena, const kr_node *node, const kr_constant *c
 {
     kr_arena scratch = {arena->ctx};
     kr_array *operands = KR_NEW(&scratch, kr_array, node->input_count);
-    for (int i = 0; i < node->input_count; i++) {
-        const kr_constant *dense = kr_constant_dense(&scratch, inputs[i]);
-        operands[i] = (kr_array){dense->dtype, dense->shape, (void *)dense->bytes};
-    }
+    for (int i = 0; i < node->input_count; i++)
+        operands[i] = kr_array_of(&scratch, inputs[i]);
     kr_call call = kr_prepare_call(&scratch, node, operands, NULL);
     for (int i = 0; i < call.output_count; i++) {
         kr_array *y = &call.outputs[i];

@@ -30,13 +30,8 @@ static kr_array filter_rows(const kr_call *call, const convolution *c, kr_dtype 
     perm.axes[c->channel_axis] = c->spreads ? conv->out_axis : conv->in_axis;
     for (int spatial = 0; spatial < c->rank - 2; spatial++)
         perm.axes[kr_spatial_axis(c->window, spatial)] = kr_filter_spatial_axis(conv, spatial);
-
-    const kr_array *filter = &call->inputs[1];
-    const kr_constant *rows =
-        kr_constant_view(call->scratch, filter->dtype, filter->shape, filter->bytes, NULL);
-    rows = kr_constant_dense(call->scratch, kr_constant_permute(call->scratch, rows, perm));
-    return kr_array_as(call->scratch, &(kr_array){rows->dtype, rows->shape, (void *)rows->bytes},
-                       dtype);
+    kr_array rows = kr_array_permute(call->scratch, &call->inputs[1], perm);
+    return kr_array_as(call->scratch, &rows, dtype);
 }
 
 /* ---- Directly, in float64 ---- */
@@ -268,9 +263,4 @@ void kr_eval_conv(const kr_call *call)
         for (int64_t tap = 0; tap < c.taps; tap++)
             convolve_tap(&c, tap);
     kr_deliver_output(call->outputs, &y);
-}
-
-void kr_eval_conv_transpose(const kr_call *call)
-{
-    kr_eval_conv(call);
 }

@@ -140,10 +140,7 @@ static const kr_loose_float *filter_by_tap(const kr_call *call)
     for (int spatial = 0; spatial < rank - 2; spatial++)
         perm.axes[1 + spatial] = kr_filter_spatial_axis(conv, spatial);
     perm.axes[rank - 1] = spreads ? conv->in_axis : conv->out_axis;
-    const kr_constant *rows =
-        kr_constant_view(call->scratch, KR_F32, filter->shape, filter->bytes, NULL);
-    rows = kr_constant_dense(call->scratch, kr_constant_permute(call->scratch, rows, perm));
-    return (const void *)rows->bytes;
+    return kr_array_permute(call->scratch, filter, perm).bytes;
 }
 
 bool kr_slide_depthwise(const kr_call *call)

@@ -140,11 +140,6 @@ void kr_eval_binary(const kr_call *call)
         }
 }
 
-void kr_eval_compare(const kr_call *call)
-{
-    kr_eval_binary(call);
-}
-
 void kr_eval_select(const kr_call *call)
 {
     const unsigned char *conditions = call->inputs->bytes;

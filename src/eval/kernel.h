@@ -1,7 +1,7 @@
 /* What a kernel is given, and the helpers that let it be written once for all dtypes.
  *
  * Each family of ir/op_table.h has one kernel, `void kr_eval_FAMILY(const kr_call *call)`, in any
- * file of this folder. */
+ * file of this folder; or else call.c names the one that it shares. */
 #ifndef KR_EVAL_KERNEL_H
 #define KR_EVAL_KERNEL_H
 
@@ -60,6 +60,20 @@ int64_t kr_array_count(const kr_array *tensor);
 int64_t kr_array_size(const kr_array *tensor); /* in bytes */
 void *kr_array_at(const kr_array *tensor, int64_t offset);
 
+/* A shape as [outer, size, inner], around one axis. Around -1, all of it is inner. */
+typedef struct kr_axis_view {
+    int64_t outer, size, inner;
+} kr_axis_view;
+
+kr_axis_view kr_view_around(kr_shape shape, int axis);
+
+/* A constant's elements, aligned, in a copy of their own. */
+void *kr_copy_elements(kr_arena *arena, const kr_constant *c);
+
+/* These two copy only if they must. */
+kr_array kr_array_of(kr_arena *arena, const kr_constant *c);
+kr_array kr_array_permute(kr_arena *arena, const kr_array *tensor, kr_perm perm);
+
 /* Fills `to` with the elements at `from` and the given strides from there. */
 void kr_fill_strided(const kr_array *to, const void *from, const kr_strides *strides);
 
@@ -94,6 +108,9 @@ kr_number *kr_identities(kr_arena *arena, kr_op op, kr_dtype dtype, int64_t coun
 /* Combines each element of a box of x into its total. Totals may have strides of 0. */
 void kr_accumulate(kr_context *ctx, kr_op op, kr_number *totals, const kr_strides *total_strides,
                    const kr_array *x, const kr_strides *strides, kr_shape extents);
+
+/* A reduce op of the call's first input to this shape (reductions.c). */
+kr_number *kr_reduce_input(const kr_call *call, kr_op reduction, kr_shape shape);
 
 /* ---- Matrices (products.c) ---- */
 

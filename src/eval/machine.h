@@ -9,7 +9,6 @@ struct kr_program {
     bool runs_often; /* so it spends memory to save time */
 
     kr_arena arena;
-    kr_nodes order;      /* of all graphs together */
     kr_nodes *schedules; /* by the id of a graph's return node */
     int *use_counts;     /* by value id, among the nodes that run */
 

@@ -27,16 +27,6 @@ void kr_eval_reshape(const kr_call *call)
     memcpy(call->outputs->bytes, call->inputs->bytes, (size_t)kr_array_size(call->outputs));
 }
 
-void kr_eval_barrier(const kr_call *call)
-{
-    kr_eval_reshape(call);
-}
-
-void kr_eval_bitcast(const kr_call *call)
-{
-    kr_eval_reshape(call);
-}
-
 void kr_eval_broadcast(const kr_call *call)
 {
     kr_strides strides = kr_strides_of(call->inputs->shape);
@@ -115,11 +105,6 @@ void kr_eval_tile(const kr_call *call)
             copy_within(y, kr_shape_with(filled, axis, more), axis, filled.dims[axis], 0);
             filled.dims[axis] += more;
         }
-}
-
-void kr_eval_tile_axis(const kr_call *call)
-{
-    kr_eval_tile(call);
 }
 
 /* The index within an axis whose element is repeated at `index`, which may lie outside it. */

@@ -1,5 +1,6 @@
 /* Preparing a module to run: the order of its nodes, and the elements of its constants. */
 #include "eval/eval.h"
+#include "eval/kernel.h"
 #include "eval/machine.h"
 #include "ir/schedule.h"
 
@@ -9,35 +10,29 @@ static const void *elements_of(kr_program *p, const kr_constant *c)
         return c->bytes;
     void *elements = kr_pointer_map_get(&p->computed, c);
     if (!elements) {
-        elements = kr_arena_reserve(&p->arena, kr_constant_size(c), 1);
-        kr_constant_read(p->module->ctx, c, elements);
+        elements = kr_copy_elements(&p->arena, c);
         kr_pointer_map_set(&p->arena, &p->computed, c, elements);
     }
     return elements;
 }
 
 /* A region may run many times, so its constants are always computed ahead. */
-static void prepare(kr_program *p)
-{
-    p->order = kr_schedule_decomposed(&p->arena, p->module);
-    p->schedules = KR_NEW(&p->arena, kr_nodes, p->module->node_count);
-    p->use_counts = KR_NEW(&p->arena, int, p->module->value_count);
-    p->elements = KR_NEW(&p->arena, const void *, p->module->value_count);
-    for (int n = 0; n < p->order.count; n++) {
-        kr_node *node = p->order.items[n];
-        KR_PUSH(&p->arena, p->schedules[node->graph->result->id], node);
-        for (int i = 0; i < node->input_count; i++)
-            p->use_counts[node->inputs[i]->id]++;
-        if (node->op == KR_OP_CONSTANT && (p->runs_often || node->graph->owner))
-            p->elements[node->outputs->id] = elements_of(p, node->attrs.constant);
-    }
-}
-
 static kr_program *new_program(kr_module *module, bool runs_often)
 {
     kr_program *p = kr_heap_alloc(module->ctx, sizeof *p);
     *p = (kr_program){module, runs_often, .arena = {module->ctx}};
-    prepare(p);
+    kr_nodes order = kr_schedule_decomposed(&p->arena, module);
+    p->schedules = KR_NEW(&p->arena, kr_nodes, module->node_count);
+    p->use_counts = KR_NEW(&p->arena, int, module->value_count);
+    p->elements = KR_NEW(&p->arena, const void *, module->value_count);
+    for (int n = 0; n < order.count; n++) {
+        kr_node *node = order.items[n];
+        KR_PUSH(&p->arena, p->schedules[node->graph->result->id], node);
+        for (int i = 0; i < node->input_count; i++)
+            p->use_counts[node->inputs[i]->id]++;
+        if (node->op == KR_OP_CONSTANT && (runs_often || node->graph->owner))
+            p->elements[node->outputs->id] = elements_of(p, node->attrs.constant);
+    }
     return p;
 }
 

@@ -46,15 +46,6 @@ static kr_axes row_axes(const kr_call *call)
     }
 }
 
-static const kr_number *extremes(const kr_call *call, kr_op op, kr_shape rows)
-{
-    const kr_array *x = call->inputs;
-    kr_number *totals = kr_identities(call->scratch, op, KR_F32, kr_static_count(rows));
-    kr_strides total_strides = kr_strides_of(rows), strides = kr_strides_of(x->shape);
-    kr_accumulate(call->ctx, op, totals, &total_strides, x, &strides, x->shape);
-    return totals;
-}
-
 KR_VECTORIZED static void round_reals(float *restrict y, const kr_loose_float *x, int64_t count,
                                       kr_encoding encoding)
 {
@@ -75,8 +66,8 @@ kr_array kr_round_hybrid_input(const kr_call *call)
             rows.dims[axis] = 1;
 
     int64_t count = kr_static_count(rows);
-    const kr_number *lows = extremes(call, KR_OP_MIN, rows);
-    const kr_number *highs = extremes(call, KR_OP_MAX, rows);
+    const kr_number *lows = kr_reduce_input(call, KR_OP_REDUCE_MIN, rows);
+    const kr_number *highs = kr_reduce_input(call, KR_OP_REDUCE_MAX, rows);
     kr_encoding *encodings = KR_NEW(arena, kr_encoding, count);
     for (int64_t i = 0; i < count; i++) {
         kr_bounds bounds = {lows[i].real, highs[i].real};

@@ -14,8 +14,9 @@ static kr_op combining_op(kr_op reduction)
     }
 }
 
-static kr_number *reduced(const kr_call *call, kr_op reduction, const kr_array *x, kr_shape shape)
+kr_number *kr_reduce_input(const kr_call *call, kr_op reduction, kr_shape shape)
 {
+    const kr_array *x = call->inputs;
     kr_op op = combining_op(reduction);
     int64_t count = kr_static_count(shape), terms = kr_array_count(x) / count;
     kr_number *totals = kr_identities(call->scratch, op, x->dtype, count);
@@ -30,7 +31,7 @@ static kr_number *reduced(const kr_call *call, kr_op reduction, const kr_array *
 void kr_eval_reduce(const kr_call *call)
 {
     const kr_array *y = call->outputs;
-    kr_store(y, 0, reduced(call, call->op, call->inputs, y->shape), kr_array_count(y));
+    kr_store(y, 0, kr_reduce_input(call, call->op, y->shape), kr_array_count(y));
 }
 
 void kr_eval_normalize(const kr_call *call)
@@ -49,7 +50,7 @@ void kr_eval_normalize(const kr_call *call)
         return;
     }
 
-    const kr_number *means = reduced(call, KR_OP_REDUCE_MEAN, call->inputs, groups);
+    const kr_number *means = kr_reduce_input(call, KR_OP_REDUCE_MEAN, groups);
     kr_number *elements = KR_NEW(call->scratch, kr_number, count * terms), *x = elements;
     double *spreads = KR_NEW(call->scratch, double, count);
     kr_load(elements, call->inputs, 0, 1, count * terms);
@@ -75,10 +76,8 @@ typedef struct lines {
 
 static lines lines_along(const kr_call *call, int axis)
 {
-    kr_shape shape = call->inputs->shape;
-    return (lines){kr_static_count(kr_shape_with(shape, axis, 1)), shape.dims[axis],
-                   kr_static_count(kr_shape_between(shape, axis + 1, shape.rank)),
-                   KR_NEW(call->scratch, kr_number, shape.dims[axis])};
+    kr_axis_view v = kr_view_around(call->inputs->shape, axis);
+    return (lines){v.outer * v.inner, v.size, v.inner, KR_NEW(call->scratch, kr_number, v.size)};
 }
 
 static int64_t line_start(const lines *all, int64_t line)

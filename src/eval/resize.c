@@ -5,26 +5,15 @@
 #include "eval/kernel.h"
 #include "ir/sampling.h"
 
-/* The tensor as `outer` blocks, in which each index of the axis has a row of `inner` elements. */
-typedef struct rows {
-    int64_t outer, inner;
-} rows;
-
 /* The weights of a run of input elements. */
 typedef struct footprint {
     int64_t first, count;
     double *weights;
 } footprint;
 
-static rows rows_around(kr_shape shape, int axis)
-{
-    return (rows){kr_static_count(kr_shape_between(shape, 0, axis)),
-                  kr_static_count(kr_shape_between(shape, axis + 1, shape.rank))};
-}
-
 static void copy_nearest(kr_arena *arena, const kr_array *y, const kr_array *x, kr_sampling s)
 {
-    rows r = rows_around(x->shape, s.axis);
+    kr_axis_view r = kr_view_around(x->shape, s.axis);
     size_t row_size = (size_t)(r.inner * kr_dtype_size(x->dtype));
     int64_t *sources = KR_NEW(arena, int64_t, s.to);
     for (int64_t i = 0; i < s.to; i++)
@@ -85,7 +74,7 @@ static void blend_rows(double *to, const double *from, int64_t length, footprint
 /* Both tensors are float64. */
 static void interpolate(kr_arena *arena, const kr_array *y, const kr_array *x, kr_sampling s)
 {
-    rows r = rows_around(x->shape, s.axis);
+    kr_axis_view r = kr_view_around(x->shape, s.axis);
     footprint *footprints = KR_NEW(arena, footprint, s.to);
     for (int64_t i = 0; i < s.to; i++)
         footprints[i] = footprint_of(arena, s, i);
@@ -97,7 +86,7 @@ static void interpolate(kr_arena *arena, const kr_array *y, const kr_array *x, k
 
 static void fill_outside(const kr_array *y, kr_sampling s)
 {
-    rows r = rows_around(y->shape, s.axis);
+    kr_axis_view r = kr_view_around(y->shape, s.axis);
     kr_number fill;
     kr_store_reals(&fill, y->dtype, &s.resize->fill, 1);
     for (int64_t i = 0; i < s.to; i++)

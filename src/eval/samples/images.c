@@ -63,9 +63,8 @@ static const kr_constant *grey_of(kr_arena *arena, const kr_constant *image)
 static void resize_channel(kr_context *ctx, const kr_constant *image, int channel, kr_array *to)
 {
     kr_arena scratch = {ctx};
-    const kr_constant *plane =
-        kr_constant_dense(&scratch, kr_constant_slice(&scratch, image, 2, channel, 1, 1));
-    kr_array from = {KR_U8, kr_shape_between(plane->shape, 0, 2), (void *)plane->bytes};
+    kr_array from = kr_array_of(&scratch, kr_constant_slice(&scratch, image, 2, channel, 1, 1));
+    from.shape = kr_shape_between(from.shape, 0, 2);
     kr_attrs attrs = {.resize = {.filter = KR_LINEAR,
                                  .grid = KR_GRID_HALF_PIXEL,
                                  .antialias = true,

@@ -43,13 +43,6 @@ static void question_labels(const kr_compilation *c)
     }
 }
 
-static void turn_input(kr_builder *b, kr_samples *samples, int index, kr_perm turn)
-{
-    kr_turn_input(b, index, turn);
-    if (samples)
-        kr_turn_samples(samples, index, turn);
-}
-
 static void turn_interface(kr_compilation *c)
 {
     kr_module *module = c->module;
@@ -65,8 +58,11 @@ static void turn_interface(kr_compilation *c)
     for (int i = 0; i < module->input_names.count; i++) {
         kr_perm turn =
             kr_turn_of_port(c, module->input_names.items[i], module->main->parameters.items[i]);
-        if (!kr_perm_is_identity(turn))
-            turn_input(&b, c->samples, i, turn);
+        if (kr_perm_is_identity(turn))
+            continue;
+        kr_turn_input(&b, i, turn);
+        if (c->samples)
+            kr_turn_samples(c->samples, i, turn);
     }
     kr_node *result = module->main->result;
     for (int i = 0; i < module->output_names.count; i++) {

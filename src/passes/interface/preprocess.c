@@ -13,26 +13,18 @@ static bool is_wanted(const kr_compilation *c)
            o->scales.count;
 }
 
-static bool has_modest_mean(kr_preprocessing plan)
-{
-    int count = (int)kr_max64(plan.mean->count, plan.scale ? plan.scale->count : 1);
-    for (int i = 0; i < count; i++)
-        if (fabs(kr_number_for(plan.mean, i, 0)) >
-            MAX_MODEST_MEAN * fabs(kr_number_for(plan.scale, i, 1)))
-            return false;
-    return true;
-}
-
-/* Whether a layer that is quantized may read the input with its mean, taken to lie within three
- * scales of it. The mean multiplies the errors of the weights, unless calibration corrects the bias
- * for that; and it widens the range of the data, unless those are codes already. */
-static bool may_round_with_mean(kr_rounding rounding, kr_preprocessing plan)
+/* Whether a layer may read the input before the mean is subtracted. If the layer is quantized, the
+ * mean multiplies the errors of its weights, unless calibration corrects the bias for that; and it
+ * widens the range of the data, taken as three scales each way, unless those are codes already. */
+static bool has_modest_mean(kr_rounding rounding, kr_preprocessing plan)
 {
     const double reach = 3, max_widening = 1.25, max_power = 0.5;
     int count = (int)kr_max64(plan.mean->count, plan.scale ? plan.scale->count : 1);
     double low = 0, high = 0, power = 0;
     for (int i = 0; i < count; i++) {
         double mean = kr_number_for(plan.mean, i, 0) / fabs(kr_number_for(plan.scale, i, 1));
+        if (fabs(mean) > MAX_MODEST_MEAN)
+            return false;
         low = fmin(low, mean - reach);
         high = fmax(high, mean + reach);
         power += mean * mean / count;
@@ -51,8 +43,7 @@ static kr_value *by_channel(kr_builder *b, const kr_value *x, int axis, const do
 
 static kr_value *subtract_mean(kr_builder *b, kr_value *x, kr_preprocessing plan)
 {
-    bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(plan) &&
-                     may_round_with_mean(b->module->rounding, plan);
+    bool is_modest = kr_dtype_size(x->dtype) >= 4 && has_modest_mean(b->module->rounding, plan);
     b->reason = "subtract the mean";
     kr_value *mean = by_channel(b, x, plan.channel_axis, plan.mean->values, plan.mean->count);
     return kr_build(b, KR_OP_SUB, KR_VALUES(x, mean), &(kr_attrs){.is_modest = is_modest});

@@ -2,6 +2,7 @@
  * may have neither: a quantizer's scales can have either sign, and so can a folded batch norm. */
 #include <math.h>
 
+#include "eval/kernel.h"
 #include "ir/schedule.h"
 #include "passes/quantize/imported.h"
 #include "passes/simplify/match.h"
@@ -14,8 +15,7 @@ typedef struct recoding {
 
 static float *copy_to_grid(kr_arena *arena, const kr_constant *c, kr_shape grid)
 {
-    float *copy = KR_NEW(arena, float, kr_static_count(grid));
-    kr_constant_read(arena->ctx, kr_constant_broadcast(arena, c, grid), copy);
+    float *copy = kr_copy_elements(arena, kr_constant_broadcast(arena, c, grid));
     kr_constant_release(c);
     return copy;
 }
@@ -38,17 +38,15 @@ static recoding find_recoding(kr_arena *arena, const kr_coded *old)
     kr_shape grid = old->scales->shape;
     for (int axis = 0; axis < grid.rank; axis++)
         grid.dims[axis] = kr_max64(grid.dims[axis], old->zeros->shape.dims[axis]);
-    int64_t count = kr_static_count(grid), middle = (old->range.low + old->range.high + 1) / 2;
+    int64_t count = kr_static_count(grid), middle = kr_middle_code(old->range);
     kr_bounds extremes = kr_constant_extremes(arena->ctx, old->scales);
     double least = least_scale(old, extremes);
     double mirror = extremes.low < 0 && can_negate(arena->ctx, old) ? 0 : -1;
     float *scales = copy_to_grid(arena, old->scales, grid);
     float *zeros = copy_to_grid(arena, old->zeros, grid);
-    recoding r = {{NULL,
-                   {old->range.low - middle, old->range.high - middle},
+    recoding r = {{NULL, kr_centred_range(old->range),
                    kr_constant_view(arena, KR_F32, grid, scales, NULL),
-                   kr_constant_view(arena, KR_F32, grid, zeros, NULL),
-                   old->allows_hybrid}};
+                   kr_constant_view(arena, KR_F32, grid, zeros, NULL), old->allows_hybrid}};
     for (int64_t i = 0; i < count; i++) {
         double scale = scales[i], zero = zeros[i] - (double)middle;
         if (!isfinite(scale) || zero != floor(zero) || fabs(zero) > UINT8_MAX)
@@ -88,10 +86,9 @@ static bool could_be_hybrid(kr_builder *b, const kr_target *target, const kr_nod
                             kr_coded weights)
 {
     const kr_constant *none = kr_constant_of(kr_full(b, KR_I8, KR_SHAPE(1), 0));
-    int64_t middle = (weights.range.low + weights.range.high + 1) / 2;
     none = kr_constant_reshape(b->arena, none, kr_shape_filled(weights.codes->shape.rank, 1));
     weights.codes = kr_constant_broadcast(b->arena, none, weights.codes->shape);
-    weights.range = (kr_range){weights.range.low - middle, weights.range.high - middle};
+    weights.range = kr_centred_range(weights.range);
     return weights.allows_hybrid && (layer->op == KR_OP_DENSE || layer->attrs.conv.groups == 1) &&
            target->quantized->takes_hybrid(layer, &weights);
 }
@@ -111,7 +108,7 @@ static kr_value *centre(kr_builder *b, const kr_node *layer, void *compilation)
     kr_constant_coded(b->arena, kr_constant_of(layer->inputs[1]), &old);
     bool is_hybrid = could_be_hybrid(b, ((const kr_compilation *)compilation)->target, layer, old);
     if ((!is_hybrid && !kr_scales_follow_outputs(layer, &old)) ||
-        (kr_least_of(b->ctx, old.scales) >= 0x1p-24 && kr_is_all(b->ctx, old.zeros, 0)))
+        (kr_least_of(b->ctx, old.scales) >= KR_LEAST_HALF && kr_is_all(b->ctx, old.zeros, 0)))
         return NULL;
     recoding r = find_recoding(b->arena, &old);
     if (!r.is_needed || (r.has_zeros && !is_hybrid))

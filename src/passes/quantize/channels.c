@@ -84,8 +84,7 @@ kr_channels kr_spread_channel_axes(kr_calibration *cal)
                             KR_NEW(cal->arena, kr_node_channels, cal->node_count)};
     for (int id = 0; id < cal->value_count; id++)
         channels.tensors[id] = (kr_tensor_channels){-1, KR_NO_GROUP};
-    for (int n = 0; n < plan->count; n++) {
-        const kr_node *node = plan->steps[n].node;
+    KR_FOR_NODES (node, plan->order) {
         if (!has_real_result(node))
             continue;
         if (!kr_has_constant_weights(node)) {
@@ -98,7 +97,7 @@ kr_channels kr_spread_channel_axes(kr_calibration *cal)
             kr_is_static(kr_size(node->inputs[0], axis)))
             *data = axis;
     }
-    for (int n = plan->count - 1; n >= 0; n--)
+    for (int n = plan->order.count - 1; n >= 0; n--)
         if (has_real_result(plan->steps[n].node))
             spread_back(&plan->builder, channels.tensors, plan->steps[n].node);
     return channels;
@@ -208,12 +207,6 @@ typedef struct linker {
     int *tensors, *lanes;    /* disjoint sets */
 } linker;
 
-static int64_t channel_count(const kr_channels *channels, const kr_value *value)
-{
-    int axis = channels->tensors[value->id].axis;
-    return axis < 0 ? 0 : kr_size(value, axis);
-}
-
 static void link_node(const linker *l, const kr_node *node)
 {
     const kr_value *y = node->outputs;
@@ -223,7 +216,7 @@ static void link_node(const linker *l, const kr_node *node)
         if (!kr_takes_factors(l->channels, node, i))
             continue;
         const kr_value *x = node->inputs[i];
-        int64_t count = channel_count(l->channels, x);
+        int64_t count = kr_count_channels(l->channels, x);
         unite(l->tensors, x->id, y->id);
         for (int64_t c = 0; c < count && !l->channels->nodes[node->id].scales_gate; c++)
             if (offset + c >= 0 && offset + c < kr_size(y, axis))
@@ -244,8 +237,8 @@ static void enlist(const linker *l, kr_arena *arena, const kr_value *value, int 
     }
     kr_group *group = &channels->groups.items[*group_number - 1];
     KR_PUSH(arena, group->members, value);
-    int *lanes = KR_NEW(arena, int, channel_count(channels, value));
-    for (int64_t c = 0; c < channel_count(channels, value); c++) {
+    int *lanes = KR_NEW(arena, int, kr_count_channels(channels, value));
+    for (int64_t c = 0; c < kr_count_channels(channels, value); c++) {
         int *lane_number = &numbers[1][root_of(l->lanes, l->first_channels[value->id] + c)];
         *lane_number = *lane_number ? *lane_number : ++group->lane_count;
         lanes[c] = *lane_number - 1;
@@ -259,29 +252,26 @@ void kr_link_channels(kr_channels *channels, kr_calibration *cal)
     const kr_plan *plan = &cal->plan;
     kr_arena scratch = {cal->arena->ctx};
     linker l = {channels, KR_NEW(&scratch, int64_t, cal->value_count)};
-    KR_LIST(const kr_value *) values = {0};
     int64_t total = 0;
-    for (int n = 0; n < plan->count; n++) {
-        const kr_node *node = plan->steps[n].node;
-        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++) {
+    KR_FOR_NODES (node, plan->order) {
+        KR_FOR_OUTPUTS (y, node) {
             l.first_channels[y->id] = total;
-            total += channel_count(channels, y);
-            if (channels->tensors[y->id].axis >= 0)
-                KR_PUSH(&scratch, values, y);
+            total += kr_count_channels(channels, y);
         }
     }
     if (total < INT32_MAX) {
         l.tensors = new_sets(&scratch, cal->value_count);
         l.lanes = new_sets(&scratch, total);
-        for (int n = 0; n < plan->count; n++) {
-            const kr_node *node = plan->steps[n].node;
+        KR_FOR_NODES (node, plan->order) {
             channels->nodes[node->id] = role_of(channels, cal, node);
             if (channels->nodes[node->id].passes)
                 link_node(&l, node);
         }
         int *numbers[] = {KR_NEW(&scratch, int, cal->value_count), KR_NEW(&scratch, int, total)};
-        for (int i = 0; i < values.count; i++)
-            enlist(&l, cal->arena, values.items[i], numbers);
+        KR_FOR_NODES (node, plan->order)
+            KR_FOR_OUTPUTS (y, node)
+                if (channels->tensors[y->id].axis >= 0)
+                    enlist(&l, cal->arena, y, numbers);
     }
     kr_arena_clear(&scratch);
 }

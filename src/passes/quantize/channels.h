@@ -41,6 +41,12 @@ typedef struct kr_channels {
     KR_LIST(kr_group) groups;
 } kr_channels;
 
+static inline int64_t kr_count_channels(const kr_channels *channels, const kr_value *value)
+{
+    int axis = channels->tensors[value->id].axis;
+    return axis < 0 ? 0 : kr_size(value, axis);
+}
+
 /* Sets only the axes, which spread from the layers. */
 kr_channels kr_spread_channel_axes(kr_calibration *cal);
 

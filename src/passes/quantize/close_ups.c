@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "eval/kernel.h"
 #include "passes/quantize/weights.h"
 
 enum { ZOOM = 4, LEAST_SIDE = 32, MOST_COLOURS = 4 };
@@ -23,9 +24,8 @@ static int rows_axis(kr_context *ctx, const kr_constant *c)
 static const kr_constant *stretch(kr_arena *arena, const kr_constant *c, int axis)
 {
     int64_t count = kr_static_count(c->shape), size = c->shape.dims[axis];
-    int64_t step = kr_static_count(kr_shape_between(c->shape, axis + 1, c->shape.rank));
-    float *x = KR_NEW(arena, float, count), *y = KR_NEW(arena, float, count);
-    kr_constant_read(arena->ctx, c, x);
+    int64_t step = kr_view_around(c->shape, axis).inner;
+    float *x = kr_copy_elements(arena, c), *y = KR_NEW(arena, float, count);
     for (int64_t i = 0; i < count; i++) {
         int64_t place = i / step % size, from = i - (place - place / ZOOM) * step;
         y[i] = x[from] + (x[from + step] - x[from]) * (float)(place % ZOOM) / ZOOM;

@@ -18,11 +18,6 @@ static int worst_first(const void *left, const void *right)
                                 : (a->layer->id < b->layer->id ? -1 : 1);
 }
 
-static bool is_integer_layer(const kr_study *s, const kr_node *node)
-{
-    return s->base.nodes[node->id].is_weighted && kr_is_integer(s->base.nodes[node->id].precision);
-}
-
 static double foreseen_ratio(const kr_study *s, kr_recipe usual, const kr_node *layer)
 {
     const kr_harm *harm = &s->harms[layer->id];
@@ -47,20 +42,17 @@ static double measured_ratio(kr_study *s, kr_recipe usual, const kr_node *layer)
         alone.precisions[id] = id == layer->id ? alone.precisions[id] : KR_IN_FLOAT;
     equalize_as_usual(s, alone, usual, layer->inputs[0]);
     equalize_as_usual(s, alone, usual, layer->outputs);
-    kr_calibration *applied = kr_apply_recipe(s, alone);
     int samples = (s->samples.held_out.count - 1) / SAMPLES_PER_TRIED + 1;
-    double ratio = kr_worst_ratio(kr_measure(s->gauges, NULL, samples, true));
-    kr_restore_graph(s, applied);
-    return ratio;
+    return kr_worst_ratio(kr_measure_recipe(s, alone, NULL, samples, true));
 }
 
 void kr_report_costly_layers(kr_study *s, kr_recipe chosen, kr_text *report)
 {
     kr_recipe usual = kr_usual_choice(s, s->arena).recipe;
     KR_LIST(suspect) all = {0};
-    for (int n = 0; n < s->base.plan.count; n++) {
-        const kr_node *node = s->base.plan.steps[n].node;
-        if (is_integer_layer(s, node) && node->origin)
+    KR_FOR_NODES (node, s->base.plan.order) {
+        kr_node_choice choice = s->base.nodes[node->id];
+        if (choice.is_weighted && kr_is_integer(choice.precision) && node->origin)
             KR_PUSH(s->arena, all, (suspect){node, foreseen_ratio(s, usual, node)});
     }
     if (!all.count)
@@ -86,8 +78,7 @@ void kr_report_spared_layers(const kr_study *s, kr_recipe recipe)
 {
     static const char *const names[] = {"in float", "dynamic", "in 16 bits"};
     int layers = 0, spared = 0, counts[KR_COUNT_OF(names)] = {0};
-    for (int n = 0; n < s->base.plan.count; n++) {
-        int id = s->base.plan.steps[n].node->id;
+    for (int id = 0; id < s->base.node_count; id++) {
         kr_precision precision = recipe.precisions[id];
         if (!s->base.nodes[id].is_weighted || !s->base.nodes[id].precision)
             continue;

@@ -202,27 +202,25 @@ void kr_assign_encodings(kr_calibration *cal)
     const kr_plan *plan = &cal->plan;
     kr_arena scratch = {cal->arena->ctx};
     int *users = KR_NEW(&scratch, int, plan->c->module->value_count);
-    for (int n = 0; n < plan->count; n++) {
-        const kr_step *step = &plan->steps[n];
+    KR_FOR_STEPS (step, plan) {
         for (int i = 0; i < step->node->input_count; i++)
             users[step->operands[i].value->id] += step->node->op != KR_OP_BIND;
         if (step->arithmetic == KR_INTEGER)
             unite_ranges(cal, step);
     }
-    for (int n = plan->count - 1; n >= 0; n--)
+    for (int n = plan->order.count - 1; n >= 0; n--)
         if (plan->steps[n].arithmetic == KR_INTEGER)
             share_ranges(cal, &plan->steps[n], users);
     kr_arena_clear(&scratch);
 
-    for (int n = 0; n < plan->count; n++) {
-        kr_step *step = &plan->steps[n];
+    KR_FOR_STEPS (step, plan) {
         const char *objection = step->arithmetic == KR_INTEGER ? fit_step(cal, step) : NULL;
         if (!step->arithmetic && dtype_of(cal, step->node) != KR_F32)
             encode_interface(cal, step);
         if (objection)
             cal->nodes[step->node->id].barred = objection;
     }
-    for (int n = 0; n < plan->count; n++)
-        if (!kr_rounds_result(cal, plan->steps[n].node))
-            plan->steps[n].result = (kr_encoding){0};
+    KR_FOR_STEPS (step, plan)
+        if (!kr_rounds_result(cal, step->node))
+            step->result = (kr_encoding){0};
 }

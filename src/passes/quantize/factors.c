@@ -25,21 +25,12 @@ typedef struct chooser {
     lane *lanes;
 } chooser;
 
-static int64_t count_of(const chooser *c, const kr_value *value)
-{
-    return kr_size(value, c->s->channels.tensors[value->id].axis);
-}
-
-static const kr_bounds *clamp_of(const kr_value *value)
-{
-    return value->node->op == KR_OP_CLAMP ? &value->node->attrs.bounds : value->node->activation;
-}
-
 /* What the channel may reach on other inputs. The fewer elements it has, the less its peak says. */
 static kr_bounds reach_of(const chooser *c, const kr_value *value, int64_t channel)
 {
     const kr_calibration *base = &c->s->base;
-    double elements = fmax(c->s->elements[value->id] / (double)count_of(c, value), 1);
+    double elements =
+        fmax(c->s->elements[value->id] / (double)kr_count_channels(&c->s->channels, value), 1);
     double room = 1 + LONE_ROOM / sqrt(sqrt(elements));
     kr_bounds seen = base->statistics[value->id]->channels[channel];
     return kr_confine((kr_bounds){seen.low * room, seen.high * room},
@@ -55,7 +46,7 @@ static double span_for(kr_bounds reach, double share)
 
 static void widen_lanes(const chooser *c, const kr_value *value)
 {
-    int64_t count = count_of(c, value);
+    int64_t count = kr_count_channels(&c->s->channels, value);
     const double *sensitivities = c->s->sensitivities[value->id];
     kr_bounds range = c->s->base.tensors[value->id].range;
     kr_bounds *reaches = KR_NEW(c->scratch, kr_bounds, count);
@@ -101,8 +92,8 @@ static double *span_at(const chooser *c, const kr_value *value, int64_t channel)
 /* A clamp stays on the divided tensor, and must not cut it short. */
 static void make_room_for_clamp(const chooser *c, const kr_value *value, double widest)
 {
-    kr_bounds clamp = *clamp_of(value);
-    for (int64_t i = 0; i < count_of(c, value); i++) {
+    kr_bounds clamp = *kr_clamp_of(value->node);
+    for (int64_t i = 0; i < kr_count_channels(&c->s->channels, value); i++) {
         kr_bounds reach = reach_of(c, value, i);
         double factor = fmax(clamp.low < 0 ? reach.low / clamp.low : 0,
                              clamp.high > 0 ? reach.high / clamp.high : 0);
@@ -128,7 +119,7 @@ static const kr_value *gated_by(const chooser *c, const kr_node *product)
 
 static void make_room_for_gate(const chooser *c, const kr_node *product, double widest)
 {
-    for (int64_t i = 0; i < count_of(c, product->outputs); i++) {
+    for (int64_t i = 0; i < kr_count_channels(&c->s->channels, product->outputs); i++) {
         double least = *span_at(c, gated_by(c, product), i) * gate_reach(gate_of(c, product), i) /
                        GREATEST_GATE;
         double *span = span_at(c, product->outputs, i);
@@ -138,11 +129,11 @@ static void make_room_for_gate(const chooser *c, const kr_node *product, double 
 
 static void store_factors(const chooser *c, const kr_value *value, double widest)
 {
-    float *factors = KR_NEW(c->s->arena, float, count_of(c, value));
+    float *factors = KR_NEW(c->s->arena, float, kr_count_channels(&c->s->channels, value));
     kr_bounds stored = {0, 0};
     double gate = 0;
     kr_node_channels *role = &c->s->channels.nodes[value->node->id];
-    for (int64_t i = 0; i < count_of(c, value); i++) {
+    for (int64_t i = 0; i < kr_count_channels(&c->s->channels, value); i++) {
         factors[i] = (float)(*span_at(c, value, i) / widest);
         kr_bounds reach = reach_of(c, value, i);
         stored = kr_hull(stored, (kr_bounds){reach.low / factors[i], reach.high / factors[i]});
@@ -193,7 +184,7 @@ static void choose_for_group(chooser *c)
     for (int i = 0; i < count; i++) {
         if (c->s->channels.nodes[members[i]->node->id].scales_gate)
             make_room_for_gate(c, members[i]->node, widest);
-        if (clamp_of(members[i]))
+        if (kr_clamp_of(members[i]->node))
             make_room_for_clamp(c, members[i], widest);
     }
     for (int i = 0; i < count; i++)

@@ -39,13 +39,12 @@ static void place_gauges(kr_gauges *g, kr_arena *arena)
         KR_PUSH(arena, g->all, (kr_gauge){results, i, kr_is_float(results->inputs[i]->dtype)});
     bool *is_gauged = KR_NEW(arena, bool, module->value_count);
     kr_nodes order = kr_schedule_decomposed(arena, module);
-    for (int n = 0; n < order.count; n++) {
-        const kr_node *node = order.items[n];
+    KR_FOR_NODES (node, order) {
         if (!decides(g->c, node))
             continue;
-        for (int i = 0; i < node->output_count; i++)
-            if (!kr_is_float(node->outputs[i].dtype))
-                g->decisions[node->outputs[i].id] = ++g->decision_count;
+        KR_FOR_OUTPUTS (y, node)
+            if (!kr_is_float(y->dtype))
+                g->decisions[y->id] = ++g->decision_count;
         for (int i = 0; i < node->input_count; i++) {
             if (kr_is_activation(node->inputs[i]) && !is_gauged[node->inputs[i]->id])
                 KR_PUSH(arena, g->all, (kr_gauge){node, i, true});
@@ -72,14 +71,10 @@ typedef struct watched_run {
     int *followed;                 /* by decision: how many times */
 } watched_run;
 
-static int64_t kept_count(const kr_gauges *g, int64_t total)
-{
-    return kr_min64(total, kr_max64(KEPT_PER_SAMPLE / g->all.count, LEAST_KEPT));
-}
-
 static excerpt excerpt_of(const watched_run *r, kr_dtype dtype, kr_shape shape, const char *bytes)
 {
-    int64_t total = kr_static_count(shape), count = kept_count(r->w->g, total);
+    int64_t total = kr_static_count(shape);
+    int64_t count = kr_min64(total, kr_max64(KEPT_PER_SAMPLE / r->w->g->all.count, LEAST_KEPT));
     double *elements = KR_NEW(r->arena, double, count);
     for (int64_t i = 0; i < count; i++)
         kr_load_reals(&elements[i], dtype,

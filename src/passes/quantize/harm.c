@@ -123,19 +123,6 @@ static void run_probes(meter *m, const char *purpose, kr_sample_list samples)
     kr_arena_clear(&scratch);
 }
 
-/* A tensor as [outer, channels, inner]. Without an axis, all of it is one channel. */
-typedef struct layout {
-    int64_t outer, channels, inner;
-} layout;
-
-static layout layout_of(kr_shape shape, int axis)
-{
-    if (axis < 0)
-        return (layout){1, 1, kr_static_count(shape)};
-    return (layout){kr_static_count(kr_shape_between(shape, 0, axis)), shape.dims[axis],
-                    kr_static_count(kr_shape_between(shape, axis + 1, shape.rank))};
-}
-
 /* ---- Sensitivities ---- */
 
 KR_VECTORIZED static void add_squares(void *argument, kr_arena *arena, int index, int operand,
@@ -147,14 +134,14 @@ KR_VECTORIZED static void add_squares(void *argument, kr_arena *arena, int index
     int id = entry->node->inputs[operand]->id, axis = p->m->s->channels.tensors[id].axis;
     if (axis < 0)
         return;
-    layout l = layout_of(entry->call.inputs[operand].shape, axis);
+    kr_axis_view l = kr_view_around(entry->call.inputs[operand].shape, axis);
     double *sums = p->sums + p->m->places[id];
-    for (int64_t row = 0; row < l.outer && l.inner == 1; row++, g += l.channels)
-        for (int64_t c = 0; c < l.channels; c++)
+    for (int64_t row = 0; row < l.outer && l.inner == 1; row++, g += l.size)
+        for (int64_t c = 0; c < l.size; c++)
             sums[c] += (double)g[c] * g[c];
-    for (int64_t row = 0; row < l.outer * l.channels && l.inner > 1; row++, g += l.inner)
+    for (int64_t row = 0; row < l.outer * l.size && l.inner > 1; row++, g += l.inner)
         for (int64_t i = 0; i < l.inner; i++)
-            sums[row % l.channels] += (double)g[i] * g[i];
+            sums[row % l.size] += (double)g[i] * g[i];
 }
 
 void kr_measure_sensitivities(kr_study *s)
@@ -165,7 +152,7 @@ void kr_measure_sensitivities(kr_study *s)
         for (int i = 0; i < s->channels.groups.items[g].members.count; i++) {
             const kr_value *value = s->channels.groups.items[g].members.items[i];
             m.places[value->id] = m.count;
-            m.count += kr_size(value, s->channels.tensors[value->id].axis);
+            m.count += kr_count_channels(&s->channels, value);
         }
     if (!m.count)
         return;
@@ -219,14 +206,14 @@ KR_INLINE void weigh_element(float *rounding, float *clipping, float g, float x,
     *clipping += weighed(g * step, within - steps);
 }
 
-/* `factors` has one for each channel of the layout. */
-KR_VECTORIZED static void weigh_elements(double *sums, const float *g, const float *x, layout l,
-                                         const float *factors, scale s)
+/* `factors` has one for each index of the axis. */
+KR_VECTORIZED static void weigh_elements(double *sums, const float *g, const float *x,
+                                         kr_axis_view l, const float *factors, scale s)
 {
     enum { BATCH = 1024 };
     float rounding[BATCH] = {0}, clipping[BATCH] = {0};
-    int64_t width = l.inner == 1 ? l.channels : l.inner;
-    for (int64_t row = 0; row < l.outer * l.channels * l.inner / width; row++)
+    int64_t width = l.inner == 1 ? l.size : l.inner;
+    for (int64_t row = 0; row < l.outer * l.size * l.inner / width; row++)
         for (int64_t first = 0; first < width; first += BATCH) {
             int64_t at = row * width + first, length = kr_min64(BATCH, width - first);
             if (l.inner == 1)
@@ -236,7 +223,7 @@ KR_VECTORIZED static void weigh_elements(double *sums, const float *g, const flo
             else
                 for (int64_t i = 0; i < length; i++)
                     weigh_element(&rounding[i], &clipping[i], g[at + i], x[at + i],
-                                  factors[row % l.channels], s);
+                                  factors[row % l.size], s);
         }
     for (int64_t i = 0; i < kr_min64(BATCH, width); i++) {
         sums[0] += rounding[i];
@@ -258,7 +245,8 @@ static void weigh_tensor(const meter *m, double *sums, const kr_value *value, kr
                        .scale;
         kr_bounds bounds = m->strains[value->id][form].bounds;
         if (step)
-            weigh_elements(sums + 2 * form, g, x->bytes, layout_of(x->shape, form ? t->axis : -1),
+            weigh_elements(sums + 2 * form, g, x->bytes,
+                           kr_view_around(x->shape, form ? t->axis : -1),
                            form ? t->factors : &(float){1},
                            (scale){step, (float)(bounds.low / step), (float)(bounds.high / step)});
     }
@@ -344,9 +332,7 @@ static void compute_weights(meter *m, kr_arena *arena, const kr_node *node, bool
             c = kr_absorb_factors(arena, node, c,
                                   kr_ratios(arena, NULL, t->factors, kr_size(x, t->axis)));
         }
-        void *elements = kr_arena_reserve(arena, kr_constant_size(c), 1);
-        kr_constant_read(arena->ctx, c, elements);
-        kr_pointer_map_set(arena, &m->elements, constants[i], elements);
+        kr_pointer_map_set(arena, &m->elements, constants[i], kr_copy_elements(arena, c));
     }
 }
 
@@ -387,11 +373,10 @@ void kr_measure_harms(kr_study *s)
                .strains = kr_arena_alloc(&scratch, s->base.value_count, sizeof *m.strains),
                .pass = {seed, weigh_result, weigh_operand},
                .sees_close_ups = true};
-    for (int n = 0; n < plan->count; n++) {
-        const kr_node *node = plan->steps[n].node;
+    KR_FOR_NODES (node, plan->order) {
         m.places[node->id] = m.count;
         m.count += OPERANDS + PER_TENSOR * node->input_count;
-        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++)
+        KR_FOR_OUTPUTS (y, node)
             for (int form = 0; y->dtype == KR_F32 && form <= !!s->channels.tensors[y->id].factors;
                  form++)
                 m.strains[y->id][form] = kr_strain_of(s, y, form);
@@ -399,14 +384,16 @@ void kr_measure_harms(kr_study *s)
         compute_weights(&m, &scratch, node, true);
     }
     run_probes(&m, "weighing layers", samples);
-    for (int n = plan->count - 1; n >= 0; n--) {
+    for (int n = plan->order.count - 1; n >= 0; n--) {
         const kr_node *node = plan->steps[n].node;
         const double *own = m.totals + m.places[node->id];
         kr_harm *harm = &s->harms[node->id];
         *harm = (kr_harm){{own[WEIGHTS], own[WEIGHTS + 1]}, own[DYNAMIC]};
         harm->operands = kr_arena_alloc(s->arena, node->input_count, sizeof *harm->operands);
-        for (int i = 0; i < 2 * node->output_count; i++)
-            settle_tensor(&m, &node->outputs[i / 2], i % 2);
+        KR_FOR_OUTPUTS (y, node) {
+            settle_tensor(&m, y, false);
+            settle_tensor(&m, y, true);
+        }
     }
     kr_arena_clear(&scratch);
 }

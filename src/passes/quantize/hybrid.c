@@ -6,8 +6,7 @@ bool kr_takes_hybrid(const kr_compilation *c, const kr_node *layer, const kr_con
 {
     const kr_quantized_support *support = c->target->quantized;
     kr_coded coded;
-    return support && support->takes_hybrid &&
-           kr_constant_coded(&c->module->ctx->arena, weights, &coded) &&
+    return support->takes_hybrid && kr_constant_coded(&c->module->ctx->arena, weights, &coded) &&
            support->takes_hybrid(layer, &coded);
 }
 
@@ -26,8 +25,7 @@ bool kr_rounds_as_dense(const kr_target *target, const kr_node *layer)
 void kr_round_positions_apart(kr_plan *plan)
 {
     kr_builder *b = &plan->builder;
-    for (int n = 0; n < plan->count; n++) {
-        kr_node *conv = plan->steps[n].node;
+    KR_FOR_NODES (conv, plan->order) {
         if (conv->arithmetic != KR_HYBRID || !kr_rounds_as_dense(plan->c->target, conv))
             continue;
         const kr_constant *filter = kr_constant_of(conv->inputs[1]);

@@ -2,7 +2,6 @@
  * the model already has each value, and joins dequantize, op and quantize into one kernel. */
 #include "passes/quantize/imported.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "ir/schedule.h"
@@ -114,8 +113,7 @@ static kr_encoding held_by(planner *p, const kr_node *node)
         if (node->inputs[i]->dtype == KR_F32 && kr_constant_of(node->inputs[i]) &&
             !fits_constant(p, node, node->inputs[i], common))
             return none;
-    const kr_bounds *clamp = node->op == KR_OP_CLAMP ? &node->attrs.bounds : node->activation;
-    return common.scale && keeps_grid(clamp, common) ? common : none;
+    return common.scale && keeps_grid(kr_clamp_of(node), common) ? common : none;
 }
 
 /* ---- Steps ---- */
@@ -228,28 +226,24 @@ static bool is_fragment(const planner *p, const kr_node *node)
     return is_joined;
 }
 
+static void conclude(kr_step *step, kr_arithmetic arithmetic, const char *objection)
+{
+    if (objection)
+        kr_reset_step(step);
+    step->why_float = objection;
+    step->arithmetic = objection ? KR_AS_TYPED : arithmetic;
+}
+
 static void plan_integer(planner *p, kr_step *step)
 {
     const kr_node *node = step->node;
     bool picks = commutes_with_rounding(node) && node->outputs->dtype == KR_F32;
     const char *objection = picks ? plan_pick(p, step) : plan_fixed_or_free(p, step);
-    if (objection)
-        kr_reset_step(step);
-    step->why_float = objection && is_fragment(p, node)
-                          ? "it takes several kernels, and the model has no scales between them"
-                          : objection;
-    step->arithmetic = objection ? KR_AS_TYPED : KR_INTEGER;
+    if (objection && is_fragment(p, node))
+        objection = "it takes several kernels, and the model has no scales between them";
+    conclude(step, KR_INTEGER, objection);
     if (step->result.scale)
         p->held[node->outputs->id] = step->result;
-}
-
-static void plan_hybrid(planner *p, kr_step *step)
-{
-    const char *objection = kr_read_hybrid_weights(&p->plan, step);
-    if (objection)
-        kr_reset_step(step);
-    step->why_float = objection;
-    step->arithmetic = objection ? KR_AS_TYPED : KR_HYBRID;
 }
 
 static void plan_step(planner *p, kr_step *step)
@@ -268,7 +262,7 @@ static void plan_step(planner *p, kr_step *step)
         step->why_float = "the model has no scales for it, which --quantize int8 would find";
     if (!step->arithmetic && !is_strict && kr_has_constant_weights(node) &&
         kr_constant_of(node->inputs[1])->allows_hybrid)
-        plan_hybrid(p, step);
+        conclude(step, KR_HYBRID, kr_read_hybrid_weights(&p->plan, step));
 }
 
 static bool is_quantize(const kr_node *node, const void *argument)
@@ -303,13 +297,13 @@ static void plan_imported(kr_compilation *c)
     planner p = {plan, bytes, kr_any_node(c->module->main, is_quantize, NULL),
                  KR_NEW(arena, kr_encoding, c->module->value_count),
                  KR_NEW(arena, kr_encoding, c->module->value_count)};
-    for (int n = p.plan.count - 1; n >= 0; n--) {
+    for (int n = p.plan.order.count - 1; n >= 0; n--) {
         const kr_node *node = p.plan.steps[n].node;
         if (node->output_count && kr_is_activation(node->outputs))
             p.wanted[node->outputs->id] = wanted_by_all(&p, node->outputs);
     }
-    for (int n = 0; n < p.plan.count; n++)
-        plan_step(&p, &p.plan.steps[n]);
+    KR_FOR_STEPS (step, &p.plan)
+        plan_step(&p, step);
     if (c->options.quantize.integer_only)
         kr_require_integers(&p.plan);
     kr_report_float_steps(&p.plan);

@@ -9,7 +9,19 @@
 #define KR_LEAST_NORMAL_HALF 0x1p-14
 
 double kr_least_of(kr_context *ctx, const kr_constant *c);
-bool kr_is_all(kr_context *ctx, const kr_constant *c, double number);
+bool kr_is_all(kr_context *ctx, const kr_constant *c, double number); /* which is not negative */
+
+/* The zero point of symmetric codes in this range. */
+static inline int64_t kr_middle_code(kr_range range)
+{
+    return (range.low + range.high + 1) / 2;
+}
+
+/* The range with that moved to 0. */
+static inline kr_range kr_centred_range(kr_range range)
+{
+    return (kr_range){range.low - kr_middle_code(range), range.high - kr_middle_code(range)};
+}
 
 bool kr_has_least_code(kr_context *ctx, const kr_coded *coded); /* of its range */
 bool kr_has_blocks(const kr_coded *coded);

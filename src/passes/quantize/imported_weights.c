@@ -23,14 +23,7 @@ double kr_least_of(kr_context *ctx, const kr_constant *c)
 
 bool kr_is_all(kr_context *ctx, const kr_constant *c, double number)
 {
-    kr_bounds extremes = kr_constant_extremes(ctx, c);
-    kr_arena scratch = {ctx};
-    const double *all = number != 0 ? kr_constant_reals(&scratch, c) : NULL;
-    bool is_all = extremes.low == fmin(number, 0) && extremes.high == fmax(number, 0);
-    for (int64_t i = 0; all && i < kr_static_count(c->shape); i++)
-        is_all &= all[i] == number;
-    kr_arena_clear(&scratch);
-    return is_all;
+    return kr_constant_extremes(ctx, c).high == number && kr_least_of(ctx, c) >= number;
 }
 
 bool kr_has_least_code(kr_context *ctx, const kr_coded *coded)
@@ -79,8 +72,7 @@ kr_encoding kr_constant_encoding(kr_arena *arena, const kr_value *value)
 
 static bool is_symmetric(kr_context *ctx, const kr_coded *weights)
 {
-    int64_t middle = (weights->range.low + weights->range.high + 1) / 2;
-    return kr_is_all(ctx, weights->zeros, (double)middle);
+    return kr_is_all(ctx, weights->zeros, (double)kr_middle_code(weights->range));
 }
 
 static bool has_positive_scales(kr_context *ctx, const kr_coded *weights)
@@ -94,11 +86,9 @@ static const kr_constant *as_signed(kr_builder *b, const kr_value *value, kr_cod
 {
     if (weights.codes->dtype == KR_I8)
         return kr_constant_of(value);
-    int64_t middle = (weights.range.low + weights.range.high + 1) / 2;
-    weights.range = (kr_range){weights.range.low - middle, weights.range.high - middle};
+    weights.range = kr_centred_range(weights.range);
     weights.zeros = kr_constant_of(kr_full(b, KR_F32, kr_shape_filled(kr_rank(value), 1), 0));
-    weights.codes = kr_constant_encode(b->arena, kr_constant_of(value), KR_I8, weights);
-    return kr_constant_decode(b->arena, weights);
+    return kr_recode(b->arena, kr_constant_of(value), KR_I8, weights);
 }
 
 const char *kr_read_integer_weights(kr_plan *plan, kr_step *layer)
@@ -133,18 +123,6 @@ static bool fits_halves(kr_context *ctx, const kr_constant *scales)
            greatest <= kr_greatest_finite(KR_F16);
 }
 
-/* Hybrid kernels may negate the weights in 8 bits. */
-static const kr_constant *without_least_code(kr_plan *plan, const kr_constant *reals,
-                                             kr_coded weights)
-{
-    kr_arena *arena = plan->builder.arena;
-    kr_notify(arena->ctx, "weights with the least of 256 codes move up one step, as %s needs",
-              plan->c->target->title);
-    weights.range.low++;
-    weights.codes = kr_constant_encode(arena, reals, KR_I8, weights);
-    return kr_constant_decode(arena, weights);
-}
-
 const char *kr_read_hybrid_weights(kr_plan *plan, kr_step *layer)
 {
     static const char no_kernel[] = "it has no fast kernel for such weights and float data";
@@ -164,8 +142,13 @@ const char *kr_read_hybrid_weights(kr_plan *plan, kr_step *layer)
               "%s rounds the input of each layer with integer weights to 8 bits, row by "
               "row, so results differ from the model's by rounding noise",
               plan->c->target->title);
-    if (weights.range.low == INT8_MIN && kr_has_least_code(b->ctx, &weights))
-        reading->coded = without_least_code(plan, reading->coded, weights);
+    if (weights.range.low == INT8_MIN && kr_has_least_code(b->ctx, &weights)) {
+        /* Hybrid kernels may negate the weights in 8 bits. */
+        kr_notify(b->ctx, "weights with the least of 256 codes move up one step, as %s needs",
+                  plan->c->target->title);
+        weights.range.low++;
+        reading->coded = kr_recode(b->arena, reading->coded, KR_I8, weights);
+    }
     if (kr_has_blocks(&weights))
         kr_notify(b->ctx, "%s stores the scales of blocks as float16", plan->c->target->title);
     return NULL;
@@ -176,8 +159,7 @@ kr_dtype kr_choose_byte_dtype(kr_compilation *c)
     kr_arena scratch = {c->module->ctx};
     kr_nodes order = kr_schedule_module(&scratch, c->module);
     int64_t lead_of_unsigned = 0;
-    for (int i = 0; i < order.count; i++) {
-        const kr_node *layer = order.items[i];
+    KR_FOR_NODES (layer, order) {
         kr_coded weights;
         if (!kr_is_layer(layer) || !has_codes(&scratch, layer->inputs[1], &weights))
             continue;

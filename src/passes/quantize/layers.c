@@ -1,6 +1,7 @@
 /* The bias of an integer layer. */
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/weights.h"
+#include "passes/simplify/match.h"
 
 /* An Ethos-U holds a bias in 40 bits. */
 #define GREATEST_BIAS 0x1p38
@@ -39,9 +40,9 @@ bool kr_code_layer(kr_calibration *cal, kr_step *step)
     kr_arena *arena = cal->plan.builder.arena;
     const double *bias = kr_constant_reals(cal->arena, kr_constant_of(step->operands[2].value));
     const float *raised = raised_scales(cal, step, bias);
-    step->operands[1].coded = raised
-                                  ? kr_code_as_bytes(arena, kr_constant_of(step->operands[1].value),
-                                                     kr_weights_out_axis(step->node), raised)
-                                  : NULL;
+    const kr_constant *weights = kr_constant_of(step->operands[1].value);
+    int axis = kr_weights_out_axis(step->node);
+    step->operands[1].coded =
+        raised ? kr_code_with_scales(arena, weights, axis, raised, INT8_MAX) : NULL;
     return kr_code_bias(arena, step, bias);
 }

@@ -30,13 +30,13 @@ static const char **reasons_by_origin(const kr_plan *plan)
 {
     const char **reasons =
         KR_NEW(plan->builder.arena, const char *, plan->c->module->origins.count);
-    for (const kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    KR_FOR_STEPS (step, plan) {
         const char **reason = step->node->origin ? &reasons[step->node->origin->index] : NULL;
         if (reason && step->why_float && (!*reason || *reason == kr_among_floats))
             *reason = step->why_float;
     }
     /* What was added around an integer layer does not make that float. */
-    for (const kr_step *step = plan->steps; step < plan->steps + plan->count; step++)
+    KR_FOR_STEPS (step, plan)
         if (step->arithmetic && kr_is_layer(step->node) && step->node->origin &&
             reasons[step->node->origin->index] == kr_among_floats)
             reasons[step->node->origin->index] = NULL;
@@ -91,7 +91,7 @@ static void refuse(void *argument)
 
 void kr_require_integers(kr_plan *plan)
 {
-    for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++)
+    KR_FOR_STEPS (step, plan)
         if (step->why_float && !kr_try(plan->builder.ctx, refuse, &(refusal){plan, step}))
             kr_record_problem(plan->builder.dims, &plan->c->problems, step->node->origin,
                               step->node->reason);

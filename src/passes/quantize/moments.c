@@ -17,8 +17,7 @@ kr_moments *kr_moments_new(kr_arena *arena, const kr_node *layer, bool keeps_cov
     *m = (kr_moments){layer, layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.groups, 1};
     for (int i = 0; layer->op == KR_OP_CONV && i < kr_rank(layer->outputs) - 2; i++)
         m->taps *= layer->attrs.window.size[i];
-    int64_t channels =
-        kr_size(layer->inputs[1], layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.in_axis);
+    int64_t channels = kr_size(layer->inputs[1], kr_weights_in_axis(layer));
     m->width = m->taps * (layer->op == KR_OP_CONV_TRANSPOSE ? channels / m->groups : channels);
     if (keeps_covariance && layer->op != KR_OP_CONV_TRANSPOSE && m->width > 1) {
         int64_t outputs = kr_size(layer->inputs[2], 0) / m->groups;

@@ -50,9 +50,8 @@ kr_parts kr_find_parts(const kr_plan *plan, kr_statistics *const *statistics)
     int value_count = plan->c->module->value_count;
     uint32_t *bands = KR_NEW(plan->builder.arena, uint32_t, value_count);
     source_bands *sources = KR_NEW(plan->builder.arena, source_bands, value_count);
-    for (int n = 0; n < plan->count; n++) {
-        const kr_node *node = plan->steps[n].node;
-        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++) {
+    KR_FOR_NODES (node, plan->order) {
+        KR_FOR_OUTPUTS (y, node) {
             if (y->dtype != KR_F32)
                 continue;
             sources[y->id] = bands_at_source(y, statistics[y->id]);

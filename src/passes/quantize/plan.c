@@ -5,7 +5,7 @@
 
 kr_plan kr_plan_for(kr_compilation *c, kr_arena *arena, kr_nodes order)
 {
-    kr_plan plan = {c, kr_builder_for(c->module), order.count, KR_NEW(arena, kr_step, order.count),
+    kr_plan plan = {c, kr_builder_for(c->module), order, KR_NEW(arena, kr_step, order.count),
                     KR_NEW(arena, kr_step *, c->module->node_count)};
     for (int n = 0; n < order.count; n++) {
         kr_node *node = order.items[n];
@@ -42,9 +42,7 @@ bool kr_touches_floats(const kr_node *node)
 
 const kr_integer_support *kr_integer_support_for(const kr_plan *plan, const kr_node *node)
 {
-    static const kr_integer_support none;
-    const kr_quantized_support *quantized = plan->c->target->quantized;
-    return quantized ? &quantized->ops[node->op] : &none;
+    return &plan->c->target->quantized->ops[node->op];
 }
 
 kr_encoding kr_fixed_encoding(const kr_integer_support *support, kr_dtype dtype)
@@ -134,8 +132,7 @@ void kr_apply_plan(kr_plan *plan)
 {
     kr_builder *b = &plan->builder;
     b->reason = "quantize";
-    for (int n = 0; n < plan->count; n++) {
-        const kr_step *step = &plan->steps[n];
+    KR_FOR_STEPS (step, plan) {
         kr_node *node = step->node;
         node->arithmetic = step->arithmetic;
         b->graph = node->graph;

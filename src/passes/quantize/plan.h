@@ -22,10 +22,20 @@ typedef struct kr_step {
 typedef struct kr_plan {
     kr_compilation *c;
     kr_builder builder;
-    int count;
-    kr_step *steps;    /* for all nodes of all graphs, operands first */
+    kr_nodes order;    /* all nodes of all graphs, operands first */
+    kr_step *steps;    /* in that order */
     kr_step **by_node; /* by node id */
 } kr_plan;
+
+#define KR_FOR_STEPS(step, plan)                                                                   \
+    for (kr_step * (step) = (plan)->steps; (step) < (plan)->steps + (plan)->order.count; (step)++)
+
+#define KR_FOR_NODES(node, nodes)                                                                  \
+    for (kr_node **at_ = (nodes).items, *(node);                                                   \
+         at_ < (nodes).items + (nodes).count && ((node) = *at_); at_++)
+
+#define KR_FOR_OUTPUTS(y, node)                                                                    \
+    for (kr_value * (y) = (node)->outputs; (y) < (node)->outputs + (node)->output_count; (y)++)
 
 /* One that changes nothing: for these nodes, or for all that a sweep leaves. */
 kr_plan kr_plan_for(kr_compilation *c, kr_arena *arena, kr_nodes order);
@@ -41,6 +51,12 @@ static inline kr_step *kr_maker_of(const kr_plan *plan, const kr_value *value)
 static inline bool kr_is_activation(const kr_value *value)
 {
     return value->dtype == KR_F32 && !kr_constant_of(value);
+}
+
+/* The bounds that a clamp or an activation puts on the node's result; or NULL. */
+static inline const kr_bounds *kr_clamp_of(const kr_node *node)
+{
+    return node->op == KR_OP_CLAMP ? &node->attrs.bounds : node->activation;
 }
 
 /* Whether the node does any work on floats. */

@@ -31,16 +31,11 @@ const bool *kr_kept_origins(const kr_compilation *c)
     return is_kept;
 }
 
-/* Some devices have no other way to cast to bytes. */
-static bool is_cast_to_bytes(const kr_node *quantize)
-{
-    return kr_encoding_of(quantize).scale == 1;
-}
-
+/* A quantize with a scale of 1 is only a cast to bytes: some devices have no other. */
 static bool is_quantized(const kr_node *node, const void *argument)
 {
     (void)argument;
-    return (node->op == KR_OP_QUANTIZE && !is_cast_to_bytes(node)) ||
+    return (node->op == KR_OP_QUANTIZE && kr_encoding_of(node).scale != 1) ||
            (node->op == KR_OP_CONSTANT && kr_is_coded(node->outputs));
 }
 

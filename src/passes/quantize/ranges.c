@@ -64,13 +64,13 @@ static kr_bounds care_for_operand(const kr_calibration *cal, const kr_step *step
 static void find_care(kr_calibration *cal)
 {
     const kr_plan *plan = &cal->plan;
-    for (int n = 0; n < plan->count; n++)
-        for (int i = 0; i < plan->steps[n].node->output_count; i++)
-            cal->tensors[plan->steps[n].node->outputs[i].id].care = nothing;
-    for (int n = plan->count - 1; n >= 0; n--) {
+    KR_FOR_NODES (node, plan->order)
+        KR_FOR_OUTPUTS (y, node)
+            cal->tensors[y->id].care = nothing;
+    for (int n = plan->order.count - 1; n >= 0; n--) {
         const kr_step *step = &plan->steps[n];
-        for (int i = 0; i < step->node->output_count; i++) {
-            kr_bounds *care = &cal->tensors[step->node->outputs[i].id].care;
+        KR_FOR_OUTPUTS (y, step->node) {
+            kr_bounds *care = &cal->tensors[y->id].care;
             *care = care->low <= care->high ? *care : everything;
         }
         for (int i = 0; i < step->node->input_count; i++) {
@@ -155,7 +155,7 @@ static const bool *find_bytes(const kr_calibration *cal, kr_arena *arena)
 {
     bool *has_bytes = KR_NEW(arena, bool, cal->value_count);
     bool *has_words = KR_NEW(arena, bool, cal->value_count);
-    for (const kr_step *step = cal->plan.steps; step < cal->plan.steps + cal->plan.count; step++) {
+    KR_FOR_STEPS (step, &cal->plan) {
         kr_dtype dtype = cal->nodes[step->node->id].dtype;
         bool *marks = kr_is_wide(dtype) ? has_words : has_bytes;
         for (int i = 0; i < step->node->input_count && dtype != KR_F32; i++)
@@ -174,11 +174,9 @@ void kr_choose_ranges(kr_calibration *cal)
     const bool *has_bytes = find_bytes(cal, &scratch);
     kr_find_paths_to_layers(cal);
     find_care(cal);
-    for (int n = 0; n < cal->plan.count; n++) {
-        const kr_node *node = cal->plan.steps[n].node;
-        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++)
+    KR_FOR_NODES (node, cal->plan.order)
+        KR_FOR_OUTPUTS (y, node)
             if (y->dtype == KR_F32)
                 cal->tensors[y->id].range = range_for(cal, y, has_bytes[y->id]);
-    }
     kr_arena_clear(&scratch);
 }

@@ -41,10 +41,8 @@ static kr_calibration *plan_edited_graph(kr_study *s, kr_recipe recipe)
     kr_calibration *cal = KR_NEW(arena, kr_calibration, 1);
     *cal = kr_calibration_for(
         kr_plan_for(s->c, arena, kr_schedule_with_binders(arena, s->c->module)), arena);
-    for (int n = 0; n < s->base.plan.count; n++) {
-        const kr_node *node = s->base.plan.steps[n].node;
+    KR_FOR_NODES (node, s->base.plan.order)
         cal->nodes[node->id] = choice_for(s, recipe, node);
-    }
     for (int i = 0; i < edits.additions.count; i++) {
         const kr_addition *a = &edits.additions.items[i];
         bool is_refused = kr_object(s->c->target, &cal->plan.builder, a->node).kind != KR_ACCEPTED;
@@ -55,11 +53,10 @@ static kr_calibration *plan_edited_graph(kr_study *s, kr_recipe recipe)
     }
     for (int i = 0; i < edits.statistics.count; i++)
         cal->statistics[edits.statistics.items[i].value->id] = edits.statistics.items[i].statistics;
-    for (int n = 0; n < cal->plan.count; n++) {
-        const kr_node *node = cal->plan.steps[n].node;
+    KR_FOR_NODES (node, cal->plan.order) {
         if (node->op == KR_OP_CONSTANT && !cal->statistics[node->outputs->id])
             cal->statistics[node->outputs->id] = kr_constant_statistics(arena, node->outputs);
-        kr_settle_step(cal, &cal->plan.steps[n]);
+        kr_settle_step(cal, cal->plan.by_node[node->id]);
     }
     return cal;
 }
@@ -80,8 +77,8 @@ static void give_way(const kr_study *s, kr_recipe recipe, const kr_node *node,
     bool had_factors = false;
     for (int i = 0; i < node->input_count; i++)
         had_factors |= stop_equalizing(s, recipe, step->operands[i].value);
-    for (int i = 0; i < node->output_count; i++)
-        had_factors |= stop_equalizing(s, recipe, &node->outputs[i]);
+    KR_FOR_OUTPUTS (y, node)
+        had_factors |= stop_equalizing(s, recipe, y);
     if (had_factors)
         return;
     kr_precision *precision = &recipe.precisions[node->id];
@@ -97,8 +94,8 @@ static bool fit_kernels(const kr_study *s, kr_recipe recipe, kr_calibration *cal
     kr_choose_ranges(cal);
     kr_assign_encodings(cal);
     bool *has_given_way = KR_NEW(cal->arena, bool, s->base.node_count), all_fit = true;
-    for (int n = 0; n < cal->plan.count; n++) {
-        kr_node_choice choice = cal->nodes[cal->plan.steps[n].node->id];
+    KR_FOR_NODES (node, cal->plan.order) {
+        kr_node_choice choice = cal->nodes[node->id];
         if (!choice.barred || has_given_way[choice.source->id])
             continue;
         give_way(s, recipe, choice.source, choice.barred);
@@ -122,19 +119,27 @@ kr_calibration *kr_apply_recipe(kr_study *s, kr_recipe recipe)
 
 void kr_restore_graph(kr_study *s, kr_calibration *applied)
 {
-    kr_plan *plan = &s->base.plan;
-    for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    KR_FOR_STEPS (step, &s->base.plan) {
         kr_node *node = step->node;
         node->arithmetic = KR_AS_TYPED;
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i] != step->operands[i].value)
                 kr_node_set_input(s->c->module, node, i, step->operands[i].value);
-        for (int i = 0; i < node->output_count; i++)
-            node->outputs[i].label = s->labels[node->outputs[i].id];
+        KR_FOR_OUTPUTS (y, node)
+            y->label = s->labels[y->id];
     }
     kr_arena *arena = applied->arena;
     kr_sweep(arena, s->c->module);
     kr_arena_clear(arena);
+}
+
+kr_measurement kr_measure_recipe(kr_study *s, kr_recipe recipe, const char *purpose, int most,
+                                 bool follows_decisions)
+{
+    kr_calibration *applied = kr_apply_recipe(s, recipe);
+    kr_measurement m = kr_measure(s->gauges, purpose, most, follows_decisions);
+    kr_restore_graph(s, applied);
+    return m;
 }
 
 /* A node that a kernel bars may leave its neighbours among floats, so they are selected again. */
@@ -152,8 +157,7 @@ void kr_find_usual_precisions(kr_study *s)
                 s->base.nodes[id].barred = recipe.objections[id];
         }
     }
-    for (int n = 0; n < s->base.plan.count; n++) {
-        const kr_node *node = s->base.plan.steps[n].node;
+    KR_FOR_NODES (node, s->base.plan.order) {
         kr_node_choice *choice = &s->base.nodes[node->id];
         if (node->op == KR_OP_GATHER && s->weights[node->id].nearest && !choice->precision)
             choice->precision = KR_CODED_WEIGHTS;

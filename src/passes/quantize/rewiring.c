@@ -124,8 +124,7 @@ static tensor convolve(rewirer *r, tensor x, int axis, const float *factors, dou
     kr_conv_attrs conv = {kr_unit_window(), count, is_last ? 3 : 0, !is_last};
     conv.window.channels_last = is_last;
     const kr_constant *filter = scaled_ones(r, 4, conv.out_axis, count, factors);
-    filter = kr_code_as_bytes(arena, filter, conv.out_axis,
-                              kr_byte_scales(arena, filter, conv.out_axis, false));
+    filter = kr_code_as_bytes(arena, filter, conv.out_axis, false, INT8_MAX);
     const kr_constant *bias = kr_constant_of(kr_full(&r->b, KR_F32, KR_SHAPE(1), shift));
     bias = kr_constant_broadcast(arena, bias, KR_SHAPE(count));
 
@@ -244,7 +243,6 @@ static void scale_constants(rewirer *r, kr_node *node, const float *taken, const
 
 static void define(rewirer *r, const kr_value *old, kr_value *made, bool is_divided)
 {
-    const kr_tensor_channels *t = &r->s->channels.tensors[old->id];
     if (is_divided) {
         made->label = NULL;
         r->stored[old->id] = described(r, made, statistics_of(r, old, true));
@@ -252,10 +250,11 @@ static void define(rewirer *r, const kr_value *old, kr_value *made, bool is_divi
     }
     made->label = r->s->labels[old->id];
     r->stored[old->id] = r->real[old->id] = described(r, made, statistics_of(r, old, false));
-    if (factors_of(r, old))
-        r->stored[old->id] = rescale(r, old, r->real[old->id],
-                                     kr_ratios(r->b.arena, NULL, t->factors, kr_size(old, t->axis)),
-                                     statistics_of(r, old, true));
+    if (!factors_of(r, old))
+        return;
+    const float *inverses =
+        kr_ratios(r->b.arena, NULL, factors_of(r, old), kr_size(old, axis_of(r, old)));
+    r->stored[old->id] = rescale(r, old, r->real[old->id], inverses, statistics_of(r, old, true));
 }
 
 static void rewire_node(rewirer *r, const kr_step *step)
@@ -292,8 +291,8 @@ static void rewire_node(rewirer *r, const kr_step *step)
         define(r, node->outputs, spell_hard_swish(r, step->operands->value, x, given), given);
         return;
     }
-    for (int i = 0; i < node->output_count; i++)
-        define(r, &node->outputs[i], &node->outputs[i], given);
+    KR_FOR_OUTPUTS (y, node)
+        define(r, y, y, given);
 }
 
 kr_rewiring kr_rewire(kr_study *s, kr_arena *arena, kr_recipe recipe)
@@ -304,8 +303,7 @@ kr_rewiring kr_rewire(kr_study *s, kr_arena *arena, kr_recipe recipe)
                  kr_builder_for(s->c->module),
                  .stored = KR_NEW(arena, tensor, s->base.value_count),
                  .real = KR_NEW(arena, tensor, s->base.value_count)};
-    for (int n = 0; n < s->base.plan.count; n++) {
-        const kr_step *step = &s->base.plan.steps[n];
+    KR_FOR_STEPS (step, &s->base.plan) {
         r.source = step->node;
         r.b.graph = step->node->graph;
         r.b.origin = step->node->origin;

@@ -138,13 +138,6 @@ static const kr_constant *as_matrix(kr_arena *arena, const kr_node *layer, const
     return kr_constant_permute(arena, c, column_order(layer, c->shape.rank));
 }
 
-static float *elements_of(kr_arena *arena, const kr_constant *c)
-{
-    float *elements = kr_arena_reserve(arena, kr_static_count(c->shape), sizeof(float));
-    kr_constant_read(arena->ctx, c, elements);
-    return elements;
-}
-
 /* `codes` are in the order of the columns. */
 static const kr_constant *with_codes(kr_arena *arena, const kr_node *layer,
                                      const kr_constant *nearest, const int8_t *codes)
@@ -237,9 +230,10 @@ static void *round_layer(void *argument, kr_arena *arena, int index)
                  j.factors,
                  j.nearest->codes,
                  kr_size(j.layer->inputs[2], 0) / m->groups,
-                 elements_of(&scratch, as_matrix(arena, j.layer, j.exact))};
+                 kr_copy_elements(&scratch, as_matrix(arena, j.layer, j.exact))};
     if (m->block) {
-        r.steps = elements_of(&scratch, as_matrix(arena, j.layer, kr_constant_steps(j.nearest)));
+        r.steps =
+            kr_copy_elements(&scratch, as_matrix(arena, j.layer, kr_constant_steps(j.nearest)));
         r.codes = kr_arena_reserve(arena, kr_static_count(j.exact->shape), 1);
         for (int64_t group = 0; group < m->groups; group++)
             for (int64_t start = 0; start < m->width; start += m->block)
@@ -277,12 +271,11 @@ const kr_constant *kr_absorb_factors(kr_arena *arena, const kr_node *layer,
 {
     if (!factors)
         return weights;
-    int in_axis = layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.in_axis;
+    int in_axis = kr_weights_in_axis(layer), out_axis = kr_weights_out_axis(layer);
     int64_t groups = layer->op == KR_OP_CONV ? layer->attrs.conv.groups : 1;
     if (groups == 1)
         return kr_scale_along(arena, weights, in_axis, factors);
 
-    int out_axis = kr_weights_out_axis(layer);
     int64_t inputs = weights->shape.dims[in_axis], outputs = weights->shape.dims[out_axis];
     const kr_constant *grid =
         kr_constant_view(arena, KR_F32, KR_SHAPE(groups, 1, inputs), factors, NULL);
@@ -298,8 +291,7 @@ const kr_constant *kr_absorb_factors(kr_arena *arena, const kr_node *layer,
 void kr_round_weights(kr_study *s, bool equalized)
 {
     rounding all = {s, equalized};
-    for (int n = 0; n < s->base.plan.count; n++) {
-        const kr_node *node = s->base.plan.steps[n].node;
+    KR_FOR_NODES (node, s->base.plan.order) {
         kr_weights *w = &s->weights[node->id];
         if (!w->nearest)
             continue;

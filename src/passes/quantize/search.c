@@ -37,9 +37,7 @@ static int first_rung_within(const kr_study *s, int low, int high, double harm)
 
 static kr_outcome try_choice(kr_study *s, kr_choice choice, int rung)
 {
-    kr_calibration *applied = kr_apply_recipe(s, choice.recipe);
-    kr_measurement m = kr_measure(s->gauges, "measuring", INT32_MAX, true);
-    kr_restore_graph(s, applied);
+    kr_measurement m = kr_measure_recipe(s, choice.recipe, "measuring", INT32_MAX, true);
     return (kr_outcome){choice, rung, m};
 }
 

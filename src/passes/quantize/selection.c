@@ -7,12 +7,13 @@
 #include "passes/quantize/calibration.h"
 #include "passes/simplify/match.h"
 
-typedef struct standing {
+typedef struct node_state {
     const char *objection;
     bool is_fed;    /* all its operands can come as integers */
     bool is_needed; /* it wants its operands as integers */
     bool leads_to_wide;
-} standing;
+    bool some_integer, some_float, some_wide; /* among its users */
+} node_state;
 
 static kr_dtype usual_dtype(const kr_calibration *cal)
 {
@@ -99,20 +100,20 @@ static bool only_selects(const kr_node *node)
 
 void kr_find_paths_to_layers(kr_calibration *cal)
 {
-    for (int n = cal->plan.count - 1; n >= 0; n--) {
+    for (int n = cal->plan.order.count - 1; n >= 0; n--) {
         const kr_step *step = &cal->plan.steps[n];
         bool leads = cal->nodes[step->node->id].is_weighted || step->node->graph->owner;
-        for (int i = 0; i < step->node->output_count; i++)
-            leads |= cal->tensors[step->node->outputs[i].id].feeds_layer;
+        KR_FOR_OUTPUTS (y, step->node)
+            leads |= cal->tensors[y->id].feeds_layer;
         for (int i = 0; i < step->node->input_count && leads; i++)
             cal->tensors[step->operands[i].value->id].feeds_layer = true;
     }
 }
 
-static void find_fed(const kr_calibration *cal, const kr_step *step, standing *all)
+static void find_fed(const kr_calibration *cal, const kr_step *step, node_state *all)
 {
     const kr_node *node = step->node;
-    standing *s = &all[node->id];
+    node_state *s = &all[node->id];
     if (!kr_touches_floats(node)) {
         s->is_fed = s->is_needed = interface_dtype(cal, node) != KR_F32;
         s->leads_to_wide = kr_is_wide(interface_dtype(cal, node));
@@ -133,26 +134,19 @@ static void find_fed(const kr_calibration *cal, const kr_step *step, standing *a
     s->is_needed |= s->is_fed && cal->plan.c->target->quantized->prefers_integers;
 }
 
-/* What a node's users want, gathered on the way back. */
-typedef struct demand {
-    bool some_integer, some_float, some_wide;
-} demand;
-
-static void find_needed(const kr_calibration *cal, const kr_step *step, standing *all,
-                        demand *demands)
+static void find_needed(const kr_calibration *cal, const kr_step *step, node_state *all)
 {
     const kr_node *node = step->node;
-    standing *s = &all[node->id];
-    demand d = demands[node->id];
-    if (kr_touches_floats(node) && !s->objection && d.some_integer)
+    node_state *s = &all[node->id];
+    if (kr_touches_floats(node) && !s->objection && s->some_integer)
         s->is_needed |=
-            s->is_fed || (!d.some_float && only_selects(node) && float_operand_count(step, false));
+            s->is_fed || (!s->some_float && only_selects(node) && float_operand_count(step, false));
     if (kr_touches_floats(node))
-        s->leads_to_wide = !cal->nodes[node->id].is_weighted && d.some_wide;
+        s->leads_to_wide = !cal->nodes[node->id].is_weighted && s->some_wide;
     for (int i = 0; i < node->input_count && node->op != KR_OP_BIND; i++) {
         if (!kr_is_activation(step->operands[i].value))
             continue;
-        demand *on = &demands[step->operands[i].value->node->id];
+        node_state *on = &all[step->operands[i].value->node->id];
         on->some_integer |= s->is_needed;
         on->some_float |= !s->is_needed;
         on->some_wide |= s->is_needed && s->leads_to_wide;
@@ -179,7 +173,7 @@ void kr_settle_step(kr_calibration *cal, kr_step *step)
     step->arithmetic = KR_INTEGER;
 }
 
-static void select_node(kr_calibration *cal, kr_step *step, standing s)
+static void select_node(kr_calibration *cal, kr_step *step, node_state s)
 {
     const kr_node *node = step->node;
     kr_node_choice *choice = &cal->nodes[node->id];
@@ -209,14 +203,13 @@ void kr_select_integer_nodes(kr_calibration *cal)
 {
     const kr_plan *plan = &cal->plan;
     kr_arena scratch = {cal->arena->ctx};
-    standing *all = KR_NEW(&scratch, standing, plan->c->module->node_count);
-    demand *demands = KR_NEW(&scratch, demand, plan->c->module->node_count);
+    node_state *all = KR_NEW(&scratch, node_state, plan->c->module->node_count);
     kr_find_paths_to_layers(cal);
-    for (int n = 0; n < plan->count; n++)
-        find_fed(cal, &plan->steps[n], all);
-    for (int n = plan->count - 1; n >= 0; n--)
-        find_needed(cal, &plan->steps[n], all, demands);
-    for (int n = 0; n < plan->count; n++)
-        select_node(cal, &plan->steps[n], all[plan->steps[n].node->id]);
+    KR_FOR_STEPS (step, plan)
+        find_fed(cal, step, all);
+    for (int n = plan->order.count - 1; n >= 0; n--)
+        find_needed(cal, &plan->steps[n], all);
+    KR_FOR_STEPS (step, plan)
+        select_node(cal, step, all[step->node->id]);
     kr_arena_clear(&scratch);
 }

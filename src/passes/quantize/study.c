@@ -26,13 +26,12 @@ static kr_study *begin_study(kr_compilation *c)
     s->sensitivities = KR_NEW(arena, double *, s->base.value_count);
     s->channels = kr_spread_channel_axes(&s->base);
     const bool *is_kept = kr_kept_origins(c);
-    for (int n = 0; n < s->base.plan.count; n++) {
-        const kr_node *node = s->base.plan.steps[n].node;
+    KR_FOR_NODES (node, s->base.plan.order) {
         s->base.nodes[node->id] = (kr_node_choice){
             is_weighted(node), node->origin && is_kept[node->origin->index] ? kr_kept_float : NULL,
             .dtype = KR_F32};
-        for (int i = 0; i < node->output_count; i++)
-            s->labels[node->outputs[i].id] = node->outputs[i].label;
+        KR_FOR_OUTPUTS (y, node)
+            s->labels[y->id] = y->label;
     }
     return s;
 }
@@ -59,7 +58,7 @@ static void code_for_integers(kr_study *s)
 {
     kr_plan *plan = &s->base.plan;
     const kr_node **coders = KR_NEW(s->arena, const kr_node *, s->base.value_count);
-    for (const kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    KR_FOR_STEPS (step, plan) {
         const kr_node *node = step->node;
         kr_node_choice *choice = &s->base.nodes[node->id];
         if (!choice->is_weighted || !kr_is_layer(node) || choice->barred)
@@ -74,7 +73,7 @@ static void code_for_integers(kr_study *s)
         *coder = node;
         choice->barred = s->weights[node->id].nearest ? NULL : "it meets infinities or NaN";
     }
-    for (const kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    KR_FOR_STEPS (step, plan) {
         const kr_node *node = step->node;
         if (node->op != KR_OP_GATHER || s->base.nodes[node->id].barred)
             continue;
@@ -89,7 +88,7 @@ static void code_weights_only(kr_study *s)
 {
     kr_plan *plan = &s->base.plan;
     kr_plan_weights(plan);
-    for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    KR_FOR_STEPS (step, plan) {
         const kr_node *node = step->node;
         bool has_weights = kr_is_layer(node) || node->op == KR_OP_GATHER;
         set_nearest(s, node, has_weights ? step->operands[kr_weights_operand(node)].coded : NULL);
@@ -112,11 +111,10 @@ static const char *advice_for(const kr_study *s, double reached)
     const kr_quantize_options *options = s->base.options;
     const char *flag = options->floor_flag ? options->floor_flag : "--min-snr";
     kr_text advice = {s->arena};
-    kr_text_append(&advice, "%s %g accepts that", flag, fmax(floor(reached), 0));
-    if (options->floor_flag || kr_lacks_floats(s->c->target))
-        kr_text_append(&advice, "; or give more samples");
-    else
-        kr_text_append(&advice, "; or give more samples, or leave out %s",
+    kr_text_append(&advice, "%s %g accepts that; or give more samples", flag,
+                   fmax(floor(reached), 0));
+    if (!options->floor_flag && !kr_lacks_floats(s->c->target))
+        kr_text_append(&advice, ", or leave out %s",
                        options->integer_only ? "--integer-only" : "--io-type");
     if (kr_dtype_size(options->output_type) == 1 && !options->floor_flag)
         kr_text_append(&advice, "; --io-type int16 keeps more of an output");
@@ -132,16 +130,6 @@ static void require_floor(const kr_study *s, kr_outcome outcome)
                 "%.1f dB\n%s",
                 least, kr_worst_place(s->arena, outcome.measurement), floor(10 * reached) / 10,
                 advice_for(s, reached));
-}
-
-static kr_measurement measure_freely(kr_study *s, kr_outcome outcome)
-{
-    if (!s->gauges->decision_count)
-        return outcome.measurement;
-    kr_calibration *applied = kr_apply_recipe(s, outcome.choice.recipe);
-    kr_measurement free = kr_measure(s->gauges, "measuring", INT32_MAX, false);
-    kr_restore_graph(s, applied);
-    return free;
 }
 
 /* A study that shares none of the tables that refitting changes. */
@@ -215,7 +203,9 @@ void kr_quantize_with_samples(kr_compilation *c)
     kr_outcome outcome = kr_search(s, kr_usual_choice(s, s->arena), -1);
     require_floor(s, outcome);
     outcome = kr_widen_margin(s, outcome);
-    kr_measurement free = measure_freely(s, outcome);
+    kr_measurement free = outcome.measurement;
+    if (s->gauges->decision_count)
+        free = kr_measure_recipe(s, outcome.choice.recipe, "measuring", INT32_MAX, false);
     kr_text costly = {s->arena};
     kr_report_costly_layers(s, outcome.choice.recipe, &costly);
     kr_recipe recipe = is_calibrated ? refit(s, outcome) : outcome.choice.recipe;

@@ -114,6 +114,10 @@ void kr_find_usual_precisions(kr_study *s);
 kr_calibration *kr_apply_recipe(kr_study *s, kr_recipe recipe);
 void kr_restore_graph(kr_study *s, kr_calibration *applied);
 
+/* Applies the recipe, calls kr_measure, and restores the graph. */
+kr_measurement kr_measure_recipe(kr_study *s, kr_recipe recipe, const char *purpose, int most,
+                                 bool follows_decisions);
+
 /* ---- Choosing a recipe (tradeoff.c, search.c) ---- */
 
 typedef struct kr_choice {

@@ -112,9 +112,8 @@ static void run_survey(kr_study *study, kr_sample_list samples, visit kind)
                 KR_NEW(&scratch, moments_list, value_count)};
     kr_statistics **all = study->base.statistics;
     bool watches_any = false;
-    for (int n = 0; n < study->base.plan.count; n++) {
-        const kr_node *node = study->base.plan.steps[n].node;
-        for (const kr_value *y = node->outputs; y < node->outputs + node->output_count; y++) {
+    KR_FOR_NODES (node, study->base.plan.order) {
+        KR_FOR_OUTPUTS (y, node) {
             if (y->dtype == KR_F32 && kind == FIRST)
                 all[y->id] = blank_statistics(study, y);
             s.watched[y->id] = is_watched(study, y, kind) ? all[y->id] : NULL;

@@ -37,6 +37,7 @@ typedef struct ledger {
     kr_recipe recipe;
     double price; /* in nanoseconds */
     kr_cut *cut;
+    kr_arena *cut_arena;
     double unit; /* of the cut's whole numbers */
     cost total;
     bool adds_ops, adds_conversions;
@@ -81,9 +82,7 @@ static void charge(ledger *l, const kr_node *const *nodes, int count, bool answe
         l->total = any ? (cost){l->total.latency + c.latency, l->total.harm + c.harm} : l->total;
         return;
     }
-    kr_arena scratch = {l->s->arena->ctx};
-    int few[MOST_ROUNDERS + 1],
-        *choices = count > KR_COUNT_OF(few) ? KR_NEW(&scratch, int, count) : few, free = 0;
+    int *choices = KR_NEW(l->cut_arena, int, count), free = 0;
     bool is_certain = false;
     for (int i = 0; i < count; i++) {
         if (can_be_spared(l, nodes[i]))
@@ -95,7 +94,6 @@ static void charge(ledger *l, const kr_node *const *nodes, int count, bool answe
     if (free && !is_certain)
         kr_cut_charge_any(l->cut, choices, free, answer,
                           (int64_t)fmin(priced(l, c) / l->unit, most));
-    kr_arena_clear(&scratch);
 }
 
 /* ---- Nodes ---- */
@@ -270,11 +268,10 @@ static void charge_tensor(ledger *l, kr_arena *scratch, const kr_value *value)
 static cost charge_all(ledger l)
 {
     kr_arena scratch = {l.s->arena->ctx};
-    for (int n = 0; n < l.s->base.plan.count; n++) {
-        const kr_node *node = l.s->base.plan.steps[n].node;
+    KR_FOR_NODES (node, l.s->base.plan.order) {
         charge_node(&l, node);
-        for (int i = 0; i < node->output_count; i++)
-            charge_tensor(&l, &scratch, &node->outputs[i]);
+        KR_FOR_OUTPUTS (y, node)
+            charge_tensor(&l, &scratch, y);
     }
     kr_arena_clear(&scratch);
     return l.total;
@@ -334,11 +331,10 @@ static kr_choice choice_of(ledger l)
     double size = 0;
     for (int id = 0; id < l.s->base.node_count; id++) {
         const kr_constant *coded = l.s->weights[id].nearest;
-        if (coded)
-            size +=
-                (double)kr_static_count(coded->shape) * (l.recipe.precisions[id] == KR_IN_FLOAT ? 4
-                                                         : kr_fits_nibbles(coded->codes) ? 0.5
-                                                                                         : 1);
+        if (!coded)
+            continue;
+        double each = kr_fits_nibbles(coded->codes) ? 0.5 : 1;
+        size += (double)kr_static_count(coded->shape) * (l.recipe.precisions[id] ? each : 4);
     }
     return (kr_choice){l.recipe, total.harm, total.latency, size};
 }
@@ -355,14 +351,13 @@ static void spare(ledger l)
     const kr_plan *plan = &l.s->base.plan;
     kr_arena scratch = {l.s->arena->ctx};
     bool *answers = KR_NEW(&scratch, bool, l.s->base.node_count);
+    l.cut_arena = &scratch;
     l.cut = kr_cut_new(&scratch, l.s->base.node_count);
     charge_all(l);
     kr_cut_solve(l.cut, answers);
-    for (int n = 0; n < plan->count; n++) {
-        const kr_node *node = plan->steps[n].node;
+    KR_FOR_NODES (node, plan->order)
         l.recipe.precisions[node->id] =
             answers[node->id] ? usual_of(&l, node) : best_option(&l, node);
-    }
     kr_arena_clear(&scratch);
 }
 

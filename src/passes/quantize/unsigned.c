@@ -2,7 +2,7 @@
  * better at that; the interface keeps its types. */
 #include "ir/schedule.h"
 #include "passes/quantize/schemes.h"
-#include "passes/rewrite.h"
+#include "passes/quantize/weights.h"
 #include "passes/simplify/quantization.h"
 
 enum { SHIFT = -INT8_MIN };
@@ -14,8 +14,7 @@ static kr_value *unsigned_constant(kr_builder *b, kr_value *value)
         return value;
     coded.range = (kr_range){coded.range.low + SHIFT, coded.range.high + SHIFT};
     coded.zeros = kr_constant_of(kr_offset(b, kr_constant_value(b, coded.zeros), SHIFT));
-    coded.codes = kr_constant_encode(b->arena, kr_constant_of(value), KR_U8, coded);
-    return kr_constant_value(b, kr_constant_decode(b->arena, coded));
+    return kr_constant_value(b, kr_recode(b->arena, kr_constant_of(value), KR_U8, coded));
 }
 
 static kr_value *unsigned_pair(kr_builder *b, const kr_node *node, void *argument)
@@ -28,8 +27,7 @@ void kr_make_bytes_unsigned(kr_compilation *c)
 {
     kr_builder b = kr_builder_for(c->module);
     kr_nodes order = kr_schedule_module(b.arena, c->module);
-    for (int n = 0; n < order.count; n++) {
-        kr_node *node = order.items[n];
+    KR_FOR_NODES (node, order) {
         b.graph = node->graph;
         for (int i = 0; i < node->input_count && node->arithmetic != KR_HYBRID; i++)
             kr_node_set_input(c->module, node, i, unsigned_constant(&b, node->inputs[i]));

@@ -5,13 +5,9 @@
 #include <string.h>
 
 #include "base/vector.h"
+#include "passes/simplify/match.h"
 
 enum { LANES = 16 }; /* partial results, so that a loop vectorises without reordering */
-
-int kr_weights_out_axis(const kr_node *layer)
-{
-    return layer->op == KR_OP_DENSE ? 0 : layer->attrs.conv.out_axis;
-}
 
 const kr_constant *kr_weight_rows(kr_arena *arena, const kr_node *layer, const kr_constant *weights)
 {
@@ -97,8 +93,6 @@ kr_bounds kr_constant_extremes(kr_context *ctx, const kr_constant *c)
 
 /* ---- Eight bits ---- */
 
-static const kr_range byte_codes = {-127, 127}, nibble_codes = {-8, 7};
-
 static const kr_constant *floats(kr_arena *arena, kr_shape shape, const float *numbers)
 {
     return kr_constant_view(arena, KR_F32, shape, numbers, NULL);
@@ -119,8 +113,8 @@ static const kr_constant *no_zeros(kr_arena *arena, int rank)
     return floats(arena, kr_shape_filled(rank, 1), &zero);
 }
 
-static const kr_constant *recoded(kr_arena *arena, const kr_constant *reals, kr_dtype dtype,
-                                  kr_coded coded)
+const kr_constant *kr_recode(kr_arena *arena, const kr_constant *reals, kr_dtype dtype,
+                             kr_coded coded)
 {
     coded.codes = kr_constant_encode(arena, reals, dtype, coded);
     return kr_constant_decode(arena, coded);
@@ -131,44 +125,38 @@ static void find_byte_scale(void *scales, int64_t index, const float *row, int64
     ((float *)scales)[index] = (float)(kr_magnitude(kr_extremes(row, length)) / 127);
 }
 
-float *kr_byte_scales(kr_arena *arena, const kr_constant *weights, int axis, bool per_tensor)
+const kr_constant *kr_code_with_scales(kr_arena *arena, const kr_constant *weights, int axis,
+                                       const float *scales, int limit)
 {
-    int64_t count = weights->shape.dims[axis];
-    float *scales = KR_NEW(arena, float, count);
-    weights = kr_constant_permute(arena, weights, kr_perm_move(weights->shape.rank, axis, 0));
-    kr_visit_rows(arena->ctx, weights, find_byte_scale, scales);
-    float greatest = (float)kr_extremes(scales, count).high;
-    /* A row of zeros suits any scale, and kernels refuse one that vanishes. */
-    for (int64_t i = 0; i < count; i++)
-        scales[i] = fmaxf(per_tensor ? greatest : fmaxf(scales[i], greatest * 0x1p-24F), 0x1p-60F);
-    return isfinite(greatest) ? scales : NULL;
+    kr_coded coded = {NULL,
+                      {-limit, limit},
+                      by_slice(arena, weights->shape, axis, scales),
+                      no_zeros(arena, weights->shape.rank)};
+    return kr_recode(arena, weights, KR_I8, coded);
 }
 
 const kr_constant *kr_code_as_bytes(kr_arena *arena, const kr_constant *weights, int axis,
-                                    const float *scales)
+                                    bool per_tensor, int limit)
 {
-    kr_coded coded = {NULL, byte_codes, by_slice(arena, weights->shape, axis, scales),
-                      no_zeros(arena, weights->shape.rank)};
-    return recoded(arena, weights, KR_I8, coded);
+    int64_t count = weights->shape.dims[axis];
+    float *scales = KR_NEW(arena, float, count);
+    kr_perm axis_first = kr_perm_move(weights->shape.rank, axis, 0);
+    kr_visit_rows(arena->ctx, kr_constant_permute(arena, weights, axis_first), find_byte_scale,
+                  scales);
+    float greatest = (float)kr_extremes(scales, count).high;
+    /* A row of zeros suits any scale, and kernels refuse one that vanishes. */
+    float least = fmaxf(per_tensor ? greatest : greatest * 0x1p-24F, 0x1p-60F);
+    for (int64_t i = 0; i < count; i++)
+        scales[i] = fmaxf(scales[i], least) * ((float)INT8_MAX / (float)limit);
+    return isfinite(greatest) ? kr_code_with_scales(arena, weights, axis, scales, limit) : NULL;
 }
 
 const kr_constant *kr_nearest_bytes(const kr_compilation *c, const kr_node *layer,
                                     const kr_constant *weights)
 {
-    kr_arena *arena = &c->module->ctx->arena;
-    int axis = kr_weights_out_axis(layer);
-    float *scales = kr_byte_scales(arena, weights, axis, c->options.quantize.per_tensor);
-    if (!scales)
-        return NULL;
     int (*limit)(const kr_node *) = c->target->quantized->greatest_weight;
-    int greatest = limit ? limit(layer) : INT8_MAX;
-    for (int64_t i = 0; i < weights->shape.dims[axis]; i++)
-        scales[i] *= (float)INT8_MAX / (float)greatest;
-    kr_coded coded = {NULL,
-                      {-greatest, greatest},
-                      by_slice(arena, weights->shape, axis, scales),
-                      no_zeros(arena, weights->shape.rank)};
-    return recoded(arena, weights, KR_I8, coded);
+    return kr_code_as_bytes(&c->module->ctx->arena, weights, kr_weights_out_axis(layer),
+                            c->options.quantize.per_tensor, limit ? limit(layer) : INT8_MAX);
 }
 
 const kr_constant *kr_scale_along(kr_arena *arena, const kr_constant *c, int axis,
@@ -256,9 +244,8 @@ const kr_constant *kr_code_as_nibbles(kr_arena *arena, const kr_constant *weight
     kr_visit_rows(arena->ctx, weights, find_block_scales, &s);
     if (!suits_halves(kr_extremes(s.scales, kr_static_count(grid)).high))
         return NULL;
-    return recoded(
-        arena, weights, KR_I8,
-        (kr_coded){NULL, nibble_codes, floats(arena, grid, s.scales), no_zeros(arena, 2)});
+    return kr_recode(arena, weights, KR_I8,
+                     (kr_coded){NULL, {-8, 7}, floats(arena, grid, s.scales), no_zeros(arena, 2)});
 }
 
 /* ---- Other forms ---- */
@@ -277,7 +264,7 @@ const kr_constant *kr_code_with(kr_arena *arena, const kr_constant *c, kr_encodi
         KR_COPY(arena, float, ((float[]){encoding.scale, (float)encoding.zero}), 2);
     kr_coded coded = {NULL, kr_codes_of(encoding.dtype), floats(arena, unit, numbers),
                       floats(arena, unit, numbers + 1)};
-    return recoded(arena, c, encoding.dtype, coded);
+    return kr_recode(arena, c, encoding.dtype, coded);
 }
 
 bool kr_code_bias(kr_arena *arena, kr_step *layer, const double *bias)

@@ -4,10 +4,6 @@
 
 #include "passes/quantize/plan.h"
 
-/* The axis of a layer's weights that has its outputs. For a transposed convolution it has those of
- * one group, so output i takes the scale at i modulo the axis's size. */
-int kr_weights_out_axis(const kr_node *layer);
-
 /* A layer's weights with a row for each output, and the inputs of its group last. */
 const kr_constant *kr_weight_rows(kr_arena *arena, const kr_node *layer,
                                   const kr_constant *weights);
@@ -21,13 +17,18 @@ kr_bounds kr_extremes(const float *numbers, int64_t count);
 kr_bounds kr_join_extremes(kr_bounds a, kr_bounds b);
 kr_bounds kr_constant_extremes(kr_context *ctx, const kr_constant *c);
 
-/* For each slice along the axis, the scale at which its greatest magnitude is 127; with
- * `per_tensor`, the greatest of those for all. NULL if some weight is not finite. */
-float *kr_byte_scales(kr_arena *arena, const kr_constant *weights, int axis, bool per_tensor);
+/* The reals rounded to codes of this dtype, given all of `coded` but its codes. */
+const kr_constant *kr_recode(kr_arena *arena, const kr_constant *reals, kr_dtype dtype,
+                             kr_coded coded);
 
-/* Symmetric int8, with a scale for each slice along the axis. It borrows the scales. */
+/* Symmetric int8 within +-limit, with a scale for each slice along the axis, which it borrows. */
+const kr_constant *kr_code_with_scales(kr_arena *arena, const kr_constant *weights, int axis,
+                                       const float *scales, int limit);
+
+/* The same, with the scales at which the greatest magnitude of each slice, or with `per_tensor` of
+ * all, is the limit. NULL if some weight is not finite. */
 const kr_constant *kr_code_as_bytes(kr_arena *arena, const kr_constant *weights, int axis,
-                                    const float *scales);
+                                    bool per_tensor, int limit);
 
 /* A layer's weights in 8 bits, as the options and the target want them; or NULL as above. */
 const kr_constant *kr_nearest_bytes(const kr_compilation *c, const kr_node *layer,

@@ -18,21 +18,15 @@ static const kr_constant *large_constant(const kr_value *value)
 
 static const kr_constant *as_bytes(kr_plan *plan, const kr_constant *weights, int axis)
 {
-    const float *scales =
-        kr_byte_scales(plan->builder.arena, weights, axis, plan->c->options.quantize.per_tensor);
-    return scales ? kr_code_as_bytes(plan->builder.arena, weights, axis, scales) : NULL;
-}
-
-static bool has_long_slices(const kr_constant *c, int axis)
-{
-    return kr_static_count(c->shape) / c->shape.dims[axis] >= LEAST_PER_SCALE;
+    return kr_code_as_bytes(plan->builder.arena, weights, axis,
+                            plan->c->options.quantize.per_tensor, INT8_MAX);
 }
 
 bool kr_is_worth_decoding(const kr_node *node, const kr_constant *weights)
 {
-    return kr_static_count(weights->shape) >= LEAST_ELEMENTS &&
-           has_long_slices(weights,
-                           kr_is_layer(node) ? kr_weights_out_axis(node) : node->attrs.axis);
+    int axis = kr_is_layer(node) ? kr_weights_out_axis(node) : node->attrs.axis;
+    int64_t count = kr_static_count(weights->shape);
+    return count >= LEAST_ELEMENTS && count / weights->shape.dims[axis] >= LEAST_PER_SCALE;
 }
 
 const kr_constant *kr_code_table(kr_plan *plan, const kr_step *gather)
@@ -107,7 +101,7 @@ void kr_plan_weights(kr_plan *plan)
     const bool *is_kept = kr_kept_origins(plan->c);
     const kr_constant **halves = KR_NEW(arena, const kr_constant *, value_count);
     const kr_step **coders = KR_NEW(arena, const kr_step *, value_count);
-    for (kr_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    KR_FOR_STEPS (step, plan) {
         if (step->node->origin && is_kept[step->node->origin->index])
             step->why_float = kr_touches_floats(step->node) ? kr_kept_float : NULL;
         else if (plan->c->options.quantize.scheme == KR_SCHEME_FP16)

@@ -100,11 +100,6 @@ static survey survey_weights(kr_arena *arena, const kr_node *layer, const double
     return s;
 }
 
-static int64_t count_inputs(const kr_node *layer)
-{
-    return kr_size(layer->inputs[1], layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.in_axis);
-}
-
 static bool is_rounded(const kr_builder *b, const kr_node *layer)
 {
     return b->module->rounding.weights != KR_EXACT_WEIGHTS && layer->inputs[1]->dtype == KR_F32 &&
@@ -189,7 +184,8 @@ bool kr_may_scale_inputs(kr_builder *b, const kr_node *layer, const kr_value *fa
         return true;
     kr_rounding rounding = b->module->rounding;
     kr_arena scratch = {b->ctx};
-    numbers sizes = magnitudes_of(&scratch, factors, count_inputs(layer));
+    numbers sizes =
+        magnitudes_of(&scratch, factors, kr_size(layer->inputs[1], kr_weights_in_axis(layer)));
     bool may = rounding.weights == KR_HALF_WEIGHTS || is_even(sizes) ||
                keeps_noise(&scratch, rounding, layer, sizes);
     if (may && meets_halves(rounding)) {

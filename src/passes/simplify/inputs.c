@@ -76,28 +76,19 @@ static bool find_step(kr_builder *b, const kr_node *layer, step_kind kind, path 
             return true;
         if (!commutes(b, node, axis, kind))
             return false;
-        int before = axis < 0 ? -1 : kr_axis_in_operand(b->dims, node, 0, axis);
-        axis =
-            before >= 0 && kr_size(node->inputs[0], before) == kr_size(value, axis) ? before : -1;
+        axis = axis < 0 ? -1 : kr_whole_axis_in_operand(b->dims, node, 0, axis);
         value = node->inputs[0];
     }
     return false;
-}
-
-static const kr_node *step_of(const path *p)
-{
-    return p->nodes[p->length - 1];
 }
 
 /* The layer's data as it would be with x for the step's result. Only a reversal passes other
  * constants, which vary by channel alone. */
 static kr_value *data_from(const kr_builder *b, const path *p, kr_value *x)
 {
-    kr_builder again = *b;
     for (int i = p->length - 2; i >= 0; i--) {
         const kr_node *node = p->nodes[i];
-        again.origin = node->origin;
-        again.reason = node->reason;
+        kr_builder again = kr_builder_like(b, node);
         kr_values operands = kr_copy_inputs(b->arena, node);
         operands.items[0] = x;
         if (kr_op_is(node->op, KR_ELEMENTWISE) && operands.count == 2)
@@ -108,15 +99,11 @@ static kr_value *data_from(const kr_builder *b, const path *p, kr_value *x)
     return x;
 }
 
-static int in_axis_of(const kr_node *layer)
-{
-    return layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.in_axis;
-}
-
 static kr_value *weights_times(kr_builder *b, const kr_node *layer, kr_value *by_channel)
 {
     kr_value *weights = layer->inputs[1];
-    return kr_mul(b, weights, kr_along_axis(b, by_channel, in_axis_of(layer), kr_rank(weights)));
+    return kr_mul(b, weights,
+                  kr_along_axis(b, by_channel, kr_weights_in_axis(layer), kr_rank(weights)));
 }
 
 static bool is_padded(const kr_node *layer)
@@ -172,9 +159,7 @@ static kr_value *harmless_factors(kr_builder *b, const kr_value *data, const kr_
     kr_value *undone = kr_undone_factors(b, data, factors);
     if (!undone || !may_all_scale(b, data, undone))
         return NULL;
-    kr_builder as_before = *b;
-    as_before.origin = step->origin;
-    as_before.reason = step->reason;
+    kr_builder as_before = kr_builder_like(b, step);
     *rest = kr_mul(&as_before, step->inputs[0], kr_div(b, factors, undone));
     return undone;
 }
@@ -189,10 +174,10 @@ static kr_value *absorbing(kr_builder *b, const kr_node *layer, const kr_node *s
     if (factors) {
         weights = weights_times(b, layer, factors);
     } else if (step->op == KR_OP_REVERSE) {
-        weights = kr_reverse(b, weights, KR_AXIS(in_axis_of(layer)));
+        weights = kr_reverse(b, weights, KR_AXIS(kr_weights_in_axis(layer)));
     } else {
-        int out_axis = layer->op == KR_OP_DENSE ? 0 : layer->attrs.conv.out_axis;
-        kr_axes others = kr_axes_between(0, kr_rank(weights)) & ~KR_AXIS(out_axis);
+        kr_axes others =
+            kr_axes_between(0, kr_rank(weights)) & ~KR_AXIS(kr_weights_out_axis(layer));
         kr_value *sums =
             kr_reduce(b, KR_OP_REDUCE_SUM, weights_times(b, layer, step->inputs[1]), others);
         bias = kr_binary(b, step->op, bias, kr_squeeze(b, sums, others));
@@ -206,7 +191,7 @@ static kr_value *fold_step(kr_builder *b, const kr_node *node, step_kind kind)
     path p;
     if (!find_step(b, node, kind, &p))
         return NULL;
-    const kr_node *step = step_of(&p), *siblings[MAX_SIBLINGS];
+    const kr_node *step = p.nodes[p.length - 1], *siblings[MAX_SIBLINGS];
     int count = 0;
     KR_FOR_USES (use, node->inputs[0]) {
         if (!can_absorb(b, use->user, step, kind))

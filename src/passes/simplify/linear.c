@@ -20,18 +20,13 @@ static kr_value *relayer(kr_builder *b, const kr_node *layer, kr_value *weights,
     return kr_build(b, layer->op, KR_VALUES(layer->inputs[0], weights, bias), &layer->attrs);
 }
 
-static kr_value *flattened(kr_builder *b, kr_value *x)
-{
-    return kr_merge_axes(b, x, 0, kr_rank(x));
-}
-
 /* layer(x, W, bias) + c = layer(x, W, bias + c), and likewise minus. */
 static kr_value *fold_shift(kr_builder *b, const kr_node *node)
 {
     const kr_node *layer = kr_layer_before(node);
     if (!layer)
         return NULL;
-    kr_value *shift = flattened(b, node->inputs[1]);
+    kr_value *shift = kr_merge_axes(b, node->inputs[1], 0, kr_rank(node->inputs[1]));
     return relayer(b, layer, layer->inputs[1], kr_binary(b, node->op, layer->inputs[2], shift));
 }
 
@@ -39,7 +34,7 @@ static kr_value *scale_outputs(kr_builder *b, const kr_node *layer, kr_value *fa
 {
     kr_value *weights = layer->inputs[1];
     const kr_conv_attrs *conv = &layer->attrs.conv;
-    int rank = kr_rank(weights), out_axis = layer->op == KR_OP_DENSE ? 0 : conv->out_axis;
+    int rank = kr_rank(weights), out_axis = kr_weights_out_axis(layer);
     if (layer->op != KR_OP_CONV_TRANSPOSE || conv->groups == 1 || kr_size(factors, 0) == 1)
         return kr_mul(b, weights, kr_along_axis(b, factors, out_axis, rank));
 
@@ -56,12 +51,8 @@ static kr_value *scale_outputs(kr_builder *b, const kr_node *layer, kr_value *fa
 static kr_value *fold_scale(kr_builder *b, const kr_node *node)
 {
     const kr_node *layer = kr_layer_before(node);
-    if (!layer || !kr_owns_weights(layer))
-        return NULL;
-    kr_value *factors = flattened(b, node->inputs[1]);
-    if (node->op == KR_OP_DIV)
-        factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
-    if (!kr_is_finite_constant(b, factors) || !kr_may_scale_outputs(b, layer, factors))
+    kr_value *factors = layer && kr_owns_weights(layer) ? kr_channel_factors(b, node) : NULL;
+    if (!factors || !kr_may_scale_outputs(b, layer, factors))
         return NULL;
     kr_value *weights = scale_outputs(b, layer, factors);
     return relayer(b, layer, weights, kr_mul(b, layer->inputs[2], factors));

@@ -107,6 +107,16 @@ int kr_layer_channel_axis(const kr_node *layer)
     return layer->op == KR_OP_DENSE ? rank - 1 : kr_channel_axis(&layer->attrs.window, rank);
 }
 
+int kr_weights_out_axis(const kr_node *layer)
+{
+    return layer->op == KR_OP_DENSE ? 0 : layer->attrs.conv.out_axis;
+}
+
+int kr_weights_in_axis(const kr_node *layer)
+{
+    return layer->op == KR_OP_DENSE ? 1 : layer->attrs.conv.in_axis;
+}
+
 bool kr_has_constant_weights(const kr_node *layer)
 {
     return kr_is_layer(layer) && kr_constant_of(layer->inputs[1]) &&
@@ -128,6 +138,14 @@ const kr_node *kr_layer_before(const kr_node *node)
     return matches ? layer : NULL;
 }
 
+kr_value *kr_channel_factors(kr_builder *b, const kr_node *node)
+{
+    kr_value *factors = kr_merge_axes(b, node->inputs[1], 0, kr_rank(node->inputs[1]));
+    if (node->op == KR_OP_DIV)
+        factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
+    return kr_is_finite_constant(b, factors) ? factors : NULL;
+}
+
 bool kr_owns_weights(const kr_node *layer)
 {
     return kr_has_constant_weights(layer) && !kr_is_coded(layer->inputs[1]) &&
@@ -135,7 +153,8 @@ bool kr_owns_weights(const kr_node *layer)
             kr_static_count(layer->inputs[1]->shape) <= SMALL_WEIGHTS);
 }
 
-int kr_axis_before_reshape(kr_dims *dims, const kr_node *reshape, int axis)
+/* The operand's axis that starts where this one does. It is a unit axis only if this one is. */
+static int axis_before_reshape(kr_dims *dims, const kr_node *reshape, int axis)
 {
     kr_shape from = reshape->inputs[0]->shape, to = reshape->outputs->shape;
     kr_dim outer = kr_shape_count(dims, kr_shape_between(to, 0, axis));
@@ -151,17 +170,43 @@ int kr_axis_in_operand(kr_dims *dims, const kr_node *node, int operand, int axis
     if (node->op == KR_OP_TRANSPOSE)
         return node->attrs.perm.axes[axis];
     if (node->op == KR_OP_RESHAPE)
-        return kr_axis_before_reshape(dims, node, axis);
+        return axis_before_reshape(dims, node, axis);
     bool is_pool = node->op == KR_OP_MAX_POOL || node->op == KR_OP_AVERAGE_POOL;
     return is_pool || operand < kr_aligned_operands(node) ? axis : -1;
+}
+
+int kr_whole_axis_in_operand(kr_dims *dims, const kr_node *node, int operand, int axis)
+{
+    int from = kr_axis_in_operand(dims, node, operand, axis);
+    return from >= 0 && kr_size(node->inputs[operand], from) == kr_size(node->outputs, axis) ? from
+                                                                                             : -1;
+}
+
+int kr_sliced_axis(const kr_node *slice)
+{
+    int found = -1;
+    for (int axis = 0; axis < kr_rank(slice->outputs); axis++) {
+        if (kr_size(slice->outputs, axis) == kr_size(slice->inputs[0], axis))
+            continue;
+        if (found >= 0 || slice->attrs.slice.step.dims[axis] != 1)
+            return -1;
+        found = axis;
+    }
+    return found;
+}
+
+kr_builder kr_builder_like(const kr_builder *b, const kr_node *node)
+{
+    kr_builder like = *b;
+    like.origin = node->origin;
+    like.reason = node->reason;
+    return like;
 }
 
 kr_value *kr_reapply(kr_builder *b, const kr_node *node, kr_value *first)
 {
     kr_values inputs = kr_copy_inputs(b->arena, node);
     inputs.items[0] = first;
-    kr_builder as_before = *b;
-    as_before.origin = node->origin;
-    as_before.reason = node->reason;
+    kr_builder as_before = kr_builder_like(b, node);
     return kr_build(&as_before, node->op, inputs, &node->attrs);
 }

@@ -37,6 +37,11 @@ bool kr_is_layer(const kr_node *node); /* dense, conv or conv_transpose */
 /* The axis of a layer's result that holds its output channels. */
 int kr_layer_channel_axis(const kr_node *layer);
 
+/* The axes of a layer's weights that have its outputs and its inputs; see kr_conv. A transposed
+ * convolution has the outputs of one group there, so output i is at i modulo the axis's size. */
+int kr_weights_out_axis(const kr_node *layer);
+int kr_weights_in_axis(const kr_node *layer);
+
 /* Whether its weights and bias are constants. */
 bool kr_has_constant_weights(const kr_node *layer);
 
@@ -48,16 +53,24 @@ bool kr_is_by_channel(const kr_node *node, int axis);
  * and the second operand is a constant that varies only by channel. */
 const kr_node *kr_layer_before(const kr_node *node);
 
+/* What such a mul or div multiplies the channels by, as a vector; NULL unless all are finite. */
+kr_value *kr_channel_factors(kr_builder *b, const kr_node *node);
+
 /* Whether a changed copy of the weights would replace them, or else is too small to matter.
  * Quantized weights are never changed. */
 bool kr_owns_weights(const kr_node *layer);
 
-/* The axis of a reshape's operand that starts where this axis of its result does, or -1. It has a
- * size other than 1, unless the given axis has that size too. */
-int kr_axis_before_reshape(kr_dims *dims, const kr_node *reshape, int axis);
-
 /* The axis of an operand that becomes this axis of the node's result, perhaps resized; or -1. */
 int kr_axis_in_operand(kr_dims *dims, const kr_node *node, int operand, int axis);
+
+/* Likewise, but -1 if it is resized. */
+int kr_whole_axis_in_operand(kr_dims *dims, const kr_node *node, int operand, int axis);
+
+/* The one axis that a slice shortens, if it has a step of 1 there; else -1. */
+int kr_sliced_axis(const kr_node *slice);
+
+/* A builder whose nodes have the origin and the reason of this one. */
+kr_builder kr_builder_like(const kr_builder *b, const kr_node *node);
 
 /* The same op again, with another first operand. */
 kr_value *kr_reapply(kr_builder *b, const kr_node *node, kr_value *first);

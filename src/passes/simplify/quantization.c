@@ -116,13 +116,6 @@ kr_value *kr_gather_codes(kr_builder *b, const kr_node *gather)
 
 /* ---- Layers ---- */
 
-static kr_value *with_weights(kr_builder *b, const kr_node *layer, kr_coded weights, kr_value *bias)
-{
-    b->origin = layer->origin;
-    kr_value *decoded = kr_constant_value(b, kr_constant_decode(b->arena, weights));
-    return kr_build(b, layer->op, KR_VALUES(layer->inputs[0], decoded, bias), &layer->attrs);
-}
-
 /* layer(x, codes scales, bias) * c = layer(x, codes (scales c), bias c), and likewise divided. */
 static kr_value *fold_into_scales(kr_builder *b, const kr_node *node)
 {
@@ -131,18 +124,19 @@ static kr_value *fold_into_scales(kr_builder *b, const kr_node *node)
     if (!layer || !kr_constant_coded(b->arena, kr_constant_of(layer->inputs[1]), &weights) ||
         !weights.scales || (layer->op == KR_OP_CONV_TRANSPOSE && layer->attrs.conv.groups > 1))
         return NULL;
-    kr_value *factors = kr_merge_axes(b, node->inputs[1], 0, kr_rank(node->inputs[1]));
-    if (node->op == KR_OP_DIV)
-        factors = kr_scalar_binary(b, KR_OP_DIV, 1, factors);
-    if (!kr_is_finite_constant(b, factors))
+    kr_value *factors = kr_channel_factors(b, node);
+    if (!factors)
         return NULL;
-    int axis = layer->op == KR_OP_DENSE ? 0 : layer->attrs.conv.out_axis;
+    int axis = kr_weights_out_axis(layer);
     kr_value *scales = kr_constant_value(b, weights.scales);
     if (kr_static_count(kr_shape_with(scales->shape, axis, 1)) != 1)
         return NULL;
     scales = kr_mul(b, scales, kr_along_axis(b, factors, axis, kr_rank(scales)));
     weights.scales = kr_constant_dense(b->arena, kr_constant_of(scales));
-    return with_weights(b, layer, weights, kr_mul(b, layer->inputs[2], factors));
+    kr_value *bias = kr_mul(b, layer->inputs[2], factors);
+    b->origin = layer->origin;
+    kr_value *decoded = kr_constant_value(b, kr_constant_decode(b->arena, weights));
+    return kr_build(b, layer->op, KR_VALUES(layer->inputs[0], decoded, bias), &layer->attrs);
 }
 
 /* An average over the whole image is a mean, whose integer kernel can give its result a finer scale

@@ -20,4 +20,7 @@ KR_DECLARE_RULES(calibration)
 /* For when the layout is settled: these would hide transposes from the solver. */
 KR_DECLARE_RULES(movement)
 
+/* Has the lookups and layers whose matrices are multiples of one another read just one. */
+void kr_tie_weights(kr_compilation *c);
+
 #endif

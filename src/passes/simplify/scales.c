@@ -64,8 +64,7 @@ static kr_value *merge_scales(kr_builder *b, const kr_node *node)
     const kr_node *inner = node->inputs[0]->node;
     double first, second;
     int exponent;
-    if (node->op != KR_OP_MUL || inner->op != KR_OP_MUL || !factor_of(b, node, &second) ||
-        !factor_of(b, inner, &first) ||
+    if (inner->op != KR_OP_MUL || !factor_of(b, node, &second) || !factor_of(b, inner, &first) ||
         (fabs(frexp(first, &exponent)) != 0.5 && fabs(frexp(second, &exponent)) != 0.5))
         return NULL;
     return kr_scale(b, inner->inputs[0], first * second);

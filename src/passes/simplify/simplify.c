@@ -1,5 +1,4 @@
 #include "passes/simplify/rules.h"
-#include "passes/simplify/ties.h"
 
 #define GROUP(name) {kr_##name##_rules},
 

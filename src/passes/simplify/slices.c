@@ -13,17 +13,16 @@ typedef struct cut {
 /* Only a cut that drops at least half is worth the copies that moving it may add. */
 static bool find_cut(kr_dims *dims, const kr_node *slice, cut *c)
 {
-    int found = 0;
-    for (int axis = 0; axis < kr_rank(slice->outputs); axis++) {
-        kr_dim extent = kr_size(slice->inputs[0], axis), size = kr_size(slice->outputs, axis);
-        if (size != extent && found++ == 0)
-            *c = (cut){axis, extent, slice->attrs.slice.start.dims[axis], size};
-    }
-    return found == 1 && slice->attrs.slice.step.dims[c->axis] == 1 && kr_is_static(c->size) &&
-           c->size > 0 && (c->size == 1 || kr_dim_at_most(dims, 2 * c->size, c->extent));
+    int axis = kr_sliced_axis(slice);
+    if (axis < 0)
+        return false;
+    *c = (cut){axis, kr_size(slice->inputs[0], axis), slice->attrs.slice.start.dims[axis],
+               kr_size(slice->outputs, axis)};
+    return kr_is_static(c->size) && c->size > 0 &&
+           (c->size == 1 || kr_dim_at_most(dims, 2 * c->size, c->extent));
 }
 
-enum { UNCUT = -1, BLOCKED = -2 };
+enum { BLOCKED = -1, UNCUT = -2 };
 
 static int same_axis_unless_broadcast(const kr_value *operand, int axis, kr_dim extent)
 {
@@ -39,11 +38,8 @@ static int operand_axis(kr_dims *dims, const kr_node *node, int operand, cut c)
     if (kr_op_is(node->op, KR_ELEMENTWISE))
         return same_axis_unless_broadcast(node->inputs[operand], c.axis, c.extent);
     switch (node->op) {
-    case KR_OP_TRANSPOSE: return node->attrs.perm.axes[c.axis];
-    case KR_OP_RESHAPE: {
-        int axis = kr_axis_before_reshape(dims, node, c.axis);
-        return axis >= 0 && kr_size(node->inputs[0], axis) == c.extent ? axis : BLOCKED;
-    }
+    case KR_OP_TRANSPOSE:
+    case KR_OP_RESHAPE: return kr_whole_axis_in_operand(dims, node, 0, c.axis);
     case KR_OP_SOFTMAX: return c.axis == node->attrs.axis ? BLOCKED : c.axis;
     case KR_OP_NORMALIZE: return kr_has_axis(node->attrs.normalize.axes, c.axis) ? BLOCKED : c.axis;
     case KR_OP_REDUCE_MEAN: return c.axis;

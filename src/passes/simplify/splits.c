@@ -8,18 +8,11 @@ enum { MAX_DEPTH = 4, MAX_PIECES = 8, MIN_WIDTH = 16 };
 /* The only axis that a slice cuts, contiguously and at static places; or -1. */
 static int cut_axis(const kr_node *slice)
 {
-    int found = -1;
-    for (int axis = 0; axis < kr_rank(slice->outputs); axis++) {
-        if (kr_size(slice->outputs, axis) == kr_size(slice->inputs[0], axis))
-            continue;
-        if (found >= 0 || slice->attrs.slice.step.dims[axis] != 1 ||
-            !kr_is_static(slice->attrs.slice.start.dims[axis]) ||
-            !kr_is_static(kr_size(slice->outputs, axis)) ||
-            !kr_is_static(kr_size(slice->inputs[0], axis)))
-            return -1;
-        found = axis;
-    }
-    return found;
+    int axis = kr_sliced_axis(slice);
+    bool is_static = axis >= 0 && kr_is_static(slice->attrs.slice.start.dims[axis]) &&
+                     kr_is_static(kr_size(slice->outputs, axis)) &&
+                     kr_is_static(kr_size(slice->inputs[0], axis));
+    return is_static ? axis : -1;
 }
 
 /* Whether the value's users are a few slices along the axis that together take no more than it. */
@@ -77,8 +70,7 @@ static kr_value *compute_piece(kr_builder *b, const kr_value *value, piece p, in
     if ((node->op != KR_OP_RESHAPE && node->op != KR_OP_TRANSPOSE) || depth == MAX_DEPTH ||
         node->inputs[0]->use_count > 1)
         return NULL;
-    p.axis = node->op == KR_OP_TRANSPOSE ? node->attrs.perm.axes[p.axis]
-                                         : kr_axis_before_reshape(b->dims, node, p.axis);
+    p.axis = kr_axis_in_operand(b->dims, node, 0, p.axis);
     kr_dim extent = p.axis < 0 ? 0 : kr_size(node->inputs[0], p.axis);
     if (p.axis < 0 || !kr_is_static(extent) || extent % p.parts != 0)
         return NULL;

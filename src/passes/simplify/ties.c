@@ -1,10 +1,8 @@
 /* An embedding table often comes again as the output layer's matrix, transposed and perhaps scaled.
  * As two constants, each would get its own folds and its own codes, and the file would hold both.
  */
-#include "passes/simplify/ties.h"
-
 #include "ir/encoding.h"
-#include "passes/rewrite.h"
+#include "passes/simplify/rules.h"
 
 enum { LEAST_ELEMENTS = 1 << 12, SAMPLES = 8, ROWS_AT_ONCE = 256 };
 

@@ -33,15 +33,15 @@ static void solve(void *substitution, kr_dim a, kr_dim b)
         kr_substitute_dim(q, zero.terms[0], product / zero.coefficients[0]);
 }
 
-typedef struct hearing {
+typedef struct inference {
     kr_dims *dims;
     kr_nodes order;
     const kr_node *node;
-} hearing;
+} inference;
 
 static void infer_each(void *argument)
 {
-    hearing *h = argument;
+    inference *h = argument;
     for (int i = 0; i < h->order.count; i++) {
         kr_value outputs[KR_MAX_OUTPUTS] = {0};
         kr_node draft = *(h->node = h->order.items[i]);
@@ -56,7 +56,7 @@ static bool meet_some(kr_module *module, const kr_graph *graph, kr_nodes order)
 {
     kr_arena scratch = {module->ctx};
     kr_substitution q = {module->dims, &scratch};
-    hearing h = {module->dims, order};
+    inference h = {module->dims, order};
     h.dims->listener = solve;
     h.dims->listener_argument = &q;
     bool agree = kr_try(module->ctx, infer_each, &h);
@@ -70,7 +70,7 @@ static bool meet_some(kr_module *module, const kr_graph *graph, kr_nodes order)
     return q.values.count > 0;
 }
 
-static void meet_all(kr_module *module, const kr_graph *graph)
+void kr_meet_demands(kr_module *module, const kr_graph *graph)
 {
     kr_arena scratch = {module->ctx};
     kr_nodes order = kr_schedule(&scratch, module, graph);
@@ -78,11 +78,6 @@ static void meet_all(kr_module *module, const kr_graph *graph)
         round++;
     for (int i = 0; i < order.count; i++)
         for (int r = 0; r < 2 && order.items[i]->regions[r]; r++)
-            meet_all(module, order.items[i]->regions[r]);
+            kr_meet_demands(module, order.items[i]->regions[r]);
     kr_arena_clear(&scratch);
-}
-
-void kr_meet_demands(kr_module *module)
-{
-    meet_all(module, module->main);
 }

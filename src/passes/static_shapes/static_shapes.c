@@ -55,14 +55,6 @@ static void require_static_inputs(void *compilation)
                 c->target->title, flags.chars);
 }
 
-static const kr_value *dynamic_result(const kr_node *node)
-{
-    for (int i = 0; i < node->output_count; i++)
-        if (!kr_shape_is_static(node->outputs[i].shape))
-            return &node->outputs[i];
-    return NULL;
-}
-
 /* Whether a dynamic size starts here, instead of being handed on. */
 static bool is_source(const kr_node *node)
 {
@@ -104,7 +96,10 @@ static void refuse(void *argument)
 /* NMS has a result of fixed size, which is then cut to the number that it reveals. */
 static bool is_dynamic(const kr_node *node)
 {
-    return dynamic_result(node) || node->op == KR_OP_NMS;
+    for (int i = 0; i < node->output_count; i++)
+        if (!kr_shape_is_static(node->outputs[i].shape))
+            return true;
+    return node->op == KR_OP_NMS;
 }
 
 static void require_static_shapes(kr_compilation *c)
@@ -133,7 +128,7 @@ static bool has_symbols(const kr_compilation *c)
 static void settle_sizes(kr_compilation *c)
 {
     kr_relate_symbols(c->module);
-    kr_meet_demands(c->module);
+    kr_meet_demands(c->module, c->module->main);
     kr_rewrite(c, kr_stretch_operands, NULL);
 }
 

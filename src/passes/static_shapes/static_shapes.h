@@ -12,7 +12,7 @@
 void kr_relate_symbols(kr_module *module);
 
 /* Gives a size the value without which some node would fail: a squeezed axis has size 1. */
-void kr_meet_demands(kr_module *module);
+void kr_meet_demands(kr_module *module, const kr_graph *graph);
 
 /* An operand of a computed size that broadcasts to a static one is made in that size. */
 kr_rewriter kr_stretch_operands;

@@ -32,20 +32,15 @@ static kr_value *stretched_slice(const stretch *s, const kr_node *slice, int axi
                     kr_shape_with(step, axis, 1));
 }
 
-enum { UNTOUCHED = -1, BLOCKED = -2 };
+enum { BLOCKED = -1, UNTOUCHED = -2 };
 
 /* The axis of an operand that becomes the given one of the result, row for row. */
 static int operand_axis(kr_dims *dims, const kr_node *node, int operand, int axis)
 {
     if (kr_op_is(node->op, KR_ELEMENTWISE) || node->op == KR_OP_BROADCAST)
         return axis;
-    if (node->op == KR_OP_TRANSPOSE)
-        return node->attrs.perm.axes[axis];
-    if (node->op == KR_OP_RESHAPE) {
-        int from = kr_axis_before_reshape(dims, node, axis);
-        bool same = from >= 0 && kr_size(node->inputs[0], from) == kr_size(node->outputs, axis);
-        return same ? from : BLOCKED;
-    }
+    if (node->op == KR_OP_TRANSPOSE || node->op == KR_OP_RESHAPE)
+        return kr_whole_axis_in_operand(dims, node, 0, axis);
     if (node->op != KR_OP_GATHER)
         return BLOCKED;
     int among_indices = axis - node->attrs.axis;
