@@ -110,6 +110,8 @@ static kr_value *reduce_by_halves(kr_builder *b, const kr_node *node, kr_demand 
                : node->op == KR_OP_REDUCE_PROD ? KR_OP_MUL
                : node->op == KR_OP_REDUCE_MIN  ? KR_OP_MIN
                                                : KR_OP_MAX;
+    if (x->dtype == KR_BOOL)
+        op = op == KR_OP_MIN ? KR_OP_AND : KR_OP_OR;
     if (kr_has_wider_kernel(node, demand) || !kr_shape_is_static(x->shape) ||
         kr_shape_is_empty(x->shape))
         return NULL;

@@ -202,6 +202,8 @@ static const char *check_softmax(kr_builder *b, const kr_node *node)
 static const char *check_matmul(kr_builder *b, const kr_node *node)
 {
     (void)b;
+    if (node->outputs->dtype != KR_F32) /* there is no layer for plain integers */
+        return NULL;
     for (int i = 0; i < 2; i++) {
         const kr_value *x = node->inputs[i];
         if (kr_constant_of(x) && kr_shape_is_all(kr_shape_between(x->shape, 0, kr_rank(x) - 2), 1))

@@ -210,6 +210,14 @@ def test_says_why_not(shape, nodes, reason):
         )
 
 
+@pytest.mark.parametrize(("dtype", "node"), [("bool", "ReduceMin(x)"), ("int32", "MatMul(x, w)")])
+def test_refuses_plain_numbers_as_such(dtype, node):
+    constants = {"w": models.random(4, 3, dtype=np.int32)} if "w" in node else {}
+    model = models.build(f"({dtype}[2,4] x) => (y) {{ y = {node} }}", constants, opset=20)
+    with pytest.raises(kerf.Refused, match="it works on plain numbers"):
+        quantized.convert(model, [*ethos_u.FLAGS, *INT8], [models.random_feeds(model)])
+
+
 def test_lists_each_node_in_the_way():
     model = build(IMAGE, "a = Sin(x) b = Relu(a) y = Cos(b)")
     with pytest.raises(kerf.Refused, match=r"(?s)2 nodes.*Sin.*Cos"):
