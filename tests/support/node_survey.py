@@ -8,6 +8,8 @@ With a pattern, it tries only the cases whose names match, and rewrites nothing.
 import argparse
 import re
 import sys
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from .isolation import Worker
 from .node_cases import MODES, cases
 
 FOLDER = kerf.ROOT / "tests" / "node_tests"
+HAS_AVX512 = "avx512bw" in Path("/proc/cpuinfo").read_text().split()
 
 
 def modes_of(target):
@@ -37,8 +40,31 @@ def _write_refusals(target, mode, reasons):
     (FOLDER / target / f"refused_{mode}.txt").write_text("\n".join(lines) + "\n")
 
 
-def _difference(case, actual, expected):
-    """How the outputs miss the test's tolerances, or None."""
+@dataclass(frozen=True)
+class Inexact:
+    """A line of an inexact.txt, which bounds the values that miss the test's tolerances.
+
+    `within 3e-7` is their greatest error. Where the error is infinite, `gives -inf` is their value.
+    """
+
+    kind: str
+    number: float
+    applies: bool  # on this processor
+
+    @classmethod
+    def parse(cls, text):
+        kind, number, avx512 = re.match(r"(within|gives) (\S+)( with AVX-512)?: .", text).groups()
+        return cls(kind, float(number), HAS_AVX512 or not avx512)
+
+    def covers(self, got, want):
+        if self.kind == "gives":
+            return got == got.dtype.type(self.number)
+        with np.errstate(invalid="ignore"):
+            return np.abs(got.astype(float) - want.astype(float)) <= self.number
+
+
+def _difference(case, actual, expected, inexact=None):
+    """How the outputs miss the test's tolerances, and the bound if there is one; or None."""
     assert [(got.dtype, got.shape) for got in actual] == [(w.dtype, w.shape) for w in expected]
     for index, (got, want) in enumerate(zip(actual, expected, strict=True)):
         close = got == want
@@ -46,10 +72,19 @@ def _difference(case, actual, expected):
             # ONNX's own runner allows bfloat16 two units in the last place.
             rtol = max(case.rtol, 2**-6) if want.dtype.name == "bfloat16" else case.rtol
             close = np.isclose(got.astype(float), want.astype(float), rtol, case.atol, True)
+            close |= inexact.covers(got, want) if inexact else False
         if not close.all():
             at = tuple(np.argwhere(~close)[0].tolist())
             return f"output {index} is {got[at]} at {list(at)}, not {want[at]}"
     return None
+
+
+def _faults(case, outputs, answers, inexact=None):
+    return [
+        f"{runner}: {_difference(case, actual, answers[-1], inexact)}"
+        for runner, actual in outputs.items()
+        if all(_difference(case, actual, answer, inexact) for answer in answers)
+    ]
 
 
 def _cause(refusal):
@@ -86,17 +121,12 @@ def attempt(target, name, mode):
     answers = [case.expected]
     if name in read_list("follow_onnx_runtime"):
         answers.append(oracle.run(*case.posed("shipped")))
-    faults = [
-        f"{runner}: {_difference(case, actual, answers[-1])}"
-        for runner, actual in outputs.items()
-        if all(_difference(case, actual, answer) for answer in answers)
-    ]
-    if reason := read_list("inexact", target).get(name):
-        assert faults or reason.startswith("with AVX-512"), (
-            "it is right now, so take it off the list of inexact cases"
-        )
-    else:
-        assert not faults, "; ".join(faults)
+    faults = _faults(case, outputs, answers)
+    listed = read_list("inexact", target).get(name)
+    if listed and (inexact := Inexact.parse(listed)).applies:
+        assert faults, "it is right now, so take it off the list of inexact cases"
+        faults = _faults(case, outputs, answers, inexact)
+    assert not faults, "; ".join(faults)
     return None
 
 
