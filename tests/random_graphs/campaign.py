@@ -15,7 +15,7 @@ DYNAMIC_SIZE = "or choose a target that has dynamic shapes"
 
 
 class Refusal(str):
-    """kerf's reason why a device cannot run a graph. It is no failure, so it counts as false."""
+    """A documented reason why a device cannot run a graph. It is no failure, so it counts as false."""
 
     def __bool__(self):
         return False
@@ -42,9 +42,9 @@ def _fault(case, target):
     except Exception as error:
         if DYNAMIC_SIZE in str(error):
             return NOT_COUNTED
-        is_refusal = isinstance(error, kerf.Refused) and "bug in kerf" not in str(error)
-        if is_refusal and target in profiles.NAMES:
-            return Refusal(error)
+        if isinstance(error, kerf.Refused) and target in profiles.NAMES:
+            causes = profiles.undocumented(target, error)
+            return f"an undocumented refusal: {causes[0]}" if causes else Refusal(error)
         return f"{type(error).__name__}: {error}"
     return None
 

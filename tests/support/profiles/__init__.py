@@ -2,7 +2,8 @@
 
 FLAGS                   that ask for the device
 assert_accepted(file)   fails unless the device takes all of this tflite description
-REFUSED_SHARE           the most of the random graphs that kerf may refuse
+REFUSALS                why kerf may refuse a random graph: from words of docs/devices.md to a
+                        pattern for the cause
 
 It may have MAX_RANK, to which the inputs and outputs of random graphs are then flattened;
 and, in place of LiteRT's (see targets/):
@@ -19,6 +20,7 @@ A profile serves as a target: `check(model, target="gpu")`.
 """
 
 import importlib
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -33,6 +35,15 @@ def narrow_int64(array):
     """Small enough that sums and products of a few still fit int32."""
     array = np.asarray(array)
     return array.clip(-1000, 1000) if array.dtype == np.int64 else array
+
+
+def undocumented(name, refusal):
+    """The causes in this message that are none of the device's REFUSALS."""
+    lines = str(refusal).partition("kerf: error: ")[2].splitlines()
+    causes = [line.strip() for line in lines if not re.match(r" +try: |\d+ nodes will not", line)]
+    assert causes, f"it gives no cause: {refusal}"
+    patterns = load(name).REFUSALS.values()
+    return [cause for cause in causes if not any(re.search(each, cause) for each in patterns)]
 
 
 def load(name):

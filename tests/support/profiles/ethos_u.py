@@ -11,7 +11,30 @@ from .. import tflite
 FLAGS = ("--profile", "ethos-u")
 HAS_DYNAMIC_SHAPES = False
 HAS_INT64 = False
-REFUSED_SHARE = 0.7
+STAYS_FLOAT = "this ({}) would stay float, since it has no integer kernel".format
+REFUSALS = {
+    "other divisions and square roots": "has no (div|sqrt)|" + STAYS_FLOAT("div"),
+    "comparisons, selects and casts": (
+        r"(EQUAL|LESS|LOGICAL_\w+|SELECT_V2|CAST): it has no such operator|"
+        + STAYS_FLOAT("equal|less|cast")
+    ),
+    "arithmetic on plain integers": (
+        "it works on plain numbers|FLOOR_MOD: it has no such operator"
+        r"|of u?int\d+\[.*has no arg_min"
+    ),
+    "tensors that are empty or have no axes": "a tensor (is empty|has no axes)",
+    "in 16 bits, GELU, PRelu, ArgMax and products of two computed matrices": STAYS_FLOAT(
+        "gelu|gelu_tanh|prelu|arg_max|matmul"
+    ),
+    "a logarithm or an inverse root over too wide a range": "16-bit table is too coarse",
+    "other gathers, and scatters": (
+        "has no gather|SEGMENT_SUM: it has no such operator|" + STAYS_FLOAT("scatter_nd")
+    ),
+    "Elu, Floor, Sin and TopK": STAYS_FLOAT("elu|floor|sin|top_k"),
+    "convolutions whose weights are computed": "since its weights are computed",
+    "infinities and NaN": "since it meets infinities or NaN",
+    "int64 constants that do not fit int32": "a constant does not fit int32",
+}
 QUANTIZED_MODES = [
     *["int8 --io-type int8"] * 4,
     "int8 --io-type int8 --per-tensor",

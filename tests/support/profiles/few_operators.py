@@ -6,7 +6,7 @@ AVOIDED = [
     "REDUCE_ALL", "MEAN",
 ]  # fmt: skip
 FLAGS = ("--avoid", ",".join([*AVOIDED, "GROUPED_CONV"]))
-REFUSED_SHARE = 0.02
+REFUSALS = {}
 
 
 def assert_accepted(file):

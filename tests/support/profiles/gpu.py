@@ -25,8 +25,23 @@ from . import narrow_int64
 FLAGS = ["--profile", "gpu"]
 HAS_DYNAMIC_SHAPES = False
 HAS_INT64 = False
+MAX_RANK = 4
 narrow = narrow_int64
-REFUSED_SHARE = 0.7  # most have an input or output above rank 4, or compute with integers
+REFUSALS = {
+    "Inputs and outputs must have from 1 to 4 axes": (
+        "the (in|out)put .* no tensor above rank 4|has no cast above rank 4"
+        r"|\[\] tensor must have from 1 to 4 axes"
+    ),
+    "other arithmetic on integers": (
+        "computes only with floats|has no arg_max"
+        r"|(int\d+|bool)\[.*\] tensor is neither float32 nor quantized"
+    ),
+    "Casts only among float32, int32 and bool": r"cannot turn \w+ into u?int8",
+    "Mod, Atan, most scatters": "has no (mod|scatter_nd)",
+    "empty tensors": "tensor has no elements",
+    "an output that depends on no input": "it would compute from constants alone",
+    "a grouped convolution whose filter is computed": "has groups, and its filter is not constant",
+}
 
 COMPARISONS = {"EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"}
 SELECTS = {"SELECT", "SELECT_V2"}

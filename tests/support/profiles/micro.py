@@ -12,7 +12,11 @@ HAS_DYNAMIC_SHAPES = False
 HAS_INT64 = False
 narrow = narrow_int64
 SCHEMES = ("int8", "int16x8")
-REFUSED_SHARE = 0.25  # nearly all for an empty tensor
+REFUSALS = {
+    "It refuses empty tensors": "a tensor is empty",
+    "A constant that does not fit is refused": "a constant does not fit int32",
+    "other scatters": "has no scatter_nd",
+}
 
 
 def assert_accepted(file):

@@ -3,7 +3,10 @@
 from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 FLAGS = ("--litert-version", "2.4")
-REFUSED_SHARE = 0.15
+REFUSALS = {
+    "on 2.4, casts of int8": "no cast for int8|CAST: .* needs TensorFlow Lite 2.8",
+    "the scatters that need a later operator": "has no scatter_nd",
+}
 
 LAST_OPERATOR = "CUMSUM"
 # The versions that it registers, for the operators that have gained one since.

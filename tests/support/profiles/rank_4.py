@@ -2,7 +2,9 @@
 
 FLAGS = ("--max-rank", "4")
 MAX_RANK = 4
-REFUSED_SHARE = 0.2  # nearly all for a dynamic input of higher rank
+REFUSALS = {
+    "an input or output of higher rank is refused": "the (in|out)put .* no tensor above rank 4",
+}
 
 
 def assert_accepted(file):
