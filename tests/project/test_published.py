@@ -1,26 +1,59 @@
 """Trained models that others published, as `make published` fetches them."""
 
+# ruff: noqa: RUF001 (the phonetic alphabet)
+
+import itertools
 import json
 from functools import cache
 
 import numpy as np
 import pytest
 
-from support import oracle
+from support import float64, kerf, oracle, quantized, targets
 from support.check import check
 from support.kerf import ROOT
 
 PUBLISHED = ROOT / ".published"
 VOICE = PUBLISHED / "piper" / "en_US-ljspeech-medium.onnx"
 VOICE_RATE = 22050
-# The voice magnifies rounding: on some sentences ONNX Runtime is itself further than the tolerance
-# from the result in float64. On these it is within half of it.
-PHONEMES = ["ɡˈʊd mˈɔːɹnɪŋ.", "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps."]  # noqa: RUF001
+SENTENCES = [
+    "ɡˈʊd mˈɔːɹnɪŋ.",
+    "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps.",
+    "həlˈoʊ wˈɜːld.",
+    "ðɪs ɪz ɐ tˈɛst.",
+    "hˌaʊ ɑːɹ juː tədˈeɪ?",
+    "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ.",
+    "ʃiː sˈɛlz sˈiːʃɛlz baɪ ðə sˈiːʃɔːɹ.",
+    "ðə ɹˈɪvɚ ɹˈʌnz pˈæst ðɪ ˈoʊld mˈɪl.",
+    "ɪt ɪz ɹˈeɪnɪŋ ɐɡˈɛn.",
+]
+MARGIN_DB = 10  # about three times the error
 
 pytestmark = [
     pytest.mark.published,
     pytest.mark.skipif(not PUBLISHED.exists(), reason="run `make published` first"),
 ]
+
+
+def check_against_float64(path, runs):
+    """For inputs on which the model magnifies rounding, so that ONNX Runtime is no oracle.
+
+    Which float32 result is nearer on one input is luck, so the errors of all the runs are pooled.
+    """
+    exact, session = [float64.run(path, feeds) for feeds in runs], oracle.session(path)
+
+    def ratios(runner, actual):
+        assert [[y.shape for y in run] for run in actual] == [[y.shape for y in r] for r in exact]
+        found = np.array(quantized.snrs(actual, exact))
+        print(f"{path.stem}, {runner}: {found.round(1)} dB")
+        return found
+
+    source = ratios("ONNX Runtime", [session.run(None, feeds) for feeds in runs])
+    assert min(source) > 65, "the two references disagree by more than rounding"
+    results = quantized.run_everywhere("litert", targets.load("litert").convert(path), runs)
+    results["kerf run"] = [kerf.evaluate(path, feeds) for feeds in runs]
+    for runner, actual in results.items():
+        assert all(ratios(runner, actual) >= source - MARGIN_DB), runner
 
 
 def tokenized(*sentences):
@@ -49,12 +82,16 @@ def utterance(phonemes):
 
 
 def test_piper():
-    check(VOICE, [utterance(phonemes) for phonemes in PHONEMES])
+    check(VOICE, [utterance(phonemes) for phonemes in SENTENCES[:2]])
+
+
+def test_piper_is_as_near_to_float64_as_its_source():
+    check_against_float64(VOICE, [utterance(phonemes) for phonemes in SENTENCES])
 
 
 @cache
 def speech(rate):
-    samples = oracle.run(VOICE, utterance(PHONEMES[1]))[0].ravel()
+    samples = oracle.run(VOICE, utterance(SENTENCES[1]))[0].ravel()
     times = np.arange(0, len(samples), VOICE_RATE / rate)
     return np.interp(times, np.arange(len(samples)), samples).astype(np.float32)
 
@@ -109,6 +146,16 @@ def test_rapidocr(name, sizes):
     check(PUBLISHED / "rapidocr" / f"{name}.onnx", [{"x": pages(*size)} for size in sizes])
 
 
+def test_rapidocr_classifier_is_as_near_to_float64_as_its_source():
+    """On the crops that it scores nearest to 50%, where its output has almost no range."""
+    path = PUBLISHED / "rapidocr" / "ch_ppocr_mobile_v2.0_cls_mobile.onnx"
+    page, session = picture("page").repeat(3, axis=1).repeat(3, axis=2), oracle.session(path)
+    corners = itertools.product(range(0, 520, 12), range(0, 960, 64))
+    runs = [{"x": page[None, :, top : top + 48, left : left + 192]} for top, left in corners]
+    runs.sort(key=lambda feeds: np.ptp(session.run(None, feeds)[0]))
+    check_against_float64(path, runs[:24])
+
+
 def ends_of(*files):
     """The first and the last 1024 bytes of each file."""
     contents = [(ROOT / file).read_bytes() for file in files]
@@ -132,6 +179,20 @@ def padded(*pictures):
 def test_detr():
     cat, cup = picture("chelsea"), picture("coffee")
     check(PUBLISHED / "detr" / "detr.onnx", [padded(cup), padded(cat, cup[:, ::2, ::2])])
+
+
+def drawings(height, width):
+    """Waves, and a box and a disc on a gradient. They are unlike anything that DETR was shown."""
+    y, x = np.mgrid[:height, :width].astype(np.float32)
+    shapes = np.stack([x / width, y / height, (x + y) / (height + width)]) * 2 - 1
+    shapes[:, height // 4 : height // 2, width // 8 : width // 2] = [[[1]], [[-1]], [[-1]]]
+    shapes[:, np.hypot(y - 0.7 * height, x - 0.7 * width) < height / 6] = [[-1], [-1], [1]]
+    return [np.sin(np.stack([x / 17, y / 23, (x + y) / 29])), shapes]
+
+
+def test_detr_is_as_near_to_float64_as_its_source():
+    pictures = [*drawings(352, 480), *drawings(320, 416)]
+    check_against_float64(PUBLISHED / "detr" / "detr.onnx", [padded(x) for x in pictures])
 
 
 def decoding_step(batch, tokens, past, frames):
