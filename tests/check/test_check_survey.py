@@ -74,7 +74,7 @@ def test_right_conversions_raise_no_alarm(tmp_path, seeds):
     assert [message for word, message in found if word == "fails"] == []
     # Quantizing does ruin a few, such as seed 100, whose product has 0 dB on LiteRT as well.
     assert counts["collapses"] <= 0.001 * len(found)
-    assert counts["passes"] >= 0.9 * len(found) > 5 * len(seeds)
+    assert counts["passes"] >= 0.975 * len(found) > 8.4 * len(seeds)
 
 
 @pytest.mark.corpus
@@ -148,6 +148,6 @@ def test_planted_faults_are_caught(tmp_path, seeds):
     found = [each for seed in seeds for each in planted_faults(tmp_path, seed)]
     counts = Counter(word for word, _ in found)
     print(dict(counts), *(text for word, text in found if word in ("passes", "fails")), sep="\n")
-    assert len(found) > len(seeds) / 2
+    assert len(found) > 1.7 * len(seeds)
     assert counts["passes"] <= 0.015 * len(found)  # the rate in docs/checking.md
-    assert counts["named"] >= 0.9 * len(found)
+    assert counts["named"] >= 0.94 * len(found)

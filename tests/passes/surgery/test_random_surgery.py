@@ -80,9 +80,9 @@ def check_cut(seed):
 
 @SEEDS
 def test_a_batch_is_its_samples_joined(seeds):
-    assert sum(map(check_batch, seeds)) >= 0.4 * len(seeds)
+    assert sum(map(check_batch, seeds)) >= (0.76 if seeds.start else 0.7) * len(seeds)
 
 
 @SEEDS
 def test_two_halves_make_the_whole(seeds):
-    assert sum(map(check_cut, seeds)) >= 0.9 * len(seeds)
+    assert sum(map(check_cut, seeds)) >= 0.99 * len(seeds)
