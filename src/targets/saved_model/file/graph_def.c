@@ -173,8 +173,9 @@ static kr_pb *add_node(scope *s, const kr_out_op *op)
     kr_pb_string(node, NODE_OP, op->type);
     for (int i = 0; i < op->inputs.count; i++)
         kr_pb_string(node, NODE_INPUT, inputs[i]);
-    for (int i = 0; i < KR_COUNT_OF(def->input_types) && def->input_types[i]; i++)
-        put_type(node, def->input_types[i], op->inputs.items[i]);
+    for (int i = 0; i < op->inputs.count; i++)
+        if (i < KR_COUNT_OF(def->input_types) && def->input_types[i])
+            put_type(node, def->input_types[i], op->inputs.items[i]);
     if (def->result_type)
         put_type(node, def->result_type, op->outputs.items[0]);
     for (int i = 0; i < op->attributes.count; i++)

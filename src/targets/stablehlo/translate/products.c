@@ -65,17 +65,19 @@ static const char *layout(kr_emitter *e, int rank, const char *letters, int firs
 static kr_out_tensor *translate_conv(kr_emitter *e, const kr_node *node)
 {
     const kr_conv_attrs *conv = &node->attrs.conv;
-    kr_window window = conv->window;
+    const kr_window *window = &conv->window;
     kr_out_tensor *x = kr_operand(e, 0), *filter = kr_operand(e, 1);
-    int rank = x->shape.rank, channels = kr_channel_axis(&window, rank);
+    int rank = x->shape.rank, channels = kr_channel_axis(window, rank);
+    kr_dim *before = KR_COPY(e->arena, kr_dim, window->before, rank - 2);
+    kr_dim *after = KR_COPY(e->arena, kr_dim, window->after, rank - 2);
     bool is_transposed = node->op == KR_OP_CONV_TRANSPOSE;
     if (is_transposed) {
         kr_axes features = KR_AXIS(conv->out_axis) | KR_AXIS(conv->in_axis);
         filter = kr_hlo_reverse(e, filter, kr_axes_between(0, rank) & ~features);
         for (int i = 0; i < rank - 2; i++) {
-            int64_t reach = kr_window_span(e->builder->ctx, &window, i) - 1;
-            window.before[i] = reach - window.before[i];
-            window.after[i] = reach - window.after[i];
+            int64_t reach = kr_window_span(e->builder->ctx, window, i) - 1;
+            before[i] = reach - before[i];
+            after[i] = reach - after[i];
         }
     }
     kr_out_tensor *y = kr_emit_like(e, "convolution", KR_TENSORS(x, filter));
@@ -83,9 +85,9 @@ static kr_out_tensor *translate_conv(kr_emitter *e, const kr_node *node)
     kr_set_text(e, "dimension_numbers",
                 kr_format(e->arena, "#stablehlo.conv<[%s]x[%s]->[%s]>", data,
                           layout(e, rank, "oi", conv->out_axis, conv->in_axis), data));
-    kr_set_ints(e, is_transposed ? "lhs_dilation" : "window_strides", window.stride, rank - 2);
-    kr_set_ints(e, "rhs_dilation", window.dilation, rank - 2);
-    set_padding(e, window.before, window.after, rank - 2);
+    kr_set_ints(e, is_transposed ? "lhs_dilation" : "window_strides", window->stride, rank - 2);
+    kr_set_ints(e, "rhs_dilation", window->dilation, rank - 2);
+    set_padding(e, before, after, rank - 2);
     kr_set_int(e, "feature_group_count", conv->groups);
     kr_set_int(e, "batch_group_count", 1);
     set_full_precision(e);
@@ -110,13 +112,16 @@ static kr_out_tensor *translate_pool(kr_emitter *e, const kr_node *node)
     const kr_window *window = &node->attrs.window;
     int rank = kr_rank(node->outputs);
     kr_out_tensor *y = kr_hlo_reduce(e, "reduce_window", node->outputs->shape, e->row->code);
-    kr_set_ints(e, "window_dimensions", for_all_axes(e, window->size, 1), rank);
+    const int64_t *size = for_all_axes(e, window->size, 1);
+    kr_set_ints(e, "window_dimensions", size, rank);
     kr_set_ints(e, "window_strides", for_all_axes(e, window->stride, 1), rank);
     kr_set_ints(e, "window_dilations", for_all_axes(e, window->dilation, 1), rank);
     set_padding(e, for_all_axes(e, window->before, 0), for_all_axes(e, window->after, 0), rank);
+    if (node->op == KR_OP_MAX_POOL)
+        return y;
     double taps = 1;
-    for (int i = 0; i < rank - 2 && node->op == KR_OP_AVERAGE_POOL; i++)
-        taps *= (double)window->size[i];
+    for (int axis = 0; axis < rank; axis++)
+        taps *= (double)size[axis];
     return taps == 1 ? y : kr_hlo_binary(e, "divide", y, kr_emit_scalar(e, y->dtype, taps));
 }
 
