@@ -108,8 +108,8 @@ typedef struct kr_target {
     const kr_op_support *ops; /* by kr_op */
 
     /* By kr_composite_kind, or NULL: those that it keeps whole. The dtypes are those of the first
-     * operand. The importer spells out any that it objects to, so passes must not be able to turn
-     * a check against a node. */
+     * operand. The first pass spells out any that it objects to, so later ones must not be able to
+     * turn a check against a node. */
     const kr_op_support *composites;
 
     /* One more check on the form of every op, for what the user says of a device. May be NULL. */
@@ -146,10 +146,6 @@ typedef struct kr_target {
     void (*audit)(const struct kr_target *target, const struct kr_out_model *model,
                   kr_problems *problems);
     int64_t (*serialize)(struct kr_out_model *model, const char *path);
-
-    /* For the targets that do not use the shared output graph yet. */
-    void (*audit_module)(const struct kr_target *target, kr_module *module, kr_problems *problems);
-    kr_written (*write)(const struct kr_target *target, kr_module *module, const char *path);
 } kr_target;
 
 /* In the order in which they are mended. */

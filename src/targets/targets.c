@@ -67,15 +67,12 @@ static void translate_and_audit(void *argument)
 
 void kr_translate(kr_compilation *c, const char *path)
 {
-    if (c->target->translate && !c->problems.count &&
-        !kr_try(c->module->ctx, translate_and_audit, &(translating){c, path}))
+    if (!c->problems.count && !kr_try(c->module->ctx, translate_and_audit, &(translating){c, path}))
         kr_record_problem(c->module->dims, &c->problems, NULL, NULL);
 }
 
 kr_written kr_write(const kr_compilation *c, const char *path)
 {
-    if (c->target->write)
-        return c->target->write(c->target, c->module, path);
     int64_t size = c->target->serialize(c->translation, path);
     kr_written written = kr_out_summary(c->translation);
     written.size = size;

@@ -79,8 +79,6 @@ static void check_target(kr_compilation *c)
     for (int i = 0, others = c->problems.count; i < reshapes.count && !others; i++)
         check_node(c, reshapes.items[i]);
     kr_arena_clear(&scratch);
-    if (c->target->audit_module && c->problems.count == 0)
-        c->target->audit_module(c->target, module, &c->problems);
 }
 
 const kr_pass kr_pass_check_target = {
