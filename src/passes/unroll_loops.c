@@ -15,7 +15,8 @@ typedef struct stack {
 static int stacking_axis(const kr_value *before, const kr_value *after)
 {
     const kr_node *concat = kr_producer_if(after, KR_OP_CONCAT);
-    if (!concat || concat->input_count != 2 || kr_size(concat->inputs[1], concat->attrs.axis) != 1)
+    if (!concat || concat->input_count != 2 ||
+        concat->inputs[1]->shape.dims[concat->attrs.axis] != 1)
         return -1;
     int axis = concat->attrs.axis;
     const kr_node *kept = concat->inputs[0]->node;
