@@ -98,8 +98,8 @@ static kr_value *divide_by_dequantized_root(kr_builder *b, const kr_node *rsqrt)
     return kr_scalar_binary(b, KR_OP_DIV, 1, root->outputs);
 }
 
-/* The builtin FULLY_CONNECTED (seen in LiteRT 2.4.1) forgets its activation if the weights have a
- * scale for each block. XNNPACK fuses a separate clamp again. */
+/* The builtin FULLY_CONNECTED (seen in LiteRT 2.2.0, mended by 2.4.1) forgets its activation if the
+ * weights have a scale for each block. XNNPACK fuses a separate clamp again. */
 static kr_value *clamp_after_blockwise_layer(kr_builder *b, const kr_node *dense)
 {
     kr_coded weights;

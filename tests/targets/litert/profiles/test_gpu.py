@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from support import kerf, litert, models, oracle, quantized, targets, webgpu
+from support import kerf, litert, models, oracle, quantized, targets, tflite, webgpu
 from support.check import check, shape_flags
 from support.kerf import ROOT
 from support.models import build, random
@@ -96,6 +96,55 @@ def model_of(inputs, nodes):
 @pytest.mark.parametrize(("inputs", "nodes"), FORMS)
 def test_respells(inputs, nodes):
     check(model_of(inputs, nodes), target="gpu")
+
+
+# For each rule of gpu-forms, a form that needs it.
+NEEDS = {
+    "lay-vector-along-channels": ("float[5] x", "y = Softmax(x)"),
+    "move-slopes-to-channels": ("float[2,3,4] x", "y = PRelu(x, slopes)"),
+    "multiply-plain-batches": ("float[3,4] x, float[4,5] z", "y = MatMul(x, z)"),
+    "repeat-matmul-batches": ("float[2,1,3,4] x, float[3,4,5] z", "y = MatMul(x, z)"),
+    "crop-transposed-convolution": (
+        "float[1,2,5,4] x",
+        "y = ConvTranspose<strides=[2,2], pads=[0,0,1,1]>(x, filter)",
+    ),
+    "join-constants-at-rank-4": ("float[3,4] x", "y = Concat<axis=0>(x, rows)"),
+    "slice-at-rank-4": ("float[5] x", "y = Slice(x, zero, two)"),
+    "pad-at-rank-4": ("float[2,3,4] x", "y = Pad(x, pads)"),
+    "concatenate-margins": ("float[2,3,4] x", "y = Pad(x, pads, tiny)"),
+    "gather-along-height": ("float[2,3,4] x", "y = Gather<axis=1>(x, picks)"),
+    "compute-constant-data": ("float[2,5,3] x", "y = MatMul(x, cube)"),
+    "merge-batch-into-height": ("float[2,5,3,4] x", "y = Mul(x, batched)"),
+    "add-to-full-operand": ("float[1,3,1] x, float[2,1,4] z", "y = Add(x, z)"),
+    "read-truths-by-selecting": ("float[3,4] x", "y = Less(x, rows)"),
+    "select-among-full-operands": ("bool[3,4] c, float[4] x", "y = Where(c, rows, x)"),
+    "read-comparison-once": (
+        "float[2,3,4] x",
+        "c = Less(x, one) t = Where(c, x, tiny) u = Exp(t) y = Where(c, one, u)",
+    ),
+    "copy-repeated-operand": ("float[3,4] x", "y = Div(x, x)"),
+}
+
+
+def faults_without(rule, model, *flags):
+    """What the checker finds, or else kerf's own audit."""
+    try:
+        content = kerf.convert(model, *gpu.FLAGS, *flags, "--skip-rule", rule)
+    except kerf.Refused as refusal:
+        return [line for line in str(refusal).splitlines() if "delegate cannot run this" in line]
+    return gpu.faults(tflite.describe(content))
+
+
+@pytest.mark.parametrize("rule", NEEDS)
+def test_a_rule_is_needed(rule):
+    model = model_of(*NEEDS[rule])
+    check(model, target="gpu")
+    assert faults_without(rule, model)
+
+
+def test_a_hybrid_dense_layer_needs_its_rule():
+    [fault] = faults_without("convolve-hybrid-rows", small_network(), "--quantize", "dynamic")
+    assert "FULLY_CONNECTED" in fault
 
 
 @pytest.mark.parametrize("op", ["Floor", "Ceil"])
