@@ -43,8 +43,10 @@ static kr_samples *open_samples(kr_job *job, const kr_import *import)
     return samples;
 }
 
-kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target)
+kr_compilation kr_compile(kr_job *job)
 {
+    const kr_import *import = &job->facts.import;
+    const kr_target *target = job->facts.target;
     kr_compilation c = {import->module, target, job->options.passes, import->problems,
                         .progress = job->progress};
     c.options.quantize.integer_only |= kr_lacks_floats(target);
@@ -54,20 +56,6 @@ kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target 
     kr_translate(&c, job->output);
     c.problems = one_for_each_origin(c.module, c.problems);
     return c;
-}
-
-void kr_list_problems(kr_job *job, const kr_target *target, kr_problems problems)
-{
-    if (problems.count < 2)
-        return;
-    for (int i = 0; i < problems.count; i++) {
-        const kr_problem *problem = &problems.items[i];
-        kr_text_append(&job->details, "  %s\n", problem->cause);
-        if (problem->advice[0])
-            kr_text_append(&job->details, "    try: %s\n", problem->advice);
-    }
-    kr_fail(&job->work, problems.items[0].status,
-            "%d nodes will not convert to %s:", problems.count, target->title);
 }
 
 void kr_require_no_problems(kr_job *job, kr_problems problems)

@@ -1,39 +1,18 @@
-#include "api/page.h"
-#include "api/report.h"
+/* A conversion, with its --check and its --report. */
+#include "api/job.h"
 #include "base/clock.h"
-#include "ir/print.h"
-#include "report/outcomes.h"
+#include "check/check.h"
 
-/* Each source node, with the ops that it became. */
-static void report_origins(kr_text *report, const kr_facts *facts)
+static void fail_with_all(kr_job *job, kr_problems problems)
 {
-    const kr_dims *dims = facts->import.module->dims;
-    kr_outcomes outcomes = kr_outcomes_of(facts);
-    for (const kr_outcome *each = outcomes.items; outcomes.count--; each++) {
-        if (each->origin || each->written.ops.count)
-            kr_text_append(report, "%s\n%s",
-                           each->origin ? kr_origin_text(dims, each->origin) : "the interface",
-                           each->written.ops.count ? "" : "    folded or fused away\n");
-        for (int i = 0; i < each->written.ops.count; i++) {
-            const kr_written_op *op = &each->written.ops.items[i];
-            kr_text_append(report, "    %s %s\n", op->name,
-                           kr_type_text(dims, op->dtype, op->shape));
-        }
+    for (int i = 0; i < problems.count; i++) {
+        const kr_problem *problem = &problems.items[i];
+        kr_text_append(&job->details, "  %s\n", problem->cause);
+        if (problem->advice[0])
+            kr_text_append(&job->details, "    try: %s\n", problem->advice);
     }
-}
-
-static void report_conversion(kr_text *report, const kr_facts *facts)
-{
-    kr_arena *arena = report->arena;
-    if (facts->is_verbose)
-        report_origins(report, facts);
-    kr_report_interface(report, &facts->import);
-    kr_text_append(report, "%s", kr_text_string(facts->compiled.report));
-    kr_text_append(report, "wrote   %s: %s, %s, %s, in %.0f ms\n",
-                   kr_printable(arena, facts->output),
-                   kr_count_text(arena, facts->written.ops.count, "op"),
-                   kr_count_text(arena, kr_transpose_count(&facts->written), "transpose"),
-                   kr_amount_text(arena, (double)facts->written.size, "B"), facts->milliseconds);
+    kr_fail(&job->work, problems.items[0].status,
+            "%d nodes will not convert to %s:", problems.count, job->facts.target->title);
 }
 
 static void compile(kr_job *job)
@@ -42,47 +21,130 @@ static void compile(kr_job *job)
     const kr_target *target = job->options.target;
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
-    const kr_target *declared = target;
-    target = facts->target = kr_narrow_target(&job->work, &job->options, target, job->output);
+    facts->target = kr_narrow_target(&job->work, &job->options, target, job->output);
     facts->model = job->function ? NULL : job->model.path;
     kr_check_quantize_options(&job->work, &job->options);
     facts->import = kr_import_job(job);
     kr_protect_sources(facts->import.module, job->output);
-    facts->compiled = kr_compile(job, &facts->import, target);
+    facts->compiled = kr_compile(job);
     kr_note_interface(facts);
-    if (target != declared)
-        kr_list_problems(job, target, facts->compiled.problems);
+    if (facts->target != target && facts->compiled.problems.count > 1) /* for a device */
+        fail_with_all(job, facts->compiled.problems);
     kr_require_no_problems(job, facts->compiled.problems);
+}
+
+/* ---- Comparing it with its source ---- */
+
+static kr_module *import_again(void *job)
+{
+    return kr_import_job(job).module;
+}
+
+static kr_subject subject_of(kr_job *job)
+{
+    const kr_constant **feeds = kr_read_feeds(job, job->facts.compiled.module);
+    kr_protect_sources(job->facts.compiled.module, job->output); /* now with the feeds */
+    return (kr_subject){&job->facts.compiled, feeds, import_again, job};
 }
 
 static void check(void *argument)
 {
-    kr_job *job = argument;
-    kr_check_compilation(job, &job->facts.compiled);
+    kr_subject subject = subject_of(argument);
+    kr_check(&subject, subject.compiled->report);
 }
+
+static void compare(void *argument)
+{
+    kr_job *job = argument;
+    kr_subject subject = subject_of(job);
+    job->facts.comparison = kr_compare_tensors(&subject);
+}
+
+/* ---- The page ---- */
+
+/* Comes before the work, so that a page that cannot be written costs nothing else. */
+static kr_output *open_page(kr_job *job)
+{
+    kr_context *ctx = &job->work;
+    const char *path = job->options.page;
+    kr_make_folder(ctx, kr_folder_of(ctx, path)); /* it may be the SavedModel's, which is to come */
+    if (kr_is_same_file(ctx, path, job->output))
+        kr_fail(ctx, KR_BAD_USAGE, "%s is also the output\nchoose another path for --report",
+                kr_printable(&ctx->arena, path));
+    return kr_output_open(ctx, path);
+}
+
+static const char *error_text(kr_context *ctx)
+{
+    char *text = KR_NEW(&ctx->arena, char, KR_ERROR_TEXT_SIZE);
+    kr_write_error(text, &ctx->error);
+    return text;
+}
+
+/* Adds the comparison to the facts, or else the reason why there is none. */
+static void compare_for_page(kr_job *job)
+{
+    kr_context *ctx = &job->work;
+    if (!kr_try(ctx, compare, job)) {
+        /* Bad data from the user is an error. */
+        if (job->options.feeds.count && ctx->error.status != KR_CHECK_FAILED)
+            kr_rethrow(ctx);
+        job->facts.why_not_compared = error_text(ctx);
+        kr_notify(ctx, "the report has no plot: %s", ctx->error.cause);
+    }
+    kr_protect_sources(job->facts.import.module, job->options.page); /* by now, the feeds too */
+}
+
+static void write_page(kr_job *job)
+{
+    kr_text text = kr_facts_as_page(&job->work, &job->facts);
+    kr_output_write(job->page, 0, text.chars, text.length);
+    kr_output_commit(job->page);
+}
+
+static void write_failure_page(void *argument)
+{
+    kr_job *job = argument;
+    job->facts.status = job->work.error.status;
+    job->facts.error = error_text(&job->work);
+    compare_for_page(job);
+    kr_note_unwritten(&job->facts);
+    write_page(job);
+}
+
+/* A failed check is when the plot is wanted most, so the page is written then too. */
+static void check_or_fail(kr_job *job)
+{
+    kr_context *ctx = &job->work;
+    if (kr_try(ctx, check, job))
+        return;
+    kr_error error = ctx->error;
+    if (job->page && error.status == KR_CHECK_FAILED && !kr_try(ctx, write_failure_page, job))
+        kr_notify(ctx, "there is no report: %s", ctx->error.cause);
+    ctx->error = error;
+    kr_rethrow(ctx);
+}
+
+/* ---- The command ---- */
 
 static void convert(void *argument)
 {
     kr_job *job = argument;
     kr_facts *facts = &job->facts;
     double start = kr_milliseconds();
-    kr_output *page = job->options.page ? kr_open_page(job) : NULL;
+    job->page = job->options.page ? open_page(job) : NULL;
     compile(job);
-    if (job->options.checks && !kr_try(&job->work, check, job)) {
-        /* That is when the plot is wanted most. */
-        if (page && job->work.error.status == KR_CHECK_FAILED)
-            kr_fail_with_page(job, page);
-        kr_rethrow(&job->work);
-    }
-    if (page)
-        kr_compare_for_page(job);
+    if (job->options.checks)
+        check_or_fail(job);
+    if (job->page)
+        compare_for_page(job);
 
     facts->written = kr_write(&facts->compiled, job->output);
     facts->output = job->output;
     facts->milliseconds = kr_milliseconds() - start;
-    report_conversion(&job->report, facts);
-    if (page) {
-        kr_write_page(job, page);
+    kr_report_conversion(&job->report, facts);
+    if (job->page) {
+        write_page(job);
         kr_text_append(&job->report, "report  %s\n",
                        kr_printable(&job->work.arena, job->options.page));
     }
@@ -92,7 +154,7 @@ kr_status kr_convert(kr_job *job, const char *model, const char *output)
 {
     job->model = (kr_source){model};
     job->output = output;
-    return kr_job_run(job, convert);
+    return kr_job_run(job, convert, job);
 }
 
 kr_status kr_convert_bytes(kr_job *job, const void *bytes, size_t size, const char *name,
@@ -100,7 +162,7 @@ kr_status kr_convert_bytes(kr_job *job, const void *bytes, size_t size, const ch
 {
     job->model = (kr_source){name ? name : "model", bytes ? bytes : "", bytes ? size : 0};
     job->output = output;
-    return kr_job_run(job, convert);
+    return kr_job_run(job, convert, job);
 }
 
 static void refuse_null_function(void *argument)
@@ -112,5 +174,5 @@ kr_status kr_convert_function(kr_job *job, const kr_function *function, const ch
 {
     job->function = function;
     job->output = output;
-    return kr_job_run(job, function ? convert : refuse_null_function);
+    return kr_job_run(job, function ? convert : refuse_null_function, job);
 }

@@ -43,11 +43,10 @@ void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument
 
 static kr_status take_error(kr_job *job, const kr_context *ctx)
 {
-    const kr_error *error = &ctx->error;
     free(job->long_error);
     job->long_error = NULL;
-    kr_write_error(job->error, error);
-    return error->status;
+    kr_write_error(job->error, &ctx->error);
+    return ctx->error.status;
 }
 
 static void fail_as_setting_did(void *argument)
@@ -63,7 +62,7 @@ kr_status kr_job_set(kr_job *job, void (*change)(void *), void *argument)
     if (kr_try(&job->settings, change, argument))
         return KR_OK;
     /* A script wants a report of this failure too. */
-    return job->options.json ? kr_job_run(job, fail_as_setting_did)
+    return job->options.json ? kr_job_run(job, fail_as_setting_did, job)
                              : take_error(job, &job->settings);
 }
 
@@ -103,12 +102,7 @@ static void keep_texts(void *argument)
         kr_fail(&job->work, KR_OUT_OF_MEMORY, "there is no memory for the report");
 }
 
-kr_status kr_job_run(kr_job *job, void (*command)(void *))
-{
-    return kr_job_run_with(job, command, job);
-}
-
-kr_status kr_job_run_with(kr_job *job, void (*command)(void *), void *argument)
+kr_status kr_job_run(kr_job *job, void (*command)(void *), void *argument)
 {
     kr_context *ctx = &job->work;
     forget_texts(job);

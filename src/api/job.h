@@ -2,10 +2,7 @@
 #ifndef KR_API_JOB_H
 #define KR_API_JOB_H
 
-#include "check/compare.h"
-#include "import/import.h"
 #include "kerf/tensor.h"
-#include "passes/pass.h"
 #include "report/facts.h"
 #include "targets/common/sources.h"
 #include "targets/targets.h"
@@ -36,6 +33,7 @@ struct kr_job {
     kr_source model;
     const kr_function *function; /* that is converted in its place, or NULL */
     const char *output;
+    kr_output *page; /* of --report; or NULL */
     kr_text report;
     kr_facts facts;
     kr_text details; /* lines that follow the error */
@@ -44,9 +42,8 @@ struct kr_job {
     char error[KR_ERROR_TEXT_SIZE];
 };
 
-/* Runs a command, whose argument is the job, and keeps its report, notices and error. */
-kr_status kr_job_run(kr_job *job, void (*command)(void *));
-kr_status kr_job_run_with(kr_job *job, void (*command)(void *), void *argument);
+/* Runs a command, and keeps its report, notices and error. */
+kr_status kr_job_run(kr_job *job, void (*command)(void *), void *argument);
 
 /* Runs a change of settings, and keeps its error. */
 kr_status kr_job_set(kr_job *job, void (*change)(void *), void *argument);
@@ -61,22 +58,12 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options);
 /* Imports the job's model or function. */
 kr_import kr_import_job(kr_job *job);
 
-/* Runs the passes on an imported model. The problems are the import's and then the passes', one
+/* Runs the passes on the facts' import. The problems are the import's and then the passes', one
  * for each source node. What the passes have to tell is in a report of its own. */
-kr_compilation kr_compile(kr_job *job, const kr_import *import, const kr_target *target);
+kr_compilation kr_compile(kr_job *job);
 
 /* By input; NULL where there is none. */
 const kr_constant **kr_read_feeds(kr_job *job, kr_module *module);
-
-/* Does what --check asks, to a compilation without problems, and adds to its report. */
-void kr_check_compilation(kr_job *job, const kr_compilation *compiled);
-
-/* How far the outputs and the labelled tensors of a compilation without problems are from those of
- * the job's model as imported, on the inputs of --check. Fails if it finds none that will do. */
-kr_comparison kr_compare_with_source(kr_job *job, const kr_compilation *compiled);
-
-/* Fails with a list of all the problems, if there are several. */
-void kr_list_problems(kr_job *job, const kr_target *target, kr_problems problems);
 
 /* Fails with the first problem, if there is one. */
 void kr_require_no_problems(kr_job *job, kr_problems problems);

@@ -101,5 +101,5 @@ static void list_passes(void *argument)
 
 kr_status kr_list_passes(kr_job *job)
 {
-    return kr_job_run(job, list_passes);
+    return kr_job_run(job, list_passes, job);
 }

@@ -20,8 +20,7 @@ static const kr_constant **read_feeds(kr_job *job, kr_module *module)
     return inputs;
 }
 
-/* The output's name, with what a file system might misread replaced, and numbered if it is taken.
- */
+/* The output's name, with unsafe characters replaced, and numbered if it is taken. */
 static const char *file_name(kr_arena *arena, const char *output, kr_table *taken)
 {
     char *stem = kr_string_from(arena, output, strnlen(output, MAX_FILE_NAME));
@@ -72,5 +71,5 @@ kr_status kr_run(kr_job *job, const char *model, const char *folder)
 {
     job->model = (kr_source){model};
     job->output = folder;
-    return kr_job_run(job, run);
+    return kr_job_run(job, run, job);
 }

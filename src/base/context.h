@@ -72,9 +72,9 @@ _Noreturn void kr_rethrow(kr_context *ctx);
 /* Tells the user of something that is no error. Repeats are dropped. */
 void kr_notify(kr_context *ctx, const char *format, ...) KR_PRINTF(2);
 
-/* A few bytes of a model can ask for terabytes. So while a job is rationed, the memory that it
- * holds, each constant and each file that it writes stay within this many bytes: a fixed amount,
- * and a multiple of the files that it has open. */
+/* A few bytes of a model can ask for terabytes. So while `is_rationed` is set, the memory that a
+ * job holds, each constant and each file that it writes stay within this many bytes: a fixed
+ * amount, and a multiple of the files that it has open. */
 int64_t kr_allowance(const kr_context *ctx);
 void kr_require_allowance(kr_context *ctx, int64_t size, const char *what);
 

@@ -76,7 +76,7 @@ void kr_unmap_file(kr_context *ctx, const kr_mapping *file)
 void kr_mapping_release(const kr_mapping *file, const void *first, size_t size)
 {
     /* The system may have mapped all of the huge page that holds either end. */
-    const size_t grain = 2 << 20;
+    const size_t grain = KR_HUGE_PAGE_SIZE;
     size_t offset = (size_t)((const unsigned char *)first - file->bytes);
     size_t start = offset / grain * grain, end = (offset + size + grain - 1) / grain * grain;
     if (size && !file->is_memory)

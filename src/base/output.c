@@ -152,8 +152,7 @@ void kr_output_commit_all(kr_output *const *outputs, int count)
     for (int i = 0; i < count; i++)
         kr_output_finish(outputs[i]);
 
-    /* No call renames several files at once, so the last is the first to go and the last to come.
-     */
+    /* Renames are one at a time, so the file that readers start from goes first and comes last. */
     const kr_output *failed = NULL;
     for (int i = count - 1; count > 1 && i >= 0 && !failed; i--)
         failed = retire_old(outputs[i]) ? NULL : outputs[i];

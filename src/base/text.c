@@ -69,10 +69,9 @@ char *kr_string_from(kr_arena *arena, const void *chars, size_t length)
     return length ? memcpy(string, chars, length) : string;
 }
 
-/* Returns the character's length, or 0 if none starts here: overlong forms and surrogates are none.
- */
-static int decode_utf8(const unsigned char *c, uint32_t *code)
+int kr_decode_utf8(const char *text, uint32_t *code)
 {
+    const unsigned char *c = (const unsigned char *)text;
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     *code = *c;
     if (*c < 0xc0 || *c >= 0xf8)
@@ -101,7 +100,7 @@ static const char *escaped(kr_arena *arena, const char *name, bool is_for_termin
     const char *plain = name;
     while (*name) {
         uint32_t code;
-        int length = decode_utf8((const unsigned char *)name, &code);
+        int length = kr_decode_utf8(name, &code);
         if (length && !(is_for_terminals && acts_on_terminals(code))) {
             name += length;
             continue;

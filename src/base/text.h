@@ -26,9 +26,11 @@ const char *kr_count_text(kr_arena *arena, int64_t count, const char *noun);
 /* A name from a model with its control characters escaped, so that a terminal shows it as text. */
 const char *kr_printable(kr_arena *arena, const char *name);
 
-/* The same with each byte that is not part of a UTF-8 character as \xNN, and nothing else changed.
- */
+/* A name with only the bytes that are not valid UTF-8 escaped, as \xNN. */
 const char *kr_valid_utf8(kr_arena *arena, const char *name);
+
+/* Returns the first character's length, or 0 if it is malformed, overlong or a surrogate. */
+int kr_decode_utf8(const char *text, uint32_t *code);
 
 /* ---- Short lists of names ---- */
 

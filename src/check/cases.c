@@ -4,7 +4,7 @@
 #include "check/compare.h"
 #include "ir/schedule.h"
 
-enum { WANTED_CASES = 2, MAX_SAMPLES = 4, MAX_POOR_RUNS = 4, MAX_BACKWARD_DRAWS = 12 };
+enum { WANTED_CASES = 2, MAX_SAMPLES = 4, MAX_EMPTY_RUNS = 4, MAX_NEGATIVE_DRAWS = 12 };
 enum { ENOUGH_WORK = 1 << 20 };
 
 typedef struct search {
@@ -17,16 +17,16 @@ typedef struct search {
     bool is_dynamic;
     int size_choice;     /* the next to try */
     int draws;           /* of seeded data, so far */
-    kr_case barren;      /* one whose outputs are all empty, if there was one */
-    const char *refusal; /* the model's first */
+    kr_case all_empty;   /* one whose outputs are all empty, if there was one */
+    const char *refusal; /* why the model first failed on seeded data */
 } search;
 
 /* One run of the module. */
 typedef struct trial {
-    kr_case c;     /* without outputs if it failed */
-    bool *has_run; /* by value id */
-    bool is_poor;  /* some tensor that could have elements had none */
-    int64_t work;  /* the elements computed */
+    kr_case c;      /* without outputs if it failed */
+    bool *has_run;  /* by value id */
+    bool has_empty; /* some tensor that could have elements had none */
+    int64_t work;   /* the elements computed */
 } trial;
 
 static const kr_constant *note_value(void *argument, const kr_value *value, kr_shape shape,
@@ -36,14 +36,14 @@ static const kr_constant *note_value(void *argument, const kr_value *value, kr_s
     trial *t = argument;
     t->has_run[value->id] = true;
     t->work += kr_static_count(shape);
-    t->is_poor |= kr_shape_is_empty(shape) && !kr_shape_is_empty(value->shape);
+    t->has_empty |= kr_shape_is_empty(shape) && !kr_shape_is_empty(value->shape);
     return NULL;
 }
 
 static trial try_inputs(const search *s, const kr_constant *const *inputs)
 {
     trial t = {{inputs}, KR_NEW(s->arena, bool, s->module->value_count)};
-    t.c.outputs = kr_try_as_source(s->arena, s->module, inputs, &(kr_observer){note_value, &t});
+    t.c.outputs = kr_try_as_source(s->arena, s->module, inputs, (kr_observer){note_value, &t});
     return t;
 }
 
@@ -63,7 +63,7 @@ static void offer(search *s, trial t)
         total += kr_static_count(t.c.outputs[i]->shape);
     }
     if (!total)
-        s->barren = t.c;
+        s->all_empty = t.c;
     if (!compared)
         return;
     for (int id = 0; id < s->module->value_count; id++)
@@ -96,7 +96,7 @@ static void try_style(search *s, kr_style style)
 {
     trial best = {0};
     int choices = s->is_dynamic ? KR_SIZE_CHOICES : 1, first = s->size_choice;
-    for (int i = 0, poor_runs = 0; i < choices && poor_runs < MAX_POOR_RUNS; i++) {
+    for (int i = 0, empty_runs = 0; i < choices && empty_runs < MAX_EMPTY_RUNS; i++) {
         int choice = (first + i) % KR_SIZE_CHOICES;
         kr_dim_values *sizes = kr_choose_sizes(s->arena, s->module, s->feeds, choice);
         if (!sizes)
@@ -107,12 +107,12 @@ static void try_style(search *s, kr_style style)
         if (!t.c.outputs)
             continue;
         best = t;
-        if (!t.is_poor) {
+        if (!t.has_empty) {
             s->size_choice =
                 s->cases.list.count || !s->is_dynamic ? choice : (choice + 2) % KR_SIZE_CHOICES;
             break;
         }
-        poor_runs++;
+        empty_runs++;
     }
     if (best.c.outputs)
         offer(s, best);
@@ -149,13 +149,13 @@ static bool has_seeded_index(const search *s, kr_dim_values *sizes)
 
 /* Negative indices take paths of their own. A few indices meet few of those, and bounds drawn at
  * random often select nothing, so a model that is cheap to run gets many draws. */
-static void try_backward(search *s)
+static void try_negative_indices(search *s)
 {
     kr_dim_values *sizes = kr_choose_sizes(s->arena, s->module, s->feeds, s->size_choice);
-    int draws = has_seeded_index(s, sizes) ? MAX_BACKWARD_DRAWS : 0;
+    int draws = has_seeded_index(s, sizes) ? MAX_NEGATIVE_DRAWS : 0;
     for (int64_t i = 0, work = 0; i < draws && work < ENOUGH_WORK; i++) {
-        trial t = try_inputs(s, seeded_inputs(s, sizes, KR_BACKWARD));
-        if (t.c.outputs && !t.is_poor)
+        trial t = try_inputs(s, seeded_inputs(s, sizes, KR_NEGATIVE_INDICES));
+        if (t.c.outputs && !t.has_empty)
             offer(s, t);
         work += t.work;
     }
@@ -169,7 +169,7 @@ static void search_seeded(search *s)
     for (kr_style style = KR_WIDE; style < KR_STYLE_COUNT; style++)
         if (s->cases.list.count < WANTED_CASES || first_uncovered(s) >= 0 || first_unreached(s))
             try_style(s, style);
-    try_backward(s);
+    try_negative_indices(s);
 }
 
 static void require_cases(const search *s)
@@ -215,11 +215,11 @@ kr_cases kr_choose_cases(kr_module *module, const kr_constant *const *feeds,
     } else {
         search_seeded(&s);
     }
-    if (!s.cases.list.count && s.barren.outputs) /* a detector that finds nothing still computes */
-        KR_PUSH(s.arena, s.cases.list, s.barren);
+    if (!s.cases.list.count &&
+        s.all_empty.outputs) /* a detector that finds nothing still computes */
+        KR_PUSH(s.arena, s.cases.list, s.all_empty);
     require_cases(&s);
-    int count = s.cases.list.count;
-    s.cases.text = kr_format(s.arena, "%d %s%s", count, noun, count == 1 ? "" : "s");
+    s.cases.text = kr_count_text(s.arena, s.cases.list.count, noun);
     s.cases.are_fed = fed > 0;
     return s.cases;
 }

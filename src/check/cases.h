@@ -27,17 +27,16 @@ kr_cases kr_choose_cases(kr_module *module, const kr_constant *const *feeds,
 
 enum { KR_SIZE_CHOICES = 22 };
 
-/* One choice of values for the interface's symbols, in which the feeds have their way. NULL if it
+/* One choice of values for the interface's symbols, which agrees with the feeds. NULL if it
  * would make an input too large. */
 kr_dim_values *kr_choose_sizes(kr_arena *arena, const kr_module *module,
                                const kr_constant *const *feeds, int choice);
 
 /* ---- seeded.c ---- */
 
-/* Each suits more models than the one before, and tests less. The first differs from the second in
- * having negative indices and bounds. */
+/* The range of seeded data. More models accept each than the one before, but it tests less. */
 typedef enum kr_style {
-    KR_BACKWARD,
+    KR_NEGATIVE_INDICES,
     KR_WIDE,
     KR_POSITIVE,
     KR_ONES,

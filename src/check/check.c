@@ -5,7 +5,7 @@
 /* Below this, the noise has half the power of the signal. */
 static const double least_decibels = 3;
 
-/* Noise that is this many dB clear of a floor cannot be why that is missed. */
+/* Noise that is this many dB weaker than the limit cannot be why a model misses the limit. */
 static const double steady_margin = 10;
 
 /* The model as it was imported, and inputs for it. */

@@ -44,24 +44,24 @@ const char *kr_difference_text(kr_arena *arena, const kr_difference *d);
 /* ---- Running (run.c) ---- */
 
 /* As kr_evaluate, but it takes and gives the source's reals where the module has codes, and casts
- * inputs that the module has narrowed. A loop that goes on too long fails. The observer may be
- * NULL. */
-const kr_constant **kr_run_as_source(kr_arena *arena, kr_module *module,
-                                     const kr_constant *const *inputs, const kr_observer *observer);
-
-/* The same, but a failure gives NULL, and leaves the context's error set. */
+ * inputs that the module has narrowed. If the module fails or loops too long, it returns NULL and
+ * leaves the context's error set. */
 const kr_constant **kr_try_as_source(kr_arena *arena, kr_module *module,
-                                     const kr_constant *const *inputs, const kr_observer *observer);
+                                     const kr_constant *const *inputs, kr_observer observer);
 
 /* ---- Labelled tensors (snapshot.c) ---- */
 
 /* What they held in one run. */
-typedef struct kr_snapshot kr_snapshot;
+typedef struct kr_snapshot {
+    kr_arena *arena;
+    const kr_constant *const *inputs, *const *outputs;
+    struct kr_kept_tensor *tensors; /* by label index */
+    int64_t size;
+} kr_snapshot;
 
-/* With a `rival`, whose labels are numbered alike, it keeps only the tensors that both have. */
+/* Given an `other` module whose labels are numbered alike, it keeps only what both have. */
 kr_snapshot *kr_take_snapshot(kr_arena *arena, kr_module *module, const kr_constant *const *inputs,
-                              kr_module *rival);
-const kr_constant *const *kr_snapshot_outputs(const kr_snapshot *snapshot);
+                              kr_module *other);
 
 /* Runs a module whose labels are numbered alike, and adds to the differences, which are by label
  * index. With `isolates`, each tensor is set right once it is compared, so that a difference

@@ -27,9 +27,9 @@ static void add_pair(kr_difference *d, double x, double y)
     d->product += isfinite(y) ? x * y : 0;
 }
 
-/* Great integers may differ and still be one double. */
-static void add_hidden_errors(kr_difference *d, const kr_constant *expected,
-                              const kr_constant *found)
+/* Integers above 2^53 may differ and still convert to the same double. */
+static void compare_large_integers(kr_difference *d, const kr_constant *expected,
+                                   const kr_constant *found)
 {
     for (int64_t i = 0, count = kr_static_count(expected->shape); i < count; i++) {
         int64_t x, y;
@@ -59,7 +59,7 @@ void kr_add_difference(kr_difference *d, const kr_constant *expected, const kr_c
             add_pair(d, x[i], y[i]);
     }
     if (found->dtype == d->dtype && (d->dtype == KR_I64 || d->dtype == KR_U64))
-        add_hidden_errors(d, expected, found);
+        compare_large_integers(d, expected, found);
 }
 
 double kr_cosine(const kr_difference *d)

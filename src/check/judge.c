@@ -61,7 +61,7 @@ kr_verdict kr_judge(kr_arena *scratch, const kr_snapshot *expected, kr_module *m
     if (!outputs)
         return (kr_verdict){"the converted graph does not run", KR_DOES_NOT_RUN};
 
-    kr_verdict verdict = kr_judge_outputs(module, kr_snapshot_outputs(expected), outputs);
+    kr_verdict verdict = kr_judge_outputs(module, expected->outputs, outputs);
     for (const kr_difference *d = tensors; d < tensors + module->label_count; d++) {
         verdict.tensor_count += d->count > 0;
         if (!verdict.symptom && !kr_agrees(d, tolerance_for(d->dtype))) {

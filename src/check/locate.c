@@ -1,4 +1,4 @@
-/* Finding where two forms of a model part.
+/* Finding the pass and the node that first make a model differ from its source.
  *
  * The passes run again until one changes the results. Every value that this pass meets is labelled
  * and kept. What then stands in its place is computed from the kept operands, so an error shows at
@@ -37,7 +37,7 @@ static double label_everything(kr_arena *arena, kr_module *module)
     return tolerance;
 }
 
-static int count_dynamic_roundings(kr_arena *arena, kr_module *module)
+static int count_dynamic_quantizes(kr_arena *arena, kr_module *module)
 {
     kr_nodes order = kr_schedule_module(arena, module);
     int count = 0;
@@ -47,15 +47,15 @@ static int count_dynamic_roundings(kr_arena *arena, kr_module *module)
     return count;
 }
 
-typedef struct inquiry {
+typedef struct fault_search {
     const kr_subject *subject;
     kr_context *ctx;
     const kr_constant *const *inputs;
     const char *symptom;
     bool is_wide; /* the tensor at fault has 64 bits */
-} inquiry;
+} fault_search;
 
-_Noreturn static void blame(const inquiry *q, const kr_pass *pass, const char *finding)
+_Noreturn static void blame(const fault_search *q, const kr_pass *pass, const char *finding)
 {
     kr_arena *arena = &q->ctx->arena;
     const char *name = kr_printable(arena, pass->name);
@@ -83,16 +83,16 @@ static const char *finding_text(const kr_module *module, const kr_difference *d)
 }
 
 /* Runs the replay's next pass, and fails unless all that it changes is rounding. */
-static void examine(inquiry *q, kr_replay *replay)
+static void examine(fault_search *q, kr_replay *replay)
 {
     const kr_pass *pass = replay->passes.items[0];
     kr_module *module = replay->c.module;
     kr_arena scratch = {q->ctx};
     double tolerance = label_everything(&scratch, module);
     const kr_snapshot *before = kr_take_snapshot(&scratch, module, q->inputs, NULL);
-    int roundings = count_dynamic_roundings(&scratch, module);
+    int roundings = count_dynamic_quantizes(&scratch, module);
     kr_replay_passes(replay, 1);
-    if (pass == &kr_pass_simplify && count_dynamic_roundings(&scratch, module) < roundings) {
+    if (pass == &kr_pass_simplify && count_dynamic_quantizes(&scratch, module) < roundings) {
         tolerance = eight_bit_tolerance;
         kr_notify(q->ctx, "the pass simplify drops the model's dynamic quantization, so only gross "
                           "faults of that pass would show in the check");
@@ -109,7 +109,7 @@ static void examine(inquiry *q, kr_replay *replay)
     if (!outputs)
         blame(q, pass,
               kr_format(&scratch, "and leaves a graph that fails: %s", q->ctx->error.cause));
-    if (kr_judge_outputs(module, kr_snapshot_outputs(before), outputs).symptom)
+    if (kr_judge_outputs(module, before->outputs, outputs).symptom)
         blame(q, pass, "though each node that it kept or replaced is right");
     kr_arena_clear(&scratch);
 }
@@ -117,25 +117,26 @@ static void examine(inquiry *q, kr_replay *replay)
 void kr_locate_fault(const kr_subject *subject, kr_module *last, const kr_constant *const *inputs,
                      const char *symptom)
 {
-    inquiry q = {subject, last->ctx, inputs, symptom};
-    kr_replay scout = kr_start_replay(subject), examiner = kr_start_replay(subject);
-    kr_module *module = scout.c.module;
+    fault_search q = {subject, last->ctx, inputs, symptom};
+    /* One replay finds the pass that changes the results; the other then runs it with labels. */
+    kr_replay ahead = kr_start_replay(subject), behind = kr_start_replay(subject);
+    kr_module *module = ahead.c.module;
     kr_arena scratch = {q.ctx};
-    const kr_snapshot *cleared = kr_take_snapshot(&scratch, module, inputs, last);
-    while (scout.passes.count) {
-        const kr_pass *pass = scout.passes.items[0];
-        kr_replay_passes(&scout, 1);
-        kr_verdict verdict = kr_judge(&scratch, cleared, module);
+    const kr_snapshot *baseline = kr_take_snapshot(&scratch, module, inputs, last);
+    while (ahead.passes.count) {
+        const kr_pass *pass = ahead.passes.items[0];
+        kr_replay_passes(&ahead, 1);
+        kr_verdict verdict = kr_judge(&scratch, baseline, module);
         if (!verdict.symptom)
             continue;
         kr_arena_clear(&scratch);
-        kr_replay_passes(&examiner, examiner.passes.count - scout.passes.count - 1);
-        examine(&q, &examiner);
+        kr_replay_passes(&behind, behind.passes.count - ahead.passes.count - 1);
+        examine(&q, &behind);
         if (verdict.extent == KR_DOES_NOT_RUN)
             blame(&q, pass, "since the graph no longer runs after it");
-        cleared = kr_take_snapshot(&scratch, module, inputs, last);
+        baseline = kr_take_snapshot(&scratch, module, inputs, last);
     }
-    if (kr_judge(&scratch, cleared, last).symptom)
+    if (kr_judge(&scratch, baseline, last).symptom)
         kr_fail(q.ctx, KR_CHECK_FAILED,
                 "the check failed: %s, but not when the passes run again\n"
                 "make each registered pass do the same every time",

@@ -9,7 +9,7 @@ static bool has_signal(const kr_difference *d)
     return kr_dtype_in(d->dtype, KR_FLOATS) && d->signal > 0;
 }
 
-static bool is_drowned(const kr_difference *d, double least)
+static bool is_too_noisy(const kr_difference *d, double least)
 {
     return has_signal(d) && kr_decibels(d) < least;
 }
@@ -20,7 +20,7 @@ _Noreturn static void refuse(const kr_compilation *compiled, const kr_comparison
     kr_arena *arena = &compiled->module->ctx->arena;
     const kr_origin *first = output->origin;
     for (int i = found->tensors.count - 1; i >= 0; i--)
-        if (is_drowned(&found->tensors.items[i], least) && found->tensors.items[i].origin)
+        if (is_too_noisy(&found->tensors.items[i], least) && found->tensors.items[i].origin)
             first = found->tensors.items[i].origin;
     kr_fail(arena->ctx, KR_CHECK_FAILED,
             "the check failed: the output \"%.200s\" has a signal-to-noise ratio of %.1f dB on %s; "
@@ -48,7 +48,7 @@ void kr_judge_losses(const kr_compilation *compiled, const kr_comparison *found,
     kr_arena *arena = report->arena;
     for (int i = 0; i < found->outputs.count; i++) {
         const kr_difference *d = &found->outputs.items[i];
-        if (is_drowned(d, least))
+        if (is_too_noisy(d, least))
             refuse(compiled, found, d, least);
         kr_text_append(report, "        quantized, \"%s\" %s%s\n", kr_printable(arena, d->name),
                        loss_text(arena, d),

@@ -61,7 +61,7 @@ static const kr_constant *see(void *argument, const kr_value *value, kr_shape sh
     run *r = argument;
     if (starts_trip(value) && ++r->trips > MAX_TRIPS)
         kr_fail(r->arena->ctx, KR_UNSUPPORTED, "a loop has not ended after %d trips", MAX_TRIPS);
-    return r->observer.see ? r->observer.see(r->observer.argument, value, shape, elements) : NULL;
+    return r->observer.see(r->observer.argument, value, shape, elements);
 }
 
 static void evaluate(void *argument)
@@ -79,21 +79,12 @@ static void evaluate(void *argument)
 }
 
 const kr_constant **kr_try_as_source(kr_arena *arena, kr_module *module,
-                                     const kr_constant *const *inputs, const kr_observer *observer)
+                                     const kr_constant *const *inputs, kr_observer observer)
 {
-    run r = {arena, module, inputs, observer ? *observer : (kr_observer){0}};
+    run r = {arena, module, inputs, observer};
     if (kr_try(arena->ctx, evaluate, &r))
         return r.outputs;
     if (arena->ctx->error.status == KR_OUT_OF_MEMORY)
         kr_rethrow(arena->ctx);
     return NULL;
-}
-
-const kr_constant **kr_run_as_source(kr_arena *arena, kr_module *module,
-                                     const kr_constant *const *inputs, const kr_observer *observer)
-{
-    const kr_constant **outputs = kr_try_as_source(arena, module, inputs, observer);
-    if (!outputs)
-        kr_rethrow(arena->ctx);
-    return outputs;
 }

@@ -83,7 +83,7 @@ static kr_range range_for(const kr_value *input, kr_dim_values *sizes, kr_style 
     usage u = usage_of(input, sizes);
     int64_t lowest = style <= KR_WIDE ? (int64_t)fmax(kr_dtype_lowest(input->dtype), INT8_MIN) : 1;
     int64_t highest = (int64_t)fmin(kr_dtype_highest(input->dtype), INT32_MAX);
-    if (style == KR_BACKWARD && (u.table_size < INT64_MAX || u.is_size)) {
+    if (style == KR_NEGATIVE_INDICES && (u.table_size < INT64_MAX || u.is_size)) {
         int64_t reach = u.table_size < INT64_MAX ? u.table_size : MAX_COUNT;
         return (kr_range){kr_max64(lowest, -reach), kr_min64(highest, reach - 1)};
     }
@@ -98,7 +98,7 @@ static kr_range range_for(const kr_value *input, kr_dim_values *sizes, kr_style 
 
 /* Whether a size is computed from the value, as from the scales of a resize. The nearest uses are
  * searched first, since the same scales go on into much index arithmetic. */
-static bool steers_size(kr_arena *arena, const kr_value *input)
+static bool decides_size(kr_arena *arena, const kr_value *input)
 {
     KR_LIST(const kr_value *) found = {0};
     KR_PUSH(arena, found, input);
@@ -141,7 +141,7 @@ const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_di
     bool is_real = kr_is_float(input->dtype);
     kr_range range = is_real ? (kr_range){0} : range_for(input, sizes, style);
     uint64_t seed = kr_hash_int(style, (uint64_t)draw);
-    if (is_real && count <= MAX_SCALES && steers_size(arena, input))
+    if (is_real && count <= MAX_SCALES && decides_size(arena, input))
         style = KR_ONES;
     char *bytes = kr_arena_reserve(arena, count, (size_t)size);
     for (int64_t i = 0; i < count; i++) {

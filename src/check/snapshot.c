@@ -4,19 +4,12 @@
 /* Past this many bytes a snapshot leaves tensors out, the later ones first. */
 enum { BUDGET = 1 << 30 };
 
-typedef struct tensor {
+typedef struct kr_kept_tensor {
     const kr_value *holder;
     KR_LIST(const kr_constant *) runs; /* in a loop, one for each trip; in the source's layout */
 } tensor;
 
-struct kr_snapshot {
-    kr_arena *arena;
-    const kr_constant *const *inputs, *const *outputs;
-    tensor *tensors; /* by label index */
-    int64_t size;
-};
-
-/* By label index: the last value that has it, and so the one that was given it first. */
+/* By label index: the last value that has it. Labels spread backwards, so that is the original. */
 static const kr_value **find_holders(kr_arena *arena, kr_module *module)
 {
     const kr_value **holders = KR_NEW(arena, const kr_value *, module->label_count);
@@ -50,21 +43,18 @@ static const kr_constant *keep(void *argument, const kr_value *value, kr_shape s
 }
 
 kr_snapshot *kr_take_snapshot(kr_arena *arena, kr_module *module, const kr_constant *const *inputs,
-                              kr_module *rival)
+                              kr_module *other)
 {
     kr_snapshot *s = KR_NEW(arena, kr_snapshot, 1);
     *s = (kr_snapshot){arena, inputs, .tensors = KR_NEW(arena, tensor, module->label_count)};
     const kr_value **holders = find_holders(arena, module);
-    const kr_value **wanted = rival ? find_holders(arena, rival) : holders;
+    const kr_value **wanted = other ? find_holders(arena, other) : holders;
     for (int i = 0; i < module->label_count; i++)
         s->tensors[i].holder = wanted[i] ? holders[i] : NULL;
-    s->outputs = kr_run_as_source(arena, module, inputs, &(kr_observer){keep, s});
+    s->outputs = kr_try_as_source(arena, module, inputs, (kr_observer){keep, s});
+    if (!s->outputs)
+        kr_rethrow(arena->ctx);
     return s;
-}
-
-const kr_constant *const *kr_snapshot_outputs(const kr_snapshot *snapshot)
-{
-    return snapshot->outputs;
 }
 
 typedef struct comparer {
@@ -118,7 +108,7 @@ static const kr_constant *see(void *argument, const kr_value *value, kr_shape sh
     return c->isolates && right ? kr_constant_cast(&c->scratch, right, value->dtype) : NULL;
 }
 
-/* No observer sees these. */
+/* The evaluator does not show constants to an observer. */
 static void compare_constants(comparer *c, kr_module *module)
 {
     kr_arena *arena = c->snapshot->arena;
@@ -144,7 +134,7 @@ const kr_constant **kr_compare_with_snapshot(const kr_snapshot *snapshot, kr_mod
                   {arena->ctx}};
     compare_constants(&c, module);
     const kr_constant **outputs =
-        kr_try_as_source(arena, module, snapshot->inputs, &(kr_observer){see, &c});
+        kr_try_as_source(arena, module, snapshot->inputs, (kr_observer){see, &c});
     kr_arena_clear(&c.scratch);
     return outputs;
 }

@@ -51,8 +51,7 @@ typedef struct kr_values {
 
 typedef KR_LIST(kr_node *) kr_nodes;
 
-/* How a target runs a node whose types are float. Only quantizing passes, which come last, set it.
- */
+/* How a target runs a node whose types are float. Only the quantizing passes set it. */
 typedef enum kr_arithmetic {
     KR_AS_TYPED,
 

@@ -44,7 +44,7 @@ typedef struct kr_family {
     const kr_constant *(*defer)(kr_arena *arena, const kr_node *node,
                                 const kr_constant *const *operands);
 
-    /* Operands that hold indices or conditions instead of data, as a bit for each. */
+    /* Operands that hold indices, conditions or scales instead of data, as a bit for each. */
     unsigned steering;
 } kr_family;
 

@@ -24,8 +24,7 @@ kr_nodes kr_sweep(kr_arena *arena, kr_module *module);
  * that nothing reads only if it takes a size from the shape of a value that stays. */
 kr_nodes kr_trim(kr_arena *arena, kr_module *module, kr_graph *graph);
 
-/* Whether any node passes the test. It is much cheaper than a schedule, but dead nodes may count.
- */
+/* Whether any node passes the test. Much cheaper than a schedule, but dead nodes may count. */
 bool kr_any_node(const kr_graph *graph, bool (*test)(const kr_node *node, const void *argument),
                  const void *argument);
 

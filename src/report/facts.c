@@ -33,9 +33,55 @@ void kr_note_unwritten(kr_facts *facts)
     kr_nodes nodes = kr_schedule_module(arena, module);
     for (int i = 0; i < nodes.count; i++) {
         const kr_node *node = nodes.items[i];
-        if (node->output_count && !(kr_ops[node->op].traits & KR_PLUMBING))
+        if (node->output_count && !kr_op_is(node->op, KR_PLUMBING))
             KR_PUSH(arena, facts->written.ops,
                     (kr_written_op){kr_ops[node->op].name, node->origin, node->outputs->dtype,
                                     node->outputs->shape, node->op == KR_OP_TRANSPOSE});
     }
+}
+
+static kr_dim multiply_accumulates(kr_dims *dims, const kr_node *node)
+{
+    if (node->input_count == 0)
+        return 0;
+    const kr_value *x = node->inputs[0];
+    const kr_conv_attrs *conv = &node->attrs.conv;
+    kr_shape each;
+    switch (node->op) {
+    case KR_OP_DENSE: each = KR_SHAPE(kr_size(x, -1)); break;
+    case KR_OP_MATMUL:
+        each = KR_SHAPE(kr_size(x, node->attrs.matmul.transpose_lhs ? -2 : -1));
+        break;
+    case KR_OP_CONV: each = kr_shape_with(node->inputs[1]->shape, conv->out_axis, 1); break;
+    case KR_OP_CONV_TRANSPOSE:
+        each = kr_shape_with(node->inputs[1]->shape, conv->in_axis, 1);
+        break;
+    default: return 0;
+    }
+    kr_shape places = node->op == KR_OP_CONV_TRANSPOSE ? x->shape : node->outputs->shape;
+    return kr_dim_mul(dims, kr_shape_count(dims, places), kr_shape_count(dims, each));
+}
+
+static void add_up_macs(void *argument)
+{
+    kr_facts *facts = argument;
+    kr_module *module = facts->import.module;
+    kr_nodes order = kr_schedule_decomposed(&module->ctx->arena, module);
+    kr_dim total = 0;
+    for (int i = 0; i < order.count; i++) {
+        kr_dim macs = multiply_accumulates(module->dims, order.items[i]);
+        total = kr_dim_add(module->dims, total, macs);
+        const kr_node *owner = order.items[i]->graph->owner;
+        facts->has_macs_in_regions |=
+            macs != 0 && owner && (owner->regions[0] || owner->graph->owner);
+    }
+    if (kr_is_static(total) || kr_dim_expr(module->dims, total)->depth <= 2)
+        facts->macs = KR_COPY(&module->ctx->arena, kr_dim, &total, 1);
+}
+
+void kr_note_macs(kr_facts *facts)
+{
+    kr_context *ctx = facts->import.module->ctx;
+    if (!kr_try(ctx, add_up_macs, facts) && ctx->error.status == KR_OUT_OF_MEMORY)
+        kr_rethrow(ctx);
 }

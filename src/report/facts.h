@@ -25,7 +25,8 @@ typedef struct kr_facts {
     bool is_verbose;
 
     kr_import import;
-    const kr_dim *macs;
+    const kr_dim *macs; /* NULL if their formula overflows, or is too long to read */
+    bool has_macs_in_regions;
     kr_ports inputs, outputs;
     kr_compilation compiled;
     const char *graph; /* as text */
@@ -47,8 +48,18 @@ void kr_note_interface(kr_facts *facts);
 /* For a model that is not to be written, takes the ops from the module. */
 void kr_note_unwritten(kr_facts *facts);
 
-/* ---- Renderings (json.c, page.c), which add the context's notices ---- */
+/* Counts the multiply-accumulates of the imported module. */
+void kr_note_macs(kr_facts *facts);
 
+/* ---- Renderings (text.c, json.c, page.c) ---- */
+
+void kr_report_conversion(kr_text *report, const kr_facts *facts);
+
+/* The two halves of `kerf inspect`. The first is shown even if compiling fails. */
+void kr_report_source(kr_text *report, const kr_facts *facts);
+void kr_report_compilation(kr_text *report, const kr_facts *facts);
+
+/* These include the context's notices. */
 const char *kr_facts_as_json(kr_context *ctx, const kr_facts *facts);
 kr_text kr_facts_as_page(kr_context *ctx, const kr_facts *facts);
 

@@ -1,5 +1,4 @@
-/* The facts as one JSON object. Each value joins the tree as it is made, so a failure leaks none.
- */
+/* The facts as one JSON object. Values join the tree as they are made, so failing leaks none. */
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -194,7 +193,7 @@ static void put_outcome(const document *d, json_t *array, const kr_outcome *outc
         if (op->node)
             put_core_node(d, put(d, object, "core", json_object()), op);
     }
-    put_text(d, node, "merged_into", outcome->heir ? outcome->heir->name : NULL);
+    put_text(d, node, "merged_into", outcome->merged_into ? outcome->merged_into->name : NULL);
     put(d, node, "weight_bytes", json_integer(outcome->written.size));
 }
 

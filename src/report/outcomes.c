@@ -4,7 +4,7 @@
 #include "report/ratio.h"
 #include "targets/common/nibbles.h"
 
-static void find_heirs(kr_module *module, kr_outcome *all)
+static void find_merges(kr_module *module, kr_outcome *all)
 {
     kr_nodes nodes = kr_schedule_module(&module->ctx->arena, module);
     for (int n = 0; n < nodes.count; n++) {
@@ -14,8 +14,8 @@ static void find_heirs(kr_module *module, kr_outcome *all)
         for (int i = 0; i < node->output_count; i++)
             KR_FOR_LABELS (label, &node->outputs[i]) {
                 kr_outcome *gone = label->origin ? &all[label->origin->index] : NULL;
-                if (gone && !gone->written.ops.count && !gone->heir)
-                    gone->heir = node->origin;
+                if (gone && !gone->written.ops.count && !gone->merged_into)
+                    gone->merged_into = node->origin;
             }
     }
 }
@@ -51,7 +51,7 @@ kr_outcomes kr_outcomes_of(const kr_facts *facts)
         KR_PUSH(arena, owner->written.constants, constant);
         owner->written.size += kr_stored_size(constant);
     }
-    find_heirs(module, all);
+    find_merges(module, all);
     find_worst(facts->comparison.tensors, all);
     return (kr_outcomes){all, count + (interface->written.ops.count || interface->written.size)};
 }

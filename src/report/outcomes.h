@@ -8,7 +8,8 @@
 typedef struct kr_outcome {
     const kr_origin *origin; /* NULL for the interface */
     kr_written written;      /* whose size is that of the constants */
-    const kr_origin *heir;   /* if it has no ops: the node whose ops give its result; or NULL */
+    const kr_origin
+        *merged_into; /* if it has no ops: the node whose ops give its result; or NULL */
     const char *why_float;
     const kr_difference *worst; /* of the tensors that it computes; or NULL */
 } kr_outcome;

@@ -107,35 +107,24 @@ static void put_header(kr_text *page, const kr_facts *facts)
 
 /* ---- The sections ---- */
 
-typedef struct report {
-    kr_text *page;
-    const kr_facts *facts;
-    kr_outcomes outcomes;
-} report;
-
-static void put_lead(const report *r, const char *markup)
+static void put_paragraph(kr_text *page, const char *markup)
 {
-    kr_text_append(r->page, "<p>%s</p>\n", markup);
+    kr_text_append(page, "<p>%s</p>\n", markup);
 }
 
-static void put_interface(const report *r)
+static void put_errors(kr_text *page, const kr_facts *facts)
 {
-    kr_tabulate_interface(r->page, r->facts);
-}
-
-static void put_errors(const report *r)
-{
-    kr_text *page = r->page;
-    const kr_comparison *comparison = &r->facts->comparison;
-    if (r->facts->why_not_compared) {
-        put_lines(page, "not-compared", r->facts->why_not_compared);
+    const kr_comparison *comparison = &facts->comparison;
+    if (facts->why_not_compared) {
+        put_lines(page, "not-compared", facts->why_not_compared);
         return;
     }
-    put_lead(r, kr_format(page->arena,
-                          "Signal to noise of the final graph against the imported one, on %s. "
-                          "Higher is better.<br>This shows what kerf's passes did; "
-                          "<code>kerf verify</code> tests the file on its runtime.",
-                          kr_html_text(page->arena, comparison->inputs)));
+    put_paragraph(page,
+                  kr_format(page->arena,
+                            "Signal to noise of the final graph against the imported one, on %s. "
+                            "Higher is better.<br>This shows what kerf's passes did; "
+                            "<code>kerf verify</code> tests the file on its runtime.",
+                            kr_html_text(page->arena, comparison->inputs)));
     if (comparison->tensors.count)
         kr_plot_ratios(page, comparison->tensors);
     kr_tabulate_differences(page, "outputs", "Output", comparison->outputs);
@@ -146,45 +135,47 @@ static void put_errors(const report *r)
     }
 }
 
-static void put_nodes(const report *r)
+static void put_nodes(kr_text *page, const kr_facts *facts)
 {
-    put_lead(r, r->facts->output
-                    ? "The ops that each source node became."
-                    : "What each source node became. With no file, these are kerf's ops.");
-    kr_tabulate_nodes(r->page, r->facts->import.module->dims, r->outcomes);
+    put_paragraph(page, facts->output
+                            ? "The ops that each source node became."
+                            : "What each source node became. With no file, these are kerf's ops.");
+    kr_tabulate_nodes(page, facts);
 }
 
-static void put_weights(const report *r)
+static void put_weights(kr_text *page, const kr_facts *facts)
 {
-    if (!r->facts->written.constants.count) {
-        put_lead(r, "None were written.");
+    if (!facts->written.constants.count) {
+        put_paragraph(page, "None were written.");
         return;
     }
-    put_lead(r, "The file's constants by node, largest first. A shared one counts once.");
-    kr_tabulate_weights(r->page, r->facts->import.module->dims, r->outcomes);
+    put_paragraph(page, "The file's constants by node, largest first. A shared one counts once.");
+    kr_tabulate_weights(page, facts);
 }
 
-static void put_passes(const report *r)
+static void put_passes(kr_text *page, const kr_facts *facts)
 {
-    kr_arena *arena = r->page->arena;
-    const kr_findings *findings = &r->facts->compiled.findings;
-    put_lead(r, kr_format(arena,
-                          "The import made %s of the source's %s. Each row has the net change in "
-                          "these, which are kerf's own, not the target's.",
-                          kr_count_text(arena, kr_op_total(findings->passes.items[0].before), "op"),
-                          kr_count_text(arena, r->facts->import.module->origins.count, "node")));
+    kr_arena *arena = page->arena;
+    const kr_findings *findings = &facts->compiled.findings;
+    put_paragraph(
+        page, kr_format(arena,
+                        "The import made %s of the source's %s. Each row has the net change in "
+                        "these, which are kerf's own, not the target's.",
+                        kr_count_text(arena, kr_op_total(findings->passes.items[0].before), "op"),
+                        kr_count_text(arena, facts->import.module->origins.count, "node")));
     if (findings->why_float)
-        put_lead(r, "Most quantize and dequantize ops only mark a tensor's codes; the writer joins "
-                    "them with their neighbours.");
-    kr_tabulate_passes(r->page, findings);
-    put_lines(r->page, "remarks", kr_text_string(r->facts->compiled.report));
+        put_paragraph(
+            page, "Most quantize and dequantize ops only mark a tensor's codes; the writer joins "
+                  "them with their neighbours.");
+    kr_tabulate_passes(page, findings);
+    put_lines(page, "remarks", kr_text_string(facts->compiled.report));
 }
 
 static const struct {
     const char *link, *title;
-    void (*put)(const report *);
+    void (*put)(kr_text *page, const kr_facts *facts);
 } sections[] = {
-    {"Interface", "Interface", put_interface},
+    {"Interface", "Interface", kr_tabulate_interface},
     {"Error", "Error along the network", put_errors},
     {"Nodes", "Nodes", put_nodes},
     {"Weights", "Weights", put_weights},
@@ -194,7 +185,6 @@ static const struct {
 kr_text kr_facts_as_page(kr_context *ctx, const kr_facts *facts)
 {
     kr_text page = {&ctx->arena};
-    report r = {&page, facts, kr_outcomes_of(facts)};
     put_head(&page, facts);
     kr_text_append(&page, "<nav><span><b>kerf</b> %s</span>", facts->version);
     for (int i = 0; i < KR_COUNT_OF(sections); i++)
@@ -203,7 +193,7 @@ kr_text kr_facts_as_page(kr_context *ctx, const kr_facts *facts)
     put_header(&page, facts);
     for (int i = 0; i < KR_COUNT_OF(sections); i++) {
         kr_text_append(&page, "<section id=\"section%d\"><h2>%s</h2>\n", i + 1, sections[i].title);
-        sections[i].put(&r);
+        sections[i].put(&page, facts);
         kr_text_append(&page, "</section>\n");
     }
     kr_text_append(&page, "<script>%s</script>\n</html>\n", kr_page_js.text);

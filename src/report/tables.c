@@ -6,12 +6,52 @@
 
 enum { MAX_LINES = 4 }; /* a cell with more starts folded */
 
+#define HEADINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* A heading that starts with # is of a column of numbers. */
+static void begin_table(kr_text *page, const char *id, const char *const *headings)
+{
+    kr_text_append(page, "<div class=\"scroll\"><table id=\"%s\">\n<thead><tr>", id);
+    for (; *headings; headings++) {
+        bool of_numbers = **headings == '#';
+        kr_text_append(page, "<th%s>%s</th>", of_numbers ? " class=\"number\"" : "",
+                       *headings + of_numbers);
+    }
+    kr_text_append(page, "\n<tbody>");
+}
+
+static void end_table(kr_text *page)
+{
+    kr_text_append(page, "\n</table></div>\n");
+}
+
+static void name_cell(kr_text *page, const char *name)
+{
+    kr_text_append(page, "<td class=\"name\">%s</td>", kr_html_text(page->arena, name));
+}
+
+/* Shows the markup, and sorts by the number. For NaN the cell is empty. */
+static void number_cell(kr_text *page, double number, const char *markup)
+{
+    if (isnan(number))
+        kr_text_append(page, "<td></td>");
+    else if (isinf(number))
+        kr_text_append(page, "<td data-n=\"%sInfinity\">%s</td>", number < 0 ? "-" : "", markup);
+    else
+        kr_text_append(page, "<td data-n=\"%.15g\">%s</td>", number, markup);
+}
+
+static void count_cell(kr_text *page, int64_t count)
+{
+    number_cell(page, (double)count, kr_format(page->arena, "%lld", (long long)count));
+}
+
 static void port_rows(kr_text *page, const kr_dims *dims, const char *role, kr_ports ports)
 {
     for (const kr_port *port = ports.items; ports.count--; port++) {
         kr_text_append(page, "\n<tr><td>%s</td>", role);
-        kr_name_cell(page, port->name);
-        kr_name_cell(page, kr_type_text(dims, port->dtype, port->shape));
+        name_cell(page, port->name);
+        name_cell(page, kr_type_text(dims, port->dtype, port->shape));
         if (port->encoding.scale > 0)
             kr_text_append(page, "<td>scale %.9g, zero point %d</td>", port->encoding.scale,
                            port->encoding.zero);
@@ -22,43 +62,42 @@ static void port_rows(kr_text *page, const kr_dims *dims, const char *role, kr_p
 
 void kr_tabulate_interface(kr_text *page, const kr_facts *facts)
 {
-    kr_begin_table(page, "interface", KR_HEADINGS("Role", "Name", "Type", "Quantization"));
+    begin_table(page, "interface", HEADINGS("Role", "Name", "Type", "Quantization"));
     port_rows(page, facts->import.module->dims, "input", facts->inputs);
     port_rows(page, facts->import.module->dims, "output", facts->outputs);
-    kr_end_table(page);
+    end_table(page);
 }
 
 static void ratio_cell(kr_text *page, const kr_difference *d)
 {
-    kr_number_cell(page, d ? kr_ratio_of(d) : NAN, d ? kr_ratio_text(page->arena, d) : "");
+    number_cell(page, d ? kr_ratio_of(d) : NAN, d ? kr_ratio_text(page->arena, d) : "");
 }
 
 void kr_tabulate_differences(kr_text *page, const char *id, const char *noun,
                              kr_differences differences)
 {
-    kr_begin_table(page, id,
-                   KR_HEADINGS("#No.", noun, "#Signal to noise", "#Cosine", "#Largest error"));
+    begin_table(page, id, HEADINGS("#No.", noun, "#Signal to noise", "#Cosine", "#Largest error"));
     for (int i = 0; i < differences.count; i++) {
         const kr_difference *d = &differences.items[i];
         double cosine = d->count ? kr_cosine(d) : NAN, error = d->count ? d->largest_error : NAN;
         kr_text_append(page, "\n<tr>");
-        kr_count_cell(page, i + 1);
-        kr_name_cell(page, d->name);
+        count_cell(page, i + 1);
+        name_cell(page, d->name);
         ratio_cell(page, d);
-        kr_number_cell(page, cosine, kr_format(page->arena, "%.6f", cosine));
-        kr_number_cell(page, error, kr_format(page->arena, "%.3g", error));
+        number_cell(page, cosine, kr_format(page->arena, "%.6f", cosine));
+        number_cell(page, error, kr_format(page->arena, "%.3g", error));
     }
-    kr_end_table(page);
+    end_table(page);
 }
 
 static void origin_cells(kr_text *page, int index, const kr_origin *origin)
 {
-    kr_count_cell(page, index + 1);
+    count_cell(page, index + 1);
     if (!origin) {
         kr_text_append(page, "<td class=\"faint\">the interface</td><td></td>");
         return;
     }
-    kr_name_cell(page, origin->name);
+    name_cell(page, origin->name);
     kr_text_append(page, "<td>%s</td>", kr_html_text(page->arena, origin->op));
 }
 
@@ -100,9 +139,9 @@ static void ops_cell(kr_text *page, const kr_dims *dims, const kr_outcome *outco
     }
     if (is_folded)
         kr_text_append(page, "</details>");
-    if (outcome->heir)
+    if (outcome->merged_into)
         kr_text_append(page, "<i>merged into %s</i>",
-                       kr_html_text(page->arena, outcome->heir->name));
+                       kr_html_text(page->arena, outcome->merged_into->name));
     else if (written->ops.count == 0)
         kr_text_append(page, "<i>folded or fused away</i>");
     else if (outcome->why_float)
@@ -111,19 +150,20 @@ static void ops_cell(kr_text *page, const kr_dims *dims, const kr_outcome *outco
     kr_text_append(page, "</td>");
 }
 
-void kr_tabulate_nodes(kr_text *page, const kr_dims *dims, kr_outcomes outcomes)
+void kr_tabulate_nodes(kr_text *page, const kr_facts *facts)
 {
-    kr_begin_table(page, "nodes",
-                   KR_HEADINGS("#No.", "Node", "Operator", "Became", "#Ops", "#Signal to noise"));
+    kr_outcomes outcomes = kr_outcomes_of(facts);
+    begin_table(page, "nodes",
+                HEADINGS("#No.", "Node", "Operator", "Became", "#Ops", "#Signal to noise"));
     for (int i = 0; i < outcomes.count; i++) {
         const kr_outcome *outcome = &outcomes.items[i];
         kr_text_append(page, "\n<tr id=\"node%d\">", i + 1);
         origin_cells(page, i, outcome->origin);
-        ops_cell(page, dims, outcome);
-        kr_count_cell(page, outcome->written.ops.count);
+        ops_cell(page, facts->import.module->dims, outcome);
+        count_cell(page, outcome->written.ops.count);
         ratio_cell(page, outcome->worst);
     }
-    kr_end_table(page);
+    end_table(page);
 }
 
 static void constants_cell(kr_text *page, const kr_dims *dims, const kr_written *written)
@@ -142,9 +182,9 @@ static void constants_cell(kr_text *page, const kr_dims *dims, const kr_written 
 /* A number with a bar, which is full at `largest`. */
 static void bar_cell(kr_text *page, double number, double largest, const char *text)
 {
-    kr_number_cell(page, number,
-                   kr_format(page->arena, "%s<svg class=\"bar\"><rect width=\"%.0f%%\"/></svg>",
-                             text, 100 * number / fmax(largest, 1)));
+    number_cell(page, number,
+                kr_format(page->arena, "%s<svg class=\"bar\"><rect width=\"%.0f%%\"/></svg>", text,
+                          100 * number / fmax(largest, 1)));
 }
 
 typedef struct layer {
@@ -158,8 +198,9 @@ static int largest_first(const void *left, const void *right)
     return a->size == b->size ? a->index - b->index : a->size < b->size ? 1 : -1;
 }
 
-void kr_tabulate_weights(kr_text *page, const kr_dims *dims, kr_outcomes outcomes)
+void kr_tabulate_weights(kr_text *page, const kr_facts *facts)
 {
+    kr_outcomes outcomes = kr_outcomes_of(facts);
     layer *layers = KR_NEW(page->arena, layer, outcomes.count);
     double total = 0;
     for (int i = 0; i < outcomes.count; i++) {
@@ -167,23 +208,23 @@ void kr_tabulate_weights(kr_text *page, const kr_dims *dims, kr_outcomes outcome
         total += (double)layers[i].size;
     }
     qsort(layers, (size_t)outcomes.count, sizeof *layers, largest_first);
-    kr_begin_table(page, "weights",
-                   KR_HEADINGS("#No.", "Node", "Operator", "Stored as", "#Size", "#Share"));
+    begin_table(page, "weights",
+                HEADINGS("#No.", "Node", "Operator", "Stored as", "#Size", "#Share"));
     for (int i = 0; i < outcomes.count && layers[i].size; i++) {
         const kr_outcome *outcome = &outcomes.items[layers[i].index];
         double size = (double)layers[i].size;
         kr_text_append(page, "\n<tr>");
         origin_cells(page, layers[i].index, outcome->origin);
-        constants_cell(page, dims, &outcome->written);
-        kr_number_cell(page, size, kr_amount_text(page->arena, size, "B"));
+        constants_cell(page, facts->import.module->dims, &outcome->written);
+        number_cell(page, size, kr_amount_text(page->arena, size, "B"));
         bar_cell(page, size, (double)layers[0].size,
                  kr_format(page->arena, "%.1f%%", 100 * size / total));
     }
-    kr_end_table(page);
+    end_table(page);
 }
 
 /* The kinds of op of which `many` has more than `few`. */
-static void surplus_cell(kr_text *page, const char *kind, const int *many, const int *few)
+static void change_cell(kr_text *page, const char *kind, const int *many, const int *few)
 {
     int total = 0;
     kr_text list = {page->arena};
@@ -210,19 +251,19 @@ void kr_tabulate_passes(kr_text *page, const kr_findings *findings)
     int most = 0;
     for (int i = 0; i < findings->passes.count; i++)
         most = (int)kr_max64(most, kr_op_total(findings->passes.items[i].after));
-    kr_begin_table(page, "passes", KR_HEADINGS("#No.", "Pass", "Removed", "Added", "#Ops left"));
+    begin_table(page, "passes", HEADINGS("#No.", "Pass", "Removed", "Added", "#Ops left"));
     for (int i = 0; i < findings->passes.count; i++) {
         const kr_pass_record *record = &findings->passes.items[i];
         const char *summary = record->pass->summary ? record->pass->summary : "";
         int left = kr_op_total(record->after);
         kr_text_append(page, "\n<tr>");
-        kr_count_cell(page, i + 1);
+        count_cell(page, i + 1);
         kr_text_append(page, "<td class=\"items\"><div><b>%s</b></div> <i>%s</i></td>",
                        kr_html_text(page->arena, record->pass->name),
                        kr_html_text(page->arena, summary));
-        surplus_cell(page, "removed", record->before, record->after);
-        surplus_cell(page, "added", record->after, record->before);
+        change_cell(page, "removed", record->before, record->after);
+        change_cell(page, "added", record->after, record->before);
         bar_cell(page, left, most, kr_format(page->arena, "%d", left));
     }
-    kr_end_table(page);
+    end_table(page);
 }

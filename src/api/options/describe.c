@@ -129,5 +129,5 @@ static void describe(void *argument)
 
 kr_status kr_read_option(kr_job *job, const char *name, const char *value)
 {
-    return kr_job_run_with(job, describe, &(question){job, name, value});
+    return kr_job_run(job, describe, &(question){job, name, value});
 }

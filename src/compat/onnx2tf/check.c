@@ -21,8 +21,7 @@ static void add_named(plan *p, const char *flag, const char *name, const char *v
     add(p, flag, kr_format(p->arena, "%s=%s", name, value));
 }
 
-/* Unless the user sets one, they are verify's own, which scale with the output and its precision.
- */
+/* Unless the user sets one, verify's own apply, which scale with the output and its precision. */
 static void add_tolerances(plan *p, const char *relative, const char *absolute,
                            const char *usual_relative)
 {

@@ -84,6 +84,8 @@ static void serve(void *request)
     }
     choose_paths(r);
     follow_backend(r);
+    r->options.import.nms_of_best_class = kr_find_given(r, "-onwa");
+    r->options.import.unrolls_recurrences = kr_find_given(r, "-eru");
     r->source = kr_proto_read(r->ctx, r->model, kr_map_file(r->ctx, r->model))->main;
     for (const kr_given_flag *given = r->given.items; given < r->given.items + r->given.count;
          given++)
@@ -112,7 +114,7 @@ static void run(void *request)
 kr_status kr_onnx2tf(kr_job *job, const char *const *arguments)
 {
     kr_request request = {job, &job->work, arguments};
-    kr_status status = kr_job_run_with(job, run, &request);
+    kr_status status = kr_job_run(job, run, &request);
     if (status != KR_OK || !request.check.arguments)
         job->client_result = NULL;
     return status;

@@ -83,32 +83,6 @@ static kr_options options_for(const kr_request *r, const variant *v)
     return options;
 }
 
-/* A way to write a file, and what the user loses if the model does not allow it. */
-typedef struct form {
-    kr_options options;
-    const char *loss; /* NULL if that is an error */
-} form;
-
-typedef KR_LIST(form) forms;
-
-/* The best first. */
-static forms forms_of(const kr_request *r, const variant *v)
-{
-    kr_arena *arena = &r->ctx->arena;
-    forms all = {0};
-    kr_options plain = options_for(r, v), strict = plain;
-    bool is_optional = v->scheme == KR_SCHEME_INT16X8;
-    if (v->has_integer_interface) {
-        strict.passes.quantize.integer_only = true;
-        KR_PUSH(arena, all, ((form){strict, "has float operators too"}));
-    } else if (kr_find_given(r, "-ofgd") && !is_optional && !is_frozen_graph(v)) {
-        kr_edit_device(r->ctx, &strict)->profile = &kr_profile_gpu;
-        KR_PUSH(arena, all, ((form){strict, "will not run whole on a GPU"}));
-    }
-    KR_PUSH(arena, all, ((form){plain, is_optional ? "is left out" : NULL}));
-    return all;
-}
-
 /* ---- One conversion ---- */
 
 typedef struct writer {
@@ -116,7 +90,7 @@ typedef struct writer {
     kr_context *ctx;
     kr_job *job;
     const char *hidden;
-    kr_text report;
+    kr_text report; /* of the files so far */
 } writer;
 
 static void free_job(void *resource)
@@ -176,24 +150,40 @@ static const char *hidden_path(const writer *w, const variant *v)
     return kr_format(&w->ctx->arena, "%s%s_%s", w->hidden, w->request->stem, v->kind);
 }
 
-/* Returns false if the file is left out. */
-static bool write_variant(writer *w, const variant *v)
+/* Returns NULL once the file is written. If the model does not allow these options, it returns a
+ * notice of the user's `loss`, or without one fails. */
+static const char *attempt(writer *w, const variant *v, kr_options options, const char *loss)
 {
     kr_arena *arena = &w->ctx->arena;
     const char *name = kr_printable(arena, kr_format(arena, "%s_%s", w->request->stem, v->kind));
-    forms all = forms_of(w->request, v);
+    kr_status status = convert(w, options, hidden_path(w, v));
+    if (status == KR_OK)
+        return NULL;
+    if (status != KR_UNSUPPORTED || !loss)
+        give_up(w, status, name);
+    return kr_format(arena, "%s %s: %s", name, loss, first_cause(arena, kr_job_error(w->job)));
+}
+
+/* Some files are first tried with stricter options. Returns false if the file is left out. */
+static bool write_variant(writer *w, const variant *v)
+{
+    kr_options plain = options_for(w->request, v), strict = plain;
+    bool is_optional = v->scheme == KR_SCHEME_INT16X8;
     const char *loss = NULL;
-    kr_status status = KR_UNSUPPORTED;
-    for (const form *f = all.items; status != KR_OK && f < all.items + all.count; f++) {
-        status = convert(w, f->options, hidden_path(w, v));
-        if (status == KR_UNSUPPORTED && f->loss)
-            loss = kr_format(arena, "%s: %s", f->loss, first_cause(arena, kr_job_error(w->job)));
-        else if (status != KR_OK)
-            give_up(w, status, name);
+    if (v->has_integer_interface) {
+        strict.passes.quantize.integer_only = true;
+        loss = "has float operators too";
+    } else if (kr_find_given(w->request, "-ofgd") && !is_optional && !is_frozen_graph(v)) {
+        kr_edit_device(w->ctx, &strict)->profile = &kr_profile_gpu;
+        loss = "will not run whole on a GPU";
     }
-    if (loss)
-        kr_notify(w->ctx, "%s %s", name, loss);
-    return status == KR_OK;
+    const char *notice = loss ? attempt(w, v, strict, loss) : NULL;
+    if (loss && !notice)
+        return true;
+    const char *failure = attempt(w, v, plain, is_optional ? "is left out" : NULL);
+    if (failure || notice)
+        kr_notify(w->ctx, "%s", failure ? failure : notice);
+    return !failure;
 }
 
 /* ---- All of them ---- */

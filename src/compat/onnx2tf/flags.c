@@ -6,7 +6,7 @@
 #include "compat/onnx2tf/request.h"
 #include "import/onnx/replace/replacement.h"
 
-static void set(kr_request *r, const char *option, const char *value)
+void kr_set_for_all(kr_request *r, const char *option, const char *value)
 {
     kr_apply_setting(&(kr_setting){r->ctx, &r->options, option, value});
 }
@@ -15,7 +15,7 @@ static void set(kr_request *r, const char *option, const char *value)
 
 static void avoid(kr_request *r, const kr_given_flag *given)
 {
-    set(r, "avoid", given->flag->detail);
+    kr_set_for_all(r, "avoid", given->flag->detail);
 }
 
 static void needless(kr_request *r, const kr_given_flag *given)
@@ -34,7 +34,7 @@ static void refuse(kr_request *r, const kr_given_flag *given)
 static void set_shapes(kr_request *r, const kr_given_flag *given)
 {
     for (int i = 0; i < given->words.count; i++)
-        set(r, "shape", kr_as_assignment(r, given, given->words.items[i]));
+        kr_set_for_all(r, "shape", kr_as_assignment(r, given, given->words.items[i]));
 }
 
 static bool is_listed(kr_proto_infos ports, const char *name)
@@ -52,7 +52,7 @@ static void cut(kr_request *r, const kr_given_flag *given)
     kr_names *kept = is_input ? &r->kept_inputs : &r->kept_outputs;
     for (int i = 0; i < given->words.count; i++) {
         const char *name = kr_source_spelling(r, given->words.items[i]);
-        set(r, given->flag->detail, name);
+        kr_set_for_all(r, given->flag->detail, name);
         if (!r->uses_old_backend &&
             !is_listed(is_input ? r->source->inputs : r->source->outputs, name))
             KR_PUSH(&r->ctx->arena, *kept, name);
@@ -68,7 +68,7 @@ static void keep(kr_request *r, const kr_given_flag *given)
 static void replace(kr_request *r, const kr_given_flag *given)
 {
     if (*given->words.items[0])
-        set(r, "replace", given->words.items[0]);
+        kr_set_for_all(r, "replace", given->words.items[0]);
     for (int i = 0; i < r->options.import.replacements.count; i++)
         r->options.import.replacements.items[i].is_foreign = true;
 }
@@ -98,7 +98,7 @@ static void spell_out(kr_request *r, const kr_given_flag *given)
     for (int i = 0; i < given->words.count; i++) {
         const char *word = given->words.items[i];
         if (builtin_named(word))
-            set(r, "avoid", builtin_named(word));
+            kr_set_for_all(r, "avoid", builtin_named(word));
         else
             kr_notify(r->ctx, "-rtpo %s has no effect: kerf writes no operator of that name",
                       kr_printable(&r->ctx->arena, word));
@@ -119,21 +119,9 @@ static void fuse_arg_max(kr_request *r, const kr_given_flag *given)
     r->has_float_labels = strcmp(given->flag->detail, "float32") == 0;
 }
 
-static void set_floor(kr_request *r, const kr_given_flag *given)
+static void set_min_snr(kr_request *r, const kr_given_flag *given)
 {
-    set(r, "min-snr", given->words.items[0]);
-}
-
-static void take_best_class(kr_request *r, const kr_given_flag *given)
-{
-    (void)given;
-    r->options.import.nms_of_best_class = true;
-}
-
-static void unroll(kr_request *r, const kr_given_flag *given)
-{
-    (void)given;
-    r->options.import.unrolls_recurrences = true;
+    kr_set_for_all(r, "min-snr", given->words.items[0]);
 }
 
 static void set_epsilon(kr_request *r, const kr_given_flag *given)
@@ -204,13 +192,13 @@ const kr_flag kr_onnx2tf_flags[] = {
     {"-qt", "--quant_type", KR_WORD, .choices = "per-channel per-tensor"},
     {"-iqd", "--input_quant_dtype", KR_WORD, .choices = integer_types},
     {"-oqd", "--output_quant_dtype", KR_WORD, .choices = integer_types},
-    {"-msnr", "--min_snr", KR_REAL_NUMBER, set_floor}, /* kerf's own */
+    {"-msnr", "--min_snr", KR_REAL_NUMBER, set_min_snr}, /* kerf's own */
     {"-qnm", "--quant_norm_mean", KR_WORD, needless, own_norms},
     {"-qns", "--quant_norm_std", KR_WORD, needless, own_norms},
 
     /* What operators compute */
     {"-onwdt", "--output_nms_with_dynamic_tensor"},
-    {"-onwa", "--output_nms_with_argmax", KR_SWITCH, take_best_class},
+    {"-onwa", "--output_nms_with_argmax"},
     {"-snms", "--switch_nms_version", KR_WORD, needless,
      "both versions select the same boxes, and kerf chooses the operators", .choices = "v4 v5"},
     {"-rari64", "--replace_argmax_to_reducemax_and_indices_is_int64", KR_SWITCH,
@@ -229,7 +217,7 @@ const kr_flag kr_onnx2tf_flags[] = {
     {"-rtpo", "--replace_to_pseudo_operators", KR_ANY_WORDS, spell_out},
     {"-dgc", "--disable_group_convolution", KR_SWITCH, avoid, "GROUPED_CONV"},
     {"-ebu", "--enable_batchmatmul_unfold"},
-    {"-eru", "--enable_rnn_unroll", KR_SWITCH, unroll},
+    {"-eru", "--enable_rnn_unroll"},
     {"-ofgd", "--optimization_for_gpu_delegate"},
     {"-eatfp16", "--enable_accumulation_type_float16"},
     {"-nodaftc", "--number_of_dimensions_after_flextranspose_compression", KR_WHOLE_NUMBER,

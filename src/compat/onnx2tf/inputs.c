@@ -4,7 +4,7 @@
 
 #include "compat/onnx2tf/request.h"
 
-static void question_kept_names(const kr_request *r)
+static void warn_of_unknown_kept_names(const kr_request *r)
 {
     kr_arena *arena = &r->ctx->arena;
     for (int i = 0; i < r->kept_inputs.count; i++)
@@ -43,11 +43,11 @@ static void pin_batch(kr_request *r, const kr_given_flag *given)
         kr_text_append(&shape, "%s=%lld", name, (long long)size);
         for (int axis = 1; axis < kr_rank(input); axis++)
             kr_text_append(&shape, ",?");
-        kr_apply_setting(&(kr_setting){r->ctx, &r->options, "shape", shape.chars});
+        kr_set_for_all(r, "shape", shape.chars);
     }
 }
 
-/* Products of unknown sizes cannot be counted out, and avoiding them would take far more memory. */
+/* A batch of unknown size cannot be unrolled, and any other way would take far more memory. */
 static void unfold_products(kr_request *r)
 {
     for (int i = 0; i < r->probe->input_names.count; i++) {
@@ -57,7 +57,7 @@ static void unfold_products(kr_request *r)
                   kr_printable(&r->ctx->arena, r->probe->input_names.items[i]));
         return;
     }
-    kr_apply_setting(&(kr_setting){r->ctx, &r->options, "avoid", "BATCH_MATMUL"});
+    kr_set_for_all(r, "avoid", "BATCH_MATMUL");
 }
 
 /* ---- Calibration ---- */
@@ -141,7 +141,7 @@ static bool look_at_model(kr_request *r)
 void kr_fit_to_inputs(kr_request *r)
 {
     bool is_whole = look_at_model(r);
-    question_kept_names(r);
+    warn_of_unknown_kept_names(r);
     if (kr_find_given(r, "-b")) {
         pin_batch(r, kr_find_given(r, "-b"));
         is_whole = look_at_model(r);

@@ -38,7 +38,7 @@ static bool holds_labels(const kr_proto_graph *graph, const char *name)
     return tensor && kr_is_one_of(tensor->producer, "ArgMax");
 }
 
-/* A name that another input or output has is not taken. */
+/* A name stays as it is if another input or output has the new spelling. */
 static void respell(kr_arena *arena, kr_table *taken, const char **name)
 {
     const char *respelt = kr_tensorflow_name(arena, *name, 2);

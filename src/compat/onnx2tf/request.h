@@ -69,6 +69,9 @@ struct kr_flag {
 
 extern const kr_flag kr_onnx2tf_flags[]; /* ends with one that has no name */
 
+/* Sets one of kerf's own options, for all the files. */
+void kr_set_for_all(kr_request *r, const char *option, const char *value);
+
 /* ---- arguments.c ---- */
 
 /* Reads the arguments as argparse would. */

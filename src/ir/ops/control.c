@@ -1,5 +1,6 @@
 /* if and while. Their types come from their regions, so they have no type rule of their own. */
 #include "ir/ops/rules.h"
+#include "ir/print.h"
 
 const kr_family kr_family_branch = {0};
 const kr_family kr_family_loop = {
@@ -55,8 +56,7 @@ static kr_axes unsettled_axes(kr_builder *b, const kr_node *node, const kr_value
     if (x->dtype != y->dtype || kr_rank(x) != kr_rank(y))
         kr_fail(b->ctx, x->dtype != y->dtype ? KR_INVALID_MODEL : KR_UNSUPPORTED,
                 "%s must have one type and rank, not %s and %s", what,
-                kr_type_text(b->dims, x->dtype, x->shape),
-                kr_type_text(b->dims, y->dtype, y->shape));
+                kr_value_type_text(b->dims, x), kr_value_type_text(b->dims, y));
     kr_axes axes = kr_local_axes(b, node, x->shape);
     for (int axis = 0; axis < kr_rank(x); axis++)
         if (kr_size(x, axis) != kr_size(y, axis))
@@ -86,8 +86,7 @@ static kr_values end(kr_builder *b, kr_node *node, kr_values models, kr_value *c
 static void require_condition(kr_builder *b, const kr_value *condition)
 {
     KR_REQUIRE(b, condition->dtype == KR_BOOL && kr_rank(condition) == 0,
-               "the condition must be one bool, not %s",
-               kr_type_text(b->dims, condition->dtype, condition->shape));
+               "the condition must be one bool, not %s", kr_value_type_text(b->dims, condition));
 }
 
 kr_node *kr_begin_if(kr_builder *b, kr_value *condition)

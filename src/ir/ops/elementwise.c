@@ -1,5 +1,4 @@
-#include <math.h>
-
+#include "ir/encoding.h"
 #include "ir/ops/rules.h"
 
 void kr_infer_elementwise(kr_dims *dims, kr_node *node)
@@ -30,20 +29,16 @@ kr_value *kr_unary(kr_builder *b, kr_op op, kr_value *x)
     return kr_build(b, op, KR_VALUES(x), NULL);
 }
 
-static double clamped(double x, kr_bounds bounds)
-{
-    return fmin(fmax(x, bounds.low), bounds.high);
-}
-
 static kr_value *fold_clamp(kr_builder *b, const kr_node *node)
 {
     kr_bounds bounds = node->attrs.bounds;
     if (bounds.low == -INFINITY && bounds.high == INFINITY)
         return node->inputs[0];
     const kr_node *inner = kr_producer_if(node->inputs[0], KR_OP_CLAMP);
-    return inner ? kr_clamp(b, inner->inputs[0], clamped(inner->attrs.bounds.low, bounds),
-                            clamped(inner->attrs.bounds.high, bounds))
-                 : NULL;
+    if (!inner)
+        return NULL;
+    bounds = kr_confine(inner->attrs.bounds, bounds);
+    return kr_clamp(b, inner->inputs[0], bounds.low, bounds.high);
 }
 
 const kr_family kr_family_clamp = {
@@ -144,14 +139,7 @@ kr_value *kr_bitcast(kr_builder *b, kr_value *x, kr_dtype dtype)
     return kr_build(b, KR_OP_BITCAST, KR_VALUES(x), &(kr_attrs){.dtype = dtype});
 }
 
-static void infer_barrier(kr_dims *dims, kr_node *node)
-{
-    (void)dims;
-    node->outputs->dtype = node->inputs[0]->dtype;
-    node->outputs->shape = node->inputs[0]->shape;
-}
-
-const kr_family kr_family_barrier = {.infer = infer_barrier};
+const kr_family kr_family_barrier = {.infer = kr_infer_elementwise};
 
 kr_value *kr_barrier(kr_builder *b, kr_value *x)
 {
