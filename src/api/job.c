@@ -86,7 +86,7 @@ kr_status kr_refuse_usage(kr_job *job, const char *cause, const char *advice)
 static void keep_texts(void *argument)
 {
     kr_job *job = argument;
-    job->work.is_rationed = false;
+    job->work.limits_memory = false;
     kr_text notices = {&job->work.arena};
     for (const kr_notice *notice = job->work.notices; notice; notice = notice->next)
         kr_text_append(&notices, "%s\n", notice->text);

@@ -72,7 +72,7 @@ void kr_set_skip_rule(const kr_setting *s)
         return;
     }
     kr_reject_setting(s, "`kerf passes --verbose` lists no such rule",
-                      kr_nearest_name(s->value, names, all.count));
+                      kr_nearest_name(s->value, (kr_names){names, all.count}));
 }
 
 static void print_rule(kr_text *text, const entry *rule)

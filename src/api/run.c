@@ -46,7 +46,7 @@ static void run(void *argument)
                                     .argmax_ratio = job->options.passes.argmax_ratio}};
     kr_run_passes(&c, kr_surgery_pipeline(ctx));
     kr_require_no_problems(job, c.problems);
-    ctx->is_rationed = false;
+    ctx->limits_memory = false;
     const kr_constant **results = kr_evaluate(&ctx->arena, module, read_feeds(job, module));
 
     kr_make_folder(ctx, job->output);

@@ -14,7 +14,7 @@ enum { FIXED_ALLOWANCE = 1 << 30, ALLOWANCE_PER_BYTE = 256 };
 struct kr_block {
     kr_block *previous, *next;
     void (*release)(void *);
-    int64_t rationed_size;
+    int64_t counted_size;
     alignas(max_align_t) char payload[];
 };
 
@@ -109,7 +109,7 @@ void kr_notify(kr_context *ctx, const char *format, ...)
 
 int64_t kr_allowance(const kr_context *ctx)
 {
-    return ctx->is_rationed ? FIXED_ALLOWANCE + ALLOWANCE_PER_BYTE * ctx->input_size : INT64_MAX;
+    return ctx->limits_memory ? FIXED_ALLOWANCE + ALLOWANCE_PER_BYTE * ctx->input_size : INT64_MAX;
 }
 
 void kr_require_allowance(kr_context *ctx, int64_t size, const char *what)
@@ -138,13 +138,13 @@ void *kr_heap_alloc(kr_context *ctx, size_t size)
 {
     if (size >= PTRDIFF_MAX / 2)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
-    int64_t rationed_size = ctx->is_rationed ? (int64_t)size : 0;
-    kr_require_allowance(ctx, ctx->held + rationed_size, "the memory to convert it");
+    int64_t counted_size = ctx->limits_memory ? (int64_t)size : 0;
+    kr_require_allowance(ctx, ctx->held + counted_size, "the memory to convert it");
     kr_block *block = allocate(sizeof(kr_block) + size);
     if (!block)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
-    *block = (kr_block){.next = ctx->blocks, .rationed_size = rationed_size};
-    ctx->held += rationed_size;
+    *block = (kr_block){.next = ctx->blocks, .counted_size = counted_size};
+    ctx->held += counted_size;
     if (ctx->blocks)
         ctx->blocks->previous = block;
     ctx->blocks = block;
@@ -168,7 +168,7 @@ void kr_heap_free(kr_context *ctx, void *memory)
     *(block->previous ? &block->previous->next : &ctx->blocks) = block->next;
     if (block->next)
         block->next->previous = block->previous;
-    ctx->held -= block->rationed_size;
+    ctx->held -= block->counted_size;
     free(block);
 }
 

@@ -53,7 +53,7 @@ struct kr_context {
     bool avoids_blas;   /* see eval/folding.c */
 
     /* See kr_allowance. */
-    bool is_rationed;
+    bool limits_memory;
     int64_t input_size, held;
 };
 
@@ -72,7 +72,7 @@ _Noreturn void kr_rethrow(kr_context *ctx);
 /* Tells the user of something that is no error. Repeats are dropped. */
 void kr_notify(kr_context *ctx, const char *format, ...) KR_PRINTF(2);
 
-/* A few bytes of a model can ask for terabytes. So while `is_rationed` is set, the memory that a
+/* A few bytes of a model can ask for terabytes. So while `limits_memory` is set, the memory that a
  * job holds, each constant and each file that it writes stay within this many bytes: a fixed
  * amount, and a multiple of the files that it has open. */
 int64_t kr_allowance(const kr_context *ctx);

@@ -161,13 +161,13 @@ static int edit_distance(const char *a, const char *b)
     return row[width];
 }
 
-const char *kr_nearest_name(const char *name, const char *const *candidates, int count)
+const char *kr_nearest_name(const char *name, kr_names candidates)
 {
     const char *nearest = NULL;
-    for (int i = 0, least = 0; i < count; i++) {
-        int distance = edit_distance(name, candidates[i]);
+    for (int i = 0, least = 0; i < candidates.count; i++) {
+        int distance = edit_distance(name, candidates.items[i]);
         if (!nearest || distance < least) {
-            nearest = candidates[i];
+            nearest = candidates.items[i];
             least = distance;
         }
     }

@@ -52,7 +52,7 @@ const char *kr_names_text(kr_arena *arena, kr_names names);
 
 /* The candidate that is fewest edits from a mistyped name, whatever the case; NULL if there are
  * none. */
-const char *kr_nearest_name(const char *name, const char *const *candidates, int count);
+const char *kr_nearest_name(const char *name, kr_names candidates);
 
 /* A list of words that ends with NULL. */
 #define KR_CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})

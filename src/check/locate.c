@@ -79,7 +79,8 @@ static const char *finding_text(const kr_module *module, const kr_difference *d)
     const kr_origin *origin = d->origin;
     return kr_format(arena, "at %s: its %s is %s%s",
                      origin ? kr_origin_text(module->dims, origin) : "the interface", d->name,
-                     kr_difference_text(arena, d), origin && origin->whence ? origin->whence : "");
+                     kr_difference_text(arena, d),
+                     origin && origin->traceback ? origin->traceback : "");
 }
 
 /* Runs the replay's next pass, and fails unless all that it changes is rounding. */

@@ -14,27 +14,13 @@ typedef struct run {
     const kr_constant **outputs;
 } run;
 
-static const kr_constant *encoded(kr_arena *arena, const kr_constant *reals, kr_encoding encoding)
+static kr_coded coded_as(kr_arena *arena, const kr_constant *c, kr_encoding encoding)
 {
-    int64_t count = kr_static_count(reals->shape);
-    kr_range codes = kr_codes_of(encoding.dtype);
-    float *steps = KR_NEW(arena, float, count);
-    kr_constant_read(arena->ctx, reals, steps);
-    for (int64_t i = 0; i < count; i++)
-        steps[i] = kr_nearest_step(steps[i] / encoding.scale, (float)(codes.low - encoding.zero),
-                                   (float)(codes.high - encoding.zero)) +
-                   (float)encoding.zero;
-    return kr_constant_view(arena, KR_F32, reals->shape, steps, NULL);
-}
-
-static const kr_constant *decoded(kr_arena *arena, const kr_constant *codes, kr_encoding encoding)
-{
-    int64_t count = kr_static_count(codes->shape);
-    float *reals = KR_NEW(arena, float, count);
-    kr_convert_elements(reals, KR_F32, codes->bytes, codes->dtype, count);
-    for (int64_t i = 0; i < count; i++)
-        reals[i] = (reals[i] - (float)encoding.zero) * encoding.scale;
-    return kr_constant_view(arena, KR_F32, codes->shape, reals, NULL);
+    float *numbers = KR_COPY(arena, float, ((float[]){encoding.scale, (float)encoding.zero}), 2);
+    kr_shape unit = kr_shape_filled(c->shape.rank, 1);
+    return (kr_coded){c, kr_codes_of(encoding.dtype),
+                      kr_constant_view(arena, KR_F32, unit, &numbers[0], NULL),
+                      kr_constant_view(arena, KR_F32, unit, &numbers[1], NULL)};
 }
 
 static const kr_constant *fitted_input(const run *r, int index)
@@ -43,8 +29,9 @@ static const kr_constant *fitted_input(const run *r, int index)
     const kr_encoding *encodings = r->module->input_encodings;
     kr_dtype wanted = r->module->main->parameters.items[index]->dtype;
     if (encodings && encodings[index].scale)
-        x = encoded(r->arena, x, encodings[index]);
-    return x->dtype == wanted ? x : kr_constant_cast(r->arena, x, wanted);
+        x = kr_constant_encode(r->arena, kr_constant_cast(r->arena, x, KR_F32),
+                               encodings[index].dtype, coded_as(r->arena, x, encodings[index]));
+    return kr_constant_cast(r->arena, x, wanted);
 }
 
 static bool starts_trip(const kr_value *value)
@@ -75,7 +62,9 @@ static void evaluate(void *argument)
     const kr_encoding *encodings = r->module->output_encodings;
     for (int i = 0; encodings && i < graph->result->input_count; i++)
         if (encodings[i].scale)
-            r->outputs[i] = decoded(r->arena, r->outputs[i], encodings[i]);
+            r->outputs[i] = kr_constant_dense(
+                r->arena,
+                kr_constant_decode(r->arena, coded_as(r->arena, r->outputs[i], encodings[i])));
 }
 
 const kr_constant **kr_try_as_source(kr_arena *arena, kr_module *module,

@@ -291,10 +291,10 @@ static void run(machine *m)
     m->symbols = kr_dim_values_new(&m->arena, &m->dims);
 
     /* Running costs what the model costs. */
-    bool was_rationed = ctx->is_rationed;
-    ctx->is_rationed = false;
+    bool was_limited = ctx->limits_memory;
+    ctx->limits_memory = false;
     bool succeeded = kr_try(ctx, run_main, m);
-    ctx->is_rationed = was_rationed;
+    ctx->limits_memory = was_limited;
     if (!succeeded) {
         if (m->current)
             kr_blame(&m->dims, &ctx->error, m->current->origin, m->current->reason);

@@ -28,7 +28,7 @@ kr_import kr_import_model(kr_context *ctx, kr_model *model, const kr_import_opti
 
 kr_import kr_import_source(kr_context *ctx, kr_source source, const kr_import_options *options)
 {
-    ctx->is_rationed = true;
+    ctx->limits_memory = true;
     return kr_import_model(ctx, kr_open_model(ctx, source, options), options);
 }
 
@@ -64,7 +64,7 @@ const kr_tensor_spec *kr_spec_named(kr_tensor_specs specs, const char *name)
 
 void kr_refuse_tensor_name(kr_context *ctx, const char *option, const char *name, kr_names tensors)
 {
-    const char *nearest = kr_nearest_name(name, tensors.items, tensors.count);
+    const char *nearest = kr_nearest_name(name, tensors);
     kr_fail(ctx, KR_BAD_USAGE,
             "--%s %s: the model has no such tensor\n%sthe nearest name is \"%s\"", option,
             kr_printable(&ctx->arena, name),

@@ -154,69 +154,56 @@ void kr_attrs_map_dims(kr_arena *arena, const kr_field *fields, kr_attrs *attrs,
     }
 }
 
-static void print_dims(kr_text *text, const kr_dims *dims, const kr_dim *list, int64_t count)
+static const char *reals_text(kr_arena *arena, const float *list, int count)
 {
-    kr_text_append(text, "[");
-    for (int64_t i = 0; i < count; i++)
-        kr_text_append(text, "%s%s", i ? "," : "", kr_dim_text(dims, list[i]));
-    kr_text_append(text, "]");
-}
-
-static void print_reals(kr_text *text, const float *list, int count)
-{
-    kr_text_append(text, "[");
+    kr_text text = {arena};
     for (int i = 0; i < count; i++)
-        kr_text_append(text, "%s%.7g", i ? "," : "", list[i]);
-    kr_text_append(text, "]");
+        kr_text_append(&text, "%s%.7g", i ? "," : "", list[i]);
+    return kr_format(arena, "[%s]", kr_text_string(&text));
 }
 
-static void print_constant(kr_text *text, const kr_constant *c)
+static const char *constant_text(kr_arena *arena, const kr_constant *c)
 {
+    kr_text text = {arena};
     int64_t count = kr_static_count(c->shape);
     if (c->kind == KR_CONSTANT_DECODED)
-        kr_text_append(text, "dequantized %s ", kr_dtype_name(c->parts[0]->dtype));
-    if (count > MAX_PRINTED_ELEMENTS) {
-        kr_text_append(text, "[...]");
-        return;
-    }
-    const double *reals = kr_constant_reals(text->arena, c);
-    const int64_t *ints = kr_constant_ints(text->arena, c);
-    kr_text_append(text, "[");
+        kr_text_append(&text, "dequantized %s ", kr_dtype_name(c->parts[0]->dtype));
+    if (count > MAX_PRINTED_ELEMENTS)
+        return kr_format(arena, "%s[...]", kr_text_string(&text));
+    const double *reals = kr_constant_reals(arena, c);
+    const int64_t *ints = kr_constant_ints(arena, c);
+    kr_text_append(&text, "[");
     for (int64_t i = 0; i < count; i++) {
         if (kr_is_float(c->dtype))
-            kr_text_append(text, "%s%.7g", i ? "," : "", reals[i]);
+            kr_text_append(&text, "%s%.7g", i ? "," : "", reals[i]);
         else
-            kr_text_append(text, c->dtype == KR_U64 ? "%s%" PRIu64 : "%s%" PRId64, i ? "," : "",
+            kr_text_append(&text, c->dtype == KR_U64 ? "%s%" PRIu64 : "%s%" PRId64, i ? "," : "",
                            ints[i]);
     }
-    kr_text_append(text, "]");
+    return kr_format(arena, "%s]", text.chars);
 }
 
-static void print_value(kr_text *text, const kr_dims *dims, const kr_field *field, const void *at,
-                        int rank)
+static const char *value_text(kr_arena *arena, const kr_dims *dims, const kr_field *field,
+                              const void *at, int rank)
 {
     kr_shape list = {0};
     switch (field->kind) {
-    case KR_FIELD_BOOL: kr_text_append(text, "%s", *(const bool *)at ? "true" : "false"); return;
-    case KR_FIELD_REAL: kr_text_append(text, "%.7g", *(const double *)at); return;
-    case KR_FIELD_DTYPE: kr_text_append(text, "%s", kr_dtype_name(*(const kr_dtype *)at)); return;
+    case KR_FIELD_BOOL: return *(const bool *)at ? "true" : "false";
+    case KR_FIELD_REAL: return kr_format(arena, "%.7g", *(const double *)at);
+    case KR_FIELD_DTYPE: return kr_dtype_name(*(const kr_dtype *)at);
     case KR_FIELD_DIM:
-    case KR_FIELD_NEW_SYMBOL: kr_dim_print(text, dims, *(const kr_dim *)at); return;
-    case KR_FIELD_AXIS_REALS: print_reals(text, at, rank); return;
-    case KR_FIELD_SPATIAL: print_dims(text, dims, at, rank - 2); return;
-    case KR_FIELD_CONSTANT: print_constant(text, *(const kr_constant *const *)at); return;
+    case KR_FIELD_NEW_SYMBOL: return kr_dim_text(dims, *(const kr_dim *)at);
+    case KR_FIELD_AXIS_REALS: return reals_text(arena, at, rank);
+    case KR_FIELD_SPATIAL: return kr_dim_list_text(dims, at, rank - 2);
+    case KR_FIELD_CONSTANT: return constant_text(arena, *(const kr_constant *const *)at);
     case KR_FIELD_DIM_TENSOR: {
-        const kr_constant *tensor = *(const kr_constant *const *)at;
-        print_dims(text, dims, (const kr_dim *)tensor->bytes, kr_static_count(tensor->shape));
-        return;
+        const kr_constant *c = *(const kr_constant *const *)at;
+        return kr_dim_list_text(dims, (const kr_dim *)c->bytes, kr_static_count(c->shape));
     }
     case KR_FIELD_INT:
     case KR_FIELD_AXIS:
-        if (field->names)
-            kr_text_append(text, "%s", field->names[*(const int *)at]);
-        else
-            kr_text_append(text, "%d", *(const int *)at);
-        return;
+        return field->names ? field->names[*(const int *)at]
+                            : kr_format(arena, "%d", *(const int *)at);
     case KR_FIELD_SHAPE: list = *(const kr_shape *)at; break;
     case KR_FIELD_AXES:
         for (int axis = 0; axis < KR_MAX_RANK; axis++)
@@ -228,7 +215,7 @@ static void print_value(kr_text *text, const kr_dims *dims, const kr_field *fiel
             list.dims[list.rank] = perm->axes[list.rank];
         break;
     }
-    print_dims(text, dims, list.dims, list.rank);
+    return kr_shape_text(dims, list);
 }
 
 void kr_attrs_print(kr_text *text, const kr_dims *dims, const kr_field *fields,
@@ -239,7 +226,6 @@ void kr_attrs_print(kr_text *text, const kr_dims *dims, const kr_field *fields,
         if (field->is_rare &&
             !(field->kind == KR_FIELD_BOOL ? *(const bool *)at : *(const int *)at))
             continue;
-        kr_text_append(text, " %s=", field->name);
-        print_value(text, dims, field, at, rank);
+        kr_text_append(text, " %s=%s", field->name, value_text(text->arena, dims, field, at, rank));
     }
 }

@@ -130,8 +130,8 @@ kr_dim_values *kr_dim_values_nominal(kr_arena *arena, const kr_dims *dims, int64
 void kr_dim_values_set(kr_dim_values *values, kr_dim symbol, int64_t value);
 int64_t kr_dim_evaluate(kr_dim_values *values, kr_dim dim);
 
-void kr_dim_print(kr_text *text, const kr_dims *dims, kr_dim dim);
 const char *kr_dim_text(const kr_dims *dims, kr_dim dim);
+const char *kr_dim_list_text(const kr_dims *dims, const kr_dim *list, int64_t count); /* [1,n] */
 
 /* Returns the integer, or fails saying that `what` must be static and which --dim would do it. */
 int64_t kr_require_static(const kr_dims *dims, kr_dim dim, const char *what);

@@ -63,16 +63,21 @@ static void print(kr_text *text, const kr_dims *dims, kr_dim dim, int depth)
     }
 }
 
-void kr_dim_print(kr_text *text, const kr_dims *dims, kr_dim dim)
-{
-    print(text, dims, dim, 0);
-}
-
 const char *kr_dim_text(const kr_dims *dims, kr_dim dim)
 {
     kr_text text = {&dims->ctx->arena};
-    kr_dim_print(&text, dims, dim);
+    print(&text, dims, dim, 0);
     return kr_text_string(&text);
+}
+
+const char *kr_dim_list_text(const kr_dims *dims, const kr_dim *list, int64_t count)
+{
+    kr_text text = {&dims->ctx->arena};
+    for (int64_t i = 0; i < count; i++) {
+        kr_text_append(&text, "%s", i ? "," : "");
+        print(&text, dims, list[i], 0);
+    }
+    return kr_format(text.arena, "[%s]", kr_text_string(&text));
 }
 
 int64_t kr_require_static(const kr_dims *dims, kr_dim dim, const char *what)

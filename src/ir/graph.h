@@ -24,7 +24,7 @@ typedef struct kr_origin {
 
     /* For a node of the tensor API: lines, each after a newline, that show the caller's source and
      * where each operand came from. Else NULL. */
-    const char *whence;
+    const char *traceback;
 } kr_origin;
 
 typedef struct kr_use {

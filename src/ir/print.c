@@ -102,12 +102,12 @@ void kr_blame(const kr_dims *dims, kr_error *error, const kr_origin *origin, con
     kr_arena *arena = &dims->ctx->arena;
     const char *cause =
         reason ? kr_format(arena, "%s (it is needed to %s)", error->cause, reason) : error->cause;
-    const char *whence = origin ? origin->whence : NULL;
+    const char *traceback = origin ? origin->traceback : NULL;
     if (origin)
-        cause =
-            kr_format(arena, "%s: %s%s", kr_origin_text(dims, origin), cause, whence ? whence : "");
+        cause = kr_format(arena, "%s: %s%s", kr_origin_text(dims, origin), cause,
+                          traceback ? traceback : "");
     if (cause != error->cause)
         snprintf(error->cause, sizeof error->cause, "%s", cause);
-    if (!error->advice[0] && (!whence || error->status == KR_INTERNAL_ERROR))
+    if (!error->advice[0] && (!traceback || error->status == KR_INTERNAL_ERROR))
         snprintf(error->advice, sizeof error->advice, "%s", usual_advice(error->status));
 }

@@ -147,14 +147,7 @@ bool kr_shape_compatible(kr_dims *dims, kr_shape a, kr_shape b)
 
 const char *kr_shape_text(const kr_dims *dims, kr_shape shape)
 {
-    kr_text text = {&dims->ctx->arena};
-    kr_text_append(&text, "[");
-    for (int axis = 0; axis < shape.rank; axis++) {
-        kr_text_append(&text, "%s", axis ? "," : "");
-        kr_dim_print(&text, dims, shape.dims[axis]);
-    }
-    kr_text_append(&text, "]");
-    return kr_text_string(&text);
+    return kr_dim_list_text(dims, shape.dims, shape.rank);
 }
 
 const char *kr_type_text(const kr_dims *dims, kr_dtype dtype, kr_shape shape)

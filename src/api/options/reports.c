@@ -38,7 +38,7 @@ static const kr_pass *named_pass(const kr_setting *s)
             return passes.items[i];
     }
     kr_reject_setting(s, "`kerf passes` lists no such pass",
-                      kr_nearest_name(s->value, names, passes.count));
+                      kr_nearest_name(s->value, (kr_names){names, passes.count}));
 }
 
 static void set_skip_pass(const kr_setting *s)

@@ -34,7 +34,7 @@ _Noreturn static void reject_unknown(kr_context *ctx, const char *word)
     for (const kr_flag *flag = kr_onnx2tf_flags; flag->name; flag++)
         KR_PUSH(&ctx->arena, names, starts_with(word, "--") ? flag->name : flag->short_name);
     kr_fail(ctx, KR_BAD_USAGE, "onnx2tf has no flag %s\nthe nearest, %s",
-            kr_printable(&ctx->arena, word), kr_nearest_name(word, names.items, names.count));
+            kr_printable(&ctx->arena, word), kr_nearest_name(word, names));
 }
 
 /* A flag may be cut short while that leaves no doubt, and one of a single letter may have its value

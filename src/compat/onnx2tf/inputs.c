@@ -130,7 +130,7 @@ static void require_data(const kr_request *r, const char *input)
 /* Returns whether all of it can be imported. If not, the first conversion will say why. */
 static bool look_at_model(kr_request *r)
 {
-    r->ctx->is_rationed = true;
+    r->ctx->limits_memory = true;
     kr_model *model = kr_open_model(r->ctx, (kr_source){r->model}, &r->options.import);
     kr_import import = kr_import_model(r->ctx, model, &r->options.import);
     r->graph = ((const kr_proto_model *)model)->main;

@@ -53,7 +53,7 @@ static const kr_origin *origin_of(kr_lowerer *l, const kr_record *record)
     kr_arena *arena = l->builder.arena;
     kr_origin *origin = kr_origin_new(l->builder.module, kr_record_name(arena, record),
                                       record->op ? record->op->name : "operand");
-    origin->whence = kr_record_whence(arena, record);
+    origin->traceback = kr_record_traceback(arena, record);
     kr_tensors operands = {0};
     kr_collect_tensors(arena, &operands, record->arguments);
     origin->operands = KR_NEW(arena, kr_value *, operands.count);

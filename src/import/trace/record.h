@@ -114,7 +114,7 @@ const char *kr_trace_keep_text(kr_context *ctx, kr_trace *trace, const char *tex
 const char *kr_record_name(kr_arena *arena, const kr_record *record);
 
 /* See kr_origin. */
-const char *kr_record_whence(kr_arena *arena, const kr_record *record);
+const char *kr_record_traceback(kr_arena *arena, const kr_record *record);
 
 /* For example 2.5, "linear", [1, 2] or a tensor's type. */
 const char *kr_argument_text(kr_arena *arena, kr_argument argument);

@@ -18,7 +18,7 @@ const kr_tensor_op *kr_find_tensor_op(kr_context *ctx, const char *name)
         }
     }
     kr_fail(ctx, KR_BAD_USAGE, "there is no op \"%s\"\nthe nearest name is \"%s\"",
-            kr_printable(&ctx->arena, name), kr_nearest_name(name, names.items, names.count));
+            kr_printable(&ctx->arena, name), kr_nearest_name(name, names));
 }
 
 int kr_parameter_count(const kr_tensor_op *op)

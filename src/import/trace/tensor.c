@@ -51,7 +51,7 @@ static void *apply(kr_context *ctx, void *argument)
     int count = kr_parameter_count(record->op);
     if (a->arguments.count < 0 || a->arguments.count > count)
         kr_fail(ctx, KR_BAD_USAGE, "%s takes at most %d arguments, not %d%s", a->op, count,
-                a->arguments.count, kr_record_whence(&ctx->arena, record));
+                a->arguments.count, kr_record_traceback(&ctx->arena, record));
     kr_argument *all = KR_NEW(&ctx->arena, kr_argument, count);
     for (int i = 0; i < a->arguments.count; i++)
         all[i] = a->arguments.as.items[i];

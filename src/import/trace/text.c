@@ -77,7 +77,7 @@ static void print_location(kr_text *text, const char *lead, kr_location at)
                        at.line, *at.text ? ": " : "", kr_printable(text->arena, at.text));
 }
 
-const char *kr_record_whence(kr_arena *arena, const kr_record *record)
+const char *kr_record_traceback(kr_arena *arena, const kr_record *record)
 {
     kr_text text = {arena};
     print_location(&text, "at", record->location);

@@ -10,7 +10,7 @@ void kr_reject_name(kr_context *ctx, const kr_replacement *r, const char *owner,
                     const char *name, kr_names names)
 {
     kr_arena *arena = &ctx->arena;
-    const char *nearest = kr_nearest_name(name, names.items, names.count);
+    const char *nearest = kr_nearest_name(name, names);
     kr_reject_replacement(
         ctx, r, kr_format(arena, "%s has no %s \"%s\"", owner, what, kr_printable(arena, name)),
         nearest ? kr_format(arena, "the nearest name, \"%s\"", kr_printable(arena, nearest)) : "");

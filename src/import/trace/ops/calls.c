@@ -65,7 +65,7 @@ static kr_values inline_model(kr_builder *b, const kr_model *model,
     int first_origin = b->module->origins.count;
     kr_named_values outputs = kr_build_model(model, b, options, inputs, NULL);
     for (int i = first_origin; i < b->module->origins.count; i++)
-        b->module->origins.items[i]->whence = b->origin->whence;
+        b->module->origins.items[i]->traceback = b->origin->traceback;
 
     kr_values results = {outputs.count, KR_NEW(b->arena, kr_value *, outputs.count)};
     for (int i = 0; i < outputs.count; i++)

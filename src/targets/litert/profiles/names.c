@@ -34,7 +34,7 @@ void kr_avoid_operator(kr_context *ctx, kr_device_options *options, const char *
         names[count++] = unwritten[i];
     names[count++] = grouped_conv;
 
-    const char *nearest = kr_nearest_name(name, names, count);
+    const char *nearest = kr_nearest_name(name, (kr_names){names, count});
     if (strcasecmp(name, nearest) != 0)
         kr_fail(ctx, KR_BAD_USAGE, "--avoid: LiteRT has no operator \"%s\"\nthe nearest name is %s",
                 kr_printable(&ctx->arena, name), nearest);
