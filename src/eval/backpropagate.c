@@ -1,4 +1,4 @@
-/* The walk back along a tape. A gradient lives from its tensor's last use until its maker. */
+/* The walk back along a tape. A gradient lives from its tensor's last use until its producer. */
 #include <string.h>
 
 #include "base/vector.h"
@@ -44,8 +44,8 @@ void kr_backpropagate(kr_context *ctx, kr_tape tape, kr_backward_pass pass)
             if (!gradient || !count)
                 continue;
             pass.see_operand(pass.argument, &scratch, n, i, gradient);
-            if (entry->makers[i] >= 0)
-                accumulate(ctx, &gradients[entry->makers[i]], gradient, count);
+            if (entry->producers[i] >= 0)
+                accumulate(ctx, &gradients[entry->producers[i]], gradient, count);
         }
         kr_heap_free(ctx, gradients[n]);
         kr_arena_clear(&scratch);

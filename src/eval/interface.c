@@ -1,5 +1,5 @@
-#include "eval/interface.h"
-
+/* Checking the data that a model is given. */
+#include "eval/machine.h"
 #include "ir/print.h"
 
 typedef struct matcher {

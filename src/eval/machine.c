@@ -3,7 +3,6 @@
 
 #include <stdalign.h>
 
-#include "eval/interface.h"
 #include "eval/tape.h"
 #include "ir/build.h"
 #include "ir/print.h"
@@ -16,7 +15,7 @@ enum { SPARE_COUNT = 8, MIN_SPARE_SIZE = 64 << 10, MAX_WASTE = 4 };
 typedef struct shared {
     kr_array tensor;
     int references;
-    int maker; /* see kr_tape_entry */
+    int producer; /* see kr_tape_entry */
     size_t capacity;
     alignas(max_align_t) char storage[];
 } shared;
@@ -74,7 +73,7 @@ static shared *share(machine *m, kr_array tensor)
     shared *s = allocate(m, tensor.bytes ? 0 : (size_t)kr_array_size(&tensor));
     s->tensor = tensor;
     s->references = 1;
-    s->maker = -1;
+    s->producer = -1;
     if (!tensor.bytes)
         s->tensor.bytes = s->storage;
     return s;
@@ -130,15 +129,15 @@ static int record(machine *m, const kr_node *node, kr_call call)
 {
     kr_arena *arena = m->tape_arena;
     kr_array *inputs = KR_NEW(arena, kr_array, node->input_count);
-    int *makers = KR_NEW(arena, int, node->input_count);
+    int *producers = KR_NEW(arena, int, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
         inputs[i] = operand(m, node, i)->tensor;
-        makers[i] = operand(m, node, i)->maker;
+        producers[i] = operand(m, node, i)->producer;
     }
     call.inputs = inputs;
     call.outputs = KR_COPY(arena, kr_array, call.outputs, call.output_count);
     call.attrs = KR_COPY(arena, kr_attrs, call.attrs, 1);
-    KR_PUSH(arena, m->tape, (kr_tape_entry){node, call, makers});
+    KR_PUSH(arena, m->tape, (kr_tape_entry){node, call, producers});
     return m->tape.count - 1;
 }
 
@@ -152,7 +151,7 @@ static void compute(machine *m, const kr_node *node, const kr_call *call)
     }
     kr_run_call(call, node);
     if (m->tape_arena && outputs[0])
-        outputs[0]->maker = record(m, node, *call);
+        outputs[0]->producer = record(m, node, *call);
     for (int i = 0; i < count; i++)
         define(m, &node->outputs[i], outputs[i]);
 }

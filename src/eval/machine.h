@@ -24,4 +24,9 @@ static inline const void *kr_aligned_bytes(const kr_constant *c)
     return (uintptr_t)bytes % (size_t)kr_dtype_size(c->dtype) == 0 ? bytes : NULL;
 }
 
+/* Gives the interface's symbols their values (interface.c). Fails, naming the input, unless each
+ * has its dtype and rank, and one value for each symbol explains all the sizes. */
+void kr_match_inputs(kr_arena *scratch, const kr_module *module, const kr_dims *dims,
+                     const kr_constant *const *inputs, kr_dim_values *symbols);
+
 #endif

@@ -11,7 +11,7 @@
 typedef struct kr_tape_entry {
     const kr_node *node;
     kr_call call;
-    const int *makers; /* for each operand, the entry whose first result it is; or -1 */
+    const int *producers; /* for each operand, the entry whose first result it is; or -1 */
 } kr_tape_entry;
 
 /* The last entry is the main graph's return. */

@@ -24,7 +24,7 @@ struct kr_buffer {
     kr_value *value;
     int64_t size; /* in bytes, with nominal sizes for symbols */
     kr_axes unit_axes;
-    KR_LIST(kr_layout_port *) ports; /* the maker's is first */
+    KR_LIST(kr_layout_port *) ports; /* the producer's is first */
     int move;                        /* the last one that priced it */
 };
 

@@ -195,8 +195,8 @@ static bool choose(move *m)
 
 static bool is_contested(const kr_buffer *buffer)
 {
-    const kr_layout_port *maker = buffer->ports.items[0];
-    uint64_t made = port_key(maker, &maker->site->turn, 0);
+    const kr_layout_port *producer = buffer->ports.items[0];
+    uint64_t made = port_key(producer, &producer->site->turn, 0);
     for (int i = 1; i < buffer->ports.count; i++) {
         const kr_layout_port *port = buffer->ports.items[i];
         if (port_key(port, &port->site->turn, 0) != made)

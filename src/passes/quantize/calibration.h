@@ -39,10 +39,10 @@ typedef struct kr_node_choice {
 } kr_node_choice;
 
 typedef struct kr_tensor_choice {
-    kr_bounds care;   /* its users treat all beyond as they do these bounds */
-    kr_bounds range;  /* that its codes should cover */
-    bool feeds_layer; /* however far on */
-    bool is_adopted;  /* the range is a user's */
+    kr_bounds relevant; /* clipping it to these bounds makes no difference to its users */
+    kr_bounds range;    /* that its codes should cover */
+    bool feeds_layer;   /* directly or through other ops */
+    bool is_adopted;    /* it has taken the range in which a user reads it */
 } kr_tensor_choice;
 
 typedef struct kr_calibration {
@@ -72,7 +72,7 @@ void kr_settle_step(kr_calibration *cal, kr_step *step);
 /* Sets each tensor's feeds_layer. */
 void kr_find_paths_to_layers(kr_calibration *cal);
 
-/* In which the node can be integer, perhaps by being spelled out. */
+/* The dtypes in which the node has an integer kernel, or decomposes into ops that do. */
 kr_dtypes kr_integer_dtypes(const kr_calibration *cal, const kr_node *node);
 
 /* Where floats are to be avoided, a hard-swish can become a product with a gate. It must, if the
@@ -83,13 +83,13 @@ bool kr_must_spell_hard_swish(const kr_calibration *cal, kr_precision precision)
 /* Whether an integer node rounds its result itself, whoever reads it. */
 bool kr_rounds_result(const kr_calibration *cal, const kr_node *node);
 
-/* That of a multiplication by channel, between nodes of these precisions. */
+/* The precision of a multiplication by channel, between nodes of these precisions. */
 kr_precision kr_rescaling_precision(const kr_calibration *cal, kr_precision a, kr_precision b);
 
-/* Sets each tensor's care and range. */
+/* Sets each tensor's `relevant` and `range`. */
 void kr_choose_ranges(kr_calibration *cal);
 
-/* Where a tensor ends, or its users stop caring. */
+/* Its relevant range, narrowed to what its producer can give. */
 kr_bounds kr_limits_of(const kr_calibration *cal, const kr_value *value);
 
 /* None if the range is not finite. */
@@ -104,7 +104,7 @@ bool kr_code_layer(kr_calibration *cal, kr_step *step);
 /* Fails if --io-type would round an input that sizes depend on. */
 void kr_require_roundable_inputs(const kr_compilation *c);
 
-/* Gives the model the interface that --io-type asks for. The plan is then spent. */
+/* Gives the model the interface that --io-type asks for. The plan is stale afterwards. */
 void kr_expose_codes(kr_calibration *cal);
 
 #endif

@@ -1,7 +1,8 @@
-/* Which tensors can have their channels evened out, and which must then go together.
+/* Channel equalization, as in cross-layer equalization and SmoothQuant: which tensors allow it, and
+ * which must then share their factors.
  *
- * A few great channels, or the great part of a concatenation, leave the rest few codes. Storing
- * each channel divided by a factor mends that. A layer's weights *give* a tensor its factors and
+ * A few outlier channels, or one large operand of a concatenation, leave the rest few codes. So
+ * each channel is stored divided by a factor. A layer's weights *give* a tensor its factors and
  * *take* them back for free, and many ops *pass* them on, such as pools, sums and gates. The
  * tensors so linked are a *group*, and their linked channels a *lane*, which has one factor. Where
  * a group meets any other op, a multiplication is added. */

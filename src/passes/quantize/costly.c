@@ -3,7 +3,7 @@
 
 #include "passes/quantize/study.h"
 
-/* Harm is foreseen for all layers, and the worst few are then run. */
+/* Harm is predicted for all layers, and the worst few are then run. */
 enum { SUSPECTED_LAYERS = 5, REPORTED_LAYERS = 3, SAMPLES_PER_TRIED = 4 };
 
 typedef struct suspect {
@@ -18,7 +18,7 @@ static int worst_first(const void *left, const void *right)
                                 : (a->layer->id < b->layer->id ? -1 : 1);
 }
 
-static double foreseen_ratio(const kr_study *s, kr_recipe usual, const kr_node *layer)
+static double predicted_ratio(const kr_study *s, kr_recipe usual, const kr_node *layer)
 {
     const kr_harm *harm = &s->harms[layer->id];
     double total = harm->result[kr_is_equalized(s, usual, layer->outputs)] +
@@ -53,7 +53,7 @@ void kr_report_costly_layers(kr_study *s, kr_recipe chosen, kr_text *report)
     KR_FOR_NODES (node, s->base.plan.order) {
         kr_node_choice choice = s->base.nodes[node->id];
         if (choice.is_weighted && kr_is_integer(choice.precision) && node->origin)
-            KR_PUSH(s->arena, all, (suspect){node, foreseen_ratio(s, usual, node)});
+            KR_PUSH(s->arena, all, (suspect){node, predicted_ratio(s, usual, node)});
     }
     if (!all.count)
         return;

@@ -68,7 +68,7 @@ static void unite_ranges(kr_calibration *cal, const kr_step *step)
         bool may_saturate = is_real && kr_constant_of(x);
         if (x->dtype == KR_F32)
             result->range =
-                kr_hull(result->range, may_saturate ? kr_confine(part, result->care) : part);
+                kr_hull(result->range, may_saturate ? kr_confine(part, result->relevant) : part);
     }
 }
 
@@ -111,7 +111,7 @@ kr_encoding kr_encoding_for(kr_dtype dtype, kr_bounds range, bool symmetric)
 /* The encoding in which a value is made, if that needs no rounding to be read as this dtype. */
 static kr_encoding as_made(const kr_calibration *cal, const kr_value *value, kr_dtype dtype)
 {
-    kr_encoding made = kr_maker_of(&cal->plan, value)->result;
+    kr_encoding made = kr_producer_step(&cal->plan, value)->result;
     bool fits = made.scale && value == value->node->outputs &&
                 kr_dtype_size(made.dtype) == kr_dtype_size(dtype);
     return fits ? kr_encoding_as(made, dtype) : (kr_encoding){0};

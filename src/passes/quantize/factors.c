@@ -157,10 +157,10 @@ static bool is_known(const kr_statistics *s)
 static bool can_divide(const chooser *c, const kr_value *value)
 {
     const kr_calibration *base = &c->s->base;
-    const kr_node *maker = value->node;
+    const kr_node *producer = value->node;
     return is_known(base->statistics[value->id]) &&
-           (!c->s->channels.nodes[maker->id].scales_gate || is_known(gate_of(c, maker))) &&
-           (!base->options->integer_only || kr_is_integer(base->nodes[maker->id].precision));
+           (!c->s->channels.nodes[producer->id].scales_gate || is_known(gate_of(c, producer))) &&
+           (!base->options->integer_only || kr_is_integer(base->nodes[producer->id].precision));
 }
 
 static void choose_for_group(chooser *c)

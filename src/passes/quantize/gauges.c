@@ -146,9 +146,9 @@ static void *run_watched(void *argument, kr_run run)
     return &r->found;
 }
 
-/* ---- Rounds ---- */
+/* ---- All samples ---- */
 
-static void deviate(kr_gauge_reading *reading, excerpt wanted, excerpt got)
+static void add_errors(kr_gauge_reading *reading, excerpt wanted, excerpt got)
 {
     if (wanted.total != got.total) {
         reading->changes_shape = true;
@@ -160,7 +160,7 @@ static void deviate(kr_gauge_reading *reading, excerpt wanted, excerpt got)
         if (!isfinite(x))
             continue;
         int band = wanted.bands ? wanted.bands[i] : 0;
-        kr_deviation *d = &reading->parts[band];
+        kr_error_sums *d = &reading->parts[band];
         noises[band] += isnan(error) ? INFINITY : error * error;
         d->signal += x * x;
         d->peak = fmax(d->peak, fabs(x));
@@ -198,14 +198,14 @@ static void compare(void *argument, void *result, int index)
     if (w->records)
         *reference = copy_reference(&w->g->c->module->ctx->arena, w->g, found);
     for (int i = 0; i < w->g->all.count; i++)
-        deviate(&w->measurement.readings[i], reference->excerpts[i], found->excerpts[i]);
+        add_errors(&w->measurement.readings[i], reference->excerpts[i], found->excerpts[i]);
 }
 
 /* Raises each noise by its standard error, or a recipe could pass by the luck of a few samples. */
-static void allow_for_chance(kr_measurement m)
+static void add_standard_error(kr_measurement m)
 {
     for (int i = 0; i < m.gauges->all.count; i++)
-        for (kr_deviation *d = m.readings[i].parts; d < m.readings[i].parts + KR_BANDS; d++)
+        for (kr_error_sums *d = m.readings[i].parts; d < m.readings[i].parts + KR_BANDS; d++)
             d->noise += sqrt(fmax(d->noise_squares - d->noise * d->noise / m.samples, 0));
 }
 
@@ -222,9 +222,9 @@ static kr_measurement run_gauged(watch w, const char *purpose, int most)
     w.samples = samples.items;
     w.measurement = (kr_measurement){g, samples.count,
                                      KR_NEW(&module->ctx->arena, kr_gauge_reading, g->all.count)};
-    kr_run_round(g->c, (kr_round){purpose, samples, run_watched, compare, &w});
+    kr_run_trial(g->c, (kr_trial){purpose, samples, run_watched, compare, &w});
     kr_arena_clear(&scratch);
-    allow_for_chance(w.measurement);
+    add_standard_error(w.measurement);
     return w.measurement;
 }
 
@@ -242,7 +242,7 @@ kr_gauges *kr_set_gauges(kr_compilation *c, kr_sample_list samples, kr_parts par
     kr_measurement own = run_gauged((watch){g, .records = true}, "running in float", samples.count);
     for (int i = 0; i < g->all.count; i++)
         for (int band = 0; band < KR_BANDS; band++) {
-            kr_deviation d = own.readings[i].parts[band];
+            kr_error_sums d = own.readings[i].parts[band];
             g->all.items[i].powers[band] = d.count ? d.signal / (double)d.count : 0;
         }
     return g;

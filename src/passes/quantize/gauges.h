@@ -1,8 +1,9 @@
 /* Where, and how, a quantized graph is compared with the float one.
  *
- * A *gauge* is on each output, and on each float tensor from which the model *decides* something:
- * an index, a mask or a count. One other choice by TopK or NMS would put unrelated numbers side by
- * side, so the quantized graph can be made to follow the float graph's decisions.
+ * A *gauge* measures the signal-to-noise ratio (SQNR) of a tensor. There is one on each output, and
+ * on each float tensor from which the model *decides* something: an index, a mask or a count. If
+ * TopK or NMS picked another element, unrelated numbers would be compared from there on. So the
+ * quantized graph can be forced to follow the float graph's decisions.
  *
  * A gauge has a *part* for each band of magnitudes that it joins, such as boxes and scores. */
 #ifndef KR_PASSES_QUANTIZE_GAUGES_H
@@ -12,12 +13,12 @@
 #include "passes/quantize/trial.h"
 
 /* How far one part is from the float graph's. */
-typedef struct kr_deviation {
+typedef struct kr_error_sums {
     double signal, noise;   /* sums of squares; the noise is then raised by its standard error */
     double noise_squares;   /* the sum of the squares of each sample's noise */
     double peak;            /* in the float graph */
     int64_t count, changed; /* elements */
-} kr_deviation;
+} kr_error_sums;
 
 typedef struct kr_gauge {
     const kr_node *reader;
@@ -39,7 +40,7 @@ typedef struct kr_gauges {
 } kr_gauges;
 
 typedef struct kr_gauge_reading {
-    kr_deviation parts[KR_BANDS];
+    kr_error_sums parts[KR_BANDS];
     bool changes_shape;
 } kr_gauge_reading;
 
@@ -64,7 +65,7 @@ double kr_worst_ratio(kr_measurement m);
 /* Names that part, as in: the output "y". */
 const char *kr_worst_place(kr_arena *arena, kr_measurement m);
 
-/* `free` is where the graph made its own decisions, and `led` where it followed. */
-void kr_report_ratios(kr_measurement free, kr_measurement led);
+/* In `own` the graph made its own decisions, and in `forced` it followed the float graph's. */
+void kr_report_ratios(kr_measurement own, kr_measurement forced);
 
 #endif

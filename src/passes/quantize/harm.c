@@ -1,4 +1,5 @@
-/* Measuring what every rounding would cost, in a few passes whatever the number of layers.
+/* Measuring what every rounding would cost, in a few passes whatever the number of layers. This is
+ * Hutchinson's estimator.
  *
  * A *probe* is a sum of the results with random signs, each over the root of its part's power. Its
  * square, for an error in the results, averages to that error's share of the power. One backward
@@ -16,7 +17,8 @@ enum { PROBES = 64, MOST_PROBES_PER_SAMPLE = 8, MOST_SAMPLES = 32, SENSITIVITY_S
 /* Samples are taped side by side only while their tensors fit this many bytes. */
 #define TAPE_BUDGET 0x1p31
 
-/* A node's figures in a flat list: as in kr_harm, but with a kr_exposure for each form of a tensor.
+/* A node's figures in a flat list: as in kr_harm, but with a kr_tensor_harm for each form of a
+ * tensor.
  */
 enum { WEIGHTS = 0, DYNAMIC = 2, RESULT = 3, PER_TENSOR = 4, OPERANDS = RESULT + PER_TENSOR };
 
@@ -26,9 +28,9 @@ typedef struct meter {
     int64_t *places; /* where its figures begin: by node id, or for sensitivities by value id */
     int64_t count;
     double *totals;
-    const kr_gauge **gauges; /* by node id, the first that it reads */
-    kr_strain (*strains)[2]; /* by value id */
-    kr_table elements;       /* of rounded weights, by constant */
+    const kr_gauge **gauges;     /* by node id, the first that it reads */
+    kr_clipping (*clippings)[2]; /* by value id */
+    kr_table elements;           /* of rounded weights, by constant */
     kr_backward_pass pass;
     bool sees_close_ups; /* of every other sample */
 } meter;
@@ -116,7 +118,7 @@ static void run_probes(meter *m, const char *purpose, kr_sample_list samples)
     for (int id = 0; id < s->base.value_count; id++)
         tape_size += 2 * s->elements[id] * sizeof(float);
     m->totals = KR_NEW(s->arena, double, m->count);
-    kr_run_round(s->c, (kr_round){purpose, samples, probe_sample, add_sample, m,
+    kr_run_trial(s->c, (kr_trial){purpose, samples, probe_sample, add_sample, m,
                                   (int)fmin(ceil(TAPE_BUDGET / tape_size), samples.count)});
     for (int64_t i = 0; i < m->count; i++)
         m->totals[i] /= m->probes * samples.count;
@@ -192,7 +194,7 @@ KR_VECTORIZED static const float *subtract(float *x, const float *y, int64_t cou
 }
 
 typedef struct scale {
-    float step, low, high; /* the last two are where it is strained, in steps */
+    float step, low, high; /* the last two are where it is clipped, in steps */
 } scale;
 
 /* Adds the error of rounding without end, and that of clipping without rounding. */
@@ -243,7 +245,7 @@ static void weigh_tensor(const meter *m, double *sums, const kr_value *value, kr
         if (form || !step || !kr_is_integer(base->nodes[value->node->id].precision))
             step = kr_encoding_for(dtype, form ? t->stored : base->tensors[value->id].range, false)
                        .scale;
-        kr_bounds bounds = m->strains[value->id][form].bounds;
+        kr_bounds bounds = m->clippings[value->id][form].bounds;
         if (step)
             weigh_elements(sums + 2 * form, g, x->bytes,
                            kr_view_around(x->shape, form ? t->axis : -1),
@@ -336,28 +338,30 @@ static void compute_weights(meter *m, kr_arena *arena, const kr_node *node, bool
     }
 }
 
-static kr_exposure exposure_at(const meter *m, const kr_node *node, int place, int form)
+static kr_tensor_harm tensor_harm_at(const meter *m, const kr_node *node, int place, int form)
 {
     const double *pair = m->totals + m->places[node->id] + place + 2 * form;
-    return (kr_exposure){pair[0], pair[1]};
+    return (kr_tensor_harm){pair[0], pair[1]};
 }
 
 /* Gives the tensor its headroom, and notes what harm is then left at each node that it meets. */
 static void settle_tensor(const meter *m, const kr_value *value, int form)
 {
     kr_study *s = m->s;
-    kr_exposure made = exposure_at(m, value->node, RESULT, form), read = {0};
+    kr_tensor_harm made = tensor_harm_at(m, value->node, RESULT, form), read = {0};
     KR_FOR_USES (use, value) {
-        kr_exposure e = exposure_at(m, use->user, OPERANDS + PER_TENSOR * kr_use_index(use), form);
-        read = (kr_exposure){read.rounding + e.rounding, read.clipping + e.clipping};
+        kr_tensor_harm e =
+            tensor_harm_at(m, use->user, OPERANDS + PER_TENSOR * kr_use_index(use), form);
+        read = (kr_tensor_harm){read.rounding + e.rounding, read.clipping + e.clipping};
     }
-    double spread = m->strains[value->id][form].spread;
+    double spread = m->clippings[value->id][form].spread;
     double room = s->headrooms[value->id][form] =
         kr_best_headroom(made.rounding > read.rounding ? made : read, spread);
     if (value == value->node->outputs)
         s->harms[value->node->id].result[form] = kr_harm_with(made, spread, room);
     KR_FOR_USES (use, value) {
-        kr_exposure e = exposure_at(m, use->user, OPERANDS + PER_TENSOR * kr_use_index(use), form);
+        kr_tensor_harm e =
+            tensor_harm_at(m, use->user, OPERANDS + PER_TENSOR * kr_use_index(use), form);
         s->harms[use->user->id].operands[kr_use_index(use)][form] = kr_harm_with(e, spread, room);
     }
 }
@@ -370,7 +374,7 @@ void kr_measure_harms(kr_study *s)
     meter m = {s,
                (int)kr_min64((PROBES - 1) / samples.count + 1, MOST_PROBES_PER_SAMPLE),
                KR_NEW(&scratch, int64_t, s->base.node_count),
-               .strains = kr_arena_alloc(&scratch, s->base.value_count, sizeof *m.strains),
+               .clippings = kr_arena_alloc(&scratch, s->base.value_count, sizeof *m.clippings),
                .pass = {seed, weigh_result, weigh_operand},
                .sees_close_ups = true};
     KR_FOR_NODES (node, plan->order) {
@@ -379,7 +383,7 @@ void kr_measure_harms(kr_study *s)
         KR_FOR_OUTPUTS (y, node)
             for (int form = 0; y->dtype == KR_F32 && form <= !!s->channels.tensors[y->id].factors;
                  form++)
-                m.strains[y->id][form] = kr_strain_of(s, y, form);
+                m.clippings[y->id][form] = kr_trial_clipping(s, y, form);
         compute_weights(&m, &scratch, node, false);
         compute_weights(&m, &scratch, node, true);
     }

@@ -1,9 +1,9 @@
 #include "passes/quantize/headroom.h"
 
-/* The share of new inputs that are louder by the spread; and how many times less their clipping
- * costs for each further such factor of room. */
-#define NOVELTY 0.3
-#define FALL 7.0
+/* The share of new inputs that exceed the range by the spread; and by how much the cost of clipping
+ * them falls each time that the range grows by the spread. */
+#define OUTLIER_SHARE 0.3
+#define CLIPPING_DECAY 7.0
 
 #define MOST_HEADROOM 8.0
 
@@ -27,7 +27,7 @@ static bool is_input(const kr_value *value)
     return value->node->op == KR_OP_PARAMETER && !value->node->graph->owner;
 }
 
-kr_strain kr_strain_of(const kr_study *s, const kr_value *value, bool equalized)
+kr_clipping kr_trial_clipping(const kr_study *s, const kr_value *value, bool equalized)
 {
     const kr_statistics *seen = s->base.statistics[value->id];
     kr_tensor_choice plain = s->base.tensors[value->id];
@@ -37,26 +37,26 @@ kr_strain kr_strain_of(const kr_study *s, const kr_value *value, bool equalized)
         spread = 1;
     kr_bounds range = equalized ? s->channels.tensors[value->id].stored : plain.range;
     bool is_floored = plain.range.low <= limits.low, is_capped = plain.range.high >= limits.high;
-    return (kr_strain){spread,
-                       {is_floored ? -INFINITY : range.low / spread,
-                        is_capped && !equalized ? INFINITY : range.high / spread}};
+    return (kr_clipping){spread,
+                         {is_floored ? -INFINITY : range.low / spread,
+                          is_capped && !equalized ? INFINITY : range.high / spread}};
 }
 
 /* Clipping's harm falls as this power of the headroom. */
 static double exponent_for(double spread)
 {
-    return log(FALL) / log(fmax(spread, 1.001));
+    return log(CLIPPING_DECAY) / log(fmax(spread, 1.001));
 }
 
-double kr_best_headroom(kr_exposure e, double spread)
+double kr_best_headroom(kr_tensor_harm e, double spread)
 {
     double k = exponent_for(spread);
-    double best = pow(k * NOVELTY * e.clipping / (2 * e.rounding), 1 / (2 + k));
+    double best = pow(k * OUTLIER_SHARE * e.clipping / (2 * e.rounding), 1 / (2 + k));
     return spread > 1 && best > 1 && e.rounding > 0 ? fmin(best, MOST_HEADROOM) : 1;
 }
 
-double kr_harm_with(kr_exposure e, double spread, double headroom)
+double kr_harm_with(kr_tensor_harm e, double spread, double headroom)
 {
-    double risk = spread > 1 ? NOVELTY * pow(headroom, -exponent_for(spread)) : 1;
+    double risk = spread > 1 ? OUTLIER_SHARE * pow(headroom, -exponent_for(spread)) : 1;
     return e.rounding * headroom * headroom + risk * e.clipping;
 }

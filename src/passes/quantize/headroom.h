@@ -1,29 +1,29 @@
 /* Room in a range for inputs unlike the samples.
  *
- * A tensor's *spread* is how far its loudest sample exceeds an average one. New inputs may exceed
- * the loudest by as much again. What that would cost is measured by clipping the samples at their
- * range over the spread; and the range then grows until rounding costs as much as it saves. A
- * pooled vector, whose rounding is harmless and whose clipping is not, gets several times its
- * range. */
+ * A tensor's *spread* is its range over all samples, divided by that of an average one. New inputs
+ * may exceed the range by that factor again. The cost of that is measured by clipping the samples
+ * at range / spread. The range then grows until it adds as much rounding error as it saves in
+ * clipping. A pooled vector, whose rounding is harmless and whose clipping is not, gets several
+ * times its range. */
 #ifndef KR_PASSES_QUANTIZE_HEADROOM_H
 #define KR_PASSES_QUANTIZE_HEADROOM_H
 
 #include "passes/quantize/study.h"
 
-typedef struct kr_exposure {
+typedef struct kr_tensor_harm {
     double rounding, clipping; /* harm */
-} kr_exposure;
+} kr_tensor_harm;
 
-typedef struct kr_strain {
+typedef struct kr_clipping {
     double spread;
     kr_bounds bounds; /* at which to clip; infinite where the tensor cannot go further */
-} kr_strain;
+} kr_clipping;
 
-kr_strain kr_strain_of(const kr_study *s, const kr_value *value, bool equalized);
+kr_clipping kr_trial_clipping(const kr_study *s, const kr_value *value, bool equalized);
 
 /* The factor for the range, from 1 up. */
-double kr_best_headroom(kr_exposure e, double spread);
+double kr_best_headroom(kr_tensor_harm e, double spread);
 
-double kr_harm_with(kr_exposure e, double spread, double headroom);
+double kr_harm_with(kr_tensor_harm e, double spread, double headroom);
 
 #endif

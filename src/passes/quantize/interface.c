@@ -3,13 +3,6 @@
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/imported.h"
 
-/* Puts an input of codes in the place of one of reals, and returns it. */
-static kr_value *take_codes(kr_builder *b, int index, kr_dtype dtype)
-{
-    int rank = kr_rank(b->graph->parameters.items[index]);
-    return kr_swap_input(b, index, dtype, kr_perm_identity(rank));
-}
-
 static void give_codes(kr_builder *b, kr_encoding *encodings, int index, kr_encoding encoding)
 {
     kr_node *results = b->graph->result;
@@ -87,9 +80,10 @@ void kr_expose_codes(kr_calibration *cal)
         kr_value *input = module->main->parameters.items[i];
         if (input->dtype != KR_F32 || options->input_type == KR_F32)
             continue;
-        encodings[i] = kr_maker_of(&cal->plan, input)->result;
+        encodings[i] = kr_producer_step(&cal->plan, input)->result;
         require_encoding(cal, encodings[i], options->input_type, module->input_names.items[i]);
-        kr_value *codes = take_codes(&b, i, encodings[i].dtype);
+        kr_value *codes =
+            kr_swap_input(&b, i, encodings[i].dtype, kr_perm_identity(kr_rank(input)));
         kr_replace_uses(module, kr_encode(&b, input, encodings[i]), codes);
     }
 }
@@ -137,7 +131,8 @@ void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
             continue;
         encodings[i] = for_interface(c, wanted[reals->id], c->options.quantize.input_type,
                                      module->input_names.items[i]);
-        kr_value *codes = take_codes(&b, i, encodings[i].dtype);
+        kr_value *codes =
+            kr_swap_input(&b, i, encodings[i].dtype, kr_perm_identity(kr_rank(reals)));
         kr_replace_uses(module, reals, kr_decode(&b, codes, encodings[i]));
     }
 }

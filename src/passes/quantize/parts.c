@@ -74,14 +74,14 @@ bool kr_has_parts(kr_parts parts, const kr_value *value)
 static bool is_traced(kr_parts parts, const kr_tape_entry *entry, int operand)
 {
     const kr_value *value = entry->node->inputs[operand];
-    return entry->makers[operand] >= 0 && only_moves(value->node) && kr_has_parts(parts, value);
+    return entry->producers[operand] >= 0 && only_moves(value->node) && kr_has_parts(parts, value);
 }
 
 static kr_array bands_of_operand(kr_arena *arena, kr_parts parts, const kr_tape_entry *entry,
                                  int operand, const kr_array *moved)
 {
     if (is_traced(parts, entry, operand))
-        return moved[entry->makers[operand]];
+        return moved[entry->producers[operand]];
     const kr_value *value = entry->node->inputs[operand];
     source_bands source = parts.sources[value->id];
     if (only_moves(value->node))
@@ -100,11 +100,11 @@ const uint8_t *kr_bands_of_output(kr_arena *arena, kr_parts parts, kr_tape tape,
     const kr_tape_entry *last = &tape.items[tape.count - 1];
     bool *is_needed = KR_NEW(arena, bool, tape.count);
     if (is_traced(parts, last, output))
-        is_needed[last->makers[output]] = true;
+        is_needed[last->producers[output]] = true;
     for (int n = tape.count - 2; n >= 0; n--)
         for (int i = 0; i < tape.items[n].call.input_count && is_needed[n]; i++)
             if (is_traced(parts, &tape.items[n], i))
-                is_needed[tape.items[n].makers[i]] = true;
+                is_needed[tape.items[n].producers[i]] = true;
 
     kr_array *moved = KR_NEW(arena, kr_array, tape.count);
     for (int n = 0; n < tape.count; n++) {

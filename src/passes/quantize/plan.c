@@ -103,14 +103,14 @@ const char *kr_integer_objection(kr_plan *plan, const kr_step *step)
 
 /* ---- Applying ---- */
 
-static kr_value *codes_from_maker(kr_plan *plan, kr_value *value)
+static kr_value *codes_from_producer(kr_plan *plan, kr_value *value)
 {
-    const kr_step *maker = kr_maker_of(plan, value);
-    if (!maker->result.scale || value != maker->node->outputs)
+    const kr_step *producer = kr_producer_step(plan, value);
+    if (!producer->result.scale || value != producer->node->outputs)
         return NULL;
     kr_builder b = plan->builder;
-    b.origin = maker->node->origin;
-    return kr_encode(&b, value, maker->result);
+    b.origin = producer->node->origin;
+    return kr_encode(&b, value, producer->result);
 }
 
 static kr_value *planned_operand(kr_plan *plan, const kr_step *step, kr_reading reading)
@@ -118,11 +118,11 @@ static kr_value *planned_operand(kr_plan *plan, const kr_step *step, kr_reading 
     kr_builder *b = &plan->builder;
     if (reading.coded)
         return kr_constant_value(b, reading.coded);
-    kr_value *value = reading.value, *codes = codes_from_maker(plan, value);
+    kr_value *value = reading.value, *codes = codes_from_producer(plan, value);
     if (codes && step->node->op == KR_OP_BIND) /* which wants only a size */
         return codes;
     if (codes && codes->node != step->node) /* else it is the model's own quantize */
-        value = kr_decode(b, codes, kr_maker_of(plan, value)->result);
+        value = kr_decode(b, codes, kr_producer_step(plan, value)->result);
     if (!reading.encoding.scale || kr_constant_of(value))
         return value;
     return kr_decode(b, kr_encode(b, value, reading.encoding), reading.encoding);

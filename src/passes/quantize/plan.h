@@ -42,7 +42,7 @@ kr_plan kr_plan_for(kr_compilation *c, kr_arena *arena, kr_nodes order);
 kr_plan kr_plan_new(kr_compilation *c);
 void kr_reset_step(kr_step *step);
 
-static inline kr_step *kr_maker_of(const kr_plan *plan, const kr_value *value)
+static inline kr_step *kr_producer_step(const kr_plan *plan, const kr_value *value)
 {
     return plan->by_node[value->node->id];
 }

@@ -13,25 +13,25 @@ static const kr_bounds everything = {-INFINITY, INFINITY}, nothing = {INFINITY, 
 
 static bool is_sigmoid_of(const kr_plan *plan, const kr_value *gate, const kr_value *x)
 {
-    return gate->node->op == KR_OP_SIGMOID && kr_maker_of(plan, gate)->operands->value == x;
+    return gate->node->op == KR_OP_SIGMOID && kr_producer_step(plan, gate)->operands->value == x;
 }
 
 /* Beyond these bounds the operand no longer changes the result, to 1 part in 10,000; or changes it
- * only beyond the bounds that are cared about in turn. */
-static kr_bounds care_for_operand(const kr_calibration *cal, const kr_step *step, int index)
+ * only beyond the bounds that are clipped about in turn. */
+static kr_bounds relevant_in_operand(const kr_calibration *cal, const kr_step *step, int index)
 {
     const kr_node *node = step->node;
     if (!node->output_count || node->outputs->dtype != KR_F32 || kr_op_is(node->op, KR_OPAQUE))
         return node->op == KR_OP_BIND ? nothing : everything;
     const kr_value *x = step->operands[index].value;
     const kr_value *other = step->operands[node->input_count == 2 ? 1 - index : index].value;
-    kr_bounds care = cal->tensors[node->outputs->id].care;
-    care = node->activation ? kr_confine(care, *node->activation) : care;
+    kr_bounds relevant = cal->tensors[node->outputs->id].relevant;
+    relevant = node->activation ? kr_confine(relevant, *node->activation) : relevant;
 
     /* A float result may be read on a logarithmic scale, where its small values matter too. */
     bool is_rounded = step->arithmetic == KR_INTEGER;
     switch (node->op) {
-    case KR_OP_CLAMP: return kr_confine(care, node->attrs.bounds);
+    case KR_OP_CLAMP: return kr_confine(relevant, node->attrs.bounds);
     case KR_OP_HARD_SWISH: return (kr_bounds){-3, INFINITY};
     case KR_OP_GELU:
     case KR_OP_GELU_TANH: return (kr_bounds){-4.1, INFINITY};
@@ -45,38 +45,39 @@ static kr_bounds care_for_operand(const kr_calibration *cal, const kr_step *step
                    : everything;
     case KR_OP_ADD: {
         kr_bounds addend = cal->statistics[other->id]->extremes;
-        return isnan(addend.low) ? everything
-                                 : (kr_bounds){care.low - addend.high, care.high - addend.low};
+        return isnan(addend.low)
+                   ? everything
+                   : (kr_bounds){relevant.low - addend.high, relevant.high - addend.low};
     }
     case KR_OP_MAX_POOL:
     case KR_OP_REDUCE_MAX:
     case KR_OP_MAX:
-        return kr_confine(care,
+        return kr_confine(relevant,
                           (kr_bounds){cal->statistics[node->outputs->id]->extremes.low, INFINITY});
     case KR_OP_REDUCE_MIN:
     case KR_OP_MIN:
         return kr_confine(
-            care, (kr_bounds){-INFINITY, cal->statistics[node->outputs->id]->extremes.high});
-    default: return kr_op_is(node->op, KR_MOVES_DATA) ? care : everything;
+            relevant, (kr_bounds){-INFINITY, cal->statistics[node->outputs->id]->extremes.high});
+    default: return kr_op_is(node->op, KR_MOVES_DATA) ? relevant : everything;
     }
 }
 
-static void find_care(kr_calibration *cal)
+static void find_relevant_ranges(kr_calibration *cal)
 {
     const kr_plan *plan = &cal->plan;
     KR_FOR_NODES (node, plan->order)
         KR_FOR_OUTPUTS (y, node)
-            cal->tensors[y->id].care = nothing;
+            cal->tensors[y->id].relevant = nothing;
     for (int n = plan->order.count - 1; n >= 0; n--) {
         const kr_step *step = &plan->steps[n];
         KR_FOR_OUTPUTS (y, step->node) {
-            kr_bounds *care = &cal->tensors[y->id].care;
-            *care = care->low <= care->high ? *care : everything;
+            kr_bounds *relevant = &cal->tensors[y->id].relevant;
+            *relevant = relevant->low <= relevant->high ? *relevant : everything;
         }
         for (int i = 0; i < step->node->input_count; i++) {
-            kr_bounds *care = &cal->tensors[step->operands[i].value->id].care;
+            kr_bounds *relevant = &cal->tensors[step->operands[i].value->id].relevant;
             if (step->operands[i].value->dtype == KR_F32)
-                *care = kr_hull(*care, care_for_operand(cal, step, i));
+                *relevant = kr_hull(*relevant, relevant_in_operand(cal, step, i));
         }
     }
 }
@@ -121,13 +122,13 @@ static kr_bounds extent_of(const kr_calibration *cal, const kr_value *value)
     kr_bounds extremes = cal->statistics[value->id]->extremes;
     return isnan(extremes.low)
                ? everything
-               : kr_hull(kr_confine(extremes, cal->tensors[value->id].care), (kr_bounds){0, 0});
+               : kr_hull(kr_confine(extremes, cal->tensors[value->id].relevant), (kr_bounds){0, 0});
 }
 
 kr_bounds kr_limits_of(const kr_calibration *cal, const kr_value *value)
 {
     const kr_node *node = value->node;
-    kr_bounds limits = cal->tensors[value->id].care;
+    kr_bounds limits = cal->tensors[value->id].relevant;
     kr_bounds fixed = kr_integer_support_for(&cal->plan, node)->fixed_range;
     if (node->op == KR_OP_CLAMP || fixed.low != fixed.high)
         limits = kr_confine(limits, node->op == KR_OP_CLAMP ? node->attrs.bounds : fixed);
@@ -173,7 +174,7 @@ void kr_choose_ranges(kr_calibration *cal)
     kr_arena scratch = {cal->arena->ctx};
     const bool *has_bytes = find_bytes(cal, &scratch);
     kr_find_paths_to_layers(cal);
-    find_care(cal);
+    find_relevant_ranges(cal);
     KR_FOR_NODES (node, cal->plan.order)
         KR_FOR_OUTPUTS (y, node)
             if (y->dtype == KR_F32)

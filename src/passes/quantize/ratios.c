@@ -6,15 +6,15 @@ typedef struct place {
     double ratio;
 } place;
 
-static double ratio_of(kr_deviation d)
+static double ratio_of(kr_error_sums d)
 {
     return d.noise > 0 ? 10 * log10(d.signal / d.noise) : INFINITY;
 }
 
-static kr_deviation whole_of(const kr_gauge_reading *reading)
+static kr_error_sums whole_of(const kr_gauge_reading *reading)
 {
-    kr_deviation whole = {0};
-    for (const kr_deviation *d = reading->parts; d < reading->parts + KR_BANDS; d++) {
+    kr_error_sums whole = {0};
+    for (const kr_error_sums *d = reading->parts; d < reading->parts + KR_BANDS; d++) {
         whole.signal += d->signal;
         whole.noise += d->noise;
         whole.count += d->count;
@@ -29,7 +29,7 @@ static place worst_among(kr_measurement m, int first, int end)
     place worst = {first, 0, INFINITY};
     for (int i = first; i < end; i++)
         for (int band = 0; band < KR_BANDS && m.gauges->all.items[i].is_real; band++) {
-            kr_deviation d = m.readings[i].parts[band];
+            kr_error_sums d = m.readings[i].parts[band];
             if (d.signal > 0 && ratio_of(d) < worst.ratio)
                 worst = (place){i, band, ratio_of(d)};
         }
@@ -67,7 +67,7 @@ const char *kr_worst_place(kr_arena *arena, kr_measurement m)
     return place_text(arena, m, worst_among(m, 0, m.gauges->all.count));
 }
 
-static kr_accuracy accuracy_of(kr_deviation d, bool of_reals)
+static kr_accuracy accuracy_of(kr_error_sums d, bool of_reals)
 {
     if (d.count == 0)
         return (kr_accuracy){of_reals, NAN};
@@ -75,12 +75,12 @@ static kr_accuracy accuracy_of(kr_deviation d, bool of_reals)
                          of_reals ? ratio_of(d) : (double)(d.count - d.changed) / (double)d.count};
 }
 
-static void report_output(kr_measurement free, kr_measurement led, int index)
+static void report_output(kr_measurement own, kr_measurement forced, int index)
 {
-    kr_compilation *c = free.gauges->c;
+    kr_compilation *c = own.gauges->c;
     kr_text *report = c->report;
-    kr_deviation whole = whole_of(&free.readings[index]);
-    kr_accuracy accuracy = accuracy_of(whole, free.gauges->all.items[index].is_real);
+    kr_error_sums whole = whole_of(&own.readings[index]);
+    kr_accuracy accuracy = accuracy_of(whole, own.gauges->all.items[index].is_real);
     KR_PUSH(&c->module->ctx->arena, c->findings.accuracy, accuracy);
     kr_text_append(report, "snr     %s  ",
                    kr_printable(report->arena, c->module->output_names.items[index]));
@@ -90,30 +90,30 @@ static void report_output(kr_measurement free, kr_measurement led, int index)
         kr_text_append(report, "%.1f dB", accuracy.figure);
     else
         kr_text_append(report, "%.1f%% equal", 100 * accuracy.figure);
-    if (free.readings[index].changes_shape)
+    if (own.readings[index].changes_shape)
         kr_text_append(report, ", leaving out samples on which its size changed");
     kr_text_append(report, "\n");
 
-    kr_deviation followed = whole_of(&led.readings[index]);
+    kr_error_sums followed = whole_of(&forced.readings[index]);
     if (accuracy.is_real && followed.count && (followed.noise != whole.noise || !whole.count))
         kr_text_append(report, "        %.1f dB if it makes the float model's decisions\n",
                        ratio_of(followed));
-    place worst = worst_among(led, index, index + 1);
-    if (worst.ratio < INFINITY && is_only_a_part(led, worst))
+    place worst = worst_among(forced, index, index + 1);
+    if (worst.ratio < INFINITY && is_only_a_part(forced, worst))
         kr_text_append(report, "        %.1f dB in %s\n", worst.ratio,
-                       place_text(report->arena, led, worst));
+                       place_text(report->arena, forced, worst));
 }
 
-void kr_report_ratios(kr_measurement free, kr_measurement led)
+void kr_report_ratios(kr_measurement own, kr_measurement forced)
 {
-    const kr_compilation *c = free.gauges->c;
+    const kr_compilation *c = own.gauges->c;
     int outputs = c->module->main->result->input_count, total = kr_sample_count(c->samples);
     for (int i = 0; i < outputs; i++)
-        report_output(free, led, i);
-    place worst = worst_among(led, outputs, led.gauges->all.count);
+        report_output(own, forced, i);
+    place worst = worst_among(forced, outputs, forced.gauges->all.count);
     if (worst.ratio < INFINITY)
         kr_text_append(c->report, "        %.1f dB in %s\n", worst.ratio,
-                       place_text(c->report->arena, led, worst));
-    kr_text_append(c->report, "        measured on %d of %d samples, %s\n", free.samples, total,
+                       place_text(c->report->arena, forced, worst));
+    kr_text_append(c->report, "        measured on %d of %d samples, %s\n", own.samples, total,
                    total > 1 ? "held out from the fitting" : "which flatters it; give more");
 }

@@ -1,7 +1,7 @@
 /* Applying a recipe to the graph, and taking it back. */
 #include "ir/schedule.h"
-#include "passes/quantize/rewiring.h"
 #include "passes/quantize/schemes.h"
+#include "passes/quantize/study.h"
 
 kr_recipe kr_plain_recipe(const kr_study *s, kr_arena *arena)
 {
@@ -37,22 +37,10 @@ static kr_node_choice choice_for(const kr_study *s, kr_recipe recipe, const kr_n
 static kr_calibration *plan_edited_graph(kr_study *s, kr_recipe recipe)
 {
     kr_arena *arena = KR_COPY(s->arena, kr_arena, &(kr_arena){s->arena->ctx}, 1);
-    kr_rewiring edits = kr_rewire(s, arena, recipe);
     kr_calibration *cal = KR_NEW(arena, kr_calibration, 1);
-    *cal = kr_calibration_for(
-        kr_plan_for(s->c, arena, kr_schedule_with_binders(arena, s->c->module)), arena);
+    *cal = kr_rewire(s, arena, recipe);
     KR_FOR_NODES (node, s->base.plan.order)
         cal->nodes[node->id] = choice_for(s, recipe, node);
-    for (int i = 0; i < edits.additions.count; i++) {
-        const kr_addition *a = &edits.additions.items[i];
-        bool is_refused = kr_object(s->c->target, &cal->plan.builder, a->node).kind != KR_ACCEPTED;
-        cal->nodes[a->node->id] =
-            (kr_node_choice){.barred = is_refused ? "it has no integer kernel" : NULL,
-                             .precision = a->precision,
-                             .source = a->source};
-    }
-    for (int i = 0; i < edits.statistics.count; i++)
-        cal->statistics[edits.statistics.items[i].value->id] = edits.statistics.items[i].statistics;
     KR_FOR_NODES (node, cal->plan.order) {
         if (node->op == KR_OP_CONSTANT && !cal->statistics[node->outputs->id])
             cal->statistics[node->outputs->id] = kr_constant_statistics(arena, node->outputs);
@@ -70,8 +58,8 @@ static bool stop_equalizing(const kr_study *s, kr_recipe recipe, const kr_value 
 }
 
 /* Gives up the factors at a node first, then its 16 bits, and last its integers. */
-static void give_way(const kr_study *s, kr_recipe recipe, const kr_node *node,
-                     const char *objection)
+static void fall_back(const kr_study *s, kr_recipe recipe, const kr_node *node,
+                      const char *objection)
 {
     const kr_step *step = s->base.plan.by_node[node->id];
     bool had_factors = false;
@@ -93,13 +81,13 @@ static bool fit_kernels(const kr_study *s, kr_recipe recipe, kr_calibration *cal
 {
     kr_choose_ranges(cal);
     kr_assign_encodings(cal);
-    bool *has_given_way = KR_NEW(cal->arena, bool, s->base.node_count), all_fit = true;
+    bool *has_fallen_back = KR_NEW(cal->arena, bool, s->base.node_count), all_fit = true;
     KR_FOR_NODES (node, cal->plan.order) {
         kr_node_choice choice = cal->nodes[node->id];
-        if (!choice.barred || has_given_way[choice.source->id])
+        if (!choice.barred || has_fallen_back[choice.source->id])
             continue;
-        give_way(s, recipe, choice.source, choice.barred);
-        has_given_way[choice.source->id] = true;
+        fall_back(s, recipe, choice.source, choice.barred);
+        has_fallen_back[choice.source->id] = true;
         all_fit = false;
     }
     return all_fit;

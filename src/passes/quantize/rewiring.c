@@ -1,5 +1,6 @@
-#include "passes/quantize/rewiring.h"
-
+/* Editing the float graph as a recipe says: its weights, its factors, and the ops they need. */
+#include "ir/schedule.h"
+#include "passes/quantize/study.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
 
@@ -9,13 +10,19 @@ typedef struct tensor {
     kr_statistics *statistics;
 } tensor;
 
+typedef struct addition {
+    const kr_node *node;
+    kr_node_choice choice;
+} addition;
+
 typedef struct rewirer {
     kr_study *s;
     kr_arena *arena;
     kr_recipe recipe;
     kr_builder b;
     const kr_node *source;
-    kr_rewiring done;
+    KR_LIST(addition) additions;
+    KR_LIST(tensor) tensors; /* that are new, or have new statistics */
 
     /* By the float graph's value id. The real one of an equalized tensor is made when needed. */
     tensor *stored, *real;
@@ -57,7 +64,7 @@ static kr_statistics *statistics_of(const rewirer *r, const kr_value *old, bool 
 
 static tensor described(rewirer *r, kr_value *value, kr_statistics *statistics)
 {
-    KR_PUSH(r->arena, r->done.statistics, (kr_new_statistics){value, statistics});
+    KR_PUSH(r->arena, r->tensors, (tensor){value, statistics});
     return (tensor){value, statistics};
 }
 
@@ -75,7 +82,8 @@ static tensor add(rewirer *r, kr_op op, kr_values inputs, kr_attrs attrs, kr_pre
                      .attrs = attrs};
     kr_infer(r->b.dims, &draft);
     kr_node *node = kr_node_add(r->b.module, r->b.graph, &draft);
-    KR_PUSH(r->arena, r->done.additions, (kr_addition){node, r->source, precision});
+    KR_PUSH(r->arena, r->additions,
+            (addition){node, {.precision = precision, .source = r->source}});
     return described(r, node->outputs, statistics);
 }
 
@@ -182,9 +190,9 @@ static kr_value *spell_hard_swish(rewirer *r, const kr_value *old, tensor x, boo
                         precision, within(r, unit));
         gate = with_number(r, KR_OP_MIN, gate, 1, precision, unit);
     } else {
-        kr_statistics *cared = KR_COPY(r->arena, kr_statistics, x.statistics, 1);
-        cared->extremes = kr_confine(cared->extremes, r->s->base.tensors[old->id].care);
-        gate = with_number(r, KR_OP_ADD, described(r, x.value, cared), 3, precision, six);
+        kr_statistics *clipped = KR_COPY(r->arena, kr_statistics, x.statistics, 1);
+        clipped->extremes = kr_confine(clipped->extremes, r->s->base.tensors[old->id].relevant);
+        gate = with_number(r, KR_OP_ADD, described(r, x.value, clipped), 3, precision, six);
         gate.value->node->activation = kr_find_activation(target, six);
         gate = with_number(r, KR_OP_MUL, gate, 1 / 6.0, precision, unit);
     }
@@ -295,7 +303,7 @@ static void rewire_node(rewirer *r, const kr_step *step)
         define(r, y, y, given);
 }
 
-kr_rewiring kr_rewire(kr_study *s, kr_arena *arena, kr_recipe recipe)
+kr_calibration kr_rewire(kr_study *s, kr_arena *arena, kr_recipe recipe)
 {
     rewirer r = {s,
                  arena,
@@ -310,5 +318,16 @@ kr_rewiring kr_rewire(kr_study *s, kr_arena *arena, kr_recipe recipe)
         r.b.reason = "quantize";
         rewire_node(&r, step);
     }
-    return r.done;
+
+    kr_plan plan = kr_plan_for(s->c, arena, kr_schedule_with_binders(arena, s->c->module));
+    kr_calibration cal = kr_calibration_for(plan, arena);
+    for (int i = 0; i < r.additions.count; i++) {
+        addition a = r.additions.items[i];
+        if (kr_object(s->c->target, &cal.plan.builder, a.node).kind != KR_ACCEPTED)
+            a.choice.barred = "it has no integer kernel";
+        cal.nodes[a.node->id] = a.choice;
+    }
+    for (int i = 0; i < r.tensors.count; i++)
+        cal.statistics[r.tensors.items[i].value->id] = r.tensors.items[i].statistics;
+    return cal;
 }

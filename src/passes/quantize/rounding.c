@@ -42,7 +42,7 @@ typedef struct column {
     double variance;
 } column;
 
-static int loudest_first(const void *left, const void *right)
+static int by_falling_variance(const void *left, const void *right)
 {
     const column *a = left, *b = right;
     return a->variance != b->variance ? (a->variance > b->variance ? -1 : 1)
@@ -56,8 +56,8 @@ static double covariance(const rounder *r, int64_t first, int64_t i, int64_t j)
 
 /* Factors the damped covariance as L' D L, and leaves L below the diagonal. From few rows, a
  * covariance is mostly chance, so it is also shrunk toward its diagonal. */
-KR_VECTORIZED static float *feedback_of(const rounder *r, kr_arena *arena, int64_t first,
-                                        const column *order, int64_t side)
+KR_VECTORIZED static float *factor_covariance(const rounder *r, kr_arena *arena, int64_t first,
+                                              const column *order, int64_t side)
 {
     double damping = kr_fits_nibbles(r->range) ? NIBBLE_DAMPING : BYTE_DAMPING;
     double mean = 0, shrinkage = damping + (double)side / (double)r->m->count;
@@ -111,8 +111,8 @@ static void round_block(const rounder *r, int64_t group, int64_t start)
     column *order = KR_NEW(&scratch, column, side);
     for (int64_t i = 0; i < side; i++)
         order[i] = (column){i, fmax(covariance(r, first, i, i), 0)};
-    qsort(order, (size_t)side, sizeof *order, loudest_first);
-    const float *feedback = feedback_of(r, &scratch, first, order, side);
+    qsort(order, (size_t)side, sizeof *order, by_falling_variance);
+    const float *feedback = factor_covariance(r, &scratch, first, order, side);
     float (*errors)[TILE] = kr_arena_alloc(&scratch, side, sizeof *errors);
     for (int64_t row = 0; row < r->rows; row += TILE)
         round_tile(r, (group * r->rows + row) * width + start, kr_min64(TILE, r->rows - row), order,

@@ -1,10 +1,11 @@
 /* Finding the lowest price of harm whose recipe reaches the floor.
  *
- * Harm is foreseen from small errors, one at a time, so each recipe is also run. How far that is
- * from what was foreseen then corrects the next guess. */
+ * Predicted harm assumes small, independent errors, so each recipe is also run. The gap between
+ * the measurement and the prediction then corrects the next guess. */
 #include "passes/quantize/study.h"
 
-/* Prices go up by rungs, from where speed is all that counts to where nothing is rounded. */
+/* Prices are on a geometric ladder, from where speed is all that counts to where nothing is
+ * rounded. */
 enum { RUNGS_PER_OCTAVE = 8, TOP_RUNG = 80 * RUNGS_PER_OCTAVE };
 #define LEAST_PRICE 0x1p-12
 
@@ -23,7 +24,7 @@ static kr_choice choice_at(const kr_study *s, kr_arena *arena, int rung)
     return kr_choice_at(s, arena, LEAST_PRICE * exp2((double)rung / RUNGS_PER_OCTAVE));
 }
 
-/* The lowest rung after `low` whose harm is foreseen to be at most this; or else `high`. */
+/* The lowest rung after `low` whose harm is predicted to be at most this; or else `high`. */
 static int first_rung_within(const kr_study *s, int low, int high, double harm)
 {
     kr_arena scratch = {s->arena->ctx};

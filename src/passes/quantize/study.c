@@ -203,9 +203,9 @@ void kr_quantize_with_samples(kr_compilation *c)
     kr_outcome outcome = kr_search(s, kr_usual_choice(s, s->arena), -1);
     require_floor(s, outcome);
     outcome = kr_widen_margin(s, outcome);
-    kr_measurement free = outcome.measurement;
+    kr_measurement own = outcome.measurement;
     if (s->gauges->decision_count)
-        free = kr_measure_recipe(s, outcome.choice.recipe, "measuring", INT32_MAX, false);
+        own = kr_measure_recipe(s, outcome.choice.recipe, "measuring", INT32_MAX, false);
     kr_text costly = {s->arena};
     kr_report_costly_layers(s, outcome.choice.recipe, &costly);
     kr_recipe recipe = is_calibrated ? refit(s, outcome) : outcome.choice.recipe;
@@ -216,7 +216,7 @@ void kr_quantize_with_samples(kr_compilation *c)
     kr_report_float_steps(&cal->plan);
     kr_report_spared_layers(s, recipe);
     kr_text_append(c->report, "%s", kr_text_string(&costly));
-    kr_report_ratios(free, outcome.measurement);
+    kr_report_ratios(own, outcome.measurement);
     if (!c->problems.count)
         kr_expose_codes(cal);
 }

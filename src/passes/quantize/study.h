@@ -109,6 +109,10 @@ kr_recipe kr_copy_recipe(const kr_study *s, kr_recipe recipe);
 /* Sets the usual precisions: those that the scheme asks for, and the kernels allow. */
 void kr_find_usual_precisions(kr_study *s);
 
+/* Edits the weights and adds ops (rewiring.c). The result has the statistics of computed values and
+ * the choices of new nodes. Old nodes change only in operands and labels, so this can be undone. */
+kr_calibration kr_rewire(kr_study *s, kr_arena *arena, kr_recipe recipe);
+
 /* Makes the graph as the recipe says, after changing the recipe wherever a kernel objects. The
  * result lasts until the graph is restored. */
 kr_calibration *kr_apply_recipe(kr_study *s, kr_recipe recipe);
@@ -122,7 +126,7 @@ kr_measurement kr_measure_recipe(kr_study *s, kr_recipe recipe, const char *purp
 
 typedef struct kr_choice {
     kr_recipe recipe;
-    double harm, latency; /* as foreseen */
+    double harm, latency; /* as predicted */
     double size;          /* of the weights, in bytes */
 } kr_choice;
 

@@ -18,15 +18,15 @@ typedef struct picked {
     kr_rows rows;
 } picked;
 
-typedef struct sighting {
+typedef struct sample_survey {
     const survey *s;
     kr_run run;
     kr_statistics **statistics;
     int64_t *rows_taken; /* by node id: a layer in a loop runs many times */
     KR_LIST(picked) picks;
-} sighting;
+} sample_survey;
 
-static void pick_rows(sighting *r, kr_moments *m, kr_shape shape, const float *elements)
+static void pick_rows(sample_survey *r, kr_moments *m, kr_shape shape, const float *elements)
 {
     int64_t share = (m->wanted - 1) / r->s->study->samples.fitted.count + 1;
     int64_t *taken = &r->rows_taken[m->layer->id];
@@ -41,7 +41,7 @@ static void pick_rows(sighting *r, kr_moments *m, kr_shape shape, const float *e
 static const kr_constant *see(void *argument, const kr_value *value, kr_shape shape,
                               const void *elements)
 {
-    sighting *r = argument;
+    sample_survey *r = argument;
     const kr_statistics *wanted = r->s->watched[value->id];
     if (wanted && !r->statistics[value->id]) {
         kr_statistics blank = {wanted->wants_histogram, wanted->wants_row_peaks,
@@ -58,9 +58,9 @@ static const kr_constant *see(void *argument, const kr_value *value, kr_shape sh
 static void *watch_sample(void *argument, kr_run run)
 {
     const survey *s = argument;
-    sighting *r = KR_NEW(run.arena, sighting, 1);
-    *r = (sighting){s, run, KR_NEW(run.arena, kr_statistics *, s->value_count),
-                    KR_NEW(run.arena, int64_t, s->study->base.node_count)};
+    sample_survey *r = KR_NEW(run.arena, sample_survey, 1);
+    *r = (sample_survey){s, run, KR_NEW(run.arena, kr_statistics *, s->value_count),
+                         KR_NEW(run.arena, int64_t, s->study->base.node_count)};
     kr_program_run(run.arena, run.program, run.inputs, &(kr_observer){see, r});
     return r;
 }
@@ -69,7 +69,7 @@ static void merge(void *argument, void *result, int index)
 {
     (void)index;
     const survey *s = argument;
-    const sighting *r = result;
+    const sample_survey *r = result;
     for (int id = 0; id < s->value_count; id++)
         if (r->statistics[id])
             kr_merge_statistics(s->study->arena, s->watched[id], r->statistics[id]);
@@ -123,7 +123,7 @@ static void run_survey(kr_study *study, kr_sample_list samples, visit kind)
             KR_PUSH(&scratch, s.readers[node->inputs[0]->id], study->weights[node->id].moments);
     }
     if (watches_any)
-        kr_run_round(study->c, (kr_round){"calibrating", samples, watch_sample, merge, &s});
+        kr_run_trial(study->c, (kr_trial){"calibrating", samples, watch_sample, merge, &s});
     kr_arena_clear(&scratch);
 }
 

@@ -1,4 +1,4 @@
-/* Trading latency against harm, at a given price.
+/* Mixed precision: minimizing latency + price * harm.
  *
  * Each integer node either stays so or is *spared*, in whichever other precision is best for it. A
  * tensor is rounded if any node at it stays, and converted if some do and some do not. Costs of
@@ -22,7 +22,7 @@
 /* No op is worth adding to lessen so little harm: 50 dB. */
 #define SLIGHT_HARM 1e-5
 
-/* Of the harm of 8 bits, what 16 leave: two of the eight more go to the sign and to headroom. */
+/* The harm of 16 bits over that of 8. Of the 8 extra bits, the sign and headroom take two. */
 #define WIDE_SHARE 0x1p-12
 
 enum { MOST_ROUNDERS = 6 };
@@ -53,7 +53,7 @@ static kr_precision usual_of(const ledger *l, const kr_node *node)
     return l->s->base.nodes[node->id].precision;
 }
 
-/* An interface of codes stays too. */
+/* Whether the node keeps its usual integer precision. So does an input or output of codes. */
 static bool stays(const ledger *l, const kr_node *node)
 {
     if (!kr_is_integer(usual_of(l, node)))
@@ -179,16 +179,16 @@ static void charge_rescaling(ledger *l, const kr_value *value, const kr_node *re
 static void charge_equalizing(ledger *l, const kr_value *value)
 {
     const kr_study *s = l->s;
-    const kr_node *maker = value->node;
-    const kr_node_channels *role = &s->channels.nodes[maker->id];
+    const kr_node *producer = value->node;
+    const kr_node_channels *role = &s->channels.nodes[producer->id];
     if (!role->gives) {
-        charge_rescaling(l, value, maker, 1);
-        charge(l, &maker, 1, true, (cost){0, s->harms[maker->id].result[false]});
+        charge_rescaling(l, value, producer, 1);
+        charge(l, &producer, 1, true, (cost){0, s->harms[producer->id].result[false]});
     }
     if (role->scales_gate)
-        charge_rescaling(l, maker->inputs[role->other], maker, 1);
-    if (role->gives && maker->op == KR_OP_HARD_SWISH)
-        charge_rescaling(l, value, maker, 2);
+        charge_rescaling(l, producer->inputs[role->other], producer, 1);
+    if (role->gives && producer->op == KR_OP_HARD_SWISH)
+        charge_rescaling(l, value, producer, 2);
     bool is_restored = !role->gives;
     KR_FOR_USES (use, value) {
         const kr_node *user = use->user;
@@ -304,8 +304,9 @@ static void settle_groups(ledger l)
     }
 }
 
-/* Factors that are free need only help. A multiplication beside a float op must help the group, if
- * that matters to the whole; and any other must help the whole. */
+/* Factors that add no op must lessen the group's harm a little. Those that add a float op must
+ * lessen it a lot, and by enough to matter to the model. Those that add an integer op or a
+ * conversion must lessen the whole model's harm a lot. */
 static void settle_usual_groups(ledger l)
 {
     enum { LEAST_SHARE = 100 };

@@ -63,7 +63,7 @@ void kr_tell_progress(const kr_compilation *c, const char *purpose, int done, in
 
 typedef struct running {
     const kr_compilation *c;
-    kr_round round;
+    kr_trial trial;
     kr_program *program;
 } running;
 
@@ -71,22 +71,22 @@ static void *perform(void *argument, kr_arena *arena, int index)
 {
     const running *r = argument;
     const kr_constant **inputs =
-        kr_load_sample(arena, r->c->samples, r->round.samples.items[index]);
-    return r->round.perform(r->round.argument, (kr_run){arena, r->program, inputs, index});
+        kr_load_sample(arena, r->c->samples, r->trial.samples.items[index]);
+    return r->trial.perform(r->trial.argument, (kr_run){arena, r->program, inputs, index});
 }
 
 static void collect(void *argument, void *result, int index)
 {
     const running *r = argument;
-    r->round.collect(r->round.argument, result, index);
-    kr_tell_progress(r->c, r->round.purpose, index + 1, r->round.samples.count);
+    r->trial.collect(r->trial.argument, result, index);
+    kr_tell_progress(r->c, r->trial.purpose, index + 1, r->trial.samples.count);
 }
 
-void kr_run_round(const kr_compilation *c, kr_round round)
+void kr_run_trial(const kr_compilation *c, kr_trial trial)
 {
-    kr_tell_progress(c, round.purpose, 0, round.samples.count);
-    running r = {c, round, kr_program_new(c->module)};
+    kr_tell_progress(c, trial.purpose, 0, trial.samples.count);
+    running r = {c, trial, kr_program_new(c->module)};
     kr_perform_tasks(c->module->ctx,
-                     (kr_tasks){round.samples.count, perform, collect, &r, round.most_at_once});
+                     (kr_tasks){trial.samples.count, perform, collect, &r, trial.most_at_once});
     kr_program_free(r.program);
 }

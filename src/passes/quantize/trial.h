@@ -21,20 +21,20 @@ typedef struct kr_run {
     kr_arena *arena;
     const kr_program *program;
     const kr_constant *const *inputs;
-    int index; /* in the round's list */
+    int index; /* in the trial's list */
 } kr_run;
 
 /* `perform` and `collect` are as in kr_tasks. */
-typedef struct kr_round {
+typedef struct kr_trial {
     const char *purpose; /* for the progress bar; or NULL */
     kr_sample_list samples;
     void *(*perform)(void *argument, kr_run run);
     void (*collect)(void *argument, void *result, int index);
     void *argument;
     int most_at_once;
-} kr_round;
+} kr_trial;
 
-void kr_run_round(const kr_compilation *c, kr_round round);
+void kr_run_trial(const kr_compilation *c, kr_trial trial);
 
 void kr_tell_progress(const kr_compilation *c, const char *purpose, int done, int total);
 

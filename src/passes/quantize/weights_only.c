@@ -124,6 +124,6 @@ void kr_quantize_weights(kr_compilation *c)
         kr_text_append(c->report, "snr     not measured: that takes --calibration data\n");
         return;
     }
-    kr_measurement free = kr_measure(gauges, "measuring", INT32_MAX, false);
-    kr_report_ratios(free, free);
+    kr_measurement own = kr_measure(gauges, "measuring", INT32_MAX, false);
+    kr_report_ratios(own, own);
 }
