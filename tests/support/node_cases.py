@@ -80,11 +80,15 @@ def _array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
+def _name(test):
+    return test.name.removeprefix("test_")
+
+
 def _fields(test):
     [(inputs, outputs)] = test.data_sets
     graph = test.model.graph
     return {
-        "name": test.name.removeprefix("test_"),
+        "name": _name(test),
         "content": test.model.SerializeToString(),
         "feeds": {v.name: _array(value) for v, value in zip(graph.input, inputs, strict=True)},
         "expected": [_array(value) for value in outputs],
@@ -98,17 +102,32 @@ def _generate():
     from onnx.backend.test.loader import load_model_tests
 
     with warnings.catch_warnings(action="ignore"):  # the generators overflow on purpose
-        return [_fields(test) for test in load_model_tests(kind="node") if _applies(test)]
+        tests = load_model_tests(kind="node")
+    return {
+        "cases": [_fields(test) for test in tests if _applies(test)],
+        "models": {_name(test): test.model.SerializeToString() for test in tests},
+    }
 
 
 @functools.cache
-def cases():
-    """By name, in order. They are slow to generate, so they are kept until this file changes."""
+def _generated():
+    """The tests are slow to generate, so they are kept until this file changes."""
     cache = ROOT / "build" / f"node-cases-{onnx.__version__}.pickle"
     if not cache.exists() or cache.stat().st_mtime < Path(__file__).stat().st_mtime:
         cache.parent.mkdir(exist_ok=True)
         draft = cache.with_suffix(f".{os.getpid()}")
         draft.write_bytes(pickle.dumps(_generate()))
         draft.replace(cache)
-    found = {fields["name"]: Case(**fields) for fields in pickle.loads(cache.read_bytes())}
+    return pickle.loads(cache.read_bytes())
+
+
+@functools.cache
+def cases():
+    """Those that apply, by name and in order."""
+    found = {fields["name"]: Case(**fields) for fields in _generated()["cases"]}
     return dict(sorted(found.items()))
+
+
+def shipped_models():
+    """The bytes of every node test's model, whether it applies or not, by name."""
+    return _generated()["models"]
