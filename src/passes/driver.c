@@ -97,6 +97,7 @@ static const int *count_ops(const kr_compilation *c)
 
 const char *kr_rule_name(kr_arena *arena, const char *function)
 {
+    function += strncmp(function, "kr_", 3) == 0 ? 3 : 0;
     char *name = kr_string_from(arena, function, strlen(function));
     for (char *c = name; (c = strchr(c, '_'));)
         *c = '-';
@@ -174,15 +175,15 @@ void kr_run_passes(kr_compilation *c, kr_passes passes)
 
 void kr_print_pass(kr_text *text, const kr_pass *pass)
 {
-    kr_text_append(text, "%-7s %-17s %s\n", phase_names[pass->phase], pass->name, pass->summary);
+    kr_text_append(text, "%-7s %-22s %s\n", phase_names[pass->phase], pass->name, pass->summary);
     if (pass->is_optional)
-        kr_text_append(text, "%28sunless --skip-pass names it\n", "");
+        kr_text_append(text, "%33sunless --skip-pass names it\n", "");
     if (pass->target)
-        kr_text_append(text, "%28sonly for %s\n", "", pass->target->title);
+        kr_text_append(text, "%33sonly for %s\n", "", pass->target->title);
     if (pass->condition)
-        kr_text_append(text, "%28sonly if %s\n", "", pass->condition);
+        kr_text_append(text, "%33sonly if %s\n", "", pass->condition);
     for (const kr_order *order = pass->order; order && order->other; order++)
-        kr_text_append(text, "%28s%s %s: %s\n", "",
+        kr_text_append(text, "%33s%s %s: %s\n", "",
                        order->relation == KR_BEFORE ? "before" : "after", order->other->name,
                        order->reason);
 }

@@ -26,7 +26,7 @@ def listed():
 
 def rules_in(path):
     rows = re.findall(r"\b(?:KR_RULE|KR_LOWERING|LOWER\w*)\([^;{}]*?(\w+)\)[,\n]", path.read_text())
-    return {name.replace("_", "-") for name in rows} - {"apply"}
+    return {name.removeprefix("kr_").replace("_", "-") for name in rows} - {"apply"}
 
 
 def test_every_rule_is_listed_under_a_name_of_its_own():

@@ -9,7 +9,7 @@ enum { NAMED_NODES = 3 };
 const char kr_among_floats[] = "it is not between integer operations";
 
 typedef struct group {
-    const char *op, *reason;
+    const char *op, *why;
     int count;
     const kr_origin *named[NAMED_NODES];
 } group;
@@ -19,7 +19,7 @@ typedef KR_LIST(group) groups;
 static group *group_for(kr_arena *arena, groups *all, const char *op, const char *reason)
 {
     for (int i = 0; i < all->count; i++)
-        if (strcmp(all->items[i].op, op) == 0 && strcmp(all->items[i].reason, reason) == 0)
+        if (strcmp(all->items[i].op, op) == 0 && strcmp(all->items[i].why, reason) == 0)
             return &all->items[i];
     KR_PUSH(arena, *all, (group){op, reason});
     return &all->items[all->count - 1];
@@ -66,7 +66,7 @@ void kr_report_float_steps(const kr_plan *plan)
                            kr_printable(arena, g->named[j]->name));
         if (g->count > NAMED_NODES)
             kr_text_append(report, " and %d more", g->count - NAMED_NODES);
-        kr_text_append(report, ": %s\n", g->reason);
+        kr_text_append(report, ": %s\n", g->why);
     }
 }
 

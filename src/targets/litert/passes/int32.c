@@ -127,7 +127,7 @@ const kr_pass kr_pass_narrow_interface = {
 
 /* ---- In int32 ---- */
 
-static kr_value *lower_neg(kr_builder *b, const kr_node *node, kr_demand demand)
+static kr_value *negate_integer(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
     return node->outputs->dtype == KR_I32 ? kr_scale(b, node->inputs[0], -1) : NULL;
@@ -196,7 +196,7 @@ const kr_lowering kr_int32_lowerings[] = {
     KR_LOWERING("compute in int32", KR_ANY_OP, ~KR_LACKS_RANK, compute_in_int32),
     KR_LOWERING("compute in int32", KR_OP_CAST, KR_LACKS_FORM, kr_cast_through_int32),
     KR_LOWERING("compute in int32", KR_OP_DIMS, KR_LACKS_DTYPE, dims_in_int32),
-    KR_LOWERING("negate an integer", KR_OP_NEG, KR_LACKS_DTYPE, lower_neg),
+    KR_LOWERING("negate an integer", KR_OP_NEG, KR_LACKS_DTYPE, negate_integer),
     KR_LOWERING("take a remainder by dividing", KR_OP_MOD, KR_LACKS_DTYPE, lower_remainder),
     KR_LOWERING("take a remainder by dividing", KR_OP_REM, KR_LACKS_OP, lower_remainder),
     KR_LOWERING("select integers", KR_OP_SELECT, KR_LACKS_DTYPE, select_by_weights),
