@@ -1,4 +1,4 @@
-"""Fetch published ONNX models, and export two published checkpoints, into a folder.
+"""Fetch published ONNX models, and export some published checkpoints and networks, into a folder.
 
 Each source gets a folder of its own, and is skipped once that exists. `make test-published` runs
 this in the corpus environment; it needs PyPI and Hugging Face.
@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ import transformers
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from torch import Tensor, nn
+from torchvision.models import detection
 
 from photographs import from_wheel
 
@@ -127,7 +129,60 @@ def export_whisper_decoder(folder: Path) -> None:
     np.savez(folder / "inputs.npz", **{name: x.numpy() for name, x in inputs.items()})
 
 
+def standardize(model: nn.Module, *inputs: object) -> None:
+    """Scales each layer's seeded weights so that these inputs give it a deviation of 1."""
+
+    def scale(layer: Any, operands: tuple[Tensor]) -> None:
+        hooks.pop(layer).remove()  # a layer that serves several scales goes by the first
+        if isinstance(layer, nn.Linear):  # or all boxes would get the same class
+            usual = nn.functional.normalize(operands[0].mean(0), dim=0)
+            layer.weight -= torch.outer(layer.weight @ usual, usual)
+        layer.weight /= layer(*operands).std()
+
+    layers = (m for m in model.modules() if isinstance(m, nn.Conv2d | nn.Linear))
+    hooks = {layer: layer.register_forward_pre_hook(scale) for layer in layers}
+    with torch.no_grad():
+        model.eval()(*inputs)
+
+
+def export_rcnn(build: Callable[..., Any], extras: list[str], folder: Path) -> None:
+    """A small one, with seeded weights. Beside it go three frames, of which the second is fog."""
+    cat, cup = (
+        torch.from_numpy(np.load(folder.parent / "pictures" / f"{name}.npy")).permute(2, 0, 1) / 255
+        for name in ("chelsea", "coffee")
+    )
+    torch.manual_seed(0)
+    model = build(
+        weights_backbone=None,
+        num_classes=2,
+        min_size=96,
+        max_size=160,
+        rpn_pre_nms_top_n_test=50,
+        rpn_post_nms_top_n_test=30,
+        box_score_thresh=0.6,
+        box_detections_per_img=5,
+    )
+    grey = torch.tensor(model.transform.image_mean).view(3, 1, 1)
+    fog = grey + (cat[:, ::4, ::4] - grey) / 50
+    frames = [cat[:, ::3, ::3], fog, cup[:, ::3, ::4]]
+    standardize(model, frames[:1])
+    outputs = ["boxes", "labels", "scores", *extras]
+    axes = {"image": {1: "height", 2: "width"}} | {name: {0: "found"} for name in outputs}
+    export(OneImage(model), {"image": frames[0]}, outputs, axes, folder / "model.onnx")
+    np.savez(folder / "frames.npz", *(frame.numpy() for frame in frames))
+
+
+class OneImage(nn.Module):
+    def __init__(self, detector: nn.Module) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.detector([image])[0].values())
+
+
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+OPTIMUM_FILES = ["onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx", "vocab.json"]
 SOURCES: dict[str, Callable[[Path], None]] = {
     "minilm": partial(from_hub, "Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx", "vocab.txt"]),
     "piper": partial(from_hub, "rhasspy/piper-voices", [VOICE, f"{VOICE}.json"]),
@@ -137,6 +192,11 @@ SOURCES: dict[str, Callable[[Path], None]] = {
     "pictures": fetch_pictures,
     "detr": export_detr,
     "whisper": export_whisper_decoder,
+    "whisper-optimum": partial(from_hub, "Xenova/whisper-tiny", OPTIMUM_FILES),
+    "mask-rcnn": partial(export_rcnn, detection.maskrcnn_resnet50_fpn, ["masks"]),
+    "keypoint-rcnn": partial(
+        export_rcnn, detection.keypointrcnn_resnet50_fpn, ["keypoints", "keypoints_scores"]
+    ),
 }
 
 

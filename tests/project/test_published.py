@@ -9,8 +9,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from support import float64, kerf, oracle, quantized, targets
+from kerf.verification import runtimes
+from kerf.verification.runtimes.litert import LiteRT
+from support import float64, kerf, litert, oracle, quantized, targets
 from support.check import check
+from support.isolation import Worker
 from support.kerf import ROOT
 
 PUBLISHED = ROOT / ".published"
@@ -27,6 +30,8 @@ SENTENCES = [
     "ðə ɹˈɪvɚ ɹˈʌnz pˈæst ðɪ ˈoʊld mˈɪl.",
     "ɪt ɪz ɹˈeɪnɪŋ ɐɡˈɛn.",
 ]
+WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # transcribe English, without timestamps
+END_OF_TEXT = 50257
 MARGIN_DB = 10  # about three times the error
 
 pytestmark = [
@@ -206,3 +211,82 @@ def decoding_step(batch, tokens, past, frames):
 def test_whisper_decoder_with_its_cache():
     steps = [(1, 1, 4, 1500), (2, 3, 2, 1500), (1, 2, 0, 300)]
     check(PUBLISHED / "whisper" / "decoder_with_past.onnx", [decoding_step(*s) for s in steps])
+
+
+@pytest.mark.parametrize("runner", ["xnnpack", "builtin", "openvino"])
+@pytest.mark.parametrize("name", ["mask-rcnn", "keypoint-rcnn"])
+def test_rcnn_over_a_frame_without_detections(name, runner, tmp_path):
+    source = PUBLISHED / name / "model.onnx"
+    with np.load(PUBLISHED / name / "frames.npz") as recorded:
+        images = list(recorded.values())
+    session = oracle.session(source)
+    expected = [session.run(None, {"image": image}) for image in images]
+    assert [len(boxes) for boxes, *_ in expected] == [5, 0, 5]
+
+    converted = tmp_path / ("model.xml" if runner == "openvino" else "model.tflite")
+    kerf.output("convert", source, "-o", converted)
+    with Worker() as worker:
+        actual = worker.call(run_on_one_model, converted, runner, images)
+    for frame, results in enumerate(zip(actual, expected, strict=True)):
+        for output, got, want in zip(session.get_outputs(), *results, strict=True):
+            oracle.assert_close(got, want, f"{output.name} of frame {frame}")
+
+
+def run_on_one_model(path, runner, images):
+    model = LiteRT(path, xnnpack=False) if runner == "builtin" else runtimes.load(path, None)
+    return [model.run([image]) for image in images]
+
+
+def log_mel(samples):
+    """Whisper's input: 80 of Slaney's bands, every 10 ms, for 30 s at 16 kHz."""
+    sound = np.pad(np.pad(samples, (0, 480000 - len(samples))), 200, "reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(sound, 400)[:-1:160]
+    power = np.abs(np.fft.rfft(windows * np.hanning(401)[:-1])) ** 2
+    step = np.log(6.4) / 27  # the scale is linear up to 1 kHz, which is 15 mels
+    mels = np.linspace(0, 15 + np.log(8) / step, 82)
+    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))
+    bands = [
+        np.interp(np.arange(201) * 40, [low, middle, high], [0, 2 / (high - low), 0])
+        for low, middle, high in np.lib.stride_tricks.sliding_window_view(edges, 3)
+    ]
+    levels = np.log10(np.maximum(bands @ power.T, 1e-10))
+    return np.float32(np.maximum(levels, levels.max() - 8) / 4 + 1)[None]
+
+
+def transcribe(decode, audio):
+    """Greedily, as Optimum does. The first step has an empty cache and fills it; the later ones
+    give empty tensors for the encoder's part of it."""
+    parts = itertools.product(range(4), ["decoder", "encoder"], ["key", "value"])
+    past = {".".join(map(str, part)): np.zeros((1, 6, 0, 64), np.float32) for part in parts}
+    tokens = []
+    while END_OF_TEXT not in tokens and len(tokens) < 20:
+        results = decode(
+            input_ids=np.array([tokens[-1:] or WHISPER_PROMPT]),
+            encoder_hidden_states=audio,
+            use_cache_branch=np.array([bool(tokens)]),
+            **{f"past_key_values.{part}": x for part, x in past.items()},
+        )
+        past |= {p: results[f"present.{p}"] for p in past if "decoder" in p or not tokens}
+        tokens.append(int(results["logits"][0, -1].argmax()))
+    return tokens
+
+
+def transcribe_on_litert(path, kernels, audio):
+    runtime = LiteRT(path, xnnpack=kernels == "xnnpack")
+    return transcribe(runtime.interpreter.get_signature_runner(), audio)
+
+
+@pytest.mark.parametrize("kernels", litert.KERNELS)
+def test_optimums_merged_whisper_decoder_transcribes(kernels, tmp_path):
+    folder = PUBLISHED / "whisper-optimum"
+    source, converted = folder / "decoder_model_merged.onnx", tmp_path / "model.tflite"
+    audio = oracle.run(folder / "encoder_model.onnx", {"input_features": log_mel(speech(16000))})[0]
+    session = oracle.session(source)
+    names = [output.name for output in session.get_outputs()]
+    expected = transcribe(lambda **x: dict(zip(names, session.run(None, x), strict=True)), audio)
+    words = {n: word for word, n in json.loads((folder / "vocab.json").read_bytes()).items()}
+    assert "the quick brown" in "".join(map(words.get, expected)).replace("Ġ", " ").lower()
+
+    kerf.output("convert", source, "-o", converted)
+    with Worker() as worker:
+        assert worker.call(transcribe_on_litert, converted, kernels, audio) == expected
