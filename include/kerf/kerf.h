@@ -54,6 +54,9 @@ kr_status kr_read_option(kr_job *job, const char *name, const char *value);
 typedef void kr_progress_callback(void *argument, const char *step, int done, int total);
 void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument);
 
+/* Lets the job's commands be cancelled. NULL turns it off. */
+void kr_set_cancel(kr_job *job, kr_cancel_callback *callback, void *argument);
+
 /* Writes the model for a target. On failure, whatever was at `output` is still there. */
 kr_status kr_convert(kr_job *job, const char *model, const char *output);
 

@@ -11,6 +11,12 @@ typedef enum kr_status {
     KR_OUT_OF_MEMORY = 5,
     KR_INTERNAL_ERROR = 6, /* a bug in kerf */
     KR_CHECK_FAILED = 7,   /* the option "check" found a difference, or could not compare */
+    KR_CANCELLED = 8,      /* the caller's kr_cancel_callback said so */
 } kr_status;
+
+/* Returns nonzero to stop a call, which then fails with KR_CANCELLED. It is asked about every
+ * 50 ms, and before files are replaced. It runs on the caller's thread, and must not use the job or
+ * trace. To cancel from another thread or a signal handler, have it read a flag. */
+typedef int kr_cancel_callback(void *argument);
 
 #endif

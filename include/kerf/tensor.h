@@ -37,6 +37,9 @@ void kr_trace_free(kr_trace *trace);
 kr_status kr_trace_status(const kr_trace *trace);
 const char *kr_trace_error(const kr_trace *trace); /* "" if there is none */
 
+/* Lets calls on the trace, such as an evaluation, be cancelled. NULL turns it off. */
+void kr_trace_set_cancel(kr_trace *trace, kr_cancel_callback *callback, void *argument);
+
 /* ---- Ops ---- */
 
 typedef enum kr_argument_kind {

@@ -45,6 +45,8 @@ def send(array: Array, dtype: DType, options: dict[str, Any]) -> Any:
     """A capsule of a read-only array."""
     # Before version 1, DLPack cannot say that elements must not be changed.
     marks_read_only = (options.get("max_version") or (0, 0)) >= (1, 0)
+    if not marks_read_only and options.get("copy") is False:
+        raise BufferError("a tensor is read-only, so DLPack before version 1 can only have a copy")
     capsule = (array if marks_read_only else array.copy()).__dlpack__(**options)
     if dtype == DType.bfloat16:
         _type_code(capsule).value = _BFLOAT

@@ -1,10 +1,12 @@
 """The C library, with the signatures of kerf/kerf.h. Its calls release the GIL."""
 
-from ctypes import CDLL, POINTER, Structure, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import CDLL, CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 
 PATH = Path(__file__).with_name("libkerf.so")
 library = CDLL(str(PATH))
+
+CancelCallback = CFUNCTYPE(c_int, c_void_p)
 
 
 class Option(Structure):
@@ -30,6 +32,7 @@ _declare("kr_job_free", None, c_void_p)
 _declare("kr_set_option", c_int, c_void_p, c_char_p, c_char_p)
 _declare("kr_option_at", Option, c_int)
 _declare("kr_read_option", c_int, c_void_p, c_char_p, c_char_p)
+_declare("kr_set_cancel", None, c_void_p, c_void_p, c_void_p)
 _declare("kr_convert", c_int, c_void_p, c_char_p, c_char_p)
 _declare("kr_convert_bytes", c_int, c_void_p, c_char_p, c_size_t, c_char_p, c_char_p)
 _declare("kr_onnx2tf", c_int, c_void_p, c_void_p)

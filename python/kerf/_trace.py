@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from kerf._library import PATH
+from kerf._signals import call_with_gil
 from kerf.conversion import c_string
 from kerf.dtypes import Array
 from kerf.errors import error_for
@@ -53,6 +54,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "kr_trace_free": (None, _P),
     "kr_trace_status": (c_int, _P),
     "kr_trace_error": (c_char_p, _P),
+    "kr_trace_set_cancel": (None, _P, _P, _P),
     "kr_apply": (_P, _P, c_char_p, c_int, _P, _AT),
     "kr_tensor_next": (_P, _P),
     "kr_tensor_new": (_P, _P, c_char_p, c_int, _P, _P, _P, py_object, _AT),
@@ -86,6 +88,16 @@ class Trace:
         if status := api.kr_trace_status(self):
             raise error_for(status, os.fsdecode(api.kr_trace_error(self)))
         return result
+
+
+def evaluate(tensor: int) -> int:
+    """The address of a tensor's elements, which it keeps."""
+
+    def compute(is_cancelled: object) -> int:
+        api.kr_trace_set_cancel(trace := Trace(), is_cancelled, None)
+        return int(trace.call("kr_tensor_elements", tensor))
+
+    return call_with_gil(compute)
 
 
 class Handle:

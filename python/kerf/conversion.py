@@ -10,6 +10,7 @@ from typing import Protocol
 
 from kerf._library import library
 from kerf._options import stored_samples, texts
+from kerf._signals import interruptible
 from kerf.errors import Notice, OutOfMemoryError, UsageError, error_for
 
 
@@ -35,12 +36,11 @@ def convert(
     """
     target = c_string(output)
     if isinstance(model, str | os.PathLike):
-        path = c_string(model)
-        return run_job(lambda job: library.kr_convert(job, path, target), options)
-    data = serialized(model)
-    return run_job(
-        lambda job: library.kr_convert_bytes(job, data, len(data), None, target), options
-    )
+        command = interruptible(library.kr_convert, c_string(model), target)
+    else:
+        data = serialized(model)
+        command = interruptible(library.kr_convert_bytes, data, len(data), None, target)
+    return run_job(command, options)
 
 
 def run_job(start: Callable[[int], int], options: Mapping[str, object]) -> str:

@@ -1,5 +1,7 @@
 """An exception for each status of kerf/status.h."""
 
+CANCELLED = 8
+
 
 class Error(Exception):
     """The base of all that kerf raises."""
@@ -33,6 +35,10 @@ class CheckError(Error):
     """`check=True` found a difference, or could not compare."""
 
 
+class CancelledError(Error):
+    """Ctrl-C stopped a call. The package catches this, and has Python handle the signal."""
+
+
 class Notice(UserWarning):
     """Something to know about a conversion, which does not stop it."""
 
@@ -44,6 +50,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     4: UnsupportedError,
     5: OutOfMemoryError,
     7: CheckError,
+    CANCELLED: CancelledError,
 }
 
 

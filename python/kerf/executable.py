@@ -8,12 +8,16 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_char_p, c_void_p
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kerf._library import library
+from kerf._signals import call_with_gil
 from kerf._trace import Handle, Kind, Trace, api
 from kerf.conversion import ModelProto, c_string, run_job, serialized
 from kerf.dtypes import DType, DTypeLike, name_of
+from kerf.errors import CANCELLED, CancelledError
 from kerf.module import Module
 from kerf.tensor import Tensor, apply, apply_all
 
@@ -95,7 +99,15 @@ class Executable(Handle):
     def save(self, path: str | os.PathLike[str], **options: object) -> str:
         """As `kerf.convert`: writes it for the target that the path or `to` names."""
         output = c_string(path)
-        return run_job(lambda job: api.kr_convert_function(job, self._pointer, output), options)
+
+        def convert(job: int, is_cancelled: object) -> int:
+            library.kr_set_cancel(job, is_cancelled, None)
+            status: int = api.kr_convert_function(job, self._pointer, output)
+            if status == CANCELLED:
+                raise CancelledError
+            return status
+
+        return run_job(lambda job: call_with_gil(partial(convert, job)), options)
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:

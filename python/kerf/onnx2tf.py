@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from kerf._library import PATH, library
 from kerf._options import as_text
+from kerf._signals import interruptible
 from kerf.conversion import ModelProto, c_string, decoded, new_job, require_success, serialized
 from kerf.errors import CheckError, Error, Notice, UsageError
 from kerf.verification import compare
@@ -78,7 +79,7 @@ def _words(flag: str, operands: str, value: Any) -> list[str]:
 
 def _start(job: int, arguments: Sequence[str]) -> int:
     words = (c_char_p * (len(arguments) + 1))(*map(c_string, arguments))
-    return int(library.kr_onnx2tf(job, words))
+    return interruptible(library.kr_onnx2tf, words)(job)
 
 
 def _ask(flag: str) -> str:

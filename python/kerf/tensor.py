@@ -12,7 +12,7 @@ import numpy as np
 
 from kerf import _dlpack
 from kerf._missing import missing
-from kerf._trace import Handle, Kind, Trace, api, caller, encode, store
+from kerf._trace import Handle, Kind, Trace, api, caller, encode, evaluate, store
 from kerf.dtypes import Array, DType, DTypeLike, name_of
 
 Operand: TypeAlias = "Tensor | Array | float"
@@ -151,7 +151,7 @@ class Tensor(Handle):
         return tuple(size if size >= 0 else apply("size", self, axis) for axis, size in sizes)
 
     def _elements(self) -> int:
-        return int(Trace().call("kr_tensor_elements", self._operand()))
+        return evaluate(self._operand())
 
     def eval(self) -> Tensor:
         """Computes the elements, keeps them, and returns the tensor."""

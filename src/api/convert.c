@@ -136,8 +136,10 @@ static void convert(void *argument)
     compile(job);
     if (job->options.checks)
         check_or_fail(job);
-    if (job->page)
+    if (job->page) {
         compare_for_page(job);
+        kr_hold_path(&job->work, job->options.page); /* so that it is this model's that stays */
+    }
 
     facts->written = kr_write(&facts->compiled, job->output);
     facts->output = job->output;

@@ -41,6 +41,11 @@ void kr_set_progress(kr_job *job, kr_progress_callback *callback, void *argument
     job->progress = (kr_progress){callback, argument};
 }
 
+void kr_set_cancel(kr_job *job, kr_cancel_callback *callback, void *argument)
+{
+    job->cancellation = (kr_cancellation){callback, argument};
+}
+
 static kr_status take_error(kr_job *job, const kr_context *ctx)
 {
     free(job->long_error);
@@ -108,7 +113,9 @@ kr_status kr_job_run(kr_job *job, void (*command)(void *), void *argument)
     forget_texts(job);
     job->report = job->details = (kr_text){&ctx->arena};
     job->facts = (kr_facts){KR_VERSION, .is_verbose = job->options.verbose};
-    kr_status status = kr_try(ctx, command, argument) ? KR_OK : take_error(job, ctx);
+    kr_status status = kr_try_cancellably(ctx, job->cancellation, command, argument)
+                           ? KR_OK
+                           : take_error(job, ctx);
     job->facts.status = status;
     if (!kr_try(ctx, keep_texts, job) && status == KR_OK)
         status = take_error(job, ctx);

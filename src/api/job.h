@@ -27,6 +27,7 @@ struct kr_job {
     kr_context settings; /* owns the options */
     kr_options options;
     kr_progress progress;
+    kr_cancellation cancellation; /* as each command starts with it */
     const void *client_result; /* what a layer of src/compat keeps, in `settings`, of a command */
 
     kr_context work; /* owns all that a command makes, and is emptied when it ends */

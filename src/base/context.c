@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
+
 enum { MAX_NOTICES = 64 };
 enum { FIXED_ALLOWANCE = 1 << 30, ALLOWANCE_PER_BYTE = 256 };
 
@@ -62,6 +64,19 @@ bool kr_try(kr_context *ctx, void (*body)(void *), void *argument)
     return succeeded;
 }
 
+static const kr_error cancelled = {KR_CANCELLED, "the call was cancelled"};
+
+bool kr_try_cancellably(kr_context *ctx, kr_cancellation cancellation, void (*body)(void *),
+                        void *argument)
+{
+    ctx->cancellation = &cancellation;
+    bool succeeded = kr_try(ctx, body, argument);
+    ctx->cancellation = NULL;
+    if (cancellation.has_come)
+        ctx->error = cancelled;
+    return succeeded && !cancellation.has_come;
+}
+
 void kr_rethrow(kr_context *ctx)
 {
     longjmp(*ctx->handler, 1);
@@ -88,6 +103,27 @@ void kr_write_error(char text[KR_ERROR_TEXT_SIZE], const kr_error *error)
 {
     snprintf(text, KR_ERROR_TEXT_SIZE, "%s\n%s%s%s", error->cause,
              error->advice[0] ? "  try: " : "", error->advice, error->advice[0] ? "\n" : "");
+}
+
+void kr_poll_cancellation(kr_context *ctx)
+{
+    kr_cancellation *c = ctx->cancellation;
+    if (!c || !c->is_wanted)
+        return;
+    if (!c->has_come && kr_milliseconds() >= c->next_poll) {
+        c->has_come = c->is_wanted(c->argument);
+        c->next_poll = kr_milliseconds() + KR_CANCEL_POLL_MS;
+    }
+    if (c->has_come)
+        kr_fail(ctx, cancelled.status, "%s", cancelled.cause);
+}
+
+void kr_end_cancellation(kr_context *ctx)
+{
+    if (ctx->cancellation)
+        ctx->cancellation->next_poll = 0;
+    kr_poll_cancellation(ctx);
+    ctx->cancellation = NULL;
 }
 
 void kr_notify(kr_context *ctx, const char *format, ...)
@@ -136,6 +172,7 @@ static void *allocate(size_t size)
 
 void *kr_heap_alloc(kr_context *ctx, size_t size)
 {
+    kr_poll_cancellation(ctx);
     if (size >= PTRDIFF_MAX / 2)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
     int64_t counted_size = ctx->limits_memory ? (int64_t)size : 0;

@@ -34,6 +34,12 @@ typedef struct kr_error {
     char advice[512]; /* what to try; may be empty */
 } kr_error;
 
+/* Whether the job must end: it says nothing of the model, so no handler may note it and go on. */
+static inline bool kr_is_fatal(const kr_error *error)
+{
+    return error->status == KR_OUT_OF_MEMORY || error->status == KR_CANCELLED;
+}
+
 /* The error as lines for people to read. */
 enum { KR_ERROR_TEXT_SIZE = sizeof(kr_error) + 32 };
 void kr_write_error(char text[KR_ERROR_TEXT_SIZE], const kr_error *error);
@@ -43,11 +49,20 @@ typedef struct kr_notice {
     char text[];
 } kr_notice;
 
+/* One call's, which the contexts on its thread share. Start one with the first two members. */
+typedef struct kr_cancellation {
+    kr_cancel_callback *is_wanted; /* or NULL */
+    void *argument;
+    double next_poll;
+    bool has_come;
+} kr_cancellation;
+
 struct kr_context {
     kr_arena arena; /* for all that lives as long as the job */
     kr_error error;
     kr_notice *notices; /* oldest first */
     jmp_buf *handler;
+    kr_cancellation *cancellation; /* NULL while the job cannot be cancelled */
     kr_block *blocks;
     char **blas_buffer; /* where base/blas.c keeps what it takes from malloc */
     bool avoids_blas;   /* see eval/folding.c */
@@ -63,11 +78,26 @@ void kr_context_destroy(kr_context *ctx);
 /* Runs body(argument). Returns false, with ctx->error set, if it failed. */
 bool kr_try(kr_context *ctx, void (*body)(void *), void *argument);
 
+/* The same, for a whole call of the library. If it is cancelled, that is its error, whatever the
+ * handlers within have made of it. */
+bool kr_try_cancellably(kr_context *ctx, kr_cancellation cancellation, void (*body)(void *),
+                        void *argument);
+
 /* The cause is a lower-case clause with no full stop. Text after a newline is the advice. */
 _Noreturn void kr_fail(kr_context *ctx, kr_status status, const char *format, ...) KR_PRINTF(3);
 
 /* Passes the error that kr_try caught on to the next one out. */
 _Noreturn void kr_rethrow(kr_context *ctx);
+
+enum { KR_CANCEL_POLL_MS = 50 };
+
+/* Fails if the job has been cancelled, and from then on always. Taking heap memory does this, so
+ * only a long loop that takes none needs it. */
+void kr_poll_cancellation(kr_context *ctx);
+
+/* The last chance to cancel. After it the job runs to its end, so that one that is cancelled has
+ * changed nothing. */
+void kr_end_cancellation(kr_context *ctx);
 
 /* Tells the user of something that is no error. Repeats are dropped. */
 void kr_notify(kr_context *ctx, const char *format, ...) KR_PRINTF(2);

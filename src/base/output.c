@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/spool.h"
@@ -91,6 +93,7 @@ void kr_output_reserve(kr_output *output, int64_t size)
 
 void kr_output_write(kr_output *output, int64_t position, const void *bytes, size_t size)
 {
+    kr_poll_cancellation(output->ctx);
     int code = kr_spool_write(output->spool, position, bytes, size);
     if (code)
         kr_fail_on_file(output->ctx, "write", output->path, code);
@@ -115,6 +118,64 @@ void kr_output_finish(kr_output *output)
     output->descriptor = -1;
     if (close(descriptor) != 0)
         kr_fail_on_file(output->ctx, "write", output->path, errno);
+}
+
+/* A hidden file, which exists only while it is wanted. */
+typedef struct lock {
+    int descriptor;
+    bool is_held;
+    char path[];
+} lock;
+
+static void release_lock(void *resource)
+{
+    const lock *l = resource;
+    if (l->is_held)
+        unlink(l->path);
+    if (l->descriptor >= 0)
+        close(l->descriptor);
+}
+
+/* A file system that has no locks lets everyone through. */
+static bool try_lock(kr_context *ctx, lock *l, const char *guarded)
+{
+    int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    l->descriptor = open(l->path, flags | O_RDWR | O_CREAT, 0666);
+    if (l->descriptor < 0 && errno == EACCES) /* it is another user's */
+        l->descriptor = open(l->path, flags | O_RDONLY);
+    if (l->descriptor < 0)
+        kr_fail_on_file(ctx, "write", guarded, errno);
+    bool is_locked = flock(l->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+
+    /* Its last holder may have removed it since it was opened. */
+    struct stat opened, named;
+    l->is_held = is_locked && fstat(l->descriptor, &opened) == 0 && stat(l->path, &named) == 0 &&
+                 opened.st_ino == named.st_ino;
+    if (!l->is_held) {
+        close(l->descriptor);
+        l->descriptor = -1;
+    }
+    return l->is_held;
+}
+
+/* The system lets go of it when the process dies. */
+static lock *take_lock(kr_context *ctx, const char *guarded, const char *purpose)
+{
+    const char *path = kr_format(&ctx->arena, "%s.%.100s.kerf-%s", kr_folder_of(ctx, guarded),
+                                 kr_file_name(guarded), purpose);
+    size_t size = strlen(path) + 1;
+    lock *l = kr_heap_resource(ctx, sizeof *l + size, release_lock);
+    memcpy(l->path, path, size);
+    while (!try_lock(ctx, l, guarded)) {
+        kr_poll_cancellation(ctx);
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    return l;
+}
+
+void kr_hold_path(kr_context *ctx, const char *path)
+{
+    take_lock(ctx, path, "held");
 }
 
 static bool retire_old(kr_output *output)
@@ -147,10 +208,15 @@ static void restore_old(kr_output *const *outputs, int count)
 
 void kr_output_commit_all(kr_output *const *outputs, int count)
 {
+    if (count == 0)
+        return;
     for (int i = 0; i < count; i++)
         flush(outputs[i]);
     for (int i = 0; i < count; i++)
         kr_output_finish(outputs[i]);
+    kr_context *ctx = outputs[0]->ctx;
+    lock *turn = count > 1 ? take_lock(ctx, outputs[count - 1]->destination, "lock") : NULL;
+    kr_end_cancellation(ctx);
 
     /* Renames are one at a time, so the file that readers start from goes first and comes last. */
     const kr_output *failed = NULL;
@@ -161,11 +227,12 @@ void kr_output_commit_all(kr_output *const *outputs, int count)
     if (failed) {
         int code = errno;
         restore_old(outputs, count);
-        kr_fail_on_file(failed->ctx, "write", failed->path, code);
+        kr_fail_on_file(ctx, "write", failed->path, code);
     }
     for (int i = 0; i < count; i++)
         if (*outputs[i]->retired)
             unlink(outputs[i]->retired);
+    kr_heap_free(ctx, turn);
 }
 
 void kr_output_commit(kr_output *output)

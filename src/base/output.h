@@ -23,8 +23,13 @@ void kr_output_finish(kr_output *output);
 
 /* For files that only make sense together, of which the last is the one that readers start from.
  * A failure leaves the old ones. A kill may leave none at that last path, but never a mixture; the
- * old ones are then beside it, with ".old" in their hidden names. */
+ * old ones are then beside it, with ".old" in their hidden names. Jobs that commit to the same last
+ * path take turns. Once a commit begins, the job can no longer be cancelled. */
 void kr_output_commit_all(kr_output *const *outputs, int count);
+
+/* For a set that takes several commits: waits until no other job, in any process, holds this path,
+ * and holds it as long as the context lasts. The file need not exist, and is left alone. */
+void kr_hold_path(kr_context *ctx, const char *path);
 
 /* Creates a folder and its missing parents. Those that stay empty vanish with the context. */
 void kr_make_folder(kr_context *ctx, const char *path);

@@ -5,10 +5,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Threads run this far ahead of collection, so that a slow task does not idle the others. */
 enum { SLOTS_PER_THREAD = 3 };
+static const long NANOSECONDS = 1000000000;
 
 typedef struct slot {
     kr_context ctx;
@@ -30,7 +32,8 @@ typedef struct worker_pool {
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t changed;
     int started, collected;
-    bool stopping;
+    bool stopping;  /* no more tasks start */
+    bool abandoned; /* and those that run are not wanted */
 } worker_pool;
 
 static int core_count(void)
@@ -51,7 +54,7 @@ static void perform(void *argument)
 
 /* Called with the lock held, which it lets go while the task runs. A thread keeps one BLAS
  * buffer for all its tasks: one for each would spread over ever more of the heap. */
-static void perform_next(worker_pool *c, char **blas_buffer)
+static void perform_next(worker_pool *c, char **blas_buffer, kr_cancellation *cancellation)
 {
     slot *s = &c->slots[c->started % c->slot_count];
     s->tasks = &c->tasks;
@@ -59,21 +62,33 @@ static void perform_next(worker_pool *c, char **blas_buffer)
     pthread_mutex_unlock(&c->lock);
     kr_context_init(&s->ctx);
     s->ctx.blas_buffer = blas_buffer;
+    s->ctx.cancellation = cancellation;
     s->succeeded = kr_try(&s->ctx, perform, s);
+    s->ctx.cancellation = NULL; /* it is this thread's */
     pthread_mutex_lock(&c->lock);
     s->done = true;
     c->stopping |= !s->succeeded; /* the tasks before it have all started */
     pthread_cond_broadcast(&c->changed);
 }
 
+static int is_abandoned(void *argument)
+{
+    worker_pool *c = argument;
+    pthread_mutex_lock(&c->lock);
+    bool abandoned = c->abandoned;
+    pthread_mutex_unlock(&c->lock);
+    return abandoned;
+}
+
 static void *work(void *argument)
 {
     worker_pool *c = argument;
     char *blas_buffer = NULL;
+    kr_cancellation cancellation = {is_abandoned, c};
     pthread_mutex_lock(&c->lock);
     while (!c->stopping && c->started < c->tasks.count) {
         if (c->started - c->collected < c->slot_count)
-            perform_next(c, &blas_buffer);
+            perform_next(c, &blas_buffer, &cancellation);
         else
             pthread_cond_wait(&c->changed, &c->lock);
     }
@@ -94,18 +109,33 @@ static void collect(worker_pool *c, slot *s)
     kr_context_destroy(&s->ctx);
 }
 
+/* Waits only a while, so that the caller can look for a cancellation. */
+static bool is_done_soon(worker_pool *c, const slot *s)
+{
+    struct timespec until;
+    timespec_get(&until, TIME_UTC);
+    until.tv_nsec += KR_CANCEL_POLL_MS * (NANOSECONDS / 1000);
+    until =
+        (struct timespec){until.tv_sec + until.tv_nsec / NANOSECONDS, until.tv_nsec % NANOSECONDS};
+
+    pthread_mutex_lock(&c->lock);
+    if (c->thread_count == 0)
+        perform_next(c, c->ctx->blas_buffer, c->ctx->cancellation);
+    if (!s->done)
+        pthread_cond_timedwait(&c->changed, &c->lock, &until);
+    bool done = s->done;
+    pthread_mutex_unlock(&c->lock);
+    return done;
+}
+
 static void collect_all(void *argument)
 {
     worker_pool *c = argument;
     while (c->collected < c->tasks.count) {
         slot *s = &c->slots[c->collected % c->slot_count];
-        pthread_mutex_lock(&c->lock);
-        if (c->thread_count == 0)
-            perform_next(c, c->ctx->blas_buffer);
-        while (!s->done)
-            pthread_cond_wait(&c->changed, &c->lock);
-        pthread_mutex_unlock(&c->lock);
-
+        do
+            kr_poll_cancellation(c->ctx);
+        while (!is_done_soon(c, s));
         collect(c, s);
 
         pthread_mutex_lock(&c->lock);
@@ -119,7 +149,7 @@ static void collect_all(void *argument)
 static void stop_workers(worker_pool *c)
 {
     pthread_mutex_lock(&c->lock);
-    c->stopping = true;
+    c->stopping = c->abandoned = true;
     pthread_cond_broadcast(&c->changed);
     pthread_mutex_unlock(&c->lock);
     for (int i = 0; i < c->thread_count; i++)

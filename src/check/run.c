@@ -73,7 +73,7 @@ const kr_constant **kr_try_as_source(kr_arena *arena, kr_module *module,
     run r = {arena, module, inputs, observer};
     if (kr_try(arena->ctx, evaluate, &r))
         return r.outputs;
-    if (arena->ctx->error.status == KR_OUT_OF_MEMORY)
+    if (kr_is_fatal(&arena->ctx->error))
         kr_rethrow(arena->ctx);
     return NULL;
 }

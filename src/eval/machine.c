@@ -249,6 +249,7 @@ static void run_graph(machine *m, const kr_graph *graph, shared **results)
     kr_nodes order = m->program->schedules[graph->result->id];
     for (int n = 0; n < order.count; n++) {
         const kr_node *node = m->current = order.items[n];
+        kr_poll_cancellation(m->ctx);
         switch (node->op) {
         case KR_OP_PARAMETER: break;
         case KR_OP_CONSTANT: run_constant(m, node); break;

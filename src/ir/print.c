@@ -97,7 +97,7 @@ static const char *usual_advice(kr_status status)
 
 void kr_blame(const kr_dims *dims, kr_error *error, const kr_origin *origin, const char *reason)
 {
-    if (error->status == KR_OUT_OF_MEMORY)
+    if (kr_is_fatal(error))
         return;
     kr_arena *arena = &dims->ctx->arena;
     const char *cause =

@@ -6,7 +6,7 @@ void kr_record_problem(const kr_dims *dims, kr_problems *problems, const kr_orig
                        const char *reason)
 {
     kr_context *ctx = dims->ctx;
-    if (ctx->error.status == KR_OUT_OF_MEMORY)
+    if (kr_is_fatal(&ctx->error))
         kr_rethrow(ctx);
     if (origin && problems->count && problems->items[problems->count - 1].origin == origin)
         return;

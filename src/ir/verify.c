@@ -106,7 +106,7 @@ void kr_verify(kr_module *module)
     verifier v = {module, &scratch};
     bool sound = kr_try(ctx, verify_nodes, &v);
     kr_arena_clear(&scratch);
-    if (!sound && ctx->error.status == KR_OUT_OF_MEMORY)
+    if (!sound && kr_is_fatal(&ctx->error))
         kr_rethrow(ctx);
     if (!sound)
         kr_fail(ctx, KR_INTERNAL_ERROR, "the graph is malformed%s%s: %s", v.node ? " at " : "",

@@ -111,7 +111,7 @@ void kr_rewrite(kr_compilation *c, kr_rewriter *rewriter, void *argument)
 
     module->observer = &w.touched;
     while (!kr_try(ctx, drain, &w)) {
-        if (ctx->error.status == KR_INTERNAL_ERROR || ctx->error.status == KR_OUT_OF_MEMORY) {
+        if (ctx->error.status == KR_INTERNAL_ERROR || kr_is_fatal(&ctx->error)) {
             module->observer = NULL;
             kr_blame(module->dims, &ctx->error, w.builder.origin, w.builder.reason);
             kr_rethrow(ctx);

@@ -82,6 +82,6 @@ static void add_up_macs(void *argument)
 void kr_note_macs(kr_facts *facts)
 {
     kr_context *ctx = facts->import.module->ctx;
-    if (!kr_try(ctx, add_up_macs, facts) && ctx->error.status == KR_OUT_OF_MEMORY)
+    if (!kr_try(ctx, add_up_macs, facts) && kr_is_fatal(&ctx->error))
         kr_rethrow(ctx);
 }

@@ -224,6 +224,7 @@ static void put_ending(const document *d, const kr_facts *facts)
         [KR_OUT_OF_MEMORY] = "out-of-memory",
         [KR_INTERNAL_ERROR] = "internal-error",
         [KR_CHECK_FAILED] = "check-failed",
+        [KR_CANCELLED] = "cancelled",
     };
     put_text(d, d->root, "status", statuses[facts->status]);
     put_text(d, d->root, "error", facts->status == KR_OK ? NULL : facts->error);

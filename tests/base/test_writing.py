@@ -1,8 +1,10 @@
 """Whatever stops a conversion, the older files survive, and never mix with the new."""
 
+import contextlib
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -96,6 +98,46 @@ def test_a_kill_loses_nothing_and_mixes_nothing(folder, output):
             assert older.items() <= files.items()
         else:
             assert set(older.values()) <= set(files.values())
+
+
+SETS = {
+    "xml": "convert ../{}.onnx -o m.xml",
+    "run": "run ../{}.onnx --feed ../x.npy -o out",
+    "report": "convert ../{}.onnx -o m.tflite --report m.html",
+    "onnx2tf": "onnx2tf -i ../{}/m.onnx -o out",
+}
+
+
+@pytest.mark.parametrize("kind", SETS)
+def test_two_jobs_at_once_leave_the_files_of_one(folder, kind):
+    """One stops at each of its calls in turn, while the other goes as far as it can."""
+
+    def results():
+        files = files_under(folder)
+        return files | {"m.html": b"new.onnx" in files.get("m.html", b"")}  # it tells the time
+
+    def start(program, name, **variables):
+        command = [program, *SETS[kind].format(name).split()]
+        return subprocess.Popen(command, cwd=folder, env=os.environ | variables)
+
+    wholes = []
+    for name in ("old", "new"):
+        (folder.parent / name).mkdir()
+        shutil.copy(folder.parent / f"{name}.onnx", folder.parent / name / "m.onnx")
+        assert start(kerf.PROGRAM, name).wait() == 0
+        wholes.append(results())
+    for number in itertools.count(1):
+        first = start(sanitized.PROGRAM, "old", KERF_STOP_AT=str(number))
+        state = os.waitid(os.P_PID, first.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if state.si_code != os.CLD_STOPPED:
+            assert (first.wait(), number > 3) == (0, True)
+            return
+        second = start(kerf.PROGRAM, "new")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            second.wait(0.05)
+        first.send_signal(signal.SIGCONT)
+        assert (first.wait(), second.wait()) == (0, 0)
+        assert results() in wholes, number
 
 
 @pytest.mark.parametrize("output", OUTPUTS)

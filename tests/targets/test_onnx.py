@@ -258,3 +258,17 @@ def test_three_gibibytes_go_to_external_data(tmp_path):
     for tensor in file.model.graph.initializer:
         place = {entry.key: entry.value for entry in tensor.external_data}
         assert (place["location"], int(place["offset"]) % 65536) == ("out.onnx.data", 0)
+
+
+@pytest.mark.parametrize("quantize", [[], ["--quantize", "fp16"]], ids=str)
+@pytest.mark.parametrize("ids", ["5", "1,5", "B,T"])
+@pytest.mark.parametrize("head", ["t = Transpose(table)", "t = Identity(copy)"])
+def test_a_tied_embedding_is_stored_once(head, ids, quantize):
+    """Exporters that fold constants store the transposed table as another."""
+    table = random(300, 32)
+    text = f"""(int64[{ids}] ids) => (y) {{
+        rows = Gather(table, ids)  h = Tanh(rows)  {head}  y = MatMul(h, t)
+    }}"""
+    model = build(text, {"table": table, "copy": table.T.copy()})
+    file = target.convert(model, *quantize) if quantize else check(model)
+    assert sum(np.prod(t.dims) >= table.size for t in file.model.graph.initializer) == 1

@@ -98,13 +98,14 @@ static void free_job(void *resource)
     kr_job_free(*(kr_job **)resource);
 }
 
-static kr_job *new_job(kr_context *ctx, kr_progress progress)
+static kr_job *new_job(kr_context *ctx, const kr_job *parent)
 {
     kr_job **job = (kr_job **)kr_heap_resource(ctx, sizeof *job, free_job);
     *job = kr_job_new();
     if (!*job)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for a job");
-    (*job)->progress = progress;
+    (*job)->progress = parent->progress;
+    (*job)->cancellation = parent->cancellation;
     return *job;
 }
 
@@ -197,7 +198,7 @@ void kr_write_variants(kr_request *r)
 {
     kr_context *ctx = r->ctx;
     kr_make_folder(ctx, r->folder);
-    writer w = {r, ctx, new_job(ctx, r->job->progress), .report = {&ctx->arena}};
+    writer w = {r, ctx, new_job(ctx, r->job), .report = {&ctx->arena}};
     w.hidden = kr_make_scratch_folder(ctx, r->folder);
 
     bool is_written[KR_COUNT_OF(variants)] = {0};
@@ -209,6 +210,9 @@ void kr_write_variants(kr_request *r)
         kr_protect_sources(r->probe, kr_variant_path(r, variants[i].kind));
         is_written[i] = write_variant(&w, &variants[i]);
     }
+
+    kr_hold_path(ctx, kr_variant_path(r, variants[0].kind));
+    kr_end_cancellation(ctx);
 
     /* This goes straight to its place, and so comes last. */
     kr_status status = wants_saved_model(r) ? convert(&w, for_tensorflow(r), r->folder) : KR_OK;

@@ -103,7 +103,7 @@ static bool try_for_node(kr_onnx_node *node, void (*body)(void *), void *argumen
     int known_problems = importer->problems.count;
     if (kr_try(importer->ctx, body, argument))
         return true;
-    if (importer->ctx->error.status == KR_OUT_OF_MEMORY || importer->allowance < 0)
+    if (kr_is_fatal(&importer->ctx->error) || importer->allowance < 0)
         kr_rethrow(importer->ctx);
     if (importer->problems.count == known_problems)
         record_failure(node);

@@ -68,7 +68,7 @@ static const kr_mapping *external_file(kr_proto_model *model, const char *locati
                 "if you trust that file, copy it into the folder or make a hard link to it",
                 kr_printable(arena, location), kr_printable(arena, real));
     bool is_open = kr_try(ctx, open_file, &o);
-    if (!is_open && ctx->error.status == KR_OUT_OF_MEMORY)
+    if (!is_open && kr_is_fatal(&ctx->error))
         kr_rethrow(ctx);
     if (!is_open)
         kr_fail(ctx, ctx->error.status,

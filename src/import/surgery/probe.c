@@ -57,7 +57,7 @@ void kr_infer_types(const kr_part *part, kr_tensor_specs cuts, kr_tensor_specs t
 
     kr_notice **own_notices = kr_end_of_notices(ctx);
     if (p.head.outputs.count && !kr_try(ctx, import_head, &p) &&
-        (ctx->error.status == KR_OUT_OF_MEMORY || ctx->error.status == KR_BAD_USAGE))
+        (kr_is_fatal(&ctx->error) || ctx->error.status == KR_BAD_USAGE))
         kr_rethrow(ctx);
     *own_notices = NULL;
     for (int i = 0; p.module && i < tensors.count; i++)

@@ -46,6 +46,7 @@ struct kr_function {
 
 struct kr_trace {
     kr_record *newest;
+    kr_cancellation cancellation; /* as each call starts with it */
     kr_status status;
     struct kr_kept_error *failure; /* from malloc; NULL if there was no memory for it */
     char *text;                    /* from malloc: what was last printed */

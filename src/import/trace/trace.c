@@ -39,6 +39,12 @@ const char *kr_trace_error(const kr_trace *trace)
     return trace && trace->failure ? trace->failure->text : "there is no memory\n";
 }
 
+void kr_trace_set_cancel(kr_trace *trace, kr_cancel_callback *callback, void *argument)
+{
+    if (trace)
+        trace->cancellation = (kr_cancellation){callback, argument};
+}
+
 void kr_pass_on_error(kr_context *ctx, const kr_trace *trace)
 {
     if (trace->status == KR_OK)
@@ -76,7 +82,8 @@ void *kr_trace_run(kr_trace *trace, void *(*body)(kr_context *ctx, void *argumen
         return NULL;
     attempt a = {.body = body, .argument = argument};
     kr_context_init(&a.ctx);
-    if (!kr_try(&a.ctx, run_attempt, &a)) {
+    if (!kr_try_cancellably(&a.ctx, trace->cancellation, run_attempt, &a)) {
+        a.result = NULL;
         trace->status = a.ctx.error.status;
         trace->failure = malloc(sizeof *trace->failure);
         if (trace->failure) {

@@ -1,5 +1,6 @@
 /* Linked around the command: with KERF_FAIL_AT=N, the Nth call that changes a file finds the disk
- * full. With KERF_KILL_AT=N, the process is killed there instead. */
+ * full. With KERF_KILL_AT=N, the process is killed there instead, and with KERF_STOP_AT=N
+ * it waits there for SIGCONT. */
 /* NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's names */
 #include <errno.h>
 #include <fcntl.h>
@@ -23,6 +24,8 @@ static bool fails(const char *call)
 {
     static atomic_long made;
     long number = ++made;
+    if (names("KERF_STOP_AT", number))
+        raise(SIGSTOP);
     if (!names("KERF_KILL_AT", number) && !names("KERF_FAIL_AT", number))
         return false;
     fprintf(stderr, "fault in %s\n", call);

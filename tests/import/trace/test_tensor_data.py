@@ -37,6 +37,13 @@ def test_only_from_dlpack_shares_memory():
     assert np.array(kerf.Tensor(GRID)).flags.writeable
 
 
+def test_old_dlpack_cannot_be_given_the_tensors_own_memory():
+    tensor = kerf.Tensor(GRID)
+    with pytest.raises(BufferError, match="read-only"):
+        tensor.__dlpack__(copy=False)
+    assert np.shares_memory(np.from_dlpack(tensor, copy=False), tensor.numpy())
+
+
 def test_any_byte_but_zero_is_true():
     truths = np.array([0, 1, 2, 255], np.uint8).view(bool)
     assert kerf.cast(kerf.from_dlpack(truths), kerf.int32).tolist() == [0, 1, 1, 1]
