@@ -15,7 +15,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
     trained bench-quantization fuzz test-aarch64 coverage node-tests operators screenshot wheel \
-    parity packages tools configure
+    parity packages tools configure lavapipe
 .NOTPARALLEL:
 
 all: packages
@@ -33,14 +33,14 @@ wheel: packages
 	    --disable-pip-version-check --config-settings build-dir=build/wheel --wheel-dir build/dist
 
 test: override CMAKE_FLAGS += -DKERF_WERROR=ON
-test: all unit-tests lint
+test: all unit-tests lint lavapipe
 	KERF_SEEDS=build/sanitize/fuzz/models $(PYTEST) -m "not slow and not corpus and not published"
 	$(FUZZ)
 
 test-all: test test-aarch64 coverage
 
 # Every test, on a build that counts the lines that run.
-coverage: all unit-tests tools corpus published
+coverage: all unit-tests tools lavapipe corpus published
 	@scripts/install-packages.sh llvm
 	$(CONFIGURE) coverage
 	$(BUILD) coverage
@@ -61,7 +61,7 @@ test-aarch64: packages
 	$(BUILD) aarch64
 	$(CTEST) aarch64
 
-test-published: all tools published
+test-published: all tools lavapipe published
 	$(PYTEST) -m published
 
 unit-tests: configure
@@ -102,6 +102,11 @@ published:
 
 trained:
 	@scripts/make-trained.sh
+
+# A Vulkan driver for the CPU, on which LiteRT's GPU accelerator runs.
+lavapipe:
+	@scripts/install-packages.sh libvulkan1
+	@scripts/make-lavapipe.sh
 
 bench: all corpus tools bench-quantization
 	@scripts/make-peers.sh

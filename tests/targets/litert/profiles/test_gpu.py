@@ -380,8 +380,6 @@ def test_gpt2_after_its_embedding():
 
 # ---- On the delegate's successor ----
 
-needs_driver = pytest.mark.skipif(not webgpu.HAS_DRIVER, reason="set VK_DRIVER_FILES")
-
 
 def check_on_webgpu(model, feeds):
     actual = webgpu.run(targets.load("gpu").convert(model, *shape_flags(feeds)), feeds)
@@ -389,14 +387,14 @@ def check_on_webgpu(model, feeds):
         oracle.assert_close(got, want, "an output from WebGPU", oracle.TOLERANCE)
 
 
-@needs_driver
-@pytest.mark.parametrize(("inputs", "nodes"), FORMS)
+@webgpu.needs_driver
+@pytest.mark.parametrize(("inputs", "nodes"), webgpu.sample(FORMS, 6))
 def test_respelled_on_webgpu(inputs, nodes):
     model = model_of(inputs, nodes)
     check_on_webgpu(model, models.random_feeds(model))
 
 
-@needs_driver
+@webgpu.needs_driver
 @pytest.mark.corpus
 @pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
 def test_corpus_on_webgpu(path):

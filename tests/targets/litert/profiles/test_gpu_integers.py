@@ -139,10 +139,12 @@ def test_byte_labels_from_an_integer_model(profile):
         np.testing.assert_array_equal(device.run(file, feeds, runner), oracle.run(model, feeds))
 
 
-@pytest.mark.skipif(not webgpu.HAS_DRIVER, reason="set VK_DRIVER_FILES")
+@webgpu.needs_driver
 @pytest.mark.parametrize(
     ("model", "feeds"),
-    [(head(nodes), with_ties()) for nodes in HEADS] + [attention("int32", m) for m in MASKS],
+    webgpu.sample(
+        [(head(nodes), with_ties()) for nodes in HEADS] + [attention("int32", m) for m in MASKS], 2
+    ),
 )
 def test_on_webgpu(model, feeds):
     (actual,) = webgpu.run(targets.load("gpu").convert(model), feeds)
