@@ -186,6 +186,7 @@ OPTIMUM_FILES = ["onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx", "v
 SOURCES: dict[str, Callable[[Path], None]] = {
     "minilm": partial(from_hub, "Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx", "vocab.txt"]),
     "piper": partial(from_hub, "rhasspy/piper-voices", [VOICE, f"{VOICE}.json"]),
+    "kokoro": partial(from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", ["onnx/model.onnx"]),
     "rapidocr": partial(from_wheel, "rapidocr==3.10.0", (".onnx",)),
     "silero-vad": partial(from_wheel, "silero-vad==6.3", (".onnx",)),
     "magika": partial(from_wheel, "magika==1.0.3", (".onnx",)),

@@ -7,6 +7,7 @@ import json
 from functools import cache
 
 import numpy as np
+import onnx
 import pytest
 
 from kerf.verification import runtimes
@@ -92,6 +93,31 @@ def test_piper():
 
 def test_piper_is_as_near_to_float64_as_its_source():
     check_against_float64(VOICE, [utterance(phonemes) for phonemes in SENTENCES])
+
+
+def test_kokoro_on_openvino():
+    """Its vocoder reads the phase of a spectrum, which is rounding noise in the quiet bins: ONNX
+    Runtime agrees with itself to under 10 dB once it optimizes. So the whole model is compared up
+    to there, and a second file is given the source's phase."""
+    path, runtime = PUBLISHED / "kokoro" / "model.onnx", targets.load("openvino")
+    pitch, phase = (f"/decoder/decoder/generator/{n}_output_0" for n in ("Transpose", "Where_1"))
+    names = ["waveform", pitch, "/decoder/decoder/decode.3/Div_4_output_0"]
+    model = onnx.load(path)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in [*names[1:], phase])
+    session = oracle.session(model)
+    whole = runtime.convert(path, *(f"--output={name}" for name in names))
+    vocoder = runtime.convert(path, f"--input={phase}")
+    for tokens in ([0, 50, 83, 54, 156, 57, 135, 0], [0, 50, 156, 43, 102, 0]):
+        feeds = {"input_ids": np.array([tokens]), "speed": np.float32([1.5])}
+        feeds["style"] = np.zeros((1, 256), np.float32)
+        *expected, given = session.run(None, feeds)
+        actual = runtime.run(whole, feeds)
+        assert actual[0].shape == expected[0].shape
+        assert np.isfinite(actual[0]).all()
+        actual[0] = runtime.run(vocoder, feeds | {phase: given})[0]
+        ratios = quantized.snrs([actual], [expected])
+        print(np.round(ratios, 1))
+        assert min(ratios) > 50
 
 
 @cache

@@ -29,9 +29,6 @@ KNOWN_FAILURES = {
     ("gpu", 213): "undocumented refusal.*has no dims",
     ("gpu", 646): "undocumented refusal: the memory to convert it",
     ("micro", 213): "undocumented refusal.*FLOOR_DIV",
-    ("openvino", 2839): "Layout rank can't be larger than tensor rank",
-    ("openvino", 4448): "the runtime crashed|values are off",
-    ("openvino", 11_554): "values are off",
 }
 
 

@@ -225,6 +225,70 @@ def test_striding_over_one_channel_of_any_width(padding):
     check(build(text, {"w": random(8, 1, 4, 4)}), feeds, target=TARGET)
 
 
+@pytest.mark.parametrize("total", ["Add(h, z)", "Sub(z, h)"])
+@pytest.mark.parametrize(
+    ("data", "addend", "frames"),
+    [
+        ("3,8,9", "A,B,C", [((3, 8, 9), (1, 1, 7))]),
+        ("N,8,W", "3,2,7", [((1, 8, 3), (3, 2, 7))]),
+        ("N,8,9", "A,2,C", [((3, 8, 9), z) for z in ((3, 2, 7), (1, 2, 1), (3, 2, 7))]),
+        ("N,8,9", "1,2,7", [((n, 8, 9), (1, 2, 7)) for n in (1, 3, 1)]),
+    ],
+)
+def test_adding_to_a_convolution_what_is_broadcast_at_run_time(total, data, addend, frames):
+    text = f"(float[{data}] x, float[{addend}] z) => (y) {{ h = Conv(x, w, b) y = {total} }}"
+    feeds = [{"x": random(*x), "z": random(*z)} for x, z in frames]
+    file = check(build(text, {"w": random(2, 8, 3), "b": random(2)}), feeds, target=TARGET)
+    assert [layer for layer, _ in file.kernels()].count("Eltwise") <= 1
+
+
+def test_a_recurrence_over_as_many_frames_as_the_data_says():
+    """Speech models repeat each token for its duration by a product with a mask."""
+    text = """(float[1,8,T] x, float[T] durations) => (y) {
+        whole = Cast<to=7>(durations) ends = CumSum(whole, zero) starts = Sub(ends, whole)
+        frames = Gather(ends, last) times = Range(zero, frames, one)
+        from = Unsqueeze(starts, second) to = Unsqueeze(ends, second)
+        begun = LessOrEqual(from, times) lasts = Less(times, to) is_on = And(begun, lasts)
+        on = Cast<to=1>(is_on) spread = MatMul(x, on) steps = Transpose<perm=[2,0,1]>(spread)
+        y = LSTM<hidden_size=4>(steps, w, r) }"""
+    constants = {"zero": 0, "one": 1, "last": -1, "second": [1]}
+    model = build(text, constants | {"w": random(1, 16, 8), "r": random(1, 16, 4)})
+    feeds = [{"durations": np.float32(each)} for each in ([2, 1, 3], [1, 4])]
+    check(model, feeds, target=TARGET)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "s = Concat<axis=0>(n, three, one) y = Expand(x, s)",
+        "s = Concat<axis=0>(n, one, one) y = Tile(x, s)",
+        "s = Concat<axis=0>(n, zeros) y = Pad(x, s)",
+        "r = Range(first, count, step) f = Cast<to=1>(r) m = Mul(f, x) y = Unsqueeze(m, one)",
+    ],
+)
+def test_static_sizes_stay_known_beside_one_that_depends_on_data(nodes):
+    text = f"(float[1,3,1] x, int64[1] n) => (y) {{ count = Squeeze(n) {nodes} }}"
+    constants = {"one": [1], "three": [3], "zeros": [0] * 5, "first": 0, "step": 1}
+    file = check(build(text, constants), [{"n": np.array([n])} for n in (2, 5)], target=TARGET)
+    inferred = [
+        dim.get_length() if dim.is_static else -1 for dim in file.model.output().partial_shape
+    ]
+    assert tuple(inferred) == file.outputs[0].shape
+    assert 3 in inferred
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float16", "float"])
+@pytest.mark.parametrize("shape", ["N", "N,2,1,3,2,M,2"])
+def test_a_barrier_is_a_layer_that_every_plugin_has(dtype, shape):
+    """The GPU's CumSum takes floats, int32 and int64 up to rank 6, and the NPU's is tested on
+    floats and int32 of ranks 2 to 4."""
+    model = build(f"({dtype}[{shape}] x) => (y) {{ y = Identity(x) }}")
+    file = check(model, target=TARGET)
+    [barrier] = [op for op in file.model.get_ops() if op.get_type_name() == "CumSum"]
+    assert barrier.get_output_element_type(0).get_type_name() in ("f32", "i32")
+    assert len(barrier.get_output_partial_shape(0)) == 2
+
+
 def test_dynamic_broadcasting_on_seven_axes():
     text = "(float[A,B,C,D,E,F,G] x, float[G] s) => (y) { y = Mul(x, s) }"
     check(build(text), {"x": random(1, 1, 3, 2, 8, 11, 36), "s": random(36)}, target=TARGET)
@@ -348,6 +412,17 @@ def test_an_imported_model_runs_in_integers(runtime, tmp_path, greatest):
     file = runtime.File(tmp_path / "out.xml")
     assert precisions(file) in (["u8"], ["i8"])
     assert greatest == 127 or real_snr(runtime, file, model) > 45
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Relu"])
+def test_adding_to_an_integer_convolution_what_is_broadcast_at_run_time(activation):
+    text = f"""(float[N,8,9] x, float[A,B,C] a) => (y) {{
+        q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) w = DequantizeLinear(codes, t)
+        c = Conv(d, w) h = {activation}(c) y = Add(h, a) }}"""
+    codes = np.random.default_rng(0).integers(-60, 60, (2, 8, 3), np.int8)
+    model = build(text, {"s": 0.03, "t": 0.005, "z": np.uint8(128), "codes": codes})
+    file = check(model, {"x": random(3, 8, 9), "a": random(1, 1, 7)}, target=TARGET)
+    assert precisions(file) in (["u8"], ["i8"])
 
 
 def test_only_a_hybrid_layer_may_have_its_data_rounded(runtime):

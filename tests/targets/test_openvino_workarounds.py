@@ -62,6 +62,15 @@ CASES = {
         "(int32[40] x) => (y) { n = Cast<to=5>(x) y = Cast<to=1>(n) }",
         feeds={"x": large(40, bits=31)},
     ),
+    "multiply-by-lone-weight": case(
+        "(float[2,3] x) => (y) { a = Gemm(x, v) h = Tanh(a) g = Gemm(h, w, b) y = Relu(g) }",
+        {"v": random(3, 1), "w": random(1, 1), "b": np.float32([0.25])},
+    ),
+    "keep-broadcast-sum-out-of-conv": case(
+        "(float[N,8,9] x, float[A,B,C] z) => (y) { h = Conv(x, w) y = Add(z, h) }",
+        {"w": random(2, 8, 3)},
+        {"x": random(3, 8, 9), "z": random(3, 1, 7)},
+    ),
     "split-dynamic-tile": case(
         "(float[2,3,4,5] x, int64[4] r) => (y) { y = Tile(x, r) }",
         feeds=[{"r": np.array(r)} for r in ([7, 6, 4, 2], [1, 2, 2, 2])],
@@ -114,6 +123,11 @@ CASES = {
             p = Pad(x, a) y = ConvTranspose<pads=[2,2], strides=[3]>(p, w) }""",
         {"a": [0, 0, 1, 0, 0, 0], "w": random(2, 3, 4)},
     ),
+    "keep-transposed-conv-channels-first": case(
+        "(float[2,3,3,2,W] x) => (y) { h = ConvTranspose(x, w) y = Slice(h, a, b, axes) }",
+        {"w": random(3, 1, 1, 1, 1), "a": [1], "b": [2], "axes": [3]},
+        [{"x": random(2, 3, 3, 2, width)} for width in (1, 2)],
+    ),
     "keep-factor-out-of-filter": case(
         "(float[3,3,3,3] x) => (y) { s = Mul(x, f) y = Conv<pads=[1,1,1,1]>(s, w) }",
         {"f": random(3, 1) + 4, "w": random(3, 3, 3, 3)},
@@ -157,6 +171,7 @@ CASES = {
 
 # Without these, the plugin uses memory that is not its own, so the file must not be run.
 UNDEFINED = {
+    "keep-broadcast-sum-out-of-conv",
     "split-dynamic-tile",
     "keep-wide-pad-out-of-conv",
     "keep-elementwise-after-reshape",

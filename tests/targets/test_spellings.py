@@ -66,6 +66,7 @@ SPELLINGS = {
             "nonzero": "NonZero Transpose",
             "nms": "NonMaxSuppression Gather Slice Pad",
             "while": "If Loop",
+            "barrier": "CumSum ShapeOf",
         },
     ),
     "saved-model": Spellings(

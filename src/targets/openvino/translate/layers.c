@@ -65,8 +65,9 @@ kr_out_tensor *kr_ov_transpose(kr_emitter *e, kr_out_tensor *x, kr_perm perm)
 
 kr_out_tensor *kr_ov_broadcast(kr_emitter *e, kr_out_tensor *x, kr_shape shape)
 {
-    return kr_ov_add(e, "Broadcast-3 mode=numpy", KR_TENSORS(x, kr_emit_size_list(e, shape)),
-                     x->dtype, shape);
+    x = kr_ov_add(e, "Broadcast-3 mode=numpy", KR_TENSORS(x, kr_emit_size_list(e, shape)), x->dtype,
+                  shape);
+    return kr_ov_restate_sizes(e, x, kr_axes_between(0, x->shape.rank));
 }
 
 kr_out_tensor *kr_ov_clamp(kr_emitter *e, kr_out_tensor *x, kr_bounds bounds)

@@ -10,14 +10,22 @@ static kr_out_tensor *finish_with(kr_emitter *e, const char *layer, kr_out_tenso
 }
 
 /* OpenVINO has no layer for this. But a running sum along an axis of one element changes nothing,
- * and the plugin neither removes a CumSum nor fuses it with other layers. */
+ * and the CPU plugin neither removes a CumSum nor fuses it with other layers. The GPU and NPU
+ * plugins have it only for a few types and axes, so the tensor is made one row of such a type. */
 static kr_out_tensor *translate_barrier(kr_emitter *e, const kr_node *node)
 {
-    kr_out_tensor *x = kr_operand(e, 0), *axis = kr_emit_scalar(e, KR_I64, 0);
-    kr_shape row = kr_shape_insert(e->builder->ctx, node->outputs->shape, 0, 1);
-    x = kr_ov_add(e, "Unsqueeze-1", KR_TENSORS(x, axis), x->dtype, row);
-    x = kr_ov_apply(e, "CumSum-3 exclusive=false reverse=false", KR_TENSORS(x, axis));
-    return kr_ov_finish(e, "Squeeze-1", KR_TENSORS(x, axis));
+    const kr_value *y = node->outputs;
+    kr_out_tensor *x = kr_operand(e, 0);
+    kr_out_tensor *row =
+        kr_ov_reshape(e, x, KR_SHAPE(1, kr_shape_count(e->builder->dims, y->shape)));
+    kr_dtype summed = kr_is_float(y->dtype) ? KR_F32 : KR_I32;
+    row = summed == y->dtype ? row : kr_ov_convert(e, row, summed);
+    row = kr_ov_apply(e, "CumSum-3 exclusive=false reverse=false",
+                      KR_TENSORS(row, kr_emit_scalar(e, KR_I64, 0)));
+    row = summed == y->dtype ? row : kr_ov_convert(e, row, y->dtype);
+    kr_out_tensor *sizes =
+        kr_shape_is_static(y->shape) ? kr_emit_size_list(e, y->shape) : kr_ov_shape_of(e, x);
+    return kr_ov_finish(e, "Reshape-1 special_zero=false", KR_TENSORS(row, sizes));
 }
 
 /* ---- Sources ---- */
@@ -139,7 +147,8 @@ static kr_out_tensor *translate_transpose(kr_emitter *e, const kr_node *node)
 
 static kr_out_tensor *translate_repeat(kr_emitter *e, const kr_node *node)
 {
-    return finish_with(e, e->row->type, kr_emit_size_list(e, node->attrs.shape));
+    kr_out_tensor *y = finish_with(e, e->row->type, kr_emit_size_list(e, node->attrs.shape));
+    return kr_ov_restate_sizes(e, y, kr_axes_between(0, y->shape.rank));
 }
 
 /* The node's result. The lists have an entry for every axis, of which only `axes` count. */
@@ -149,9 +158,9 @@ static kr_out_tensor *sliced(kr_emitter *e, kr_out_tensor *x, kr_axes axes,
     kr_out_tensor *lists[3];
     for (int i = 0; i < 3; i++)
         lists[i] = kr_emit_size_list(e, kr_shape_without(start_stop_step[i], ~axes));
-    return kr_ov_add(e, "Slice-8",
-                     KR_TENSORS(x, lists[0], lists[1], lists[2], kr_emit_axes(e, axes)), x->dtype,
-                     e->node->outputs->shape);
+    x = kr_ov_add(e, "Slice-8", KR_TENSORS(x, lists[0], lists[1], lists[2], kr_emit_axes(e, axes)),
+                  x->dtype, e->node->outputs->shape);
+    return kr_ov_restate_sizes(e, x, axes);
 }
 
 static kr_out_tensor *translate_slice(kr_emitter *e, const kr_node *node)
@@ -184,10 +193,11 @@ static kr_out_tensor *translate_pad(kr_emitter *e, const kr_node *node)
                                          [KR_PAD_EDGE] = "Pad-12 pad_mode=edge"};
     kr_out_tensor *x = kr_operand(e, 0), *before = kr_emit_size_list(e, node->attrs.pad.before);
     kr_out_tensor *after = kr_emit_size_list(e, node->attrs.pad.after);
-    return kr_ov_finish(e, layers[node->attrs.pad.mode],
-                        node->attrs.pad.mode == KR_PAD_CONSTANT
-                            ? KR_TENSORS(x, before, after, kr_operand(e, 1))
-                            : KR_TENSORS(x, before, after));
+    x = kr_ov_finish(e, layers[node->attrs.pad.mode],
+                     node->attrs.pad.mode == KR_PAD_CONSTANT
+                         ? KR_TENSORS(x, before, after, kr_operand(e, 1))
+                         : KR_TENSORS(x, before, after));
+    return kr_ov_restate_sizes(e, x, kr_axes_between(0, x->shape.rank));
 }
 
 /* ---- Indexing ---- */

@@ -1,11 +1,17 @@
 /* Dimensions as int64 tensors. */
+#include <string.h>
+
 #include "targets/openvino/translate/translate.h"
+
+kr_out_tensor *kr_ov_shape_of(kr_emitter *e, kr_out_tensor *x)
+{
+    return kr_ov_add(e, "ShapeOf-3 output_type=i64", KR_TENSORS(x), KR_I64,
+                     KR_SHAPE(x->shape.rank));
+}
 
 static kr_out_tensor *read_axis(kr_emitter *e, const kr_value *value, int axis)
 {
-    kr_out_tensor *shape =
-        kr_ov_add(e, "ShapeOf-3 output_type=i64", KR_TENSORS(kr_tensor_of(e, value)), KR_I64,
-                  KR_SHAPE(kr_rank(value)));
+    kr_out_tensor *shape = kr_ov_shape_of(e, kr_tensor_of(e, value));
     kr_out_tensor *index = kr_emit_size(e, axis), *first = kr_emit_scalar(e, KR_I64, 0);
     return kr_ov_add(e, "Gather-8 batch_dims=0", KR_TENSORS(shape, index, first), KR_I64,
                      KR_SHAPE(1));
@@ -52,6 +58,41 @@ static kr_out_tensor *join(kr_emitter *e, kr_out_tensors parts, kr_shape shape)
 const kr_size_arithmetic kr_ov_size_arithmetic = {KR_I64,      1,       "OpenVINO",  read_axis,
                                                   read_scalar, combine, select_size, join};
 
+/* ---- What OpenVINO infers ---- */
+
+/* Whether it depends on no tensor's elements but those of constants. */
+static bool follows_from_shapes(const kr_out_tensor *sizes, int *budget)
+{
+    const kr_out_op *op = sizes->producer;
+    if (!op || strcmp(op->type, "ShapeOf") == 0)
+        return op || sizes->data;
+    for (int i = 0; i < op->inputs.count; i++)
+        if (--*budget < 0 || !follows_from_shapes(op->inputs.items[i], budget))
+            return false;
+    return true;
+}
+
+/* If one entry of a list depends on data or on a body's argument, OpenVINO (seen in 2026.5) infers
+ * nothing from the others. A later layer may then not compile, as an LSTM whose batch is static in
+ * its state only. A Reshape names those sizes again. */
+kr_out_tensor *kr_ov_restate_sizes(kr_emitter *e, kr_out_tensor *y, kr_axes axes)
+{
+    kr_shape pattern = y->shape;
+    bool has_static = false, is_inferred = true;
+    for (int axis = 0; axis < pattern.rank; axis++) {
+        has_static |= kr_has_axis(axes, axis) && kr_is_static(pattern.dims[axis]);
+        pattern.dims[axis] = kr_is_static(pattern.dims[axis]) ? pattern.dims[axis] : 0;
+    }
+    for (int i = 1; i < y->producer->inputs.count; i++)
+        is_inferred &= follows_from_shapes(y->producer->inputs.items[i], &(int){1024});
+    if (!has_static || is_inferred)
+        return y;
+    return kr_ov_add(e, "Reshape-1 special_zero=true", KR_TENSORS(y, kr_emit_size_list(e, pattern)),
+                     y->dtype, y->shape);
+}
+
+/* ---- Reshaping ---- */
+
 /* Whether constants can name the shape: 0 copies a size, and -1 stands for what is left. */
 static bool abbreviate(kr_dims *dims, kr_shape from, kr_shape *to)
 {
@@ -93,6 +134,7 @@ kr_out_tensor *kr_ov_reshape(kr_emitter *e, kr_out_tensor *x, kr_shape shape)
         sizes = kr_ov_binary(e, "Maximum-1", sizes, kr_emit_scalar(e, KR_I64, 0));
         sizes->producer->purpose = KR_FOR_SIZES;
     }
-    return kr_ov_add(e, is_short ? "Reshape-1 special_zero=true" : "Reshape-1 special_zero=false",
-                     KR_TENSORS(x, sizes), x->dtype, shape);
+    x = kr_ov_add(e, is_short ? "Reshape-1 special_zero=true" : "Reshape-1 special_zero=false",
+                  KR_TENSORS(x, sizes), x->dtype, shape);
+    return kr_ov_restate_sizes(e, x, kr_axes_between(0, x->shape.rank));
 }

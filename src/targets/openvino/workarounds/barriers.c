@@ -196,6 +196,47 @@ static kr_value *keep_factor_out_of_filter(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
+static bool may_broadcast_sum(const kr_node *user, void *builder)
+{
+    (void)builder;
+    if (user->op != KR_OP_ADD && user->op != KR_OP_SUB)
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const kr_constant *term = kr_constant_of(user->inputs[i]);
+        if (term && kr_shape_is_all(kr_shape_without(term->shape, KR_AXIS(1)), 1))
+            return false; /* a bias */
+    }
+    kr_shape left = user->inputs[0]->shape, right = user->inputs[1]->shape;
+    return !kr_shape_equal(left, right) && !(kr_shape_is_static(left) && kr_shape_is_static(right));
+}
+
+/* It lets a convolution accumulate into the tensor that is added to it. If one of the two turns out
+ * to be broadcast while running, it reads and writes beyond that tensor. A float convolution with
+ * an activation is left alone, so a PRelu of slope 1, which costs nothing, will do for a barrier.
+ */
+static kr_value *keep_broadcast_sum_out_of_conv(kr_builder *b, const kr_node *conv)
+{
+    if (!has_in_chain(b, conv, may_broadcast_sum))
+        return NULL;
+    if (kr_producer_if(conv->inputs[0], KR_OP_DEQUANTIZE))
+        return barrier_after(b, conv);
+    if (conv->activation || conv->outputs->use_count > 1 || feeds(conv, KR_OP_PRELU))
+        return NULL;
+    kr_value *one = kr_with_rank(b, kr_scalar(b, KR_F32, 1), kr_rank(conv->outputs));
+    return kr_build_apart(b, KR_OP_PRELU, KR_VALUES(kr_ov_duplicate(b, conv), one), NULL)->outputs;
+}
+
+/* The result of a dynamic transposed convolution loses track of its channels-last layout while it
+ * has one channel and a width of 1, and a Slice then cuts the wrong axis. A barrier fixes the
+ * layout. */
+static kr_value *keep_transposed_conv_channels_first(kr_builder *b, const kr_node *conv)
+{
+    const kr_value *y = conv->outputs;
+    bool is_at_risk = kr_rank(y) > 3 && !kr_shape_is_static(y->shape) && kr_size(y, 1) == 1 &&
+                      !kr_dim_differ(b->dims, kr_size(y, -1), 1);
+    return is_at_risk ? barrier_after(b, conv) : NULL;
+}
+
 /* ---- Elementwise ops and movements ---- */
 
 /* OpenVINO replaces a formula by Gelu even if its numbers are a thousandth off. A true gelu has
@@ -372,7 +413,9 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_TRANSPOSE, keep_transpose_out_of_attention),
     KR_RULE(KR_OP_MAX_POOL, keep_activation_after_pool),
     KR_RULE(KR_OP_CONV, keep_wide_pad_out_of_conv),
+    KR_RULE(KR_OP_CONV, keep_broadcast_sum_out_of_conv),
     KR_RULE(KR_OP_CONV_TRANSPOSE, keep_pad_out_of_transposed_conv),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, keep_transposed_conv_channels_first),
     KR_RULE(KR_OP_MUL, keep_factor_out_of_filter),
     KR_RULE(KR_OP_DIV, keep_factor_out_of_filter),
     KR_RULE(KR_OP_TANH, hide_near_gelu),

@@ -104,6 +104,19 @@ static kr_value *wrap_before_narrowing(kr_builder *b, const kr_node *cast)
     return kr_reshape(b, kr_cast(b, x, to), cast->outputs->shape);
 }
 
+/* ---- Layers ---- */
+
+/* The plugin compiles a chain of small dense layers into one kernel. It takes a lone weight for a
+ * scalar there, and fails with "Layout rank can't be larger than tensor rank". */
+static kr_value *multiply_by_lone_weight(kr_builder *b, const kr_node *dense)
+{
+    if (!kr_shape_is_all(dense->inputs[1]->shape, 1))
+        return NULL;
+    kr_value *y = kr_mul(b, dense->inputs[0], kr_reshape(b, dense->inputs[1], KR_SCALAR));
+    y = kr_add(b, y, dense->inputs[2]);
+    return dense->activation ? kr_clamp(b, y, dense->activation->low, dense->activation->high) : y;
+}
+
 /* ---- Movements ---- */
 
 /* The plugin splits a static Tile into one for each axis. It leaves a dynamic one whole, and gives
@@ -141,6 +154,7 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_CAST, select_bytes_for_booleans),
     KR_RULE(KR_OP_CAST, wrap_before_narrowing),
     KR_RULE(KR_OP_BITCAST, wrap_before_narrowing),
+    KR_RULE(KR_OP_DENSE, multiply_by_lone_weight),
     KR_RULE(KR_OP_TILE, split_dynamic_tile),
     KR_RULE(KR_OP_SLICE, bypass_empty_operand),
     KR_RULE(KR_OP_GATHER, bypass_empty_operand),
