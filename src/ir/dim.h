@@ -59,6 +59,7 @@ typedef struct kr_dims {
     kr_table interned, declared;
     bool learning; /* whether the code being built always runs, so that what it needs is a fact */
     int equality_count; /* equalities learned so far */
+    int fresh_count;    /* symbols without a name of their own, which are numbered */
 
     /* If set, it is told of each pair that kr_dim_unify is given. */
     void (*listener)(void *argument, kr_dim a, kr_dim b);

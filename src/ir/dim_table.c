@@ -156,7 +156,7 @@ kr_dim kr_dim_fresh(kr_dims *dims, kr_range range)
     kr_expr *symbol = append(dims, (kr_expr){.kind = KR_EXPR_SYMBOL, .range = range});
     symbol->symbol_count = 1;
     symbol->symbols = &symbol->self;
-    symbol->name = kr_format(&dims->ctx->arena, "?%d", kr_dim_index(symbol->self));
+    symbol->name = kr_format(&dims->ctx->arena, "?%d", dims->fresh_count++);
     return symbol->self;
 }
 

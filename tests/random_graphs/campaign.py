@@ -15,7 +15,7 @@ DYNAMIC_SIZE = "or choose a target that has dynamic shapes"
 
 
 class Refusal(str):
-    """A documented reason why a device cannot run a graph. It is no failure, so it counts as false."""
+    """A documented reason why a device cannot run a graph. Being no failure, it is false."""
 
     def __bool__(self):
         return False

@@ -10,6 +10,7 @@ from written_ops import departures
 
 from random_graphs.generate import generate
 from support import calibrated, kerf, quantized
+from support.check import shape_flags
 from support.node_cases import cases
 
 
@@ -57,7 +58,8 @@ SPELLINGS = {
         "Convert Reshape Squeeze Unsqueeze ReLU Clamp",
         "dims barrier quantize",
         {
-            "sizes": "ShapeOf Gather Add Subtract Multiply Divide Minimum Maximum Equal Select Concat",
+            "sizes": "ShapeOf Gather Add Subtract Multiply Divide Minimum Maximum Equal Select "
+            "Concat",
             **each_of("constants dequantize", "Subtract Multiply"),
             "dense": "MatMul Add",
             "conv": "Convolution GroupConvolution Add",
@@ -113,8 +115,8 @@ def unlisted(model, folder, target, *flags):
 
 
 def assert_all_listed(models, folder, way):
-    found = {name: unlisted(model, folder, *way) for name, model in models}
-    assert sum(pairs is not None for pairs in found.values()) > len(found) / 5
+    found = {name: unlisted(model, folder, *way, *flags) for name, model, flags in models}
+    assert sum(pairs is not None for pairs in found.values()) > len(found) / 3
     examples = {pair: name for name, pairs in found.items() for pair in pairs or ()}
     assert not examples, f"not listed: {list(examples.items())}"
 
@@ -123,13 +125,18 @@ def assert_all_listed(models, folder, way):
 @pytest.mark.parametrize("count", [250, pytest.param(None, marks=pytest.mark.slow)])
 def test_node_tests(way, count, tmp_path):
     names = random.Random(0).sample(sorted(cases()), count or len(cases()))
-    assert_all_listed(((x, cases()[x].posed("constant")[0]) for x in names), tmp_path, way)
+    assert_all_listed(((x, cases()[x].posed("constant")[0], ()) for x in names), tmp_path, way)
 
 
 @pytest.mark.parametrize("way", WAYS, ids=" ".join)
 @pytest.mark.parametrize("count", [60, pytest.param(600, marks=pytest.mark.slow)])
 def test_random_graphs(way, count, tmp_path):
-    assert_all_listed(((seed, generate(seed).model()) for seed in range(count)), tmp_path, way)
+    def posed(seed):
+        case = generate(seed)
+        is_static = way == ("stablehlo",) or len(way) > 1
+        return seed, case.model(), shape_flags(case.feeds()[0]) if is_static else ()
+
+    assert_all_listed(map(posed, range(count)), tmp_path, way)
 
 
 @pytest.mark.parametrize("target", quantized.QUANTIZING_TARGETS)

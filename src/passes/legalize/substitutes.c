@@ -13,7 +13,7 @@ static kr_value *lower_neg(kr_builder *b, const kr_node *node, kr_demand demand)
 }
 
 /* A difference does not turn 0 into -0. */
-static kr_value *lower_abs(kr_builder *b, const kr_node *node, kr_demand demand)
+static kr_value *abs_by_maximum(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
     kr_value *x = node->inputs[0];
@@ -23,7 +23,7 @@ static kr_value *lower_abs(kr_builder *b, const kr_node *node, kr_demand demand)
 }
 
 /* Zeros and NaN are their own signs. */
-static kr_value *lower_sign(kr_builder *b, const kr_node *node, kr_demand demand)
+static kr_value *sign_by_comparing(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
     kr_value *x = node->inputs[0];
@@ -68,7 +68,7 @@ static kr_value *power_of_minus_one(kr_builder *b, kr_value *y)
 
 /* |x|^y = exp(y log |x|). The exponent is below 89 in any finite result, so rounding it costs a
  * few millionths at most. Selecting keeps infinities that arithmetic may saturate. */
-static kr_value *lower_pow(kr_builder *b, const kr_node *node, kr_demand demand)
+static kr_value *power_by_logarithms(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
     kr_value *x = node->inputs[0], *y = node->inputs[1];
@@ -150,10 +150,10 @@ static kr_value *pick_one_by_one(kr_builder *b, const kr_node *node, kr_demand d
 
 const kr_lowering kr_substitutes_lowerings[] = {
     KR_LOWERING("negate", KR_OP_NEG, KR_LACKS_OP, lower_neg),
-    KR_LOWERING("take an absolute value", KR_OP_ABS, KR_LACKS_OP, lower_abs),
-    KR_LOWERING("take a sign by comparing", KR_OP_SIGN, KR_LACKS_OP, lower_sign),
+    KR_LOWERING("take an absolute value", KR_OP_ABS, KR_LACKS_OP, abs_by_maximum),
+    KR_LOWERING("take a sign by comparing", KR_OP_SIGN, KR_LACKS_OP, sign_by_comparing),
     KR_LOWERING("raise to a power by multiplying", KR_OP_POW, KR_LACKS_OP, multiply_out),
-    KR_LOWERING("raise to a power by logarithms", KR_OP_POW, KR_LACKS_OP, lower_pow),
+    KR_LOWERING("raise to a power by logarithms", KR_OP_POW, KR_LACKS_OP, power_by_logarithms),
     KR_LOWERING("pick the greatest one by one", KR_OP_TOP_K, KR_LACKS_OP, pick_one_by_one),
     BY_HALVES(REDUCE_SUM),
     BY_HALVES(REDUCE_PROD),

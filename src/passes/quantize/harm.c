@@ -248,7 +248,8 @@ static void weigh_tensor(const meter *m, double *sums, const kr_value *value, kr
         kr_bounds bounds = m->clippings[value->id][form].bounds;
         if (step)
             weigh_elements(sums + 2 * form, g, x->bytes,
-                           kr_view_around(x->shape, form ? t->axis : -1),
+                           form ? kr_view_around(x->shape, t->axis)
+                                : (kr_axis_view){1, 1, kr_static_count(x->shape)},
                            form ? t->factors : &(float){1},
                            (scale){step, (float)(bounds.low / step), (float)(bounds.high / step)});
     }

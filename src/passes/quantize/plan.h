@@ -31,8 +31,8 @@ typedef struct kr_plan {
     for (kr_step * (step) = (plan)->steps; (step) < (plan)->steps + (plan)->order.count; (step)++)
 
 #define KR_FOR_NODES(node, nodes)                                                                  \
-    for (kr_node **at_ = (nodes).items, *(node);                                                   \
-         at_ < (nodes).items + (nodes).count && ((node) = *at_); at_++)
+    for (kr_node **at_ = (nodes).items, *(node) = (nodes).count ? *at_ : NULL; node;               \
+         (node) = ++at_ < (nodes).items + (nodes).count ? *at_ : NULL)
 
 #define KR_FOR_OUTPUTS(y, node)                                                                    \
     for (kr_value * (y) = (node)->outputs; (y) < (node)->outputs + (node)->output_count; (y)++)

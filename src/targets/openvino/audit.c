@@ -33,8 +33,8 @@ bool kr_ov_fits_int32(kr_context *ctx, const kr_constant *c)
 
 typedef struct visit {
     kr_builder *builder;
-    const kr_node *node;
-    const char *output; /* the name of the one that it gives */
+    const kr_node *node; /* or else */
+    const char *output;
 } visit;
 
 static void refuse_output(void *argument)
@@ -61,7 +61,8 @@ static void vet_constants(void *argument)
 static void vet(void (*check)(void *), visit v, kr_problems *problems)
 {
     if (!kr_try(v.builder->ctx, check, &v))
-        kr_record_problem(v.builder->dims, problems, v.node->origin, v.node->reason);
+        kr_record_problem(v.builder->dims, problems, v.node ? v.node->origin : NULL,
+                          v.node ? v.node->reason : NULL);
 }
 
 static void give_notice(kr_builder *b, const kr_value *value)
@@ -85,8 +86,7 @@ void kr_ov_audit(const kr_target *target, const kr_out_model *model, kr_problems
     kr_values outputs = kr_graph_results(module->main);
     for (int i = 0; i < outputs.count; i++)
         if (outputs.items[i]->dtype == KR_F64)
-            vet(refuse_output, (visit){&b, outputs.items[i]->node, module->output_names.items[i]},
-                problems);
+            vet(refuse_output, (visit){&b, NULL, module->output_names.items[i]}, problems);
 
     kr_arena scratch = {module->ctx};
     kr_nodes order = kr_schedule_module(&scratch, module);

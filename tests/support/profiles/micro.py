@@ -16,6 +16,7 @@ REFUSALS = {
     "It refuses empty tensors": "a tensor is empty",
     "A constant that does not fit is refused": "a constant does not fit int32",
     "other scatters": "has no scatter_nd",
+    "a quantized input or output above rank 6": "has no (de)?quantize above rank 6",
 }
 
 

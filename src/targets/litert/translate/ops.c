@@ -414,11 +414,16 @@ const kr_translation kr_tfl_translations[KR_OP_COUNT] = {
     AS(NONZERO, plain, WHERE),
 };
 
-kr_tfl_builtin kr_tfl_usual_builtin(kr_op op, kr_dtype dtype)
+static kr_tfl_builtin builtin_of(kr_op op, kr_dtype dtype)
 {
     if (dtype == KR_BOOL && (op == KR_OP_REDUCE_MAX || op == KR_OP_REDUCE_MIN))
         return op == KR_OP_REDUCE_MAX ? KR_TFL_REDUCE_ANY : KR_TFL_REDUCE_ALL;
-    return kr_tfl_translations[op].translate ? kr_tfl_translations[op].code : KR_TFL_BUILTIN_COUNT;
+    return kr_tfl_translations[op].code;
+}
+
+kr_tfl_builtin kr_tfl_usual_builtin(kr_op op, kr_dtype dtype)
+{
+    return kr_tfl_translations[op].translate ? builtin_of(op, dtype) : KR_TFL_BUILTIN_COUNT;
 }
 
 kr_tfl_builtin kr_tfl_builtin_for(kr_builder *b, const kr_node *node)
@@ -432,5 +437,5 @@ kr_tfl_builtin kr_tfl_builtin_for(kr_builder *b, const kr_node *node)
         return KR_TFL_LEAKY_RELU;
     if (node->op == KR_OP_RESIZE && node->attrs.resize.filter == KR_NEAREST)
         return KR_TFL_RESIZE_NEAREST_NEIGHBOR;
-    return kr_tfl_usual_builtin(node->op, node->outputs->dtype);
+    return builtin_of(node->op, node->outputs->dtype);
 }
