@@ -163,6 +163,18 @@ CASES = {
                 on = Identity(go) c = Identity(b) d = Identity(a) }> }""",
         feeds=[{"n": np.array(n), "x": random(2), "y": random(2, seed=1)} for n in range(4)],
     ),
+    "keep-dynamic-results-alive": case(
+        """(float[N,2] x, bool c, int64 n) => (float[?,2] y) {
+            p = If(c) <then_branch = t () => (a) { a = Neg(x) },
+                       else_branch = f () => (b) { b = Abs(x) }>
+            p1 = CumSum(p, axis) p2 = CumSum(p1, axis) p3 = Tile(p2, r) p4 = CumSum(p3, axis)
+            q = Loop(n, "", p4) <body = trip (int64 i, bool go, float[?,2] v) => (bool on, w) {
+                on = Identity(go) w = Add(v, v) }>
+            q1 = CumSum(q, axis) q2 = CumSum(q1, axis) q3 = Tile(q2, r) q4 = CumSum(q3, axis)
+            y = Neg(q4) }""",
+        {"axis": 0, "r": [3, 1]},
+        [{"x": random(n, 2), "c": np.array(n > 3), "n": np.array(n % 3)} for n in (3, 8, 20)],
+    ),
     "copy-dynamic-input-to-output": case(
         "(float[N,M] x) => (float[N,M] y) { y = Identity(x) }",
         feeds=[{"x": random(n, 50)} for n in (2, 1, 30, 4, 300)],
@@ -175,6 +187,7 @@ UNDEFINED = {
     "split-dynamic-tile",
     "keep-wide-pad-out-of-conv",
     "keep-elementwise-after-reshape",
+    "keep-dynamic-results-alive",
     "copy-dynamic-input-to-output",
 }
 # No small model is known that shows these faults.

@@ -68,7 +68,7 @@ SPELLINGS = {
             "nonzero": "NonZero Transpose",
             "nms": "NonMaxSuppression Gather Slice Pad",
             "while": "If Loop",
-            "barrier": "CumSum ShapeOf",
+            "barrier": "CumSum ShapeOf Slice",
         },
     ),
     "saved-model": Spellings(

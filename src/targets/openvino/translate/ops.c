@@ -9,6 +9,14 @@ static kr_out_tensor *finish_with(kr_emitter *e, const char *layer, kr_out_tenso
     return kr_ov_finish(e, layer, inputs);
 }
 
+/* All of x, by a layer that the CPU plugin keeps and that reads a size, if x has a dynamic one. */
+static kr_out_tensor *slice_whole(kr_emitter *e, kr_out_tensor *x)
+{
+    kr_out_tensor *starts = kr_emit_size_list(e, kr_shape_filled(x->shape.rank, 0));
+    kr_out_tensor *steps = kr_emit_size_list(e, kr_shape_filled(x->shape.rank, 1));
+    return kr_ov_finish(e, "Slice-8", KR_TENSORS(x, starts, kr_ov_shape_of(e, x), steps));
+}
+
 /* OpenVINO has no layer for this. But a running sum along an axis of one element changes nothing,
  * and the CPU plugin neither removes a CumSum nor fuses it with other layers. The GPU and NPU
  * plugins have it only for a few types and axes, so the tensor is made one row of such a type. */
@@ -16,6 +24,8 @@ static kr_out_tensor *translate_barrier(kr_emitter *e, const kr_node *node)
 {
     const kr_value *y = node->outputs;
     kr_out_tensor *x = kr_operand(e, 0);
+    if (node->inputs[0]->node->regions[0] && !kr_shape_is_static(y->shape))
+        return slice_whole(e, x);
     kr_out_tensor *row =
         kr_ov_reshape(e, x, KR_SHAPE(1, kr_shape_count(e->builder->dims, y->shape)));
     kr_dtype summed = kr_is_float(y->dtype) ? KR_F32 : KR_I32;

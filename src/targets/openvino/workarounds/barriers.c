@@ -389,6 +389,25 @@ static kr_value *copy_dynamic_input_to_output(kr_builder *b, const kr_node *resu
     return last;
 }
 
+/* The plugin resizes many tensors ahead of computing them, up to the next layer that reads a size.
+ * It forgets that a branch's or a loop's result is computed by then, and may free that to enlarge a
+ * later tensor in the same memory. The barrier of such a result is a layer that reads a size. */
+static kr_value *keep_dynamic_results_alive(kr_builder *b, const kr_node *control)
+{
+    kr_value *last = NULL;
+    for (int i = 0; i < control->output_count; i++) {
+        kr_value *y = &control->outputs[i], *barrier = NULL;
+        for (const kr_use *use = y->uses, *next; use && !kr_shape_is_static(y->shape); use = next) {
+            next = use->next;
+            if (kr_op_is(use->user->op, KR_PLUMBING) || use->user->op == KR_OP_BARRIER)
+                continue;
+            last = barrier = barrier ? barrier : kr_barrier(b, y);
+            kr_node_set_input(b->module, use->user, kr_use_index(use), barrier);
+        }
+    }
+    return last;
+}
+
 /* ---- The pass ---- */
 
 static const kr_rule rules[] = {
@@ -423,6 +442,8 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_RESHAPE, keep_elementwise_after_reshape),
     KR_RULE(KR_OP_TILE, keep_tile_channels_first),
     KR_RULE(KR_OP_DEQUANTIZE, keep_dequantized_zero_exact),
+    KR_RULE(KR_OP_IF, keep_dynamic_results_alive),
+    KR_RULE(KR_OP_WHILE, keep_dynamic_results_alive),
     KR_RULE(KR_OP_RETURN, copy_swapped_loop_values),
     KR_RULE(KR_OP_RETURN, copy_dynamic_input_to_output),
     {0},
@@ -433,11 +454,12 @@ static const kr_rule rules[] = {
 static kr_value *separate(kr_builder *b, const kr_node *node, void *rule_set)
 {
     b->reason = "keep OpenVINO from fusing layers wrongly";
-    if (node->op != KR_OP_WHILE)
-        return kr_apply_rules(b, node, rule_set);
-    kr_builder body = kr_region(b, node, KR_BODY);
-    kr_apply_rules(&body, body.graph->result, rule_set);
-    return NULL;
+    kr_value *replacement = kr_apply_rules(b, node, rule_set);
+    if (node->op == KR_OP_WHILE) {
+        kr_builder body = kr_region(b, node, KR_BODY);
+        kr_apply_rules(&body, body.graph->result, rule_set);
+    }
+    return node->regions[0] ? NULL : replacement; /* their rules edit the graph themselves */
 }
 
 static void separate_layers(kr_compilation *c)
