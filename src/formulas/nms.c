@@ -113,9 +113,11 @@ kr_dim kr_most_per_class(kr_builder *b, kr_value *limit, kr_dim places)
 }
 
 /* A row of image, class and box for each chosen place. Operands are [image, class, place]. */
-static kr_value *list_chosen(kr_builder *b, kr_value *chosen, kr_value *order)
+static kr_value *list_chosen(kr_builder *b, kr_value *chosen, kr_value *order, kr_dim most)
 {
     kr_value *places = kr_nonzero(b, kr_reshape(b, chosen, order->shape));
+    kr_dim room = kr_dim_mul(b->dims, kr_size(chosen, 0), most);
+    kr_dim_limit(b->dims, kr_size(places, 0), kr_dim_range(b->dims, room).high);
     kr_value *boxes = kr_unsqueeze(b, kr_cast(b, kr_gather_nd(b, order, places), KR_I64), 1);
     return kr_concat(b, KR_VALUES(kr_slice_axis(b, places, 1, 0, 2, 1), boxes), 1);
 }
@@ -143,7 +145,7 @@ kr_value *kr_suppress(kr_builder *b, kr_roles in, bool centred)
     kr_value *images = kr_positions(b, KR_I32, order->shape, 0);
     kr_value *first_boxes = kr_mul(b, images, kr_dim_scalar(b, KR_I32, kr_size(scores, 2)));
     c.entrants = kr_merge_axes(b, kr_add(b, order, first_boxes), 0, 2);
-    return list_chosen(b, choose(b, c, most), order);
+    return list_chosen(b, choose(b, c, most), order, most);
 }
 
 kr_roles kr_formula_non_max_suppression(kr_builder *b, const kr_composite_attrs *attrs, kr_roles in)

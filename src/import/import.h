@@ -48,11 +48,12 @@ typedef struct kr_import_options {
     kr_names inputs, outputs; /* where to cut */
     kr_freeze_options frozen;
     kr_batch_option batch;
+    bool pads_outputs; /* to sizes that do not depend on data, with an output for each count */
+    bool omits_counts;
 
     /* About ONNX's nodes: */
     bool resize_size_epsilon; /* sizes are floor(n * scale + 1e-6), not the float32 product */
     bool fixed_nms;           /* NonMaxSuppression gives a padded result and a count */
-    bool omits_nms_count;
     bool nms_of_best_class; /* each box has only its greatest score, and all compete as one class */
     bool unrolls_recurrences;       /* however long; an unknown length is refused */
     const double *variance_epsilon; /* for MeanVarianceNormalization, in place of ONNX's; or NULL */

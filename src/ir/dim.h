@@ -89,6 +89,9 @@ kr_dim kr_dim_fresh(kr_dims *dims, kr_range range);
 /* Narrows a symbol's range. Returns false, and changes nothing, if it cannot lie in this one. */
 bool kr_dim_restrict(kr_dims *dims, kr_dim symbol, kr_range range);
 
+/* For a size that was just made: if it is a symbol, it is known to be no more than this. */
+void kr_dim_limit(kr_dims *dims, kr_dim size, int64_t most);
+
 kr_dim kr_dim_add(kr_dims *dims, kr_dim a, kr_dim b);
 kr_dim kr_dim_sub(kr_dims *dims, kr_dim a, kr_dim b);
 kr_dim kr_dim_mul(kr_dims *dims, kr_dim a, kr_dim b);

@@ -183,3 +183,9 @@ bool kr_dim_restrict(kr_dims *dims, kr_dim symbol, kr_range range)
         kr_dim_expr(dims, symbol)->range = both;
     return both.low <= both.high;
 }
+
+void kr_dim_limit(kr_dims *dims, kr_dim size, int64_t most)
+{
+    if (!kr_is_static(size) && kr_dim_expr(dims, size)->kind == KR_EXPR_SYMBOL)
+        kr_dim_restrict(dims, size, (kr_range){0, most});
+}

@@ -107,6 +107,12 @@ typedef struct kr_property {
     const char *key, *value;
 } kr_property;
 
+/* A tensor of `rows` rows has been cut to its first `count`, since the others are padding. */
+typedef struct kr_trimming {
+    kr_dim count; /* a symbol */
+    kr_dim rows;
+} kr_trimming;
+
 /* Computes a node's outputs in the arena. The builder cannot name the evaluator, which is built
  * on it, so it is handed this. */
 typedef void kr_node_evaluator(kr_arena *arena, const kr_node *node,
@@ -123,6 +129,9 @@ struct kr_module {
     kr_rounding rounding;
     int onnx_opset;  /* of the source, if it has one */
     bool is_lowered; /* for a target, so that no list of sizes is still needed as a shape */
+
+    bool pads_outputs; /* so that none of their sizes depends on data */
+    KR_LIST(kr_trimming) trimmings;
 
     KR_LIST(kr_property) metadata;
     KR_LIST(kr_origin *) origins;

@@ -74,6 +74,8 @@ static void substitute_in(kr_substitution *s, kr_module *module, kr_node *node)
     }
     for (int r = 0; r < 2 && node->regions[r]; r++)
         kr_substitute_in_graph(s, module, node->regions[r]);
+    if (kr_decomposition_of(node))
+        kr_substitute_in_graph(s, module, kr_decomposition_of(node));
 }
 
 void kr_substitute_in_graph(kr_substitution *s, kr_module *module, const kr_graph *graph)

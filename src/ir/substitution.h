@@ -21,7 +21,7 @@ kr_dim_mapper kr_substituted_dim;
  * that replace it. */
 void kr_substitute_revealed(kr_substitution *s, const kr_node *node, kr_values replacements);
 
-/* Rewrites, in place, the types and attributes throughout a graph and its regions. */
+/* Rewrites, in place, the types and attributes throughout a graph and those within it. */
 void kr_substitute_in_graph(kr_substitution *s, kr_module *module, const kr_graph *graph);
 
 #endif

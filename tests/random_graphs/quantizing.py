@@ -85,7 +85,7 @@ def check(case, model, feeds, expected, device=None):
     feeds = [{name: interface.arrange(name, x) for name, x in run.items()} for run in feeds]
     unsteady = _after_jumps(case)
     runtime = device or targets.load(targets.DEFAULT)
-    for kernels in runtime.RUNNERS:
+    for kernels in targets.runners(runtime, file):
         actual = [litert.run_on_reals(file, run, kernels, runtime.run) for run in feeds]
         for index, output in enumerate(case.outputs):
             if output in unsteady:

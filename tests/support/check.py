@@ -39,7 +39,7 @@ def _check_target(name, model, flags, runs, tolerance):
         feeds = {name: interface.arrange(name, array) for name, array in feeds.items()}
         expected = [interface.arrange(*output) for output in zip(names, expected, strict=True)]
         expected = [interface.narrow(array) for array in expected]
-        for runner in target.RUNNERS:
+        for runner in targets.runners(target, file):
             actual = target.run(file, feeds, runner)
             _compare(f"{name} ({runner})", names, actual, expected, tolerance)
     return file

@@ -1,7 +1,10 @@
 """Run a .tflite file, given as its `tflite.describe`, on ai-edge-litert."""
 
+from functools import lru_cache
+
 import numpy as np
 
+from kerf.verification.runtimes.compiled_model import CompiledModel
 from kerf.verification.runtimes.litert import LiteRT
 
 from .tflite import fits
@@ -9,7 +12,15 @@ from .tflite import fits
 KERNELS = ("xnnpack", "builtin")
 
 
+@lru_cache(maxsize=1)
+def _compiled(content):
+    """It stays loaded from run to run, since some of its faults show only in the second."""
+    return CompiledModel(content)
+
+
 def load(file, kernels="xnnpack"):
+    if kernels == "compiled":
+        return _compiled(file.content)
     return LiteRT(file.content, xnnpack={"xnnpack": True, "builtin": False}[kernels])
 
 

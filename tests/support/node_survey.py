@@ -98,7 +98,10 @@ def _run_everywhere(target, case, model, feeds):
     """Each runner's outputs. Raises Refused only if the conversion does."""
     runtime = targets.load(target)
     file = runtime.convert(model)
-    outputs = {f"{target} ({name})": runtime.run(file, feeds, name) for name in runtime.RUNNERS}
+    outputs = {
+        f"{target} ({name})": runtime.run(file, feeds, name)
+        for name in targets.runners(runtime, file)
+    }
     fits_npy = all(array.dtype.name != "bfloat16" for array in (*feeds.values(), *case.expected))
     if fits_npy and target == targets.DEFAULT:
         try:

@@ -46,7 +46,7 @@ def assert_computes(model, flags, feeds, expected, target=targets.DEFAULT):
     runtime = targets.load(target)
     file = runtime.convert(model, *flags)
     assert [port.name for port in file.inputs] == list(feeds)
-    for runner in runtime.RUNNERS:
+    for runner in targets.runners(runtime, file):
         assert_all_close(runtime.run(file, feeds, runner), expected, f"{target} ({runner})")
     if target == targets.DEFAULT:
         assert_all_close(kerf.evaluate(model, feeds, *flags), expected, "kerf run")

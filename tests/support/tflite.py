@@ -77,9 +77,10 @@ class Description:
     def assert_true_signature(self):
         assert len(self.signatures) == 1
         assert self.signatures[0].inputs == {tensor.name: tensor.index for tensor in self.inputs}
-        # An output that is listed twice has one entry, for the first.
-        outputs = {tensor.name: tensor.index for tensor in reversed(self.outputs)}
-        assert self.signatures[0].outputs == outputs
+        entries = self.signatures[0].outputs
+        assert list(entries.values()) == [tensor.index for tensor in self.outputs]
+        # An output that is listed twice has its own name the first time.
+        assert entries.items() >= {y.name: y.index for y in reversed(self.outputs)}.items()
 
 
 def _each(table, name):

@@ -37,6 +37,7 @@ SPELLINGS = {
         {
             "sizes": "SHAPE SLICE ADD MUL FLOOR_DIV MINIMUM MAXIMUM EQUAL SELECT_V2 CONCATENATION",
             "constants": "DEQUANTIZE",
+            "outputs": "SLICE BROADCAST_TO",
             **each_of("if while", "IF WHILE RANGE"),
         },
     ),

@@ -24,7 +24,7 @@ class Input:
 class Output:
     name: str | None  # None if only its values can tell which of the spare outputs it is
     file: Port
-    is_count: bool = False  # of that tensor's rows, as `--nms fixed` adds
+    is_count: bool = False  # of that tensor along one axis, as padding outputs adds
 
 
 class Interface:
@@ -66,9 +66,11 @@ class Interface:
     def _output(self, port: Port, wanted: Sequence[str]) -> Output:
         if name := self._find(port.name, wanted):
             return Output(name, port)
+        if wanted.count(repeated := re.sub(r"_\d+$", "", port.name)) > 1:
+            return Output(repeated, port)
         counted = re.sub(r"_count(_\d+)?$", "", port.name)
         node = self.graph.makers.get(counted)
-        is_count = node is not None and node.op_type == "NonMaxSuppression"
+        is_count = counted in wanted or (node is not None and node.op_type == "NonMaxSuppression")
         return Output(counted if is_count else None, port, is_count)
 
     def _input_names(self, ports: Sequence[Port], settings: Settings) -> list[str]:

@@ -115,8 +115,9 @@ class Judge:
     ) -> Difference:
         expected = [case.expected[name] for case in cases]
         if output.is_count:
-            counts = [np.array(len(rows)) for rows in expected]
-            return measure(output.file.name, actual, counts, self.tolerance)
+            by_axis = np.array([want.shape or (1,) for want in expected]).T
+            tried = (measure(output.file.name, actual, list(n), self.tolerance) for n in by_axis)
+            return max(tried, key=merit)
         actual = [as_reals(got, output.file, expected[0].dtype) for got in actual]
         actual = [self._unpadded(*run) for run in zip(actual, expected, cases, strict=True)]
         stated = layouts.stated(name, expected[0].ndim, self.settings)
@@ -141,10 +142,9 @@ class Judge:
         return best
 
     def _unpadded(self, got: Array, want: Array, case: Case) -> Array:
-        """Without the rows that `--nms fixed` adds."""
-        counts = [
-            len(case.expected[o.name]) for o in self.interface.outputs if o.is_count and o.name
-        ]
+        """Without what `--nms fixed` or `--pad-outputs` adds."""
+        counted = [o.name for o in self.interface.outputs if o.is_count and o.name]
+        counts = {size for name in counted for size in case.expected[name].shape}
         if not counts or got.ndim != want.ndim:
             return got
         return got[tuple(slice(size if size in counts else None) for size in want.shape)]

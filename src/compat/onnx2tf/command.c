@@ -66,7 +66,7 @@ static void follow_backend(kr_request *r)
     r->uses_old_backend =
         kr_given_is(r, "-tb", "tf_converter") || (has_signatures && !kr_find_given(r, "-tb"));
     r->options.import.fixed_nms = r->uses_old_backend && !kr_find_given(r, "-onwdt");
-    r->options.import.omits_nms_count = true;
+    r->options.import.omits_counts = true;
     KR_PUSH(&r->ctx->arena, r->options.passes.own, kr_onnx2tf_pass(r));
 }
 

@@ -117,7 +117,6 @@ static kr_definition *use(linker *l, kr_proto_graph *graph, const char *name,
     }
     definition->sole_reader = definition->used ? NULL : reader;
     definition->used = true;
-    definition->is_read |= reader != NULL;
     return definition;
 }
 

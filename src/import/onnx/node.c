@@ -82,14 +82,6 @@ bool kr_onnx_is_only_cast_to_float(const kr_onnx_node *node, int output)
     return false;
 }
 
-const char *kr_onnx_output_read_on(const kr_onnx_node *node, int output)
-{
-    if (!kr_onnx_wants_output(node, output))
-        return NULL;
-    const kr_definition *given = node->proto->outputs[output];
-    return given->is_read || given->graph->parent || given->graph->signature ? given->name : NULL;
-}
-
 int kr_onnx_output_count(const kr_onnx_node *node)
 {
     return node->proto->output_names.count;

@@ -38,9 +38,6 @@ kr_value *kr_onnx_codes_input(kr_onnx_node *node, int index);
 bool kr_onnx_comes_from(const kr_onnx_node *node, int input, const char *op);
 bool kr_onnx_is_only_cast_to_float(const kr_onnx_node *node, int output);
 
-/* The name of an output that a node reads or a subgraph returns, else NULL. */
-const char *kr_onnx_output_read_on(const kr_onnx_node *node, int output);
-
 /* An output that something reads, and that the import function leaves unset, is refused. */
 int kr_onnx_output_count(const kr_onnx_node *node);
 bool kr_onnx_wants_output(const kr_onnx_node *node, int index);

@@ -77,8 +77,8 @@ typedef KR_LIST(kr_proto_attribute *) kr_proto_attributes;
 typedef struct kr_definition {
     const char *name;
     kr_proto_graph *graph;
-    int slot;           /* its index among the graph's definitions */
-    bool used, is_read; /* at all, and by a node */
+    int slot; /* its index among the graph's definitions */
+    bool used;
     kr_proto_node *producer;
     const kr_proto_node *sole_reader; /* if it is used just once, and by a node */
     kr_proto_tensor *initializer;

@@ -60,6 +60,10 @@ kr_import kr_import_part(const kr_part *part, kr_dims *dims)
             continue;
         if (!finished)
             kr_rethrow(part->ctx);
+        kr_module *module = a.import.module;
+        module->pads_outputs |= part->options.pads_outputs;
+        if (module->pads_outputs && !part->is_probe && !a.import.problems.count)
+            kr_pad_outputs(module, !part->options.omits_counts);
         if (kr_is_cut(part) && !part->is_probe)
             kr_prune_inputs(part, &a.import);
         return a.import;

@@ -1,5 +1,5 @@
 /* Giving a model of any format the interface that the options ask for: --input, --output, --freeze,
- * --shape, --dim and --batch.
+ * --shape, --dim, --batch and --pad-outputs.
  *
  * The builder folds and merges as it goes, so a finished graph has lost tensors that a user may
  * name. A cut is therefore made while building: the tensor becomes a parameter or a constant of
@@ -61,6 +61,14 @@ kr_tensor_spec kr_freeze(const kr_part *part, kr_tensor_spec tensor, kr_freeze_o
 
 /* Drops the inputs that are frozen or no longer needed. */
 void kr_prune_inputs(const kr_part *part, kr_import *import);
+
+/* ---- pad_outputs.c and harmless_padding.c ---- */
+
+/* Leaves no output a size that depends on data. Fails if one has no bound. */
+void kr_pad_outputs(kr_module *module, bool adds_counts);
+
+/* Undoes those of the module's trimmings without which the outputs only gain rows at their end. */
+void kr_keep_harmless_padding(kr_module *module);
 
 /* ---- batch.c ---- */
 

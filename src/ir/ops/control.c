@@ -73,6 +73,11 @@ static kr_values end(kr_builder *b, kr_node *node, kr_values models, kr_value *c
         const kr_value *model = models.items[i];
         kr_axes varying = unsettled_axes(b, node, model, others[i], what);
         types[i] = (kr_value){model->dtype, generalize(b, model->shape, varying)};
+        for (int axis = 0; axis < kr_rank(model); axis++)
+            if (kr_has_axis(varying, axis))
+                kr_dim_limit(b->dims, kr_size(&types[i], axis),
+                             kr_max64(kr_dim_range(b->dims, kr_size(model, axis)).high,
+                                      kr_dim_range(b->dims, kr_size(others[i], axis)).high));
     }
     kr_node_set_outputs(b->module, node, types, models.count);
     kr_values outputs = {models.count, KR_NEW(b->arena, kr_value *, models.count)};

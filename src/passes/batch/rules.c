@@ -51,6 +51,13 @@ static kr_axes worked_axes(const kr_node *node)
     return 0;
 }
 
+bool kr_runs_along(const kr_node *node, int operand, int axis)
+{
+    if (node->op == KR_OP_MATMUL && operand == 0 && axis == kr_rank(node->outputs) - 2)
+        return !node->attrs.matmul.transpose_lhs;
+    return operand < carriers(node) && !kr_has_axis(worked_axes(node), axis);
+}
+
 /* Whether an operand that the runs share needs no copy for each, if its axis has size 1. */
 static bool broadcasts(const kr_node *node)
 {

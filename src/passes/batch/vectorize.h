@@ -14,4 +14,8 @@ enum { KR_SHARED = -1 };
  * The module has no composites. A symbolic count is older than all its regions. */
 void kr_vectorize(kr_module *module, const int *input_axes, const int *output_axes, kr_dim count);
 
+/* Whether an op treats this axis of an operand, and the same of its result, as a list of separate
+ * problems. An op that changes the number or the order of axes never counts. */
+bool kr_runs_along(const kr_node *node, int operand, int axis);
+
 #endif

@@ -81,16 +81,36 @@ typedef struct refusal {
     const kr_node *node;
 } refusal;
 
+static bool trims_padding(kr_module *module, const kr_node *node)
+{
+    kr_symbols read = kr_free_symbols(&module->ctx->arena, module, node);
+    for (int i = 0; i < read.count; i++)
+        for (int j = 0; j < module->trimmings.count; j++)
+            if (read.items[i] == module->trimmings.items[j].count)
+                return true;
+    return false;
+}
+
 static void refuse(void *argument)
 {
     const refusal *r = argument;
+    kr_module *module = r->c->module;
     const kr_origin *origin = r->node->origin;
-    const char *remedy = origin && strcmp(origin->op, "NonMaxSuppression") == 0
-                             ? "add --nms fixed"
-                             : "export the model without this node or with a result of one size";
-    kr_fail(r->c->module->ctx, KR_UNSUPPORTED,
+    const char *cause = why_dynamic(r->node);
+    const char *remedy = "export the model without this node or with a result of one size";
+    bool is_nms = origin && strcmp(origin->op, "NonMaxSuppression") == 0;
+    if (trims_padding(module, r->node)) {
+        cause = "NonMaxSuppression's rows of padding would change what later nodes compute";
+        remedy = "end the model at its result with --output";
+    } else if (is_nms && module->pads_outputs && r->node->graph->owner) {
+        cause = "--nms fixed pads nothing within a branch or a loop";
+        remedy = "end the model before it with --output";
+    } else if (is_nms) {
+        remedy = "add --nms fixed";
+    }
+    kr_fail(module->ctx, KR_UNSUPPORTED,
             "%s needs static shapes, but %s\n%s, or choose a target that has dynamic shapes",
-            r->c->target->title, why_dynamic(r->node), remedy);
+            r->c->target->title, cause, remedy);
 }
 
 /* NMS has a result of fixed size, which is then cut to the number that it reveals. */

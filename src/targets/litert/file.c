@@ -176,19 +176,24 @@ static void write_named_index(writer *w, kr_fb_slot slot, const char *name, int 
     kr_fb_write_string(&w->fb, at[NAMED_NAME], name);
 }
 
-/* A signature is a map, so of two tensors with one name it lists the first. */
+/* CompiledModel wants an entry for every tensor. A signature is a map, so an output that is listed
+ * twice gets a number the second time, after all the others have taken their names. */
 static void write_signature_side(writer *w, kr_fb_slot slot, kr_out_tensors tensors)
 {
-    kr_table seen = {0};
-    kr_out_tensors listed = {0};
+    kr_table firsts = {0}, taken = {0};
     for (int i = 0; i < tensors.count; i++) {
-        if (!kr_map_get(&seen, tensors.items[i]->name))
-            KR_PUSH(w->arena, listed, tensors.items[i]);
-        kr_map_set(w->arena, &seen, tensors.items[i]->name, w);
+        const char *name = tensors.items[i]->name;
+        if (!kr_map_get(&firsts, name))
+            kr_map_set(w->arena, &firsts, kr_unique_name(w->arena, &taken, name), tensors.items[i]);
     }
-    slot = kr_fb_write_slots(&w->fb, slot, listed.count);
-    for (int i = 0; i < listed.count; i++, slot += 4)
-        write_named_index(w, slot, listed.items[i]->name, listed.items[i]->index);
+    slot = kr_fb_write_slots(&w->fb, slot, tensors.count);
+    for (int i = 0; i < tensors.count; i++, slot += 4) {
+        const kr_out_tensor *tensor = tensors.items[i];
+        bool is_first = kr_map_get(&firsts, tensor->name) == tensor;
+        write_named_index(w, slot,
+                          is_first ? tensor->name : kr_unique_name(w->arena, &taken, tensor->name),
+                          tensor->index);
+    }
 }
 
 static void write_signature(writer *w, kr_fb_slot slot)

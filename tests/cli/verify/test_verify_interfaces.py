@@ -147,6 +147,17 @@ def test_fixed_nms_is_compared_up_to_its_count(tmp_path):
     assert found.first_divergence is None
 
 
+def test_padded_outputs_are_compared_up_to_their_counts(tmp_path):
+    text = "(float[40] x) => (y, y) { mask = Greater(x, level) y = NonZero(mask) }"
+    source, file = convert(build(text, {"level": 0.5}), tmp_path, pad_outputs=True)
+    found = kerf.verify(source, file)
+    assert [(y.name, y.verdict) for y in found.outputs] == [("y", "match")] * 2 + [
+        ("y_count", "match")
+    ]
+    onnx.save(build(text, {"level": 0.9}), source)
+    assert verdicts(kerf.verify(source, file))["y_count"] == "mismatch"
+
+
 def embedding(table, fill=0.0):
     text = """(int64[B,T] ids, int64[B,T] attention_mask) => (y) {
         rows = Gather(table, ids)

@@ -2,6 +2,7 @@
 
 convert(model, *flags)      the converted file; raises kerf.Refused
 RUNNERS                     the names of the ways to run it
+more_runners(file)          if only some files can be run in further ways: those for this one
 run(file, feeds, runner)    its outputs, in order
 HAS_DYNAMIC_SHAPES
 narrow(array)               if the runtime takes only some values of a dtype: the nearest of those
@@ -34,6 +35,14 @@ def load(name):
     if name not in (DEFAULT, *OTHERS):
         return importlib.import_module("..profiles", __name__).load(name)
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def runners(target, file):
+    """Every way in which the loaded target can run this file."""
+    return (
+        *target.RUNNERS,
+        *(target.more_runners(file) if hasattr(target, "more_runners") else ()),
+    )
 
 
 def write(model, name, *flags):

@@ -1,4 +1,4 @@
-"""LiteRT, with XNNPACK and without."""
+"""LiteRT: its Interpreter, with XNNPACK and without, and CompiledModel."""
 
 from .. import kerf, litert, tflite
 
@@ -11,3 +11,9 @@ def convert(model, *flags):
     file = tflite.describe(kerf.convert(model, *flags))
     file.assert_true_signature()
     return file
+
+
+def more_runners(file):
+    """CompiledModel needs to know every size beforehand. It runs twice, on one loaded model."""
+    is_static = all(-1 not in port.shape for port in file.inputs + file.outputs)
+    return ("compiled", "compiled") if is_static else ()

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 from ai_edge_litert import compiled_model
+from ai_edge_litert.environment import Environment
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import CpuOptions, GpuOptions, Options
 
@@ -14,6 +16,12 @@ from kerf.verification.settings import Array
 
 Accelerator = Literal["cpu", "gpu"]
 ACCELERATORS = {"cpu": HardwareAccelerator.CPU, "gpu": HardwareAccelerator.GPU}
+
+
+@cache
+def _environment() -> Any:
+    """Models share one, since each loads the accelerators and logs a screenful."""
+    return Environment.create()
 
 
 class CompiledModel(Flatbuffer):
@@ -30,7 +38,9 @@ class CompiledModel(Flatbuffer):
             cpu_options=CpuOptions(num_threads=1),
             gpu_options=GpuOptions(enforce_f32=True) if enforces_float32 else None,
         )
-        self.compiled = compiled_model.CompiledModel.from_buffer(content, options=options)
+        self.compiled = compiled_model.CompiledModel.from_buffer(
+            content, environment=_environment(), options=options
+        )
         self._key = self.compiled.get_signature_by_index(0)["key"]
         self._shapes: list[tuple[int, ...]] | None = None
         self._given: dict[str, Any] = {}

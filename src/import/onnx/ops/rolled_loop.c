@@ -132,6 +132,30 @@ static void add_stack(kr_builder *b, rolled_loop *loop, int yield)
     }
 }
 
+static int64_t greatest(const kr_dims *dims, kr_dim size)
+{
+    return kr_max64(kr_min64(kr_dim_range(dims, size).high, KR_MAX_SIZE), 0);
+}
+
+/* A size that varies ends no greater than a trip can leave it, or than all trips can grow it. */
+static void bound_results(kr_dims *dims, const rolled_loop *loop)
+{
+    const kr_graph *body = loop->node->regions[KR_BODY];
+    int64_t trips = greatest(dims, loop->iteration->most_trips);
+    for (int i = 0; i < loop->initial.count; i++) {
+        for (int axis = 0; axis < kr_rank(loop->initial.items[i]); axis++) {
+            if (!kr_has_axis(loop->varying[i], axis))
+                continue;
+            kr_dim before = kr_size(body->parameters.items[i], axis);
+            kr_dim after = kr_size(body->result->inputs[i], axis);
+            int64_t first = greatest(dims, kr_size(loop->initial.items[i], axis));
+            int64_t grown = first + trips * greatest(dims, kr_dim_sub(dims, after, before));
+            kr_dim_limit(dims, kr_size(&loop->node->outputs[i], axis),
+                         kr_min64(kr_max64(first, greatest(dims, after)), grown));
+        }
+    }
+}
+
 kr_items kr_iterate_at_run_time(kr_builder *b, const kr_iteration *iteration)
 {
     int carried = iteration->state.count;
@@ -154,6 +178,7 @@ kr_items kr_iterate_at_run_time(kr_builder *b, const kr_iteration *iteration)
     build_condition(b, &loop);
 
     kr_value **outputs = kr_end_while(b, loop.node).items + FIRST_STATE;
+    bound_results(b->dims, &loop);
     for (int i = 0; i < carried; i++)
         results.items[i] = kr_tensor_item(outputs[i]);
     for (int i = 0; i < loop.stacks.count; i++)

@@ -73,6 +73,8 @@ static kr_out_graph *emit_graph(kr_emitter *e, const kr_graph *graph, kr_symbols
         add_output(e, graph->result->inputs[i]);
     if (kr_tfl_model_of(e)->runtime == KR_TFL_GPU) /* an unused result would be one more output */
         kr_out_sweep(e->graph);
+    if (kr_tfl_model_of(e)->runtime == KR_TFL_LITERT && !graph->owner)
+        kr_tfl_protect_outputs(e);
     kr_tfl_protect_aliases(e);
     return e->graph;
 }
@@ -167,5 +169,6 @@ kr_out_model *kr_tfl_translate(kr_module *module, kr_tfl_model detail)
         e->graph->outputs.items[i]->name = module->output_names.items[i];
     for (int i = 0; i < e->model->graphs.count; i++)
         require_small_sizes(module->dims, e->model->graphs.items[i]);
+    kr_tfl_tell_of_data_sizes(module);
     return e->model;
 }

@@ -10,4 +10,10 @@ extern const kr_pass kr_pass_litert_kernels;
 /* For a finished subgraph. */
 void kr_tfl_protect_aliases(kr_emitter *e);
 
+/* For the entry, once it has its outputs. */
+void kr_tfl_protect_outputs(kr_emitter *e);
+
+/* Gives a notice if CompiledModel cannot make a buffer for some output. */
+void kr_tfl_tell_of_data_sizes(kr_module *module);
+
 #endif
