@@ -83,6 +83,17 @@ def test_ctrl_c(call, folder):
     assert files_under(folder) == older
 
 
+def test_ctrl_c_while_verifying(folder):
+    kerf.convert("m.onnx", "m.tflite")
+    start = time.monotonic()
+    with (
+        signalled_soon(signal.SIGINT, signal.default_int_handler),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        kerf.verify("m.onnx", "m.tflite")
+    assert time.monotonic() - start < PROMPT_SECONDS
+
+
 def test_any_handler_that_raises_stops_a_conversion(folder):
     def give_up(*_):
         raise TimeoutError

@@ -5,9 +5,14 @@ parses options. Importing this package imports no runtime.
 """
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from kerf.conversion import ModelProto, serialized
-from kerf.verification.findings import Verification
+from kerf.errors import UnsupportedError
+from kerf.verification.findings import NOT_COMPARED, Stage, Verification
+from kerf.verification.isolation import EndedError, in_worker
 from kerf.verification.runtimes import require
 from kerf.verification.settings import Settings
 
@@ -34,8 +39,33 @@ def verify(
     return compare(source, os.fspath(converted), settings)
 
 
-def compare(model: str | bytes, converted: str, settings: Settings) -> Verification:
+def compare(
+    model: str | bytes,
+    converted: str,
+    settings: Settings,
+    show_progress: Callable[[str], None] = lambda text: None,
+) -> Verification:
+    stages = [Stage("starting")]
+
+    def hear(stage: Stage) -> None:
+        stages[0] = stage
+        show_progress(stage.text)
+
+    try:
+        return in_worker(partial(_compare_here, model, converted, settings), hear)
+    except EndedError as end:
+        cause = f"a runtime ended the process: {end}"
+        if stages[0].found is None or not end.is_crash:
+            raise UnsupportedError(cause) from None
+        found = stages[0].failed(cause)
+        return replace(found, verdict=NOT_COMPARED) if found else found
+
+
+def _compare_here(
+    model: str | bytes, converted: str, settings: Settings, begin: Callable[[Stage], None]
+) -> Verification:
+    begin(Stage("loading the models"))
     require("onnx", "onnxruntime")
     from kerf.verification import comparison
 
-    return comparison.compare(model, converted, settings)
+    return comparison.compare(model, converted, settings, begin)

@@ -1,9 +1,11 @@
 """Sets of inputs that the source accepts, each with the source's results."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,13 +13,17 @@ from kerf.errors import InvalidModelError, UsageError
 from kerf.verification import layouts, values
 from kerf.verification.findings import show_shape
 from kerf.verification.interface import Input, Interface
+from kerf.verification.isolation import EndedError, in_fork, spare_memory
 from kerf.verification.layouts import Axes
 from kerf.verification.measures import is_float
 from kerf.verification.settings import Array, Settings
 from kerf.verification.sizes import Shapes, Sizes
-from kerf.verification.source import RefusedError, Session
+from kerf.verification.source import GROWING, RefusedError, Session, TooLargeError
+
+T = TypeVar("T")
 
 MOST_READINGS = 24
+FIRST_MEMORY, MOST_MEMORY, MEMORY_STEP = 64 << 20, 4 << 30, 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Case:
+    reals: list[Array]  # what the application has, for each input
     fed: list[Array]  # to the file
     feeds: dict[str, Array]  # to the source
     expected: dict[str, Array]
@@ -102,6 +109,14 @@ class Cases:
         for name, value in self.frozen.items():
             self._size_frozen(name, value)
         self.is_generating = len(self.samples) + len(self.frozen) < len(interface.inputs)
+        self.sized_by_values = interface.graph.sized_by_values(interface.dtypes, interface.computed)
+        self._may_explode = self.is_generating and any(
+            node.op_type in GROWING for node in self.sized_by_values
+        )
+        self._memory = self.most_memory = spare_memory()  # for one run of the source
+        if self._may_explode:
+            self._memory, self.most_memory = FIRST_MEMORY, min(self.most_memory, MOST_MEMORY)
+        self._has_fitted = False
         self._refusal: RefusedError | None = None
 
     def _samples(self, name: str, data: Array) -> Array:
@@ -162,8 +177,10 @@ class Cases:
         return all(x.size and not (is_float(x.dtype) and np.isnan(x).any()) for x in outputs)
 
     def _case(self, shapes: Shapes, run: int) -> Case | None:
-        """In the first style that gives telling results, or else in the first that gives any."""
+        """In the first style that gives telling results, or else in the first that gives any.
+        Generated values can ask for any size, so memory is granted only until some style fits."""
         inputs, fallback, tried = self.interface.inputs, None, list[list[Array]]()
+        is_too_large = False
         for style in values.STYLES:
             random = np.random.default_rng([self.settings.seed, run])
             reals = [self._reals(entry, shapes, run, style, random) for entry in inputs]
@@ -171,14 +188,24 @@ class Cases:
                 continue
             tried.append(reals)
             try:
-                case = self._run_source(reals)
+                case = self.case_of(reals)
+            except TooLargeError:
+                is_too_large = True
+                continue
             except RefusedError as refusal:
                 self._refusal = self._refusal or refusal
                 continue
+            self._has_fitted = True
             if self._is_telling(case):
                 return case
             fallback = fallback or case
-        return fallback
+        if fallback or not is_too_large:
+            return fallback
+        if self._memory < self.most_memory and not self._has_fitted:
+            self._memory = min(self._memory * MEMORY_STEP, self.most_memory)
+            return self._case(shapes, run)
+        self._refusal = RefusedError(f"it needs more than {self._memory / 2**30:.1f} GiB")
+        return None
 
     def _reals(
         self,
@@ -196,11 +223,21 @@ class Cases:
         graph = self.interface.graph
         return np.asarray(values.generate(entry, shapes, style, graph, self.settings, random))
 
-    def _run_source(self, reals: Sequence[Array]) -> Case:
+    def case_of(
+        self, reals: list[Array], session: Session | None = None, is_risky: bool = False
+    ) -> Case:
         fed, feeds = [], {}
         for entry, array in zip(self.interface.inputs, reals, strict=True):
             typed = values.for_file(array, entry)
             feeds[entry.name] = values.for_source(typed, entry, self.settings)
             if entry.file:
                 fed.append(typed.transpose(self.reading.axes[entry.name]).copy())
-        return Case(fed, feeds, self.reading.run(self.session, feeds))
+        run = partial(self.reading.run, session or self.session, feeds)
+        return Case(reals, fed, feeds, self.guarded(run, is_risky))
+
+    def guarded(self, run: Callable[[], T], is_risky: bool = False) -> T:
+        """Runs the source, in a process of its own if it may crash or exhaust memory."""
+        try:
+            return in_fork(run, self._memory) if is_risky or self._may_explode else run()
+        except EndedError as end:
+            raise RefusedError(f"it crashes: {end}") from None

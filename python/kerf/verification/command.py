@@ -1,12 +1,9 @@
 """The command. The program `kerf` hands its arguments to `main`."""
 
 import io
-import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import cast
 
 from kerf.errors import Error, UsageError
@@ -38,6 +35,7 @@ As for convert, to settle what would otherwise be found from the file:
   --layout, --channels-last, --input, --output, --batch
 
   --profile micro              run a .tflite file on TensorFlow Lite Micro
+  --profile gpu                run it on LiteRT's GPU accelerator, and judge it as float16
   --verbose                    list every source tensor of a LiteRT file
   --json                       print one JSON object, also on failure
 
@@ -45,6 +43,7 @@ Exit status: 0 a match, 1 a mismatch, 2 wrong usage, 3 could not compare.
 """
 STATUS = {MATCH: 0, MISMATCH: 1, NOT_COMPARED: 3}
 WRONG_USAGE = 2
+USUAL_COLUMNS = 80
 ADVICE = "\n  try"  # any other line break in a message comes from a name
 SWITCHES = ("--json", "--verbose")
 OPTIONAL_VALUES = [f"--{name}" for name, option in SHARED.items() if option.is_value_optional]
@@ -63,7 +62,8 @@ def respond(arguments: list[str]) -> int:
     if "--help" in arguments or "-h" in arguments:
         print(HELP, end="")
         return 0
-    found, status = _apart(lambda: _verify([word for word in arguments if word not in SWITCHES]))
+    found, status = _verify([word for word in arguments if word not in SWITCHES])
+    _show_progress("")
     for notice in found.notices:
         print(f"kerf: notice: {printable(notice)}", file=sys.stderr)
     if found.error and not found.runtime:
@@ -95,7 +95,7 @@ def parse(arguments: list[str]) -> tuple[str, str, Settings]:
 
 def _verify(arguments: list[str]) -> Outcome:
     try:
-        found = compare(*parse(arguments))
+        found = compare(*parse(arguments), _show_progress)
     except UsageError as error:
         return _failure(str(error))[0], WRONG_USAGE
     except Error as error:
@@ -109,26 +109,8 @@ def _failure(message: str) -> Outcome:
     return Verification(NOT_COMPARED, error=message), STATUS[NOT_COMPARED]
 
 
-def _apart(work: Callable[[], Outcome]) -> Outcome:
-    """In a process of its own, because runtimes print from C, and may crash."""
-
-    def quietly(sender: Connection) -> None:
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(nowhere, 1)
-        os.dup2(nowhere, 2)
-        sender.send(work())
-
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=quietly, args=(sender,))
-    process.start()
-    sender.close()
-    try:
-        outcome: Outcome = receiver.recv()
-    except EOFError:
-        process.join()
-        code = process.exitcode or 0
-        cause = signal.strsignal(-code) if code < 0 else f"status {code}"
-        return _failure(f"a runtime ended the process: {cause}")
-    process.join()
-    return outcome
+def _show_progress(text: str) -> None:
+    """It covers the last line, and must not wrap: a carriage return would then not go back."""
+    if sys.stderr.isatty():
+        room = (os.get_terminal_size(sys.stderr.fileno()).columns or USUAL_COLUMNS) - 1
+        print(f"\r{printable(text):{room}.{room}}\r", end="", file=sys.stderr, flush=True)

@@ -2,13 +2,17 @@
 
 import statistics
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from kerf.errors import Error, UnsupportedError, UsageError
-from kerf.verification import layouts, runtimes, source, tensors
+from kerf.verification import empty, layouts, runtimes, source, tensors
 from kerf.verification.cases import Case, Cases, Reading, readings
 from kerf.verification.divergence import Step, first_divergence
 from kerf.verification.findings import (
@@ -16,10 +20,13 @@ from kerf.verification.findings import (
     MISMATCH,
     NOT_COMPARED,
     Difference,
+    Stage,
     Verification,
+    describe_shapes,
     show_shape,
 )
 from kerf.verification.interface import Interface
+from kerf.verification.isolation import memory_limit
 from kerf.verification.measures import Tolerance, is_float, measure
 from kerf.verification.outputs import Judge, merit
 from kerf.verification.runtimes import Runtime, Transparent, gist, ort
@@ -31,26 +38,34 @@ NUDGE = 2**-22  # two steps of a float32
 NUDGE_MARGIN = 4
 
 
+class FileFailsError(Exception):
+    """Its argument is the verification that says where."""
+
+
 @dataclass
 class Attempt:
-    reading: Reading
+    finder: Cases
     cases: list[Case]
     results: list[list[Array]]
     found: Verification
+    unstable: set[str] = field(default_factory=set)  # outputs in which a difference says nothing
 
     def merit(self) -> tuple[bool, bool, float]:
         return min(map(merit, self.found.outputs), default=(False, False, -np.inf))
 
 
-def compare(model: str | bytes, converted: str, settings: Settings) -> Verification:
-    return Comparison(
-        Graph(model), runtimes.load(Path(converted), settings.profile), settings
-    ).run()
+def compare(
+    model: str | bytes, converted: str, settings: Settings, begin: Callable[[Stage], None]
+) -> Verification:
+    graph, runtime = Graph(model), runtimes.load(Path(converted), settings.profile)
+    return Comparison(graph, runtime, settings, begin).run()
 
 
 class Comparison:
-    def __init__(self, graph: Graph, runtime: Runtime, settings: Settings) -> None:
-        self.graph, self.runtime = graph, runtime
+    def __init__(
+        self, graph: Graph, runtime: Runtime, settings: Settings, begin: Callable[[Stage], None]
+    ) -> None:
+        self.graph, self.runtime, self.begin = graph, runtime, begin
         self.interface = Interface(graph, runtime, settings)
         self.settings = _with_names(settings, self.interface)
         signs = ["float32", *graph.precisions(), *runtime.precisions()]
@@ -64,18 +79,18 @@ class Comparison:
     def run(self) -> Verification:
         best = self._best_attempt()
         found = best.found
-        found.runtime, found.reference = self.runtime.version, ort.VERSION
-        found.precision, found.tolerance = self.precision, str(self.tolerance)
-        found.notices[:0] = [*self.interface.notices, *self._describe(best)]
         if found.error:
             return found
+        self._excuse_instability(best)
         if found.verdict == MISMATCH:
-            self._excuse_instability(best)
-        if isinstance(self.runtime, Transparent):
-            found.latency_ms = _latency(self.runtime, best.cases[0])
-            found.outside_xnnpack = self.runtime.outside_xnnpack()
-            if not best.reading.groups:
-                self._look_inside(self.runtime, best)
+            found.failed_run = self._first_wrong_run(best)
+        try:
+            if found.verdict != MISMATCH:
+                self._go_on(best)
+            if isinstance(self.runtime, Transparent):
+                self._study(self.runtime, best)
+        except FileFailsError as failure:
+            return cast(Verification, failure.args[0])
         if not found and self.tolerance.is_lossy and not self.settings.feed:
             found.notices.append("low precision suits only data like the real ones; try --feed")
         return found
@@ -98,7 +113,7 @@ class Comparison:
         if not attempts:
             raise failures[0]
         best = max(attempts, key=Attempt.merit)
-        orders = {tuple(attempt.reading.axes.values()) for attempt in attempts}
+        orders = {tuple(attempt.finder.reading.axes.values()) for attempt in attempts}
         if len(orders) > 1:
             held = "the closest is reported" if best.found.verdict != MATCH else "this one holds"
             best.found.notices.insert(
@@ -107,23 +122,39 @@ class Comparison:
         return best
 
     def _attempt(self, reading: Reading) -> Attempt:
+        self.begin(Stage("running the source"))
         finder = Cases(self.interface, self.session, reading, self.settings)
-        cases, found = finder.find(), Verification(MISMATCH, notices=finder.notices)
+        cases = finder.find()
+        found = Verification(
+            MISMATCH, self.runtime.version, ort.VERSION, self.precision, str(self.tolerance)
+        )
         found.runs = [{name: list(x.shape) for name, x in case.feeds.items()} for case in cases]
         found.input_axes = {
             name: list(axes)
             for name, axes in reading.axes.items()
             if axes != layouts.unmoved(len(axes))
         }
+        attempt = Attempt(finder, cases, [], found)
+        found.notices = [*self.interface.notices, *self._describe(attempt), *finder.notices]
         try:
-            results = [self.runtime.run(case.fed) for case in cases]
-        except Exception as error:
-            found.error = f"the file fails on inputs that the source takes: {gist(error)}"
-            return Attempt(reading, cases, [], found)
-        found.outputs, notices = self.judge(cases, results)
+            for number, case in enumerate(cases, 1):
+                with self._trying(_named(f"run {number}", case), found):
+                    attempt.results.append(self.runtime.run(case.fed))
+        except FileFailsError as failure:
+            return replace(attempt, found=failure.args[0])
+        found.outputs, notices = self.judge(cases, attempt.results)
         found.notices += notices
         found.verdict = _overall(found)
-        return Attempt(reading, cases, results, found)
+        return attempt
+
+    @contextmanager
+    def _trying(self, run: str, found: Verification) -> Iterator[None]:
+        """Whatever goes wrong within is the file's fault, even the end of the process."""
+        self.begin(stage := Stage(run, found, tries_file=True))
+        try:
+            yield
+        except Exception as error:
+            raise FileFailsError(stage.failed(gist(error))) from None
 
     def _describe(self, attempt: Attempt) -> list[str]:
         """All that was taken for granted about the inputs."""
@@ -133,17 +164,68 @@ class Comparison:
         ]
         for entry in self.interface.inputs:
             declared, shape = entry.source.shape or (), attempt.cases[0].feeds[entry.name].shape
-            if size := attempt.reading.groups.get(entry.name):
+            if size := attempt.finder.reading.groups.get(entry.name):
                 notices.append(f'the source gets "{entry.name}" in batches of {size}')
             elif any(isinstance(a, int) and a != b for a, b in zip(declared, shape, strict=False)):
                 shapes = f"{show_shape(shape)}, though it declares {show_shape(declared)}"
                 notices.append(f'the source gets "{entry.name}" as {shapes}')
         return notices
 
+    def _first_wrong_run(self, attempt: Attempt) -> str | None:
+        for number, (case, result) in enumerate(
+            zip(attempt.cases, attempt.results, strict=True), 1
+        ):
+            if any(output.verdict == MISMATCH for output in self.judge([case], [result])[0]):
+                return _named(f"run {number}", case)
+        return None
+
+    def _go_on(self, attempt: Attempt) -> None:
+        """As an application would: with the same loaded model, and through its other APIs."""
+        found, first = attempt.found, attempt.cases[0]
+        self._rerun("run 1 again", attempt, first, self.runtime)
+        found.further_runs.append("run 1 again")
+
+        for api, load in self.runtime.other_apis().items():
+            with self._trying(f"loading in {api}", found):
+                other = load()
+            for number, case in enumerate(attempt.cases, 1):
+                self._rerun(_named(f"run {number} in {api}", case), attempt, case, other)
+            self._rerun(f"run 1 again in {api}", attempt, first, other)
+            found.further_runs.append(f"all those in {api}")
+
+        self.begin(Stage("looking for empty tensors", found))
+        for kind, case in list(empty.find(attempt.finder, attempt.cases, self.judge.needed())):
+            self._rerun(run := _named(kind, case), attempt, case, self.runtime)
+            self._rerun(f"run 1 after {run}", attempt, first, self.runtime)
+            found.further_runs.append(f"{run}, and run 1 again")
+
+    def _rerun(self, run: str, attempt: Attempt, case: Case, runtime: Runtime) -> None:
+        """It is judged among the ordinary runs, which give the range and tell the layouts."""
+        with self._trying(run, attempt.found):
+            result = runtime.run(case.fed)
+        others = [i for i, other in enumerate(attempt.cases) if other is not case]
+        cases = [case, *(attempt.cases[i] for i in others)]
+        results = [result, *(attempt.results[i] for i in others)]
+        found = replace(attempt.found, outputs=self.judge(cases, results)[0], failed_run=run)
+        found.verdict = _overall(found)
+        self._excuse_instability(replace(attempt, cases=cases, results=results, found=found))
+        if found.verdict == MISMATCH:
+            raise FileFailsError(found)
+
+    def _study(self, runtime: Transparent, attempt: Attempt) -> None:
+        found = attempt.found
+        with self._trying("timing run 1", found):
+            found.latency_ms = _latency(runtime, attempt.cases[0])
+        found.outside_xnnpack = runtime.outside_xnnpack()
+        if not attempt.finder.reading.groups:
+            self._look_inside(runtime, attempt)
+
     def _excuse_instability(self, attempt: Attempt) -> None:
         for output in attempt.found.outputs:
-            is_wrong = output.verdict == MISMATCH and output.name in self.interface.computed
-            if is_wrong and self._is_unstable(output, attempt, self.session):
+            if output.verdict != MISMATCH or output.name not in self.interface.computed:
+                continue
+            if output.name in attempt.unstable or self._is_unstable(output, attempt, self.session):
+                attempt.unstable = attempt.unstable | {output.name}
                 output.verdict = NOT_COMPARED
                 output.note("but the source is random, or as far off by rounding its inputs")
         attempt.found.verdict = _overall(attempt.found)
@@ -151,8 +233,7 @@ class Comparison:
     def _is_unstable(self, difference: Difference, attempt: Attempt, session: Session) -> bool:
         """An error says nothing if rounding its inputs makes the source stray as far."""
         name, random = difference.name, np.random.default_rng(self.settings.seed)
-        if not difference.largest_error:
-            return False
+        self.begin(Stage("weighing a difference", attempt.found))
 
         def nudged(array: Array) -> Array:
             if not is_float(array.dtype):
@@ -160,15 +241,22 @@ class Comparison:
             factors = 1 + random.choice([-NUDGE, NUDGE], array.shape)
             return np.asarray(array * factors, array.dtype)
 
-        for case in attempt.cases:
+        def twice(case: Case) -> list[Array]:
+            """In one process, so that each draws other random numbers than the case did."""
             feeds = {key: nudged(array) for key, array in case.feeds.items()}
+            return [attempt.finder.reading.run(session, x)[name] for x in (feeds, case.feeds)]
+
+        for case in attempt.cases:
             try:
-                before, after = (attempt.reading.run(session, x)[name] for x in (case.feeds, feeds))
+                after, before = attempt.finder.guarded(partial(twice, case))
             except RefusedError:
                 continue
-            if before.shape == after.shape:
-                own = measure(name, [after], [before], self.tolerance).largest_error or 0
-                if NUDGE_MARGIN * own >= difference.largest_error:
+            if before.shape != case.expected.get(name, before).shape:
+                return True  # even its size is random
+            if difference.largest_error and before.shape == after.shape:
+                own = measure(name, [after], [before], self.tolerance)
+                is_as_far = NUDGE_MARGIN * (own.largest_error or 0) >= difference.largest_error
+                if is_as_far and (own.unlike or not difference.unlike):
                     return True
         return False
 
@@ -176,10 +264,14 @@ class Comparison:
         """On the run that went worst."""
         found, runs = attempt.found, zip(attempt.cases, attempt.results, strict=True)
         case, _ = min(runs, key=lambda run: min(map(merit, self.judge([run[0]], [run[1]])[0])))
+        self.begin(stage := Stage("comparing inner tensors", found))
         try:
-            found.tensors = tensors.compare_tensors(self.interface, runtime, case, self.tolerance)
+            with memory_limit(attempt.finder.most_memory):  # all are kept, on both sides
+                found.tensors = tensors.compare_tensors(
+                    self.interface, runtime, case, self.tolerance
+                )
         except Exception as error:
-            found.notices.append(f"inner tensors could not be compared: {gist(error)}")
+            found.notices = stage.failed(gist(error)).notices
             return
         along = tensors.in_source_order(found.tensors + found.outputs, self.graph)
         if step := first_divergence(along, self.interface, self.tolerance):
@@ -200,11 +292,17 @@ class Comparison:
                 found.verdict = NOT_COMPARED
 
     def _is_firm(self, step: Step, attempt: Attempt) -> bool:
-        """Neither an index, which may be another at a tie, nor at the mercy of rounding."""
+        """Not an index, which may be another at a tie, nor random, nor at the mercy of rounding."""
         name = step.tensor.name
         session = Session(self.graph, self.interface.dtypes, [name])
-        is_index = not is_float(session.run(attempt.cases[0].feeds)[name].dtype)
-        return not is_index and not self._is_unstable(step.tensor, attempt, session)
+        first, second = (session.run(attempt.cases[0].feeds)[name] for _ in range(2))
+        if not is_float(first.dtype) or first.tobytes() != second.tobytes():
+            return False
+        return not self._is_unstable(step.tensor, attempt, session)
+
+
+def _named(run: str, case: Case) -> str:
+    return f"{run} ({describe_shapes({name: x.shape for name, x in case.feeds.items()})})"
 
 
 def _latency(runtime: Runtime, case: Case) -> float:

@@ -3,8 +3,8 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 MATCH, MISMATCH, NOT_COMPARED = "match", "mismatch", "not compared"
@@ -23,6 +23,7 @@ class Difference:
     axes: list[int] | None = None  # the file holds numpy.transpose(source, axes)
     remark: str = ""
     node: str | None = None  # that computes it in the source
+    unlike: int = 0  # how many values differ by being NaN, infinite or masked
     saturated: bool = False  # the source's values lie well beyond its quantized range
 
     def note(self, remark: str) -> None:
@@ -43,6 +44,8 @@ class Verification:
     precision: str = ""
     tolerance: str = ""
     runs: list[dict[str, list[int]]] = field(default_factory=list)  # the source's input shapes
+    further_runs: list[str] = field(default_factory=list)  # those that followed, in words
+    failed_run: str | None = None
     input_axes: dict[str, list[int]] = field(default_factory=dict)  # of rearranged inputs
     outputs: list[Difference] = field(default_factory=list)
     tensors: list[Difference] = field(default_factory=list)  # in the source's order
@@ -70,8 +73,11 @@ class Verification:
 
     def _rows(self, lists_tensors: bool) -> Iterator[tuple[str, str]]:
         yield "runtime", f"{self.runtime}, against {self.reference}"
-        for run, count in Counter(map(_describe_run, self.runs)).items():
+        for run, count in Counter(map(describe_shapes, self.runs)).items():
             yield "inputs", run + (f"  ({count} runs)" if count > 1 else "")
+        yield from (("then", run) for run in self.further_runs)
+        if self.failed_run:
+            yield "fails", self.failed_run
         yield "allowed", f"for {self.precision}, {self.tolerance}"
         yield from _table("tensor", self.tensors if lists_tensors else [])
         yield from _table("output", self.outputs)
@@ -91,6 +97,24 @@ class Verification:
         yield "verdict", self.verdict + (f": {self.error}" if self.error else "")
 
 
+@dataclass(frozen=True)
+class Stage:
+    """What a verification is about to do, and what stands if a runtime then ends the process."""
+
+    text: str
+    found: Verification | None = None
+    tries_file: bool = False  # so that a failure is the file's
+
+    def failed(self, cause: str) -> Verification:
+        assert self.found is not None
+        if not self.tries_file:
+            return replace(
+                self.found, notices=[*self.found.notices, f"{self.text} failed: {cause}"]
+            )
+        error = f"the file fails on inputs that the source takes: {cause}"
+        return replace(self.found, verdict=MISMATCH, outputs=[], failed_run=self.text, error=error)
+
+
 def printable(text: str) -> str:
     """Names come from strangers, and must not steer the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
@@ -100,7 +124,7 @@ def show_shape(sizes: Sequence[object]) -> str:
     return f"[{','.join(str(size) if isinstance(size, int) else '?' for size in sizes)}]"
 
 
-def _describe_run(shapes: dict[str, list[int]]) -> str:
+def describe_shapes(shapes: Mapping[str, Sequence[int]]) -> str:
     return "  ".join(f"{name} {show_shape(shape)}" for name, shape in shapes.items()) or "none"
 
 

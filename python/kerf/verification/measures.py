@@ -123,7 +123,8 @@ def _of_floats(name: str, got: Array, want: Array, tolerance: Tolerance) -> Diff
     difference = Difference(name, MATCH)
     if plain.any():
         difference = _of_plain_floats(name, got[plain], want[plain], tolerance)
-    if unlike := np.count_nonzero(~plain & ~alike):
+    if unlike := int(np.count_nonzero(~plain & ~alike)):
+        difference.unlike = unlike
         difference.fail(f"{unlike} of {want.size} values differ by being NaN, infinite or masked")
     elif not plain.all():
         difference.note(f"{np.count_nonzero(~plain)} values are NaN, infinite or masked in both")

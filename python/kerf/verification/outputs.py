@@ -158,7 +158,8 @@ class Judge:
         graph = self.interface.graph
         behind = (graph.makers.get(n) for n in graph.needs([name], self.interface.dtypes))
         selects = any(node and node.op_type in SELECTIONS for node in behind)
-        if self.tolerance.is_lossy and selects and len(got) == len(want):
+        is_count = len(got) == len(want) and not (0 in got and 0 in want)
+        if self.tolerance.is_lossy and selects and is_count:
             return Difference(name, NOT_COMPARED, remark=f"{remark}, as low precision may cause")
         return Difference(name, MISMATCH, remark=remark)
 

@@ -1,7 +1,8 @@
 """The shapes to try, in the source's axis order."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from kerf.errors import UsageError
 from kerf.verification.findings import show_shape
@@ -35,6 +36,16 @@ class Sizes:
             self._limit(symbols.get(name, name), bounds)
         for name, shape in settings.shape.items():
             self.restrict(name, shape)
+        dims = dict.fromkeys(dim for shape in self.shapes.values() for dim in shape)
+        frozen = {dim for name in settings.freeze for dim in self.shapes.get(name, ())}
+        self._may_be_zero = [  # now, before the sizes of --feed narrow the bounds
+            dim
+            for dim in dims
+            if isinstance(dim, str)
+            and dim not in frozen
+            and self.size(dim) is None
+            and self.bounds.get(dim, ANY_SIZE)[0] == 0
+        ]
 
     def _batch_symbol(self) -> str:
         first = max(self.shapes.values(), key=len, default=[])[:1]
@@ -86,14 +97,17 @@ class Sizes:
 
     def proposals(self, batch_unit: int = 1) -> Iterator[Shapes]:
         """Distinct shapes for all inputs, the most telling first."""
-        inner = {dim for shape in self.shapes.values() for dim in shape[len(shape) > 1 :]}
+        inner = {dim for shape in self.shapes.values() for dim in shape[1:]}
+        batches = {shape[0] for shape in self.shapes.values() if len(shape) > 1} - inner | {
+            NEW_BATCH
+        }
         dims = dict.fromkeys(dim for shape in self.shapes.values() for dim in shape)
         symbols, seen = [dim for dim in dims if isinstance(dim, str)], []
         for batch, size, step in LADDER:
             chosen = {}
             for symbol in symbols:
                 low, high = self.bounds.get(symbol, ANY_SIZE)
-                is_batch = symbol not in inner or symbol == NEW_BATCH
+                is_batch = symbol in batches
                 chosen[symbol] = min(max(batch * batch_unit if is_batch else size, low), high)
                 size += step * (not is_batch and low < high)
             shapes = {
@@ -104,14 +118,39 @@ class Sizes:
                 seen.append(shapes)
                 yield shapes
 
+    def shrinkable(self) -> list[tuple[str, ...]]:
+        """Sets of symbols that may be 0: those in one place of like inputs, which may be equal
+        under several names, and then each alone."""
+        symbols, places = set[int | str](), defaultdict[tuple[int, int], set[int | str]](set)
+        for shape in self.shapes.values():
+            symbols.update(shape)
+            for axis, dim in enumerate(shape):
+                places[len(shape), axis].add(dim)
+        free = [dim for dim in self._may_be_zero if _terms(dim, symbols) == [dim]]
+        groups = [tuple(dim for dim in free if dim in place) for place in places.values()]
+        return list(filter(None, dict.fromkeys(groups + [(dim,) for dim in free])))
+
+    def of_symbols(self, shapes: Shapes) -> dict[str, int]:
+        pairs = (zip(own, shapes[name], strict=True) for name, own in self.shapes.items())
+        return {dim: size for axes in pairs for dim, size in axes if isinstance(dim, str)}
+
+    def shrunk(self, usual: Shapes, symbols: Container[str], most: int) -> Shapes:
+        chosen = self.of_symbols(usual)
+        losses = {dim: max(size - most, 0) for dim, size in chosen.items() if dim in symbols}
+        sizes = {
+            dim: max(size - sum(losses.get(term, 0) for term in _terms(dim, chosen)), 0)
+            for dim, size in chosen.items()
+        }
+        return {
+            name: tuple(dim if isinstance(dim, int) else sizes[dim] for dim in shape)
+            for name, shape in self.shapes.items()
+        }
+
     def _evaluate(self, dim: int | str, chosen: Mapping[str, int]) -> int:
-        """Exporters name a mask's length "past + sequence"."""
         if isinstance(dim, int):
             return dim
-        terms = [term.strip() for term in dim.split("+")]
-        if self.size(dim) is None and all(term in chosen or term.isdecimal() for term in terms):
-            return sum(chosen[term] if term in chosen else int(term) for term in terms)
-        return chosen[dim]
+        terms = _terms(dim, chosen) if self.size(dim) is None else [dim]
+        return sum(chosen[term] if term in chosen else int(term) for term in terms)
 
     def _is_needlessly_large(self, shapes: Shapes) -> bool:
         for name, shape in shapes.items():
@@ -122,3 +161,10 @@ class Sizes:
             if math.prod(shape) > max(MOST_ELEMENTS, 4 * math.prod(low or 1 for low in lows)):
                 return True
         return False
+
+
+def _terms(dim: str, symbols: Container[object]) -> list[str]:
+    """Exporters name a mask's length "past + sequence"."""
+    terms = [term.strip() for term in dim.split("+")]
+    is_sum = len(terms) > 1 and all(term in symbols or term.isdecimal() for term in terms)
+    return terms if is_sum else [dim]

@@ -1,5 +1,6 @@
 """The ONNX model: its graph, cut as the converted file is, and ONNX Runtime to run it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,11 +16,29 @@ from kerf.verification.runtimes import Port, gist, ort
 from kerf.verification.settings import Array
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+NO_MEMORY = re.compile("bad_alloc|Failed to allocate memory")
 WEIGHT_SIZE = 1024  # inference reads the values of no larger tensor
+
+# The operands whose values decide the size of a result. The first kind can make it any size.
+GROWING = {
+    **dict.fromkeys(["ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow"], (0,)),
+    **dict.fromkeys(["Expand", "Tile", "Pad", "OneHot", "Upsample", "AffineGrid"], (1,)),
+    **dict.fromkeys(["CenterCropPad", "Col2Im", "DFT"], (1,)),
+    **{"Range": (0, 1, 2), "Resize": (1, 2, 3), "Loop": (0, 1), "MaxUnpool": (2,)},
+}
+SELECTING = {
+    **dict.fromkeys(["NonZero", "Unique", "If"], (0,)),
+    **dict.fromkeys(["Compress", "TopK", "Split"], (1,)),
+    **{"Slice": (1, 2, 4), "NonMaxSuppression": (0, 1, 2, 3, 4)},
+}
 
 
 class RefusedError(Exception):
     """The source does not run on these inputs."""
+
+
+class TooLargeError(RefusedError):
+    """For want of memory."""
 
 
 class Graph:
@@ -84,6 +103,30 @@ class Graph:
                 if name in self.makers and name not in given:
                     pending += _reads(self.makers[name])
         return needed
+
+    def sized_by_values(self, inputs: Collection[str], outputs: Collection[str]) -> list[NodeProto]:
+        """The nodes between these whose results' sizes depend on values, and not only on shapes."""
+        needed, varying, found = self.needs(outputs, inputs), set(inputs), []
+
+        def visit(node: NodeProto) -> None:
+            if node.op_type in ("Shape", "Size") or varying.isdisjoint(_reads(node)):
+                return
+            varying.update(filter(None, node.output))
+            for subgraph in _subgraphs(node):
+                varying.update(value.name for value in subgraph.input)
+                for inner in subgraph.node:
+                    visit(inner)
+            deciding = GROWING.get(node.op_type) or SELECTING.get(node.op_type, ())
+            names = [name for i, name in enumerate(node.input) if i in deciding]
+            if node.op_type == "Loop":  # its body says whether to go on
+                names += [body.output[0].name for body in _subgraphs(node)]
+            if not varying.isdisjoint(names):
+                found.append(node)
+
+        for node in self.model.graph.node:
+            if any(name in needed and name not in inputs for name in node.output):
+                visit(node)
+        return found
 
     def cut(self, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]) -> ModelProto:
         """It declares no shape, so that it takes whatever sizes its nodes do."""
@@ -159,7 +202,8 @@ class Session:
         try:
             results = ort.run(self._session, feeds)
         except Exception as error:
-            raise RefusedError(gist(error)) from None
+            is_too_large = isinstance(error, MemoryError) or NO_MEMORY.search(str(error))
+            raise (TooLargeError if is_too_large else RefusedError)(gist(error)) from None
         return dict(
             zip((value.name for value in self._session.get_outputs()), results, strict=True)
         )

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 from dataclasses import fields
 
@@ -23,9 +24,8 @@ def files(tmp_path):
 
 
 @pytest.fixture
-def verify(capsys, monkeypatch):
+def verify(capsys):
     """Gives the status, the standard output and the standard error."""
-    monkeypatch.setattr(command, "_apart", lambda work: work())  # threads rule out a fork here
 
     def call(*arguments):
         return command.respond(list(map(str, arguments))), *capsys.readouterr()
@@ -43,6 +43,18 @@ def test_the_program_hands_over(files):
     done = program.run("verify", "--json", *files)
     assert (done.returncode, done.stderr) == (1, "")
     assert json.loads(done.stdout)["first_divergence"]["name"] == "r2"
+
+
+def test_a_terminal_is_shown_the_progress(files):
+    ours, theirs = os.openpty()
+    done = subprocess.run(
+        [program.PROGRAM, "verify", *files], stdout=subprocess.PIPE, stderr=theirs
+    )
+    lines = os.read(ours, 1 << 16).decode().split("\r")
+    os.close(ours), os.close(theirs)
+    assert done.stdout.endswith(b"verdict match\n")
+    assert {"loading the models", "run 2 (x [1,3,8,8])"} <= set(map(str.strip, lines))
+    assert (lines[-2].strip(), "\n" in "".join(lines)) == ("", False)
 
 
 def test_the_program_without_python(files, monkeypatch, tmp_path):
@@ -107,6 +119,7 @@ def test_json_has_the_documented_keys(files, verify):
 )
 def test_a_missing_runtime(package, name, line, verify, monkeypatch, tmp_path):
     files = convert(network(), tmp_path, name)
+    monkeypatch.setattr(kerf.verification, "in_worker", lambda work, hear: work(hear))
     monkeypatch.setitem(sys.modules, package, None)
     status, out, err = verify(*files)
     assert (status, out) == (3, "")

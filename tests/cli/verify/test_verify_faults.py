@@ -193,7 +193,9 @@ def test_a_fault_at_one_size_only(tmp_path):
     text = "(float[1,N] x) => (y) { a = Slice(x, start, end, axis) y = Neg(a) }"
     other = build(text, {"start": [0], "end": [40], "axis": [1]})
     assert verify_against(source, other, tmp_path, dim={"N": 40})
-    (y,) = verify_against(source, other, tmp_path).outputs
+    found = verify_against(source, other, tmp_path)
+    (y,) = found.outputs
+    assert found.failed_run == "run 2 (x [1,64])"
     assert (y.verdict, y.remark) == ("mismatch", "it is [1,40], and [1,64] in the source")
 
 
@@ -203,6 +205,7 @@ def test_a_file_that_fails_to_run_is_a_mismatch(tmp_path):
     found = verify_against(source, other, tmp_path)
     assert found.verdict == "mismatch"
     assert "the file fails on inputs that the source takes" in found.error
+    assert found.failed_run == "run 1 (i [8])"
 
 
 def test_a_file_of_another_model_is_no_match(tmp_path):

@@ -5,7 +5,7 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ INSTALL = {
 C_ARRAYS = (".h", ".c", ".cc", ".cpp")
 # A module here, and the packages that it needs.
 MICRO = ("micro", "ai_edge_litert", "tflite_micro")
+BY_PROFILE = {"micro": MICRO, "gpu": ("gpu", "ai_edge_litert")}  # for a .tflite file
 TENSORFLOW = ("saved_model", "tensorflow")
 BY_SUFFIX = {
     ".tflite": ("litert", "ai_edge_litert"),
@@ -90,6 +91,10 @@ class Runtime(ABC):
         """The schemes of which the file shows signs."""
         return iter(())
 
+    def other_apis(self) -> dict[str, Callable[[], "Runtime"]]:
+        """By name, what loads the file in each other way that applications have."""
+        return {}
+
 
 class Transparent(Runtime):
     """One that shows what happens inside: LiteRT."""
@@ -133,7 +138,7 @@ def load(path: Path, profile: str | None) -> Runtime:
     if not kind:
         known = ", ".join(BY_SUFFIX)
         raise UsageError(f"{path} must be a SavedModel's folder, or end in one of {known}")
-    module, *packages = MICRO if profile == "micro" and kind[0] == "litert" else kind
+    module, *packages = BY_PROFILE.get(profile or "", kind) if kind[0] == "litert" else kind
     require(*packages)
     try:
         runtime: Runtime = importlib.import_module(f"{__name__}.{module}").load(path)

@@ -3,7 +3,7 @@
 import mmap
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib import metadata
@@ -153,6 +153,20 @@ class LiteRT(Flatbuffer, Transparent):
                 axes = tuple(map(int, re.findall(r"\d+", label[2])))
                 found.append(Labelled(_port(tensor, label[1]), axes, index))
         return found
+
+    def other_apis(self) -> dict[str, Callable[[], Runtime]]:
+        """CompiledModel needs a signature, and makes its buffers before the run."""
+        sizes = [size for port in self.inputs + self.outputs for size in port.shape or ()]
+        if "?" in sizes or not self.model.SignatureDefsLength():
+            return {}
+        from kerf.verification.runtimes.compiled_model import CompiledModel
+
+        model = self._source
+        return {
+            "CompiledModel": lambda: CompiledModel(
+                model if isinstance(model, bytes) else model.read_bytes()
+            )
+        }
 
     def feed(self, arrays: Sequence[Array]) -> None:
         pairs = list(zip(self.interpreter.get_input_details(), arrays, strict=True))
