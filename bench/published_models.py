@@ -129,20 +129,20 @@ def export_whisper_decoder(folder: Path) -> None:
     np.savez(folder / "inputs.npz", **{name: x.numpy() for name, x in inputs.items()})
 
 
-def standardize(model: nn.Module, *inputs: object) -> None:
-    """Scales each layer's seeded weights so that these inputs give it a deviation of 1."""
+def standardize(model: nn.Module, images: list[Tensor], deviations: dict[nn.Module, float]) -> None:
+    """Scales each layer's seeded weights so that these images give it its deviation, or 1."""
 
     def scale(layer: Any, operands: tuple[Tensor]) -> None:
         hooks.pop(layer).remove()  # a layer that serves several scales goes by the first
         if isinstance(layer, nn.Linear):  # or all boxes would get the same class
             usual = nn.functional.normalize(operands[0].mean(0), dim=0)
             layer.weight -= torch.outer(layer.weight @ usual, usual)
-        layer.weight /= layer(*operands).std()
+        layer.weight *= deviations.get(layer, 1) / layer(*operands).std()
 
     layers = (m for m in model.modules() if isinstance(m, nn.Conv2d | nn.Linear))
     hooks = {layer: layer.register_forward_pre_hook(scale) for layer in layers}
     with torch.no_grad():
-        model.eval()(*inputs)
+        model.eval()(images)
 
 
 def export_rcnn(build: Callable[..., Any], extras: list[str], folder: Path) -> None:
@@ -165,7 +165,9 @@ def export_rcnn(build: Callable[..., Any], extras: list[str], folder: Path) -> N
     grey = torch.tensor(model.transform.image_mean).view(3, 1, 1)
     fog = grey + (cat[:, ::4, ::4] - grey) / 50
     frames = [cat[:, ::3, ::3], fog, cup[:, ::3, ::4]]
-    standardize(model, frames[:1])
+    # Trained ones move a box only a little. Large moves would magnify rounding.
+    moves = {model.rpn.head.bbox_pred: 0.1, model.roi_heads.box_predictor.bbox_pred: 0.5}
+    standardize(model, frames[:1], moves)
     outputs = ["boxes", "labels", "scores", *extras]
     axes = {"image": {1: "height", 2: "width"}} | {name: {0: "found"} for name in outputs}
     export(OneImage(model), {"image": frames[0]}, outputs, axes, folder / "model.onnx")
