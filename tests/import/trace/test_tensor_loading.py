@@ -74,7 +74,10 @@ def test_sizes_that_depend_on_elements():
         return x[places], places.shape[0]
 
     x = np.float32([0, 2, 0, 3, 4])
-    check_function(kerf.compile(kept, [InputInfo([5])]), [x], [x[x != 0], np.int32(3)])
+    function = kerf.compile(kept, [InputInfo([5])])
+    with pytest.warns(kerf.Notice, match="--pad-outputs"):
+        check_function(function, [x], [x[x != 0], np.int32(3)])
+    assert [y.shape for y in saved(function, pad_outputs=True).outputs] == [(5,), (), ()]
 
 
 def test_a_loaded_model_is_saved_with_the_options_of_a_file():
