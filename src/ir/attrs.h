@@ -183,6 +183,7 @@ typedef union kr_attrs {
     struct {
         kr_axes axes;      /* first, so that attrs.axes reads it too */
         bool may_saturate; /* a target need not wrap where integers overflow */
+        bool is_stage;     /* of a long sum, and so not to be split again */
     } reduce;
     struct {
         kr_scatter_mode mode; /* first, so that attrs.scatter reads it too */

@@ -142,6 +142,8 @@ void kr_node_remove(kr_module *module, kr_node *node)
 
 void kr_replace_uses(kr_module *module, kr_value *old, kr_value *replacement)
 {
+    replacement->classes |= old->classes;
+    replacement->observed |= old->observed;
     kr_hand_on_labels(module, old, replacement);
     while (old != replacement && old->uses)
         kr_node_set_input(module, old->uses->user, kr_use_index(old->uses), replacement);

@@ -41,7 +41,8 @@ struct kr_value {
     kr_use *uses;
     kr_node *interned; /* see ir/unique.h */
     bool overflowed;
-    const kr_label *label; /* see ir/label.h */
+    uint8_t classes, observed; /* see passes/legalize/float_classes.h */
+    const kr_label *label;     /* see ir/label.h */
 };
 
 typedef struct kr_values {

@@ -195,3 +195,22 @@ void kr_run_rules(kr_compilation *c)
 {
     kr_rewrite(c, kr_apply_rules, kr_rules_of_pass(c));
 }
+
+typedef struct single_round {
+    kr_rule_set *rules;
+    int first_new_node;
+    const char *reason;
+} single_round;
+
+static kr_value *apply_to_old_node(kr_builder *b, const kr_node *node, void *argument)
+{
+    const single_round *round = argument;
+    b->reason = round->reason;
+    return node->id < round->first_new_node ? kr_apply_rules(b, node, round->rules) : NULL;
+}
+
+void kr_run_rules_once(kr_compilation *c, const char *reason)
+{
+    kr_rewrite(c, apply_to_old_node,
+               &(single_round){kr_rules_of_pass(c), c->module->node_count, reason});
+}

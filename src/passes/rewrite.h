@@ -29,4 +29,8 @@ kr_rewriter kr_apply_rules;
 /* The `run` of a pass that is nothing but its rules. */
 void kr_run_rules(kr_compilation *c);
 
+/* The same for rules whose replacement contains the op that it replaces: what they build is left
+ * alone, and has this reason. */
+void kr_run_rules_once(kr_compilation *c, const char *reason);
+
 #endif

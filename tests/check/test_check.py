@@ -127,9 +127,10 @@ def test_rounding_that_the_model_magnifies_is_told_and_is_no_fault(tmp_path):
 
 def test_a_model_that_needs_float64_fails_where_that_is_lacking(tmp_path):
     model = models.build(
-        "(double[2] x) => (y) { [less] a = Sub(x, near) y = Log(a) }", {"near": np.float64(1)}
+        "(double[2] x) => (y) { e = Exp(x) [less] a = Sub(e, near) y = Log(a) }",
+        {"near": np.float64(1)},
     )
-    x = 1 + np.float64([1e-12, 1e-11])
+    x = np.float64([1e-12, 1e-11])
     assert re.search('widen-floats.*node "less"(?s:.*)32 bits', failure(tmp_path, model, x=x))
     report(tmp_path, model, "--to=onnx", x=x)
 

@@ -78,7 +78,7 @@ def _masked(g, scores, guarded):
     """Only under the guard may a row be masked whole."""
     shape = [*g.broadcastable(scores.shape[:-1]), scores.shape[-1]]
     keep = g.tensor(shape, bool, fed=0.6)
-    lowest = -np.inf if guarded else g.one(-np.inf, -1e4, float(np.finfo(np.float32).min))
+    lowest = g.one(-np.inf, -1e4, float(np.finfo(np.float32).min))
     if not guarded or g.chance(0.5):
         for array in keep.runs:
             array[..., :1] = True

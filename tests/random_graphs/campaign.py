@@ -23,6 +23,8 @@ class Refusal(str):
 
 def _fault(case, target):
     model, feeds = case.model(), case.feeds()
+    if case.greatest_angle() > getattr(targets.load(target), "MAX_ANGLE", float("inf")):
+        return NOT_COUNTED
     if narrow := getattr(targets.load(target), "narrow", None):
         feeds = [{name: narrow(array) for name, array in run.items()} for run in feeds]
     try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
+from .conditioning import magnitude
 from .graph import Graph, is_static
 
 
@@ -43,6 +44,10 @@ class Case:
     def feeds(self):
         inputs = self._inputs()
         return [{x.name: x.runs[run] for x in inputs} for run in range(self.graph.run_count)]
+
+    def greatest_angle(self):
+        sines = (x for x in self._needed() if x.node and x.node.op_type in ("Sin", "Cos"))
+        return max((magnitude(run) for x in sines for run in x.operands[0].runs), default=0)
 
     def simplifications(self):
         """Cases with less in them, the boldest first."""

@@ -2,6 +2,7 @@
 
 Every float is computed twice, the second time from operands with a little noise. A value that the
 noise moves far, or that is small beside its operands, may be neither an output nor an operand.
+One that is large or infinite may be an output, but only the steps in extremes.py compute with it.
 """
 
 import numpy as np
@@ -26,6 +27,10 @@ def is_bounded(array):
 
 
 def is_stable(array, disturbed, operand_magnitude):
+    finite = np.isfinite(array)
+    if not np.array_equal(array[~finite], disturbed[~finite]):
+        return False
+    array, disturbed = array[finite].astype(np.float64), disturbed[finite]
     if array.size == 0:
         return True
     # Activations such as tanh and ELU are computed to an absolute error, even near zero.

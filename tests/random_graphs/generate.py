@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import arithmetic, blocks, formulas, indexing, large, movement, resize, windows
+from . import arithmetic, blocks, extremes, formulas, indexing, large, movement, resize, windows
 from .case import Case
 from .chooser import Chooser
 from .graph import Unfit, at, require
@@ -41,8 +41,6 @@ def _take_step(g, step):
         require(all(value.is_usable() for value in results))
         require(step in FOR_EMPTY or not any(value.is_empty for value in results))
         inner = [value for value in g.values[start:] if value.node and value not in results]
-        # LiteRT's builtin sums saturate, so they make no NaN out of masks.
-        inner = [value for value in inner if value.node.op_type != "IsNaN"]
         tapped = [g.one(*inner)] if inner and g.chance(0.2) else []
         return results, [value for value in tapped if value.is_usable()]
     except Unfit:
@@ -56,12 +54,16 @@ def generate(seed):
     # A graph that draws on a few kinds of step makes them meet more often.
     share = g.one(0.15, 0.4, 1)
     weights = [weight if g.chance(share) else weight / 50 for weight in STEPS.values()]
+    steps = dict(zip(STEPS, weights, strict=True))
+    if extremes.are_in(seed):
+        steps |= {step: part * sum(weights) for step, part in extremes.STEPS.items()}
     usable, tapped, steps_left = [], [], g.between(2, 7)
     for attempt in range(10 * MOST_ATTEMPTS):
-        results, inner = _take_step(g, g.random.choices(list(STEPS), weights)[0])
+        results, inner = _take_step(g, g.random.choices(list(steps), list(steps.values()))[0])
         usable += inner + results
         tapped += inner
         g.pool += [value for value in inner + results if not value.is_empty or g.chance(0.5)]
+        g.pool = [value for value in g.pool if value.is_bounded]
         steps_left -= bool(results)
         if steps_left == 0 or (usable and attempt >= MOST_ATTEMPTS):
             break

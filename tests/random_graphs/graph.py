@@ -87,11 +87,17 @@ class Value:
             return True
         return self.node.op_type in EXACT_OPS and all(x.is_exact for x in self.operands)
 
+    @property
+    def is_bounded(self):
+        return all(map(conditioning.is_bounded, self.runs))
+
     def is_usable(self):
         for array in self.runs:
             if array.ndim != self.rank or array.size > MOST_ELEMENTS:
                 return False
-        return all(map(conditioning.is_bounded, self.runs)) and (
+            if self.is_float and np.isnan(array).any():
+                return False
+        return (self.is_float or self.is_bounded) and (
             self.is_exact
             or all(map(conditioning.is_stable, self.runs, self.disturbed, self.operand_magnitudes))
         )

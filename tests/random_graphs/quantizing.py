@@ -19,7 +19,12 @@ MODES = [
     "int8 --integer-only --io-type int8",
     *[f"int8 {more} --min-snr 45" for more in ("", "--integer-only", "--io-type int16")],
 ]
-FAIR_REFUSALS = ("leave out --integer-only", "leave out --io-type", "45 dB is out of reach")
+FAIR_REFUSALS = (
+    "ranges come from finite values",
+    "leave out --integer-only",
+    "leave out --io-type",
+    "45 dB is out of reach",
+)
 
 # A kernel may round one step further than exact arithmetic does, which quadruples the noise.
 MARGIN_DB = 6

@@ -78,7 +78,7 @@ SPELLINGS = {
         {
             "sizes": "Shape StridedSlice AddV2 Mul FloorDiv Minimum Maximum Equal SelectV2 Pack",
             "dense": "MatMul BiasAdd",
-            "conv": "Conv2D DepthwiseConv2dNative BiasAdd AddV2",
+            "conv": "Conv2D Conv3D DepthwiseConv2dNative BiasAdd AddV2",
             "conv_transpose": "Conv2DBackpropInput BiasAdd AddV2",
             "gelu": "Mul Erf AddV2",
             "hard_swish": "AddV2 Relu6 Mul",

@@ -17,13 +17,15 @@ static kr_value *fold_reduce(kr_builder *b, const kr_node *node)
     kr_axes axes = node->attrs.axes & ~kr_unit_axes(x->shape);
     if (axes == 0)
         return x;
-    kr_attrs fewer = {.reduce = {axes, node->attrs.reduce.may_saturate}};
+    kr_attrs fewer = {.reduce = node->attrs.reduce};
+    fewer.reduce.axes = axes;
     return axes == node->attrs.axes ? NULL : kr_build(b, node->op, KR_VALUES(x), &fewer);
 }
 
 const kr_family kr_family_reduce = {
     .fields = KR_FIELDS(KR_FIELD("axes", AXES, axes),
-                        KR_RARE_FIELD("may_saturate", BOOL, reduce.may_saturate)),
+                        KR_RARE_FIELD("may_saturate", BOOL, reduce.may_saturate),
+                        KR_RARE_FIELD("is_stage", BOOL, reduce.is_stage)),
     .infer = infer_reduce,
     .aligned = kr_all_aligned,
     .fold = fold_reduce,

@@ -19,7 +19,7 @@ const char *kr_check_same_shapes(kr_builder *b, const kr_node *node)
 
 const char *kr_check_short_sum(kr_builder *b, const kr_node *node)
 {
-    return kr_is_long_sum(b, node) ? "it would round too many terms" : NULL;
+    return kr_is_long_sum(b, node) ? kr_many_terms : NULL;
 }
 
 const char *kr_check_last_axis(kr_builder *b, const kr_node *node)

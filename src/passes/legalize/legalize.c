@@ -13,6 +13,7 @@ typedef struct legalizer {
     kr_compilation *c;
     unsigned mends; /* kr_objection_kinds */
     kr_rule_set *rules;
+    int first_new_node;
 } legalizer;
 
 static kr_value *try_lowerings(kr_compilation *c, kr_builder *b, const kr_node *node,
@@ -83,13 +84,15 @@ const kr_pass kr_pass_legalize = {
 static kr_value *lower_float_sum(kr_builder *b, const kr_node *node, void *argument)
 {
     bool is_sum = node->op == KR_OP_REDUCE_SUM || node->op == KR_OP_REDUCE_MEAN;
-    return is_sum && !node->arithmetic ? lower(b, node, argument) : NULL;
+    bool is_new = node->id >= ((const legalizer *)argument)->first_new_node;
+    return is_new || (is_sum && !node->arithmetic) ? lower(b, node, argument) : NULL;
 }
 
 static void stage_sums(kr_compilation *c)
 {
     c->module->rounding.max_whole_sum = 0;
-    kr_rewrite(c, lower_float_sum, &(legalizer){c, ~(unsigned)KR_LACKS_ROOM});
+    kr_rewrite(c, lower_float_sum,
+               &(legalizer){c, ~(unsigned)KR_LACKS_ROOM, NULL, c->module->node_count});
 }
 
 static bool has_whole_sums(const kr_compilation *c)

@@ -54,20 +54,6 @@ static kr_value *lower_mod(kr_builder *b, const kr_node *node, kr_demand demand)
     return kr_select(b, off, kr_add(b, rest, y), rest);
 }
 
-/* The peak is subtracted so that no exponential overflows. */
-static kr_value *lower_softmax(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    (void)demand;
-    kr_value *x = node->inputs[0];
-    kr_axes axis = KR_AXIS(node->attrs.axis);
-    kr_value *shifted = kr_sub(b, x, kr_reduce(b, KR_OP_REDUCE_MAX, x, axis));
-    kr_value *weights = kr_unary(b, KR_OP_EXP, shifted);
-    kr_value *total = kr_reduce(b, KR_OP_REDUCE_SUM, weights, axis);
-    if (node->op == KR_OP_SOFTMAX)
-        return kr_div(b, weights, total);
-    return kr_sub(b, shifted, kr_unary(b, KR_OP_LOG, total));
-}
-
 /* The mean of nothing is 0. */
 static kr_value *lower_mean(kr_builder *b, const kr_node *node, kr_demand demand)
 {
@@ -134,8 +120,6 @@ const kr_lowering kr_primitives_lowerings[] = {
     KR_LOWERING("spell out elu", KR_OP_ELU, KR_LACKS_OP, lower_elu),
     KR_LOWERING("take a remainder with the divisor's sign", KR_OP_MOD, KR_LACKS_OP | KR_LACKS_DTYPE,
                 lower_mod),
-    KR_LOWERING("spell out a softmax", KR_OP_SOFTMAX, KR_LACKS_OP, lower_softmax),
-    KR_LOWERING("spell out a softmax", KR_OP_LOG_SOFTMAX, KR_LACKS_OP, lower_softmax),
     KR_LOWERING("divide a sum by its number of terms", KR_OP_REDUCE_MEAN, KR_LACKS_OP, lower_mean),
     KR_LOWERING("multiply matrices and add the bias", KR_OP_DENSE, KR_LACKS_OP, lower_dense),
     KR_LOWERING("take running totals by doubling", KR_OP_CUMSUM, KR_LACKS_OP | KR_LACKS_DTYPE,

@@ -92,7 +92,10 @@ static kr_bounds bounds_of(kr_builder *b, const kr_value *value, int *budget)
         kr_dim size = kr_size(value->node->inputs[0], value->node->attrs.axis);
         return (kr_bounds){0, fmin((double)kr_dim_range(b->dims, size).high, KR_MAX_SIZE) - 1};
     }
-    if (op == KR_OP_IOTA || (op == KR_OP_TOP_K && value != value->node->outputs))
+    if (op == KR_OP_IOTA)
+        return (kr_bounds){
+            0, fmin((double)kr_dim_range(b->dims, kr_size(value, 0)).high, KR_MAX_SIZE) - 1};
+    if (op == KR_OP_TOP_K && value != value->node->outputs)
         return (kr_bounds){0, KR_MAX_SIZE - 1};
     kr_bounds bounds = unwrapped_bounds(b, value->node, budget);
     bool exact = magnitude(bounds) < 0x1p53 || op == KR_OP_MIN || op == KR_OP_MAX;

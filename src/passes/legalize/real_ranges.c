@@ -211,7 +211,7 @@ static kr_bounds unclamped_bounds(proof *p, const kr_node *node)
 
 static kr_bounds bounds_of(proof *p, const kr_value *value)
 {
-    if (value->dtype != KR_F32 || --p->budget < 0)
+    if (value->dtype != KR_F32 || (!kr_constant_of(value) && --p->budget < 0))
         return anything;
     kr_bounds bounds = unclamped_bounds(p, value->node);
     if (!(bounds.low <= bounds.high))

@@ -2,11 +2,18 @@
 #ifndef KR_PASSES_LEGALIZE_REDUCTIONS_H
 #define KR_PASSES_LEGALIZE_REDUCTIONS_H
 
-#include "ir/builder.h"
+#include "passes/rule.h"
 
 /* Whether a sum or mean may have so many terms that it should, and can, be taken in stages by a
  * target that adds them one after another. */
 bool kr_is_long_sum(kr_builder *b, const kr_node *node);
+
+extern const char kr_many_terms[]; /* the objection to it */
+
+/* Takes one step toward short sums, or returns NULL. */
+kr_value *kr_stage_sum(kr_builder *b, const kr_node *node);
+
+extern const kr_rule kr_long_softmax_rules[];
 
 /* For an arg_min or arg_max: which elements of its operand equal the extreme that it looks for. */
 kr_value *kr_holds_extreme(kr_builder *b, const kr_node *node);

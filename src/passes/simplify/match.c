@@ -85,15 +85,20 @@ bool kr_scalar_operand(kr_builder *b, const kr_node *node, double *number)
            kr_splat_of(b, node->inputs[1], number);
 }
 
-bool kr_is_finite_constant(kr_builder *b, const kr_value *constant)
+bool kr_is_constant_below(kr_builder *b, const kr_value *constant, double magnitude)
 {
     kr_arena scratch = {b->ctx};
     const double *elements = kr_constant_reals(&scratch, kr_constant_of(constant));
-    bool finite = true;
-    for (int64_t i = kr_static_count(constant->shape) - 1; i >= 0 && finite; i--)
-        finite = isfinite(elements[i]);
+    bool is_below = true;
+    for (int64_t i = kr_static_count(constant->shape) - 1; i >= 0 && is_below; i--)
+        is_below = fabs(elements[i]) < magnitude;
     kr_arena_clear(&scratch);
-    return finite;
+    return is_below;
+}
+
+bool kr_is_finite_constant(kr_builder *b, const kr_value *constant)
+{
+    return kr_is_constant_below(b, constant, INFINITY);
 }
 
 bool kr_is_layer(const kr_node *node)

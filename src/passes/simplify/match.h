@@ -30,6 +30,7 @@ bool kr_is_about(double found, double exact);
 /* The one number in a binary op's second operand, if that does not enlarge the result. */
 bool kr_scalar_operand(kr_builder *b, const kr_node *node, double *number);
 
+bool kr_is_constant_below(kr_builder *b, const kr_value *constant, double magnitude);
 bool kr_is_finite_constant(kr_builder *b, const kr_value *constant);
 
 bool kr_is_layer(const kr_node *node); /* dense, conv or conv_transpose */

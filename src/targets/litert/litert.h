@@ -18,4 +18,7 @@ bool kr_litert_requantizes(const kr_node *quantize);
 enum { KR_LITERT_DEPTHWISE_TAPS = 25, KR_LITERT_DEPTHWISE_PIECES = 64 };
 extern const char kr_litert_many_taps[];
 
+/* XNNPACK leaves a tensor of this rank to the builtin kernels. */
+enum { KR_LITERT_HIDDEN_RANK = 7 };
+
 #endif

@@ -5,7 +5,9 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
+#include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
+#include "passes/special_values.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/passes/passes.h"
@@ -117,8 +119,8 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_RSQRT] = {F32, .check = check_rsqrt},
     [KR_OP_EXP] = {F32},
     [KR_OP_LOG] = {F32},
-    [KR_OP_SIN] = {F32},
-    [KR_OP_COS] = {F32},
+    [KR_OP_SIN] = {F32, KR_LITERT_HIDDEN_RANK},
+    [KR_OP_COS] = {F32, KR_LITERT_HIDDEN_RANK},
     [KR_OP_TANH] = {F32},
     [KR_OP_SIGMOID] = {F32},
     [KR_OP_GELU] = {F32},
@@ -196,6 +198,19 @@ static bool has_integer_stems(const kr_compilation *c)
     return runs_on_xnnpack(c) && c->options.quantize.scheme == KR_SCHEME_INT8;
 }
 
+/* Whether LEAKY_RELU may have any slope, and NEG is not a product. */
+static bool can_leak(const kr_compilation *c)
+{
+    const kr_device_options *device = &kr_as_device(c->target)->options;
+    return device->profile->runtime != KR_TFL_GPU && !device->avoided[KR_TFL_LEAKY_RELU] &&
+           kr_target_has(c->target, KR_OP_NEG, KR_F32);
+}
+
+static bool cannot_leak(const kr_compilation *c)
+{
+    return !can_leak(c);
+}
+
 static kr_out_model *translate(const kr_target *target, kr_module *module, const char *path)
 {
     (void)path;
@@ -228,13 +243,18 @@ const kr_target kr_target_litert = {
     .transposed_filter = {0, -1},
     .has_channels_last = true,
     .quantized = &kr_litert_quantized,
-    .passes = (const kr_pass *const[]){&kr_pass_keep_infinities, &kr_pass_integers_as_floats,
-                                       &kr_pass_winograd, &kr_pass_narrow_interface,
-                                       &kr_pass_litert_kernels, &kr_pass_gpu_forms, NULL},
-    .rules =
-        KR_RULE_GROUPS({kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},
-                       {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
-                       {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize}),
+    .passes = (const kr_pass *const[]){&kr_pass_integers_as_floats, &kr_pass_winograd,
+                                       &kr_pass_narrow_interface, &kr_pass_litert_kernels,
+                                       &kr_pass_large_angles, &kr_pass_gpu_forms, NULL},
+    .rules = KR_RULE_GROUPS(
+        {kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},
+        {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+        {kr_leaking_rules, KR_WORKAROUND, can_leak, &kr_pass_keep_special_values},
+        {kr_selecting_rules, KR_WORKAROUND, cannot_leak, &kr_pass_keep_special_values},
+        {kr_litert_special_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
+        {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
+        {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
+        {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize}),
     .device_lowerings = (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings,
                                                      kr_ethos_lowerings, kr_int32_lowerings, NULL},
     .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},

@@ -158,6 +158,11 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL},
 };
 
+static bool has_new_layout(const kr_compilation *c)
+{
+    return kr_is_among(&kr_pass_channels_last, c->finished);
+}
+
 const kr_target kr_target_onnx = {
     .name = "onnx",
     .title = "ONNX",
@@ -170,7 +175,8 @@ const kr_target kr_target_onnx = {
     .keeps_quantization = true,
     .quantized = &kr_onnx_quantized_support,
     .passes = (const kr_pass *const[]){&kr_pass_adapt_to_onnx, NULL},
-    .rules = KR_RULE_GROUPS({kr_norm_fusions, KR_REQUIRED_RULE, .joins = &kr_pass_fuse_composites},
+    .rules = KR_RULE_GROUPS({kr_onnx_sum_rules, KR_WORKAROUND, has_new_layout, &kr_pass_legalize},
+                            {kr_norm_fusions, KR_REQUIRED_RULE, .joins = &kr_pass_fuse_composites},
                             {kr_hard_sigmoid_fusions, .joins = &kr_pass_fuse_composites},
                             {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
     .lowerings = (const kr_lowering *const[]){kr_onnx_lowerings, NULL},

@@ -4,6 +4,7 @@
 #include "passes/fuse_composites.h"
 #include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
+#include "passes/special_values.h"
 #include "targets/openvino/workarounds/workarounds.h"
 
 #define F32 KR_ONLY(KR_F32)
@@ -66,7 +67,7 @@ static const char *check_sum(kr_builder *b, const kr_node *node)
 {
     bool is_long =
         !kr_ov_is_short_sum(b, node->inputs[0], node->attrs.axes) && kr_is_long_sum(b, node);
-    return is_long ? "it would round too many terms" : kr_ov_check_exactness(b, node);
+    return is_long ? kr_many_terms : kr_ov_check_exactness(b, node);
 }
 
 static const char *check_padding(kr_builder *b, const kr_node *node)
@@ -245,8 +246,13 @@ const kr_target kr_target_openvino = {
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
                                               kr_ov_integer_lowerings, NULL},
     .passes = (const kr_pass *const[]){&kr_ov_pass_corrections, &kr_ov_pass_barriers, NULL},
-    .rules = KR_RULE_GROUPS({kr_swish_fusions, .joins = &kr_pass_fuse_composites},
-                            {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
+    .rules = KR_RULE_GROUPS(
+        {kr_ov_norm_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+        {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+        {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
+        {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
+        {kr_swish_fusions, .joins = &kr_pass_fuse_composites},
+        {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
     .translate = kr_ov_translate,
     .audit = kr_ov_audit,
     .serialize = kr_ov_serialize,

@@ -4,8 +4,10 @@
 
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
+#include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
 #include "passes/pass.h"
+#include "passes/special_values.h"
 #include "targets/saved_model/saved_model.h"
 
 #define F32 KR_ONLY(KR_F32)
@@ -167,7 +169,10 @@ const kr_target kr_target_saved_model = {
     .lowerings =
         (const kr_lowering *const[]){kr_tf_limit_lowerings, kr_image_resize_lowerings, NULL},
     .passes = (const kr_pass *const[]){&kr_pass_tensorflow_workarounds, NULL},
-    .rules = KR_RULE_GROUPS({kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize}),
+    .rules =
+        KR_RULE_GROUPS({kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+                       {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
+                       {kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize}),
     .translate = kr_tf_translate,
     .serialize = kr_tf_serialize,
 };

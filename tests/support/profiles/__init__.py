@@ -10,6 +10,7 @@ and, in place of LiteRT's (see targets/):
 
 RUNNERS, run(file, feeds, runner), HAS_DYNAMIC_SHAPES, narrow(array)
 HAS_INT64               false if int64 inputs and outputs become int32
+MAX_ANGLE               beyond which XNNPACK's sines are wrong, where no rank can hide them from it
 SCHEMES                 those of --quantize that it takes
 
 and, if it has no floats:

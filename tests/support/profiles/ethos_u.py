@@ -16,7 +16,7 @@ REFUSALS = {
     "other divisions and square roots": "has no (div|sqrt)|" + STAYS_FLOAT("div"),
     "comparisons, selects and casts": (
         r"(EQUAL|LESS|LOGICAL_\w+|SELECT_V2|CAST): it has no such operator|"
-        + STAYS_FLOAT("equal|less|cast")
+        + STAYS_FLOAT("equal|not_equal|less|cast")
     ),
     "arithmetic on plain integers": (
         "it works on plain numbers|FLOOR_MOD: it has no such operator"
@@ -28,9 +28,9 @@ REFUSALS = {
     ),
     "a logarithm or an inverse root over too wide a range": "16-bit table is too coarse",
     "other gathers, and scatters": (
-        "has no gather|SEGMENT_SUM: it has no such operator|" + STAYS_FLOAT("scatter_nd")
+        "has no gather|SEGMENT_(SUM|PROD): it has no such operator|" + STAYS_FLOAT("scatter_nd")
     ),
-    "Elu, Floor, Sin and TopK": STAYS_FLOAT("elu|floor|sin|top_k"),
+    "Elu, Floor, Sin and TopK": STAYS_FLOAT("elu|floor|sin|cos|top_k"),
     "convolutions whose weights are computed": "since its weights are computed",
     "infinities and NaN": "since it meets infinities or NaN",
     "int64 constants that do not fit int32": "a constant does not fit int32",

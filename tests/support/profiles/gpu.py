@@ -25,6 +25,7 @@ from . import narrow_int64
 FLAGS = ["--profile", "gpu"]
 HAS_DYNAMIC_SHAPES = False
 HAS_INT64 = False
+MAX_ANGLE = 1e6
 MAX_RANK = 4
 narrow = narrow_int64
 REFUSALS = {

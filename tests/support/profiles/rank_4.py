@@ -2,6 +2,7 @@
 
 FLAGS = ("--max-rank", "4")
 MAX_RANK = 4
+MAX_ANGLE = 1e6
 REFUSALS = {
     "an input or output of higher rank is refused": "the (in|out)put .* no tensor above rank 4",
 }

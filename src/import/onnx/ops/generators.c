@@ -1,6 +1,7 @@
 /* Operators whose results are patterns of positions. */
 #include <math.h>
 
+#include "formulas/double_float.h"
 #include "formulas/indexing.h"
 #include "import/onnx/ops/operands.h"
 
@@ -31,6 +32,19 @@ static bool as_known_dim(kr_builder *b, kr_value *scalar, kr_dim *dim)
     return true;
 }
 
+/* ONNX Runtime counts in float64, which few targets have. The nearest whole number of steps, and
+ * exactly what they leave over, give the same count. */
+static kr_value *count_real_steps(kr_builder *b, kr_value *start, kr_value *limit, kr_value *delta)
+{
+    start = kr_unary(b, KR_OP_NEG, kr_widen(b, start));
+    delta = kr_widen(b, delta);
+    kr_double_float span = kr_exact_sum(b, kr_widen(b, limit), start);
+    kr_value *whole = kr_unary(b, KR_OP_ROUND, kr_div(b, span.high, delta));
+    kr_value *rest = kr_add(b, kr_exact_remainder(b, span.high, whole, delta), span.low);
+    kr_value *more = kr_cast(b, kr_unary(b, KR_OP_CEIL, kr_div(b, rest, delta)), KR_I32);
+    return kr_add(b, kr_cast(b, whole, KR_I32), more);
+}
+
 /* ceil((limit - start) / delta) */
 static kr_dim range_length(kr_builder *b, kr_value *start, kr_value *limit, kr_value *delta)
 {
@@ -39,8 +53,12 @@ static kr_dim range_length(kr_builder *b, kr_value *start, kr_value *limit, kr_v
         as_known_dim(b, delta, &step))
         return kr_dim_ceil_div(b->dims, kr_dim_sub(b->dims, last, first), step);
 
-    /* A narrower type could round the quotient across an integer, or overflow. */
     bool real = kr_is_float(start->dtype);
+    bool is_fixed = kr_constant_of(start) && kr_constant_of(limit) && kr_constant_of(delta);
+    if (real && start->dtype != KR_F64 && !is_fixed)
+        return kr_element_as_dim(b, count_real_steps(b, start, limit, delta), 0);
+
+    /* A narrower type could round the quotient across an integer, or overflow. */
     kr_dtype wide = real ? KR_F64 : start->dtype == KR_I64 ? KR_I64 : KR_I32;
     start = kr_cast(b, start, wide);
     delta = kr_cast(b, delta, wide);

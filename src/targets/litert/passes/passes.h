@@ -5,8 +5,7 @@
 #include "passes/rewrite.h"
 #include "targets/litert/litert.h"
 
-extern const kr_pass kr_pass_keep_infinities, kr_pass_integers_as_floats, kr_pass_winograd,
-    kr_pass_narrow_interface;
+extern const kr_pass kr_pass_integers_as_floats, kr_pass_winograd, kr_pass_narrow_interface;
 
 /* For int8, once the channels are last and before padding is spelled out. */
 extern const kr_rule kr_stem_rules[];

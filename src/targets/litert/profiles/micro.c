@@ -68,6 +68,7 @@ static void narrow_ops(kr_device *device)
     ops[KR_OP_DEQUANTIZE].max_rank = kr_micro_kernels[KR_TFL_DEQUANTIZE].max_rank;
     ops[KR_OP_SLICE].max_rank = kr_micro_kernels[KR_TFL_STRIDED_SLICE].max_rank;
     ops[KR_OP_PRELU].max_rank = kr_micro_kernels[KR_TFL_PRELU].max_rank;
+    ops[KR_OP_SIN].max_rank = ops[KR_OP_COS].max_rank = 0;
 
     ops[KR_OP_RSQRT].check = NULL;
     ops[KR_OP_CLAMP].check = check_clamp;

@@ -5,7 +5,10 @@
 #include "passes/rewrite.h"
 #include "targets/litert/translate/translate.h"
 
-extern const kr_pass kr_pass_litert_kernels;
+extern const kr_pass kr_pass_litert_kernels, kr_pass_large_angles;
+
+/* For the pass keep-special-values. A device takes one of the first two. */
+extern const kr_rule kr_leaking_rules[], kr_selecting_rules[], kr_litert_special_rules[];
 
 /* For a finished subgraph. */
 void kr_tfl_protect_aliases(kr_emitter *e);

@@ -3,20 +3,13 @@
 #include <float.h>
 #include <math.h>
 
+#include "formulas/double_float.h"
 #include "passes/legalize/ranges.h"
 #include "passes/simplify/match.h"
 #include "targets/common/steps.h"
 #include "targets/openvino/workarounds/workarounds.h"
 
 /* ---- Floats ---- */
-
-/* Two numbers of 12 bits each that add up to x, so that their products are exact. */
-static void split(kr_builder *b, kr_value *x, kr_value *parts[2])
-{
-    kr_value *scaled = kr_scale(b, x, 0x1p12 + 1);
-    parts[0] = kr_sub(b, scaled, kr_sub(b, scaled, x));
-    parts[1] = kr_sub(b, x, parts[0]);
-}
 
 /* The plugin multiplies by the divisor's reciprocal, so floor(41 / 41) is 0. A quotient that is
  * then rounded or compared is corrected by the exact remainder, unless an infinity makes that NaN.
@@ -25,11 +18,8 @@ static kr_value *correct_quotient(kr_builder *b, const kr_node *div)
 {
     if (div->outputs->dtype != KR_F32 || !kr_meets_step(div->outputs))
         return NULL;
-    kr_value *quotient = kr_ov_duplicate(b, div), *rest = div->inputs[0], *left[2], *right[2];
-    split(b, quotient, left);
-    split(b, div->inputs[1], right);
-    for (int i = 0; i < 4; i++)
-        rest = kr_sub(b, rest, kr_mul(b, left[i / 2], right[i % 2]));
+    kr_value *quotient = kr_ov_duplicate(b, div);
+    kr_value *rest = kr_exact_remainder(b, div->inputs[0], quotient, div->inputs[1]);
     kr_value *better = kr_add(b, quotient, kr_div(b, rest, div->inputs[1]));
     return kr_select(b, kr_binary(b, KR_OP_EQUAL, better, better), better, quotient);
 }
@@ -162,22 +152,9 @@ static const kr_rule rules[] = {
     {0},
 };
 
-typedef struct corrector {
-    kr_rule_set *rules;
-    int first_new_node;
-} corrector;
-
-/* A correction contains the op that it corrects, so what the rules build is left alone. */
-static kr_value *correct_once(kr_builder *b, const kr_node *node, void *argument)
-{
-    const corrector *c = argument;
-    b->reason = "correct a fault of OpenVINO's";
-    return node->id < c->first_new_node ? kr_apply_rules(b, node, c->rules) : NULL;
-}
-
 static void correct(kr_compilation *c)
 {
-    kr_rewrite(c, correct_once, &(corrector){kr_rules_of_pass(c), c->module->node_count});
+    kr_run_rules_once(c, "correct a fault of OpenVINO's");
 }
 
 const kr_pass kr_ov_pass_corrections = {

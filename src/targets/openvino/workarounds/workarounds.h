@@ -24,4 +24,6 @@ static inline kr_value *kr_ov_duplicate(kr_builder *b, const kr_node *node)
     return twin->outputs;
 }
 
+extern const kr_rule kr_ov_norm_rules[];
+
 #endif
