@@ -375,6 +375,16 @@ def test_timestamps_that_come_as_integers(target):
     check(model, {"i": SECONDS.astype(np.int32)}, target=target)
 
 
+@pytest.mark.parametrize("target", ["litert", "saved_model"])
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "uint32"])
+def test_scattering_long_integers(dtype, target):
+    bodies = [f'y$ = ScatterND<reduction="{how}">(x, at, u)' for how in ("add", "min", "max")]
+    model = side_by_side(f"{dtype}[4,2] x, int64[n,1] at, {dtype}[n,2] u", bodies)
+    updates = 1_700_000_000_000 + np.array([[0, 5], [2**31, -(2**41)], [7, 2**62], [2**32, -1]])
+    feeds = {"x": (updates[::-1] + 3).astype(dtype), "u": updates.astype(dtype)}
+    check(model, feeds | {"at": np.array([[1], [1], [3], [1]])}, target=target)
+
+
 def test_float64_arithmetic_keeps_infinities():
     bodies = [f"y$ = {op}(t, u)" for op in ("Less", "Equal", "Max")]
     bodies += [f"r$ = {op}(t, u) y$ = IsInf(r$)" for op in ("Add", "Sub", "Mul", "Div")]

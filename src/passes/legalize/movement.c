@@ -1,5 +1,7 @@
 /* Padding, scattering and reversing in simpler terms. */
+#include "passes/legalize/forms.h"
 #include "passes/legalize/lowering.h"
+#include "passes/legalize/ranges.h"
 
 /* Where in an axis of the given size each of `count` positions, from `first` on, reads. */
 static kr_value *padding_sources(kr_builder *b, kr_pad_mode mode, kr_dim size, kr_dim first,
@@ -122,6 +124,59 @@ static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand d
     return kr_reshape(b, combined, x->shape);
 }
 
+/* Each byte has a total of its own, which int32 holds for eight million updates of one row. */
+static kr_value *add_by_bytes(kr_builder *b, kr_dim row_count, kr_value *numbers, kr_value *updates)
+{
+    enum { BYTES = 8 };
+    int64_t weights[BYTES];
+    for (int i = 0; i < BYTES; i++)
+        weights[i] = (int64_t)1 << 8 * i;
+    kr_value *bytes = kr_cast(b, kr_bitcast(b, updates, KR_U8), KR_I32);
+    kr_value *totals =
+        kr_cast(b, scatter_onto(b, row_count, numbers, bytes, KR_SCATTER_ADD), KR_I64);
+    totals = kr_mul(b, totals, kr_ints(b, KR_I64, KR_SHAPE(BYTES), weights));
+    return kr_reduce(b, KR_OP_REDUCE_SUM, totals, KR_AXIS(kr_rank(updates)));
+}
+
+/* The high halves decide, and the low ones among those that tie. */
+static kr_value *choose_by_halves(kr_builder *b, kr_dim row_count, kr_value *numbers,
+                                  kr_value *updates, kr_scatter_mode mode)
+{
+    int last = kr_rank(updates);
+    kr_value *halves = kr_bitcast(b, updates, KR_I32);
+    kr_value *high = kr_slice_axis(b, halves, last, 1, 1, 1);
+    kr_value *low = kr_offset(b, kr_slice_axis(b, halves, last, 0, 1, 1), -0x1p31);
+    kr_value *best = scatter_onto(b, row_count, numbers, high, mode);
+    kr_value *ties = kr_binary(b, KR_OP_EQUAL, high, kr_gather(b, best, numbers, 0));
+    low = kr_select(b, ties, low, kr_scalar(b, KR_I32, kr_scatter_identity(mode, KR_I32)));
+    low = kr_offset(b, kr_cast(b, scatter_onto(b, row_count, numbers, low, mode), KR_I64), 0x1p31);
+    return kr_add(b, kr_scale(b, kr_cast(b, best, KR_I64), 0x1p32), low);
+}
+
+/* A reduction of 64-bit integers into blank rows, by those of int32. */
+static kr_value *scatter_in_parts(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    kr_dtype dtype = node->outputs->dtype;
+    kr_scatter_mode mode = node->attrs.scatter;
+    if ((dtype != KR_I64 && dtype != KR_U64) || mode == KR_SCATTER_MUL ||
+        kr_check_segment_scatter(b, node) || kr_lacks_int64(demand.target) ||
+        !kr_target_has(demand.target, node->op, KR_I32))
+        return NULL;
+    kr_dim row_count = kr_size(node->outputs, 0);
+    kr_value *numbers = kr_squeeze(b, node->inputs[1], KR_AXIS(1)), *y;
+    kr_value *updates = kr_cast(b, node->inputs[2], KR_I64);
+    if (mode != KR_SCATTER_ADD) {
+        double flip = dtype == KR_U64 ? -0x1p63 : 0;
+        y = choose_by_halves(b, row_count, numbers, kr_offset(b, updates, flip), mode);
+        y = kr_offset(b, y, flip);
+    } else if (kr_is_within(b, updates, 256)) {
+        y = scatter_onto(b, row_count, numbers, kr_cast(b, updates, KR_I32), mode);
+    } else {
+        y = add_by_bytes(b, row_count, numbers, updates);
+    }
+    return kr_reshape(b, kr_cast(b, y, dtype), node->outputs->shape);
+}
+
 /* Each update takes a pass over the data, so this is for a few, as when a loop stores its step. */
 static kr_value *scatter_by_selecting(kr_builder *b, const kr_node *node, kr_demand demand)
 {
@@ -165,6 +220,7 @@ static kr_value *reverse_by_gathering(kr_builder *b, const kr_node *node, kr_dem
 }
 
 const kr_lowering kr_movement_lowerings[] = {
+    KR_LOWERING("scatter 64-bit integers", KR_OP_SCATTER_ND, KR_LACKS_DTYPE, scatter_in_parts),
     KR_LOWERING("pad with copies of the tensor", KR_OP_PAD, KR_LACKS_FORM, pad_by_gathering),
     KR_LOWERING("gather whole rows", KR_OP_GATHER_ND, KR_LACKS_OP | KR_LACKS_RANK,
                 gather_nd_by_rows),
