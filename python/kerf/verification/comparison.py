@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -182,22 +183,22 @@ class Comparison:
     def _go_on(self, attempt: Attempt) -> None:
         """As an application would: with the same loaded model, and through its other APIs."""
         found, first = attempt.found, attempt.cases[0]
-        self._rerun("run 1 again", attempt, first, self.runtime)
-        found.further_runs.append("run 1 again")
+        self.begin(Stage("looking for empty tensors", found))
+        series = [[("run 1 again", first)]]
+        for kind, case in empty.find(attempt.finder, attempt.cases, self.judge.needed()):
+            series.append([(run := _named(kind, case), case), (f"run 1 after {run}", first)])
+        for runs in series:
+            for run, case in runs:
+                self._rerun(run, attempt, case, self.runtime)
+            found.further_runs.append(runs[0][0] + ", and run 1 again" * (len(runs) > 1))
 
+        ordinary = [(_named(f"run {n}", case), case) for n, case in enumerate(attempt.cases, 1)]
         for api, load in self.runtime.other_apis().items():
             with self._trying(f"loading in {api}", found):
                 other = load()
-            for number, case in enumerate(attempt.cases, 1):
-                self._rerun(_named(f"run {number} in {api}", case), attempt, case, other)
-            self._rerun(f"run 1 again in {api}", attempt, first, other)
+            for run, case in chain(ordinary, *series):
+                self._rerun(f"{run} in {api}", attempt, case, other)
             found.further_runs.append(f"all those in {api}")
-
-        self.begin(Stage("looking for empty tensors", found))
-        for kind, case in list(empty.find(attempt.finder, attempt.cases, self.judge.needed())):
-            self._rerun(run := _named(kind, case), attempt, case, self.runtime)
-            self._rerun(f"run 1 after {run}", attempt, first, self.runtime)
-            found.further_runs.append(f"{run}, and run 1 again")
 
     def _rerun(self, run: str, attempt: Attempt, case: Case, runtime: Runtime) -> None:
         """It is judged among the ordinary runs, which give the range and tell the layouts."""

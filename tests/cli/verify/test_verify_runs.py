@@ -202,6 +202,26 @@ def test_a_static_file_is_run_twice_through_each_api(kind, run, plant, tmp_path)
     assert (found.verdict, found.failed_run) == ("mismatch", run)
 
 
+def counts_one_at_least(run, self, arrays):
+    rows, count = run(self, arrays)
+    return [rows, np.maximum(count, 1)]
+
+
+def test_compiled_model_gets_the_empty_runs_too(plant, tmp_path):
+    files = convert(build(DETECTOR, {"least": 0.5}), tmp_path, pad_outputs=True)
+    assert kerf.verify(*files)
+    plant(CompiledModel, counts_one_at_least)
+    found = kerf.verify(*files)
+    assert found.failed_run == "nothing found (x [20,4]  score [20]) in CompiledModel"
+
+
+@webgpu.needs_driver
+def test_a_file_that_the_gpu_does_not_take(tmp_path):
+    files = convert(build(DETECTOR, {"least": 0.5}), tmp_path)
+    with pytest.raises(kerf.UnsupportedError, match="try: convert with --profile gpu"):
+        kerf.verify(*files, profile="gpu")
+
+
 @webgpu.needs_driver
 def test_the_gpu_is_judged_as_float16(tmp_path):
     files = convert(network(), tmp_path, profile="gpu")

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from kerf.verification.runtimes import Runtime
+from kerf.errors import UnsupportedError
+from kerf.verification.runtimes import Runtime, gist
 from kerf.verification.runtimes.compiled_model import CompiledModel
 
 
@@ -14,4 +15,10 @@ class Gpu(CompiledModel):
 
 
 def load(path: Path) -> Runtime:
-    return Gpu(path.read_bytes(), "gpu")
+    try:
+        return Gpu(path.read_bytes(), "gpu")
+    except RuntimeError as error:  # which does not say why
+        raise UnsupportedError(
+            f"LiteRT's GPU accelerator does not start, or does not take {path}: {gist(error)}\n"
+            "  try: convert with --profile gpu, and install a Vulkan driver, such as lavapipe"
+        ) from None
