@@ -86,8 +86,8 @@ static const kr_constant **seeded_inputs(search *s, kr_dim_values *sizes, kr_sty
     const kr_constant **inputs = KR_COPY(s->arena, const kr_constant *, s->feeds, count);
     for (int i = 0; i < count; i++)
         if (!inputs[i])
-            inputs[i] = kr_seeded_input(s->arena, s->module->main->parameters.items[i], sizes,
-                                        style, s->draws++);
+            inputs[i] = kr_seeded_input(s->arena, s->module, s->module->main->parameters.items[i],
+                                        sizes, style, s->draws++);
     return inputs;
 }
 

@@ -45,8 +45,8 @@ typedef enum kr_style {
 } kr_style;
 
 /* Data for an input, which keeps to what the graph's uses of it allow. */
-const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_dim_values *sizes,
-                                   kr_style style, int draw);
+const kr_constant *kr_seeded_input(kr_arena *arena, const kr_module *module, const kr_value *input,
+                                   kr_dim_values *sizes, kr_style style, int draw);
 
 /* Whether it is an integer that the graph takes for an index, a bound or a size. */
 bool kr_is_index(const kr_value *input, kr_dim_values *sizes);

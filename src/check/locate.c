@@ -52,7 +52,7 @@ typedef struct fault_search {
     kr_context *ctx;
     const kr_constant *const *inputs;
     const char *symptom;
-    bool is_wide; /* the tensor at fault has 64 bits */
+    bool is_wide; /* the tensor at fault is float64 */
 } fault_search;
 
 _Noreturn static void blame(const fault_search *q, const kr_pass *pass, const char *finding)
@@ -104,7 +104,7 @@ static void examine(fault_search *q, kr_replay *replay)
     for (const kr_difference *d = differences; d < differences + module->label_count; d++) {
         if (kr_agrees(d, tolerance))
             continue;
-        q->is_wide = kr_dtype_size(d->dtype) == 8;
+        q->is_wide = d->dtype == KR_F64;
         blame(q, pass, finding_text(module, d));
     }
     if (!outputs)

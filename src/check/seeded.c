@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "check/cases.h"
+#include "ir/promise.h"
 
 enum { SEARCH_BUDGET = 4096, MAX_DEPTH = 24, MAX_COUNT = 4, MAX_NUMBER = 9, MAX_SCALES = 16 };
 
@@ -129,8 +130,17 @@ static double real_at(uint64_t seed, int64_t place, kr_style style)
     return style == KR_POSITIVE ? x : style == KR_ONES ? 1 + x : 100 * x;
 }
 
-const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_dim_values *sizes,
-                                   kr_style style, int draw)
+/* What lies outside the promised bounds is folded back into them. */
+static double within(kr_bounds bounds, double x, bool is_real)
+{
+    double span = bounds.high - bounds.low + !is_real;
+    if (x >= bounds.low && x <= bounds.high)
+        return x;
+    return span > 0 ? bounds.low + fmod(fabs(x), span) : bounds.low;
+}
+
+const kr_constant *kr_seeded_input(kr_arena *arena, const kr_module *module, const kr_value *input,
+                                   kr_dim_values *sizes, kr_style style, int draw)
 {
     kr_shape shape = input->shape;
     int64_t count = 1, size = kr_dtype_size(input->dtype);
@@ -143,6 +153,7 @@ const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_di
     uint64_t seed = kr_hash_int(style, (uint64_t)draw);
     if (is_real && count <= MAX_SCALES && decides_size(arena, input))
         style = KR_ONES;
+    kr_bounds promised = kr_promised_bounds(module, input, (kr_bounds){-INFINITY, INFINITY});
     char *bytes = kr_arena_reserve(arena, count, (size_t)size);
     for (int64_t i = 0; i < count; i++) {
         double x = is_real ? real_at(seed, i, style)
@@ -152,6 +163,7 @@ const kr_constant *kr_seeded_input(kr_arena *arena, const kr_value *input, kr_di
         if (range.low == 0 && range.high == 1 &&
             (count == 1 || i % shape.dims[shape.rank - 1] == 0))
             x = count > 1 || style == KR_WIDE;
+        x = within(promised, x, is_real);
         kr_store_reals(bytes + i * size, input->dtype, &x, 1);
     }
     return kr_constant_view(arena, input->dtype, shape, bytes, NULL);

@@ -114,6 +114,14 @@ typedef struct kr_trimming {
     kr_dim rows;
 } kr_trimming;
 
+/* See ir/promise.h. */
+typedef struct kr_promise {
+    int index; /* among the inputs or the outputs */
+    bool is_output;
+    kr_dtype dtype;
+    kr_bounds bounds;
+} kr_promise;
+
 /* Computes a node's outputs in the arena. The builder cannot name the evaluator, which is built
  * on it, so it is handed this. */
 typedef void kr_node_evaluator(kr_arena *arena, const kr_node *node,
@@ -134,6 +142,7 @@ struct kr_module {
     bool pads_outputs; /* so that none of their sizes depends on data */
     KR_LIST(kr_trimming) trimmings;
 
+    KR_LIST(kr_promise) promises;
     KR_LIST(kr_property) metadata;
     KR_LIST(kr_origin *) origins;
     KR_LIST(const kr_mapping *) sources; /* the files that it was read from */

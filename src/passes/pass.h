@@ -131,6 +131,7 @@ void kr_print_pass(kr_text *text, const kr_pass *pass);
 
 extern const kr_pass kr_pass_inline_composites; /* without a target, it spells out all of them */
 extern const kr_pass kr_pass_unroll_loops, kr_pass_fuse_argmax, kr_pass_preprocess;
+extern const kr_pass kr_pass_note_ranges, kr_pass_fit_integers;
 
 extern const kr_pass kr_pass_channels_last, kr_pass_split_doubles, kr_pass_widen_floats,
     kr_pass_simplify, kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized,

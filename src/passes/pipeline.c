@@ -17,11 +17,13 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
         &kr_pass_fuse_argmax,
         &kr_pass_preprocess,
         &kr_pass_channels_last,
+        &kr_pass_note_ranges,
         &kr_pass_split_doubles,
         &kr_pass_widen_floats,
         &kr_pass_settle_sizes,
         &kr_pass_simplify,
         &kr_pass_require_static_shapes,
+        &kr_pass_fit_integers,
         &kr_pass_keep_codes,
         &kr_pass_centre_weights,
         &kr_pass_wrap_tiles,
@@ -48,6 +50,6 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
 kr_passes kr_surgery_pipeline(kr_context *ctx)
 {
     static const kr_pass *const written[] = {&kr_pass_fuse_argmax, &kr_pass_preprocess,
-                                             &kr_pass_channels_last};
+                                             &kr_pass_channels_last, &kr_pass_note_ranges};
     return kr_order_passes(ctx, written, KR_COUNT_OF(written));
 }

@@ -124,6 +124,10 @@ typedef struct kr_target {
     bool has_channels_last;   /* its windows want them there; otherwise they stay where they are */
     bool needs_static_shapes; /* though offsets may still be computed while running */
 
+    /* Its files have int64, uint32 and uint64, but its runtime holds them in int32. It keeps the
+     * low half of such an input, though a cast reads all of one, and it saturates a constant. */
+    bool holds_integers_in_int32;
+
     /* It rounds as the quantize op does, takes weights with any zeros, and joins ops with the
      * quantize and dequantize around them itself. So a quantized model is left as it comes. */
     bool keeps_quantization;

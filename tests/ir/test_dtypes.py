@@ -223,16 +223,6 @@ def test_int64_that_provably_fits_is_divided_in_int32():
     assert check(model).ops["DIV"] == 1
 
 
-@pytest.mark.parametrize("reduction", ["add", "mul", "min", "max"])
-def test_narrowing_without_proof_is_announced(reduction, tmp_path):
-    x = np.array([2**31 - 1, 5, -(2**31), 3])
-    model, feeds = build_node(
-        "ScatterND", x, [[1], [3], [1]], [4, -2, 9], fed=3, reduction=reduction
-    )
-    check(model, feeds)
-    assert "computed in int32" in notices(model, tmp_path)
-
-
 def test_exact_forms_are_not_announced(tmp_path):
     model, _ = build_node("Div", np.array([1]), np.array([1]), fed=2)
     assert not notices(model, tmp_path)

@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from support import kerf, oracle, profiles, targets
-from support.check import check
+from support.check import check, range_flags
 from support.isolation import Worker
 
 from . import quantizing
 from .flattening import flatten_interface
 from .generate import generate
 
-NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode or its run-time sizes"
+NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode, run-time sizes or wide integers"
+WIDE_INTEGERS = "or choose a target that has 64-bit integers"
 DYNAMIC_SIZE = "or choose a target that has dynamic shapes"
 
 
@@ -21,7 +22,14 @@ class Refusal(str):
         return False
 
 
-def _fault(case, target):
+def _promises(model, feeds):
+    session, names = oracle.session(model), [output.name for output in model.graph.output]
+    return range_flags(
+        [run | dict(zip(names, session.run(None, run), strict=True)) for run in feeds]
+    )
+
+
+def _fault(case, target, has_promised=False):
     model, feeds = case.model(), case.feeds()
     if case.greatest_angle() > getattr(targets.load(target), "MAX_ANGLE", float("inf")):
         return NOT_COUNTED
@@ -42,7 +50,11 @@ def _fault(case, target):
             return None if is_taken else NOT_COUNTED
         check(model, feeds, case.flags, expect=lambda *_: next(expected), target=target)
     except Exception as error:
-        if DYNAMIC_SIZE in str(error):
+        if WIDE_INTEGERS in str(error) and not has_promised:
+            return _fault(
+                replace(case, flags=(*case.flags, *_promises(model, feeds))), target, True
+            )
+        if DYNAMIC_SIZE in str(error) or WIDE_INTEGERS in str(error):
             return NOT_COUNTED
         if isinstance(error, kerf.Refused) and target in profiles.NAMES:
             causes = profiles.undocumented(target, error)

@@ -17,6 +17,16 @@ def shape_flags(feeds):
     return [f"--shape={name}={','.join(map(str, np.shape(x)))}" for name, x in feeds.items()]
 
 
+def range_flags(runs):
+    """Promises that fit these runs, each a map from the names of inputs and outputs to data."""
+    flags = []
+    for name in runs[0]:
+        values = np.concatenate([np.ravel(run[name]).astype(np.float64) for run in runs])
+        if values.size and np.isfinite(values).all():
+            flags.append(f"--range={name}={float(values.min())!r}..{float(values.max())!r}")
+    return flags
+
+
 def _compare(runner, names, actual, expected, tolerance):
     assert len(actual) == len(names), f"{runner} gave the wrong number of outputs"
     for name, got, want in zip(names, actual, expected, strict=True):

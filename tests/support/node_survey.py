@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from . import kerf, oracle, targets
+from .check import range_flags
 from .interface import Interface
 from .isolation import Worker
 from .node_cases import MODES, cases
@@ -97,7 +98,13 @@ def _cause(refusal):
 def _run_everywhere(target, case, model, feeds):
     """Each runner's outputs. Raises Refused only if the conversion does."""
     runtime = targets.load(target)
-    file = runtime.convert(model)
+    try:
+        file = runtime.convert(model)
+    except kerf.Refused as refusal:
+        if "--range" not in str(refusal):
+            raise
+        results = dict(zip((y.name for y in model.graph.output), case.expected, strict=True))
+        file = runtime.convert(model, *range_flags([feeds | results]))
     outputs = {
         f"{target} ({name})": runtime.run(file, feeds, name)
         for name in targets.runners(runtime, file)

@@ -59,7 +59,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_what_is_kept(name, target):
     (model, feeds), *kept = CASES[name]
-    ops = check(model, feeds, target=target).ops
+    ops = check(model, feeds, ["--range=x0=1..2"] * (name == "unique"), target=target).ops
     op = kept[TARGETS.index(target)]
     whole = [found for found in ops.elements() if found.lower().startswith(kept[0].lower())]
     assert whole == ([op] if op else [])

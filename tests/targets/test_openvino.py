@@ -165,14 +165,9 @@ def test_random_numbers_are_fresh_in_each_node_and_run(runtime, size, seeds):
     np.testing.assert_allclose(draws.mean(1), 0, atol=0.1)
 
 
-def test_int64_gets_a_notice(tmp_path):
-    result = convert(build("(int64[2] x) => (y) { y = Add(x, c) }", {"c": 5}), tmp_path)
-    assert (result.returncode, "must fit" in result.stderr) == (0, True)
-
-
 @pytest.mark.parametrize(
     ("node", "phrase"),
-    [("Cast<to=11>(x)", 'the output "y" is float64'), ("Add(x, c)", "a constant exceeds")],
+    [("Cast<to=11>(x)", 'the output "y" is float64'), ("Add(x, c)", "--range x=LOW..HIGH")],
 )
 def test_inspect_and_convert_refuse_what_the_plugin_would_narrow(tmp_path, node, phrase):
     model = build(f"(int64[2] x) => (y) {{ y = {node} }}", {"c": 10_000_000_000})

@@ -334,6 +334,7 @@ def _with_names(settings: Settings, interface: Interface) -> Settings:
     reversed_names = settings.reverse_channels
     if UNNAMED in reversed_names:
         reversed_names = [port.name for port in inputs if 3 in (port.shape or ())[1:]] or floats
+    check_names("range", settings.range, names + interface.computed, "input or output")
     check_names("layout", settings.layout, names + interface.computed, "input or output")
     unnamed = {name: sides for name, sides in settings.layout.items() if name == UNNAMED}
     return replace(

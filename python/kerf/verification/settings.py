@@ -34,6 +34,7 @@ class Settings:
 
     feed: dict[str, Array] = field(default_factory=dict)
     values: dict[str, tuple[float, float]] = field(default_factory=dict)
+    range: dict[str, tuple[float, float]] = field(default_factory=dict)
     shape: dict[str, list[Bounds]] = field(default_factory=dict)
     dim: dict[str, Bounds] = field(default_factory=dict)
     freeze: dict[str, Array] = field(default_factory=dict)
@@ -170,6 +171,7 @@ _FROM_JSON: dict[str, Callable[[Any], object]] = {
     "feed": _load,
     "shape": lambda sizes: [tuple(bounds) for bounds in sizes],
     "dim": tuple,
+    "range": tuple,
     "freeze": lambda value: _load(value) if isinstance(value, str) else _array(value),
     "mean": _array,
     "scale": _array,

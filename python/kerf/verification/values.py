@@ -44,6 +44,24 @@ def generate(
     random: np.random.Generator,
 ) -> Array:
     """What an application would feed, as real numbers in the source's axis order."""
+    drawn = _draw(entry, shapes, style, graph, settings, random)
+    if entry.name not in settings.range:
+        return drawn
+    low, high = settings.range[entry.name]
+    if is_whole := drawn.dtype.kind != "f":
+        low, high = math.ceil(low), math.floor(high)
+    folded = low + np.abs(drawn.astype(type(low))) % (high - low + is_whole or 1) * (high > low)
+    return np.asarray(np.where((drawn >= low) & (drawn <= high), drawn, folded))
+
+
+def _draw(
+    entry: Input,
+    shapes: Mapping[str, Shape],
+    style: Style,
+    graph: Graph,
+    settings: Settings,
+    random: np.random.Generator,
+) -> Array:
     shape, dtype, file = shapes[entry.name], entry.source.dtype, entry.file or entry.source
     chosen = settings.values.get(
         entry.name, settings.values.get(UNNAMED) if is_float(dtype) else None

@@ -93,6 +93,10 @@ static void put_passes(kr_text *json, const kr_pass_options *o)
         put(json, layout.name,
             kr_format(arena, layout.to ? "[\"%s\", \"%s\"]" : "[\"%s\"]", layout.from, layout.to));
     }
+    const kr_range_option *promised = o->interface.ranges.items;
+    if (promised)
+        put(json, promised->name,
+            kr_format(arena, "[%.17e, %.17e]", promised->bounds.low, promised->bounds.high));
     put_names(json, o->interface.reversed);
     put_names(json, o->channels_last);
     if (o->interface.reverses_all || o->all_channels_last)

@@ -1,5 +1,6 @@
 /* The options that change how a model is fed and read. */
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -64,6 +65,27 @@ static void set_input_type(const kr_setting *s)
                        kr_dtype_name(option.dtype));
     }
     kr_reject_setting(s, kr_text_string(&known), example);
+}
+
+static bool read_number(kr_arena *arena, const char *text, size_t length, double *number)
+{
+    char *copy = kr_string_from(arena, text, length), *end;
+    *number = strtod(copy, &end);
+    return end != copy && !end[strspn(end, " ")] && isfinite(*number);
+}
+
+static void set_range(const kr_setting *s)
+{
+    static const char example[] = "ids=0..50256";
+    kr_arena *arena = &s->ctx->arena;
+    kr_range_option option;
+    const char *low = kr_split_setting(s, strrchr(s->value, '='), &option.name, example);
+    const char *dots = strstr(low, "..");
+    if (!dots || !read_number(arena, low, (size_t)(dots - low), &option.bounds.low) ||
+        !read_number(arena, dots + 2, strlen(dots + 2), &option.bounds.high) ||
+        option.bounds.low > option.bounds.high)
+        kr_reject_setting(s, "a range must go from one number up to another", example);
+    KR_PUSH(arena, interface_of(s)->ranges, option);
 }
 
 static void set_fused_argmax(const kr_setting *s)
@@ -155,6 +177,8 @@ static void set_layout(const kr_setting *s)
 const kr_option_row kr_interface_rows[] = {
     {"input-type", "[NAME=]TYPE", KR_IMPORTING, set_input_type, .trims = true,
      .help = "take uint8 pixels, int32 ids or another type instead"},
+    {"range", "NAME=LOW..HIGH", KR_COMPILING ", verify", set_range, .trims = true,
+     .help = "promise that an input's or an output's values stay within these"},
     {"reverse-channels", "NAME,...", KR_IMPORTING ", verify", set_reverse_channels,
      .is_value_optional = true, .help = "swap RGB and BGR, before the mean and the scale"},
     {"mean", "[NAME=]M", KR_IMPORTING ", verify", set_mean,

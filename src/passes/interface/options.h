@@ -16,7 +16,13 @@ typedef struct kr_type_option {
     kr_dtype dtype;
 } kr_type_option;
 
+typedef struct kr_range_option {
+    const char *name; /* of an input or an output */
+    kr_bounds bounds;
+} kr_range_option;
+
 typedef struct kr_interface_options {
+    KR_LIST(kr_range_option) ranges;
     KR_LIST(kr_layout_option) layouts;
     KR_LIST(kr_type_option) types;
     kr_channel_options means, scales;

@@ -160,21 +160,14 @@ const kr_lowering kr_dtypes_lowerings[] = {
     {0},
 };
 
-/* Saturating keeps the extremes, which stand for "none yet" in a minimum or a maximum. */
-static kr_value *saturate(kr_builder *b, kr_value *x, kr_dtype dtype)
+/* The pass fit-integers has made sure that the product of the updates fits. */
+static kr_value *multiply_in_int32(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    return kr_cast(b, kr_clamp(b, x, kr_dtype_lowest(dtype), kr_dtype_highest(dtype)), dtype);
-}
-
-static kr_value *narrow(kr_builder *b, const kr_node *node, kr_demand demand)
-{
-    kr_dtype dtype = kr_node_dtype(node);
-    if (!kr_dtype_in(dtype, KR_ONLY(KR_I64) | KR_ONLY(KR_U64)) ||
-        !kr_target_has(demand.target, node->op, KR_I32))
-        return NULL;
-    kr_notify(b->ctx, "%s has no 64-bit %s, so it is computed in int32: its numbers must fit",
-              demand.target->title, kr_ops[node->op].name);
-    return compute_in(b, node, KR_I32, saturate);
+    bool applies = node->attrs.scatter == KR_SCATTER_MUL && kr_is_splat(b, node->inputs[0], 1) &&
+                   kr_dtype_in(node->outputs->dtype, KR_ONLY(KR_I64) | KR_ONLY(KR_U64));
+    return applies && kr_target_has(demand.target, node->op, KR_I32)
+               ? compute_in(b, node, KR_I32, kr_cast)
+               : NULL;
 }
 
 /* For a target that adds in some float type, but has only float32 for this op. */
@@ -192,7 +185,7 @@ static kr_value *compute_as_float32(kr_builder *b, const kr_node *node, kr_deman
 
 /* These are not exact, so they are tried after all that are. */
 const kr_lowering kr_narrowing_lowerings[] = {
-    KR_LOWERING("compute in int32", KR_ANY_OP, KR_LACKS_DTYPE, narrow),
+    KR_LOWERING("compute in int32", KR_OP_SCATTER_ND, KR_LACKS_DTYPE, multiply_in_int32),
     KR_LOWERING("compute in float32", KR_ANY_OP, KR_LACKS_DTYPE, compute_as_float32),
     {0},
 };

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "ir/promise.h"
+
 enum { PROOF_BUDGET = 64, MAX_SCAN = 1 << 16 }; /* values, and elements of one, looked at */
 
 static const kr_bounds nothing = {INFINITY, -INFINITY}, anything = {-INFINITY, INFINITY};
@@ -44,7 +46,17 @@ static kr_bounds operand_bounds(kr_builder *b, const kr_node *node, int *budget)
     return bounds;
 }
 
-static kr_bounds binary_bounds(kr_op op, kr_bounds x, kr_bounds y)
+static kr_bounds bitwise_bounds(kr_op op, kr_bounds x, kr_bounds y)
+{
+    if (op == KR_OP_AND && (x.low >= 0 || y.low >= 0))
+        return (kr_bounds){0, fmin(x.low >= 0 ? x.high : INFINITY, y.low >= 0 ? y.high : INFINITY)};
+    int bits;
+    frexp(fmax(magnitude(x), magnitude(y)), &bits);
+    double most = ldexp(1, bits) - 1;
+    return (kr_bounds){x.low >= 0 && y.low >= 0 ? 0 : -most - 1, most};
+}
+
+kr_bounds kr_binary_bounds(kr_op op, kr_bounds x, kr_bounds y)
 {
     bool natural = x.low >= 0 && y.low >= 0;
     double most;
@@ -54,9 +66,12 @@ static kr_bounds binary_bounds(kr_op op, kr_bounds x, kr_bounds y)
     case KR_OP_MIN: return (kr_bounds){fmin(x.low, y.low), fmin(x.high, y.high)};
     case KR_OP_MAX: return (kr_bounds){fmax(x.low, y.low), fmax(x.high, y.high)};
     case KR_OP_MOD: return hull(y, (kr_bounds){0, 0});
+    case KR_OP_AND:
+    case KR_OP_OR:
+    case KR_OP_XOR: return bitwise_bounds(op, x, y);
     case KR_OP_MUL: most = magnitude(x) * magnitude(y); break;
-    case KR_OP_DIV:
-    case KR_OP_REM: most = magnitude(x); break;
+    case KR_OP_DIV: most = magnitude(x) / (y.low > 0 ? y.low : y.high < 0 ? -y.high : 1); break;
+    case KR_OP_REM: most = fmin(magnitude(x), magnitude(y)); break;
     default: return anything;
     }
     return (kr_bounds){natural ? 0 : -most, most};
@@ -77,7 +92,7 @@ static kr_bounds unwrapped_bounds(kr_builder *b, const kr_node *node, int *budge
     if (!kr_op_is(node->op, KR_ELEMENTWISE) || node->input_count != 2)
         return anything;
     kr_bounds left = bounds_of(b, node->inputs[0], budget);
-    return binary_bounds(node->op, left, bounds_of(b, node->inputs[1], budget));
+    return kr_binary_bounds(node->op, left, bounds_of(b, node->inputs[1], budget));
 }
 
 static kr_bounds bounds_of(kr_builder *b, const kr_value *value, int *budget)
@@ -88,6 +103,8 @@ static kr_bounds bounds_of(kr_builder *b, const kr_value *value, int *budget)
         return bounds_of(b, value->node->inputs[0], budget);
     if (!kr_dtype_in(value->dtype, KR_INTEGERS) || --*budget < 0)
         return type;
+    if (op == KR_OP_PARAMETER)
+        return kr_promised_bounds(b->module, value, type);
     if (op == KR_OP_ARG_MIN || op == KR_OP_ARG_MAX) {
         kr_dim size = kr_size(value->node->inputs[0], value->node->attrs.axis);
         return (kr_bounds){0, fmin((double)kr_dim_range(b->dims, size).high, KR_MAX_SIZE) - 1};

@@ -7,6 +7,9 @@
 /* What is proved of every element; at worst, the range of its dtype. */
 kr_bounds kr_integer_bounds(kr_builder *b, const kr_value *value);
 
+/* Of an elementwise op on any two numbers within these bounds, as if nothing wrapped. */
+kr_bounds kr_binary_bounds(kr_op op, kr_bounds x, kr_bounds y);
+
 /* Whether every element of every data operand is proved to lie strictly between -limit and limit.
  */
 bool kr_operands_within(kr_builder *b, const kr_node *node, double limit);

@@ -22,12 +22,6 @@ static kr_bounds within(double magnitude)
     return (kr_bounds){-magnitude, magnitude};
 }
 
-static kr_bounds clamped(kr_bounds x, kr_bounds limits)
-{
-    return (kr_bounds){fmin(fmax(x.low, limits.low), limits.high),
-                       fmin(fmax(x.high, limits.low), limits.high)};
-}
-
 /* The hull passes over the NaN of 0 times infinity. */
 static kr_bounds product(kr_bounds x, kr_bounds y)
 {
@@ -127,7 +121,7 @@ static kr_bounds unary_bounds(const kr_node *node, kr_bounds x)
     case KR_OP_GELU_TANH:
     case KR_OP_HARD_SWISH:
     case KR_OP_ELU: return (kr_bounds){-1, fmax(x.high, 0)};
-    case KR_OP_CLAMP: return clamped(x, node->attrs.bounds);
+    case KR_OP_CLAMP: return kr_confine(x, node->attrs.bounds);
     default: return anything;
     }
 }
@@ -216,7 +210,7 @@ static kr_bounds bounds_of(proof *p, const kr_value *value)
     kr_bounds bounds = unclamped_bounds(p, value->node);
     if (!(bounds.low <= bounds.high))
         bounds = anything;
-    return value->node->activation ? clamped(bounds, *value->node->activation) : bounds;
+    return value->node->activation ? kr_confine(bounds, *value->node->activation) : bounds;
 }
 
 kr_bounds kr_real_bounds(kr_builder *b, const kr_value *value)

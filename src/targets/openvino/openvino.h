@@ -7,15 +7,11 @@
 extern const kr_target kr_target_openvino;
 extern const kr_lowering kr_ov_lowerings[];
 
-/* The integer types that the plugin holds in int32, although they have more values. */
-#define KR_OV_TOO_WIDE (KR_ONLY(KR_I64) | KR_ONLY(KR_U32) | KR_ONLY(KR_U64))
-
 #define KR_OV_EXACT_LIMIT 0x1p24 /* of the integers that survive float32 */
 
 /* An objection that a lowering of this target answers. */
 extern const char kr_ov_channels_last[];
 
-bool kr_ov_fits_int32(kr_context *ctx, const kr_constant *c);
 bool kr_ov_is_short_sum(kr_builder *b, const kr_value *x, kr_axes axes);
 
 extern const kr_quantized_support kr_ov_quantized;

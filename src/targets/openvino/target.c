@@ -11,7 +11,7 @@
 #define BOOL KR_ONLY(KR_BOOL)
 
 /* Arithmetic on bytes saturates, and that on 16 bits does not wrap. */
-#define INTEGERS (KR_ONLY(KR_I32) | KR_OV_TOO_WIDE)
+#define INTEGERS (KR_INDICES | KR_ONLY(KR_U32) | KR_ONLY(KR_U64))
 #define NUMBERS (F32 | INTEGERS)
 
 #define ELEMENTWISE .max_rank = KR_OV_ELEMENTWISE_RANK
@@ -242,6 +242,7 @@ const kr_target kr_target_openvino = {
     .filter = {0, 1},
     .depthwise_filter = {0, 1},
     .transposed_filter = {1, 0},
+    .holds_integers_in_int32 = true,
     .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
                                               kr_ov_integer_lowerings, NULL},

@@ -33,9 +33,9 @@ NAMES = sorted(path.stem.replace("_", "-") for path in Path(__file__).parent.glo
 
 
 def narrow_int64(array):
-    """Small enough that sums and products of a few still fit int32."""
-    array = np.asarray(array)
-    return array.clip(-1000, 1000) if array.dtype == np.int64 else array
+    """Such an input becomes int32."""
+    array, limits = np.asarray(array), np.iinfo(np.int32)
+    return array.clip(limits.min, limits.max) if array.dtype == np.int64 else array
 
 
 def undocumented(name, refusal):

@@ -33,7 +33,6 @@ REFUSALS = {
     "Elu, Floor, Sin and TopK": STAYS_FLOAT("elu|floor|sin|cos|top_k"),
     "convolutions whose weights are computed": "since its weights are computed",
     "infinities and NaN": "since it meets infinities or NaN",
-    "int64 constants that do not fit int32": "a constant does not fit int32",
 }
 QUANTIZED_MODES = [
     *["int8 --io-type int8"] * 4,

@@ -14,7 +14,6 @@ narrow = narrow_int64
 SCHEMES = ("int8", "int16x8")
 REFUSALS = {
     "It refuses empty tensors": "a tensor is empty",
-    "A constant that does not fit is refused": "a constant does not fit int32",
     "other scatters": "has no scatter_nd",
     "a quantized input or output above rank 6": "has no (de)?quantize above rank 6",
 }

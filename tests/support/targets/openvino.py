@@ -57,11 +57,5 @@ def convert(model, *flags):
     return File(*write(model, "model.xml", *flags))
 
 
-def narrow(array):
-    """The plugin keeps the low half of an int64, of which kerf gives notice."""
-    limits = np.iinfo(np.int32)
-    return np.clip(array, limits.min, limits.max) if array.dtype == np.int64 else array
-
-
 def run(file, feeds, runner="cpu"):
     return file.runtime.run([np.asarray(feeds[port.name]) for port in file.inputs])

@@ -14,34 +14,15 @@ const char *kr_check_int32_indices(kr_builder *b, const kr_node *node)
     return node->inputs[1]->dtype == KR_I32 ? NULL : "its indices are not int32";
 }
 
-static bool only_orders(kr_op op)
+/* The pass fit-integers has made sure that a huge constant only stands for "no limit". */
+static kr_value *narrowed(kr_builder *b, kr_value *x)
 {
-    return op == KR_OP_MIN || op == KR_OP_MAX || op == KR_OP_LESS || op == KR_OP_LESS_EQUAL;
-}
-
-/* A huge bound stands for "no limit", and may saturate. Any other huge number is meant. */
-static kr_value *narrowed(kr_builder *b, kr_value *x, kr_op reader, const kr_target *target)
-{
-    if (kr_constant_of(x) && !kr_fits_dtype(b, x, KR_I32)) {
-        kr_value *saturated = kr_clamp(b, x, INT32_MIN, INT32_MAX);
-        const kr_constant *folded = kr_constant_of(saturated);
-        if (!only_orders(reader) && folded && !kr_constant_equal(b->ctx, folded, kr_constant_of(x)))
-            kr_fail(b->ctx, KR_UNSUPPORTED, "%s has no int64, and a constant does not fit int32",
-                    target->title);
-        x = saturated;
-    }
-    return kr_cast(b, x, KR_I32);
-}
-
-static void warn_unless_proved(kr_builder *b, const kr_value *x, const kr_target *target)
-{
-    if (x->dtype == KR_I64 && !kr_fits_dtype(b, x, KR_I32))
-        kr_notify(b->ctx, "%s has no int64, so it computes in int32: the numbers must fit",
-                  target->title);
+    return kr_cast(b, kr_constant_of(x) ? kr_clamp(b, x, INT32_MIN, INT32_MAX) : x, KR_I32);
 }
 
 static kr_value *compute_in_int32(kr_builder *b, const kr_node *node, kr_demand demand)
 {
+    (void)demand;
     if (node->op == KR_OP_CAST || node->op == KR_OP_BITCAST || node->regions[0])
         return NULL;
     kr_values inputs = kr_copy_inputs(b->arena, node);
@@ -49,24 +30,23 @@ static kr_value *compute_in_int32(kr_builder *b, const kr_node *node, kr_demand 
     for (int i = 0; i < inputs.count; i++) {
         if (inputs.items[i]->dtype != KR_I64)
             continue;
-        inputs.items[i] = narrowed(b, inputs.items[i], node->op, demand.target);
+        inputs.items[i] = narrowed(b, inputs.items[i]);
         has_changed = true;
     }
     if (!has_changed)
         return NULL;
-    warn_unless_proved(b, node->outputs, demand.target);
     b->reason = node->reason; /* if it is refused, that is not for being narrowed */
     return kr_recast_results(b, node, kr_build_all(b, node->op, inputs, &node->attrs));
 }
 
 kr_value *kr_cast_through_int32(kr_builder *b, const kr_node *node, kr_demand demand)
 {
+    (void)demand;
     kr_value *x = node->inputs[0];
     kr_dtype to = node->attrs.dtype, other = to == KR_I64 ? x->dtype : to;
     bool is_held = kr_is_float(other) || kr_dtype_holds(KR_I32, other);
     if ((x->dtype != KR_I64 && to != KR_I64) || other == KR_I32 || !is_held)
         return NULL;
-    warn_unless_proved(b, node->outputs, demand.target);
     return kr_cast(b, kr_cast(b, x, KR_I32), to);
 }
 
@@ -102,8 +82,7 @@ static void narrow_interface(kr_compilation *c)
         kr_notify(b.ctx, "%s has no int64, so the output \"%s\" is int32", c->target->title,
                   kr_printable(b.arena, c->module->output_names.items[i]));
         b.origin = results->inputs[i]->node->origin;
-        kr_node_set_input(c->module, results, i,
-                          narrowed(&b, results->inputs[i], KR_OP_RETURN, c->target));
+        kr_node_set_input(c->module, results, i, narrowed(&b, results->inputs[i]));
     }
     kr_rewrite(c, NULL, NULL);
 }

@@ -100,7 +100,7 @@ static kr_value *wrap_before_narrowing(kr_builder *b, const kr_node *cast)
  * scalar there, and fails with "Layout rank can't be larger than tensor rank". */
 static kr_value *multiply_by_lone_weight(kr_builder *b, const kr_node *dense)
 {
-    if (!kr_shape_is_all(dense->inputs[1]->shape, 1))
+    if (kr_rank(dense->outputs) > 2 || !kr_shape_is_all(dense->inputs[1]->shape, 1))
         return NULL;
     kr_value *y = kr_mul(b, dense->inputs[0], kr_reshape(b, dense->inputs[1], KR_SCALAR));
     y = kr_add(b, y, dense->inputs[2]);

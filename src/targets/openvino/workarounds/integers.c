@@ -48,11 +48,6 @@ static kr_value *divide_exactly(kr_builder *b, const kr_node *node, kr_demand de
 {
     if (demand.objection.form != through_floats)
         return NULL;
-    for (int i = 0; i < 2; i++)
-        if (kr_constant_of(node->inputs[i]) &&
-            !kr_ov_fits_int32(b->ctx, kr_constant_of(node->inputs[i])))
-            kr_fail(b->ctx, KR_UNSUPPORTED,
-                    "OpenVINO divides in int32, which a constant exceeds\nchoose another target");
     kr_value *x = kr_cast(b, node->inputs[0], KR_I32), *y = kr_cast(b, node->inputs[1], KR_I32);
     division d = divide_roughly(b, x, y);
     kr_value *wanted = kr_unary(b, KR_OP_SIGN, node->op == KR_OP_MOD ? y : x);

@@ -166,7 +166,7 @@ def test_int64_becomes_int32_with_a_notice(tmp_path):
         ("(float[4] x) => (y) { y = Cast<to=10>(x) }", "from float32 to float16"),
         (
             "(int64[4] x) => (y) { c = Constant<value_int=5000000000>() y = Add(x, c) }",
-            "does not fit int32",
+            "holds int64 in 32 bits",
         ),
     ],
 )
