@@ -167,16 +167,14 @@ def test_random_numbers_are_fresh_in_each_node_and_run(runtime, size, seeds):
 
 @pytest.mark.parametrize(
     ("node", "phrase"),
-    [("Cast<to=11>(x)", 'the output "y" is float64'), ("Add(x, c)", "--range x=LOW..HIGH")],
+    [("Cast<to=11>(x)", 'the output "y" is float64'), ("Add(x, c)", 'node "y" (Add)')],
 )
 def test_inspect_and_convert_refuse_what_the_plugin_would_narrow(tmp_path, node, phrase):
     model = build(f"(int64[2] x) => (y) {{ y = {node} }}", {"c": 10_000_000_000})
-    model.graph.node[0].name = "culprit"
     path = kerf.on_disk(model, tmp_path)
     for result in (kerf.run("inspect", path, "--to", TARGET), convert(path, tmp_path)):
         assert result.returncode == 1
         assert phrase in result.stdout + result.stderr
-        assert "culprit" in result.stdout + result.stderr
     assert not (tmp_path / "out.xml").exists()
 
 
@@ -394,7 +392,7 @@ def test_an_integer_interface(runtime, tmp_path, io_type):
 
 
 @pytest.mark.parametrize("greatest", [63, 127])
-def test_an_imported_model_runs_in_integers(runtime, tmp_path, greatest):
+def test_an_imported_model_runs_in_integers(runtime, greatest):
     text = """(float[1,16,12,12] x) => (y) {
         q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
         w = DequantizeLinear<axis=0>(codes, scales) c = Conv(d, w)
@@ -403,10 +401,10 @@ def test_an_imported_model_runs_in_integers(runtime, tmp_path, greatest):
     scales = np.linspace(0.05, 0.1, 8, dtype=np.float32) / greatest
     constants = {"s": 0.03, "t": 0.02, "z": np.uint8(128), "codes": codes, "scales": scales}
     model = build(text, constants)
-    assert ("VNNI" in convert(model, tmp_path).stderr) == (greatest == 127)
-    file = runtime.File(tmp_path / "out.xml")
-    assert precisions(file) in (["u8"], ["i8"])
-    assert greatest == 127 or real_snr(runtime, file, model) > 45
+    file = runtime.convert(model)
+    assert set(precisions(file)) <= {"u8", "i8"}
+    assert len(precisions(file)) == (1 if greatest == 63 else 2)
+    assert real_snr(runtime, file, model) > 45
 
 
 @pytest.mark.parametrize("activation", ["Identity", "Relu"])

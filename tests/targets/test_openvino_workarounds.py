@@ -1,5 +1,6 @@
 """Each rule that works around a fault of OpenVINO's CPU plugin, with a model that shows it."""
 
+import platform
 import re
 
 import numpy as np
@@ -30,6 +31,14 @@ def attention():
         s = MatMul(q, k) p = Softmax(s) o = MatMul(p, v) y = Transpose<perm=[0,1,3,2]>(o) }}"""
     weights = {f"w{name}": random(6, 8, seed=seed) for seed, name in enumerate("qkv")}
     return case(text, weights | {"split": [8, 2, 2, 4]})
+
+
+def integer_layer(layer, data, weights):
+    text = f"""(float{list(data)} x) => (y) {{
+        q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) w = DequantizeLinear(codes, t)
+        h = {layer}(d, w, b) y = Relu(h) }}"""
+    codes = np.random.default_rng(0).integers(-128, 128, weights, np.int8)
+    return case(text, {"s": 0.02, "z": np.uint8(128), "t": 0.002, "codes": codes, "b": random(16)})
 
 
 WHOLE = np.arange(1, 100, dtype=np.float32)
@@ -71,6 +80,7 @@ CASES = {
         {"w": random(2, 8, 3)},
         {"x": random(3, 8, 9), "z": random(3, 1, 7)},
     ),
+    "split-saturating-weights": integer_layer("Conv", (1, 16, 6, 6), (16, 16, 3, 3)),
     "split-dynamic-tile": case(
         "(float[2,3,4,5] x, int64[4] r) => (y) { y = Tile(x, r) }",
         feeds=[{"r": np.array(r)} for r in ([7, 6, 4, 2], [1, 2, 2, 2])],
@@ -192,6 +202,7 @@ UNDEFINED = {
 }
 # No small model is known that shows these faults.
 NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand"}
+WITHOUT_VNNI = {"split-saturating-weights"}
 
 
 def test_every_workaround_has_a_case():
@@ -206,10 +217,28 @@ def test_the_rule_applies_and_the_result_is_right(rule):
     assert check(**CASES[rule], target=TARGET).ops != without.ops
 
 
-@pytest.mark.parametrize("rule", sorted(CASES.keys() - UNDEFINED - NOT_SHOWN))
+@pytest.mark.parametrize("rule", sorted(CASES.keys() - UNDEFINED - NOT_SHOWN - WITHOUT_VNNI))
 def test_the_plugin_still_has_the_fault(rule):
     """When this fails, OpenVINO has been mended and the rule can go."""
     with pytest.raises(
         (AssertionError, RuntimeError), match=r"from openvino \(cpu\)|src/inference"
     ):
         check(**CASES[rule], flags=["--skip-rule", rule], target=TARGET)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 saturates")
+@pytest.mark.parametrize(
+    ("layer", "data", "weights"),
+    [
+        ("Conv", (1, 16, 6, 6), (16, 16, 3, 3)),
+        pytest.param("ConvTranspose", (1, 16, 6, 6), (16, 16, 3, 3), marks=pytest.mark.slow),
+        pytest.param("Gemm", (8, 64), (64, 16), marks=pytest.mark.slow),
+    ],
+)
+def test_eight_bit_weights_without_vnni(layer, data, weights, tmp_path, monkeypatch):
+    """oneDNN reads its limit once, so the file runs in another process."""
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    source = kerf.on_disk(integer_layer(layer, data, weights)["model"], tmp_path)
+    for flags, status in (([], 0), (["--skip-rule=split-saturating-weights"], 1)):
+        kerf.output("convert", source, "-o", tmp_path / "out.xml", *flags)
+        assert kerf.run("verify", source, tmp_path / "out.xml", "--atol=1e-3").returncode == status

@@ -6,7 +6,6 @@
 
 typedef struct visit {
     kr_builder *builder;
-    const kr_node *node; /* or else */
     const char *output;
 } visit;
 
@@ -17,13 +16,6 @@ static void refuse_output(void *argument)
             "the output \"%s\" is float64, which OpenVINO gives with float32's digits and no "
             "infinities\ncast it to float32 in the model",
             kr_printable(v->builder->arena, v->output));
-}
-
-static void vet(void (*check)(void *), visit v, kr_problems *problems)
-{
-    if (!kr_try(v.builder->ctx, check, &v))
-        kr_record_problem(v.builder->dims, problems, v.node ? v.node->origin : NULL,
-                          v.node ? v.node->reason : NULL);
 }
 
 static void give_notice(kr_builder *b, const kr_value *value)
@@ -43,16 +35,14 @@ void kr_ov_audit(const kr_target *target, const kr_out_model *model, kr_problems
     kr_builder b = kr_builder_for(module);
     kr_values outputs = kr_graph_results(module->main);
     for (int i = 0; i < outputs.count; i++)
-        if (outputs.items[i]->dtype == KR_F64)
-            vet(refuse_output, (visit){&b, NULL, module->output_names.items[i]}, problems);
+        if (outputs.items[i]->dtype == KR_F64 &&
+            !kr_try(b.ctx, refuse_output, &(visit){&b, module->output_names.items[i]}))
+            kr_record_problem(b.dims, problems, NULL, NULL);
 
     kr_arena scratch = {module->ctx};
     kr_nodes order = kr_schedule_module(&scratch, module);
-    for (int i = 0; i < order.count; i++) {
-        const kr_node *node = order.items[i];
-        kr_ov_vet_weights(&b, node);
-        for (int j = 0; j < node->output_count && !problems->count; j++)
-            give_notice(&b, &node->outputs[j]);
-    }
+    for (int i = 0; i < order.count && !problems->count; i++)
+        for (int j = 0; j < order.items[i]->output_count; j++)
+            give_notice(&b, &order.items[i]->outputs[j]);
     kr_arena_clear(&scratch);
 }

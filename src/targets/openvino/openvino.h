@@ -20,8 +20,8 @@ const char *kr_ov_check_coding(kr_builder *b, const kr_node *node);
 /* The quantize that makes one FakeQuantize with it, or NULL. */
 const kr_node *kr_ov_quantize_before(const kr_node *dequantize);
 
-/* Gives notice of an integer layer whose sums may saturate. */
-void kr_ov_vet_weights(kr_builder *b, const kr_node *node);
+/* Whether it runs in integers, with weights too great for x86 without VNNI. */
+bool kr_ov_may_saturate(kr_builder *b, const kr_node *layer);
 
 extern const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT];
 const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node);

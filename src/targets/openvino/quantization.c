@@ -44,19 +44,15 @@ static void find_large_code(void *found, int64_t offset, const void *bytes, size
     *(bool *)found |= any;
 }
 
-void kr_ov_vet_weights(kr_builder *b, const kr_node *node)
+bool kr_ov_may_saturate(kr_builder *b, const kr_node *layer)
 {
     kr_coded weights;
     bool saturates = false;
-    if (kr_is_layer(node) && node->inputs[0]->node->op == KR_OP_DEQUANTIZE &&
-        greatest_weight(node) == SAFE_WEIGHT &&
-        kr_constant_coded(b->arena, kr_constant_of(node->inputs[1]), &weights) &&
+    if (layer->inputs[0]->node->op == KR_OP_DEQUANTIZE && greatest_weight(layer) == SAFE_WEIGHT &&
+        kr_constant_coded(b->arena, kr_constant_of(layer->inputs[1]), &weights) &&
         weights.codes->dtype == KR_I8)
         kr_constant_stream(b->ctx, weights.codes, find_large_code, &saturates);
-    if (saturates)
-        kr_notify(b->ctx,
-                  "the model's weights use all 8 bits, so OpenVINO's sums can saturate on an x86 "
-                  "processor without VNNI: check its accuracy there");
+    return saturates;
 }
 
 const char *kr_ov_check_coding(kr_builder *b, const kr_node *node)

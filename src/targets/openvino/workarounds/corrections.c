@@ -96,6 +96,11 @@ static kr_value *wrap_before_narrowing(kr_builder *b, const kr_node *cast)
 
 /* ---- Layers ---- */
 
+static kr_value *with_activation(kr_builder *b, const kr_node *layer, kr_value *y)
+{
+    return layer->activation ? kr_clamp(b, y, layer->activation->low, layer->activation->high) : y;
+}
+
 /* The plugin compiles a chain of small dense layers into one kernel. It takes a lone weight for a
  * scalar there, and fails with "Layout rank can't be larger than tensor rank". */
 static kr_value *multiply_by_lone_weight(kr_builder *b, const kr_node *dense)
@@ -103,8 +108,42 @@ static kr_value *multiply_by_lone_weight(kr_builder *b, const kr_node *dense)
     if (kr_rank(dense->outputs) > 2 || !kr_shape_is_all(dense->inputs[1]->shape, 1))
         return NULL;
     kr_value *y = kr_mul(b, dense->inputs[0], kr_reshape(b, dense->inputs[1], KR_SCALAR));
-    y = kr_add(b, y, dense->inputs[2]);
-    return dense->activation ? kr_clamp(b, y, dense->activation->low, dense->activation->high) : y;
+    return with_activation(b, dense, kr_add(b, y, dense->inputs[2]));
+}
+
+/* Half of each code, rounded up if `bias` is 0.5 and down if it is -0.5. */
+static const kr_constant *halved(kr_builder *b, const kr_constant *codes, double bias)
+{
+    kr_shape ones = kr_shape_filled(codes->shape.rank, 1);
+    kr_coded half = {codes, kr_codes_of(KR_I8)}, whole = half;
+    half.scales = kr_constant_of(kr_full(b, KR_F32, ones, 0.5));
+    half.zeros = kr_constant_of(kr_full(b, KR_F32, ones, -bias));
+    whole.scales = kr_constant_of(kr_full(b, KR_F32, ones, 1));
+    whole.zeros = kr_constant_of(kr_full(b, KR_F32, ones, 0));
+    return kr_constant_encode(b->arena, kr_constant_decode(b->arena, half), KR_I8, whole);
+}
+
+/* Without VNNI, x86 adds each two 8-bit products in 16 bits, and saturates. A model's own weights
+ * may be too great for that, so the layer becomes the sum of two, with half of each code. */
+static kr_value *split_saturating_weights(kr_builder *b, const kr_node *layer)
+{
+    if (!kr_ov_may_saturate(b, layer))
+        return NULL;
+    kr_coded weights;
+    kr_constant_coded(b->arena, kr_constant_of(layer->inputs[1]), &weights);
+    const kr_constant *codes = weights.codes;
+    kr_values operands = kr_copy_inputs(b->arena, layer);
+    kr_value *parts[2];
+    for (int i = 0; i < 2; i++) {
+        weights.codes = halved(b, codes, 0.5 - i);
+        operands.items[1] = kr_constant_value(b, kr_constant_decode(b->arena, weights));
+        parts[i] = kr_build_apart(b, layer->op, operands, &layer->attrs)->outputs;
+        /* Only the first has the zero points and the bias. */
+        weights.zeros =
+            kr_constant_of(kr_full(b, KR_F32, kr_shape_filled(codes->shape.rank, 1), 0));
+        operands.items[2] = kr_full(b, KR_F32, layer->inputs[2]->shape, 0);
+    }
+    return with_activation(b, layer, kr_add(b, parts[0], parts[1]));
 }
 
 /* ---- Movements ---- */
@@ -145,6 +184,9 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_CAST, wrap_before_narrowing),
     KR_RULE(KR_OP_BITCAST, wrap_before_narrowing),
     KR_RULE(KR_OP_DENSE, multiply_by_lone_weight),
+    KR_RULE(KR_OP_DENSE, split_saturating_weights),
+    KR_RULE(KR_OP_CONV, split_saturating_weights),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, split_saturating_weights),
     KR_RULE(KR_OP_TILE, split_dynamic_tile),
     KR_RULE(KR_OP_SLICE, bypass_empty_operand),
     KR_RULE(KR_OP_GATHER, bypass_empty_operand),

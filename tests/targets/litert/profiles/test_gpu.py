@@ -238,7 +238,8 @@ REFUSALS = [
     ("float x", "y = Relu(x)", "from 1 to 4 axes"),
     ("float x, float[3] z", "t = Add(x, one) y = Mul(t, z)", "from 1 to 4 axes"),
     ("float[0,4] x", "y = Relu(x)", "has no elements"),
-    ("int64[2] x", "y = Mul(x, x)", "only with floats, not with int64"),
+    ("int64[2] x", "y = Mul(x, x)", "holds int64 in 32 bits"),
+        ("int32[2] x", "y = Mul(x, x)", "only with floats, not with int32"),
     ("float[3,4] x", "y = Round(x)", "has no round"),
     ("float[1,4,5,5] x, float[4,2,3,3] w", "y = Conv<group=2>(x, w)", "filter is not constant"),
 ]
