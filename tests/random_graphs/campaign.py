@@ -29,7 +29,7 @@ def _promises(model, feeds):
     )
 
 
-def _fault(case, target, has_promised=False):
+def _fault(case, target, promises=None):
     model, feeds = case.model(), case.feeds()
     if case.greatest_angle() > getattr(targets.load(target), "MAX_ANGLE", float("inf")):
         return NOT_COUNTED
@@ -43,6 +43,7 @@ def _fault(case, target, has_promised=False):
         expected = iter([session.run(None, run) for run in feeds])
     except Exception:
         return NOT_COUNTED
+    original, case = case, replace(case, flags=(*case.flags, *(promises or ())))
     try:
         if case.mode:
             device = profiles.load(target) if target in profiles.NAMES else None
@@ -50,10 +51,8 @@ def _fault(case, target, has_promised=False):
             return None if is_taken else NOT_COUNTED
         check(model, feeds, case.flags, expect=lambda *_: next(expected), target=target)
     except Exception as error:
-        if WIDE_INTEGERS in str(error) and not has_promised:
-            return _fault(
-                replace(case, flags=(*case.flags, *_promises(model, feeds))), target, True
-            )
+        if WIDE_INTEGERS in str(error) and promises is None:
+            return _fault(original, target, _promises(model, feeds))
         if DYNAMIC_SIZE in str(error) or WIDE_INTEGERS in str(error):
             return NOT_COUNTED
         if isinstance(error, kerf.Refused) and target in profiles.NAMES:
