@@ -40,7 +40,7 @@ test: all unit-tests lint lavapipe
 test-all: test test-aarch64 coverage
 
 # Every test, on a build that counts the lines that run.
-coverage: all unit-tests tools lavapipe corpus published
+coverage: all unit-tests tools lavapipe corpus published trained
 	@scripts/install-packages.sh llvm
 	$(CONFIGURE) coverage
 	$(BUILD) coverage

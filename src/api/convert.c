@@ -23,7 +23,7 @@ static void compile(kr_job *job)
         target = kr_choose_target(&job->work, NULL, job->output);
     facts->target = kr_narrow_target(&job->work, &job->options, target, job->output);
     facts->model = job->function ? NULL : job->model.path;
-    kr_check_quantize_options(&job->work, &job->options);
+    kr_check_quantize_options(&job->work, &job->options, facts->target);
     facts->import = kr_import_job(job);
     kr_protect_sources(facts->import.module, job->output);
     facts->compiled = kr_compile(job);

@@ -6,10 +6,10 @@ static void inspect(void *argument)
     kr_job *job = argument;
     kr_context *ctx = &job->work;
     kr_facts *facts = &job->facts;
-    kr_check_quantize_options(ctx, &job->options);
     const kr_target *target =
         job->options.target ? job->options.target : kr_choose_target(ctx, NULL, NULL);
     facts->target = kr_narrow_target(ctx, &job->options, target, NULL);
+    kr_check_quantize_options(ctx, &job->options, facts->target);
     facts->model = job->model.path;
     facts->import = kr_import_job(job);
     kr_note_interface(facts);

@@ -54,7 +54,7 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
                                   const kr_target *target, const char *path);
 
 /* Refuses options that contradict each other. */
-void kr_check_quantize_options(kr_context *ctx, const kr_options *options);
+void kr_check_quantize_options(kr_context *ctx, const kr_options *options, const kr_target *target);
 
 /* Imports the job's model or function. */
 kr_import kr_import_job(kr_job *job);

@@ -1,5 +1,7 @@
 #include "formulas/norms.h"
 
+#include <math.h>
+
 #include "formulas/composite.h"
 
 enum { MAX_LRN_SIZE = 1024 };
@@ -114,7 +116,8 @@ static kr_value *sum_neighbours(kr_builder *b, kr_value *x, int64_t size)
     return sum;
 }
 
-/* x * (bias + alpha / size * the sum of neighbouring squares) ^ -beta */
+/* x * (bias + alpha / size * the sum of neighbouring squares) ^ -beta. The factor comes before
+ * the squares, which would overflow float16 without it. */
 kr_roles kr_formula_lrn(kr_builder *b, const kr_composite_attrs *attrs, kr_roles in)
 {
     kr_value *input = in.items[0], *x = kr_widen(b, input);
@@ -122,8 +125,8 @@ kr_roles kr_formula_lrn(kr_builder *b, const kr_composite_attrs *attrs, kr_roles
     int64_t size = attrs->lrn.size;
     if (size > MAX_LRN_SIZE)
         kr_fail(b->ctx, KR_UNSUPPORTED, "its size is over %d", MAX_LRN_SIZE);
-    kr_value *y = sum_neighbours(b, kr_mul(b, x, x), size);
-    y = kr_scale(b, y, attrs->lrn.alpha / (double)size);
+    kr_value *y = kr_scale(b, x, sqrt(fabs(attrs->lrn.alpha) / (double)size));
+    y = kr_scale(b, sum_neighbours(b, kr_mul(b, y, y), size), copysign(1, attrs->lrn.alpha));
     y = kr_offset(b, y, attrs->lrn.bias);
     y = kr_binary_scalar(b, KR_OP_POW, y, -attrs->lrn.beta);
     return (kr_roles){{kr_cast(b, kr_mul(b, x, y), input->dtype)}};

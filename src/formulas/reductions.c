@@ -18,7 +18,7 @@ static kr_value *mean(kr_builder *b, kr_value *x, kr_axes axes)
 }
 
 /* The greatest element is taken out first; an infinite one must not be, or it would leave NaN. */
-static kr_value *log_sum_exp(kr_builder *b, kr_value *x, kr_axes axes)
+kr_value *kr_log_sum_exp(kr_builder *b, kr_value *x, kr_axes axes)
 {
     double finite = x->dtype == KR_F64 ? DBL_MAX : FLT_MAX;
     kr_value *peak = kr_clamp(b, kr_reduce(b, KR_OP_REDUCE_MAX, x, axes), -finite, finite);
@@ -40,7 +40,7 @@ static kr_value *reduce_reals(kr_builder *b, kr_reduction kind, kr_value *x, kr_
     switch (kind) {
     case KR_REDUCE_L2: return kr_unary(b, KR_OP_SQRT, sum(b, kr_mul(b, x, x), axes));
     case KR_REDUCE_LOG_SUM: return kr_unary(b, KR_OP_LOG, sum(b, x, axes));
-    default: return log_sum_exp(b, x, axes);
+    default: return kr_log_sum_exp(b, x, axes);
     }
 }
 

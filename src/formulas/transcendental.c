@@ -4,9 +4,6 @@
 #include "formulas/activations.h"
 #include "formulas/composite.h"
 
-/* Beyond this, x * x + 1 is x * x even in float64. */
-#define HUGE_ARGUMENT 0x1p28
-
 /* log(1 + x) has only absolute accuracy. A damped Newton step on tanh(y / 2) = x / (x + 2) makes
  * that relative. x must be finite, and not near -1. */
 static kr_value *finite_log1p(kr_builder *b, kr_value *x)
@@ -43,13 +40,13 @@ kr_value *kr_softplus(kr_builder *b, kr_value *x)
     return kr_add(b, kr_clamp(b, x, 0, INFINITY), excess);
 }
 
-/* x * tanh(softplus(x)) = x * n / (n + 2), where n = e (e + 2) and e = exp(x). From 20 on, the
- * fraction is 1. */
+/* x * tanh(softplus(x)) = x * m / (2 - m), where m = p (2 - p) and p = sigmoid(x). No step leaves
+ * the range from 0 to 2, so none overflows float16. */
 static kr_value *mish_of(kr_builder *b, kr_value *x)
 {
-    kr_value *e = kr_unary(b, KR_OP_EXP, kr_clamp(b, x, -INFINITY, 20));
-    kr_value *n = kr_mul(b, e, kr_offset(b, e, 2));
-    return kr_mul(b, x, kr_div(b, n, kr_offset(b, n, 2)));
+    kr_value *p = kr_unary(b, KR_OP_SIGMOID, x);
+    kr_value *m = kr_mul(b, p, kr_scalar_binary(b, KR_OP_SUB, 2, p));
+    return kr_mul(b, x, kr_div(b, m, kr_scalar_binary(b, KR_OP_SUB, 2, m)));
 }
 
 static kr_value *tan_of(kr_builder *b, kr_value *x)
@@ -94,10 +91,11 @@ static kr_value *sinh_of(kr_builder *b, kr_value *x)
     return kr_mul(b, ratio, cosh_of(b, x));
 }
 
-/* log1p(excess), where 1 + excess tends to 2 x, and overflows before its logarithm would. */
+/* log1p(excess), where 1 + excess tends to 2 x, and overflows before its logarithm would. From
+ * the threshold on, x * x + 1 is x * x; float32's also suits float16. */
 static kr_value *area(kr_builder *b, kr_value *x, kr_value *excess)
 {
-    kr_value *huge = kr_scalar_binary(b, KR_OP_LESS, HUGE_ARGUMENT, x);
+    kr_value *huge = kr_scalar_binary(b, KR_OP_LESS, x->dtype == KR_F64 ? 0x1p28 : 0x1p13, x);
     kr_value *limit = kr_offset(b, kr_unary(b, KR_OP_LOG, x), M_LN2);
     return kr_select(b, huge, limit, finite_log1p(b, excess));
 }
@@ -107,12 +105,13 @@ static kr_value *with_sign_of(kr_builder *b, kr_value *x, kr_value *magnitude)
     return kr_mul(b, magnitude, kr_unary(b, KR_OP_SIGN, x));
 }
 
-/* log1p(a + a^2 / (1 + sqrt(a^2 + 1))), where a = |x| */
+/* log1p(a + a / (r + sqrt(r^2 + 1))), where a = |x| and r = 1 / a. If r^2 overflows, the quotient
+ * is negligible. */
 static kr_value *asinh_of(kr_builder *b, kr_value *x)
 {
-    kr_value *a = kr_unary(b, KR_OP_ABS, x), *square = kr_mul(b, a, a);
-    kr_value *root = kr_unary(b, KR_OP_SQRT, kr_offset(b, square, 1));
-    return with_sign_of(b, x, area(b, a, kr_add(b, a, kr_div(b, square, kr_offset(b, root, 1)))));
+    kr_value *a = kr_unary(b, KR_OP_ABS, x), *r = kr_scalar_binary(b, KR_OP_DIV, 1, a);
+    kr_value *root = kr_unary(b, KR_OP_SQRT, kr_offset(b, kr_mul(b, r, r), 1));
+    return with_sign_of(b, x, area(b, a, kr_add(b, a, kr_div(b, a, kr_add(b, r, root)))));
 }
 
 /* log1p(x - 1 + sqrt(x - 1) sqrt(x + 1)) */

@@ -91,6 +91,7 @@ struct kr_node {
     /* A clamp on the result. Only the last pass before writing sets it. */
     const kr_bounds *activation;
     kr_arithmetic arithmetic;
+    bool is_precise; /* it needs float32 even where the target would use 16 bits */
     kr_attrs attrs;
 };
 

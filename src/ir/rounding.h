@@ -18,6 +18,8 @@ typedef struct kr_rounding {
     /* The target keeps a grouped transposed filter as it is, so its groups share their scales. */
     bool groups_share_scales;
 
+    bool computes_in_half; /* the device rounds every float to float16, at run time */
+
     bool is_calibrated;       /* kerf rounds the results of a float model's layers */
     bool is_integer_only;     /* else norms and the ops around them stay float */
     bool gives_codes;         /* its float outputs are rounded too */

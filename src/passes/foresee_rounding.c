@@ -22,13 +22,15 @@ kr_rounding kr_foresee_rounding(const kr_compilation *c)
     kr_scheme scheme = c->options.quantize.scheme;
     if (!support)
         return (kr_rounding){0};
+    bool computes_in_half = c->target->defaults_to_half && !c->options.assumes_float32;
     kr_rounding rounding = {
-        scheme == KR_UNQUANTIZED   ? KR_EXACT_WEIGHTS
+        scheme == KR_UNQUANTIZED   ? (computes_in_half ? KR_HALF_WEIGHTS : KR_EXACT_WEIGHTS)
         : scheme == KR_SCHEME_FP16 ? KR_HALF_WEIGHTS
         : scheme == KR_SCHEME_INT4 ? KR_NIBBLE_WEIGHTS
                                    : KR_BYTE_WEIGHTS,
         .per_tensor = c->options.quantize.per_tensor,
         .groups_share_scales = !support->splits_transposed_groups,
+        .computes_in_half = computes_in_half,
         .is_calibrated = kr_is_calibrated(scheme),
         .is_integer_only = c->options.quantize.integer_only,
         .gives_codes = c->options.quantize.output_type != KR_F32,

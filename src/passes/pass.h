@@ -18,6 +18,7 @@ typedef struct kr_pass_options {
     double argmax_ratio;        /* 0 to leave arg_max exact */
     int max_rank;               /* of any tensor, which the target is narrowed to; or 0 */
     bool single_axis_tiles;     /* and none of rank 3 */
+    bool assumes_float32;       /* the app forbids the device to compute in 16 bits */
     kr_passes skipped, printed; /* the graph is reported after those printed */
     kr_names skipped_rules;
     bool timed, counts_rules;
@@ -132,6 +133,9 @@ void kr_print_pass(kr_text *text, const kr_pass *pass);
 extern const kr_pass kr_pass_inline_composites; /* without a target, it spells out all of them */
 extern const kr_pass kr_pass_unroll_loops, kr_pass_fuse_argmax, kr_pass_preprocess;
 extern const kr_pass kr_pass_note_ranges, kr_pass_fit_integers;
+
+extern const kr_pass kr_pass_bound_masks, kr_pass_half_sums, kr_pass_half_ranges,
+    kr_pass_mark_precise;
 
 extern const kr_pass kr_pass_channels_last, kr_pass_split_doubles, kr_pass_widen_floats,
     kr_pass_simplify, kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized,

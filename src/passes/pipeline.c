@@ -24,6 +24,9 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
         &kr_pass_simplify,
         &kr_pass_require_static_shapes,
         &kr_pass_fit_integers,
+        &kr_pass_bound_masks,
+        &kr_pass_half_sums,
+        &kr_pass_half_ranges,
         &kr_pass_keep_codes,
         &kr_pass_centre_weights,
         &kr_pass_wrap_tiles,
@@ -39,6 +42,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
         &kr_pass_stage_sums,
         &kr_pass_fuse_composites,
         &kr_pass_check_target,
+        &kr_pass_mark_precise,
     };
     /* clang-format on */
     kr_passes all = {0};

@@ -123,6 +123,8 @@ typedef struct kr_target {
     kr_filter_axes filter, depthwise_filter, transposed_filter; /* all 0 if any order will do */
     bool has_channels_last;   /* its windows want them there; otherwise they stay where they are */
     bool needs_static_shapes; /* though offsets may still be computed while running */
+    bool defaults_to_half;    /* it computes all floats in float16, unless the app forbids that */
+    bool mixes_precisions;    /* it may compute in 16 bits, but for the nodes that are precise */
 
     /* Its files have int64, uint32 and uint64, but its runtime holds them in int32. It keeps the
      * low half of such an input, though a cast reads all of one, and it saturates a constant. */

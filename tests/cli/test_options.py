@@ -114,6 +114,7 @@ SPELLINGS = {
     "feed": [({"x": PIXELS}, "x=x.npy", "x=a=b.npy", os.fsdecode(b"x=\xff.npy"))],
     "quantize": [("fp16", "fp16", "FP16", " fp16 ")],
     "profile": [("cpu", "cpu", " cpu\r")],
+    "assume-float32": [(True, None)],
     "min-snr": [(10, "10", "10dB", "1e1 db"), (0, "0")],
 }
 ONLY_FOR_CONVERT = {
@@ -136,6 +137,7 @@ MISSPELLINGS = {
     "feed": ["=x.npy"],
     "quantize": ["int3"],
     "profile": ["tpu"],
+    "assume-float32": ["maybe"],
     "min-snr": ["-3", "loud"],
 }
 

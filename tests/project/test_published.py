@@ -12,8 +12,8 @@ import pytest
 
 from kerf.verification import runtimes
 from kerf.verification.runtimes.litert import LiteRT
-from support import float64, kerf, litert, oracle, quantized, targets
-from support.check import check
+from support import float64, kerf, litert, oracle, quantized, targets, webgpu
+from support.check import check, shape_flags
 from support.isolation import Worker
 from support.kerf import ROOT
 
@@ -74,6 +74,17 @@ def test_minilm():
     long = "the river runs past the old mill and turns east towards the sea . " * 9
     batches = [["hello"], ["a cat sat on the mat .", "dogs bark", "it is raining again"], [long]]
     check(PUBLISHED / "minilm" / "model.onnx", [tokenized(*batch) for batch in batches])
+
+
+@webgpu.needs_driver
+def test_minilm_in_float16_on_a_gpu():
+    path = PUBLISHED / "minilm" / "model.onnx"
+    long = "the river runs past the old mill and turns east towards the sea . " * 2
+    feeds = tokenized("a cat sat on the mat .", "dogs bark", long)
+    (actual,) = webgpu.run(targets.load("gpu").convert(path, *shape_flags(feeds)), feeds)
+    for got, want in zip(actual, oracle.run(path, feeds)[0], strict=True):
+        print(quantized.snr([got], [want]))
+        assert quantized.snr([got], [want]) > 40
 
 
 def utterance(phonemes):

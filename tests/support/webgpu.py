@@ -4,15 +4,13 @@ It needs a Vulkan driver. Importing this module names the one of `make lavapipe`
 $VK_DRIVER_FILES, for child processes too, unless that names another.
 """
 
-import math
 import os
 import random
 
 import numpy as np
 import pytest
-from ai_edge_litert.compiled_model import CompiledModel
-from ai_edge_litert.hardware_accelerator import HardwareAccelerator
-from ai_edge_litert.options import GpuOptions, Options
+
+from kerf.verification.runtimes.compiled_model import CompiledModel
 
 from .kerf import ROOT
 
@@ -35,20 +33,13 @@ def sample(cases, count):
     ]
 
 
-def run(file, feeds):
-    """The outputs, in order. Fails unless the accelerator takes every operator."""
-    options = Options(
-        hardware_accelerators=HardwareAccelerator.GPU, gpu_options=GpuOptions(enforce_f32=True)
-    )
-    key = file.signatures[0].key
-    with CompiledModel.from_buffer(file.content, options=options) as model:
-        assert model.is_fully_accelerated()
-        inputs = {x.name: model.create_input_buffer_by_name(key, x.name) for x in file.inputs}
-        outputs = {y.name: model.create_output_buffer_by_name(key, y.name) for y in file.outputs}
-        for x in file.inputs:
-            inputs[x.name].write(np.asarray(feeds[x.name], x.dtype, order="C"))
-        model.run_by_name(key, inputs, outputs)
-        return [
-            outputs[y.name].read(math.prod(y.shape), y.dtype.type).reshape(y.shape)
-            for y in file.outputs
-        ]
+def load(file, enforces_float32=False):
+    """Fails unless the accelerator takes every operator."""
+    model = CompiledModel(file.content, "gpu", enforces_float32)
+    assert model.is_fully_accelerated()
+    return model
+
+
+def run(file, feeds, enforces_float32=False):
+    """The outputs, in order."""
+    return load(file, enforces_float32).run([np.asarray(feeds[x.name]) for x in file.inputs])

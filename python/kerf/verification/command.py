@@ -36,6 +36,7 @@ As for convert, to settle what would otherwise be found from the file:
 
   --profile micro              run a .tflite file on TensorFlow Lite Micro
   --profile gpu                run it on LiteRT's GPU accelerator, and judge it as float16
+  --assume-float32             hold that accelerator to float32
   --verbose                    list every source tensor of a LiteRT file
   --json                       print one JSON object, also on failure
 

@@ -58,7 +58,8 @@ class Attempt:
 def compare(
     model: str | bytes, converted: str, settings: Settings, begin: Callable[[Stage], None]
 ) -> Verification:
-    graph, runtime = Graph(model), runtimes.load(Path(converted), settings.profile)
+    graph = Graph(model)
+    runtime = runtimes.load(Path(converted), settings.profile, settings.assume_float32)
     return Comparison(graph, runtime, settings, begin).run()
 
 

@@ -48,6 +48,7 @@ class Settings:
     batch: str | None = None
     quantize: str | None = None
     profile: str | None = None
+    assume_float32: bool = False
     runs: int = 3
     seed: int = 0
     atol: float | None = None

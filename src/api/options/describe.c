@@ -99,7 +99,7 @@ static void put_passes(kr_text *json, const kr_pass_options *o)
             kr_format(arena, "[%.17e, %.17e]", promised->bounds.low, promised->bounds.high));
     put_names(json, o->interface.reversed);
     put_names(json, o->channels_last);
-    if (o->interface.reverses_all || o->all_channels_last)
+    if (o->interface.reverses_all || o->all_channels_last || o->assumes_float32)
         put(json, NULL, "true");
     if (o->quantize.scheme)
         put(json, NULL, quoted(arena, kr_scheme_name(o->quantize.scheme)));

@@ -76,6 +76,8 @@ static void set_tile_form(const kr_setting *s)
 const kr_option_row kr_device_rows[] = {
     {"profile", "NAME", KR_COMPILING ", verify", set_profile, .trims = true,
      .help = "LiteRT on a cpu (the default), gpu, micro or ethos-u"},
+    {"assume-float32", NULL, KR_COMPILING ", verify", KR_TURNS_ON(passes.assumes_float32),
+     .help = "the app keeps a GPU, or OpenVINO, from computing in 16 bits"},
     {"avoid", "OP,...", KR_COMPILING, set_avoid, .trims = true,
      .help = "LiteRT operators that it lacks, or GROUPED_CONV"},
     {"litert-version", "X.Y", KR_COMPILING, set_litert_version, .trims = true,

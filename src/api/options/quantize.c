@@ -110,7 +110,8 @@ const kr_option_row kr_quantize_rows[] = {
              "int8 or int16x8, which need --calibration"},
     {"calibration", "[NAME=]DATA", KR_COMPILING, set_calibration,
      .help = "an input's samples: a .npy file whose axis 0 counts them,\n"
-             "or a folder of .npy files or of JPEG and PNG images"},
+             "or a folder of .npy files or of JPEG and PNG images;\n"
+             "for a GPU or OpenVINO, they also show what overflows float16"},
     {"calibration-mean", "[NAME=]M", KR_COMPILING, set_calibration_mean,
      .help = "the input gets (pixel - M) / S, for pixels from 0 to 255"},
     {"calibration-scale", "[NAME=]S", KR_COMPILING, set_calibration_scale,
@@ -138,7 +139,7 @@ static void refuse_if(kr_context *ctx, bool contradicts, const char *cause, cons
         kr_fail(ctx, KR_BAD_USAGE, "%s\n%s", cause, advice);
 }
 
-void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
+void kr_check_quantize_options(kr_context *ctx, const kr_options *options, const kr_target *target)
 {
     static const char calibrate[] = "use --quantize int8 or int16x8, with --calibration";
     const kr_quantize_options *q = &options->passes.quantize;
@@ -156,10 +157,13 @@ void kr_check_quantize_options(kr_context *ctx, const kr_options *options)
               calibrate);
     refuse_if(ctx, q->scheme && !calibrated && q->integer_only,
               "--integer-only needs integer activations, which only calibration gives", calibrate);
-    refuse_if(ctx, q->min_snr > 0 && (!has_data || q->scheme == KR_SCHEME_FP16),
+    refuse_if(ctx, q->min_snr > 0 && (!has_data || q->scheme <= KR_SCHEME_FP16),
               "--min-snr chooses among the layers of a calibrated model",
               "use --quantize int8, int16x8, dynamic or int4, with --calibration");
-    refuse_if(ctx, !q->scheme && has_data, "--calibration has no use without --quantize",
+    bool may_overflow =
+        (target->defaults_to_half || target->mixes_precisions) && !options->passes.assumes_float32;
+    refuse_if(ctx, !q->scheme && has_data && !may_overflow,
+              "--calibration has no use without --quantize, on a device that computes in float32",
               "add --quantize int8");
     refuse_if(ctx, !q->scheme && q->kept_float.count, "--keep-float has no use without --quantize",
               "add --quantize with a scheme");

@@ -72,6 +72,18 @@ KR_VECTORIZED kr_bounds kr_extremes(const float *numbers, int64_t count)
                                                 : (kr_bounds){-magnitudes[0], magnitudes[1]};
 }
 
+kr_bounds kr_finite_extremes(const float *numbers, int64_t count)
+{
+    kr_bounds extremes = kr_extremes(numbers, count);
+    if (isfinite(kr_span(extremes)))
+        return extremes;
+    extremes = (kr_bounds){0, 0};
+    for (int64_t i = 0; i < count; i++)
+        if (isfinite(numbers[i]))
+            extremes = kr_hull(extremes, (kr_bounds){numbers[i], numbers[i]});
+    return extremes;
+}
+
 kr_bounds kr_join_extremes(kr_bounds a, kr_bounds b)
 {
     return isnan(a.low) || isnan(b.low) ? (kr_bounds){NAN, NAN} : kr_hull(a, b);

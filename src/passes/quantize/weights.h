@@ -14,6 +14,7 @@ void kr_visit_rows(kr_context *ctx, const kr_constant *c, kr_row_visitor *visit,
 
 /* The least and greatest of some numbers and 0. Both are NaN if a number is. */
 kr_bounds kr_extremes(const float *numbers, int64_t count);
+kr_bounds kr_finite_extremes(const float *numbers, int64_t count); /* of the finite ones and 0 */
 kr_bounds kr_join_extremes(kr_bounds a, kr_bounds b);
 kr_bounds kr_constant_extremes(kr_context *ctx, const kr_constant *c);
 

@@ -1,3 +1,4 @@
+#include "passes/half/half.h"
 #include "passes/simplify/rules.h"
 
 #define GROUP(name) {kr_##name##_rules},
@@ -21,6 +22,7 @@ const kr_pass kr_pass_simplify = {
     .order = KR_ORDER({KR_BEFORE, &kr_pass_decompose, "it would undo what the target needs"}),
     .run = simplify,
     .rules =
-        KR_RULE_GROUPS(KR_SIMPLIFY_TABLES(GROUP){kr_calibration_rules, .applies = is_calibrated}),
+        KR_RULE_GROUPS(KR_SIMPLIFY_TABLES(GROUP){kr_calibration_rules, .applies = is_calibrated},
+                       {kr_half_formula_rules, KR_WORKAROUND, kr_computes_in_half}),
     .is_optional = true,
 };

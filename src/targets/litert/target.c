@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "passes/half/half.h"
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
 #include "passes/legalize/reductions.h"
@@ -254,7 +255,9 @@ const kr_target kr_target_litert = {
         {kr_litert_special_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
         {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
         {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
-        {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize}),
+        {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
+        {kr_gpu_fused_norm_rules, KR_OPTIONAL_RULE, kr_gpu_fuses_norms, &kr_pass_legalize},
+        {kr_gpu_scaled_norm_rules, KR_REQUIRED_RULE, kr_computes_in_half, &kr_pass_legalize}),
     .device_lowerings = (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings,
                                                      kr_ethos_lowerings, kr_int32_lowerings, NULL},
     .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},

@@ -187,6 +187,12 @@ static bool decompresses(const kr_out_op *layer)
     return layer->purpose == KR_FOR_CONSTANTS && layer->inputs.items[0]->dtype == KR_F16;
 }
 
+static bool is_precise(const kr_out_op *layer)
+{
+    return layer->node && layer->node->is_precise && !layer->purpose && layer->inputs.count &&
+           (layer->inputs.items[0]->dtype == KR_F32 || layer->outputs.items[0]->dtype == KR_F32);
+}
+
 static bool reads_exact_codes(writer *w, const kr_out_op *layer)
 {
     kr_coded coded;
@@ -208,6 +214,9 @@ static void put_layer(writer *w, const kr_out_op *layer, int id)
     if (decompresses(layer))
         kr_text_append(&w->xml,
                        "  <rt_info><attribute name=\"decompression\" version=\"0\"/></rt_info>\n");
+    else if (is_precise(layer))
+        kr_text_append(&w->xml,
+                       "  <rt_info><attribute name=\"precise\" version=\"0\"/></rt_info>\n");
     put_ports(w, "input", layer->inputs, 0, false);
     put_ports(w, "output", layer->outputs, layer->inputs.count, true);
     for (int i = 0; i < 2 && layer->regions[i]; i++)

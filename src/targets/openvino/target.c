@@ -243,6 +243,7 @@ const kr_target kr_target_openvino = {
     .depthwise_filter = {0, 1},
     .transposed_filter = {1, 0},
     .holds_integers_in_int32 = true,
+    .mixes_precisions = true,
     .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
                                               kr_ov_integer_lowerings, NULL},

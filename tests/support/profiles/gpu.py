@@ -8,7 +8,8 @@ kerf. A model can go wrong at three stages, and each is a fault here:
               (delegates/gpu/common/model_builder.cc and selectors/operation_selector.cc)
     misread   it runs, but computes something else (delegates/gpu/common/tasks/)
 
-If no operator is refused, the whole model is one partition. Operators that the delegate has but
+If no operator is refused, the whole model is one partition. So it is if the CPU only does int32
+arithmetic on the inputs first, which is therefore no fault. Operators that the delegate has but
 kerf never writes have no rules, and so count as refused.
 """
 
@@ -34,11 +35,13 @@ REFUSALS = {
         r"|\[\] tensor must have from 1 to 4 axes"
     ),
     "other arithmetic on integers": (
-        "computes only with floats|has no arg_max"
+        "computes only with floats|has no arg_(min|max)"
         r"|(int\d+|bool)\[.*\] tensor is neither float32 nor quantized"
     ),
     "Casts only among float32, int32 and bool": r"cannot turn \w+ into u?int8",
     "Mod, Atan, most scatters": "has no (mod|scatter_nd)",
+    "integers that may reach 2048": "its integers may reach 2048",
+    "constants that float16 cannot hold": "which float16 cannot hold",
     "empty tensors": "tensor has no elements",
     "an output that depends on no input": "it would compute from constants alone",
     "a grouped convolution whose filter is computed": "has groups, and its filter is not constant",
@@ -46,6 +49,7 @@ REFUSALS = {
 
 COMPARISONS = {"EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"}
 SELECTS = {"SELECT", "SELECT_V2"}
+PREPARATIONS = {"RESHAPE", "SLICE", "STRIDED_SLICE", "ADD", "SUB", "MUL", "MINIMUM", "MAXIMUM"}
 CODES = {"int8", "uint8"}
 RULES = {}  # from an operator's name to its newest version and its rule
 
@@ -460,7 +464,12 @@ def gather(graph, op):
 def faults(file):
     """A line for each operator that stands between the file and the GPU."""
     graph, found = Graph(file), []
+    prepared = {x.index for x in file.inputs if x.dtype == np.int32}
     for op in graph.operators:
+        is_early = all(x.index in prepared for x in runtime(op)) and op.name in PREPARATIONS
+        if is_early and op.outputs[0].index not in graph.outputs and runtime(op):
+            prepared.add(op.outputs[0].index)
+            continue
         try:
             check_operator(graph, op)
         except Fault as fault:

@@ -129,7 +129,7 @@ def require(*packages: str) -> None:
             raise UnsupportedError(message) from None
 
 
-def load(path: Path, profile: str | None) -> Runtime:
+def load(path: Path, profile: str | None, in_float32: bool = False) -> Runtime:
     if not path.exists():
         raise FileError(f"there is no {path}")
     if path.is_dir() and not (path / "saved_model.pb").exists():
@@ -141,7 +141,8 @@ def load(path: Path, profile: str | None) -> Runtime:
     module, *packages = BY_PROFILE.get(profile or "", kind) if kind[0] == "litert" else kind
     require(*packages)
     try:
-        runtime: Runtime = importlib.import_module(f"{__name__}.{module}").load(path)
+        arguments = (path, in_float32) if module == "gpu" else (path,)
+        runtime: Runtime = importlib.import_module(f"{__name__}.{module}").load(*arguments)
     except Error:
         raise
     except Exception as error:

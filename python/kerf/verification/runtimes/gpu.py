@@ -1,4 +1,4 @@
-"""LiteRT's GPU accelerator with its default options, and so in float16."""
+"""LiteRT's GPU accelerator with its default options, and so in float16; or held to float32."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +14,9 @@ class Gpu(CompiledModel):
         yield from super().precisions()
 
 
-def load(path: Path) -> Runtime:
+def load(path: Path, in_float32: bool) -> Runtime:
     try:
-        return Gpu(path.read_bytes(), "gpu")
+        return (CompiledModel if in_float32 else Gpu)(path.read_bytes(), "gpu", in_float32)
     except RuntimeError as error:  # which does not say why
         raise UnsupportedError(
             f"LiteRT's GPU accelerator does not start, or does not take {path}: {gist(error)}\n"

@@ -3,10 +3,12 @@
  * Whatever leads from integers to floats, truths, indices or outputs is computed in float32, where
  * that provably gives the same. A reader cares about the numbers up to some magnitude, its `reach`:
  * an index about the table's size, a comparison about its other operand. An integer's stand-in
- * equals it within that reach, and beyond it differs only by rounding. Integers without a stand-in
- * stay, and are refused. */
+ * equals it within that reach, and beyond it differs only by rounding, which is to float16 unless
+ * the app forbids that. Integers without a stand-in stay; all but those of input_integers.c are
+ * refused. */
 #include <math.h>
 
+#include "passes/half/half.h"
 #include "passes/legalize/ranges.h"
 #include "passes/legalize/reductions.h"
 #include "targets/litert/passes/passes.h"
@@ -59,6 +61,14 @@ static double terms_of(const kr_node *sum)
     return (double)kr_static_count(kr_shape_without(sum->inputs[0]->shape, ~sum->attrs.axes));
 }
 
+static bool may_cancel(kr_builder *b, const kr_node *sum)
+{
+    for (int i = 0; i < sum->input_count; i++)
+        if (kr_integer_bounds(b, sum->inputs[i]).low < 0)
+            return true;
+    return sum->op == KR_OP_SUB;
+}
+
 /* Whether the op does the same to floats as to these integers. */
 static bool is_faithful(const proof *p, const kr_node *node)
 {
@@ -74,7 +84,8 @@ static bool is_faithful(const proof *p, const kr_node *node)
         return kr_dtype_in(dtype, KR_INDICES) &&
                magnitude(b, x) * magnitude(b, node->inputs[1]) <= INT32_MAX;
     case KR_OP_REDUCE_SUM:
-        return kr_dtype_in(dtype, KR_INDICES) && magnitude(b, x) * terms_of(node) <= p->exact;
+        return kr_dtype_in(dtype, KR_INDICES) &&
+               magnitude(b, x) * terms_of(node) <= (may_cancel(b, node) ? p->exact : INT32_MAX);
     case KR_OP_MIN:
     case KR_OP_MAX:
     case KR_OP_CLAMP:
@@ -90,9 +101,10 @@ static bool is_faithful(const proof *p, const kr_node *node)
 /* A sum may cancel, and then shows more of each term. */
 static double operand_reach(kr_builder *b, const kr_node *node, int index, double reach)
 {
-    if (node->op == KR_OP_ADD || node->op == KR_OP_SUB)
-        return reach + magnitude(b, node->inputs[1 - index]);
-    return node->op == KR_OP_REDUCE_SUM ? INFINITY : reach;
+    bool adds = node->op == KR_OP_ADD || node->op == KR_OP_SUB || node->op == KR_OP_REDUCE_SUM;
+    if (!adds || !may_cancel(b, node))
+        return reach;
+    return node->op == KR_OP_REDUCE_SUM ? INFINITY : reach + magnitude(b, node->inputs[1 - index]);
 }
 
 static bool has_stand_in(proof *p, const kr_value *x, double reach)
@@ -166,15 +178,31 @@ static kr_value *stand_in(kr_builder *b, kr_value *x)
                                   : kr_build(&own, node->op, operands, &node->attrs);
 }
 
-/* NULL if there is none. */
+/* Whether a stand-in would be exact in what the device computes in. */
+static bool is_exact(kr_builder *b, kr_scheme scheme, const kr_value *x, double reach)
+{
+    double exact = b->module->rounding.computes_in_half ? EXACT_IN_HALF : EXACT_IN_FLOAT;
+    return is_provable(b, scheme, exact, x, reach);
+}
+
+/* NULL if there is none. Fails if there would be one in float32. */
 static kr_value *stand_in_within(kr_builder *b, kr_scheme scheme, kr_value *x, double reach)
 {
-    if (!is_provable(b, scheme, EXACT_IN_FLOAT, x, reach))
-        return NULL;
-    if (!is_provable(b, scheme, EXACT_IN_HALF, x, reach))
-        kr_notify(b->ctx, "integers from 2048 on are held in floats, and float16 would change "
-                          "them: run this model with precision loss disallowed");
-    return stand_in(b, x);
+    if (is_exact(b, scheme, x, reach))
+        return stand_in(b, x);
+    if (is_provable(b, scheme, EXACT_IN_FLOAT, x, reach))
+        kr_fail(b->ctx, KR_UNSUPPORTED,
+                "its integers may reach 2048, from where float16 rounds them\n"
+                "cut this step off with --input or --output; or " KR_HALF_REMEDY);
+    return NULL;
+}
+
+/* The integers as int32, if they come from an input and float16 would change them; else NULL. */
+static kr_value *kept_whole(kr_builder *b, kr_scheme scheme, kr_value *x, double reach)
+{
+    return b->module->rounding.computes_in_half && !is_exact(b, scheme, x, reach)
+               ? kr_prepared_input(b, x)
+               : NULL;
 }
 
 /* ---- Readers ---- */
@@ -187,18 +215,44 @@ static kr_value *cast_stand_in(kr_builder *b, const kr_node *node, kr_scheme sch
     if (!kr_dtype_in(x->dtype, KR_INDICES) || is_source(x) ||
         !(to == KR_F32 || to == KR_BOOL || is_byte))
         return NULL;
+    kr_value *whole = is_byte ? NULL : kept_whole(b, scheme, x, any_rounding);
+    if (whole)
+        return whole == x && to == KR_F32 ? NULL : kr_cast(b, kr_cast(b, whole, KR_F32), to);
     x = stand_in_within(b, scheme, x, any_rounding);
     return !x ? NULL : is_byte ? kr_encode(b, x, (kr_encoding){to, 1}) : kr_cast(b, x, to);
+}
+
+/* x < k where clamp(x, k - 1, k + 1) - k < 0, and likewise. */
+static kr_value *compare_whole(kr_builder *b, const kr_node *node, kr_scheme scheme)
+{
+    int side = kr_constant_of(node->inputs[0]) != NULL;
+    double k;
+    if (!kr_splat_of(b, node->inputs[1 - side], &k) || fabs(k) >= INT32_MAX)
+        return NULL;
+    kr_value *x = kept_whole(b, scheme, node->inputs[side], fabs(k));
+    if (!x)
+        return NULL;
+    x = kr_cast(b, kr_offset(b, kr_clamp(b, x, k - 1, k + 1), -k), KR_F32);
+    x = side ? kr_scalar_binary(b, node->op, 0, x) : kr_binary_scalar(b, node->op, x, 0);
+    return kr_broadcast(b, x, node->outputs->shape);
 }
 
 static kr_value *compare_stand_ins(kr_builder *b, const kr_node *node, kr_scheme scheme)
 {
     if (!is_integer(node->inputs[0]))
         return NULL;
+    kr_value *result = compare_whole(b, node, scheme);
+    if (result)
+        return result;
     double reach = fmin(magnitude(b, node->inputs[0]), magnitude(b, node->inputs[1]));
     kr_value *x = stand_in_within(b, scheme, node->inputs[0], reach);
     kr_value *y = x ? stand_in_within(b, scheme, node->inputs[1], reach) : NULL;
     return y ? kr_binary(b, node->op, x, y) : NULL;
+}
+
+static bool is_settled(kr_builder *b, const kr_value *x)
+{
+    return is_source(x) || (b->module->rounding.computes_in_half && kr_prepares_input(x->node));
 }
 
 /* The indices become an int32 vector at the last moment. */
@@ -207,9 +261,10 @@ static kr_value *gather_at_stand_in(kr_builder *b, const kr_node *node, kr_schem
     kr_value *table = node->inputs[0], *indices = node->inputs[1];
     kr_dim size = kr_size(table, node->attrs.axis);
     if (is_integer(table) || kr_constant_of(indices) || !kr_is_static(size) ||
-        (is_source(indices) && indices->dtype == KR_I32 && kr_rank(indices) == 1))
+        (indices->dtype == KR_I32 && kr_rank(indices) == 1 && is_settled(b, indices)))
         return NULL;
-    indices = stand_in_within(b, scheme, indices, (double)size - 1);
+    kr_value *whole = kept_whole(b, scheme, indices, (double)size - 1);
+    indices = whole ? whole : stand_in_within(b, scheme, indices, (double)size - 1);
     if (!indices)
         return NULL;
     indices = kr_cast(b, kr_merge_axes(b, indices, 0, kr_rank(indices)), KR_I32);
@@ -217,6 +272,16 @@ static kr_value *gather_at_stand_in(kr_builder *b, const kr_node *node, kr_schem
 }
 
 static const char reason[] = "hold integers in floats";
+
+/* These go first, while the indices are still as the model has them. */
+static kr_value *gather_at_inputs(kr_builder *b, const kr_node *node, void *argument)
+{
+    kr_scheme scheme = *(const kr_scheme *)argument;
+    b->reason = reason;
+    return node->op == KR_OP_GATHER && kr_prepared_input(b, node->inputs[1])
+               ? gather_at_stand_in(b, node, scheme)
+               : NULL;
+}
 
 static kr_value *read_stand_ins(kr_builder *b, const kr_node *node, void *argument)
 {
@@ -230,27 +295,39 @@ static kr_value *read_stand_ins(kr_builder *b, const kr_node *node, void *argume
     return compares ? compare_stand_ins(b, node, scheme) : NULL;
 }
 
-static void return_stand_ins(kr_compilation *c)
+typedef struct output {
+    kr_builder b;
+    kr_scheme scheme;
+    int index;
+} output;
+
+static void return_stand_in(void *argument)
 {
-    kr_builder b = kr_builder_for(c->module);
-    b.reason = reason;
-    kr_node *results = b.graph->result;
-    for (int i = 0; i < results->input_count; i++) {
-        kr_value *x = results->inputs[i];
-        if (!kr_dtype_in(x->dtype, KR_INDICES) || is_source(x))
-            continue;
-        b.origin = x->node->origin;
-        kr_value *real = stand_in_within(&b, c->options.quantize.scheme, x, INFINITY);
-        if (real)
-            kr_node_set_input(c->module, results, i,
-                              kr_cast(&b, kr_cast(&b, real, KR_I32), x->dtype));
-    }
+    output *o = argument;
+    kr_builder *b = &o->b;
+    kr_value *x = b->graph->result->inputs[o->index];
+    kr_value *real = stand_in_within(b, o->scheme, x, INFINITY);
+    if (real)
+        kr_node_set_input(b->module, b->graph->result, o->index,
+                          kr_cast(b, kr_cast(b, real, KR_I32), x->dtype));
 }
 
 static void hold_integers_in_floats(kr_compilation *c)
 {
-    return_stand_ins(c);
-    kr_rewrite(c, read_stand_ins, &c->options.quantize.scheme);
+    output o = {kr_builder_for(c->module), c->options.quantize.scheme};
+    o.b.reason = reason;
+    if (kr_computes_in_half(c))
+        kr_rewrite(c, gather_at_inputs, &o.scheme);
+    for (kr_values results = kr_graph_results(o.b.graph); o.index < results.count; o.index++) {
+        kr_value *x = results.items[o.index];
+        o.b.origin = x->node->origin;
+        if (!kr_dtype_in(x->dtype, KR_INDICES) || is_source(x) ||
+            kr_try(o.b.ctx, return_stand_in, &o))
+            continue;
+        kr_record_problem(o.b.dims, &c->problems, o.b.origin, NULL);
+        x->node->failed = true;
+    }
+    kr_rewrite(c, read_stand_ins, &o.scheme);
 }
 
 static bool lacks_integers(const kr_compilation *c)

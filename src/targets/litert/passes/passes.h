@@ -23,4 +23,14 @@ kr_value *kr_cast_through_int32(kr_builder *b, const kr_node *node, kr_demand de
 /* A check for gather and gather_nd. */
 const char *kr_check_int32_indices(kr_builder *b, const kr_node *node);
 
+/* ---- int32 between a GPU's inputs and its first float (input_integers.c) ---- */
+
+bool kr_may_prepare_input(kr_op op);
+
+/* Whether it is such an op, on inputs and constants alone, whose result is no output. */
+bool kr_prepares_input(const kr_node *node);
+
+/* The integers as int32, from such ops; or NULL. */
+kr_value *kr_prepared_input(kr_builder *b, kr_value *x);
+
 #endif

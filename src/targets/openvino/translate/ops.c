@@ -76,6 +76,14 @@ static kr_out_tensor *translate_along_axis(kr_emitter *e, const kr_node *node)
                         kr_operands(e));
 }
 
+/* The CPU plugin (seen in 2026.5) turns version 8 into version 1, and drops the mark. */
+static kr_out_tensor *translate_softmax(kr_emitter *e, const kr_node *node)
+{
+    const char *type = node->is_precise ? "SoftMax-1" : e->row->type;
+    return kr_ov_finish(e, kr_format(e->arena, "%s axis=%d", type, node->attrs.axis),
+                        kr_operands(e));
+}
+
 static kr_out_tensor *translate_reduce(kr_emitter *e, const kr_node *node)
 {
     const char *type = e->row->type;
@@ -276,7 +284,7 @@ const kr_translation kr_ov_translations[KR_OP_COUNT] = {
     [KR_OP_ARG_MIN] = {.translate = translate_arg_reduce},
     [KR_OP_ARG_MAX] = {.translate = translate_arg_reduce},
     [KR_OP_CUMSUM] = {.translate = translate_cumsum},
-    [KR_OP_SOFTMAX] = {"SoftMax-8", translate_along_axis},
+    [KR_OP_SOFTMAX] = {"SoftMax-8", translate_softmax},
     [KR_OP_LOG_SOFTMAX] = {"LogSoftmax-5", translate_along_axis},
     [KR_OP_NORMALIZE] = {.translate = translate_normalize},
     [KR_OP_TOP_K] = {.translate = translate_top_k},

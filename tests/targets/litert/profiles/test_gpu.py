@@ -239,7 +239,7 @@ REFUSALS = [
     ("float x, float[3] z", "t = Add(x, one) y = Mul(t, z)", "from 1 to 4 axes"),
     ("float[0,4] x", "y = Relu(x)", "has no elements"),
     ("int64[2] x", "y = Mul(x, x)", "holds int64 in 32 bits"),
-        ("int32[2] x", "y = Mul(x, x)", "only with floats, not with int32"),
+    ("int32[2] x", "y = Mul(x, x)", "only with floats, not with int32"),
     ("float[3,4] x", "y = Round(x)", "has no round"),
     ("float[1,4,5,5] x, float[4,2,3,3] w", "y = Conv<group=2>(x, w)", "filter is not constant"),
 ]
@@ -383,7 +383,8 @@ def test_gpt2_after_its_embedding():
 
 
 def check_on_webgpu(model, feeds):
-    actual = webgpu.run(targets.load("gpu").convert(model, *shape_flags(feeds)), feeds)
+    file = targets.load("gpu").convert(model, *shape_flags(feeds))
+    actual = webgpu.run(file, feeds, enforces_float32=True)
     for got, want in zip(actual, oracle.run(model, feeds), strict=True):
         oracle.assert_close(got, want, "an output from WebGPU", oracle.TOLERANCE)
 
@@ -402,3 +403,15 @@ def test_corpus_on_webgpu(path):
     if path.stem == "gpt2_4layer":
         pytest.skip("its embedding is larger than lavapipe's buffers")
     check_on_webgpu(path, recorded_feeds(path))
+
+
+@webgpu.needs_driver
+@pytest.mark.corpus
+@pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
+def test_corpus_in_float16_on_webgpu(path):
+    feeds = recorded_feeds(path)
+    actual = webgpu.run(targets.load("gpu").convert(path, *shape_flags(feeds)), feeds)
+    assert all(np.isfinite(y).all() for y in actual)
+    snrs = quantized.snrs([actual], [oracle.run(path, feeds)])
+    print(path.stem, snrs)
+    assert min(snrs) > 20  # untrained networks magnify rounding

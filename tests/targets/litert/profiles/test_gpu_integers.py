@@ -86,12 +86,53 @@ def test_tokens_and_a_mask(dtype, masking):
     check(*attention(dtype, masking), target="gpu")
 
 
-@pytest.mark.parametrize(("words", "needs_float32"), [(1000, False), (2050, True)])
-def test_a_notice_where_float16_would_change_an_integer(words, needs_float32, tmp_path):
-    path = kerf.on_disk(attention("int32", MASKS[0], words)[0], tmp_path)
-    result = kerf.run("inspect", path, *gpu.FLAGS)
-    assert result.returncode == 0
-    assert ("float16" in result.stderr) == needs_float32
+def int32_ops(file):
+    return [op.name for op in file.operators if op.outputs[0].dtype == np.int32]
+
+
+def test_tokens_stay_int32_only_if_float16_would_change_them():
+    few, many = (attention("int32", MASKS[0], words) for words in (1000, 2050))
+    assert int32_ops(check(*few, target="gpu")) == ["CAST"]
+    assert "CAST" not in int32_ops(check(*many, target="gpu"))
+    assert int32_ops(check(*many, ["--assume-float32"], target="gpu")) == ["CAST"]
+
+
+TOKENS = np.array([[50256, 50255, 50257, 2049, 0, 30521]])
+TOKEN_CONSTANTS = {"table": random(50300, 2), "end": 50256, "start": [2], "stop": [5], "axes": [1]}
+ON_TOKENS = [
+    "y = Gather(table, x)",
+    "s = Slice(x, start, stop, axes) y = Gather(table, s)",
+    "a = Add(x, start) y = Gather(table, a)",
+    "y = Equal(x, end)",
+    "y = Greater(x, end)",
+    "y = LessOrEqual(x, end)",
+    "m = Min(x, end) p = Max(m, start) d = Sub(p, end) y = Cast<to=9>(d)",
+]
+
+
+def on_tokens(nodes):
+    used = {name: value for name, value in TOKEN_CONSTANTS.items() if name in nodes}
+    return build(f"(int64[1,6] x) => (y) {{ {nodes} }}", used), {"x": TOKENS}
+
+
+@pytest.mark.parametrize("nodes", ON_TOKENS)
+def test_tokens_are_exact(nodes):
+    check(*on_tokens(nodes), tolerance=0, target="gpu")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = ArgMax<axis=1>(x)",
+        "a = ArgMax<axis=1>(x) y = Gather<axis=1>(x, a)",
+        "i = Cast<to=6>(x) j = Transpose(i) y = Gather<axis=1>(x, j)",
+    ],
+)
+def test_refuses_what_float16_would_round(nodes):
+    model = build(f"(float[1,3000] x) => (y) {{ {nodes} }}")
+    with pytest.raises(kerf.Refused, match=r"(?s)may reach 2048.*--assume-float32"):
+        kerf.convert(model, *gpu.FLAGS)
+    check(model, {"x": np.float32([np.arange(3000) % 2999])}, ["--assume-float32"], target="gpu")
 
 
 @pytest.mark.parametrize(
@@ -99,9 +140,8 @@ def test_a_notice_where_float16_would_change_an_integer(words, needs_float32, tm
     [
         "y = Transpose(x)",
         "y = Equal(x, z)",
-        "y = Less(x, big)",
-        "d = Sub(x, z) y = Cast<to=1>(d)",
-        "d = Sub(x, big) y = Cast<to=1>(d)",
+        "t = Neg(x) d = Sub(t, z) y = Cast<to=1>(d)",
+        "t = Transpose(x) y = Less(t, big)",
         "b = Cast<to=3>(x) y = Cast<to=1>(b)",
     ],
 )
@@ -119,9 +159,9 @@ def test_a_comparison_with_a_small_number_holds_for_any_integer():
 
 def test_float16_weights_do_not_round_labels():
     model = build("(float[1,3000] x) => (y) { y = ArgMax<axis=1>(x) }")
-    check(model, {"x": np.float32([np.arange(3000) == 2999])}, target="gpu")
+    check(model, {"x": np.float32([np.arange(3000) == 2999])}, ["--assume-float32"], target="gpu")
     with pytest.raises(kerf.Refused, match="arg_max"):
-        kerf.convert(model, *gpu.FLAGS, "--quantize", "fp16")
+        kerf.convert(model, *gpu.FLAGS, "--assume-float32", "--quantize", "fp16")
 
 
 @pytest.mark.parametrize("profile", ["gpu", "micro"])
@@ -139,13 +179,15 @@ def test_byte_labels_from_an_integer_model(profile):
         np.testing.assert_array_equal(device.run(file, feeds, runner), oracle.run(model, feeds))
 
 
-@webgpu.needs_driver
-@pytest.mark.parametrize(
-    ("model", "feeds"),
-    webgpu.sample(
-        [(head(nodes), with_ties()) for nodes in HEADS] + [attention("int32", m) for m in MASKS], 2
-    ),
+ON_WEBGPU = (
+    [(head(nodes), with_ties()) for nodes in HEADS]
+    + [attention("int32", masking) for masking in MASKS]
+    + [on_tokens(nodes) for nodes in ON_TOKENS]
 )
-def test_on_webgpu(model, feeds):
+
+
+@webgpu.needs_driver
+@pytest.mark.parametrize(("model", "feeds"), webgpu.sample(ON_WEBGPU, 3))
+def test_in_float16_on_webgpu(model, feeds):
     (actual,) = webgpu.run(targets.load("gpu").convert(model), feeds)
-    np.testing.assert_allclose(actual, oracle.run(model, feeds)[0], atol=1e-5)
+    np.testing.assert_allclose(actual, oracle.run(model, feeds)[0], atol=0.01)

@@ -1,6 +1,7 @@
 /* What neither the lowerings nor the rules could mend. */
 #include <limits.h>
 
+#include "targets/litert/passes/passes.h"
 #include "targets/litert/profiles/gpu/gpu.h"
 
 enum { ANY = UCHAR_MAX };
@@ -83,6 +84,8 @@ static bool may_start_with_constant(kr_tfl_site site)
 const char *kr_gpu_audit(kr_tfl_site site)
 {
     const kr_out_op *op = site.op;
+    if (op->outputs.items[0]->dtype == KR_I32 && kr_may_prepare_input(op->node->op))
+        return shape_fault(op->inputs.items[0]);
     if (!newest[op->code])
         return "it has no such operator";
     const char *fault = NULL;

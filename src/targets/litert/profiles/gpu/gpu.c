@@ -5,6 +5,7 @@
 #include "passes/legalize/windows.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/passes/passes.h"
 
 static const char *check_cast(kr_builder *b, const kr_node *node)
 {
@@ -92,6 +93,28 @@ static void narrow_ops(kr_op_support *ops)
     ops[KR_OP_GATHER].check = check_gather;
 }
 
+static const char *check_arithmetic(kr_builder *b, const kr_node *node)
+{
+    if (node->outputs->dtype == KR_I32 && !kr_prepares_input(node))
+        return "it computes only with floats, not with int32, and floats might give other numbers "
+               "here";
+    return node->op == KR_OP_SLICE ? check_bounds(b, node) : NULL;
+}
+
+/* Norms stay whole until the layout shows which of them the delegate fuses. */
+static void narrow_for_half(kr_op_support *ops)
+{
+    ops[KR_OP_NORMALIZE].dtypes = F32;
+    ops[KR_OP_NORMALIZE].max_rank = KR_MAX_RANK;
+    ops[KR_OP_REDUCE_MEAN].check = kr_gpu_check_mean;
+    for (kr_op op = 0; op < KR_OP_COUNT; op++) {
+        if (kr_may_prepare_input(op)) {
+            ops[op].dtypes |= I32;
+            ops[op].check = check_arithmetic;
+        }
+    }
+}
+
 /* The delegate dequantizes codes on loading and computes in floats, so no kernel is slow. */
 static void narrow_integer_ops(kr_integer_support *ops)
 {
@@ -118,7 +141,10 @@ static void narrow(kr_device *device)
     kr_target *target = &device->target;
     target->rank_ceiling = KR_GPU_RANK;
     target->needs_static_shapes = true;
+    target->defaults_to_half = true;
     narrow_ops(device->ops);
+    if (!device->passes->assumes_float32)
+        narrow_for_half(device->ops);
     narrow_integer_ops(device->integer_ops);
     device->quantized.takes_hybrid = takes_hybrid;
     device->quantized.sums_in_floats = true;

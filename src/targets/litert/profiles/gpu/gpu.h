@@ -16,6 +16,11 @@ extern const kr_pass kr_pass_gpu_forms;
 extern const kr_rule kr_gpu_layer_rules[], kr_gpu_move_rules[], kr_gpu_optional_rules[],
     kr_gpu_elementwise_rules[];
 
+/* For float16, once the layout is settled (norms.c). */
+extern const kr_rule kr_gpu_fused_norm_rules[], kr_gpu_scaled_norm_rules[];
+bool kr_gpu_fuses_norms(const kr_compilation *c);
+const char *kr_gpu_check_mean(kr_builder *b, const kr_node *node);
+
 const char *kr_gpu_audit(kr_tfl_site site);
 
 /* ---- What the rules build with (forms.c) ---- */
