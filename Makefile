@@ -15,7 +15,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
     trained bench-quantization fuzz test-aarch64 coverage node-tests operators screenshot wheel \
-    parity packages tools configure lavapipe
+    parity packages tools configure lavapipe old-runtimes
 .NOTPARALLEL:
 
 all: packages
@@ -40,7 +40,7 @@ test: all unit-tests lint lavapipe
 test-all: test test-aarch64 coverage
 
 # Every test, on a build that counts the lines that run.
-coverage: all unit-tests tools lavapipe corpus published trained
+coverage: all unit-tests tools lavapipe old-runtimes corpus published trained
 	@scripts/install-packages.sh llvm
 	$(CONFIGURE) coverage
 	$(BUILD) coverage
@@ -99,6 +99,9 @@ corpus:
 published:
 	@scripts/make-corpus.sh --environment-only
 	.corpus-env/bin/python bench/published_models.py .published
+
+old-runtimes:
+	@scripts/make-old-runtimes.sh
 
 trained:
 	@scripts/make-trained.sh

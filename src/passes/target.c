@@ -19,13 +19,27 @@ int kr_rank_limit(const kr_target *target, kr_op op)
     return within_ceiling(target, target->ops[op].max_rank);
 }
 
-static int rank_limit(const kr_target *target, const kr_node *node)
+static bool may_be_quantized(const kr_module *module, const kr_node *node)
+{
+    kr_dtype dtype = kr_node_dtype(node);
+    return dtype == KR_I8 || (dtype == KR_F32 && module->rounding.has_integer_kernels);
+}
+
+int kr_node_rank_limit(const kr_target *target, const kr_module *module, const kr_node *node)
+{
+    const kr_op_support *support = support_for(target, node);
+    int limit = within_ceiling(target, support->max_rank);
+    bool is_lower = support->max_quantized_rank && may_be_quantized(module, node);
+    return is_lower ? (int)kr_min64(limit, support->max_quantized_rank) : limit;
+}
+
+static int rank_limit(const kr_target *target, const kr_module *module, const kr_node *node)
 {
     const kr_op_support *support = support_for(target, node);
     for (int i = 0; i < node->input_count && support->max_broadcast_rank; i++)
         if (!kr_shape_equal(node->inputs[i]->shape, node->outputs->shape))
             return within_ceiling(target, support->max_broadcast_rank);
-    return within_ceiling(target, support->max_rank);
+    return kr_node_rank_limit(target, module, node);
 }
 
 static int highest_rank(const kr_node *node)
@@ -90,7 +104,7 @@ kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *no
         return (kr_objection){KR_LACKS_FORM, form};
     if (!kr_dtype_in(kr_node_dtype(node), support->dtypes))
         return (kr_objection){KR_LACKS_DTYPE};
-    int limit = rank_limit(target, node);
+    int limit = rank_limit(target, b->module, node);
     return (kr_objection){highest_rank(node) > limit ? KR_LACKS_RANK : KR_ACCEPTED, NULL, limit};
 }
 

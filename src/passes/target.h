@@ -17,6 +17,8 @@ typedef struct kr_op_support {
     const char *(*check)(kr_builder *b, const kr_node *node);
 
     bool fuses_clamp; /* it can apply one of the target's activations to its result */
+
+    int max_quantized_rank; /* a lower limit for int8, and for floats that may be quantized; or 0 */
 } kr_op_support;
 
 /* What a target asks of a node that is to run as KR_INTEGER. */
@@ -178,8 +180,9 @@ kr_objection kr_object(const kr_target *target, kr_builder *b, const kr_node *no
 kr_conv_attrs kr_with_filter_order(const kr_target *target, const kr_node *conv);
 extern const char kr_wrong_filter_order[];
 
-/* The highest rank at which the target has an op, broadcasting aside. */
+/* The highest rank at which the target has an op, or this node's, broadcasting aside. */
 int kr_rank_limit(const kr_target *target, kr_op op);
+int kr_node_rank_limit(const kr_target *target, const kr_module *module, const kr_node *node);
 
 /* The entry among its activations with these bounds, or NULL. */
 const kr_bounds *kr_find_activation(const kr_target *target, kr_bounds bounds);

@@ -41,7 +41,7 @@ static kr_value *lower(kr_builder *b, const kr_node *node, void *argument)
 {
     const legalizer *l = argument;
     const kr_target *target = l->c->target;
-    b->max_rank = kr_rank_limit(target, node->op);
+    b->max_rank = kr_node_rank_limit(target, b->module, node);
     kr_value *lowered = l->rules ? kr_apply_rules(b, node, l->rules) : NULL;
     if (lowered)
         return lowered;

@@ -184,6 +184,7 @@ static kr_bounds unclamped_bounds(proof *p, const kr_node *node)
     case KR_OP_REDUCE_SUM:
         return product(bounds_of(p, node->inputs[0]),
                        (kr_bounds){0, most_terms(p, node, node->attrs.axes)});
+    case KR_OP_BARRIER:
     case KR_OP_REDUCE_MEAN:
     case KR_OP_REDUCE_MIN:
     case KR_OP_REDUCE_MAX:

@@ -94,10 +94,9 @@ static kr_value *resize_margins(kr_builder *b, kr_value *x, int axis, kr_dim bef
 /* Computes the uncut result, and cuts it. */
 static kr_value *spread_then_cut(kr_builder *b, const kr_node *node, kr_demand demand)
 {
-    (void)demand;
     kr_window window = node->attrs.window;
     if (kr_rank(node->outputs) != 4 || node->attrs.conv.groups > 1 || is_dilated(&window) ||
-        kr_classify_padding(b->dims, node) != KR_PADDING_OTHER)
+        !objects_to_padding(b, node, demand))
         return NULL;
     for (int i = 0; i < 2; i++) {
         if (!kr_dim_at_most(b->dims, 0, window.before[i]) || !kr_is_static(window.after[i]) ||

@@ -35,7 +35,8 @@ typedef struct writer {
     kr_out_model *model;
     kr_flatbuffer fb;
     KR_LIST(opcode) opcodes;
-    kr_out_model buffers; /* its constants are the model's, and then the metadata */
+    kr_out_model buffers;     /* its constants are the model's, and then the metadata */
+    bool has_outside_buffers; /* which give an offset instead of a reference */
 } writer;
 
 /* Buffer 0 is the empty one. */
@@ -220,6 +221,27 @@ static const char *metadata_name(writer *w, const char *key)
     return key;
 }
 
+/* Places each buffer after the FlatBuffer, with room for its length before it. Returns the end. */
+static int64_t place_buffers(writer *w, int64_t position)
+{
+    for (int i = 0; i < w->buffers.constants.count; i++) {
+        kr_out_constant *b = w->buffers.constants.items[i];
+        b->offset = (position + 4 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+        position = kr_checked_add(w->ctx, b->offset, b->size);
+    }
+    return position + SLACK;
+}
+
+/* Whether the file may pass the 2 GB that a FlatBuffer reaches, once this metadata is added. */
+static bool outgrows_flatbuffer(writer *w, const kr_property *metadata, int count)
+{
+    enum { MAX_TABLE_SIZE = 48, MAX_ENTRY_SIZE = 2 * (MAX_TABLE_SIZE + ALIGNMENT) };
+    int64_t most = (int64_t)w->fb.size + (int64_t)(w->buffers.constants.count + 1) * MAX_TABLE_SIZE;
+    for (int i = 0; i < count; i++)
+        most += MAX_ENTRY_SIZE + (int64_t)(strlen(metadata[i].key) + strlen(metadata[i].value));
+    return place_buffers(w, most) > INT32_MAX;
+}
+
 static void write_metadata(writer *w, kr_fb_slot slot)
 {
     enum { VERSION_SIZE = 16 }; /* readers expect three numbers, and then zeros */
@@ -238,6 +260,9 @@ static void write_metadata(writer *w, kr_fb_slot slot)
         snprintf(version, VERSION_SIZE, "%s.0", detail->min_runtime);
         KR_PUSH(w->arena, all, (kr_property){"min_runtime_version", version});
     }
+    w->has_outside_buffers = outgrows_flatbuffer(w, all.items, all.count);
+    if (w->has_outside_buffers) /* so that a loader that is given only the FlatBuffer refuses it */
+        KR_PUSH(w->arena, all, (kr_property){"buffer_location", "outside flatbuffers"});
     slot = kr_fb_write_slots(&w->fb, slot, all.count);
     for (int i = 0; i < all.count; i++, slot += 4) {
         const char *value = all.items[i].value;
@@ -248,23 +273,9 @@ static void write_metadata(writer *w, kr_fb_slot slot)
     }
 }
 
-/* Places each buffer after the FlatBuffer, with room for its length before it. Returns the end. */
-static int64_t place_buffers(writer *w, int64_t position)
-{
-    for (int i = 0; i < w->buffers.constants.count; i++) {
-        kr_out_constant *b = w->buffers.constants.items[i];
-        b->offset = (position + 4 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-        position = kr_checked_add(w->ctx, b->offset, b->size);
-    }
-    return position + SLACK;
-}
-
-/* A FlatBuffer reaches 2 GB. In a larger file, buffers give an offset instead of a reference. */
 static int64_t write_buffer_tables(writer *w, kr_fb_slot slot)
 {
-    enum { MAX_TABLE_SIZE = 48 };
-    int64_t most = (int64_t)w->fb.size + (int64_t)(w->buffers.constants.count + 1) * MAX_TABLE_SIZE;
-    bool by_offset = place_buffers(w, most) > INT32_MAX;
+    bool by_offset = w->has_outside_buffers;
     slot = kr_fb_write_slots(&w->fb, slot, w->buffers.constants.count + 1);
     kr_fb_write_table(&w->fb, slot, &(kr_fb_table){0}, NULL);
 

@@ -12,6 +12,7 @@
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/passes/passes.h"
+#include "targets/litert/profiles/allowed_ops.h"
 #include "targets/litert/profiles/ethos_u.h"
 #include "targets/litert/profiles/gpu/gpu.h"
 #include "targets/litert/profiles/micro.h"
@@ -107,6 +108,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_IOTA] = {I32},
     [KR_OP_RANDOM_UNIFORM] = {F32},
     [KR_OP_RANDOM_NORMAL] = {F32},
+    [KR_OP_BARRIER] = {KR_ANY_DTYPE, KR_MAX_RANK},
     [KR_OP_IF] = {KR_ANY_DTYPE, KR_MAX_RANK},
     [KR_OP_WHILE] = {KR_ANY_DTYPE, KR_MAX_RANK},
 
@@ -217,11 +219,18 @@ static kr_out_model *translate(const kr_target *target, kr_module *module, const
     (void)path;
     const kr_device_options *device = &kr_as_device(target)->options;
     kr_tfl_model detail = {device->profile->runtime, .allows_fp16_sums = device->sums_in_fp16};
+    detail.has_old_xnnpack = kr_is_before(kr_as_device(target), KR_RELEASE(2, 12));
     if (device->release)
         detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);
     kr_out_model *model = kr_tfl_translate(module, detail);
     if (detail.runtime == KR_TFL_MICRO && kr_tfl_file_size(model) > INT32_MAX)
         kr_fail(module->ctx, KR_UNSUPPORTED, "%s cannot read a file of over 2 GB", target->title);
+    if (kr_is_before(kr_as_device(target), KR_LARGE_FILE_RELEASE) &&
+        kr_tfl_file_size(model) > INT32_MAX)
+        kr_fail(module->ctx, KR_UNSUPPORTED,
+                "a file of over 2 GB needs TensorFlow Lite %s\n"
+                "raise --litert-version, or make the file smaller with --quantize",
+                kr_release_text(&module->ctx->arena, KR_LARGE_FILE_RELEASE));
     return model;
 }
 
@@ -244,9 +253,10 @@ const kr_target kr_target_litert = {
     .transposed_filter = {0, -1},
     .has_channels_last = true,
     .quantized = &kr_litert_quantized,
-    .passes = (const kr_pass *const[]){&kr_pass_integers_as_floats, &kr_pass_winograd,
-                                       &kr_pass_narrow_interface, &kr_pass_litert_kernels,
-                                       &kr_pass_large_angles, &kr_pass_gpu_forms, NULL},
+    .passes = (const kr_pass *const[]){&kr_pass_integers_as_floats,
+                                       &kr_pass_winograd, &kr_pass_narrow_interface,
+                                       &kr_pass_litert_kernels, &kr_pass_large_angles,
+                                       &kr_pass_gpu_forms, NULL},
     .rules = KR_RULE_GROUPS(
         {kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},
         {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},

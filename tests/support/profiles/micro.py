@@ -1,9 +1,10 @@
-"""TensorFlow Lite Micro, on its own interpreter."""
+"""TensorFlow Lite Micro, on its own interpreter, and what CMSIS-NN would do otherwise."""
 
 import numpy as np
 
 from kerf.verification.runtimes.micro import Micro
 
+from .. import cmsis_nn
 from . import narrow_int64
 
 FLAGS = ("--profile", "micro")
@@ -21,6 +22,8 @@ REFUSALS = {
 
 def assert_accepted(file):
     Micro(file.content)
+    faults = cmsis_nn.faults(file)
+    assert not faults, f"with CMSIS-NN: {faults}"
 
 
 def run(file, feeds, runner="micro"):

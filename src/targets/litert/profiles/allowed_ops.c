@@ -8,20 +8,19 @@
 enum {
     SCALES_FOR_EACH_ROW = KR_RELEASE(2, 10), /* in an integer FULLY_CONNECTED */
     HIGH_RANKS = KR_RELEASE(2, 15),
-    BLOCKS = KR_RELEASE(2, 22), /* 2.20 has them, but its XNNPACK misreads them */
+    MORE_HYBRIDS =
+        KR_RELEASE(2, 17), /* TRANSPOSE_CONV; FULLY_CONNECTED with a scale for each row */
+    SOFTMAX_OF_ANY_RANK = KR_RELEASE(2, 23), /* in 16 bits */
+    SKIPPED_ROWS = KR_RELEASE(2, 23),        /* see skips_rows */
+    BLOCKS = KR_RELEASE(2, 22),              /* 2.20 has them, but its XNNPACK misreads them */
 };
 
-enum { GROUPED_CONV_VERSION = 6, FUSED_TRANSPOSE_CONV_VERSION = 4, NEW_HYBRID_VERSION = 12 };
-
-static bool is_before(const kr_device *device, int release)
-{
-    return device->options.release && device->options.release < release;
-}
+enum { GROUPED_CONV_VERSION = 6, FUSED_TRANSPOSE_CONV_VERSION = 4 };
 
 static bool has(const kr_device *device, kr_tfl_builtin builtin, int version)
 {
     return !device->options.avoided[builtin] &&
-           !is_before(device, kr_first_release(builtin, version));
+           !kr_is_before(device, kr_first_release(builtin, version));
 }
 
 static bool is_grouped(const kr_node *node)
@@ -40,14 +39,26 @@ static bool has_variants(kr_op op)
            op == KR_OP_RESHAPE;
 }
 
+/* From 2.15 on, XNNPACK's integer convolutions misplace SAME padding if the stride along either
+ * axis is longer than the window. */
+static bool skips_rows(kr_builder *b, const kr_node *conv)
+{
+    const kr_window *w = &conv->attrs.window;
+    return (kr_window_span(b->ctx, w, 0) < w->stride[0] ||
+            kr_window_span(b->ctx, w, 1) < w->stride[1]) &&
+           kr_classify_padding(b->dims, conv) == KR_PADDING_SAME;
+}
+
 /* Only where a lowering can help: the audit has better words for the rest. */
 static const char *veto(const kr_target *target, kr_builder *b, const kr_node *node)
 {
     const kr_device *device = (const kr_device *)target;
     if (is_grouped(node) &&
         (device->options.avoids_groups ||
-         is_before(device, kr_first_release(KR_TFL_CONV_2D, GROUPED_CONV_VERSION))))
+         kr_is_before(device, kr_first_release(KR_TFL_CONV_2D, GROUPED_CONV_VERSION))))
         return kr_has_groups;
+    if (node->op == KR_OP_CONV && kr_is_before(device, SKIPPED_ROWS) && skips_rows(b, node))
+        return kr_lacks_padding;
     bool can_be_lowered =
         node->op == KR_OP_CLAMP || node->op == KR_OP_PRELU || node->op == KR_OP_RESIZE;
     return can_be_lowered && !has(device, kr_tfl_builtin_for(b, node), 1)
@@ -61,8 +72,9 @@ static kr_dtypes dtypes_of(const kr_device *device, kr_op op)
     for (kr_dtype dtype = 0; dtype < KR_DTYPE_COUNT; dtype++) {
         kr_tfl_builtin builtin = kr_tfl_usual_builtin(op, dtype);
         if (builtin == KR_TFL_BUILTIN_COUNT ||
-            (has_variants(op) && device->options.avoided[builtin]) ||
-            has(device, builtin, kr_tfl_version_for(builtin, dtype)))
+            (device->options.avoided[builtin]
+                 ? has_variants(op)
+                 : !kr_is_before(device, kr_first_release_for(builtin, dtype))))
             dtypes |= KR_ONLY(dtype);
     }
     return dtypes;
@@ -86,19 +98,18 @@ static bool takes_bytes(const kr_node *layer, const kr_coded *weights)
            (layer->op != KR_OP_DENSE || weights->scales->shape.dims[1] == 1);
 }
 
-static bool takes_bytes_of_one_scale(const kr_node *layer, const kr_coded *weights)
+static bool takes_fewer_bytes(const kr_node *layer, const kr_coded *weights)
 {
-    return takes_bytes(layer, weights) &&
+    return takes_bytes(layer, weights) && layer->op != KR_OP_CONV_TRANSPOSE &&
            (layer->op != KR_OP_DENSE || kr_shape_is_all(weights->scales->shape, 1));
 }
 
 static void narrow_hybrids(kr_device *device)
 {
     kr_quantized_support *support = &device->quantized;
-    if (support->takes_hybrid && is_before(device, BLOCKS))
-        support->takes_hybrid = has(device, KR_TFL_FULLY_CONNECTED, NEW_HYBRID_VERSION)
-                                    ? takes_bytes
-                                    : takes_bytes_of_one_scale;
+    if (support->takes_hybrid && kr_is_before(device, BLOCKS))
+        support->takes_hybrid =
+            kr_is_before(device, MORE_HYBRIDS) ? takes_fewer_bytes : takes_bytes;
 }
 
 void kr_narrow_to_allowed_ops(kr_device *device)
@@ -114,12 +125,31 @@ void kr_narrow_to_allowed_ops(kr_device *device)
     device->tunes_for_xnnpack &=
         has(device, KR_TFL_SLICE, 1) && has(device, KR_TFL_CONCATENATION, 1);
     device->uses_winograd = false; /* that rewrite is tuned to today's XNNPACK */
-    if (is_before(device, HIGH_RANKS))
+    if (kr_is_before(device, HIGH_RANKS))
         keep_ranks_low(device);
+    if (kr_is_before(device, SOFTMAX_OF_ANY_RANK))
+        device->ops[KR_OP_SOFTMAX].max_quantized_rank = 4;
     narrow_hybrids(device);
 }
 
 /* ---- The audit ---- */
+
+static int first_release_of(const kr_out_op *op)
+{
+    int release = kr_first_release(op->code, kr_tfl_version(op));
+    if (op->code == KR_TFL_CAST)
+        release =
+            (int)kr_max64(release, kr_first_release_for(op->code, op->outputs.items[0]->dtype));
+    if (!op->inputs.count)
+        return release;
+    return (int)kr_max64(release, kr_first_release_for(op->code, op->inputs.items[0]->dtype));
+}
+
+static bool widens_codes(const kr_out_op *op)
+{
+    return op->code == KR_TFL_QUANTIZE && op->outputs.items[0]->dtype == KR_I16 &&
+           kr_dtype_size(op->inputs.items[0]->dtype) == 1;
+}
 
 const char *kr_audit_allowed_ops(kr_tfl_site site)
 {
@@ -127,14 +157,18 @@ const char *kr_audit_allowed_ops(kr_tfl_site site)
     if (device->options.avoided[site.op->code])
         return "--avoid names it, and kerf has no other way to compute this\n"
                "take it out of --avoid, or change the model";
-    int release = kr_first_release(site.op->code, kr_tfl_version(site.op));
-    if (site.op->code == KR_TFL_FULLY_CONNECTED && is_before(device, SCALES_FOR_EACH_ROW) &&
+    if (widens_codes(site.op) && kr_is_before(device, KR_WIDENING_RELEASE) &&
+        device->passes->quantize.integer_only)
+        return "it makes 16-bit codes of 8-bit ones only by way of floats\n"
+               "leave out --integer-only, or use --quantize int16x8 with --io-type int16";
+    int release = first_release_of(site.op);
+    if (site.op->code == KR_TFL_FULLY_CONNECTED && kr_is_before(device, SCALES_FOR_EACH_ROW) &&
         kr_tfl_is_per_axis(site.op->inputs.items[1]))
         return "it has a scale for each row\nuse --per-tensor, or a later --litert-version";
-    if (site.op->code == KR_TFL_DEQUANTIZE && is_before(device, release) &&
+    if (site.op->code == KR_TFL_DEQUANTIZE && kr_is_before(device, release) &&
         kr_tfl_is_per_axis(site.op->inputs.items[0]))
         return "it has a scale for each channel\nuse --per-tensor, or a later --litert-version";
-    if (is_before(device, release))
+    if (kr_is_before(device, release))
         return kr_format(device->arena,
                          "in this form it needs TensorFlow Lite %s\n"
                          "ship a newer runtime with the model, and raise --litert-version",

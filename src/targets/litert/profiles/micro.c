@@ -1,6 +1,6 @@
-/* What TensorFlow Lite Micro accepts. Its reference kernels are mostly LiteRT's builtin ones, so
- * this says only where it takes less. It gets none of the rewrites for XNNPACK, which cost memory.
- */
+/* What TensorFlow Lite Micro accepts, with its reference kernels and with CMSIS-NN's. They are
+ * mostly like LiteRT's builtin ones, so this says only where it takes less. It gets none of the
+ * rewrites for XNNPACK, which cost memory. */
 #include "targets/litert/profiles/micro.h"
 
 #include "passes/legalize/forms.h"
@@ -55,6 +55,8 @@ static kr_dtypes kernel_dtypes(kr_op op)
 
 static void narrow_ops(kr_device *device)
 {
+    static const kr_op low_ranked[] = {KR_OP_PRELU, KR_OP_MIN, KR_OP_MAX, KR_OP_MATMUL,
+                                       KR_OP_DENSE};
     kr_op_support *ops = device->ops;
     kr_integer_support *integer_ops = device->integer_ops;
     for (kr_op op = 0; op < KR_OP_COUNT; op++) {
@@ -67,7 +69,11 @@ static void narrow_ops(kr_device *device)
     ops[KR_OP_QUANTIZE].max_rank = kr_micro_kernels[KR_TFL_QUANTIZE].max_rank;
     ops[KR_OP_DEQUANTIZE].max_rank = kr_micro_kernels[KR_TFL_DEQUANTIZE].max_rank;
     ops[KR_OP_SLICE].max_rank = kr_micro_kernels[KR_TFL_STRIDED_SLICE].max_rank;
-    ops[KR_OP_PRELU].max_rank = kr_micro_kernels[KR_TFL_PRELU].max_rank;
+    for (int i = 0; i < KR_COUNT_OF(low_ranked); i++) {
+        kr_op op = low_ranked[i];
+        ops[op].max_rank = kr_micro_kernels[kr_tfl_usual_builtin(op, KR_F32)].max_rank;
+        ops[op].max_broadcast_rank = 0;
+    }
     ops[KR_OP_SIN].max_rank = ops[KR_OP_COS].max_rank = 0;
 
     ops[KR_OP_RSQRT].check = NULL;
@@ -90,6 +96,7 @@ static void narrow(kr_device *device)
                 target->title);
     narrow_ops(device);
     kr_micro_narrow_integers(device);
+    kr_micro_narrow_to_cmsis_nn(device);
     kr_prefer_lowerings(device, kr_micro_lowerings);
     kr_prefer_lowerings(device, kr_int32_lowerings);
     target->max_rank = KR_MICRO_MAX_RANK;

@@ -19,6 +19,13 @@ const char *kr_micro_audit(kr_tfl_site site);
 /* micro_integers.c */
 void kr_micro_narrow_integers(kr_device *device);
 
+/* Why LiteRT's own integer kernel would go wrong, as a check of kr_integer_support. */
+const char *kr_micro_check_as_litert(kr_builder *b, const kr_node *node, const kr_encoding *in,
+                                     kr_encoding out);
+
+/* micro_cmsis_nn.c */
+void kr_micro_narrow_to_cmsis_nn(kr_device *device);
+
 /* micro_lowerings.c */
 extern const kr_lowering kr_micro_lowerings[];
 

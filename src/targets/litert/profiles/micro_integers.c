@@ -4,8 +4,8 @@
 
 static const char scale_is_extreme[] = "its operand's scale is beyond the kernel's fixed point";
 
-static const char *check_as_litert(kr_builder *b, const kr_node *node, const kr_encoding *in,
-                                   kr_encoding out)
+const char *kr_micro_check_as_litert(kr_builder *b, const kr_node *node, const kr_encoding *in,
+                                     kr_encoding out)
 {
     const kr_integer_support *support = &kr_litert_quantized.ops[node->op];
     return support->check ? support->check(b, node, in, out) : NULL;
@@ -18,7 +18,7 @@ static const char *check_sigmoid(kr_builder *b, const kr_node *node, const kr_en
 {
     if (out.dtype == KR_I8 && (in->scale >= 4 || in->scale <= 0x1p-27))
         return scale_is_extreme;
-    return check_as_litert(b, node, in, out);
+    return kr_micro_check_as_litert(b, node, in, out);
 }
 
 /* Each exponential is at most 1. In 8 bits, SOFTMAX aborts the program if they add up to 2^9, and
@@ -29,9 +29,11 @@ static const char *check_softmax(kr_builder *b, const kr_node *node, const kr_en
     int64_t limit = node->op == KR_OP_SOFTMAX ? 1 << 9 : 1 << 12;
     if (out.dtype == KR_I8 && !kr_dim_at_most(b->dims, kr_size(node->outputs, -1), limit - 1))
         return "its rows are too long for the 8-bit kernel";
+    if (out.dtype == KR_I16 && kr_size(node->outputs, -1) == 1)
+        return "CMSIS-NN's 16-bit kernel gives -1 for a row of one";
     if (out.dtype == KR_I8 && in->scale <= 0x1p-26)
         return scale_is_extreme;
-    return check_as_litert(b, node, in, out);
+    return kr_micro_check_as_litert(b, node, in, out);
 }
 
 static const char *check_resize(kr_builder *b, const kr_node *node, const kr_encoding *in,
@@ -39,7 +41,7 @@ static const char *check_resize(kr_builder *b, const kr_node *node, const kr_enc
 {
     if (out.dtype == KR_I16 && node->attrs.resize.filter != KR_NEAREST)
         return "it has no 16-bit kernel that interpolates";
-    return check_as_litert(b, node, in, out);
+    return kr_micro_check_as_litert(b, node, in, out);
 }
 
 static bool takes_no_hybrid(const kr_node *layer, const kr_coded *weights)

@@ -1,4 +1,5 @@
-/* The kernels of TensorFlow Lite Micro, and the audit of operators against them. */
+/* The kernels of TensorFlow Lite Micro, and the audit of operators against them. Where CMSIS-NN
+ * takes a lower rank than the reference kernel, this has that. */
 #include "targets/litert/dtypes.h"
 #include "targets/litert/profiles/micro.h"
 
@@ -13,7 +14,7 @@ const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT] = {
     KERNEL(ARG_MAX, "ArgMax", F32 | I8),
     KERNEL(ARG_MIN, "ArgMin", F32 | I8),
     KERNEL(AVERAGE_POOL_2D, "AveragePool2D", REALS),
-    KERNEL(BATCH_MATMUL, "BatchMatMul", REALS),
+    KERNEL(BATCH_MATMUL, "BatchMatMul", REALS, 4),
     KERNEL(BROADCAST_TO, "BroadcastTo", DATA | U8),
     KERNEL(CAST, "Cast", DATA | KR_ONLY(KR_U32)),
     KERNEL(CEIL, "Ceil", F32),
@@ -29,7 +30,7 @@ const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT] = {
     KERNEL(EXP, "Exp", F32),
     KERNEL(FLOOR, "Floor", F32),
     KERNEL(FLOOR_MOD, "FloorMod", F32),
-    KERNEL(FULLY_CONNECTED, "FullyConnected", REALS),
+    KERNEL(FULLY_CONNECTED, "FullyConnected", REALS, 4),
     KERNEL(GATHER, "Gather", F32 | I8),
     KERNEL(GATHER_ND, "GatherNd", F32 | I8),
     KERNEL(HARD_SWISH, "HardSwish", F32 | I8),
@@ -43,10 +44,10 @@ const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT] = {
     KERNEL(LOGICAL_OR, "LogicalOr", BOOL),
     KERNEL(LOGISTIC, "Logistic", REALS),
     KERNEL(LOG_SOFTMAX, "LogSoftmax", F32 | I8),
-    KERNEL(MAXIMUM, "Maximum", REALS | I32),
+    KERNEL(MAXIMUM, "Maximum", REALS | I32, 4),
     KERNEL(MAX_POOL_2D, "MaxPool2D", REALS),
     KERNEL(MEAN, "Mean", REALS),
-    KERNEL(MINIMUM, "Minimum", REALS | I32),
+    KERNEL(MINIMUM, "Minimum", REALS | I32, 4),
     KERNEL(MUL, "Mul", REALS | I32),
     KERNEL(NEG, "Neg", F32),
     KERNEL(NOT_EQUAL, "NotEqual", F32 | I8 | I32 | BOOL),

@@ -1,4 +1,4 @@
-/* When each version of each operator reached the runtime. */
+/* When each operator reached the runtime, in each of its versions and types. */
 #include "targets/litert/profiles/allowed_ops.h"
 
 enum { MOST_VERSIONS = 14 };
@@ -80,10 +80,35 @@ static const unsigned char minors[KR_TFL_BUILTIN_COUNT][MOST_VERSIONS] = {
     [KR_TFL_WHERE] = {0, 8},
 };
 
+/* Likewise, the types that a kernel gained or got right without a new version, so that an older
+ * runtime loads the file, and then fails or gives other numbers. Each has the first release on
+ * which it was seen to work, except that LiteRT 1.4 has those of 2.20, which 1.0 lacks. */
+static const unsigned char late_types[KR_TFL_BUILTIN_COUNT][KR_DTYPE_COUNT] = {
+    [KR_TFL_ADD] = {[KR_I16] = 7},
+    [KR_TFL_CAST] = {[KR_I16] = 7},
+    [KR_TFL_GATHER] = {[KR_F16] = 20},
+    [KR_TFL_GELU] = {[KR_I16] = 20},
+    [KR_TFL_LOGISTIC] = {[KR_I16] = 7},
+    [KR_TFL_LOG_SOFTMAX] = {[KR_I8] = 7},
+    [KR_TFL_RESHAPE] = {[KR_U16] = 9, [KR_U32] = 7},
+    [KR_TFL_RESIZE_BILINEAR] = {[KR_I8] = 7},
+    [KR_TFL_SUB] = {[KR_I16] = 7},
+    [KR_TFL_SUM] = {[KR_I16] = 20}, /* before that, it cannot change the scale */
+    [KR_TFL_TANH] = {[KR_I16] = 7},
+    [KR_TFL_TILE] = {[KR_I16] = 23},
+    [KR_TFL_TRANSPOSE_CONV] = {[KR_I8] = 7, [KR_I16] = 7},
+};
+
 int kr_first_release(kr_tfl_builtin builtin, int version)
 {
     return version > MOST_VERSIONS ? KR_NEWEST_RELEASE
                                    : KR_RELEASE(2, minors[builtin][version - 1]);
+}
+
+int kr_first_release_for(kr_tfl_builtin builtin, kr_dtype dtype)
+{
+    return (int)kr_max64(kr_first_release(builtin, kr_tfl_version_for(builtin, dtype)),
+                         KR_RELEASE(2, late_types[builtin][dtype]));
 }
 
 const char *kr_release_text(kr_arena *arena, int release)

@@ -7,15 +7,20 @@
 #include "ir/schedule.h"
 #include "targets/litert/translate/translate.h"
 
+bool kr_tfl_passes_label(const kr_node *node, int operand)
+{
+    return node->op == KR_OP_BARRIER ||
+           (kr_op_is(node->op, KR_MOVES_DATA) && kr_is_data_operand(node->op, operand));
+}
+
 /* Passes what readers would like back to the operands. */
 static void request(kr_encoding *labels, const kr_node *node)
 {
     if (node->op == KR_OP_DEQUANTIZE)
         labels[node->inputs[0]->id] = kr_encoding_of(node);
-    else if (kr_op_is(node->op, KR_MOVES_DATA) && labels[node->outputs->id].scale)
-        for (int i = 0; i < node->input_count; i++)
-            if (kr_is_data_operand(node->op, i) && !labels[node->inputs[i]->id].scale)
-                labels[node->inputs[i]->id] = labels[node->outputs->id];
+    for (int i = 0; i < node->input_count; i++)
+        if (kr_tfl_passes_label(node, i) && !labels[node->inputs[i]->id].scale)
+            labels[node->inputs[i]->id] = labels[node->outputs->id];
 }
 
 /* Codes keep their label while they are moved, and lose it in any other op. */
@@ -23,9 +28,9 @@ static void settle(kr_encoding *labels, const kr_node *node)
 {
     if (node->op == KR_OP_QUANTIZE) {
         labels[node->outputs->id] = kr_encoding_of(node);
-    } else if (kr_op_is(node->op, KR_MOVES_DATA)) {
+    } else if (kr_op_is(node->op, KR_MOVES_DATA) || node->op == KR_OP_BARRIER) {
         for (int i = node->input_count - 1; i >= 0; i--)
-            if (kr_is_data_operand(node->op, i) && labels[node->inputs[i]->id].scale)
+            if (kr_tfl_passes_label(node, i) && labels[node->inputs[i]->id].scale)
                 labels[node->outputs->id] = labels[node->inputs[i]->id];
     } else if (node->op != KR_OP_PARAMETER) {
         for (int i = 0; i < node->output_count; i++)

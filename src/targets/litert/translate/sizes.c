@@ -27,17 +27,22 @@ static kr_out_tensor *select_size(kr_emitter *e, kr_out_tensor *const operands[4
     return compute(e, KR_TFL_SELECT_V2, KR_TENSORS(is_equal, operands[2], operands[3]));
 }
 
+kr_out_tensor *kr_tfl_shape(kr_emitter *e, kr_out_tensor *x)
+{
+    return kr_tfl_add(e, KR_TFL_SHAPE, KR_TENSORS(x),
+                      KR_TFL_OPTIONS(KR_FB_BYTE(kr_tfl_type_code(KR_I32))),
+                      kr_new_tensor(e, KR_I32, KR_SHAPE(x->shape.rank)));
+}
+
 static kr_out_tensor *shape_of(kr_emitter *e, const kr_value *value)
 {
     kr_out_tensor *shape = kr_find_sizes(e, KR_SHAPE(kr_rank(value)), value->shape.dims);
     if (shape)
         return shape;
     const kr_node *dequantize = kr_producer_if(value, KR_OP_DEQUANTIZE);
-    kr_out_tensor *x = kr_tensor_of(e, dequantize ? dequantize->inputs[0] : value);
-    shape = kr_new_tensor(e, KR_I32, KR_SHAPE(kr_rank(value)));
+    shape = kr_tfl_shape(e, kr_tensor_of(e, dequantize ? dequantize->inputs[0] : value));
     kr_provide_sizes(e, value->shape.dims, shape);
-    return kr_tfl_add(e, KR_TFL_SHAPE, KR_TENSORS(x),
-                      KR_TFL_OPTIONS(KR_FB_BYTE(kr_tfl_type_code(KR_I32))), shape);
+    return shape;
 }
 
 static kr_out_tensor *read_axis(kr_emitter *e, const kr_value *value, int axis)

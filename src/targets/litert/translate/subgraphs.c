@@ -132,7 +132,14 @@ static kr_out_tensor *emit_control(kr_emitter *e, const kr_node *node)
     return result;
 }
 
+static kr_out_tensor *emit_nothing(kr_emitter *e, const kr_node *node)
+{
+    (void)node;
+    return kr_operand(e, 0);
+}
+
 static const kr_translation other_translations[KR_OP_COUNT] = {
+    [KR_OP_BARRIER] = {NULL, emit_nothing},
     [KR_OP_IF] = {NULL, emit_control, KR_TFL_IF},
     [KR_OP_WHILE] = {NULL, emit_control, KR_TFL_WHILE},
     [KR_OP_QUANTIZE] = {NULL, kr_tfl_translate_quantize},

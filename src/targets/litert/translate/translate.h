@@ -34,9 +34,12 @@ kr_out_tensor *kr_tfl_reshape_into(kr_emitter *e, kr_out_tensor *x, kr_out_tenso
 
 extern const kr_size_arithmetic kr_tfl_sizes;
 
+kr_out_tensor *kr_tfl_shape(kr_emitter *e, kr_out_tensor *x); /* adds a SHAPE */
+
 /* ---- The encodings on integer tensors (labels.c) ---- */
 
 const kr_encoding *kr_tfl_choose_labels(kr_module *module);
+bool kr_tfl_passes_label(const kr_node *node, int operand); /* on to its result */
 kr_encoding kr_tfl_label_of(const kr_emitter *e, const kr_value *value);
 kr_encoding kr_tfl_output_label(const kr_emitter *e, const kr_value *value);
 

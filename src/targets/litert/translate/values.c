@@ -117,7 +117,7 @@ static kr_out_tensor *operand(kr_emitter *e, const kr_node *node, int index)
         kr_constant_of(x) &&
         kr_shape_is_all(x->shape, 1)) /* it broadcasts a number only from a scalar */
         return kr_emit_constant(e, kr_constant_reshape(e->arena, kr_constant_of(x), KR_SCALAR));
-    bool is_moved = kr_op_is(node->op, KR_MOVES_DATA) && kr_is_data_operand(node->op, index);
+    bool is_moved = kr_tfl_passes_label(node, index);
     return kr_tfl_labelled(e, x, is_moved ? kr_tfl_label_of(e, node->outputs) : (kr_encoding){0});
 }
 

@@ -59,6 +59,15 @@ static void read_copy(kr_emitter *e, kr_out_op *op, int index)
         kr_tfl_add(e, KR_TFL_TILE, KR_TENSORS(x, once), NULL, kr_tfl_tensor_like(e, x, x->shape));
 }
 
+/* The XNNPACK of TensorFlow Lite 2.8 to 2.11 crashes on an unused reshape, but never gets SHAPE. */
+static void add_idle_reader(kr_emitter *e, kr_out_tensor *x)
+{
+    if (kr_tfl_model_of(e)->has_old_xnnpack)
+        kr_tfl_shape(e, x);
+    else
+        kr_tfl_reshape(e, x, KR_SHAPE(1, kr_shape_count(e->builder->dims, x->shape)));
+}
+
 void kr_tfl_protect_aliases(kr_emitter *e)
 {
     const usage *tensors = survey(e);
@@ -76,7 +85,7 @@ void kr_tfl_protect_aliases(kr_emitter *e)
             if (copies)
                 read_copy(e, op, j);
             else
-                kr_tfl_reshape(e, x, KR_SHAPE(1, kr_shape_count(e->builder->dims, x->shape)));
+                add_idle_reader(e, x);
         }
         if (copies)
             KR_PUSH(e->arena, e->graph->ops, op);

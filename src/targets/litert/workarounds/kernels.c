@@ -6,7 +6,7 @@
 #include "passes/simplify/match.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
-#include "targets/litert/profiles/profile.h"
+#include "targets/litert/profiles/allowed_ops.h"
 #include "targets/litert/workarounds/workarounds.h"
 
 /* ---- Missing kernels ---- */
@@ -41,7 +41,23 @@ static kr_value *pair_uint8_only_with_int8(kr_builder *b, const kr_node *quantiz
     return from && (both & BYTES) == U8 ? quantize_by_way_of_int8(b, quantize) : NULL;
 }
 
+/* Before LiteRT 2.2, QUANTIZE makes no 16-bit codes of 8-bit ones. It does of floats. */
+static kr_value *widen_codes_as_floats(kr_builder *b, const kr_node *quantize)
+{
+    if (quantize->outputs->dtype != KR_I16 || !(source_of(quantize) & BYTES))
+        return NULL;
+    return kr_encode(b, kr_barrier(b, quantize->inputs[0]), kr_encoding_of(quantize));
+}
+
 /* ---- Wrong results ---- */
+
+/* The 16-bit FULLY_CONNECTED of LiteRT 1.0 and older takes the first two axes of its result for the
+ * rows and the columns. */
+static kr_value *flatten_16_bit_dense(kr_builder *b, const kr_node *quantize)
+{
+    const kr_node *dense = kr_kernel_under(quantize, KR_OP_DENSE, KR_I16);
+    return dense ? kr_flatten_dense(b, quantize, dense) : NULL;
+}
 
 static bool goes_only_to_layers(const kr_value *value, int depth)
 {
@@ -114,6 +130,8 @@ static kr_value *clamp_after_blockwise_layer(kr_builder *b, const kr_node *dense
 
 static const kr_rule litert_rules[] = {KR_RULE(KR_OP_QUANTIZE, narrow_int16_to_int8_first), {0}};
 static const kr_rule micro_rules[] = {KR_RULE(KR_OP_QUANTIZE, pair_uint8_only_with_int8), {0}};
+static const kr_rule widening_rules[] = {KR_RULE(KR_OP_QUANTIZE, widen_codes_as_floats), {0}};
+static const kr_rule flattening_rules[] = {KR_RULE(KR_OP_QUANTIZE, flatten_16_bit_dense), {0}};
 
 static const kr_rule workarounds[] = {
     KR_RULE(KR_OP_QUANTIZE, clamp_before_quantizing),
@@ -125,6 +143,17 @@ static const kr_rule workarounds[] = {
 static bool runs_on_micro(const kr_compilation *c)
 {
     return kr_as_device(c->target)->options.profile->runtime == KR_TFL_MICRO;
+}
+
+static bool must_widen_as_floats(const kr_compilation *c)
+{
+    return kr_is_before(kr_as_device(c->target), KR_WIDENING_RELEASE) &&
+           !c->options.quantize.integer_only;
+}
+
+static bool must_flatten(const kr_compilation *c)
+{
+    return kr_is_before(kr_as_device(c->target), KR_LITERT_2);
 }
 
 static bool is_quantized(const kr_node *node, const void *unused)
@@ -149,5 +178,8 @@ const kr_pass kr_pass_litert_kernels = {
     .applies = has_quantized_nodes,
     .run = kr_run_rules,
     .rules = KR_RULE_GROUPS({workarounds, KR_WORKAROUND}, {litert_rules, KR_REQUIRED_RULE},
-                            {micro_rules, KR_REQUIRED_RULE, runs_on_micro}),
+                            {micro_rules, KR_REQUIRED_RULE, runs_on_micro},
+                            {kr_cmsis_nn_rules, KR_WORKAROUND, runs_on_micro},
+                            {widening_rules, KR_WORKAROUND, must_widen_as_floats},
+                            {flattening_rules, KR_WORKAROUND, must_flatten}),
 };

@@ -157,7 +157,7 @@ def test_an_operator_is_kept_from_its_first_release(version, is_kept):
 
 def test_what_an_old_runtime_lacks_is_refused_with_the_release():
     with pytest.raises(kerf.Refused, match=r"CAST.* needs TensorFlow Lite 2\.13"):
-        kerf.convert(applying("y = Cast<to = 10>(x)"), "--litert-version", "2.4")
+        kerf.convert(applying("y = Cast<to = 10>(x)"), "--keep-io-types", "--litert-version", "2.4")
 
 
 @pytest.mark.parametrize("scheme", ["dynamic", "int4"])

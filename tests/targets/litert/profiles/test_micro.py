@@ -163,7 +163,7 @@ def test_int64_becomes_int32_with_a_notice(tmp_path):
         ("(float[4] x) => (y) { y = NonZero(x) }", "needs static shapes"),
         ("(float[0,4] x) => (y) { y = Relu(x) }", "empty"),
         ("(float[4] x) => (y) { y = Atan(x) }", "has no atan2"),
-        ("(float[4] x) => (y) { y = Cast<to=10>(x) }", "from float32 to float16"),
+        ("(float[4] x) => (y) { t = Cast<to=10>(x) y = Neg(t) }", "from float32 to float16"),
         (
             "(int64[4] x) => (y) { c = Constant<value_int=5000000000>() y = Add(x, c) }",
             "holds int64 in 32 bits",
@@ -188,7 +188,7 @@ NO_KERNEL = {"SQRT", "EXP", "LOG"}
 STAYS_FLOAT = {
     "int8": NO_KERNEL | {"RSQRT", "SOFTMAX"},  # those two lose too much ahead of a layer
     "int16x8": NO_KERNEL
-    | cases.LACKS_16_BITS
+    | (cases.LACKS_16_BITS - {"HARD_SWISH"})
     | {"RSQRT", "SOFTMAX", "REDUCE_MIN", "REDUCE_MAX", "BROADCAST_TO", "RESIZE_BILINEAR", "GATHER"},
 }
 
