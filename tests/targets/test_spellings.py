@@ -35,7 +35,8 @@ SPELLINGS = {
         "RESHAPE",
         "dims barrier quantize dequantize",
         {
-            "sizes": "SHAPE SLICE ADD MUL FLOOR_DIV MINIMUM MAXIMUM EQUAL SELECT_V2 CONCATENATION",
+            "sizes": "SHAPE SLICE ADD MUL FLOOR_DIV MINIMUM MAXIMUM EQUAL SELECT_V2 CONCATENATION "
+            "RANGE",
             "constants": "DEQUANTIZE",
             "outputs": "SLICE BROADCAST_TO",
             **each_of("if while", "IF WHILE RANGE"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import models
+from support import kerf, litert, models, oracle, tflite
 from support.check import check
 
 random = models.random
@@ -16,6 +16,18 @@ def test_writing_in_place_spares_the_other_readers_of_a_reshaped_tensor(made, op
         n = Tanh(x) a = {made} b = Reshape(a, there) c = {op}
         d = Reshape(c, back) y = Max(a, d) }}"""
     check(models.build(text, {"there": [3, 8], "back": [4, 6]}))
+
+
+@pytest.mark.parametrize("kernels", [*litert.KERNELS, "compiled"])
+@pytest.mark.parametrize("op", ["Softmax(t)", "CumSum(t, one)"])
+def test_a_shape_that_comes_as_data_may_change_from_run_to_run(op, kernels):
+    text = f"""(float[2,6] x, int64[2] shape) => (float[12] y) {{
+        r = Relu(x) t = Reshape(r, shape) u = {op} y = Reshape(u, flat) }}"""
+    model = models.build(text, {"flat": [12]} | ({"one": 1} if "one" in op else {}))
+    runtime = litert.load(tflite.describe(kerf.convert(model)), kernels)
+    for shape in ([2, 6], [3, 4], [3, 4], [-1, 2], [2, 6]):
+        feeds = {"x": random(2, 6), "shape": np.int64(shape)}
+        oracle.assert_close(runtime.run([*feeds.values()])[0], oracle.run(model, feeds)[0])
 
 
 def test_an_empty_slice_of_a_dynamic_tensor():

@@ -5,7 +5,7 @@
 #include "passes/legalize/image_resize.h"
 #include "passes/legalize/windows.h"
 #include "targets/common/strided_slice.h"
-#include "targets/litert/translate/translate.h"
+#include "targets/litert/workarounds/workarounds.h"
 
 enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
 enum { PADDING_SAME, PADDING_VALID };
@@ -220,6 +220,9 @@ static kr_out_tensor *emit_resize(kr_emitter *e, const kr_node *node)
 
 static kr_out_tensor *emit_reshape(kr_emitter *e, const kr_node *node)
 {
+    kr_out_tensor *sizes = kr_tfl_watched_sizes(e, kr_with_size_implied(node->outputs->shape));
+    if (sizes)
+        return finish_with(e, sizes, NULL);
     return kr_tfl_reshape_into(e, kr_operand(e, 0), kr_tensor_of(e, node->outputs));
 }
 
