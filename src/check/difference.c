@@ -51,6 +51,10 @@ void kr_add_difference(kr_difference *d, const kr_constant *expected, const kr_c
         d->changes_shape = true;
         return;
     }
+    kr_constant unsigned_bits = *found;
+    unsigned_bits.dtype = KR_U64;
+    if (expected->dtype == KR_U64 && found->dtype == KR_I64) /* which stands in for it */
+        found = &unsigned_bits;
     for (int64_t first = 0, total = kr_static_count(found->shape); first < total;
          first += KR_BATCH) {
         double x[KR_BATCH], y[KR_BATCH];

@@ -48,7 +48,7 @@ def build(nodes, feeds, constants):
 
 def results(model, feeds):
     """The file, ONNX Runtime's output, and that of each of kerf's runners."""
-    file = tflite.describe(kerf.convert(model))
+    file = tflite.describe(kerf.convert(model, "--keep-io-types"))
     actual = [litert.run(file, feeds, kernels)[0] for kernels in litert.KERNELS]
     actual.append(kerf.evaluate(model, feeds)[0])
     [expected] = oracle.run(model, feeds)

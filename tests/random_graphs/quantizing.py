@@ -82,7 +82,7 @@ def check(case, model, feeds, expected, device=None):
         if any(advice in str(refusal) for advice in FAIR_REFUSALS):
             return False
         raise
-    interface = Interface(model, flags, getattr(device, "HAS_INT64", True))
+    interface = Interface.on(device, model, flags)
     interface.assert_kept_by(file)
     if device:
         device.assert_accepted(file)

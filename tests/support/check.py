@@ -42,7 +42,7 @@ def _check_target(name, model, flags, runs, tolerance):
             if not target.HAS_DYNAMIC_SHAPES:
                 fixed = Interface(source, flags).shapes
                 own_flags += shape_flags({k: x for k, x in feeds.items() if k not in fixed})
-            interface = Interface(source, own_flags, getattr(target, "HAS_INT64", True))
+            interface = Interface.on(target, source, own_flags)
             file = target.convert(model, *own_flags)
             interface.assert_kept_by(file)
         names = [value.name for value in interface.outputs]
@@ -50,7 +50,7 @@ def _check_target(name, model, flags, runs, tolerance):
         expected = [interface.arrange(*output) for output in zip(names, expected, strict=True)]
         expected = [interface.narrow(array) for array in expected]
         for runner in targets.runners(target, file):
-            actual = target.run(file, feeds, runner)
+            actual = interface.restore(target.run(file, feeds, runner), expected)
             _compare(f"{name} ({runner})", names, actual, expected, tolerance)
     return file
 

@@ -2,11 +2,10 @@
 
 from functools import lru_cache
 
-import numpy as np
-
 from kerf.verification.runtimes.compiled_model import CompiledModel
 from kerf.verification.runtimes.litert import LiteRT
 
+from .interface import retyped
 from .tflite import fits
 
 KERNELS = ("xnnpack", "builtin")
@@ -41,7 +40,7 @@ def run(file, feeds, kernels="xnnpack"):
     """
     assert sorted(feeds) == sorted(tensor.name for tensor in file.inputs)
     runtime = load(file, kernels)
-    outputs = runtime.run([np.asarray(feeds[tensor.name]) for tensor in file.inputs])
+    outputs = runtime.run([retyped(feeds[tensor.name], tensor.dtype) for tensor in file.inputs])
     if kernels == "builtin":
         _assert_true_shapes(file, runtime.interpreter)
     return outputs

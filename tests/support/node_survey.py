@@ -105,8 +105,9 @@ def _run_everywhere(target, case, model, feeds):
             raise
         results = dict(zip((y.name for y in model.graph.output), case.expected, strict=True))
         file = runtime.convert(model, *range_flags([feeds | results]))
+    interface = Interface.on(runtime, model)
     outputs = {
-        f"{target} ({name})": runtime.run(file, feeds, name)
+        f"{target} ({name})": interface.restore(runtime.run(file, feeds, name), case.expected)
         for name in targets.runners(runtime, file)
     }
     fits_npy = all(array.dtype.name != "bfloat16" for array in (*feeds.values(), *case.expected))
@@ -117,7 +118,7 @@ def _run_everywhere(target, case, model, feeds):
             raise AssertionError(f"it converts, but does not run: {refusal}") from None
     for output in model.graph.output:  # its declared sizes may hold only for the test's data
         output.type.tensor_type.ClearField("shape")
-    Interface(model).assert_kept_by(file)
+    interface.assert_kept_by(file)
     return outputs
 
 

@@ -19,7 +19,9 @@ def check(model, flags, feeds, expected, target="litert", tolerance=oracle.TOLER
     ]
     runs = {runner: runtime.run(file, feeds, runner) for runner in runtime.RUNNERS}
     if target == targets.DEFAULT and "--channels-last" not in flags:
-        runs["kerf run"] = kerf.evaluate(model, feeds, *flags)
+        runs["kerf run"] = kerf.evaluate(
+            model, feeds, *(x for x in flags if x != "--keep-io-types")
+        )
     for runner, actual in runs.items():
         for got, want in zip(actual, expected, strict=True):
             oracle.assert_close(got, np.asarray(want), f"the output of {runner}", tolerance)

@@ -17,6 +17,8 @@ from kerf.verification.settings import UNNAMED, Array, Settings
 from kerf.verification.source import Graph, attribute
 
 Shape = tuple[int, ...]
+# A file holds the bits of the one in the other.
+UNSIGNED_AS_SIGNED = (np.dtype(np.uint64), np.dtype(np.int64))
 KEEP_VALUES = {
     *("Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split"),
     *("Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"),
@@ -147,6 +149,8 @@ def for_file(reals: Array, entry: Input) -> Array:
     file = entry.file or entry.source
     if file.encoding and is_float(entry.source.dtype):
         reals = reals / file.encoding.scale + file.encoding.zero
+    if (entry.source.dtype, file.dtype) == UNSIGNED_AS_SIGNED:
+        return np.asarray(reals).astype(np.uint64).view(np.int64)
     if file.dtype.kind in "iu" and reals.dtype.kind == "f":
         reals = np.clip(np.rint(reals), np.iinfo(file.dtype).min, np.iinfo(file.dtype).max)
     elif file.dtype.kind in "iu" and (reals.astype(file.dtype) != reals).any():
@@ -156,6 +160,8 @@ def for_file(reals: Array, entry: Input) -> Array:
 
 def as_reals(array: Array, file: Port, source_dtype: np.dtype[Any]) -> Array:
     """Integers that the source has too are plain numbers, whatever scale the file gives them."""
+    if (source_dtype, file.dtype) == UNSIGNED_AS_SIGNED:
+        return array.view(np.uint64)
     return file.encoding.decode(array) if file.encoding and is_float(source_dtype) else array
 
 

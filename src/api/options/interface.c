@@ -177,6 +177,8 @@ static void set_layout(const kr_setting *s)
 const kr_option_row kr_interface_rows[] = {
     {"input-type", "[NAME=]TYPE", KR_IMPORTING, set_input_type, .trims = true,
      .help = "take uint8 pixels, int32 ids or another type instead"},
+    {"keep-io-types", NULL, KR_COMPILING, KR_TURNS_ON(passes.interface.keeps_types),
+     .help = "keep float16 and other types that Android's LiteRT APIs lack"},
     {"range", "NAME=LOW..HIGH", KR_COMPILING ", verify", set_range, .trims = true,
      .help = "promise that an input's or an output's values stay within these"},
     {"reverse-channels", "NAME,...", KR_IMPORTING ", verify", set_reverse_channels,

@@ -67,6 +67,7 @@ static void follow_backend(kr_request *r)
         kr_given_is(r, "-tb", "tf_converter") || (has_signatures && !kr_find_given(r, "-tb"));
     r->options.import.fixed_nms = r->uses_old_backend && !kr_find_given(r, "-onwdt");
     r->options.import.omits_counts = true;
+    r->options.passes.interface.keeps_types = true;
     KR_PUSH(&r->ctx->arena, r->options.passes.own, kr_onnx2tf_pass(r));
 }
 

@@ -25,6 +25,7 @@ typedef struct kr_interface_options {
     KR_LIST(kr_range_option) ranges;
     KR_LIST(kr_layout_option) layouts;
     KR_LIST(kr_type_option) types;
+    bool keeps_types; /* even those that the target's apps cannot use */
     kr_channel_options means, scales;
     bool reverses_all; /* each input that is known to have three channels */
     kr_names reversed;

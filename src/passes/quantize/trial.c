@@ -72,6 +72,12 @@ static void *perform(void *argument, kr_arena *arena, int index)
     const running *r = argument;
     const kr_constant **inputs =
         kr_load_sample(arena, r->c->samples, r->trial.samples.items[index]);
+    for (int i = 0; i < r->c->module->main->parameters.count;
+         i++) { /* a pass may have retyped it */
+        kr_dtype dtype = r->c->module->main->parameters.items[i]->dtype;
+        if (inputs[i]->dtype != dtype)
+            inputs[i] = kr_constant_dense(arena, kr_constant_cast(arena, inputs[i], dtype));
+    }
     return r->trial.perform(r->trial.argument, (kr_run){arena, r->program, inputs, index});
 }
 

@@ -253,7 +253,7 @@ const kr_target kr_target_litert = {
     .transposed_filter = {0, -1},
     .has_channels_last = true,
     .quantized = &kr_litert_quantized,
-    .passes = (const kr_pass *const[]){&kr_pass_integers_as_floats,
+    .passes = (const kr_pass *const[]){&kr_pass_retype_interface, &kr_pass_integers_as_floats,
                                        &kr_pass_winograd, &kr_pass_narrow_interface,
                                        &kr_pass_litert_kernels, &kr_pass_large_angles,
                                        &kr_pass_gpu_forms, NULL},

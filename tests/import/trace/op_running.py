@@ -29,7 +29,7 @@ def run_saved(function, arrays, name=targets.DEFAULT):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", kerf.Notice)
         path = Path(folder) / FILE_NAMES[name]
-        function.save(path, to=name.replace("_", "-"), verify_passes=True)
+        function.save(path, to=name.replace("_", "-"), verify_passes=True, keep_io_types=True)
         if name == "litert":
             file = tflite.describe(path.read_bytes())
         else:

@@ -215,7 +215,7 @@ def test_a_float16_model_takes_float32_beyond_its_range():
     model, x = models.build("(float16[4] x) => (y) { y = Neg(x) }"), np.float32([1e5, 2e5, 0, 8])
     expected = [-np.float16((x - 1000) / 8)]
     flags = ["--input-type=float32", "--mean=1000", "--scale=8"]
-    prepared.check(model, flags, {"x": x}, expected, tolerance=1e-3)
+    prepared.check(model, [*flags, "--keep-io-types"], {"x": x}, expected, tolerance=1e-3)
 
 
 PLAIN = models.build("(float[1,3,3,8] x) => (y) { y = Relu(x) }")

@@ -4,6 +4,7 @@ from .. import kerf, litert, tflite
 
 RUNNERS = ("builtin", "xnnpack")
 HAS_DYNAMIC_SHAPES = True
+HAS_APP_TYPES = True
 run = litert.run
 
 

@@ -5,7 +5,8 @@
 #include "passes/rewrite.h"
 #include "targets/litert/litert.h"
 
-extern const kr_pass kr_pass_integers_as_floats, kr_pass_winograd, kr_pass_narrow_interface;
+extern const kr_pass kr_pass_integers_as_floats, kr_pass_winograd, kr_pass_retype_interface,
+    kr_pass_narrow_interface;
 
 /* For int8, once the channels are last and before padding is spelled out. */
 extern const kr_rule kr_stem_rules[];
