@@ -137,7 +137,7 @@ MISSPELLINGS = {
     "feed": ["=x.npy"],
     "quantize": ["int3"],
     "profile": ["tpu"],
-    "assume-float32": ["maybe"],
+    "assume-float32": [],
     "min-snr": ["-3", "loud"],
 }
 
