@@ -82,9 +82,12 @@ def test_minilm_in_float16_on_a_gpu():
     long = "the river runs past the old mill and turns east towards the sea . " * 2
     feeds = tokenized("a cat sat on the mat .", "dogs bark", long)
     (actual,) = webgpu.run(targets.load("gpu").convert(path, *shape_flags(feeds)), feeds)
-    for got, want in zip(actual, oracle.run(path, feeds)[0], strict=True):
-        print(quantized.snr([got], [want]))
-        assert quantized.snr([got], [want]) > 40
+    (expected,) = oracle.run(path, feeds)
+    words = zip(actual, expected, feeds["attention_mask"] == 1, strict=True)
+    snrs = [quantized.snr([got[kept]], [want[kept]]) for got, want, kept in words]
+    snrs.append(quantized.snr([actual], [expected]))
+    print(f"each sentence, and all with the padding: {np.round(snrs, 1)} dB")
+    assert min(snrs) > 40
 
 
 def utterance(phonemes):

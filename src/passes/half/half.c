@@ -20,13 +20,14 @@ const kr_pass kr_pass_bound_masks = {
 
 const kr_pass kr_pass_half_sums = {
     .name = "float16-sums",
-    .summary = "writes norms and sums so that their steps stay within float16's range",
+    .summary = "writes norms and sums so that float16 has the range and the digits for them",
     .phase = KR_MIDDLE,
     .order = KR_ORDER({KR_BEFORE, &kr_pass_decompose, "it would take sums and roots apart"}),
     .condition = "the device computes in float16",
     .applies = kr_computes_in_half,
     .run = kr_run_rules,
-    .rules = KR_RULE_GROUPS({kr_half_sum_rules, KR_WORKAROUND}),
+    .rules =
+        KR_RULE_GROUPS({kr_half_sum_rules, KR_WORKAROUND}, {kr_half_layer_rules, KR_WORKAROUND}),
 };
 
 static kr_value *refuse_extreme_constants(kr_builder *b, const kr_node *node, void *argument)

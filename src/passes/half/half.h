@@ -20,7 +20,8 @@
 /* What every refusal for float16's sake ends with. */
 #define KR_HALF_REMEDY "forbid precision loss in the app, and say so with --assume-float32"
 
-extern const kr_rule kr_mask_rules[], kr_half_sum_rules[], kr_half_constant_rules[];
+extern const kr_rule kr_mask_rules[], kr_half_sum_rules[], kr_half_layer_rules[],
+    kr_half_constant_rules[];
 
 /* Those of the simplify pass, for formulas that overflow as exporters spell them. */
 extern const kr_rule kr_half_formula_rules[];

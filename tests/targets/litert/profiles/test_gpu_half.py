@@ -278,6 +278,24 @@ def test_a_layer_norm_is_spelled_as_the_delegate_fuses_it():
     assert names == ["MEAN", "SUB", "MUL", "MEAN", "ADD", "RSQRT", "MUL", "MUL"]
 
 
+def wide_layer(outlier):
+    weights = random(2048, 256) / 45
+    weights[0] *= outlier
+    return case("y = MatMul(x, w)", {"w": weights}, x=random(1, 64, 2048) + 1)
+
+
+@pytest.mark.parametrize(("outlier", "layers"), [(1, 1), (100, 4)])
+def test_only_a_layer_with_outliers_is_cut_into_pieces(outlier, layers):
+    assert check(*wide_layer(outlier), target="gpu").ops["FULLY_CONNECTED"] == layers
+
+
+@webgpu.needs_driver
+@pytest.mark.slow
+def test_pieces_halve_the_error():
+    whole = snr_in_half(*wide_layer(100), "--skip-rule", "multiply-in-pieces")
+    assert snr_in_half(*wide_layer(100)) > whole + 4
+
+
 def test_a_constant_mask_costs_one_op():
     model, _ = case("s = Add(x, future) y = Softmax(s)", x=SCORES[:1, None])
     assert targets.load("gpu").convert(model).ops == {"MINIMUM": 1, "SOFTMAX": 1}
@@ -391,5 +409,5 @@ def test_a_trained_model_keeps_40_db(name):
     for feeds in frames:
         actual = model.run([feeds[x.name] for x in file.inputs])
         snrs = quantized.snrs([actual], [oracle.run(path, feeds)])
-        print(name, snrs)
+        print(f"{name}: {min(snrs):.1f} dB")
         assert min(snrs) > 40
