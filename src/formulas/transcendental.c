@@ -40,13 +40,14 @@ kr_value *kr_softplus(kr_builder *b, kr_value *x)
     return kr_add(b, kr_clamp(b, x, 0, INFINITY), excess);
 }
 
-/* x * tanh(softplus(x)) = x * m / (2 - m), where m = p (2 - p) and p = sigmoid(x). No step leaves
- * the range from 0 to 2, so none overflows float16. */
+/* x * tanh(softplus(x)) = x * n / (n + 2), where n = e (e + 2) and e = exp(x). From 20 on, the
+ * fraction is 1; in float16 it is from 5.5 on, just before n would overflow. */
 static kr_value *mish_of(kr_builder *b, kr_value *x)
 {
-    kr_value *p = kr_unary(b, KR_OP_SIGMOID, x);
-    kr_value *m = kr_mul(b, p, kr_scalar_binary(b, KR_OP_SUB, 2, p));
-    return kr_mul(b, x, kr_div(b, m, kr_scalar_binary(b, KR_OP_SUB, 2, m)));
+    double limit = b->module->rounding.computes_in_half ? 5.5 : 20;
+    kr_value *e = kr_unary(b, KR_OP_EXP, kr_clamp(b, x, -INFINITY, limit));
+    kr_value *n = kr_mul(b, e, kr_offset(b, e, 2));
+    return kr_mul(b, x, kr_div(b, n, kr_offset(b, n, 2)));
 }
 
 static kr_value *tan_of(kr_builder *b, kr_value *x)
