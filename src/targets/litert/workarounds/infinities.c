@@ -22,7 +22,8 @@ static kr_value *scale_by_leaking(kr_builder *b, kr_value *x, double factor)
 static kr_value *scale_and_select(kr_builder *b, kr_value *x, double factor)
 {
     double limit = FLT_MAX / fmax(factor, 1);
-    kr_value *y = kr_scale(b, x, factor), *is_low = kr_binary_scalar(b, KR_OP_LESS, x, -limit);
+    kr_value *y = kr_recompute(b, kr_scale(b, x, factor)->node); /* it may be the node replaced */
+    kr_value *is_low = kr_binary_scalar(b, KR_OP_LESS, x, -limit);
     y = kr_select(b, is_low, kr_scalar(b, KR_F32, -INFINITY), y);
     kr_value *is_high = kr_scalar_binary(b, KR_OP_LESS, limit, x);
     return kr_select(b, is_high, kr_scalar(b, KR_F32, INFINITY), y);
