@@ -1,6 +1,8 @@
 /* Division, ordering and equality of dimensions. */
 #include "ir/dim.h"
 
+#include <stdlib.h>
+
 #include "ir/polynomial.h"
 
 enum { PROOF_DEPTH = 3 };
@@ -84,6 +86,19 @@ kr_dim kr_dim_ceil_div(kr_dims *dims, kr_dim a, kr_dim b)
 kr_dim kr_dim_mod(kr_dims *dims, kr_dim a, kr_dim b)
 {
     return kr_dim_sub(dims, a, kr_dim_mul(dims, b, kr_dim_floor_div(dims, a, b)));
+}
+
+kr_dim kr_dim_factor(kr_dims *dims, kr_dim size, kr_dim *rest)
+{
+    const kr_expr *sum = expr_if(dims, size, KR_EXPR_SUM);
+    const kr_expr *product = expr_if(dims, size, KR_EXPR_PRODUCT);
+    kr_dim factor = sum ? llabs(sum->constant) : 1;
+    for (int i = 0; sum && i < sum->count; i++)
+        factor = gcd(factor, llabs(sum->coefficients[i]));
+    if (product && kr_dim_range(dims, product->operands[0]).low >= 0)
+        factor = product->operands[0];
+    *rest = kr_dim_floor_div(dims, size, factor);
+    return sum || kr_dim_range(dims, *rest).low >= 0 ? factor : 1;
 }
 
 static bool at_most(kr_dims *dims, kr_dim a, kr_dim b, int depth)
@@ -231,4 +246,37 @@ void kr_dim_assume_size(kr_dims *dims, kr_dim dim)
         kr_range *range = &kr_dim_expr(dims, dim)->range;
         range->low = kr_max64(range->low, 0);
     }
+}
+
+/* A size that comes from data is left alone: a frame may well have nothing in it. */
+static void assume_at_least(kr_dims *dims, kr_dim dim, int64_t least)
+{
+    kr_range range = kr_dim_range(dims, dim);
+    if (range.low >= least || range.high < least || least > KR_MAX_SIZE)
+        return;
+    kr_expr *e = kr_dim_expr(dims, dim);
+    for (int i = 0; i < e->symbol_count; i++)
+        if (!kr_dim_expr(dims, e->symbols[i])->declared)
+            return;
+    e->range.low = least;
+    if (e->kind == KR_EXPR_SUM && e->count == 1 && e->coefficients[0] > 0)
+        assume_at_least(dims, e->operands[0],
+                        -kr_floor_div64(e->constant - least, e->coefficients[0]));
+    if (e->kind == KR_EXPR_FLOOR_DIV && kr_is_static(e->operands[1]) &&
+        llabs(least) <= KR_MAX_SIZE && e->operands[1] <= KR_MAX_SIZE)
+        assume_at_least(dims, e->operands[0], least * e->operands[1]);
+    for (int i = 0; i < e->count && e->kind == KR_EXPR_MIN; i++)
+        assume_at_least(dims, e->operands[i], least);
+    for (int i = 0; i < e->count && e->kind == KR_EXPR_PRODUCT && least > 0; i++)
+        if (kr_dim_range(dims, e->operands[i]).low == 0)
+            assume_at_least(dims, e->operands[i], 1);
+}
+
+void kr_dim_assume_positive(kr_dims *dims, kr_dim size)
+{
+    if (!dims->learning || kr_dim_range(dims, size).low > 0)
+        return;
+    assume_at_least(dims, size, 1);
+    if (kr_dim_range(dims, size).low > 0)
+        kr_dim_refresh_ranges(dims);
 }

@@ -108,6 +108,10 @@ kr_dim kr_dim_if_less(kr_dims *dims, kr_dim a, kr_dim b, kr_dim then, kr_dim oth
 /* Bounds that hold at run time. Those of an expression saturate at +-2^62. */
 kr_range kr_dim_range(const kr_dims *dims, kr_dim dim);
 
+/* A size as a product of two simpler ones, neither negative: returns one and sets *rest to the
+ * other. Returns 1 if there is no such pair in plain sight. */
+kr_dim kr_dim_factor(kr_dims *dims, kr_dim size, kr_dim *rest);
+
 /* These answer true only with proof. */
 bool kr_dim_at_most(kr_dims *dims, kr_dim a, kr_dim b);
 bool kr_dim_differ(kr_dims *dims, kr_dim a, kr_dim b);
@@ -122,6 +126,9 @@ bool kr_dim_broadcast(kr_dims *dims, kr_dim a, kr_dim b, kr_dim *merged);
 
 /* Learns that some tensor has this size, which therefore is not negative. */
 void kr_dim_assume_size(kr_dims *dims, kr_dim dim);
+
+/* For code that fails on a size of 0: learns what follows for the interface's symbols. */
+void kr_dim_assume_positive(kr_dims *dims, kr_dim size);
 
 /* Values for symbols, and a memo of the expressions over them. */
 typedef struct kr_dim_values kr_dim_values;

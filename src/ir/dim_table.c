@@ -82,6 +82,17 @@ static kr_range range_of(const kr_dims *dims, const kr_expr *expr)
     }
 }
 
+void kr_dim_refresh_ranges(kr_dims *dims)
+{
+    for (int i = 0; i < dims->exprs.count; i++) {
+        kr_expr *expr = dims->exprs.items[i];
+        if (expr->kind == KR_EXPR_SYMBOL)
+            continue;
+        kr_range range = range_of(dims, expr);
+        expr->range.low = kr_min64(kr_max64(expr->range.low, range.low), expr->range.high);
+    }
+}
+
 /* Fills in the depth and the symbols. */
 static void survey_operands(kr_dims *dims, kr_expr *expr)
 {

@@ -16,6 +16,9 @@ typedef struct kr_polynomial {
 /* Gives the one handle for an expression whose kind, operands and coefficients are filled in. */
 kr_dim kr_dim_intern(kr_dims *dims, kr_expr expr);
 
+/* Narrows each expression's range to what its operands' now allow. */
+void kr_dim_refresh_ranges(kr_dims *dims);
+
 /* sum += factor * dim */
 void kr_polynomial_add(kr_dims *dims, kr_polynomial *sum, int64_t factor, kr_dim dim);
 kr_dim kr_polynomial_dim(kr_dims *dims, const kr_polynomial *sum);

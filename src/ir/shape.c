@@ -78,6 +78,14 @@ bool kr_shape_is_empty(kr_shape shape)
     return false;
 }
 
+bool kr_shape_may_be_empty(const kr_dims *dims, kr_shape shape)
+{
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (kr_dim_range(dims, shape.dims[axis]).low <= 0)
+            return true;
+    return false;
+}
+
 bool kr_shape_is_all(kr_shape shape, kr_dim dim)
 {
     return kr_shape_equal(shape, kr_shape_filled(shape.rank, dim));

@@ -36,6 +36,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
         &kr_pass_keep_special_values,
         &kr_pass_assign_layout,
         &kr_pass_legalize,
+        &kr_pass_fill_empty_tensors,
         &kr_pass_fuse_activations,
         &kr_pass_quantize,
         &kr_pass_join_quantized,

@@ -177,6 +177,14 @@ kr_rule_set *kr_rules_of_pass(kr_compilation *c)
     return set;
 }
 
+bool kr_target_has_rules(const kr_target *target, const kr_pass *pass)
+{
+    for (const kr_rule_group *group = target->rules; group && group->rules; group++)
+        if (group->joins == pass)
+            return true;
+    return false;
+}
+
 kr_value *kr_apply_rules(kr_builder *b, const kr_node *node, void *argument)
 {
     const kr_rule_set *set = argument;

@@ -23,6 +23,8 @@ kr_value *kr_recast_results(kr_builder *b, const kr_node *node, kr_values result
 typedef struct kr_rule_set kr_rule_set;
 kr_rule_set *kr_rules_of_pass(kr_compilation *c);
 
+bool kr_target_has_rules(const kr_target *target, const kr_pass *pass);
+
 /* A rewriter whose argument is a rule set. */
 kr_rewriter kr_apply_rules;
 

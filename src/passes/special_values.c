@@ -70,10 +70,8 @@ static void keep_special_values(kr_compilation *c)
 
 static bool has_rules(const kr_compilation *c)
 {
-    for (const kr_rule_group *group = c->target->rules; group && group->rules; group++)
-        if (group->joins == &kr_pass_keep_special_values)
-            return !c->module->rounding.is_integer_only && !c->problems.count;
-    return false;
+    return kr_target_has_rules(c->target, &kr_pass_keep_special_values) &&
+           !c->module->rounding.is_integer_only && !c->problems.count;
 }
 
 const kr_pass kr_pass_keep_special_values = {

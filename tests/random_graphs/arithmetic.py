@@ -113,7 +113,7 @@ def batch_norm(g, x):
 
 def require_groups(x, groups):
     """Over one element, ONNX Runtime's norms give their rounding error, magnified."""
-    require(all(array[0].size > groups for array in x.runs))
+    require(all(np.prod(array.shape[1:]) > groups for array in x.runs))
 
 
 def norm(g, x):
@@ -168,7 +168,6 @@ def gemm(g, x):
     return g.op("Gemm", x, weights, bias, transA=int(turn_x), transB=int(turn_weights), **scales)
 
 
-FOR_EMPTY = [activation, binary, compare, select, cast, cumsum]
 STEPS = {
     activation: 4,
     binary: 6,

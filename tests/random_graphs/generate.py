@@ -12,8 +12,6 @@ STEPS = {
     for module in (arithmetic, movement, indexing, windows, resize, formulas, blocks, large)
     for step, weight in module.STEPS.items()
 }
-# XNNPACK fails when an operand of a product, a window or a softmax turns out to be empty.
-FOR_EMPTY = {*arithmetic.FOR_EMPTY, *movement.FOR_EMPTY}
 MOST_ATTEMPTS = 40
 FIRST_ELEMENTS = 400
 
@@ -23,7 +21,11 @@ def _first_input(g):
     shape = [g.one(g.size(), g.size(), g.size(), 8) for _ in range(rank)]
     shape[0] = g.one(shape[0], 1, 2)
     if g.run_count > 1:
-        symbols = [(1, 2, 3), (4, 1, 5), (6, 4, 2), (5, 8, 3)] * 4 + [(2, 0, 1)]
+        symbols = [(1, 2, 3), (4, 1, 5), (6, 4, 2), (5, 8, 3)] * 3 + [
+            (2, 0, 1),
+            (3, 0, 3),
+            (0, 2, 1),
+        ]
         for axis in {g.one(0, g.between(0, rank - 1), rank - 1) for _ in range(g.between(1, 3))}:
             shape[axis] = g.one(*symbols)
     while max(np.prod([at(n, run) for n in shape]) for run in range(g.run_count)) > FIRST_ELEMENTS:
@@ -35,11 +37,9 @@ def _take_step(g, step):
     """The step's results, and now and then a value from within it, to be given a second user."""
     start, x = len(g.values), g.one(g.pool[-1], g.pool[-1], g.one(*g.pool))
     try:
-        require(step in FOR_EMPTY or not x.is_empty)
         results = step(g, x)
         results = results if isinstance(results, list) else [results]
         require(all(value.is_usable() for value in results))
-        require(step in FOR_EMPTY or not any(value.is_empty for value in results))
         inner = [value for value in g.values[start:] if value.node and value not in results]
         tapped = [g.one(*inner)] if inner and g.chance(0.2) else []
         return results, [value for value in tapped if value.is_usable()]
@@ -62,7 +62,7 @@ def generate(seed):
         results, inner = _take_step(g, g.random.choices(list(steps), list(steps.values()))[0])
         usable += inner + results
         tapped += inner
-        g.pool += [value for value in inner + results if not value.is_empty or g.chance(0.5)]
+        g.pool += [x for x in inner + results if any(a.size for a in x.runs) or g.chance(0.5)]
         g.pool = [value for value in g.pool if value.is_bounded]
         steps_left -= bool(results)
         if steps_left == 0 or (usable and attempt >= MOST_ATTEMPTS):

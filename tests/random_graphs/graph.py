@@ -44,6 +44,14 @@ def at(size, run):
     return size[run] if isinstance(size, tuple) else size
 
 
+def _copies_a_size_by_chance(value):
+    """To ONNX, a computed size that turns out 0 says "copy this axis". To kerf it is a size."""
+    if value.node.op_type != "Reshape" or not value.operands[1].node:
+        return False
+    pairs = zip(value.operands[1].runs, value.runs, strict=True)
+    return any(np.array(y.shape)[sizes == 0].any() for sizes, y in pairs)
+
+
 class Value:
     def __init__(self, graph, node=None, operands=(), runs=None):
         self.graph, self.node, self.operands = graph, node, operands
@@ -169,6 +177,7 @@ class Graph:
         require(all(array.ndim <= MOST_AXES for array in runs[0]))
         for value, arrays in zip(new, zip(*runs, strict=True), strict=True):
             value.computed = value.disturbed = arrays
+        require(not any(map(_copies_a_size_by_chance, new)))
         if not all(value.is_exact for value in new):
             self._disturb(session, fed, new)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .graph import at, is_static, least
+from .graph import at, is_static, least, require
 
 
 def _indices(g, draw, *sizes):
@@ -21,6 +21,7 @@ def gather(g, x):
     axis, shape, dtype = g.axis(x), _index_shape(g), g.one(np.int64, np.int32)
 
     def draw(size):
+        require(size > 0)
         return np.asarray(g.generator.integers(-size, size, shape), dtype)
 
     return g.op("Gather", x, _indices(g, draw, x.shape[axis]), axis=g.spell(axis, x.rank))
@@ -54,6 +55,7 @@ def by_coordinates(g, x):
     shape = x.shape[:batch] + shape
 
     def draw(*sizes):
+        require(all(sizes))
         return np.stack([g.generator.integers(-size, size, shape) for size in sizes], axis=-1)
 
     indices = _indices(g, draw, *x.shape[batch : batch + depth])
@@ -63,4 +65,15 @@ def by_coordinates(g, x):
     return g.op("ScatterND", x, indices, updates, reduction=_reduction(g, x))
 
 
-STEPS = {gather: 2, by_elements: 1, by_coordinates: 1.5}
+def detections(g, x):
+    """The rows that pass a test, of which the second frame has none."""
+    require(g.run_count > 1 and x.rank > 0)
+    axis = g.one(0, 0, g.axis(x))
+    masks = [g.generator.random(a.shape[axis]) < 0.7 * (i != 1) for i, a in enumerate(x.runs)]
+    mask = g.input(masks, steers=True)
+    if g.chance(0.5):
+        return g.op("Compress", x, mask, axis=axis)
+    return g.op("Gather", x, g.with_axes("Squeeze", g.op("NonZero", mask), [0]), axis=axis)
+
+
+STEPS = {detections: 6, gather: 2, by_elements: 1, by_coordinates: 1.5}

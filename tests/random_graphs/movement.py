@@ -192,7 +192,6 @@ def scale(g, x):
     return g.op("Mul", x, g.tensor(g.broadcastable(x.shape), fed=0))
 
 
-FOR_EMPTY = [transpose, unit_axes, flatten, concat, split, slice_, tile, expand, pad]
 STEPS = {
     transpose: 5,
     reshape: 5,

@@ -11,16 +11,18 @@ from .tflite import fits
 KERNELS = ("xnnpack", "builtin")
 
 
-@lru_cache(maxsize=1)
-def _compiled(content):
-    """It stays loaded from run to run, since some of its faults show only in the second."""
-    return CompiledModel(content)
-
-
 def load(file, kernels="xnnpack"):
+    return _load(file.content, kernels)
+
+
+def _load(content, kernels):
     if kernels == "compiled":
-        return _compiled(file.content)
-    return LiteRT(file.content, xnnpack={"xnnpack": True, "builtin": False}[kernels])
+        return CompiledModel(content)
+    return LiteRT(content, xnnpack={"xnnpack": True, "builtin": False}[kernels])
+
+
+# A model stays loaded from run to run, as in an app: some faults show only on the next frame.
+_loaded = lru_cache(maxsize=3)(_load)
 
 
 def _assert_true_shapes(file, interpreter):
@@ -39,7 +41,7 @@ def run(file, feeds, kernels="xnnpack"):
     The builtin kernels compute every tensor, so with them the file's shapes are checked too.
     """
     assert sorted(feeds) == sorted(tensor.name for tensor in file.inputs)
-    runtime = load(file, kernels)
+    runtime = _loaded(file.content, kernels)
     outputs = runtime.run([retyped(feeds[tensor.name], tensor.dtype) for tensor in file.inputs])
     if kernels == "builtin":
         _assert_true_shapes(file, runtime.interpreter)

@@ -242,3 +242,11 @@ def test_eight_bit_weights_without_vnni(layer, data, weights, tmp_path, monkeypa
     for flags, status in (([], 0), (["--skip-rule=split-saturating-weights"], 1)):
         kerf.output("convert", source, "-o", tmp_path / "out.xml", *flags)
         assert kerf.run("verify", source, tmp_path / "out.xml", "--atol=1e-3").returncode == status
+
+
+def test_a_filter_that_a_convolution_and_its_transpose_share():
+    text = "(float[3,4,5,5] x) => (y) { a = Conv(x, w) b = Relu(a) y = ConvTranspose(b, w) }"
+    model = build(text, {"w": random(4, 4, 3, 3)})
+    check(model, target="openvino")
+    with pytest.raises(AssertionError, match="y from openvino"):
+        check(model, flags=["--skip-rule=untie-transposed-filter"], target="openvino")

@@ -36,9 +36,9 @@ SPELLINGS = {
         "dims barrier quantize dequantize",
         {
             "sizes": "SHAPE SLICE ADD MUL FLOOR_DIV MINIMUM MAXIMUM EQUAL SELECT_V2 CONCATENATION "
-            "RANGE",
+            "RANGE STRIDED_SLICE REDUCE_PROD",
             "constants": "DEQUANTIZE",
-            "outputs": "SLICE BROADCAST_TO",
+            "outputs": "SLICE BROADCAST_TO CAST BITCAST",
             **each_of("if while", "IF WHILE RANGE"),
         },
     ),

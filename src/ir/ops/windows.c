@@ -74,8 +74,9 @@ static int spatial_rank(kr_dims *dims, const kr_value *x)
     return kr_rank(x) - 2;
 }
 
-static kr_dim slid_size(kr_dims *dims, const kr_window *window, int spatial, kr_dim size)
+static kr_dim slid_size(kr_dims *dims, const kr_node *node, int spatial, kr_dim size)
 {
+    const kr_window *window = &node->attrs.window;
     kr_dim before = window->before[spatial], after = window->after[spatial];
     KR_REQUIRE(dims, kr_dim_range(dims, before).high >= 0 && kr_dim_range(dims, after).high >= 0,
                "padding must not be negative");
@@ -85,14 +86,17 @@ static kr_dim slid_size(kr_dims *dims, const kr_window *window, int spatial, kr_
         return kr_dim_ceil_div(dims, size, stride);
 
     kr_dim padded = kr_dim_add(dims, size, padding);
-    KR_REQUIRE(dims, kr_dim_range(dims, padded).high >= span,
+    /* Just one step short, a pool gives nothing. Nearer, ONNX Runtime pools part of a window. */
+    bool is_empty = node->op != KR_OP_CONV && padded == span - stride;
+    KR_REQUIRE(dims, is_empty || kr_dim_range(dims, padded).high >= span,
                "the window (%s) is larger than the padded input (%s)", kr_dim_text(dims, span),
                kr_dim_text(dims, padded));
     return kr_dim_add(dims, kr_dim_floor_div(dims, kr_dim_sub(dims, padded, span), stride), 1);
 }
 
-static kr_dim spread_size(kr_dims *dims, const kr_window *window, int spatial, kr_dim size)
+static kr_dim spread_size(kr_dims *dims, const kr_node *node, int spatial, kr_dim size)
 {
+    const kr_window *window = &node->attrs.window;
     int64_t span = kr_window_span(dims->ctx, window, spatial);
     kr_dim last_start = kr_dim_mul(dims, kr_dim_sub(dims, size, 1), window->stride[spatial]);
     kr_dim padding = kr_dim_add(dims, window->before[spatial], window->after[spatial]);
@@ -105,8 +109,7 @@ static void infer_spatial(kr_dims *dims, kr_node *node)
     kr_shape shape = node->inputs[0]->shape;
     for (int i = 0, count = spatial_rank(dims, node->inputs[0]); i < count; i++) {
         kr_dim *size = &shape.dims[kr_spatial_axis(window, i)];
-        *size =
-            (node->op == KR_OP_CONV_TRANSPOSE ? spread_size : slid_size)(dims, window, i, *size);
+        *size = (node->op == KR_OP_CONV_TRANSPOSE ? spread_size : slid_size)(dims, node, i, *size);
     }
     node->outputs->shape = shape;
 }

@@ -81,6 +81,11 @@ const kr_pass kr_pass_legalize = {
     .rules = KR_RULE_GROUPS({kr_movement_rules}),
 };
 
+void kr_lower_again(kr_compilation *c)
+{
+    kr_rewrite(c, lower, &(legalizer){c, ~(unsigned)KR_LACKS_ROOM});
+}
+
 static kr_value *lower_float_sum(kr_builder *b, const kr_node *node, void *argument)
 {
     bool is_sum = node->op == KR_OP_REDUCE_SUM || node->op == KR_OP_REDUCE_MEAN;

@@ -39,6 +39,9 @@ extern const char kr_only_atan[];
 /* The reason of every lowering that mends only a rank. */
 extern const char kr_for_rank[];
 
+/* For a pass after legalize that adds nodes to which the target may object. */
+void kr_lower_again(struct kr_compilation *c);
+
 #define KR_LOWERINGS(name) extern const kr_lowering kr_##name##_lowerings[];
 #include "passes/legalize/tables.h"
 #undef KR_LOWERINGS

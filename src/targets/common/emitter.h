@@ -47,6 +47,9 @@ typedef struct kr_size_arithmetic {
 
     /* Lists of one size are concatenated. Scalars are stacked, and then so are the rows. */
     kr_out_tensor *(*join)(kr_emitter *e, kr_out_tensors parts, kr_shape shape);
+
+    /* A way of the target's own to compute an expression, or NULL. May be NULL itself. */
+    kr_out_tensor *(*spell)(kr_emitter *e, const kr_expr *expr);
 } kr_size_arithmetic;
 
 /* How a target spells the core graph. */

@@ -97,6 +97,9 @@ static kr_size_op division_for(const kr_dims *dims, const kr_expr *quotient)
 
 static kr_out_tensor *emit_expr(kr_emitter *e, const kr_expr *expr)
 {
+    kr_out_tensor *own = arithmetic_of(e)->spell ? arithmetic_of(e)->spell(e, expr) : NULL;
+    if (own)
+        return own;
     switch (expr->kind) {
     case KR_EXPR_SYMBOL: return emit_symbol(e, expr->binder);
     case KR_EXPR_SUM: return emit_sum(e, expr);

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "ir/schedule.h"
 #include "passes/half/half.h"
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
@@ -214,12 +215,21 @@ static bool cannot_leak(const kr_compilation *c)
     return !can_leak(c);
 }
 
+static bool has_only_a_dynamic_batch(const kr_graph *graph)
+{
+    const kr_node *binder = graph->binders.count == 1 ? graph->binders.items[0] : NULL;
+    return binder && binder->attrs.bind.axis == 0 &&
+           kr_producer_if(binder->inputs[0], KR_OP_PARAMETER) && !kr_has_op(graph, KR_OP_IF) &&
+           !kr_has_op(graph, KR_OP_WHILE);
+}
+
 static kr_out_model *translate(const kr_target *target, kr_module *module, const char *path)
 {
     (void)path;
     const kr_device_options *device = &kr_as_device(target)->options;
     kr_tfl_model detail = {device->profile->runtime, .allows_fp16_sums = device->sums_in_fp16};
     detail.has_old_xnnpack = kr_is_before(kr_as_device(target), KR_RELEASE(2, 12));
+    detail.prepares_sizes = !target->veto && has_only_a_dynamic_batch(module->main);
     if (device->release)
         detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);
     kr_out_model *model = kr_tfl_translate(module, detail);
@@ -267,7 +277,8 @@ const kr_target kr_target_litert = {
         {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_gpu_fused_norm_rules, KR_OPTIONAL_RULE, kr_gpu_fuses_norms, &kr_pass_legalize},
-        {kr_gpu_scaled_norm_rules, KR_REQUIRED_RULE, kr_computes_in_half, &kr_pass_legalize}),
+        {kr_gpu_scaled_norm_rules, KR_REQUIRED_RULE, kr_computes_in_half, &kr_pass_legalize},
+        {kr_litert_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors}),
     .device_lowerings = (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings,
                                                      kr_ethos_lowerings, kr_int32_lowerings, NULL},
     .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},

@@ -249,10 +249,12 @@ const kr_target kr_target_openvino = {
                                               kr_ov_integer_lowerings, NULL},
     .passes = (const kr_pass *const[]){&kr_ov_pass_corrections, &kr_ov_pass_barriers, NULL},
     .rules = KR_RULE_GROUPS(
+        {kr_ov_form_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
         {kr_ov_norm_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
         {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
         {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
         {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
+        {kr_ov_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},
         {kr_swish_fusions, .joins = &kr_pass_fuse_composites},
         {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
     .translate = kr_ov_translate,

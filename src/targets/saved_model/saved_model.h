@@ -9,7 +9,7 @@ extern const kr_target kr_target_saved_model;
 
 /* ---- Workarounds ---- */
 
-extern const kr_rule kr_tf_grappler_rules[];
+extern const kr_rule kr_tf_grappler_rules[], kr_tf_empty_rules[];
 extern const struct kr_pass kr_pass_tensorflow_workarounds;
 extern const kr_lowering kr_tf_limit_lowerings[];
 

@@ -172,7 +172,8 @@ const kr_target kr_target_saved_model = {
     .rules =
         KR_RULE_GROUPS({kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
                        {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_special_values},
-                       {kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize}),
+                       {kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
+                       {kr_tf_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors}),
     .translate = kr_tf_translate,
     .serialize = kr_tf_serialize,
 };

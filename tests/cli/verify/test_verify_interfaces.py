@@ -11,11 +11,7 @@ from support.models import build, random
 NHWC = [0, 2, 3, 1]
 
 
-def empty_batch_fails(case):
-    return pytest.param(case, marks=pytest.mark.xfail(reason="Conv is wrong on a batch of 0"))
-
-
-@pytest.mark.parametrize("shape", ["1,3,8,6", "1,3,3,3", "3,3,3,3", empty_batch_fails("N,3,H,W")])
+@pytest.mark.parametrize("shape", ["1,3,8,6", "1,3,3,3", "3,3,3,3", "N,3,H,W"])
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_the_layout_is_found_and_told(shape, channels_last, tmp_path):
     source, converted = convert(network(shape), tmp_path, channels_last=channels_last)
@@ -91,9 +87,7 @@ def test_exchanged_outputs_are_a_mismatch(tmp_path):
     assert set(verdicts(verify_against(source, other, tmp_path)).values()) == {"mismatch"}
 
 
-@pytest.mark.parametrize(
-    "name", ["model.xml", "model.onnx", *map(empty_batch_fails, ["model.tflite", "model.pb"])]
-)
+@pytest.mark.parametrize("name", ["model.xml", "model.onnx", "model.tflite", "model.pb"])
 def test_dynamic_axes_get_several_sizes(name, tmp_path):
     found = kerf.verify(*convert(network("N,3,H,W"), tmp_path, name))
     assert found, found

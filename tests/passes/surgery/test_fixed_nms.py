@@ -315,7 +315,7 @@ def test_a_loop_gathers_the_rows():
 def test_nodes_that_mix_rows_see_no_padding(nodes, shape, has_count):
     model = detector("y", PICKS + nodes)
     shapes = {"y": shape, "picks_count": ()} | ({"y_count": ()} if has_count else {})
-    check_detections(model, shapes, cases=frames()[2:])
+    check_detections(model, shapes)
     with pytest.raises(kerf.Refused, match="rows of padding would change"):
         targets.write(model, "static.mlir", FIXED)
 

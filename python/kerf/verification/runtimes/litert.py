@@ -195,8 +195,6 @@ class LiteRT(Flatbuffer, Transparent):
         return (kept._read(details[tensor.index]) for tensor in self.labelled)
 
     def _read(self, detail: dict[str, Any]) -> Array:
-        if not detail["shape"].all():  # it then has no buffer
-            return np.empty(detail["shape"], detail["dtype"])
         return np.asarray(self.interpreter.get_tensor(detail["index"]))
 
     def ops(self) -> list[dict[str, Any]]:

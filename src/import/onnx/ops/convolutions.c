@@ -6,7 +6,10 @@ kr_value *kr_onnx_convolve(kr_builder *b, kr_onnx_node *node, kr_value *x, kr_va
 {
     kr_conv_attrs attrs = {kr_onnx_window(b, node, &x, filter), .out_axis = 0, .in_axis = 1};
     attrs.groups = kr_onnx_count_or_one(b, node, "group");
-    return kr_conv(b, KR_OP_CONV, x, filter, bias, attrs);
+    kr_value *y = kr_conv(b, KR_OP_CONV, x, filter, bias, attrs);
+    for (int axis = 2; axis < kr_rank(y); axis++) /* or ONNX Runtime fails */
+        kr_dim_assume_positive(b->dims, kr_size(y, axis));
+    return y;
 }
 
 kr_value *kr_onnx_conv(kr_builder *b, kr_onnx_node *node)

@@ -71,6 +71,9 @@ static void import_reshape(kr_builder *b, kr_onnx_node *node)
         known.dims[axis] = open.dims[axis] == 0 ? *size : kr_dim_max(b->dims, *size, 1);
     }
     KR_REQUIRE(b, open_count <= 1, "only one size may be -1");
+    for (int axis = 0; axis < shape.rank && open_count && zero_copies; axis++)
+        if (open.dims[axis] == 0 && axis < kr_rank(x) && shape.dims[axis] == kr_size(x, axis))
+            kr_dim_assume_positive(b->dims, shape.dims[axis]); /* or -1 could be any size */
     for (int axis = 0; axis < shape.rank; axis++)
         if (open.dims[axis] == 1 || (open.dims[axis] != 0 && open_count == 0))
             shape.dims[axis] =

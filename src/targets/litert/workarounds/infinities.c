@@ -74,6 +74,25 @@ static kr_value *overflow_by_selecting(kr_builder *b, const kr_node *node)
 const kr_rule kr_leaking_rules[] = {KR_RULE(KR_EVERY_OP, overflow_by_leaking), {0}};
 const kr_rule kr_selecting_rules[] = {KR_RULE(KR_EVERY_OP, overflow_by_selecting), {0}};
 
+/* The builtin kernels start an extreme from a finite number, which shows if there is no element.
+ * One that is only subtracted from those elements, as in a softmax, then reaches nothing. */
+static kr_value *start_extreme_from_infinity(kr_builder *b, const kr_node *node)
+{
+    kr_value *x = node->inputs[0];
+    kr_shape terms = kr_shape_without(x->shape, ~node->attrs.axes);
+    bool is_shift = true;
+    KR_FOR_USES (use, node->outputs)
+        is_shift &= use->user->op == KR_OP_SUB && use->user->inputs[0] == x;
+    if (x->dtype != KR_F32 || is_shift || !kr_shape_may_be_empty(b->dims, terms))
+        return NULL;
+    double start = node->op == KR_OP_REDUCE_MAX ? -INFINITY : INFINITY;
+    kr_value *count = kr_dim_scalar(b, KR_I32, kr_shape_count(b->dims, terms));
+    kr_value *is_empty = kr_binary_scalar(b, KR_OP_EQUAL, count, 0);
+    kr_value *open = kr_scalar(b, KR_F32, -start);
+    kr_value *limit = kr_select(b, is_empty, kr_scalar(b, KR_F32, start), open);
+    return kr_binary(b, start < 0 ? KR_OP_MIN : KR_OP_MAX, limit, kr_recompute(b, node));
+}
+
 /* ---- Stacked masks ---- */
 
 enum { MASK_BUDGET = 64 }; /* values looked at */
@@ -195,6 +214,8 @@ static kr_value *pool_nans_apart(kr_builder *b, const kr_node *pool)
 const kr_rule kr_litert_special_rules[] = {
     KR_RULE(KR_OP_SOFTMAX, keep_stacked_masks_apart),
     KR_RULE(KR_OP_LOG_SOFTMAX, keep_stacked_masks_apart),
+    KR_RULE(KR_OP_REDUCE_MIN, start_extreme_from_infinity),
+    KR_RULE(KR_OP_REDUCE_MAX, start_extreme_from_infinity),
     KR_RULE(KR_OP_SIGMOID, bound_sigmoid),
     KR_RULE(KR_OP_AVERAGE_POOL, pool_nans_apart),
     {0},

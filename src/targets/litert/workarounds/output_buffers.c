@@ -4,7 +4,10 @@
  * running takes memory of its own instead: the first run then leaves the buffer unwritten, and the
  * second fails. So does a kernel that folds constant operands while it is prepared, if a kernel of
  * the first kind has put that off until the run. Such an output is copied by one more operator.
- * Only the written operators show which operands are constant. */
+ * Only the written operators show which operands are constant.
+ *
+ * Python's get_tensor refuses an empty tensor that has memory of its own, so an output that may be
+ * empty is copied for the same reasons. */
 #include <string.h>
 
 #include "ir/data_sizes.h"
@@ -38,8 +41,9 @@ static unsigned sizing_operands(kr_tfl_builtin builtin)
     }
 }
 
-/* One such kernel in a region is enough for IF and WHILE, so they always count. */
-static bool may_size_late(const kr_out_op *op)
+/* One such kernel in a region is enough for IF and WHILE, so they always count. Folded sizes are in
+ * time, if `folded` is given. */
+static bool may_size_late(const kr_out_op *op, const bool *folded)
 {
     if (op->regions[0] ||
         (op->code == KR_TFL_TOPK_V2 && !kr_shape_is_static(op->inputs.items[0]->shape)))
@@ -48,7 +52,7 @@ static bool may_size_late(const kr_out_op *op)
         if (!(rest & 1) || (int)i >= op->inputs.count)
             continue;
         const kr_out_tensor *sizes = op->inputs.items[i];
-        if (!sizes->data || kr_shape_is_empty(sizes->shape))
+        if (!(sizes->data || (folded && folded[sizes->index])) || kr_shape_is_empty(sizes->shape))
             return true;
     }
     return false;
@@ -87,6 +91,13 @@ static kr_out_tensor *unfolded_copy(kr_emitter *e, kr_out_tensor *x)
     return x->shape.rank == 1 ? copy : kr_tfl_reshape(e, copy, x->shape);
 }
 
+/* This kernel never folds either, and needs no sizes. */
+static kr_out_tensor *cast_to_own_type(kr_emitter *e, kr_out_tensor *x)
+{
+    return kr_tfl_add(e, x->dtype == KR_U64 ? KR_TFL_BITCAST : KR_TFL_CAST, KR_TENSORS(x), NULL,
+                      kr_tfl_tensor_like(e, x, x->shape));
+}
+
 void kr_tfl_protect_outputs(kr_emitter *e)
 {
     kr_out_graph *graph = e->graph;
@@ -94,14 +105,16 @@ void kr_tfl_protect_outputs(kr_emitter *e)
     for (int i = 0; i < graph->ops.count; i++) {
         const kr_out_op *op = graph->ops.items[i];
         folded[op->outputs.items[0]->index] = may_fold(op, folded);
-        is_put_off |= may_size_late(op);
+        is_put_off |= may_size_late(op, NULL);
     }
-    for (int i = 0; is_put_off && i < graph->outputs.count; i++) {
+    for (int i = 0; i < graph->outputs.count; i++) {
         kr_out_tensor **output = &graph->outputs.items[i], *x = *output;
-        bool is_folded = folded[x->index];
-        if (!kr_shape_is_static(x->shape) || !(is_folded || may_size_late(x->producer)))
-            continue;
-        *output = is_folded ? unfolded_copy(e, x) : kr_tfl_reshape(e, x, x->shape);
+        bool is_folded = folded[x->index], is_static = kr_shape_is_static(x->shape);
+        if (kr_shape_may_be_empty(e->builder->dims, x->shape) &&
+            (is_folded || may_size_late(x->producer, folded)))
+            *output = cast_to_own_type(e, x);
+        else if (is_static && is_put_off && (is_folded || may_size_late(x->producer, NULL)))
+            *output = is_folded ? unfolded_copy(e, x) : kr_tfl_reshape(e, x, x->shape);
         x->is_output = false;
         (*output)->is_output = true;
     }

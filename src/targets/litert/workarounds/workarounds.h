@@ -13,6 +13,8 @@ extern const kr_rule kr_leaking_rules[], kr_selecting_rules[], kr_litert_special
 /* Rules of that pass, for when the device may have CMSIS-NN. */
 extern const kr_rule kr_cmsis_nn_rules[];
 
+extern const kr_rule kr_litert_empty_rules[];
+
 /* ---- integer_kernels.c ---- */
 
 /* The integer kernel whose codes the node gives, if it has this op and they this dtype; or NULL. */

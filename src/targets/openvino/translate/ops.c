@@ -163,9 +163,25 @@ static kr_out_tensor *translate_transpose(kr_emitter *e, const kr_node *node)
     return kr_ov_transpose(e, kr_operand(e, 0), node->attrs.perm);
 }
 
+static bool has_difference(const kr_dims *dims, kr_shape sizes)
+{
+    bool found = false;
+    for (int axis = 0; axis < sizes.rank; axis++) {
+        const kr_expr *e =
+            kr_is_static(sizes.dims[axis]) ? NULL : kr_dim_expr(dims, sizes.dims[axis]);
+        for (int i = 0; e && e->kind == KR_EXPR_SUM && i < e->count; i++)
+            found |= e->coefficients[i] < 0 || e->constant < 0;
+    }
+    return found;
+}
+
+/* OpenVINO (seen in 2026.5) refuses a size whose bounds, as it works them out, reach below 0. */
 static kr_out_tensor *translate_repeat(kr_emitter *e, const kr_node *node)
 {
-    kr_out_tensor *y = finish_with(e, e->row->type, kr_emit_size_list(e, node->attrs.shape));
+    kr_out_tensor *sizes = kr_emit_size_list(e, node->attrs.shape);
+    if (has_difference(e->builder->dims, node->attrs.shape))
+        sizes = kr_ov_at_least_zero(e, sizes);
+    kr_out_tensor *y = finish_with(e, e->row->type, sizes);
     return kr_ov_restate_sizes(e, y, kr_axes_between(0, y->shape.rank));
 }
 

@@ -125,15 +125,20 @@ static bool may_mistake_zero(kr_dims *dims, kr_shape from, kr_shape to)
     return copies && may_be_empty;
 }
 
+kr_out_tensor *kr_ov_at_least_zero(kr_emitter *e, kr_out_tensor *sizes)
+{
+    sizes = kr_ov_binary(e, "Maximum-1", sizes, kr_emit_scalar(e, KR_I64, 0));
+    sizes->producer->purpose = KR_FOR_SIZES;
+    return sizes;
+}
+
 kr_out_tensor *kr_ov_reshape(kr_emitter *e, kr_out_tensor *x, kr_shape shape)
 {
     kr_shape pattern = shape;
     bool is_short = abbreviate(e->builder->dims, x->shape, &pattern);
     kr_out_tensor *sizes = kr_emit_size_list(e, is_short ? pattern : shape);
-    if (!is_short && may_mistake_zero(e->builder->dims, x->shape, shape)) {
-        sizes = kr_ov_binary(e, "Maximum-1", sizes, kr_emit_scalar(e, KR_I64, 0));
-        sizes->producer->purpose = KR_FOR_SIZES;
-    }
+    if (!is_short && may_mistake_zero(e->builder->dims, x->shape, shape))
+        sizes = kr_ov_at_least_zero(e, sizes);
     x = kr_ov_add(e, is_short ? "Reshape-1 special_zero=true" : "Reshape-1 special_zero=false",
                   KR_TENSORS(x, sizes), x->dtype, shape);
     return kr_ov_restate_sizes(e, x, kr_axes_between(0, x->shape.rank));

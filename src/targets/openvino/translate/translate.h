@@ -42,6 +42,7 @@ kr_out_tensor *kr_ov_clamp(kr_emitter *e, kr_out_tensor *x, kr_bounds bounds);
 extern const kr_size_arithmetic kr_ov_size_arithmetic;
 
 kr_out_tensor *kr_ov_shape_of(kr_emitter *e, kr_out_tensor *x);
+kr_out_tensor *kr_ov_at_least_zero(kr_emitter *e, kr_out_tensor *sizes);
 kr_out_tensor *kr_ov_reshape(kr_emitter *e, kr_out_tensor *x, kr_shape shape);
 
 /* For the result of a layer that takes lists of sizes for these axes: the same tensor, with all

@@ -1,4 +1,4 @@
-/* Lowerings for the forms of layers that the CPU plugin (seen in 2026.5) takes, but gets wrong. */
+/* Rules for the forms of layers that the CPU plugin (seen in 2026.5) takes, but gets wrong. */
 #include "passes/legalize/windows.h"
 #include "targets/openvino/workarounds/workarounds.h"
 
@@ -30,6 +30,24 @@ static kr_value *select_fill(kr_builder *b, const kr_node *node, kr_demand deman
     x = kr_pad(b, x, before, after, KR_PAD_CONSTANT, NULL);
     return kr_select(b, is_inside, x, node->inputs[1]);
 }
+
+/* The plugin caches packed filters by their address, and so gives a transposed convolution the
+ * packing of a convolution with the same weights. Doubled, exactly, they are stored apart. */
+static kr_value *untie_transposed_filter(kr_builder *b, const kr_node *node)
+{
+    kr_value *filter = node->inputs[1];
+    bool is_tied = false;
+    KR_FOR_USES (use, filter)
+        is_tied |= use->user->op == KR_OP_CONV;
+    if (!is_tied || !kr_constant_of(filter))
+        return NULL;
+    filter = kr_scale(b, filter, 2);
+    kr_value *bias = kr_scale(b, node->inputs[2], 2);
+    kr_value *y = kr_build(b, node->op, KR_VALUES(node->inputs[0], filter, bias), &node->attrs);
+    return kr_scale(b, y, 0.5);
+}
+
+const kr_rule kr_ov_form_rules[] = {KR_RULE(KR_OP_CONV_TRANSPOSE, untie_transposed_filter), {0}};
 
 const kr_lowering kr_ov_form_lowerings[] = {
     KR_LOWERING("slide by single steps", KR_OP_CONV, KR_LACKS_FORM, drop_stride),

@@ -24,6 +24,8 @@ static inline kr_value *kr_ov_duplicate(kr_builder *b, const kr_node *node)
     return twin->outputs;
 }
 
-extern const kr_rule kr_ov_norm_rules[];
+extern const kr_rule kr_ov_norm_rules[], kr_ov_form_rules[];
+
+extern const kr_rule kr_ov_empty_rules[];
 
 #endif

@@ -1,0 +1,17 @@
+/* What TensorFlow (seen in 2.22) does with a tensor that is empty at run time. */
+#include "passes/empty_tensors.h"
+#include "targets/saved_model/saved_model.h"
+
+/* A pool refuses an input in which no window fits. */
+static kr_value *make_room_for_window(kr_builder *b, const kr_node *pool)
+{
+    kr_shape image = kr_shape_without(pool->outputs->shape, KR_AXIS(0));
+    return kr_shape_may_be_empty(b->dims, image) ? kr_fill_empty_operands(b, pool) : NULL;
+}
+
+const kr_rule kr_tf_empty_rules[] = {
+    KR_RULE(KR_OP_REDUCE_MEAN, kr_fill_empty_mean),
+    KR_RULE(KR_OP_MAX_POOL, make_room_for_window),
+    KR_RULE(KR_OP_AVERAGE_POOL, make_room_for_window),
+    {0},
+};

@@ -1,0 +1,181 @@
+"""Tensors that are empty only at run time are right, and so is the next frame."""
+
+import numpy as np
+import pytest
+
+from support import kerf, litert, models, targets, tflite
+from support.check import check
+from support.isolation import Worker
+
+DYNAMIC_TARGETS = [targets.DEFAULT, "openvino", "saved_model", "onnx"]
+CONSTANTS = {
+    "half": 0.5,
+    "first": [0],
+    "second": [1],
+    "most": [5],
+    "filter": models.random(4, 4, 3, 3),
+    "matrix": models.random(4, 6),
+    "twice": [1.0, 1.0, 2.0, 2.0],
+}
+
+
+def build(text):
+    words = set("".join(c if c.isalnum() else " " for c in text).split())
+    return models.build(text, {name: x for name, x in CONSTANTS.items() if name in words})
+
+
+def scores(count):
+    return np.float32(np.arange(6) < count)
+
+
+# What a detector does with its `rows`, of the shape [found, 4, 5, 5].
+HEADS = {
+    "max pool": "y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(rows)",
+    "average pool": "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(rows)",
+    "convolutions": "a = Conv(rows, filter) b = Relu(a) y = ConvTranspose(b, filter)",
+    "resize": 'y = Resize<mode="linear">(rows, , twice)',
+    "dense": "a = ReduceMax<keepdims=0>(rows, plane) y = MatMul(a, matrix)",
+    "likeness": "a = Flatten(rows) b = Transpose(a) c = MatMul(a, b) y = Sigmoid(c)",
+    "sum of products": "a = Flatten(rows) b = Transpose(a) y = MatMul(b, a)",
+    "softmax": "y = Softmax<axis=0>(rows)",
+    "log softmax": "y = LogSoftmax<axis=0>(rows)",
+    "mean": "y = ReduceMean(rows, first)",
+    "greatest": "y = ReduceMax(rows, first)",
+    "best": "n = Shape<end=1>(rows) k = Min(n, most) y, i = TopK<axis=0>(rows, k)",
+    "joined": "a = Conv<pads=[1,1,1,1]>(rows, filter) y = Concat<axis=0>(a, x)",
+}
+CONSTANTS["plane"] = [2, 3]
+
+
+def detector(head):
+    found = "passed = Greater(s, half) rows = Compress<axis=0>(x, passed)"
+    return build(f"(float[6,4,5,5] x, float[6] s) => (y) {{ {found} {HEADS[head]} }}")
+
+
+def detections(*counts):
+    return [{"s": scores(count)} for count in counts]
+
+
+@pytest.mark.parametrize("target", DYNAMIC_TARGETS)
+@pytest.mark.parametrize("head", HEADS)
+def test_a_frame_without_detections(head, target):
+    check(detector(head), detections(3, 0, 3, 0, 0, 5), target=target)
+
+
+@pytest.mark.parametrize("head", ["convolutions", "softmax"])
+def test_the_first_frame_may_be_empty(head):
+    check(detector(head), detections(0, 2))
+
+
+def sized(*runs):
+    return [{name: models.random(*shape) for name, shape in run.items()} for run in runs]
+
+
+INPUTS = {
+    "no past": (
+        "(float[1,4,1,8] q, float[1,4,8,p] past) => (y) { y = MatMul(q, past) }",
+        [{"past": (1, 4, 8, p)} for p in (0, 2, 0, 3)],
+    ),
+    "sizes that are equal only while running": (
+        "(float[3,n] a, float[m,2] b) => (y) { c = Concat<axis=1>(a, a) y = MatMul(c, b) }",
+        [{"a": (3, n), "b": (2 * n, 2)} for n in (2, 0, 1)],
+    ),
+    "no batch": (
+        "(float[n,4,h,w] x) => (y) { a = Conv<pads=[1,1,1,1], strides=[2,2]>(x, filter) "
+        "y = GlobalAveragePool(a) }",
+        [{"x": (n, 4, 5, 6)} for n in (2, 0, 1)],
+    ),
+    "no room for a window": (
+        "(float[1,2,t] x) => (y) { y = MaxPool<kernel_shape=[3]>(x) }",
+        [{"x": (1, 2, t)} for t in (5, 2, 3)],
+    ),
+    "only padding": (
+        "(float[1,4,2,w] x) => (y) { y = Conv<pads=[1,4,3,3], strides=[1,2]>(x, filter) }",
+        [{"x": (1, 4, 2, w)} for w in (2, 0, 1)],
+    ),
+    "passed on": (
+        "(float[6,n,8] x) => (y) { y = Identity(x) }",
+        [{"x": (6, n, 8)} for n in (3, 0, 3)],
+    ),
+    "no rows": (
+        "(float[n,4] x) => (y) { y = ReduceMean(x, first) }",
+        [{"x": (n, 4)} for n in (0, 3)],
+    ),
+}
+
+
+@pytest.mark.parametrize("target", DYNAMIC_TARGETS)
+@pytest.mark.parametrize("name", INPUTS)
+def test_an_empty_input(name, target):
+    text, runs = INPUTS[name]
+    check(build(text), sized(*runs), target=target)
+
+
+def test_an_empty_branch_can_be_read():
+    model = build("""(float[n,4] x, bool[1] cached) => (float[k,4] y) {
+        y = If(cached) <then_branch = t () => (float[0,4] p) { p = Constant<value=float[0,4] {}>() },
+                        else_branch = e () => (float[n,4] q) { q = Relu(x) }> }""")
+    check(model, [{"cached": np.array([cached])} for cached in (False, True, False, True)])
+
+
+def test_an_empty_slice_can_be_read():
+    model = build("(float[4,4] x, int64[1] a, int64[1] b) => (float[k,4] y) { y = Slice(x, a, b) }")
+    check(model, [{"a": np.int64([a]), "b": np.int64([2])} for a in (1, 2, 0)])
+
+
+# ---- What it costs ----
+
+NETWORK = """(float[n,4,8,8] x) => (y) {
+    a = Conv<pads=[1,1,1,1]>(x, filter) b = Relu(a) c = Conv<pads=[1,1,1,1]>(b, filter)
+    d = Add(c, b) e = MaxPool<kernel_shape=[2,2], strides=[2,2]>(d) y = Conv(e, filter) }"""
+
+
+def copies(file):
+    """The operators that fill and crop, as opposed to those that compute sizes."""
+    return [
+        op.name
+        for op in file.operators
+        if op.name in ("CONCATENATION", "STRIDED_SLICE") and op.outputs[0].dtype == np.float32
+    ]
+
+
+def test_a_region_is_filled_once():
+    assert copies(check(build(NETWORK))) == ["CONCATENATION", "STRIDED_SLICE"]
+
+
+def test_a_size_with_a_range_costs_nothing():
+    assert "SHAPE" not in check(build(NETWORK), flags=["--dim=n=1..8"]).ops
+
+
+def test_a_size_on_which_the_source_fails_costs_nothing():
+    """A convolution needs a pixel, and so does the pool before it."""
+    model = build(NETWORK.replace("n,4,8,8", "1,4,h,w"))
+    assert "SHAPE" not in check(model, sized({"x": (1, 4, 6, 9)})).ops
+
+
+def test_the_shape_of_a_batch_is_known_before_it_runs():
+    runtime = litert.load(tflite.describe(kerf.convert(build(NETWORK))))
+    for count in (3, 0, 1):
+        runtime.feed([models.random(count, 4, 8, 8)])
+        [output] = runtime.interpreter.get_output_details()
+        assert output["shape"].tolist() == [count, 4, 2, 2]
+
+
+def check_without(rule, head, target):
+    check(detector(head), detections(3, 0, 3), [f"--skip-rule={rule}"], target=target)
+
+
+@pytest.mark.parametrize(
+    ("rule", "head", "target"),
+    [
+        ("fill-empty-data", "likeness", "litert"),
+        ("fill-empty-rows", "softmax", "litert"),
+        ("fill-empty-data", "max pool", "litert"),
+        ("fill-empty-mean", "mean", "litert"),
+        ("start-extreme-from-infinity", "greatest", "litert"),
+        ("fill-empty-layer", "max pool", "openvino"),
+    ],
+)
+def test_each_workaround_is_still_needed(rule, head, target):
+    with Worker() as worker, pytest.raises((AssertionError, RuntimeError)):
+        worker.call(check_without, rule, head, target)
