@@ -140,7 +140,7 @@ extern const kr_pass kr_pass_bound_masks, kr_pass_half_sums, kr_pass_half_ranges
 extern const kr_pass kr_pass_channels_last, kr_pass_split_doubles, kr_pass_widen_floats,
     kr_pass_simplify, kr_pass_keep_codes, kr_pass_centre_weights, kr_pass_join_quantized,
     kr_pass_settle_sizes, kr_pass_require_static_shapes, kr_pass_wrap_tiles, kr_pass_split_tiles,
-    kr_pass_lower_tiles, kr_pass_decompose, kr_pass_keep_special_values, kr_pass_assign_layout,
+    kr_pass_lower_tiles, kr_pass_decompose, kr_pass_keep_infinities, kr_pass_assign_layout,
     kr_pass_legalize, kr_pass_fill_empty_tensors, kr_pass_fuse_activations, kr_pass_quantize,
     kr_pass_stage_sums, kr_pass_fuse_composites, kr_pass_check_target;
 

@@ -33,7 +33,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
         &kr_pass_split_tiles,
         &kr_pass_lower_tiles,
         &kr_pass_decompose,
-        &kr_pass_keep_special_values,
+        &kr_pass_keep_infinities,
         &kr_pass_assign_layout,
         &kr_pass_legalize,
         &kr_pass_fill_empty_tensors,

@@ -70,12 +70,12 @@ static void keep_special_values(kr_compilation *c)
 
 static bool has_rules(const kr_compilation *c)
 {
-    return kr_target_has_rules(c->target, &kr_pass_keep_special_values) &&
+    return kr_target_has_rules(c->target, &kr_pass_keep_infinities) &&
            !c->module->rounding.is_integer_only && !c->problems.count;
 }
 
-const kr_pass kr_pass_keep_special_values = {
-    .name = "keep-special-values",
+const kr_pass kr_pass_keep_infinities = {
+    .name = "keep-infinities",
     .summary = "keeps the infinities and NaNs that the model's results depend on",
     .phase = KR_MIDDLE,
     .order = KR_ORDER({KR_AFTER, &kr_pass_decompose, "lowerings divide and add too"},

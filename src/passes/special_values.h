@@ -1,4 +1,4 @@
-/* What the targets' rules for the pass keep-special-values share. Those rules may read `classes`
+/* What the targets' rules for the pass keep-infinities share. Those rules may read `classes`
  * and `observed` of the node's operands and result. */
 #ifndef KR_PASSES_SPECIAL_VALUES_H
 #define KR_PASSES_SPECIAL_VALUES_H

@@ -113,8 +113,9 @@ def test_an_empty_input(name, target):
 
 def test_an_empty_branch_can_be_read():
     model = build("""(float[n,4] x, bool[1] cached) => (float[k,4] y) {
-        y = If(cached) <then_branch = t () => (float[0,4] p) { p = Constant<value=float[0,4] {}>() },
-                        else_branch = e () => (float[n,4] q) { q = Relu(x) }> }""")
+        y = If(cached) <
+            then_branch = t () => (float[0,4] p) { p = Constant<value=float[0,4] {}>() },
+            else_branch = e () => (float[n,4] q) { q = Relu(x) }> }""")
     check(model, [{"cached": np.array([cached])} for cached in (False, True, False, True)])
 
 

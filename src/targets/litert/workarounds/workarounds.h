@@ -7,7 +7,7 @@
 
 extern const kr_pass kr_pass_litert_kernels, kr_pass_large_angles;
 
-/* For the pass keep-special-values. A device takes one of the first two. */
+/* For the pass keep-infinities. A device takes one of the first two. */
 extern const kr_rule kr_leaking_rules[], kr_selecting_rules[], kr_litert_special_rules[];
 
 /* Rules of that pass, for when the device may have CMSIS-NN. */

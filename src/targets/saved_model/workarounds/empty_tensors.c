@@ -9,7 +9,15 @@ static kr_value *make_room_for_window(kr_builder *b, const kr_node *pool)
     return kr_shape_may_be_empty(b->dims, image) ? kr_fill_empty_operands(b, pool) : NULL;
 }
 
+/* With oneDNN, a convolution of an empty batch can give a result with its operand's channels. */
+static kr_value *fill_empty_batch(kr_builder *b, const kr_node *conv)
+{
+    return kr_fill_empty_operands(b, conv);
+}
+
 const kr_rule kr_tf_empty_rules[] = {
+    KR_RULE(KR_OP_CONV, fill_empty_batch),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_batch),
     KR_RULE(KR_OP_REDUCE_MEAN, kr_fill_empty_mean),
     KR_RULE(KR_OP_MAX_POOL, make_room_for_window),
     KR_RULE(KR_OP_AVERAGE_POOL, make_room_for_window),
