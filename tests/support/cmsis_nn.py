@@ -90,8 +90,8 @@ def _ring_of_rows(op):
         cut = (size - 1) * stride + taps - kept
         if taps < stride or cut < 0:
             yield "it runs past its ring of rows, or past its result"
-        elif axis == 1 and cut // 2 % stride:
-            yield "it misplaces the rows if the padding ends within a stride"
+        elif axis == 1 and (cut // 2 % stride or cut // 2 > size * stride):
+            yield "it misplaces the rows if the padding ends within a stride, or after the last"
 
 
 def transpose_conv(file, op):

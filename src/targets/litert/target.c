@@ -215,6 +215,11 @@ static bool cannot_leak(const kr_compilation *c)
     return !can_leak(c);
 }
 
+static bool clamps_nan(const kr_compilation *c)
+{
+    return kr_is_before(kr_as_device(c->target), KR_RELEASE(2, 13));
+}
+
 static bool has_only_a_dynamic_batch(const kr_graph *graph)
 {
     const kr_node *binder = graph->binders.count == 1 ? graph->binders.items[0] : NULL;
@@ -270,6 +275,7 @@ const kr_target kr_target_litert = {
     .rules = KR_RULE_GROUPS(
         {kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},
         {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+        {kr_old_nan_rules, KR_WORKAROUND, clamps_nan, &kr_pass_keep_infinities},
         {kr_leaking_rules, KR_WORKAROUND, can_leak, &kr_pass_keep_infinities},
         {kr_selecting_rules, KR_WORKAROUND, cannot_leak, &kr_pass_keep_infinities},
         {kr_litert_special_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
@@ -279,8 +285,9 @@ const kr_target kr_target_litert = {
         {kr_gpu_fused_norm_rules, KR_OPTIONAL_RULE, kr_gpu_fuses_norms, &kr_pass_legalize},
         {kr_gpu_scaled_norm_rules, KR_REQUIRED_RULE, kr_computes_in_half, &kr_pass_legalize},
         {kr_litert_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors}),
-    .device_lowerings = (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings,
-                                                     kr_ethos_lowerings, kr_int32_lowerings, NULL},
+    .device_lowerings =
+        (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings, kr_ethos_lowerings,
+                                     kr_int32_lowerings, kr_old_release_lowerings, NULL},
     .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},
     .translate = translate,
     .serialize = serialize,

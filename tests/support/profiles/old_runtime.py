@@ -5,6 +5,8 @@ from ai_edge_litert.schema_py_generated import BuiltinOperator
 FLAGS = ("--litert-version", "2.4")
 REFUSALS = {
     "on 2.4, casts of int8": "no cast for int8|CAST: .* needs TensorFlow Lite 2.8",
+    "other sums and products of int64": "has no (add|sub|mul) for int64",
+    "test for a NaN": "the model tests for a NaN",
     "the scatters that need a later operator": "has no scatter_nd",
 }
 

@@ -105,8 +105,10 @@ static void retype_interface(kr_compilation *c)
     for (int i = 0; i < b.graph->parameters.count; i++) {
         const kr_value *x = b.graph->parameters.items[i];
         kr_dtype usable = usable_dtype(c, x->dtype);
+        /* Without int64, split-doubles has not shown which digits count. */
+        bool is_rounded = !kr_lacks_int64(c->target) && is_only_rounded(x, &(int){SEARCH_BUDGET});
         if (usable != x->dtype && !is_asked_for(c, i) &&
-            agree_to_retype(b.ctx, x->dtype, usable, is_only_rounded(x, &(int){SEARCH_BUDGET})))
+            agree_to_retype(b.ctx, x->dtype, usable, is_rounded))
             retype_input(&b, i, usable);
     }
     kr_node *results = b.graph->result;

@@ -1,5 +1,7 @@
 #include "targets/litert/profiles/allowed_ops.h"
 
+#include "passes/integers/estimate.h"
+#include "passes/legalize/ranges.h"
 #include "passes/legalize/windows.h"
 #include "targets/litert/litert.h"
 
@@ -92,6 +94,42 @@ static void keep_ranks_low(kr_device *device)
     }
 }
 
+/* Whether nothing but the value's low half can matter, as for an index. */
+static bool is_only_index(const kr_value *x, int *budget)
+{
+    KR_FOR_USES (use, x) {
+        const kr_node *user = use->user;
+        bool indexes =
+            user->op == KR_OP_GATHER || user->op == KR_OP_GATHER_ND || user->op == KR_OP_SCATTER_ND;
+        if ((indexes && kr_use_index(use) == 1) ||
+            (user->op == KR_OP_CAST && user->attrs.dtype == KR_I32))
+            continue;
+        bool passes_on = kr_is_modular(user->op) || user->op == KR_OP_SELECT ||
+                         kr_op_is(user->op, KR_MOVES_DATA);
+        if (!passes_on || --*budget < 0 || !is_only_index(user->outputs, budget))
+            return false;
+    }
+    return true;
+}
+
+/* For a release that has no arithmetic on int64. */
+static kr_value *compute_index_in_int32(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    enum { SEARCH_BUDGET = 64 };
+    (void)demand;
+    if (!kr_is_modular(node->op) || node->input_count != 2 || node->outputs->dtype != KR_I64 ||
+        !(kr_fits_dtype(b, node->outputs, KR_I32) ||
+          is_only_index(node->outputs, &(int){SEARCH_BUDGET})))
+        return NULL;
+    kr_value *x = kr_cast(b, node->inputs[0], KR_I32), *y = kr_cast(b, node->inputs[1], KR_I32);
+    return kr_cast(b, kr_binary(b, node->op, x, y), KR_I64);
+}
+
+const kr_lowering kr_old_release_lowerings[] = {
+    KR_LOWERING("compute in int32", KR_ANY_OP, KR_LACKS_DTYPE, compute_index_in_int32),
+    {0},
+};
+
 static bool takes_bytes(const kr_node *layer, const kr_coded *weights)
 {
     return kr_litert_takes_hybrid(layer, weights) &&
@@ -125,6 +163,8 @@ void kr_narrow_to_allowed_ops(kr_device *device)
     device->tunes_for_xnnpack &=
         has(device, KR_TFL_SLICE, 1) && has(device, KR_TFL_CONCATENATION, 1);
     device->uses_winograd = false; /* that rewrite is tuned to today's XNNPACK */
+    if (kr_is_before(device, kr_first_release_for(KR_TFL_ADD, KR_I64)))
+        kr_prefer_lowerings(device, kr_old_release_lowerings);
     if (kr_is_before(device, HIGH_RANKS))
         keep_ranks_low(device);
     if (kr_is_before(device, SOFTMAX_OF_ANY_RANK))

@@ -11,6 +11,8 @@ void kr_avoid_operator(kr_context *ctx, kr_device_options *options, const char *
 /* Takes from the declaration what the device lacks, so that the passes find other ways. */
 void kr_narrow_to_allowed_ops(kr_device *device);
 
+extern const kr_lowering kr_old_release_lowerings[];
+
 /* As a profile's audit. */
 const char *kr_audit_allowed_ops(kr_tfl_site site);
 

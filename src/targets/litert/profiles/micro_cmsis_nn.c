@@ -19,7 +19,8 @@ static const char *check_16_bit_groups(kr_builder *b, const kr_node *node)
 
 /* With few channels or a long stride, the 8-bit TRANSPOSE_CONV adds rows up in a ring, and hands
  * out a whole stride of them for each row of data. It misplaces all if the padding ends within a
- * stride, and leaves the ring or the result if a window does not end just where that does. */
+ * stride or after the last, and leaves the ring or the result if a window does not end just where
+ * that does. */
 static const char *check_ring_of_rows(kr_builder *b, const kr_node *node)
 {
     enum { FEW_CHANNELS = 16, SHORT_STRIDE = 2 };
@@ -32,7 +33,10 @@ static const char *check_ring_of_rows(kr_builder *b, const kr_node *node)
     for (int i = 0; i < 2; i++)
         if (w->size[i] < w->stride[i] || w->after[i] < 0)
             return "its windows leave gaps in the result";
-    return w->before[0] % w->stride[0] ? kr_lacks_padding : NULL;
+    kr_dim rows = kr_dim_mul(b->dims, kr_size(node->inputs[0], 1), w->stride[0]);
+    bool is_aligned =
+        w->before[0] % w->stride[0] == 0 && kr_dim_at_most(b->dims, w->before[0], rows);
+    return is_aligned ? NULL : kr_lacks_padding;
 }
 
 /* ---- Forms that stay float ---- */

@@ -74,6 +74,18 @@ static kr_value *overflow_by_selecting(kr_builder *b, const kr_node *node)
 const kr_rule kr_leaking_rules[] = {KR_RULE(KR_EVERY_OP, overflow_by_leaking), {0}};
 const kr_rule kr_selecting_rules[] = {KR_RULE(KR_EVERY_OP, overflow_by_selecting), {0}};
 
+/* On x86, the XNNPACK of TensorFlow Lite 2.12 and older clamps a NaN to minus infinity. */
+static kr_value *refuse_clamped_nan(kr_builder *b, const kr_node *node)
+{
+    if ((linear_operands(node) || node->op == KR_OP_SOFTMAX) && node->outputs->observed & KR_NAN)
+        kr_fail(b->ctx, KR_UNSUPPORTED,
+                "the model tests for a NaN that this step may give, which TensorFlow Lite 2.12 and "
+                "older turn into minus infinity\nraise --litert-version to 2.13");
+    return NULL;
+}
+
+const kr_rule kr_old_nan_rules[] = {KR_RULE(KR_EVERY_OP, refuse_clamped_nan), {0}};
+
 /* The builtin kernels start an extreme from a finite number, which shows if there is no element.
  * One that is only subtracted from those elements, as in a softmax, then reaches nothing. */
 static kr_value *start_extreme_from_infinity(kr_builder *b, const kr_node *node)

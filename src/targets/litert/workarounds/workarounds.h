@@ -9,8 +9,9 @@ extern const kr_pass kr_pass_litert_kernels, kr_pass_large_angles;
 
 /* For the pass keep-infinities. A device takes one of the first two. */
 extern const kr_rule kr_leaking_rules[], kr_selecting_rules[], kr_litert_special_rules[];
+extern const kr_rule kr_old_nan_rules[]; /* before 2.13 */
 
-/* Rules of that pass, for when the device may have CMSIS-NN. */
+/* For the pass litert-kernels, when the device may have CMSIS-NN. */
 extern const kr_rule kr_cmsis_nn_rules[];
 
 extern const kr_rule kr_litert_empty_rules[];

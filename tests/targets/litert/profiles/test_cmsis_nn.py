@@ -89,6 +89,10 @@ FORMS = {
     "pad of rank 5": (layer("2,3,2,2,3", "y = Pad(x, p)", p=[1, 0, 1, 0, 1, 0, 1, 0, 2, 0]), INT8),
     "groups": (layer("1,8,5,5", "y = Conv<group=2>(x, w)", 6, 4, 3, 3), INT16),
     "padding within a stride": (spread("strides=[2,2], pads=[1,1,1,1]", 4), INT8),
+    "padding past the data": (
+        layer("1,3,1,8", "y = ConvTranspose<pads=[2,2,2,2]>(x, w)", 3, 2, 5, 5),
+        INT8,
+    ),
     "a window within a stride": (spread("strides=[3,3]", 2), INT8),
     "output padding": (spread("strides=[2,2], output_padding=[1,1]", 3), INT8),
 }

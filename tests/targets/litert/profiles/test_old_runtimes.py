@@ -3,6 +3,7 @@
 import functools
 import re
 
+import numpy as np
 import pytest
 
 from support import integer_cases, kerf, litert, models, old_runtimes, oracle, quantized, tflite
@@ -93,6 +94,23 @@ def test_a_late_integer_kernel_is_refused_if_there_may_be_no_floats(name, flags,
         convert(LAYERED[name], f"{flags} --integer-only", "2.14")
 
 
+def safe_attention():
+    """As PyTorch exports it, with feeds that mask a whole row."""
+    text = """(float[4,8] x, bool[4,4] keep) => (y) {
+        q = MatMul(x, w) k = Transpose(q) s = MatMul(q, k) mask = Where(keep, zero, never)
+        m = Add(s, mask) p = Softmax(m) is_nan = IsNaN(p) y = Where(is_nan, zero, p) }"""
+    model = models.build(text, {"w": models.random(8, 8) / 4, "zero": 0.0, "never": -np.inf})
+    return model, {"x": models.random(4, 8), "keep": np.tri(4, k=-1, dtype=bool)}
+
+
+def test_a_test_for_nan_needs_2_13_unless_it_guards_attention():
+    check(*safe_attention(), ["--litert-version", "2.12"])
+    model = models.build("(float[4] x) => (y) { q = Div(x, x) y = IsNaN(q) }")
+    kerf.convert(model, "--litert-version", "2.13")
+    with pytest.raises(kerf.Refused, match=r"raise --litert-version to 2\.13"):
+        kerf.convert(model, "--litert-version", "2.12")
+
+
 # ---- On the releases themselves ----
 
 # The least ratio of signal to noise between two runtimes. Each rounds in its own way.
@@ -175,4 +193,19 @@ def test_each_layer_in_each_scheme(runtime, flags):
 def test_a_workaround_is_needed(rule, name, flags):
     runtime = old_runtimes.OldRuntime("tflite-runtime==2.14.0")
     assert list(faults(runtime, *convert(LAYERED[name], f"{flags} --skip-rule {rule}", "2.14"), 24))
+    runtime.close()
+
+
+@pytest.mark.slow
+@needs_old_runtimes
+def test_a_nan_is_lost_to_old_xnnpack():
+    runtime = old_runtimes.OldRuntime("tflite-runtime==2.10.0")
+    model = models.build("(float[4] x) => (y) { q = Div(x, x) y = IsNaN(q) }")
+    file = tflite.describe(
+        kerf.convert(model, "--litert-version=2.10", "--skip-rule=refuse-clamped-nan")
+    )
+    assert not runtime.run(file, {"x": np.zeros(4, np.float32)}, "xnnpack")[0].any()
+    model, feeds = safe_attention()
+    file = tflite.describe(kerf.convert(model, "--litert-version=2.10"))
+    assert not list(faults(runtime, file, feeds, 80))
     runtime.close()
