@@ -20,7 +20,7 @@ CONVERTED = {
     "few-operators": (0.98, 0.995),
     "gpu": (0.43, 0.53),
     "micro": (0.73, 0.76),
-    "old-runtime": (0.9, 0.92),
+    "old-runtime": (0.85, 0.92),
     "rank-4": (0.95, 0.935),
 }
 

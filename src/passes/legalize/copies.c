@@ -73,6 +73,7 @@ static kr_value *concatenate_broadcast(kr_builder *b, const kr_node *node, kr_de
 const kr_lowering kr_copies_lowerings[] = {
     KR_LOWERING("tile one axis", KR_OP_TILE_AXIS, KR_LACKS_OP, tile_axis_as_tile),
     KR_LOWERING("tile by concatenating", KR_OP_TILE_AXIS, KR_LACKS_OP, concatenate_tiles),
-    KR_LOWERING("broadcast by concatenating", KR_OP_BROADCAST, KR_LACKS_OP, concatenate_broadcast),
+    KR_LOWERING("broadcast by concatenating", KR_OP_BROADCAST, KR_LACKS_OP | KR_LACKS_FORM,
+                concatenate_broadcast),
     {0},
 };

@@ -14,6 +14,7 @@ enum {
         KR_RELEASE(2, 17), /* TRANSPOSE_CONV; FULLY_CONNECTED with a scale for each row */
     SOFTMAX_OF_ANY_RANK = KR_RELEASE(2, 23), /* in 16 bits */
     SKIPPED_ROWS = KR_RELEASE(2, 23),        /* see skips_rows */
+    EMPTY_BROADCASTS = KR_RELEASE(2, 23),    /* before, BROADCAST_TO writes past an empty result */
     BLOCKS = KR_RELEASE(2, 22),              /* 2.20 has them, but its XNNPACK misreads them */
 };
 
@@ -61,6 +62,9 @@ static const char *veto(const kr_target *target, kr_builder *b, const kr_node *n
         return kr_has_groups;
     if (node->op == KR_OP_CONV && kr_is_before(device, SKIPPED_ROWS) && skips_rows(b, node))
         return kr_lacks_padding;
+    if (node->op == KR_OP_BROADCAST && kr_is_before(device, EMPTY_BROADCASTS) &&
+        kr_shape_may_be_empty(b->dims, node->outputs->shape))
+        return "its result may be empty";
     bool can_be_lowered =
         node->op == KR_OP_CLAMP || node->op == KR_OP_PRELU || node->op == KR_OP_RESIZE;
     return can_be_lowered && !has(device, kr_tfl_builtin_for(b, node), 1)

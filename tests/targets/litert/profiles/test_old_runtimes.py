@@ -75,6 +75,12 @@ def test_a_form_waits_for_its_release(name, flags, is_late, before, first):
     assert snr > integer_cases.least_snr(7)
 
 
+@pytest.mark.parametrize(("version", "is_kept"), [("2.22", False), ("2.23", True)])
+def test_a_broadcast_that_may_be_empty_waits_for_its_release(version, is_kept):
+    model = models.build("(float[1,3] x, float[N,3] z) => (y) { s = Shape(z) y = Expand(x, s) }")
+    assert ("BROADCAST_TO" in check(model, flags=["--litert-version", version]).ops) == is_kept
+
+
 def test_plain_int16_is_tiled_in_another_type():
     model = models.build("(int16[2,3] x) => (y) { y = Tile(x, repeats) }", {"repeats": [2, 2]})
     file = check(model, flags=["--litert-version", "2.14"])
