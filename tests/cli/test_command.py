@@ -32,7 +32,7 @@ def files_in(folder):
 
 def test_convert_prints_the_interface_and_a_summary(model, tmp_path):
     out = tmp_path / "out.tflite"
-    lines = kerf.output("convert", model, "-o", out).splitlines()
+    lines = kerf.output("convert", model, "-o", out, "--dim=N=1..8").splitlines()
     assert lines[:2] == ["input   image   float32[N,3,H,8]", "output  scores  float32[N,4,H,8]"]
     size = f"{out.stat().st_size / 1000:.1f} kB"
     assert re.fullmatch(rf"wrote   {out}: 3 ops, 2 transposes, {size}, in \d+ ms", lines[2])

@@ -1,6 +1,7 @@
 """`inspect` refuses exactly what `convert` does, on each of ONNX's node tests and every target."""
 
 import json
+import random
 
 import pytest
 
@@ -27,10 +28,12 @@ def outcome(*args):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("target", [targets.DEFAULT, *targets.OTHERS])
-def test_node_tests(target, mode, tmp_path):
+@pytest.mark.parametrize("count", [150, pytest.param(None, marks=pytest.mark.slow)])
+def test_node_tests(target, mode, count, tmp_path):
     model, to = tmp_path / "model.onnx", f"--to={target.replace('_', '-')}"
     disagreements, statuses = [], set()
-    for name, content in posed(mode).items():
+    found = sorted(posed(mode).items())
+    for name, content in random.Random(0).sample(found, count or len(found)):
         model.write_bytes(content)
         inspected = outcome("inspect", model, to)
         converted = outcome("convert", model, to, "-o", tmp_path / "converted")
@@ -39,4 +42,4 @@ def test_node_tests(target, mode, tmp_path):
             disagreements.append(f"{name}: inspect gives {inspected}, and convert {converted}")
     if disagreements:
         pytest.fail("\n".join(disagreements), pytrace=False)
-    assert statuses == {0, 1}
+    assert count or statuses == {0, 1}

@@ -88,7 +88,10 @@ def pool(g, x):
     if g.opset >= 10 and "auto_pad" not in attributes:
         attributes["ceil_mode"] = g.one(0, 0, 1)
     if g.chance(0.5):
-        return g.op("MaxPool", x, kernel_shape=kernel, **attributes)
+        y = g.op("MaxPool", x, kernel_shape=kernel, **attributes)
+        # ONNX does not say what a dilated window gives if it has only padding in it.
+        require(not attributes["dilations"] or y.is_bounded)
+        return y
     return g.op("AveragePool", x, kernel_shape=kernel, count_include_pad=g.one(0, 1), **attributes)
 
 

@@ -154,8 +154,9 @@ def test_a_size_on_which_the_source_fails_costs_nothing():
     assert "SHAPE" not in check(model, sized({"x": (1, 4, 6, 9)})).ops
 
 
-def test_the_shape_of_a_batch_is_known_before_it_runs():
-    runtime = litert.load(tflite.describe(kerf.convert(build(NETWORK))))
+@pytest.mark.parametrize("shape", ["n,4,8,8", "n,4,h,w"])
+def test_the_shape_of_a_batch_is_known_before_it_runs(shape):
+    runtime = litert.load(tflite.describe(kerf.convert(build(NETWORK.replace("n,4,8,8", shape)))))
     for count in (3, 0, 1):
         runtime.feed([models.random(count, 4, 8, 8)])
         [output] = runtime.interpreter.get_output_details()

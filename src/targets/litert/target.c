@@ -220,12 +220,20 @@ static bool clamps_nan(const kr_compilation *c)
     return kr_is_before(kr_as_device(c->target), KR_RELEASE(2, 13));
 }
 
-static bool has_only_a_dynamic_batch(const kr_graph *graph)
+/* Whether all sizes come from the inputs' shapes, and the batch is the one that may be 0. */
+static bool may_lack_only_a_batch(const kr_module *module)
 {
-    const kr_node *binder = graph->binders.count == 1 ? graph->binders.items[0] : NULL;
-    return binder && binder->attrs.bind.axis == 0 &&
-           kr_producer_if(binder->inputs[0], KR_OP_PARAMETER) && !kr_has_op(graph, KR_OP_IF) &&
-           !kr_has_op(graph, KR_OP_WHILE);
+    const kr_graph *graph = module->main;
+    int count = 0;
+    for (int i = 0; i < graph->binders.count; i++) {
+        const kr_node *binder = graph->binders.items[i];
+        bool may_be_zero = kr_dim_range(module->dims, binder->attrs.bind.symbol).low == 0;
+        if (!kr_producer_if(binder->inputs[0], KR_OP_PARAMETER) ||
+            (binder->attrs.bind.axis != 0 && may_be_zero) || binder->attrs.bind.axis < 0)
+            return false;
+        count += may_be_zero;
+    }
+    return count == 1 && !kr_has_op(graph, KR_OP_IF) && !kr_has_op(graph, KR_OP_WHILE);
 }
 
 static kr_out_model *translate(const kr_target *target, kr_module *module, const char *path)
@@ -234,7 +242,7 @@ static kr_out_model *translate(const kr_target *target, kr_module *module, const
     const kr_device_options *device = &kr_as_device(target)->options;
     kr_tfl_model detail = {device->profile->runtime, .allows_fp16_sums = device->sums_in_fp16};
     detail.has_old_xnnpack = kr_is_before(kr_as_device(target), KR_RELEASE(2, 12));
-    detail.prepares_sizes = !target->veto && has_only_a_dynamic_batch(module->main);
+    detail.prepares_sizes = !target->veto && may_lack_only_a_batch(module);
     if (device->release)
         detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);
     kr_out_model *model = kr_tfl_translate(module, detail);
