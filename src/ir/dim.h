@@ -48,6 +48,7 @@ typedef struct kr_expr {
     /* For a symbol: */
     const char *name;
     bool declared;          /* by the model's interface, so that a user can fix it by name */
+    int64_t stated_low;     /* the least that the user allows; the model may need more */
     kr_dim equals;          /* what it was learned to equal, or itself */
     struct kr_node *binder; /* the node that gives it its value */
 } kr_expr;

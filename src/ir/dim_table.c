@@ -190,8 +190,11 @@ bool kr_dim_restrict(kr_dims *dims, kr_dim symbol, kr_range range)
 {
     kr_range known = kr_dim_range(dims, symbol);
     kr_range both = {kr_max64(known.low, range.low), kr_min64(known.high, range.high)};
-    if (both.low <= both.high && !kr_is_static(symbol))
-        kr_dim_expr(dims, symbol)->range = both;
+    if (both.low <= both.high && !kr_is_static(symbol)) {
+        kr_expr *expr = kr_dim_expr(dims, symbol);
+        expr->range = both;
+        expr->stated_low = kr_max64(expr->stated_low, range.low);
+    }
     return both.low <= both.high;
 }
 

@@ -1,5 +1,6 @@
 #include "passes/empty_tensors.h"
 
+#include "ir/label.h"
 #include "ir/schedule.h"
 #include "passes/legalize/lowering.h"
 #include "passes/legalize/windows.h"
@@ -193,8 +194,11 @@ static bool adapt(kr_builder *b, const kr_node *node, kr_shape *shapes, kr_attrs
             if (kr_size(node->inputs[0], axis) == kr_size(node->outputs, axis))
                 attrs->slice.size.dims[axis] = result.dims[axis];
         return true;
-    default: return true;
+    default: break;
     }
+    for (int axis = 0; axis < result.rank && kr_op_is(node->op, KR_COMMUTES); axis++)
+        fill_alike(b, node, shapes, axis, axis);
+    return true;
 }
 
 /* A value that reveals a size must exist before anything is computed from that size. */
@@ -223,6 +227,8 @@ static kr_value *run_filled(kr_builder *b, const kr_node *node)
     kr_values results = kr_build_all(b, node->op, operands, &attrs);
     if (results.items[0] == node->outputs) /* there was nothing to fill */
         return NULL;
+    for (int i = 0; i < results.count; i++) /* true of every frame that has elements */
+        kr_hand_on_labels(b->module, &node->outputs[i], results.items[i]);
     for (int i = 1; i < results.count; i++)
         kr_replace_uses(b->module, &node->outputs[i],
                         crop(&guard, results.items[i], node->outputs[i].shape));

@@ -14,8 +14,10 @@ DISTANCE = math.sqrt(math.log(2e10) / (2 * COUNT))
 
 
 def runs(model, feeds):
-    file = tflite.describe(kerf.convert(model))
-    return [kerf.evaluate(model, feeds), *(litert.run(file, feeds, k) for k in litert.KERNELS)]
+    file = tflite.describe(kerf.convert(model, "--keep-io-types"))
+    arrays = [feeds[port.name] for port in file.inputs]
+    fresh = (litert.load(file, kernels).run(arrays) for kernels in litert.KERNELS)
+    return [kerf.evaluate(model, feeds), *fresh]
 
 
 def node_runs(op, x, **attributes):

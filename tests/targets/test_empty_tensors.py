@@ -93,6 +93,10 @@ INPUTS = {
         "(float[1,4,2,w] x) => (y) { y = Conv<pads=[1,4,3,3], strides=[1,2]>(x, filter) }",
         [{"x": (1, 4, 2, w)} for w in (2, 0, 1)],
     ),
+    "broadcast rows": (
+        "(float[3,n] x, float[1,n] row) => (y) { a = Mul(x, row) y = Max(a, row) }",
+        [{"x": (3, n), "row": (1, n)} for n in (2, 0, 4)],
+    ),
     "passed on": (
         "(float[6,n,8] x) => (y) { y = Identity(x) }",
         [{"x": (6, n, 8)} for n in (3, 0, 3)],

@@ -72,6 +72,8 @@ static void put_shape(writer *w, kr_shape shape, bool has_bounds)
     kr_text_append(&w->xml, " shape=\"");
     for (int axis = 0; axis < shape.rank; axis++) {
         kr_range range = kr_dim_range(w->model->module->dims, shape.dims[axis]);
+        if (!kr_is_static(shape.dims[axis]))
+            range.low = kr_dim_expr(w->model->module->dims, shape.dims[axis])->stated_low;
         kr_text_append(&w->xml, "%s", axis ? "," : "");
         if (kr_is_static(shape.dims[axis]))
             kr_text_append(&w->xml, "%lld", (long long)range.low);

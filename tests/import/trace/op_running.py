@@ -13,7 +13,6 @@ from support import targets, tflite
 
 # Both relative and absolute. The narrow types get two roundings.
 TOLERANCES = {"float64": 1e-5, "float32": 1e-5, "float16": 2**-10, "bfloat16": 2**-7}
-STOP_XNNPACK_IF_EMPTY = {"matmul", "softmax"}  # at run time only; see docs/accuracy.md
 FILE_NAMES = {
     "litert": "f.tflite",
     "onnx": "f.onnx",
@@ -106,8 +105,6 @@ class Case:
         first, rest = self.draw.operands[:1], self.draw.operands[1:]
         fed = first + [operand for operand in rest if self.draw.chance(0.7)]
         unknown = {size for size in range(99) if dynamic and self.draw.chance(0.7)}
-        if self.name in STOP_XNNPACK_IF_EMPTY:
-            unknown.discard(0)
         unknown -= {size for operand in rest if operand not in fed for size in operand.array.shape}
         function = kerf.compile(
             lambda *inputs: self.apply(dict(zip(fed, inputs, strict=True))),

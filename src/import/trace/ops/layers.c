@@ -61,14 +61,15 @@ static kr_value *lower_pool(kr_builder *b, kr_op_call *call)
     kr_value *x = kr_data(call, 0);
     kr_window window = read_window(b, x, kr_given_at(call, 2), kr_given_at(call, 3));
     read_spatial(kr_given_at(call, 1), kr_rank(x) - 2, window.size);
-    if (call->op->variant == KR_OP_AVERAGE_POOL)
-        return kr_average_with_zeros(b, x, window, window);
-    kr_value *y = kr_pool(b, KR_OP_MAX_POOL, x, window);
-    for (int i = 0; i < kr_rank(x) - 2; i++)
-        KR_REQUIRE(b,
-                   kr_dim_at_most(b->dims, kr_dim_max(b->dims, window.before[i], window.after[i]),
-                                  window.size[i] - 1),
+    bool is_average = call->op->variant == KR_OP_AVERAGE_POOL;
+    kr_value *y = is_average ? kr_average_with_zeros(b, x, window, window)
+                             : kr_pool(b, KR_OP_MAX_POOL, x, window);
+    for (int i = 0; i < kr_rank(x) - 2; i++) {
+        kr_dim padding = kr_dim_max(b->dims, window.before[i], window.after[i]);
+        KR_REQUIRE(b, is_average || kr_dim_at_most(b->dims, padding, window.size[i] - 1),
                    "the padding must be less than the window");
+        KR_REQUIRE(b, kr_size(y, i + 2) != 0, "the window is larger than the padded input");
+    }
     return y;
 }
 

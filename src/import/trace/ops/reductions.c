@@ -38,8 +38,13 @@ static kr_value *lower_extreme(kr_builder *b, kr_op_call *call)
 
 static kr_value *lower_mean(kr_builder *b, kr_op_call *call)
 {
-    kr_value *y = lower_reduce(b, call);
-    return reduces_nothing(call) ? kr_full(b, y->dtype, y->shape, NAN) : y;
+    kr_value *x = kr_data(call, 0), *y = lower_reduce(b, call);
+    kr_shape terms = kr_shape_without(x->shape, ~reduced_axes(call, x));
+    if (!kr_shape_may_be_empty(b->dims, terms))
+        return y;
+    kr_value *count = kr_dim_scalar(b, KR_I32, kr_shape_count(b->dims, terms));
+    kr_value *is_empty = kr_binary_scalar(b, KR_OP_EQUAL, count, 0);
+    return kr_select(b, is_empty, kr_scalar(b, y->dtype, NAN), y);
 }
 
 static kr_value *lower_var(kr_builder *b, kr_op_call *call)

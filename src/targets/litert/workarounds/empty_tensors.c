@@ -31,7 +31,25 @@ static kr_value *fill_before_padding(kr_builder *b, const kr_node *pad)
     return NULL;
 }
 
+/* The builtin kernels take shared rows of no elements for rows of one, if they broadcast along an
+ * earlier axis, and write past the result. */
+static kr_value *fill_broadcast_rows(kr_builder *b, const kr_node *node)
+{
+    bool may_broadcast = false;
+    for (int axis = 0; axis < kr_rank(node->outputs); axis++) {
+        kr_dim x = kr_size(node->inputs[0], axis), y = kr_size(node->inputs[1], axis);
+        if (may_broadcast && kr_dim_range(b->dims, x).low <= 0 && kr_dim_range(b->dims, y).low <= 0)
+            return kr_fill_empty_operands(b, node);
+        may_broadcast |= x != y;
+    }
+    return NULL;
+}
+
 const kr_rule kr_litert_empty_rules[] = {
+    KR_RULE(KR_OP_ADD, fill_broadcast_rows),
+    KR_RULE(KR_OP_MUL, fill_broadcast_rows),
+    KR_RULE(KR_OP_MIN, fill_broadcast_rows),
+    KR_RULE(KR_OP_MAX, fill_broadcast_rows),
     KR_RULE(KR_OP_MATMUL, fill_empty_data),         KR_RULE(KR_OP_SOFTMAX, fill_empty_rows),
     KR_RULE(KR_OP_LOG_SOFTMAX, fill_empty_rows),    KR_RULE(KR_OP_REDUCE_MEAN, kr_fill_empty_mean),
     KR_RULE(KR_OP_PAD, fill_before_padding),        KR_RULE(KR_OP_CONV, fill_empty_data),
