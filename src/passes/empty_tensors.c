@@ -4,6 +4,7 @@
 #include "ir/schedule.h"
 #include "passes/legalize/lowering.h"
 #include "passes/legalize/windows.h"
+#include "passes/simplify/match.h"
 
 /* ---- Sizes ---- */
 
@@ -108,14 +109,37 @@ static bool holds_indices(const kr_node *node, int index)
     return !kr_is_data_operand(node->op, index) && !kr_op_is(node->op, KR_ELEMENTWISE);
 }
 
+static kr_value *run_filled(kr_builder *b, const kr_node *node);
+
+/* Starts the region before the steps that only prepare a layer's data. An integer layer must read
+ * its dequantize directly, and XNNPACK would be left for the fill and entered again. */
+static void fill_earlier(kr_builder *b, kr_value *x)
+{
+    const kr_node *step = x->node;
+    bool is_coding = (step->op == KR_OP_QUANTIZE || step->op == KR_OP_DEQUANTIZE) &&
+                     kr_constant_of(step->inputs[1]) && kr_constant_of(step->inputs[2]);
+    if (!is_coding && step->op != KR_OP_TRANSPOSE && step->op != KR_OP_RESHAPE)
+        return;
+    kr_builder at_step = kr_builder_like(b, step);
+    kr_value *cropped = run_filled(&at_step, step);
+    if (cropped)
+        kr_replace_uses(b->module, x, cropped);
+}
+
 /* What an empty operand is filled with matters only if the result has elements. */
 static kr_value *fill_operand(kr_builder *b, const kr_node *node, int index, kr_shape shape)
 {
-    kr_value *x = node->inputs[index], *whole = before_crop(b, x);
-    if (whole && kr_shape_equal(whole->shape, shape) && !holds_indices(node, index) &&
-        empties(b, x->shape, node->outputs->shape))
-        return whole;
-    return kr_shape_equal(x->shape, shape) ? x : extend(b, x, shape, neutral_element(node));
+    kr_shape own = node->inputs[index]->shape;
+    if (kr_shape_equal(own, shape))
+        return node->inputs[index];
+    if (!holds_indices(node, index) && empties(b, own, node->outputs->shape) &&
+        kr_shape_equal(shape, fill_shape(b, own, NULL))) {
+        fill_earlier(b, node->inputs[index]);
+        kr_value *whole = before_crop(b, node->inputs[index]);
+        if (whole)
+            return whole;
+    }
+    return extend(b, node->inputs[index], shape, neutral_element(node));
 }
 
 /* ---- Running an op on filled operands ---- */

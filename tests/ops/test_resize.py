@@ -101,7 +101,9 @@ def test_sizes_from_a_dynamic_shape():
         {"zero": [0], "two": [2], "tail": [25, 12]},
         opset=13,
     )
-    file = check(model, images((1, 8, 5, 7), (2, 8, 40, 12), (3, 8, 1, 30)))
+    feeds = images((1, 8, 5, 7), (2, 8, 40, 12), (3, 8, 1, 30))
+    check(model, feeds)
+    file = check(model, feeds, ["--shape=x=1..,8,1..,1.."])
     assert file.ops == {"TRANSPOSE": 2, "RESIZE_BILINEAR": 1}
 
 

@@ -258,7 +258,14 @@ static kr_estimate of_computed(const kr_integer_study *s, const kr_node *node, k
     const kr_value *first = node->inputs[0];
     switch (node->op) {
     case KR_OP_REDUCE_MIN:
-    case KR_OP_REDUCE_MAX:
+    case KR_OP_REDUCE_MAX: /* of no elements, it is the type's limit */
+        if (!kr_dtype_in(first->dtype, s->narrowed) ||
+            !kr_shape_may_be_empty(s->b.dims, kr_shape_without(first->shape, ~node->attrs.axes)))
+            return x;
+        x.is_count = true;
+        return node->op == KR_OP_REDUCE_MAX
+                   ? with_bounds(x, kr_dtype_lowest(first->dtype), x.bounds.high)
+                   : with_bounds(x, x.bounds.low, kr_dtype_highest(first->dtype));
     case KR_OP_REDUCE_MEAN:
     case KR_OP_MAX_POOL:
     case KR_OP_RESIZE:
