@@ -66,18 +66,9 @@ ON_EMPTY = {
 }
 
 
-# These are right when the emptiness is known at conversion.
-RUNTIME_FAULTS = {
-    "MatMul over nothing": "XNNPACK refuses to prepare a product over no elements",
-    "ReduceMax": "the builtin kernel starts from the least finite number",
-}
-
-
 @pytest.mark.parametrize("rows", ["0", "N"])
 @pytest.mark.parametrize("op", ON_EMPTY)
-def test_empty_operand(op, rows, request):
-    if rows == "N" and op in RUNTIME_FAULTS:
-        request.applymarker(pytest.mark.xfail(reason=RUNTIME_FAULTS[op]))
+def test_empty_operand(op, rows):
     constants = {"row": models.random(1, 3), "pads": [1, 0, 1, 0], "twice": [2, 2], "axis": 0}
     constants |= {"first": [0], "second": [1]}
     model = models.build(f"(float[{rows},3] x) => (y) {{ {ON_EMPTY[op]} }}", constants)

@@ -92,7 +92,8 @@ static kr_out_tensor *one_if_zero(kr_emitter *e, kr_dim n, kr_dim size)
 static kr_out_tensor *spell_early(kr_emitter *e, const kr_expr *expr)
 {
     kr_dims *dims = e->builder->dims;
-    if (!kr_tfl_model_of(e)->prepares_sizes || expr->kind == KR_EXPR_SYMBOL || expr->symbol_count > 1)
+    if (!kr_tfl_model_of(e)->prepares_sizes || expr->kind == KR_EXPR_SYMBOL ||
+        expr->symbol_count > 1)
         return NULL;
     kr_dim n = expr->symbols[0], filled = kr_dim_max(dims, n, 1), rest;
     kr_dim added = kr_dim_sub(dims, filled, n), factor = kr_dim_factor(dims, expr->self, &rest);

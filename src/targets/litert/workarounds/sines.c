@@ -42,7 +42,8 @@ static kr_value *on_builtin_kernel(kr_builder *b, kr_op op, kr_value *x)
 static bool may_be_large_angle(kr_builder *b, const kr_node *node)
 {
     const kr_value *x = node->inputs[0];
-    return !node->arithmetic && kr_rank(x) < KR_LITERT_HIDDEN_RANK && may_be_large(x, 1, &(int){SEARCH_BUDGET}) &&
+    return !node->arithmetic && kr_rank(x) < KR_LITERT_HIDDEN_RANK &&
+           may_be_large(x, 1, &(int){SEARCH_BUDGET}) &&
            kr_magnitude(kr_real_bounds(b, x)) > MAX_ANGLE;
 }
 
