@@ -67,6 +67,11 @@ static kr_value *without_last_bits(kr_builder *b, kr_value *bits, int count)
 
 kr_double_float kr_to_double_float(kr_builder *b, kr_value *x)
 {
+    if (x->dtype == KR_I32) { /* in its own type, which is all that some targets have */
+        kr_value *last_byte = kr_binary_scalar(b, KR_OP_MOD, x, 256);
+        kr_value *rest = kr_cast(b, kr_sub(b, x, last_byte), KR_F32);
+        return joined(b, rest, kr_cast(b, last_byte, KR_F32));
+    }
     if (x->dtype != KR_F64) {
         kr_value *high = kr_cast(b, x, KR_F32);
         if (kr_is_float(x->dtype))

@@ -267,11 +267,13 @@ kr_value *kr_fill_empty_operands(kr_builder *b, const kr_node *node)
     return meets_empty ? run_filled(b, node) : NULL;
 }
 
-kr_value *kr_fill_empty_mean(kr_builder *b, const kr_node *mean)
+static kr_value *fill_empty_mean(kr_builder *b, const kr_node *mean)
 {
     kr_shape terms = kr_shape_without(mean->inputs[0]->shape, ~mean->attrs.axes);
     return kr_shape_may_be_empty(b->dims, terms) ? run_filled(b, mean) : NULL;
 }
+
+const kr_rule kr_empty_mean_rules[] = {KR_RULE(KR_OP_REDUCE_MEAN, fill_empty_mean), {0}};
 
 /* ---- Growing a region ---- */
 

@@ -11,6 +11,6 @@
 kr_value *kr_fill_empty_operands(kr_builder *b, const kr_node *node);
 
 /* The same for a runtime whose mean of nothing is NaN, and not 0. */
-kr_value *kr_fill_empty_mean(kr_builder *b, const kr_node *mean);
+extern const kr_rule kr_empty_mean_rules[];
 
 #endif

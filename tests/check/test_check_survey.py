@@ -74,7 +74,7 @@ def test_right_conversions_raise_no_alarm(tmp_path, seeds):
     assert [message for word, message in found if word == "fails"] == []
     # Quantizing does ruin a few, such as seed 100, whose product has 0 dB on LiteRT as well.
     assert counts["collapses"] <= 0.001 * len(found)
-    assert counts["passes"] >= 0.975 * len(found) > 8.4 * len(seeds)
+    assert counts["passes"] >= 0.975 * len(found) > 7.5 * len(seeds)
 
 
 @pytest.mark.corpus

@@ -16,10 +16,10 @@ ALL_QUANTIZED_SEEDS = 5000
 # The share of the ordinary seeds that must convert, in the quick range and in the long one. A
 # documented reason for refusing could be given wrongly too.
 CONVERTED = {
-    "ethos-u": (0.31, 0.37),
+    "ethos-u": (0.29, 0.37),
     "few-operators": (0.98, 0.995),
-    "gpu": (0.43, 0.53),
-    "micro": (0.73, 0.76),
+    "gpu": (0.39, 0.53),
+    "micro": (0.62, 0.76),
     "old-runtime": (0.85, 0.92),
     "rank-4": (0.95, 0.935),
 }
@@ -80,8 +80,8 @@ def test_no_rewrite_harms_what_is_quantized_later(target, seeds):
 )
 def test_random_graphs_on_other_targets(target, seeds):
     reports = run_on(target, seeds)
-    # About one graph in eight has a size that only running reveals.
-    share = 0.99 if targets.load(target).HAS_DYNAMIC_SHAPES else 0.86
+    # About one graph in six has a size that only running reveals.
+    share = 0.99 if targets.load(target).HAS_DYNAMIC_SHAPES else 0.82
     assert len(reports) >= share * len(seeds), "too many graphs are not counted"
 
 

@@ -231,7 +231,9 @@ def test_striding_over_one_channel_of_any_width(padding):
 def test_adding_to_a_convolution_what_is_broadcast_at_run_time(total, data, addend, frames):
     text = f"(float[{data}] x, float[{addend}] z) => (y) {{ h = Conv(x, w, b) y = {total} }}"
     feeds = [{"x": random(*x), "z": random(*z)} for x, z in frames]
-    file = check(build(text, {"w": random(2, 8, 3), "b": random(2)}), feeds, target=TARGET)
+    model = build(text, {"w": random(2, 8, 3), "b": random(2)})
+    check(model, feeds, target=TARGET)
+    file = check(model, feeds, ["--dim=N=1.."] * ("N" in data), target=TARGET)
     assert [layer for layer, _ in file.kernels()].count("Eltwise") <= 1
 
 
@@ -414,8 +416,9 @@ def test_adding_to_an_integer_convolution_what_is_broadcast_at_run_time(activati
         c = Conv(d, w) h = {activation}(c) y = Add(h, a) }}"""
     codes = np.random.default_rng(0).integers(-60, 60, (2, 8, 3), np.int8)
     model = build(text, {"s": 0.03, "t": 0.005, "z": np.uint8(128), "codes": codes})
-    file = check(model, {"x": random(3, 8, 9), "a": random(1, 1, 7)}, target=TARGET)
-    assert precisions(file) in (["u8"], ["i8"])
+    for flags in ([], ["--dim=N=1.."]):
+        file = check(model, {"x": random(3, 8, 9), "a": random(1, 1, 7)}, flags, target=TARGET)
+        assert precisions(file) in (["u8"], ["i8"])
 
 
 def test_only_a_hybrid_layer_may_have_its_data_rounded(runtime):

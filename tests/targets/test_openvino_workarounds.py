@@ -76,9 +76,17 @@ CASES = {
         {"v": random(3, 1), "w": random(1, 1), "b": np.float32([0.25])},
     ),
     "keep-broadcast-sum-out-of-conv": case(
-        "(float[N,8,9] x, float[A,B,C] z) => (y) { h = Conv(x, w) y = Add(z, h) }",
+        "(float[3,8,W] x, float[A,B,C] z) => (y) { h = Conv(x, w) y = Add(z, h) }",
         {"w": random(2, 8, 3)},
         {"x": random(3, 8, 9), "z": random(3, 1, 7)},
+    ),
+    "keep-codes-after-concat": case(
+        """(float[3,4,9] x, float[3,4,9] u) => (y) {
+            p = QuantizeLinear(x, s, z) a = DequantizeLinear(p, s, z)
+            q = QuantizeLinear(u, s, z) b = DequantizeLinear(q, s, z) c = Concat<axis=1>(a, b)
+            r = QuantizeLinear(c, s, z) d = DequantizeLinear(r, s, z)
+            w = DequantizeLinear(codes, t) y = Conv(d, w) }""",
+        {"s": 0.03, "t": 0.005, "z": np.uint8(128), "codes": random(2, 8, 3, dtype=np.int8)},
     ),
     "split-saturating-weights": integer_layer("Conv", (1, 16, 6, 6), (16, 16, 3, 3)),
     "split-dynamic-tile": case(

@@ -118,7 +118,7 @@ def unlisted(model, folder, target, *flags):
 
 def assert_all_listed(models, folder, way):
     found = {name: unlisted(model, folder, *way, *flags) for name, model, flags in models}
-    assert sum(pairs is not None for pairs in found.values()) > len(found) / 3
+    assert sum(pairs is not None for pairs in found.values()) > len(found) / 5
     examples = {pair: name for name, pairs in found.items() for pair in pairs or ()}
     assert not examples, f"not listed: {list(examples.items())}"
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ir/schedule.h"
+#include "passes/empty_tensors.h"
 #include "passes/half/half.h"
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
@@ -292,6 +293,7 @@ const kr_target kr_target_litert = {
         {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_gpu_fused_norm_rules, KR_OPTIONAL_RULE, kr_gpu_fuses_norms, &kr_pass_legalize},
         {kr_gpu_scaled_norm_rules, KR_REQUIRED_RULE, kr_computes_in_half, &kr_pass_legalize},
+        {kr_empty_mean_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},
         {kr_litert_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors}),
     .device_lowerings =
         (const kr_lowering *const[]){kr_gpu_lowerings, kr_micro_lowerings, kr_ethos_lowerings,

@@ -2,6 +2,7 @@
  * which its LiteRT converter has builtin operators. */
 #include <math.h>
 
+#include "passes/empty_tensors.h"
 #include "passes/legalize/forms.h"
 #include "passes/legalize/image_resize.h"
 #include "passes/legalize/reductions.h"
@@ -173,6 +174,7 @@ const kr_target kr_target_saved_model = {
         KR_RULE_GROUPS({kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
                        {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
                        {kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
+                       {kr_empty_mean_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},
                        {kr_tf_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors}),
     .translate = kr_tf_translate,
     .serialize = kr_tf_serialize,

@@ -42,7 +42,8 @@ def test_each_target_keeps_the_dynamic_axes(target):
 
 
 def test_it_leaves_no_transpose_for_litert():
-    assert check_turns(["--layout=x(nchw:nhwc),y(nchw:nhwc)"], LAST, LAST).ops == {"CONV_2D": 1}
+    flags = ["--layout=x(nchw:nhwc),y(nchw:nhwc)", "--dim=N=1.."]
+    assert check_turns(flags, LAST, LAST).ops == {"CONV_2D": 1}
 
 
 def test_a_label_that_the_graph_contradicts_gets_a_notice():

@@ -146,7 +146,9 @@ def test_steps_stay_right_behind_any_ops(seed):
 
 def test_channels_are_found_through_a_transpose_and_sizes_stay_dynamic():
     model = image_model("t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w, b)", "N,H,3,3")
-    file = check_all(model, pixels(2, 5, 3, 3), axis=3, flags=["--input-type=x=UINT8"])
+    file = check_all(
+        model, pixels(2, 5, 3, 3), axis=3, flags=["--input-type=x=UINT8", "--dim=N=1.."]
+    )
     assert not steps_left(file)
     assert file.inputs[0].shape == (-1, -1, 3, 3)
 

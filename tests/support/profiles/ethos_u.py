@@ -32,6 +32,7 @@ REFUSALS = {
     ),
     "Elu, Floor, Sin and TopK": STAYS_FLOAT("elu|floor|sin|cos|top_k"),
     "convolutions whose weights are computed": "since its weights are computed",
+    "16-bit sums that may overflow": "since its sums may overflow",
     "infinities and NaN": "since it meets infinities or NaN",
 }
 QUANTIZED_MODES = [

@@ -46,12 +46,19 @@ static kr_value *fill_broadcast_rows(kr_builder *b, const kr_node *node)
 }
 
 const kr_rule kr_litert_empty_rules[] = {
-    KR_RULE(KR_OP_ADD, fill_broadcast_rows),        KR_RULE(KR_OP_MUL, fill_broadcast_rows),
-    KR_RULE(KR_OP_MIN, fill_broadcast_rows),        KR_RULE(KR_OP_MAX, fill_broadcast_rows),
-    KR_RULE(KR_OP_MATMUL, fill_empty_data),         KR_RULE(KR_OP_SOFTMAX, fill_empty_rows),
-    KR_RULE(KR_OP_LOG_SOFTMAX, fill_empty_rows),    KR_RULE(KR_OP_REDUCE_MEAN, kr_fill_empty_mean),
-    KR_RULE(KR_OP_PAD, fill_before_padding),        KR_RULE(KR_OP_CONV, fill_empty_data),
-    KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_data), KR_RULE(KR_OP_MAX_POOL, fill_empty_data),
-    KR_RULE(KR_OP_AVERAGE_POOL, fill_empty_data),   KR_RULE(KR_OP_RESIZE, fill_empty_data),
-    KR_RULE(KR_OP_GATHER_ND, fill_empty_data),      {0},
+    KR_RULE(KR_OP_ADD, fill_broadcast_rows),
+    KR_RULE(KR_OP_MUL, fill_broadcast_rows),
+    KR_RULE(KR_OP_MIN, fill_broadcast_rows),
+    KR_RULE(KR_OP_MAX, fill_broadcast_rows),
+    KR_RULE(KR_OP_MATMUL, fill_empty_data),
+    KR_RULE(KR_OP_SOFTMAX, fill_empty_rows),
+    KR_RULE(KR_OP_LOG_SOFTMAX, fill_empty_rows),
+    KR_RULE(KR_OP_PAD, fill_before_padding),
+    KR_RULE(KR_OP_CONV, fill_empty_data),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_data),
+    KR_RULE(KR_OP_MAX_POOL, fill_empty_data),
+    KR_RULE(KR_OP_AVERAGE_POOL, fill_empty_data),
+    KR_RULE(KR_OP_RESIZE, fill_empty_data),
+    KR_RULE(KR_OP_GATHER_ND, fill_empty_data),
+    {0},
 };

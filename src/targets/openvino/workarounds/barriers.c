@@ -345,6 +345,17 @@ static kr_value *keep_dequantized_zero_exact(kr_builder *b, const kr_node *dequa
     return shows ? barrier_before(b, dequantize) : NULL;
 }
 
+/* In that form, the plugin moves a quantize and its dequantize from after a Concat to before it,
+ * and a layer that reads them gets wrong values. */
+static kr_value *keep_codes_after_concat(kr_builder *b, const kr_node *barrier)
+{
+    const kr_node *quantize = kr_producer_if(barrier->inputs[0], KR_OP_QUANTIZE);
+    const kr_node *maker = quantize ? quantize->inputs[0]->node : NULL;
+    if (maker && maker->op == KR_OP_CLAMP)
+        maker = maker->inputs[0]->node;
+    return maker && maker->op == KR_OP_CONCAT ? kr_barrier(b, barrier_before(b, quantize)) : NULL;
+}
+
 /* ---- Results ----
  *
  * A return has no value to replace. So these edit it, and return the last barrier that they add. */
@@ -442,6 +453,7 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_RESHAPE, keep_elementwise_after_reshape),
     KR_RULE(KR_OP_TILE, keep_tile_channels_first),
     KR_RULE(KR_OP_DEQUANTIZE, keep_dequantized_zero_exact),
+    KR_RULE(KR_OP_BARRIER, keep_codes_after_concat),
     KR_RULE(KR_OP_IF, keep_dynamic_results_alive),
     KR_RULE(KR_OP_WHILE, keep_dynamic_results_alive),
     KR_RULE(KR_OP_RETURN, copy_swapped_loop_values),

@@ -18,7 +18,6 @@ static kr_value *fill_empty_batch(kr_builder *b, const kr_node *conv)
 const kr_rule kr_tf_empty_rules[] = {
     KR_RULE(KR_OP_CONV, fill_empty_batch),
     KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_batch),
-    KR_RULE(KR_OP_REDUCE_MEAN, kr_fill_empty_mean),
     KR_RULE(KR_OP_MAX_POOL, make_room_for_window),
     KR_RULE(KR_OP_AVERAGE_POOL, make_room_for_window),
     {0},
