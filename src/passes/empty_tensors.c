@@ -173,23 +173,23 @@ static bool fill_for_window(kr_builder *b, const kr_node *node, kr_shape *shape,
     return true;
 }
 
-/* Sizes that are equal only while running, such as 2*n and m, must be filled alike. */
+/* Sizes that are equal only while running, such as 2*n and m, must be filled alike. The axes count
+ * from the end. */
 static void fill_alike(kr_builder *b, const kr_node *node, kr_shape *shapes, int left, int right)
 {
     kr_dim x = kr_size(node->inputs[0], left), y = kr_size(node->inputs[1], right);
     if (x != y && x != 1 && y != 1) {
-        shapes[0].dims[left] = kr_dim_max(b->dims, x, 1);
-        shapes[1].dims[right] = kr_dim_max(b->dims, y, 1);
+        shapes[0] = kr_shape_with(shapes[0], shapes[0].rank + left, kr_dim_max(b->dims, x, 1));
+        shapes[1] = kr_shape_with(shapes[1], shapes[1].rank + right, kr_dim_max(b->dims, y, 1));
     }
 }
 
 static void fill_for_product(kr_builder *b, const kr_node *node, kr_shape *shapes)
 {
-    int rank = shapes->rank;
-    for (int axis = 0; axis < rank - 2; axis++)
+    fill_alike(b, node, shapes, node->attrs.matmul.transpose_lhs ? -2 : -1,
+               node->attrs.matmul.transpose_rhs ? -1 : -2);
+    for (int axis = -3; axis >= -shapes->rank; axis--)
         fill_alike(b, node, shapes, axis, axis);
-    fill_alike(b, node, shapes, rank - 1 - node->attrs.matmul.transpose_lhs,
-               rank - 2 + node->attrs.matmul.transpose_rhs);
 }
 
 /* Adapts the attributes to filled operands, and the operands' shapes to each other. */
@@ -202,7 +202,7 @@ static bool adapt(kr_builder *b, const kr_node *node, kr_shape *shapes, kr_attrs
     case KR_OP_MAX_POOL:
     case KR_OP_AVERAGE_POOL: return fill_for_window(b, node, shapes, &attrs->window);
     case KR_OP_MATMUL: fill_for_product(b, node, shapes); return true;
-    case KR_OP_DENSE: fill_alike(b, node, shapes, shapes->rank - 1, 1); return true;
+    case KR_OP_DENSE: fill_alike(b, node, shapes, -1, -1); return true;
     case KR_OP_TOP_K: attrs->count = kr_dim_max(b->dims, attrs->count, 1); return true;
     case KR_OP_RESIZE:
         for (int axis = 0; axis < result.rank; axis++)
@@ -220,7 +220,7 @@ static bool adapt(kr_builder *b, const kr_node *node, kr_shape *shapes, kr_attrs
         return true;
     default: break;
     }
-    for (int axis = 0; axis < result.rank && kr_op_is(node->op, KR_COMMUTES); axis++)
+    for (int axis = -result.rank; axis < 0 && kr_op_is(node->op, KR_COMMUTES); axis++)
         fill_alike(b, node, shapes, axis, axis);
     return true;
 }
