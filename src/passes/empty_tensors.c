@@ -173,11 +173,15 @@ static bool fill_for_window(kr_builder *b, const kr_node *node, kr_shape *shape,
     return true;
 }
 
-/* Sizes that are equal only while running, such as 2*n and m, must be filled alike. The axes count
- * from the end. */
+static kr_dim size_from_end(const kr_value *x, int axis)
+{
+    return kr_shape_between(x->shape, kr_rank(x) + axis, kr_rank(x)).dims[0];
+}
+
+/* Sizes that are equal only while running, such as 2*n and m, must be filled alike. */
 static void fill_alike(kr_builder *b, const kr_node *node, kr_shape *shapes, int left, int right)
 {
-    kr_dim x = kr_size(node->inputs[0], left), y = kr_size(node->inputs[1], right);
+    kr_dim x = size_from_end(node->inputs[0], left), y = size_from_end(node->inputs[1], right);
     if (x != y && x != 1 && y != 1) {
         shapes[0] = kr_shape_with(shapes[0], shapes[0].rank + left, kr_dim_max(b->dims, x, 1));
         shapes[1] = kr_shape_with(shapes[1], shapes[1].rank + right, kr_dim_max(b->dims, y, 1));
