@@ -115,6 +115,15 @@ def test_an_empty_input(name, target):
     check(build(text), sized(*runs), target=target)
 
 
+@pytest.mark.parametrize("target", DYNAMIC_TARGETS)
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32"])
+def test_the_extremes_of_no_integers_are_the_limits_of_their_type(dtype, target):
+    model = build(
+        f"({dtype}[n,2] x) => (y, z) {{ y = ReduceMin(x, first) z = ReduceMax(x, first) }}"
+    )
+    check(model, [{"x": models.random(n, 2, dtype=dtype)} for n in (3, 0, 1)], target=target)
+
+
 def test_an_empty_branch_can_be_read():
     model = build("""(float[n,4] x, bool[1] cached) => (float[k,4] y) {
         y = If(cached) <

@@ -50,6 +50,14 @@ static bool only_picks(const kr_node *node)
            node->op == KR_OP_RESIZE;
 }
 
+/* That is the limit of the type in which it is computed. */
+static bool may_be_extreme_of_nothing(const kr_builder *b, const kr_node *node)
+{
+    return (node->op == KR_OP_REDUCE_MIN || node->op == KR_OP_REDUCE_MAX) &&
+           kr_shape_may_be_empty(b->dims,
+                                 kr_shape_without(node->inputs[0]->shape, ~node->attrs.axes));
+}
+
 /* Exact: a wider integer wraps to the same low bits. */
 static kr_value *widen(kr_builder *b, const kr_node *node, kr_demand demand)
 {
@@ -64,7 +72,12 @@ static kr_value *widen(kr_builder *b, const kr_node *node, kr_demand demand)
         return NULL;
     bool exact = kr_dtype_holds(wider, dtype) || (ignores_sign(node) && wider != KR_F32);
     bool is_logic = dtype == KR_BOOL && (node->op == KR_OP_NOT || node->op == KR_OP_XOR);
-    return exact && wider != dtype && !is_logic ? compute_in(b, node, wider, kr_cast) : NULL;
+    if (!exact || wider == dtype || is_logic)
+        return NULL;
+    if (!may_be_extreme_of_nothing(b, node))
+        return compute_in(b, node, wider, kr_cast);
+    kr_value *y = rebuild_in(b, node, wider, kr_cast).items[0];
+    return kr_cast(b, kr_clamp(b, y, kr_dtype_lowest(dtype), kr_dtype_highest(dtype)), dtype);
 }
 
 /* Arithmetic on other floats was widened at the start; what only moves them stays exact. */
