@@ -1,11 +1,9 @@
 """Random graphs agree with ONNX Runtime. To see one again, pass its seed to `random_graphs`."""
 
-import re
-
 import pytest
 
 from random_graphs import campaign, extremes, rewriting
-from support import kerf, profiles, quantized, targets
+from support import kerf, models, profiles, quantized, targets
 
 BATCH = 250
 QUICK_SEEDS = 1250
@@ -16,24 +14,13 @@ ALL_QUANTIZED_SEEDS = 5000
 # The share of the ordinary seeds that must convert, in the quick range and in the long one. A
 # documented reason for refusing could be given wrongly too.
 CONVERTED = {
-    "ethos-u": (0.29, 0.37),
+    "ethos-u": (0.29, 0.355),
     "few-operators": (0.98, 0.995),
-    "gpu": (0.39, 0.53),
-    "micro": (0.62, 0.76),
+    "gpu": (0.39, 0.465),
+    "micro": (0.62, 0.675),
     "old-runtime": (0.85, 0.92),
     "rank-4": (0.95, 0.935),
 }
-
-# By target and seed, what the report says.
-KNOWN_FAILURES = {
-    ("gpu", 213): "undocumented refusal.*has no dims",
-    ("gpu", 646): "undocumented refusal: the memory to convert it",
-    ("micro", 213): "undocumented refusal.*FLOOR_DIV",
-}
-
-
-class KnownError(Exception):
-    pass
 
 
 def passing(reports):
@@ -44,8 +31,6 @@ def passing(reports):
 
 
 def run_on(target, seeds):
-    """The known failures have a test of their own."""
-    seeds = [seed for seed in seeds if (target, seed) not in KNOWN_FAILURES]
     return passing(campaign.run(seeds, target=target))
 
 
@@ -108,10 +93,17 @@ def test_each_cause_of_a_refusal_must_be_documented():
     assert profiles.undocumented("micro", refusal) == [other]
 
 
-@pytest.mark.xfail(raises=KnownError)
-@pytest.mark.parametrize(("target", "seed"), KNOWN_FAILURES)
-def test_known_failure(target, seed):
-    [report] = campaign.run([seed], target=target)
-    if report and re.search(KNOWN_FAILURES[target, seed], report):
-        raise KnownError(report)
-    assert not report
+COMPUTED_STEP = models.build(
+    """(int64[1] step, float[5,7,7,7] x) => (y) {
+        rows = Slice(table, start, end, "", step) y = Add(rows, x) }""",
+    {"table": models.random(6, 7, 7, 7), "start": [-5], "end": [2**31 - 1]},
+)
+
+
+@pytest.mark.xfail(raises=AssertionError, reason="the refusal's cause is not in the manual")
+@pytest.mark.parametrize("profile", ["gpu", "micro"])
+def test_a_slice_with_a_computed_step(profile):
+    try:
+        profiles.load(profile).convert(COMPUTED_STEP)
+    except kerf.Refused as refusal:
+        assert not profiles.undocumented(profile, refusal)

@@ -218,6 +218,27 @@ static double reach_of_masks(splitter *s, const kr_value *x, bool is_term)
     return reach;
 }
 
+/* A row that is all minus infinity would be NaN. A model that tests for that is told by the depth.
+ */
+static void answer_nan_tests(const splitter *s, const kr_node *softmax, kr_value *depth)
+{
+    kr_builder *b = s->b;
+    KR_FOR_USES (use, softmax->outputs) {
+        kr_node *test = use->user;
+        if ((test->op != KR_OP_EQUAL && test->op != KR_OP_NOT_EQUAL) ||
+            test->inputs[0] != test->inputs[1] || kr_use_index(use) != 0)
+            continue;
+        double deepest = -INFINITE_DEPTH * s->unit;
+        kr_value *top = kr_with_rank(b, depth, kr_rank(test->outputs));
+        top = kr_reduce(b, KR_OP_REDUCE_MAX, top, KR_AXIS(softmax->attrs.axis));
+        top = kr_broadcast(b, top, test->outputs->shape);
+        kr_replace_uses(b->module, test->outputs,
+                        test->op == KR_OP_EQUAL
+                            ? kr_scalar_binary(b, KR_OP_LESS, deepest, top)
+                            : kr_binary_scalar(b, KR_OP_LESS_EQUAL, top, deepest));
+    }
+}
+
 static kr_value *bound_softmax_masks(kr_builder *b, const kr_node *node)
 {
     kr_value *x = node->inputs[0];
@@ -228,6 +249,8 @@ static kr_value *bound_softmax_masks(kr_builder *b, const kr_node *node)
         p.rest = kr_clamp(b, p.rest, -KR_HALF_MAX * s.unit, INFINITY);
     if (!p.depth && p.rest == x)
         return NULL;
+    if (p.depth)
+        answer_nan_tests(&s, node, p.depth);
     return kr_softmax(b, node->op, join(&s, p, x->shape), node->attrs.axis);
 }
 

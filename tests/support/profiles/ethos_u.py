@@ -15,8 +15,8 @@ STAYS_FLOAT = "this ({}) would stay float, since it has no integer kernel".forma
 REFUSALS = {
     "other divisions and square roots": "has no (div|sqrt)|" + STAYS_FLOAT("div"),
     "comparisons, selects and casts": (
-        r"(EQUAL|LESS|LOGICAL_\w+|SELECT_V2|CAST): it has no such operator|"
-        + STAYS_FLOAT("equal|not_equal|less|cast")
+        r"(EQUAL|LESS|LOGICAL_\w+|SELECT_V2|CAST|REDUCE_ANY|REDUCE_ALL): it has no such operator|"
+        + STAYS_FLOAT("equal|not_equal|less|less_equal|cast")
     ),
     "arithmetic on plain integers": (
         "it works on plain numbers|FLOOR_MOD: it has no such operator"
@@ -33,6 +33,8 @@ REFUSALS = {
     "Elu, Floor, Sin and TopK": STAYS_FLOAT("elu|floor|sin|cos|top_k"),
     "convolutions whose weights are computed": "since its weights are computed",
     "16-bit sums that may overflow": "since its sums may overflow",
+    "clamps to unusual bounds": "no 16-bit kernel for these bounds",
+    "sums over more than 65,536": "SUM: an axis has over 65,536",
     "infinities and NaN": "since it meets infinities or NaN",
 }
 QUANTIZED_MODES = [

@@ -39,6 +39,13 @@ static const char *check_ring_of_rows(kr_builder *b, const kr_node *node)
     return is_aligned ? NULL : kr_lacks_padding;
 }
 
+/* FULLY_CONNECTED starts at rank 2, for floats too. */
+static const char *check_dense(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    return kr_rank(node->outputs) < 2 ? "its data is a vector" : NULL;
+}
+
 /* ---- Forms that stay float ---- */
 
 static int64_t greatest_size(kr_shape shape)
@@ -92,6 +99,7 @@ void kr_micro_narrow_to_cmsis_nn(kr_device *device)
     kr_op_support *ops = device->ops;
     ops[KR_OP_TRANSPOSE].max_quantized_rank = ops[KR_OP_PAD].max_quantized_rank = 4;
     ops[KR_OP_TRANSPOSE].check = check_transpose;
+    ops[KR_OP_DENSE].check = check_dense;
     if (device->passes->quantize.scheme == KR_SCHEME_INT16X8)
         ops[KR_OP_CONV].check = check_16_bit_groups;
     else

@@ -68,7 +68,18 @@ static kr_value *slice_by_gathering(kr_builder *b, const kr_node *node, kr_deman
     return x;
 }
 
+static kr_value *multiply_as_row(kr_builder *b, const kr_node *dense, kr_demand demand)
+{
+    (void)demand;
+    if (kr_rank(dense->outputs) > 1)
+        return NULL;
+    kr_value *row = kr_with_rank(b, dense->inputs[0], 2);
+    return kr_reshape(b, kr_dense(b, row, dense->inputs[1], dense->inputs[2]),
+                      dense->outputs->shape);
+}
+
 const kr_lowering kr_micro_lowerings[] = {
+    KR_LOWERING("give a layer a matrix", KR_OP_DENSE, KR_LACKS_FORM, multiply_as_row),
     KR_LOWERING("join a few tensors at a time", KR_OP_CONCAT, KR_LACKS_FORM, join_in_groups),
     KR_LOWERING("cast from uint8", KR_OP_CAST, KR_LACKS_FORM, cast_from_bytes),
     KR_LOWERING("cast to uint8", KR_OP_CAST, KR_LACKS_FORM, cast_to_bytes),

@@ -207,6 +207,11 @@ MASKS = {
             y = Where(k, zero, w)""",
         **REAL,
     ),
+    "stacked, guarded along columns": case(
+        f"""{PADDING} a = Add(x, p) s = Add(a, p) w = Softmax<axis=1>(s) k = IsNaN(w)
+            y = Where(k, one, w)""",
+        **REAL,
+    ),
     "float16's own": case(
         "n = Sub(one, m) p = Mul(n, half_least) a = Add(x, p) s = Add(a, p) y = Softmax(s)", **SOME
     ),
