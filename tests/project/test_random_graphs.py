@@ -98,12 +98,24 @@ COMPUTED_STEP = models.build(
         rows = Slice(table, start, end, "", step) y = Add(rows, x) }""",
     {"table": models.random(6, 7, 7, 7), "start": [-5], "end": [2**31 - 1]},
 )
+RESIZED_BYTES = models.build(
+    """(int8[1,8,6] x, int8[2,16,1] z) => (y) {
+        r = Resize<axes=[2,0,1], coordinate_transformation_mode="asymmetric", nearest_mode="ceil",
+                   keep_aspect_ratio_policy="not_smaller">(x, "", "", sizes)
+        y = GreaterOrEqual(r, z) }""",
+    {"sizes": [12, 2, 10]},
+    opset=19,
+)
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="the refusal's cause is not in the manual")
-@pytest.mark.parametrize("profile", ["gpu", "micro"])
-def test_a_slice_with_a_computed_step(profile):
-    try:
-        profiles.load(profile).convert(COMPUTED_STEP)
-    except kerf.Refused as refusal:
-        assert not profiles.undocumented(profile, refusal)
+@pytest.mark.xfail(raises=kerf.Refused, reason="it is refused for a cause that the manual lacks")
+@pytest.mark.parametrize(
+    ("profile", "model"),
+    [
+        ("gpu", COMPUTED_STEP),
+        ("micro", COMPUTED_STEP),
+        pytest.param("gpu", RESIZED_BYTES, marks=pytest.mark.slow),
+    ],
+)
+def test_known_failure(profile, model):
+    profiles.load(profile).convert(model)

@@ -41,7 +41,7 @@ def test_int8_matches_until_a_layer_is_scrambled(name, tmp_path):
     source, converted = CORPUS / f"{name}.onnx", tmp_path / "model.tflite"
     with np.load(source.with_suffix(".npz")) as recorded:
         data = recorded["input"]
-    kerf.convert(source, converted, quantize="int8", calibration=data, io_type="int8")
+    kerf.convert(source, converted, quantize="int8", calibration=data, io_type="int8", min_snr=18)
     assert (found := kerf.verify(source, converted, feed=data)), found
     scramble_layer(converted, LAYER)
     assert kerf.verify(source, converted, feed=data).verdict == "mismatch"
