@@ -100,6 +100,12 @@ kr_channels kr_spread_channel_axes(kr_calibration *cal)
     for (int n = plan->order.count - 1; n >= 0; n--)
         if (has_real_result(plan->steps[n].node))
             spread_back(&plan->builder, channels.tensors, plan->steps[n].node);
+
+    /* Without floats, factors are applied by convolutions, which go wrong on an empty tensor. */
+    KR_FOR_NODES (node, plan->order)
+        if (cal->options->integer_only && has_real_result(node) &&
+            kr_shape_may_be_empty(plan->builder.dims, node->outputs->shape))
+            channels.tensors[node->outputs->id].axis = -1;
     return channels;
 }
 

@@ -46,7 +46,7 @@ static kr_value *fill_broadcast_rows(kr_builder *b, const kr_node *node)
 }
 
 /* A dense layer is right by itself. But with --integer-only, its channels are evened out by
- * convolutions. */
+ * convolutions, and so only if it is filled. */
 static kr_value *fill_integer_rows(kr_builder *b, const kr_node *dense)
 {
     return b->module->rounding.is_integer_only ? kr_fill_empty_operands(b, dense) : NULL;
