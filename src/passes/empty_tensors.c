@@ -76,7 +76,8 @@ static kr_value *crop(kr_builder *b, kr_value *x, kr_shape shape)
     return kr_build_apart(b, KR_OP_SLICE, KR_VALUES(x), &attrs)->outputs;
 }
 
-/* Along one axis a concatenation is used, since it copies in larger blocks than a pad. */
+/* Along one axis a concatenation is used, since it copies in larger blocks than a pad. But no
+ * sample shows the range of its filler, which would so stay float. */
 static kr_value *extend(kr_builder *b, kr_value *x, kr_shape shape, double filler)
 {
     kr_shape none = kr_shape_filled(shape.rank, 0), after = none;
@@ -87,7 +88,7 @@ static kr_value *extend(kr_builder *b, kr_value *x, kr_shape shape, double fille
             last = axis;
             count++;
         }
-    if (count != 1)
+    if (count != 1 || b->module->rounding.is_integer_only)
         return kr_pad(b, x, none, after, KR_PAD_CONSTANT, kr_scalar(b, x->dtype, filler));
     kr_value *rest = kr_full(b, x->dtype, kr_shape_with(shape, last, after.dims[last]), filler);
     return kr_concat(b, KR_VALUES(x, rest), last);
@@ -323,7 +324,17 @@ static kr_value *delay_crop(kr_builder *b, const kr_node *node)
     return run_filled(b, node);
 }
 
-static const kr_rule crop_rules[] = {KR_RULE(KR_EVERY_OP, delay_crop), {0}};
+/* With --integer-only, channels are evened out by convolutions, and so only where it is filled. */
+static kr_value *fill_integer_rows(kr_builder *b, const kr_node *dense)
+{
+    return b->module->rounding.is_integer_only ? kr_fill_empty_operands(b, dense) : NULL;
+}
+
+static const kr_rule crop_rules[] = {
+    KR_RULE(KR_EVERY_OP, delay_crop),
+    KR_RULE(KR_OP_DENSE, fill_integer_rows),
+    {0},
+};
 
 /* The slices and pads are lowered only afterwards, or their lowerings would undo a delay. */
 static void fill_empty_tensors(kr_compilation *c)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import kerf, litert, models, targets, tflite
+from support import kerf, litert, models, oracle, targets, tflite
 from support.check import check
 from support.isolation import Worker
 
@@ -174,6 +174,20 @@ def test_the_shape_of_a_batch_is_known_before_it_runs(shape):
         runtime.feed([models.random(count, 4, 8, 8)])
         [output] = runtime.interpreter.get_output_details()
         assert output["shape"].tolist() == [count, 4, 2, 2]
+
+
+@pytest.mark.parametrize("flags", [[], ["--integer-only", "--io-type=int8"]], ids=str)
+def test_a_quantized_batch(flags, tmp_path):
+    np.save(tmp_path / "x.npy", models.random(32, 4, 8, 8))
+    model = build(NETWORK)
+    flags = ["--quantize=int8", f"--calibration={tmp_path / 'x.npy'}", *flags]
+    file = tflite.describe(kerf.convert(model, *flags))
+    assert {op.outputs[0].dtype.name for op in file.operators if op.name == "CONV_2D"} == {"int8"}
+    for kernels in litert.KERNELS:
+        for feeds in sized(*({"x": (n, 4, 8, 8)} for n in (3, 0, 2))):
+            [got], [want] = litert.run_on_reals(file, feeds, kernels), oracle.run(model, feeds)
+            assert got.shape == want.shape
+            assert np.square(got - want).sum() <= np.square(want).sum() / 100  # 20 dB
 
 
 def check_without(rule, head, target):

@@ -1,5 +1,6 @@
 #include "passes/quantize/channels.h"
 
+#include "passes/rewrite.h"
 #include "passes/simplify/match.h"
 
 /* ---- Axes ---- */
@@ -102,8 +103,10 @@ kr_channels kr_spread_channel_axes(kr_calibration *cal)
             spread_back(&plan->builder, channels.tensors, plan->steps[n].node);
 
     /* Without floats, factors are applied by convolutions, which go wrong on an empty tensor. */
+    bool needs_elements = cal->options->integer_only &&
+                          kr_target_has_rules(plan->c->target, &kr_pass_fill_empty_tensors);
     KR_FOR_NODES (node, plan->order)
-        if (cal->options->integer_only && has_real_result(node) &&
+        if (needs_elements && has_real_result(node) &&
             kr_shape_may_be_empty(plan->builder.dims, node->outputs->shape))
             channels.tensors[node->outputs->id].axis = -1;
     return channels;

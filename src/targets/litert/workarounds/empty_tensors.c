@@ -45,20 +45,20 @@ static kr_value *fill_broadcast_rows(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
-/* A dense layer is right by itself. But with --integer-only, its channels are evened out by
- * convolutions, and so only if it is filled. */
-static kr_value *fill_integer_rows(kr_builder *b, const kr_node *dense)
-{
-    return b->module->rounding.is_integer_only ? kr_fill_empty_operands(b, dense) : NULL;
-}
-
 const kr_rule kr_litert_empty_rules[] = {
-    KR_RULE(KR_OP_DENSE, fill_integer_rows),        KR_RULE(KR_OP_ADD, fill_broadcast_rows),
-    KR_RULE(KR_OP_MUL, fill_broadcast_rows),        KR_RULE(KR_OP_MIN, fill_broadcast_rows),
-    KR_RULE(KR_OP_MAX, fill_broadcast_rows),        KR_RULE(KR_OP_MATMUL, fill_empty_data),
-    KR_RULE(KR_OP_SOFTMAX, fill_empty_rows),        KR_RULE(KR_OP_LOG_SOFTMAX, fill_empty_rows),
-    KR_RULE(KR_OP_PAD, fill_before_padding),        KR_RULE(KR_OP_CONV, fill_empty_data),
-    KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_data), KR_RULE(KR_OP_MAX_POOL, fill_empty_data),
-    KR_RULE(KR_OP_AVERAGE_POOL, fill_empty_data),   KR_RULE(KR_OP_RESIZE, fill_empty_data),
-    KR_RULE(KR_OP_GATHER_ND, fill_empty_data),      {0},
+    KR_RULE(KR_OP_ADD, fill_broadcast_rows),
+    KR_RULE(KR_OP_MUL, fill_broadcast_rows),
+    KR_RULE(KR_OP_MIN, fill_broadcast_rows),
+    KR_RULE(KR_OP_MAX, fill_broadcast_rows),
+    KR_RULE(KR_OP_MATMUL, fill_empty_data),
+    KR_RULE(KR_OP_SOFTMAX, fill_empty_rows),
+    KR_RULE(KR_OP_LOG_SOFTMAX, fill_empty_rows),
+    KR_RULE(KR_OP_PAD, fill_before_padding),
+    KR_RULE(KR_OP_CONV, fill_empty_data),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_data),
+    KR_RULE(KR_OP_MAX_POOL, fill_empty_data),
+    KR_RULE(KR_OP_AVERAGE_POOL, fill_empty_data),
+    KR_RULE(KR_OP_RESIZE, fill_empty_data),
+    KR_RULE(KR_OP_GATHER_ND, fill_empty_data),
+    {0},
 };
