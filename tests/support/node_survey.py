@@ -135,7 +135,8 @@ def attempt(target, name, mode):
     faults = _faults(case, outputs, answers)
     listed = read_list("inexact", target).get(name)
     if listed and (inexact := Inexact.parse(listed)).applies:
-        assert faults, "it is right now, so take it off the list of inexact cases"
+        is_listed_mode = mode in modes_of(target)  # in another, the runtime may do it all exactly
+        assert faults or not is_listed_mode, "it is right now, so take it off the inexact list"
         faults = _faults(case, outputs, answers, inexact)
     assert not faults, "; ".join(faults)
     return None
