@@ -32,6 +32,21 @@ def test_windows(op, attributes, window, x):
     check_node(op, x, **window, **attributes)
 
 
+@pytest.mark.parametrize(("op", "attributes"), POOLS)
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [2, 2], "strides": [2, 2]},
+        {"kernel_shape": [3, 4], "strides": [2, 3]},
+        {"kernel_shape": [4, 2], "strides": [3, 3], "pads": [1, 0, 0, 0]},
+    ],
+)
+def test_a_first_window_that_lacks_less_than_a_stride_is_pooled(op, attributes, window):
+    images = shapes((1, 2, 7, 8), (1, 2, 2, 3), (1, 2, 1, 1), (1, 2, 2, 2), (1, 2, 5, 1))
+    check_node(op, images, **window, **attributes)
+    check_node(op, images[3], **window, **attributes)
+
+
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
 def test_strides_longer_than_the_window(auto_pad):
     window = {"kernel_shape": [1, 2], "strides": [5, 6], "auto_pad": auto_pad}

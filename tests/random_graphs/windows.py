@@ -1,6 +1,6 @@
 """Steps with convolution and pooling."""
 
-from .graph import is_static, least, require
+from .graph import is_static, require
 
 
 def require_image(x):
@@ -31,16 +31,6 @@ def _window(g, x, extra_padding=2):
     return kernel, attributes
 
 
-def _require_room(x, kernel, attributes):
-    """ONNX Runtime lets a window overhang an input that is too small; the standard does not."""
-    if attributes.get("auto_pad", "").startswith("SAME"):
-        return
-    pads = attributes.get("pads", [0] * 2 * len(kernel))
-    dilations = attributes["dilations"] or [1] * len(kernel)
-    for i, size in enumerate(x.shape[2:]):
-        require(least(size) + sum(pads[i :: len(kernel)]) > (kernel[i] - 1) * dilations[i])
-
-
 def _filter(g, shape):
     return g.tensor(shape, scale=0.6 / max(shape[2:]), fed=0.05)
 
@@ -53,7 +43,6 @@ def _groups(g, x):
 def conv(g, x, width=None):
     require_image(x)
     kernel, attributes = _window(g, x)
-    _require_room(x, kernel, attributes)
     groups = 1 if width else _groups(g, x)
     width = width or (g.size() if groups == 1 else groups * g.one(1, 1, 2, 3))
     require(is_static(x.shape[1]))
@@ -84,7 +73,6 @@ def pool(g, x):
     if g.chance(0.15):
         return g.op(g.one("GlobalAveragePool", "GlobalMaxPool"), x)
     kernel, attributes = _window(g, x, extra_padding=0)
-    _require_room(x, kernel, attributes)
     if g.opset >= 10 and "auto_pad" not in attributes:
         attributes["ceil_mode"] = g.one(0, 0, 1)
     if g.chance(0.5):

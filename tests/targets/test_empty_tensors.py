@@ -89,6 +89,12 @@ INPUTS = {
         "(float[1,2,t] x) => (y) { y = MaxPool<kernel_shape=[3]>(x) }",
         [{"x": (1, 2, t)} for t in (5, 2, 3)],
     ),
+    "room for part of a window": (
+        """(float[1,4,h,w] x) => (y) {
+            a = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)  b = Conv<pads=[1,1,1,1]>(a, filter)
+            y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(b) }""",
+        [{"x": (1, 4, h, w)} for h, w in ((9, 8), (1, 3), (5, 2))],
+    ),
     "only padding": (
         "(float[1,4,2,w] x) => (y) { y = Conv<pads=[1,4,3,3], strides=[1,2]>(x, filter) }",
         [{"x": (1, 4, 2, w)} for w in (2, 0, 1)],

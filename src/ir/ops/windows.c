@@ -86,8 +86,8 @@ static kr_dim slid_size(kr_dims *dims, const kr_node *node, int spatial, kr_dim 
         return kr_dim_ceil_div(dims, size, stride);
 
     kr_dim padded = kr_dim_add(dims, size, padding);
-    /* Just one step short, a pool gives nothing. Nearer, ONNX Runtime pools part of a window. */
-    bool is_empty = node->op != KR_OP_CONV && padded == span - stride;
+    /* Up to one step short, a pool gives nothing. */
+    bool is_empty = node->op != KR_OP_CONV && kr_dim_range(dims, padded).high >= span - stride;
     KR_REQUIRE(dims, is_empty || kr_dim_range(dims, padded).high >= span,
                "the window (%s) is larger than the padded input (%s)", kr_dim_text(dims, span),
                kr_dim_text(dims, padded));

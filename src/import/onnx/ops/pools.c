@@ -2,17 +2,40 @@
 #include "import/onnx/ops/layers.h"
 #include "import/onnx/ops/window.h"
 
-/* Under ceil_mode the last window may overhang the padding, so long as it starts before it. */
+static bool is_same(kr_onnx_node *node)
+{
+    kr_auto_pad mode = kr_onnx_auto_pad(node);
+    return mode == KR_SAME_UPPER || mode == KR_SAME_LOWER;
+}
+
+/* What is left of a padded axis after its first window. */
+static kr_dim room_along(kr_builder *b, const kr_window *window, int spatial, kr_dim size)
+{
+    int64_t padding = window->before[spatial] + window->after[spatial];
+    return kr_dim_add(b->dims, size, padding - kr_window_span(b->ctx, window, spatial));
+}
+
+/* ONNX Runtime pools what there is of a first window that lacks less than a stride. */
+static bool may_be_partial(kr_builder *b, const kr_window *window, int spatial, kr_dim size)
+{
+    kr_range sizes = kr_dim_range(b->dims, size);
+    int64_t least = room_along(b, window, spatial, kr_max64(sizes.low, 1));
+    int64_t most = room_along(b, window, spatial, sizes.high);
+    return kr_max64(least, 1 - window->stride[spatial]) <= kr_min64(most, -1);
+}
+
+/* Under ceil_mode the last window may overhang the padding, so long as it starts before it. A
+ * partial first window is had in the same way. */
 static kr_window with_overhang(kr_builder *b, kr_onnx_node *node, const kr_value *x,
                                kr_window window)
 {
-    kr_auto_pad mode = kr_onnx_auto_pad(node);
-    if (!kr_onnx_int(node, "ceil_mode", 0) || mode == KR_SAME_UPPER || mode == KR_SAME_LOWER)
-        return window;
-    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < kr_rank(x); i++) {
+    bool rounds_up = kr_onnx_int(node, "ceil_mode", 0);
+    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < kr_rank(x) && !is_same(node); i++) {
+        kr_dim size = kr_size(x, i + 2);
+        if (!rounds_up && !may_be_partial(b, &window, i, size))
+            continue;
         int64_t span = kr_window_span(b->ctx, &window, i), stride = window.stride[i];
         int64_t after = kr_min64(window.after[i] + stride - 1, span - 1);
-        kr_dim size = kr_size(x, i + 2);
         if (kr_is_static(size)) /* No more than the last window reaches. */
             after -= kr_dim_mod(b->dims, size + window.before[i] + after - span, stride);
         window.after[i] = kr_max64(after, window.after[i]);
@@ -20,11 +43,39 @@ static kr_window with_overhang(kr_builder *b, kr_onnx_node *node, const kr_value
     return window;
 }
 
+/* Without ceil_mode, only a first window may overhang. */
+static kr_value *drop_overhang(kr_builder *b, kr_onnx_node *node, const kr_value *x,
+                               const kr_window *window, kr_value *y)
+{
+    if (kr_onnx_int(node, "ceil_mode", 0) || is_same(node))
+        return y;
+    kr_shape shape = y->shape;
+    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < shape.rank; i++) {
+        if (!may_be_partial(b, window, i, kr_size(x, i + 2)))
+            continue;
+        kr_dim room = room_along(b, window, i, kr_size(x, i + 2));
+        kr_dim steps = kr_dim_add(b->dims, kr_dim_floor_div(b->dims, room, window->stride[i]), 1);
+        bool has_window = kr_dim_range(b->dims, shape.dims[i + 2]).low > 0;
+        shape.dims[i + 2] =
+            kr_dim_max(b->dims, steps, has_window ? 1 : kr_dim_min(b->dims, shape.dims[i + 2], 1));
+    }
+    return kr_slice(b, y, kr_shape_filled(shape.rank, 0), shape, kr_shape_filled(shape.rank, 1));
+}
+
+/* ONNX Runtime pools no image that lacks pixels. */
+static kr_window read_window(kr_builder *b, kr_onnx_node *node, kr_value **x)
+{
+    for (int axis = 2; axis < kr_rank(*x); axis++)
+        kr_dim_assume_positive(b->dims, kr_size(*x, axis));
+    return kr_onnx_window(b, node, x, NULL);
+}
+
 kr_value *kr_onnx_average_pool(kr_builder *b, kr_onnx_node *node, kr_value *x)
 {
-    kr_window window = kr_onnx_window(b, node, &x, NULL);
+    kr_window window = read_window(b, node, &x);
     kr_window zeros = kr_onnx_int(node, "count_include_pad", 0) ? window : kr_unit_window();
-    return kr_average_with_zeros(b, x, with_overhang(b, node, x, window), zeros);
+    kr_value *y = kr_average_with_zeros(b, x, with_overhang(b, node, x, window), zeros);
+    return drop_overhang(b, node, x, &window, y);
 }
 
 static void import_average_pool(kr_builder *b, kr_onnx_node *node)
@@ -35,11 +86,10 @@ static void import_average_pool(kr_builder *b, kr_onnx_node *node)
 static void import_max_pool(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_window window = kr_onnx_window(b, node, &x, NULL);
-    window = with_overhang(b, node, x, window);
+    kr_window written = read_window(b, node, &x), window = with_overhang(b, node, x, written);
     bool column_major = kr_onnx_int(node, "storage_order", 0);
     kr_value *y = kr_pool(b, KR_OP_MAX_POOL, x, window);
-    kr_onnx_set_output(node, 0, y);
+    kr_onnx_set_output(node, 0, drop_overhang(b, node, x, &written, y));
     if (!kr_onnx_wants_output(node, 1))
         return;
 
@@ -47,7 +97,8 @@ static void import_max_pool(kr_builder *b, kr_onnx_node *node)
     kr_shape plane = kr_shape_between(input->shape, 2, kr_rank(x));
     kr_value *places = kr_with_rank(b, kr_numbered(b, plane), kr_rank(x));
     kr_onnx_window(b, node, &places, NULL); /* crops them like x */
-    kr_onnx_set_output(node, 1, kr_max_pool_indices(b, x, window, places, plane, column_major));
+    places = kr_max_pool_indices(b, x, window, places, plane, column_major);
+    kr_onnx_set_output(node, 1, drop_overhang(b, node, x, &written, places));
 }
 
 static kr_shape unpooled_shape(kr_builder *b, const kr_window *window, kr_shape shape)
@@ -82,9 +133,9 @@ static double norm_order(kr_builder *b, kr_onnx_node *node)
 static void import_lp_pool(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_window window = kr_onnx_window(b, node, &x, NULL);
-    window = with_overhang(b, node, x, window);
-    kr_onnx_set_output(node, 0, kr_lp_pool(b, x, window, norm_order(b, node)));
+    kr_window window = read_window(b, node, &x);
+    kr_value *y = kr_lp_pool(b, x, with_overhang(b, node, x, window), norm_order(b, node));
+    kr_onnx_set_output(node, 0, drop_overhang(b, node, x, &window, y));
 }
 
 static void import_global_pool(kr_builder *b, kr_onnx_node *node)
