@@ -189,6 +189,11 @@ kr_double_float kr_double_binary(kr_builder *b, kr_op op, kr_double_float x, kr_
 
 kr_double_float kr_double_reduce(kr_builder *b, kr_op op, kr_double_float x, kr_axes axes)
 {
+    if (op == KR_OP_REDUCE_SUM) {
+        kr_dim count = kr_shape_count(b->dims, kr_shape_without(x.high->shape, ~axes));
+        kr_double_float mean = kr_double_reduce(b, KR_OP_REDUCE_MEAN, x, axes);
+        return product(b, mean, kr_to_double_float(b, kr_dim_scalar(b, KR_I32, count)));
+    }
     kr_value *high = kr_reduce(b, op, x.high, axes);
     kr_value *offsets = kr_add(b, kr_sub(b, x.high, high), x.low);
     return joined(b, high, kr_reduce(b, op, offsets, axes));

@@ -30,7 +30,7 @@ kr_double_float kr_double_unary(kr_builder *b, kr_op op, kr_double_float x);
 /* add, sub, mul, div, mod, rem, min or max. */
 kr_double_float kr_double_binary(kr_builder *b, kr_op op, kr_double_float x, kr_double_float y);
 
-/* reduce_min, reduce_max or reduce_mean. */
+/* reduce_min, reduce_max, reduce_mean or reduce_sum. */
 kr_double_float kr_double_reduce(kr_builder *b, kr_op op, kr_double_float x, kr_axes axes);
 
 kr_value *kr_double_compare(kr_builder *b, kr_op op, kr_double_float x, kr_double_float y);

@@ -104,6 +104,7 @@ static kr_double_float compute(splitter *s, const kr_node *node)
     case KR_OP_REDUCE_MIN:
     case KR_OP_REDUCE_MAX:
     case KR_OP_REDUCE_MEAN:
+    case KR_OP_REDUCE_SUM:
         return kr_double_reduce(b, node->op, pair_of(s, node->inputs[0]), node->attrs.axes);
     case KR_OP_ADD:
     case KR_OP_SUB:
@@ -120,6 +121,15 @@ static kr_double_float compute(splitter *s, const kr_node *node)
     }
 }
 
+/* For an op that gives the same if a row's mean or maximum is taken from it first. */
+static kr_value *after_shift(splitter *s, const kr_node *node, kr_op reduction, kr_axes axes)
+{
+    kr_builder *b = &s->b;
+    kr_double_float x = pair_of(s, node->inputs[0]);
+    x = kr_double_binary(b, KR_OP_SUB, x, kr_double_reduce(b, reduction, x, axes));
+    return kr_cast(b, kr_reapply(b, node, x.high), node->outputs->dtype);
+}
+
 /* What replaces a node that needs all the digits of its operands, but gives fewer; or NULL. */
 static kr_value *consume(splitter *s, const kr_node *node)
 {
@@ -132,13 +142,10 @@ static kr_value *consume(splitter *s, const kr_node *node)
     }
     if (node->op == KR_OP_SIN || node->op == KR_OP_COS)
         return kr_cast(b, kr_unary(b, node->op, kr_double_to_angle(b, pair_of(s, x))), dtype);
-    if (node->op == KR_OP_NORMALIZE) {
-        kr_double_float all = pair_of(s, x);
-        kr_double_float mean =
-            kr_double_reduce(b, KR_OP_REDUCE_MEAN, all, node->attrs.normalize.axes);
-        return kr_cast(b, kr_reapply(b, node, kr_double_binary(b, KR_OP_SUB, all, mean).high),
-                       dtype);
-    }
+    if (node->op == KR_OP_NORMALIZE)
+        return after_shift(s, node, KR_OP_REDUCE_MEAN, node->attrs.normalize.axes);
+    if (node->op == KR_OP_SOFTMAX || node->op == KR_OP_LOG_SOFTMAX)
+        return after_shift(s, node, KR_OP_REDUCE_MAX, KR_AXIS(node->attrs.axis));
     bool rounds = node->op == KR_OP_CAST && kr_dtype_in(dtype, KR_INDICES);
     return rounds && number_of(s, x).kind == COMPUTED
                ? kr_double_to_integer(b, pair_of(s, x), dtype)

@@ -342,6 +342,8 @@ ON_TIMES = [
     "y$ = Sub(t, epoch)",
     "m$ = ReduceMin(t) y$ = Sub(t, m$)",
     "m$ = ReduceMean(t) y$ = Sub(t, m$)",
+    "s$ = ReduceSum(t) m$ = Mul(t, eight) y$ = Sub(s$, m$)",
+    "y$ = Softmax(t)",
     "r$ = Gather(t, previous) d$ = Sub(t, r$) y$ = Abs(d$)",
     "y$ = Mod<fmod=1>(t, day)",
     "q$ = Div(t, day) f$ = Floor(q$) y$ = Sub(q$, f$)",
@@ -351,7 +353,7 @@ ON_TIMES = [
 ]
 TIME_CONSTANTS = {"epoch": np.float64(1.7e9 + 1), "later": np.float64(1.7e9 + 61.5)}
 TIME_CONSTANTS |= {"day": np.float64(86400), "rate": np.float64(2 * np.pi / 60)}
-TIME_CONSTANTS |= {"previous": [0, 0, 1, 2, 3, 4, 5, 6]}
+TIME_CONSTANTS |= {"previous": [0, 0, 1, 2, 3, 4, 5, 6], "eight": np.float64(8)}
 
 
 def as_floats(body):
