@@ -108,14 +108,10 @@ RESIZED_BYTES = models.build(
 )
 
 
-@pytest.mark.xfail(raises=kerf.Refused, reason="it is refused for a cause that the manual lacks")
 @pytest.mark.parametrize(
-    ("profile", "model"),
-    [
-        ("gpu", COMPUTED_STEP),
-        ("micro", COMPUTED_STEP),
-        pytest.param("gpu", RESIZED_BYTES, marks=pytest.mark.slow),
-    ],
+    ("profile", "model"), [("gpu", COMPUTED_STEP), ("micro", COMPUTED_STEP), ("gpu", RESIZED_BYTES)]
 )
-def test_known_failure(profile, model):
-    profiles.load(profile).convert(model)
+def test_rare_refusals_are_in_the_manual(profile, model):
+    with pytest.raises(kerf.Refused) as refusal:
+        profiles.load(profile).convert(model)
+    assert profiles.undocumented(profile, refusal.value) == []

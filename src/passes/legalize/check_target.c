@@ -16,7 +16,9 @@ static void require_acceptance(void *argument)
     const char *title = i->c->target->title, *op = kr_ops[i->node->op].name;
     switch (objection.kind) {
     case KR_ACCEPTED: return;
-    case KR_LACKS_OP: kr_fail(b.ctx, KR_UNSUPPORTED, "%s has no %s", title, op);
+    case KR_LACKS_OP:
+        kr_fail(b.ctx, KR_UNSUPPORTED, "%s has no %s", title,
+                i->node->op == KR_OP_DIMS ? "arithmetic on computed sizes" : op);
     case KR_LACKS_FORM:
         kr_fail(b.ctx, KR_UNSUPPORTED, "%s cannot run this %s: %s", title, op, objection.form);
     case KR_LACKS_DTYPE:

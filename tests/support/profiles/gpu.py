@@ -42,6 +42,7 @@ REFUSALS = {
     "Mod, Atan, most scatters": "has no (mod|scatter_nd)",
     "integers that may reach 2048": "its integers may reach 2048",
     "constants that float16 cannot hold": "which float16 cannot hold",
+    "a slice whose step is computed": "has no arithmetic on computed sizes",
     "empty tensors": "tensor has no elements",
     "an output that depends on no input": "it would compute from constants alone",
     "a grouped convolution whose filter is computed": "has groups, and its filter is not constant",

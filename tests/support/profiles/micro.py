@@ -15,6 +15,7 @@ narrow = narrow_int64
 SCHEMES = ("int8", "int16x8")
 REFUSALS = {
     "It refuses empty tensors": "a tensor is empty",
+    "a slice whose step is computed": "cannot run this FLOOR_DIV: there is no such kernel",
     "other scatters": "has no scatter_nd",
     "a quantized input or output above rank 6": "has no (de)?quantize above rank 6",
 }

@@ -185,16 +185,21 @@ static bool is_exact(kr_builder *b, kr_scheme scheme, const kr_value *x, double 
     return is_provable(b, scheme, exact, x, reach);
 }
 
-/* NULL if there is none. Fails if there would be one in float32. */
-static kr_value *stand_in_within(kr_builder *b, kr_scheme scheme, kr_value *x, double reach)
+/* The same, but fails if it would be exact only in float32. */
+static bool can_stand_in(kr_builder *b, kr_scheme scheme, const kr_value *x, double reach)
 {
     if (is_exact(b, scheme, x, reach))
-        return stand_in(b, x);
+        return true;
     if (is_provable(b, scheme, EXACT_IN_FLOAT, x, reach))
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "its integers may reach 2048, from where float16 rounds them\n"
                 "cut this step off with --input or --output; or " KR_HALF_REMEDY);
-    return NULL;
+    return false;
+}
+
+static kr_value *stand_in_within(kr_builder *b, kr_scheme scheme, kr_value *x, double reach)
+{
+    return can_stand_in(b, scheme, x, reach) ? stand_in(b, x) : NULL;
 }
 
 /* The integers as int32, if they come from an input and float16 would change them; else NULL. */
@@ -245,9 +250,11 @@ static kr_value *compare_stand_ins(kr_builder *b, const kr_node *node, kr_scheme
     if (result)
         return result;
     double reach = fmin(magnitude(b, node->inputs[0]), magnitude(b, node->inputs[1]));
-    kr_value *x = stand_in_within(b, scheme, node->inputs[0], reach);
-    kr_value *y = x ? stand_in_within(b, scheme, node->inputs[1], reach) : NULL;
-    return y ? kr_binary(b, node->op, x, y) : NULL;
+    if (!can_stand_in(b, scheme, node->inputs[0], reach) ||
+        !can_stand_in(b, scheme, node->inputs[1], reach))
+        return NULL;
+    kr_value *x = stand_in(b, node->inputs[0]);
+    return kr_binary(b, node->op, x, stand_in(b, node->inputs[1]));
 }
 
 static bool is_settled(kr_builder *b, const kr_value *x)
