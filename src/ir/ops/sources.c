@@ -124,7 +124,8 @@ static const kr_constant *unstretched(kr_arena *arena, const kr_constant *c)
 
 bool kr_splat_of(kr_builder *b, const kr_value *value, double *number)
 {
-    while (value->node->op == KR_OP_BROADCAST || value->node->op == KR_OP_GATHER)
+    while (value->node->op == KR_OP_BROADCAST || value->node->op == KR_OP_GATHER ||
+           value->node->op == KR_OP_SLICE || value->node->op == KR_OP_RESHAPE)
         value = value->node->inputs[0];
     const kr_constant *c = kr_constant_of(value);
     if (c && kr_static_count(c->shape) > MAX_SPLAT_SCAN)

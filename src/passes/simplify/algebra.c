@@ -1,6 +1,7 @@
 /* Small identities of elementwise ops and of indexing. */
 #include <math.h>
 
+#include "passes/legalize/ranges.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
@@ -30,6 +31,19 @@ static kr_value *expand_power(kr_builder *b, const kr_node *node)
     if (exponent == -1)
         return kr_scalar_binary(b, KR_OP_DIV, 1, x);
     return fabs(exponent) == 0.5 ? kr_unary(b, exponent > 0 ? KR_OP_SQRT : KR_OP_RSQRT, x) : NULL;
+}
+
+/* Exporters test that positions are not negative. */
+static kr_value *decide_comparison(kr_builder *b, const kr_node *node)
+{
+    const double exact = 0x1p53;
+    if (!kr_dtype_in(node->inputs[0]->dtype, KR_INDICES))
+        return NULL;
+    kr_bounds x = kr_integer_bounds(b, node->inputs[0]), y = kr_integer_bounds(b, node->inputs[1]);
+    int gap = node->op == KR_OP_LESS;
+    bool holds = fabs(x.high) < exact && x.high + gap <= y.low;
+    bool fails = fabs(x.low) < exact && x.low + gap > y.high;
+    return holds || fails ? kr_full(b, KR_BOOL, node->outputs->shape, holds) : NULL;
 }
 
 /* f(broadcast(x), y) = broadcast(f(x, y)), and the outer one often does nothing. Terminates because
@@ -84,5 +98,6 @@ static kr_value *rejoin_slices(kr_builder *b, const kr_node *node)
 const kr_rule kr_algebra_rules[] = {
     KR_RULE(KR_OP_CONCAT, rejoin_slices),        KR_RULE(KR_OP_MAX, bound_as_clamp),
     KR_RULE(KR_OP_MIN, bound_as_clamp),          KR_RULE(KR_OP_POW, expand_power),
+    KR_RULE(KR_OP_LESS, decide_comparison),      KR_RULE(KR_OP_LESS_EQUAL, decide_comparison),
     KR_RULE(KR_ANY_ELEMENTWISE, sink_broadcast), {0},
 };

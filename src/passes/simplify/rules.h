@@ -8,7 +8,7 @@
 /* clang-format off */
 #define KR_SIMPLIFY_TABLES(X) \
     X(algebra) X(width) X(activation) X(norm) X(attention) X(input) X(linear) X(scale) X(split) \
-    X(phase) X(tap) X(shuffle) X(slice) X(quantization)
+    X(phase) X(tap) X(shuffle) X(lookup) X(slice) X(quantization)
 /* clang-format on */
 
 #define KR_DECLARE_RULES(name) extern const kr_rule kr_##name##_rules[];
