@@ -215,7 +215,7 @@ bool kr_dim_unify(kr_dims *dims, kr_dim a, kr_dim b, kr_dim *merged)
 }
 
 /* Whether broadcasting `a` with `b` always gives `a`. */
-static bool absorbs(const kr_dims *dims, kr_dim a, kr_dim b)
+static bool absorbs(kr_dims *dims, kr_dim a, kr_dim b)
 {
     kr_range range = kr_dim_range(dims, a);
     if (a == b || b == 1 || range.low > 1 || range.high < 1)
@@ -223,7 +223,9 @@ static bool absorbs(const kr_dims *dims, kr_dim a, kr_dim b)
     const kr_expr *e = expr_if(dims, a, KR_EXPR_BROADCAST);
     if (e && (e->operands[0] == b || e->operands[1] == b))
         return true;
-    /* min(a, c) is 1 whenever a is. */
+    /* These are 1 whenever a is: a positive size that is no greater, and min(a, c). */
+    if (kr_dim_range(dims, b).low >= 1 && kr_dim_at_most(dims, b, a))
+        return true;
     e = expr_if(dims, b, KR_EXPR_MIN);
     return e && ((e->operands[0] == a && kr_dim_range(dims, e->operands[1]).low >= 1) ||
                  (e->operands[1] == a && kr_dim_range(dims, e->operands[0]).low >= 1));

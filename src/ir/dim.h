@@ -109,6 +109,11 @@ kr_dim kr_dim_if_less(kr_dims *dims, kr_dim a, kr_dim b, kr_dim then, kr_dim oth
 /* Bounds that hold at run time. Those of an expression saturate at +-2^62. */
 kr_range kr_dim_range(const kr_dims *dims, kr_dim dim);
 
+static inline bool kr_dim_may_be_zero(const kr_dims *dims, kr_dim size)
+{
+    return kr_dim_range(dims, size).low <= 0;
+}
+
 /* A size as a product of two simpler ones, neither negative: returns one and sets *rest to the
  * other. Returns 1 if there is no such pair in plain sight. */
 kr_dim kr_dim_factor(kr_dims *dims, kr_dim size, kr_dim *rest);

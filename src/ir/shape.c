@@ -78,12 +78,17 @@ bool kr_shape_is_empty(kr_shape shape)
     return false;
 }
 
-bool kr_shape_may_be_empty(const kr_dims *dims, kr_shape shape)
+bool kr_may_be_empty_along(const kr_dims *dims, kr_shape shape, kr_axes axes)
 {
     for (int axis = 0; axis < shape.rank; axis++)
-        if (kr_dim_range(dims, shape.dims[axis]).low <= 0)
+        if (kr_has_axis(axes, axis) && kr_dim_may_be_zero(dims, shape.dims[axis]))
             return true;
     return false;
+}
+
+bool kr_shape_may_be_empty(const kr_dims *dims, kr_shape shape)
+{
+    return kr_may_be_empty_along(dims, shape, ~0U);
 }
 
 bool kr_shape_is_all(kr_shape shape, kr_dim dim)

@@ -50,6 +50,7 @@ bool kr_shape_equal(kr_shape a, kr_shape b);
 bool kr_shape_is_static(kr_shape shape);
 bool kr_shape_is_empty(kr_shape shape); /* known to have no elements */
 bool kr_shape_may_be_empty(const kr_dims *dims, kr_shape shape);
+bool kr_may_be_empty_along(const kr_dims *dims, kr_shape shape, kr_axes axes);
 bool kr_shape_is_all(kr_shape shape, kr_dim dim);
 kr_axes kr_unit_axes(kr_shape shape); /* those known to have size 1 */
 kr_dim kr_shape_count(kr_dims *dims, kr_shape shape);

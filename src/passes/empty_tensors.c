@@ -8,17 +8,12 @@
 
 /* ---- Sizes ---- */
 
-static bool may_be_zero(const kr_dims *dims, kr_dim size)
-{
-    return kr_dim_range(dims, size).low <= 0;
-}
-
 /* Fills a size factor by factor, so that reshapes stay consistent: 4*n becomes 4*max(n, 1). The
  * factors that may be 0 are added to `factors`. */
 static kr_dim fill_size(kr_builder *b, kr_dim size, kr_symbols *factors)
 {
     kr_dims *dims = b->dims;
-    if (!may_be_zero(dims, size))
+    if (!kr_dim_may_be_zero(dims, size))
         return size;
     kr_dim rest, factor = kr_dim_factor(dims, size, &rest);
     if (factor != 1) {
@@ -76,9 +71,10 @@ static kr_value *crop(kr_builder *b, kr_value *x, kr_shape shape)
     return kr_build_apart(b, KR_OP_SLICE, KR_VALUES(x), &attrs)->outputs;
 }
 
-/* Along one axis a concatenation is used, since it copies in larger blocks than a pad. But no
- * sample shows the range of its filler, which would so stay float. */
-static kr_value *extend(kr_builder *b, kr_value *x, kr_shape shape, double filler)
+/* With zeros, which add nothing to a sum and are in range as indices. Along one axis a
+ * concatenation is used, since it copies in larger blocks than a pad. But no sample shows the range
+ * of its filler, which would so stay float. */
+static kr_value *extend(kr_builder *b, kr_value *x, kr_shape shape)
 {
     kr_shape none = kr_shape_filled(shape.rank, 0), after = none;
     int count = 0, last = 0;
@@ -89,20 +85,9 @@ static kr_value *extend(kr_builder *b, kr_value *x, kr_shape shape, double fille
             count++;
         }
     if (count != 1 || b->module->rounding.is_integer_only)
-        return kr_pad(b, x, none, after, KR_PAD_CONSTANT, kr_scalar(b, x->dtype, filler));
-    kr_value *rest = kr_full(b, x->dtype, kr_shape_with(shape, last, after.dims[last]), filler);
+        return kr_pad(b, x, none, after, KR_PAD_CONSTANT, NULL);
+    kr_value *rest = kr_full(b, x->dtype, kr_shape_with(shape, last, after.dims[last]), 0);
     return kr_concat(b, KR_VALUES(x, rest), last);
-}
-
-/* What leaves a result unchanged. Zero is also an index that is always in range. */
-static double neutral_element(const kr_node *node)
-{
-    switch (node->op) {
-    case KR_OP_REDUCE_PROD: return 1;
-    case KR_OP_REDUCE_MIN: return kr_dtype_highest(node->outputs->dtype);
-    case KR_OP_REDUCE_MAX: return kr_dtype_lowest(node->outputs->dtype);
-    default: return 0;
-    }
 }
 
 static bool holds_indices(const kr_node *node, int index)
@@ -140,7 +125,7 @@ static kr_value *fill_operand(kr_builder *b, const kr_node *node, int index, kr_
         if (whole)
             return whole;
     }
-    return extend(b, node->inputs[index], shape, neutral_element(node));
+    return extend(b, node->inputs[index], shape);
 }
 
 /* ---- Running an op on filled operands ---- */
@@ -153,7 +138,7 @@ static bool fill_for_window(kr_builder *b, const kr_node *node, kr_shape *shape,
         int axis = kr_spatial_axis(window, i);
         kr_dim *size = &shape->dims[axis];
         if (*size == kr_size(node->inputs[0], axis) &&
-            !may_be_zero(dims, kr_size(node->outputs, axis)))
+            !kr_dim_may_be_zero(dims, kr_size(node->outputs, axis)))
             continue;
         if (kr_is_static(window->before[i]) && kr_is_static(window->after[i])) {
             int64_t padding = window->before[i] + window->after[i];
@@ -274,8 +259,8 @@ kr_value *kr_fill_empty_operands(kr_builder *b, const kr_node *node)
 
 static kr_value *fill_empty_mean(kr_builder *b, const kr_node *mean)
 {
-    kr_shape terms = kr_shape_without(mean->inputs[0]->shape, ~mean->attrs.axes);
-    return kr_shape_may_be_empty(b->dims, terms) ? run_filled(b, mean) : NULL;
+    bool may_lack_terms = kr_may_be_empty_along(b->dims, mean->inputs[0]->shape, mean->attrs.axes);
+    return may_lack_terms ? run_filled(b, mean) : NULL;
 }
 
 const kr_rule kr_empty_mean_rules[] = {KR_RULE(KR_OP_REDUCE_MEAN, fill_empty_mean), {0}};
@@ -301,7 +286,7 @@ static bool takes_any_data(const kr_node *node)
 static bool keeps_sizes(const kr_dims *dims, kr_shape operand, kr_shape result)
 {
     for (int axis = 0; axis < operand.rank; axis++)
-        if (may_be_zero(dims, operand.dims[axis]) && operand.dims[axis] != result.dims[axis])
+        if (kr_dim_may_be_zero(dims, operand.dims[axis]) && operand.dims[axis] != result.dims[axis])
             return false;
     return true;
 }

@@ -260,7 +260,7 @@ static kr_estimate of_computed(const kr_integer_study *s, const kr_node *node, k
     case KR_OP_REDUCE_MIN:
     case KR_OP_REDUCE_MAX: /* of no elements, it is the type's limit */
         if (!kr_dtype_in(first->dtype, s->narrowed) ||
-            !kr_shape_may_be_empty(s->b.dims, kr_shape_without(first->shape, ~node->attrs.axes)))
+            !kr_may_be_empty_along(s->b.dims, first->shape, node->attrs.axes))
             return x;
         x.is_count = true;
         return node->op == KR_OP_REDUCE_MAX

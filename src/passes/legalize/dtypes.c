@@ -54,8 +54,7 @@ static bool only_picks(const kr_node *node)
 static bool may_be_extreme_of_nothing(const kr_builder *b, const kr_node *node)
 {
     return (node->op == KR_OP_REDUCE_MIN || node->op == KR_OP_REDUCE_MAX) &&
-           kr_shape_may_be_empty(b->dims,
-                                 kr_shape_without(node->inputs[0]->shape, ~node->attrs.axes));
+           kr_may_be_empty_along(b->dims, node->inputs[0]->shape, node->attrs.axes);
 }
 
 /* Exact: a wider integer wraps to the same low bits. */

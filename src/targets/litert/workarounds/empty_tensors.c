@@ -6,9 +6,9 @@
 /* A softmax of empty rows reads past them, and kills the process. */
 static kr_value *fill_empty_rows(kr_builder *b, const kr_node *softmax)
 {
-    return kr_dim_range(b->dims, kr_size(softmax->outputs, softmax->attrs.axis)).low > 0
-               ? NULL
-               : kr_fill_empty_operands(b, softmax);
+    return kr_dim_may_be_zero(b->dims, kr_size(softmax->outputs, softmax->attrs.axis))
+               ? kr_fill_empty_operands(b, softmax)
+               : NULL;
 }
 
 /* XNNPACK leaves the height and width of an empty batch's result unset, and makes up a row where no
@@ -38,7 +38,7 @@ static kr_value *fill_broadcast_rows(kr_builder *b, const kr_node *node)
     bool may_broadcast = false;
     for (int axis = 0; axis < kr_rank(node->outputs); axis++) {
         kr_dim x = kr_size(node->inputs[0], axis), y = kr_size(node->inputs[1], axis);
-        if (may_broadcast && kr_dim_range(b->dims, x).low <= 0 && kr_dim_range(b->dims, y).low <= 0)
+        if (may_broadcast && kr_dim_may_be_zero(b->dims, x) && kr_dim_may_be_zero(b->dims, y))
             return kr_fill_empty_operands(b, node);
         may_broadcast |= x != y;
     }
