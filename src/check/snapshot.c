@@ -79,6 +79,8 @@ static const kr_constant *compare(comparer *c, const kr_value *value, const kr_l
     if (run >= t->runs.count)
         return NULL;
     const kr_constant *expected = kr_constant_permute(&c->scratch, t->runs.items[run], label->perm);
+    if (kr_shape_is_empty(expected->shape) && !kr_shape_is_static(value->shape))
+        return NULL;                /* it may have been filled: see passes/empty_tensors.h */
     if (!c->compared[label->index]) /* when isolating: the first, since the rest are then right */
         c->compared[label->index] = value;
     if (c->compared[label->index] == value && !is_random(t->holder)) {

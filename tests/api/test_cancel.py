@@ -108,9 +108,14 @@ def test_any_handler_that_raises_stops_a_conversion(folder):
 def test_a_handler_that_returns_stops_nothing(call, folder):
     onnx.save(slow_model(4000), "m.onnx")
     seen = []
-    with signalled_soon(signal.SIGINT, lambda *_: seen.append(True)):
+    usual = signal.signal(signal.SIGALRM, lambda *_: seen.append(True))
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    try:
         CALLS[call]()
-    assert seen == [True]
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)
+    assert seen
     assert b"TFL3" in (folder / "m.tflite").read_bytes()
 
 

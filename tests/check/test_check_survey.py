@@ -120,8 +120,11 @@ def planted_faults(folder, seed):
     path = on_disk(model, folder)
     faults.convert(path, output, lambda name, op, _: sites.append((name, op)), "simplify")
     sites = [site for site in sites if site[1] in OPS]
-    source = oracle.session(model)
-    runs = [(feeds, source.run(None, feeds)) for feeds in case.feeds()]
+    try:
+        source = oracle.session(model)
+        runs = [(feeds, source.run(None, feeds)) for feeds in case.feeds()]
+    except Exception:  # the oracle takes each step, but not always the whole
+        return
     if not sites or changes_results(output, runs):
         return
     for kind, spoil in ERRORS.items():

@@ -10,6 +10,7 @@ from op_cases import OPS
 
 import kerf
 from support import targets, tflite
+from support.check import range_flags
 
 # Both relative and absolute. The narrow types get two roundings.
 TOLERANCES = {"float64": 1e-5, "float32": 1e-5, "float16": 2**-10, "bfloat16": 2**-7}
@@ -22,13 +23,24 @@ FILE_NAMES = {
 }
 
 
+def _promises(function, arrays):
+    """The ranges of the integers that go in and come out."""
+    names = function.input_names + function.output_names
+    arrays = [*arrays, *(y.numpy() for y in _as_list(function(*arrays)))]
+    integers = {name: x for name, x in zip(names, arrays, strict=True) if x.dtype.kind in "iu"}
+    return [flag.removeprefix("--range=") for flag in range_flags([integers])]
+
+
 def run_saved(function, arrays, name=targets.DEFAULT):
     """The outputs of a compiled function from each of the target's runners."""
     target, feeds = targets.load(name), dict(zip(function.input_names, arrays, strict=True))
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", kerf.Notice)
         path = Path(folder) / FILE_NAMES[name]
-        function.save(path, to=name.replace("_", "-"), verify_passes=True, keep_io_types=True)
+        options = {"to": name.replace("_", "-"), "verify_passes": True, "keep_io_types": True}
+        if name == "openvino":  # which holds int64 in 32 bits
+            options["range"] = _promises(function, arrays)
+        function.save(path, **options)
         if name == "litert":
             file = tflite.describe(path.read_bytes())
         else:

@@ -64,6 +64,10 @@ class Flatbuffer(Runtime):
         self.model = schema.Model.GetRootAs(content, 0)
         self.graph = self.model.Subgraphs(0)
         self.tensors = _each(self.graph, "Tensors")
+        self._codes = [
+            int(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()))
+            for code in _each(self.model, "OperatorCodes")
+        ]
         self.inputs = [
             replace(port, span=self._span(index)) for index, port in self._ports("Inputs")
         ]
@@ -80,8 +84,7 @@ class Flatbuffer(Runtime):
             yield index, _port(tensor, _text(names.get(index, tensor.Name())))
 
     def _code(self, op: Any) -> int:
-        code = self.model.OperatorCodes(op.OpcodeIndex())
-        return int(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()))
+        return self._codes[int(op.OpcodeIndex())]
 
     def _is_constant(self, tensor: Any) -> bool:
         buffer = self.model.Buffers(tensor.Buffer())
@@ -99,11 +102,18 @@ class Flatbuffer(Runtime):
                 return bool(TYPES[graph.Tensors(op.Outputs(0)).Type()] == "float32")
         return False
 
+    @cached_property
+    def _moves(self) -> list[tuple[int, int]]:
+        """The operand and the result of each op that an input may pass before it is quantized."""
+        if OPS.QUANTIZE not in self._codes:
+            return []
+        ops = _each(self.graph, "Operators")
+        return [(op.Inputs(0), op.Outputs(0)) for op in ops if self._code(op) in BEFORE_QUANTIZING]
+
     def _span(self, index: int) -> tuple[float, float] | None:
-        for op in _each(self.graph, "Operators"):
-            if self._code(op) in BEFORE_QUANTIZING:
-                is_next = op.Inputs(0) == index and not _is_quantized(self.tensors[index])
-                index = op.Outputs(0) if is_next else index
+        for source, result in self._moves:
+            if source == index and not _is_quantized(self.tensors[index]):
+                index = result
         port = _port(self.tensors[index], "")
         return port.encoding.span(port.dtype) if port.encoding else None
 
