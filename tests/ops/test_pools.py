@@ -44,7 +44,9 @@ def test_windows(op, attributes, window, x):
 def test_a_first_window_that_lacks_less_than_a_stride_is_pooled(op, attributes, window):
     images = shapes((1, 2, 7, 8), (1, 2, 2, 3), (1, 2, 1, 1), (1, 2, 2, 2), (1, 2, 5, 1))
     check_node(op, images, **window, **attributes)
-    check_node(op, images[3], **window, **attributes)
+    for x in images[1:]:
+        check_node(op, x, **window, **attributes, opset=18)
+    check_node(op, images, **window, **attributes, opset=18)
 
 
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])

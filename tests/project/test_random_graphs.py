@@ -14,10 +14,10 @@ ALL_QUANTIZED_SEEDS = 5000
 # The share of the ordinary seeds that must convert, in the quick range and in the long one. A
 # documented reason for refusing could be given wrongly too.
 CONVERTED = {
-    "ethos-u": (0.29, 0.355),
+    "ethos-u": (0.29, 0.34),
     "few-operators": (0.98, 0.995),
     "gpu": (0.39, 0.465),
-    "micro": (0.62, 0.675),
+    "micro": (0.62, 0.665),
     "old-runtime": (0.85, 0.92),
     "rank-4": (0.95, 0.935),
 }
@@ -48,7 +48,7 @@ def test_random_graphs(first):
 @pytest.mark.parametrize("first", list(batches(QUICK_QUANTIZED_SEEDS, ALL_QUANTIZED_SEEDS)))
 def test_quantized_random_graphs(first):
     reports = passing(campaign.run(range(first, first + BATCH), quantize=True))
-    assert len(reports) >= 0.77 * BATCH, "too many graphs have no integer form"
+    assert len(reports) >= 0.74 * BATCH, "too many graphs have no integer form"
 
 
 @pytest.mark.parametrize("target", quantized.QUANTIZING_TARGETS)

@@ -11,7 +11,7 @@ from .flattening import flatten_interface
 from .generate import generate
 
 NOT_COUNTED = "ONNX Runtime refuses the graph, or kerf its mode, run-time sizes or wide integers"
-WIDE_INTEGERS = "or choose a target that has 64-bit integers"
+WIDE_INTEGERS = "choose a target that has 64-bit integers"
 DYNAMIC_SIZE = "or choose a target that has dynamic shapes"
 
 

@@ -23,7 +23,7 @@ def disturb(array, generator):
 
 
 def is_bounded(array):
-    return bool(np.all(np.abs(array) <= LARGEST))
+    return bool(np.all(np.abs(array.astype(np.float64)) <= LARGEST))
 
 
 def is_stable(array, disturbed, operand_magnitude):

@@ -41,6 +41,7 @@ HEADS = {
     "log softmax": "y = LogSoftmax<axis=0>(rows)",
     "mean": "y = ReduceMean(rows, first)",
     "greatest": "y = ReduceMax(rows, first)",
+    "half of the least": "m = ReduceMin(rows, first) y = Mul(m, half)",
     "best": "n = Shape<end=1>(rows) k = Min(n, most) y, i = TopK<axis=0>(rows, k)",
     "joined": "a = Conv<pads=[1,1,1,1]>(rows, filter) y = Concat<axis=0>(a, x)",
 }
@@ -106,6 +107,11 @@ INPUTS = {
     "passed on": (
         "(float[6,n,8] x) => (y) { y = Identity(x) }",
         [{"x": (6, n, 8)} for n in (3, 0, 3)],
+    ),
+    "no columns, as the weights show": (
+        "(float[2,n] x) => (y) <float[3,0] w = {}, float[3] b = {1, 2, 3}> "
+        "{ y = Gemm<transB=1>(x, w, b) }",
+        [{"x": (2, 0)}],
     ),
     "no rows": (
         "(float[n,4] x) => (y) { y = ReduceMean(x, first) }",

@@ -17,11 +17,16 @@ static void infer_matmul(kr_dims *dims, kr_node *node)
         dims->ctx, batch, KR_SHAPE(kr_size(lhs, -3 - lhs_inner), kr_size(rhs, -3 - rhs_inner)));
 }
 
+static bool has_empty_factor(const kr_node *node)
+{
+    return kr_shape_is_empty(node->inputs[0]->shape) || kr_shape_is_empty(node->inputs[1]->shape);
+}
+
 /* A sum of no products is zero. */
 static kr_value *fold_matmul(kr_builder *b, const kr_node *node)
 {
-    bool is_empty = kr_shape_is_empty(node->inputs[0]->shape);
-    return is_empty ? kr_full(b, node->outputs->dtype, node->outputs->shape, 0) : NULL;
+    return has_empty_factor(node) ? kr_full(b, node->outputs->dtype, node->outputs->shape, 0)
+                                  : NULL;
 }
 
 const kr_family kr_family_matmul = {
@@ -54,8 +59,7 @@ static void infer_dense(kr_dims *dims, kr_node *node)
 
 static kr_value *fold_dense(kr_builder *b, const kr_node *node)
 {
-    bool is_empty = kr_shape_is_empty(node->inputs[0]->shape);
-    return is_empty ? kr_broadcast(b, node->inputs[2], node->outputs->shape) : NULL;
+    return has_empty_factor(node) ? kr_broadcast(b, node->inputs[2], node->outputs->shape) : NULL;
 }
 
 const kr_family kr_family_dense = {.infer = infer_dense, .fold = fold_dense};

@@ -181,6 +181,11 @@ static unsigned result_classes(const analysis *a, const kr_node *node, const kr_
     case KR_OP_AVERAGE_POOL:
     case KR_OP_SCATTER_ND:
         return all | pair_classes(KR_OP_ADD, all, all | classes_of(a, node->inputs[0]));
+    case KR_OP_REDUCE_MAX:
+    case KR_OP_REDUCE_MIN:
+        if (!fixed && kr_may_be_empty_along(a->b->dims, node->inputs[0]->shape, node->attrs.axes))
+            return all | (node->op == KR_OP_REDUCE_MAX ? KR_MINUS_INFINITY : KR_PLUS_INFINITY);
+        break;
     case KR_OP_REDUCE_PROD: return all | pair_classes(KR_OP_MUL, all, all | KR_ORDINARY);
     default: break;
     }

@@ -177,19 +177,20 @@ static void select_node(kr_calibration *cal, kr_step *step, node_state s)
 {
     const kr_node *node = step->node;
     kr_node_choice *choice = &cal->nodes[node->id];
-    bool follows_integers = false, is_wide = s.leads_to_wide;
+    bool is_wide = s.leads_to_wide;
+    kr_dtypes arriving = 0;
     for (int i = 0; i < node->input_count; i++) {
         const kr_value *operand = step->operands[i].value;
         kr_dtype made = kr_is_activation(operand) ? cal->nodes[operand->node->id].dtype : KR_F32;
-        follows_integers |= made != KR_F32;
+        arriving |= KR_ONLY(made);
         is_wide |= kr_is_wide(made) && !choice->is_weighted;
     }
     is_wide = kr_is_wide(usual_dtype(cal)) ||
               (is_wide && kr_dtype_in(KR_I16, kr_integer_dtypes(cal, node)));
 
-    /* Codes are cheaper to move than floats, and lose nothing by it. */
-    bool moves_codes =
-        follows_integers && only_selects(node) && float_operand_count(step, true) == 1;
+    /* Codes are cheaper to move than floats, and lose nothing if they keep their type. */
+    bool moves_codes = kr_dtype_in(is_wide ? KR_I16 : KR_I8, arriving) && only_selects(node) &&
+                       float_operand_count(step, true) == 1;
     bool computes = kr_touches_floats(node) && !takes_in_bytes(step);
     choice->why_float =
         s.objection || !computes || s.is_needed || moves_codes ? s.objection : kr_among_floats;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import kerf, models, oracle, quantized, targets
+from support import kerf, litert, models, oracle, quantized, targets
 from support.models import random
 
 TARGETS = pytest.mark.parametrize("target", quantized.QUANTIZING_TARGETS)
@@ -96,3 +96,14 @@ def test_rounding_twice_is_a_last_resort_with_a_notice(tmp_path):
     result = kerf.run("convert", model, "-o", tmp_path / "m.tflite", "--integer-only")
     assert result.returncode == 0
     assert "some codes are one off" in result.stderr
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int16x8"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_bytes_that_are_moved_as_floats_are_not_rounded(dtype, scheme):
+    resize = 'Resize<coordinate_transformation_mode="asymmetric">(x, "", "", sizes)'
+    model = models.build(f"({dtype}[1,8,2,8] x) => (y) {{ y = {resize} }}", {"sizes": [3, 8, 2, 8]})
+    feeds = {"x": np.arange(128).astype(dtype).reshape(1, 8, 2, 8)}
+    file, _ = quantized.convert(model, [f"--quantize={scheme}"], [{"x": feeds["x"] // 3}])
+    for kernels in litert.KERNELS:
+        oracle.assert_close(litert.run(file, feeds, kernels)[0], oracle.run(model, feeds)[0])

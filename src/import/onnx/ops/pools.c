@@ -8,6 +8,11 @@ static bool is_same(kr_onnx_node *node)
     return mode == KR_SAME_UPPER || mode == KR_SAME_LOWER;
 }
 
+static bool rounds_down(kr_onnx_node *node)
+{
+    return !kr_onnx_int(node, "ceil_mode", 0) && !is_same(node);
+}
+
 /* What is left of a padded axis after its first window. */
 static kr_dim room_along(kr_builder *b, const kr_window *window, int spatial, kr_dim size)
 {
@@ -15,13 +20,12 @@ static kr_dim room_along(kr_builder *b, const kr_window *window, int spatial, kr
     return kr_dim_add(b->dims, size, padding - kr_window_span(b->ctx, window, spatial));
 }
 
-/* ONNX Runtime pools what there is of a first window that lacks less than a stride. */
-static bool may_be_partial(kr_builder *b, const kr_window *window, int spatial, kr_dim size)
+/* ONNX Runtime rounds the number of steps toward 0. So it pools what there is of a first window
+ * that lacks less than a stride, and gives nothing for one that lacks less than two. */
+static bool may_be_short(kr_builder *b, const kr_window *window, int spatial, kr_dim size)
 {
-    kr_range sizes = kr_dim_range(b->dims, size);
-    int64_t least = room_along(b, window, spatial, kr_max64(sizes.low, 1));
-    int64_t most = room_along(b, window, spatial, sizes.high);
-    return kr_max64(least, 1 - window->stride[spatial]) <= kr_min64(most, -1);
+    kr_range room = kr_dim_range(b->dims, room_along(b, window, spatial, size));
+    return window->stride[spatial] > 1 && room.low < 0 && room.high > -2 * window->stride[spatial];
 }
 
 /* Under ceil_mode the last window may overhang the padding, so long as it starts before it. A
@@ -32,7 +36,7 @@ static kr_window with_overhang(kr_builder *b, kr_onnx_node *node, const kr_value
     bool rounds_up = kr_onnx_int(node, "ceil_mode", 0);
     for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < kr_rank(x) && !is_same(node); i++) {
         kr_dim size = kr_size(x, i + 2);
-        if (!rounds_up && !may_be_partial(b, &window, i, size))
+        if (!rounds_up && !may_be_short(b, &window, i, size))
             continue;
         int64_t span = kr_window_span(b->ctx, &window, i), stride = window.stride[i];
         int64_t after = kr_min64(window.after[i] + stride - 1, span - 1);
@@ -47,11 +51,11 @@ static kr_window with_overhang(kr_builder *b, kr_onnx_node *node, const kr_value
 static kr_value *drop_overhang(kr_builder *b, kr_onnx_node *node, const kr_value *x,
                                const kr_window *window, kr_value *y)
 {
-    if (kr_onnx_int(node, "ceil_mode", 0) || is_same(node))
+    if (!rounds_down(node))
         return y;
     kr_shape shape = y->shape;
     for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < shape.rank; i++) {
-        if (!may_be_partial(b, window, i, kr_size(x, i + 2)))
+        if (!may_be_short(b, window, i, kr_size(x, i + 2)))
             continue;
         kr_dim room = room_along(b, window, i, kr_size(x, i + 2));
         kr_dim steps = kr_dim_add(b->dims, kr_dim_floor_div(b->dims, room, window->stride[i]), 1);
@@ -62,20 +66,40 @@ static kr_value *drop_overhang(kr_builder *b, kr_onnx_node *node, const kr_value
     return kr_slice(b, y, kr_shape_filled(shape.rank, 0), shape, kr_shape_filled(shape.rank, 1));
 }
 
-/* ONNX Runtime pools no image that lacks pixels. */
+/* ONNX Runtime pools an image that lacks pixels only if the batch is empty too. */
 static kr_window read_window(kr_builder *b, kr_onnx_node *node, kr_value **x)
 {
-    for (int axis = 2; axis < kr_rank(*x); axis++)
+    for (int axis = 2; axis < kr_rank(*x) && !kr_dim_may_be_zero(b->dims, kr_size(*x, 0)); axis++)
         kr_dim_assume_positive(b->dims, kr_size(*x, axis));
     return kr_onnx_window(b, node, x, NULL);
+}
+
+/* Before opset 19, what a short first window lacks counts as padding. */
+static kr_value *count_missing(kr_builder *b, const kr_value *x, const kr_window *window,
+                               kr_value *y)
+{
+    kr_dim present = 1;
+    double all = 1;
+    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < kr_rank(x); i++) {
+        if (!may_be_short(b, window, i, kr_size(x, i + 2)))
+            continue;
+        kr_dim lack = kr_dim_min(b->dims, room_along(b, window, i, kr_size(x, i + 2)), 0);
+        present = kr_dim_mul(b->dims, present, kr_dim_add(b->dims, window->size[i], lack));
+        all *= (double)window->size[i];
+    }
+    return all == 1 ? y : kr_mul(b, y, kr_scale(b, kr_dim_scalar(b, y->dtype, present), 1 / all));
 }
 
 kr_value *kr_onnx_average_pool(kr_builder *b, kr_onnx_node *node, kr_value *x)
 {
     kr_window window = read_window(b, node, &x);
-    kr_window zeros = kr_onnx_int(node, "count_include_pad", 0) ? window : kr_unit_window();
-    kr_value *y = kr_average_with_zeros(b, x, with_overhang(b, node, x, window), zeros);
-    return drop_overhang(b, node, x, &window, y);
+    bool counts_padding = kr_onnx_int(node, "count_include_pad", 0);
+    kr_value *y = kr_average_with_zeros(b, x, with_overhang(b, node, x, window),
+                                        counts_padding ? window : kr_unit_window());
+    y = drop_overhang(b, node, x, &window, y);
+    return counts_padding && rounds_down(node) && kr_onnx_opset(node) < 19
+               ? count_missing(b, x, &window, y)
+               : y;
 }
 
 static void import_average_pool(kr_builder *b, kr_onnx_node *node)

@@ -87,8 +87,10 @@ static void keep_aspect(kr_builder *b, kr_resize_request *r, aspect_policy polic
 {
     kr_value *scale = NULL;
     for (int i = 0; i < r->count; i++) {
-        kr_dim from = kr_dim_max(b->dims, kr_size(r->x, r->axes[i]), 1);
-        kr_value *to = kr_dim_scalar(b, KR_F32, r->attrs.size.dims[r->axes[i]]);
+        kr_dim size = kr_size(r->x, r->axes[i]), from = kr_dim_max(b->dims, size, 1);
+        kr_dim wanted = kr_dim_add(b->dims, r->attrs.size.dims[r->axes[i]],
+                                   kr_dim_sub(b->dims, from, size)); /* 0 / 0 counts as 1 */
+        kr_value *to = kr_dim_scalar(b, KR_F32, wanted);
         kr_value *ratio = kr_div(b, to, kr_dim_scalar(b, KR_F32, from));
         scale = scale ? kr_binary(b, policy == NOT_LARGER ? KR_OP_MIN : KR_OP_MAX, scale, ratio)
                       : ratio;

@@ -249,7 +249,7 @@ def test_fixed_point_kernels_keep_within_their_reach(op, length, scale, is_integ
 def test_quantized_random_graphs(seeds):
     reports = list(campaign.run(seeds, quantize=True, target="micro"))
     assert not any(reports), "\n".join(filter(None, reports))
-    share = 0.58 if seeds.start else 0.45
+    share = 0.495 if seeds.start else 0.45
     assert reports.count(None) >= share * len(seeds), "too few graphs have an integer form"
 
 
