@@ -108,11 +108,6 @@ INPUTS = {
         "(float[6,n,8] x) => (y) { y = Identity(x) }",
         [{"x": (6, n, 8)} for n in (3, 0, 3)],
     ),
-    "no columns, as the weights show": (
-        "(float[2,n] x) => (y) <float[3,0] w = {}, float[3] b = {1, 2, 3}> "
-        "{ y = Gemm<transB=1>(x, w, b) }",
-        [{"x": (2, 0)}],
-    ),
     "no rows": (
         "(float[n,4] x) => (y) { y = ReduceMean(x, first) }",
         [{"x": (n, 4)} for n in (0, 3)],
@@ -220,3 +215,10 @@ def check_without(rule, head, target):
 def test_each_workaround_is_still_needed(rule, head, target):
     with Worker() as worker, pytest.raises((AssertionError, RuntimeError)):
         worker.call(check_without, rule, head, target)
+
+
+@pytest.mark.parametrize("target", DYNAMIC_TARGETS)
+def test_a_product_whose_weights_show_that_it_has_no_terms(target):
+    text = "(float[2,3] x, int64[2] r) => (y) { t = Tile(x, r) y = Gemm<transB=1>(t, w, b) }"
+    model = models.build(text, {"w": models.random(4, 0), "b": models.random(4)})
+    check(model, {"r": np.array([1, 0])}, target=target)
