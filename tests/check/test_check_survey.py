@@ -33,6 +33,10 @@ SETTINGS = [
     {"quantize": "int8", "calibration": ..., "shape": ..., "profile": "ethos-u", "io_type": "int8"},
 ]
 
+# On made-up masks, a softmax hides whole rows and gives NaN, for which only a later softmax's result
+# is tested. The GPU's form has no such NaN (docs/accuracy.md).
+TRUE_ALARMS = [(175, {"profile": "gpu", "shape": ...})]
+
 
 def outcome(convert, **options):
     """In a word, and the message of a failure."""
@@ -71,7 +75,8 @@ def test_right_conversions_raise_no_alarm(tmp_path, seeds):
     found = [each for seed in seeds for each in right_conversions(tmp_path, seed)]
     counts = Counter(word for word, _ in found)
     print(dict(counts))
-    assert [message for word, message in found if word == "fails"] == []
+    alarms = [message.partition(": the check")[0] for word, message in found if word == "fails"]
+    assert alarms == [f"seed {seed} with {how}" for seed, how in TRUE_ALARMS if seed in seeds]
     # Quantizing does ruin a few, such as seed 100, whose product has 0 dB on LiteRT as well.
     assert counts["collapses"] <= 0.001 * len(found)
     assert counts["passes"] >= 0.975 * len(found) > 7.5 * len(seeds)

@@ -12,6 +12,7 @@ CONSTANTS = {
     "half": 0.5,
     "first": [0],
     "second": [1],
+    "third": [2],
     "most": [5],
     "filter": models.random(4, 4, 3, 3),
     "matrix": models.random(4, 6),
@@ -107,6 +108,20 @@ INPUTS = {
     "passed on": (
         "(float[6,n,8] x) => (y) { y = Identity(x) }",
         [{"x": (6, n, 8)} for n in (3, 0, 3)],
+    ),
+    "a norm of empty rows": (
+        """(float[1,3,n] x) => (y) { m = ReduceMean(x, third)  d = Sub(x, m)  s = Mul(d, d)
+            v = ReduceMean(s, third)  e = Add(v, half)  r = Sqrt(e)  y = Div(d, r) }""",
+        [{"x": (1, 3, n)} for n in (2, 0, 3)],
+    ),
+    "shrunk to nothing": (
+        "(float[2,n] x) => (y) <float[2] scales = {1, 0.6}> { y = Resize(x, , scales) }",
+        [{"x": (2, n)} for n in (4, 1, 2)],
+    ),
+    "no channels": (
+        """(float[1,n,3,3] x) => (y, z) <int64[1,1] at = {0}> {
+            y = Resize(x, , twice)  z = GatherND(x, at) }""",
+        [{"x": (1, n, 3, 3)} for n in (2, 0, 1)],
     ),
     "no rows": (
         "(float[n,4] x) => (y) { y = ReduceMean(x, first) }",

@@ -37,7 +37,7 @@ static float scale_of(kr_dims *dims, const kr_node *node, int axis)
     return is_exact ? scale : 0;
 }
 
-static bool can_take_scales(kr_dims *dims, const kr_node *node)
+bool kr_onnx_can_take_scales(kr_dims *dims, const kr_node *node)
 {
     for (int axis = 0; axis < kr_rank(node->outputs); axis++)
         if (scale_of(dims, node, axis) == 0)
@@ -99,7 +99,7 @@ const char *kr_onnx_check_resize(kr_builder *b, const kr_node *node)
     const kr_resize_attrs *resize = &node->attrs.resize;
     if (!kr_dtype_in(node->outputs->dtype, dtypes) || !grids[resize->grid])
         return "it has no kernel for this type or these coordinates";
-    if (has_scales(resize) && !can_take_scales(b->dims, node))
+    if (has_scales(resize) && !kr_onnx_can_take_scales(b->dims, node))
         return "its sizes do not follow from its scales";
     if (resize->filter == KR_NEAREST)
         return check_nearest(b, node);
@@ -126,7 +126,7 @@ static kr_out_tensor *translate_resize(kr_emitter *e, const kr_node *node)
         [KR_ROUND_DOWN] = "floor",
         [KR_ROUND_UP] = "ceil"};
     const kr_resize_attrs *resize = &node->attrs.resize;
-    kr_out_tensor *y = can_take_scales(e->builder->dims, node)
+    kr_out_tensor *y = kr_onnx_can_take_scales(e->builder->dims, node)
                            ? resize_by_scales(e, node)
                            : kr_emit_like(e, "Resize",
                                           KR_TENSORS(e->operands[0], NULL, NULL,

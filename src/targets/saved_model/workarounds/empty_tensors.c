@@ -15,10 +15,21 @@ static kr_value *fill_empty_batch(kr_builder *b, const kr_node *conv)
     return kr_fill_empty_operands(b, conv);
 }
 
+/* The resizes and GatherNd refuse empty data. */
+static kr_value *fill_empty_source(kr_builder *b, const kr_node *node)
+{
+    bool is_at_risk =
+        kr_shape_may_be_empty(b->dims, node->inputs[0]->shape) ||
+        (node->op == KR_OP_RESIZE && kr_shape_may_be_empty(b->dims, node->outputs->shape));
+    return is_at_risk ? kr_fill_empty_operands(b, node) : NULL;
+}
+
 const kr_rule kr_tf_empty_rules[] = {
     KR_RULE(KR_OP_CONV, fill_empty_batch),
     KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_batch),
     KR_RULE(KR_OP_MAX_POOL, make_room_for_window),
     KR_RULE(KR_OP_AVERAGE_POOL, make_room_for_window),
+    KR_RULE(KR_OP_RESIZE, fill_empty_source),
+    KR_RULE(KR_OP_GATHER_ND, fill_empty_source),
     {0},
 };
