@@ -33,8 +33,8 @@ SETTINGS = [
     {"quantize": "int8", "calibration": ..., "shape": ..., "profile": "ethos-u", "io_type": "int8"},
 ]
 
-# On made-up masks, a softmax hides whole rows and gives NaN, for which only a later softmax's result
-# is tested. The GPU's form has no such NaN (docs/accuracy.md).
+# On made-up masks, a softmax hides whole rows and gives NaN, for which only a later softmax's
+# result is tested. The GPU's form has no such NaN (docs/accuracy.md).
 TRUE_ALARMS = [(175, {"profile": "gpu", "shape": ...})]
 
 

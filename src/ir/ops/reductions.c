@@ -46,9 +46,10 @@ static void infer_arg_reduce(kr_dims *dims, kr_node *node)
 {
     const kr_value *x = node->inputs[0];
     kr_require_axis(dims, x, node->attrs.axis);
-    KR_REQUIRE(dims, kr_size(x, node->attrs.axis) != 0, "an empty axis has no extreme");
     node->outputs->dtype = KR_I32;
     node->outputs->shape = kr_shape_with(x->shape, node->attrs.axis, 1);
+    KR_REQUIRE(dims, kr_size(x, node->attrs.axis) != 0 || kr_shape_is_empty(node->outputs->shape),
+               "an empty axis has no extreme");
 }
 
 const kr_family kr_family_arg_reduce = {
