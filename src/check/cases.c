@@ -26,15 +26,25 @@ typedef struct trial {
     kr_case c;      /* without outputs if it failed */
     bool *has_run;  /* by value id */
     bool has_empty; /* some tensor that could have elements had none */
+    bool overflows; /* a norm's squares would, in any runtime, though not in the evaluator */
     int64_t work;   /* the elements computed */
 } trial;
+
+static bool overflows_a_norm(const kr_value *value, kr_shape shape, const void *elements)
+{
+    KR_FOR_USES (use, value)
+        if (use->user->op == KR_OP_NORMALIZE && value->dtype == KR_F32)
+            return kr_spread(&(kr_constant){KR_CONSTANT_VIEW, KR_F32, shape, .bytes = elements}) >
+                   1e18;
+    return false;
+}
 
 static const kr_constant *note_value(void *argument, const kr_value *value, kr_shape shape,
                                      const void *elements)
 {
-    (void)elements;
     trial *t = argument;
     t->has_run[value->id] = true;
+    t->overflows |= overflows_a_norm(value, shape, elements);
     t->work += kr_static_count(shape);
     t->has_empty |= kr_shape_is_empty(shape) && !kr_shape_is_empty(value->shape);
     return NULL;
@@ -104,7 +114,7 @@ static void try_style(search *s, kr_style style)
         trial t = try_inputs(s, seeded_inputs(s, sizes, style));
         if (!t.c.outputs && !s->refusal)
             s->refusal = kr_format(s->arena, "%s", s->arena->ctx->error.cause);
-        if (!t.c.outputs)
+        if (!t.c.outputs || t.overflows)
             continue;
         best = t;
         if (!t.has_empty) {
@@ -155,7 +165,7 @@ static void try_negative_indices(search *s)
     int draws = has_seeded_index(s, sizes) ? MAX_NEGATIVE_DRAWS : 0;
     for (int64_t i = 0, work = 0; i < draws && work < ENOUGH_WORK; i++) {
         trial t = try_inputs(s, seeded_inputs(s, sizes, KR_NEGATIVE_INDICES));
-        if (t.c.outputs && !t.has_empty)
+        if (t.c.outputs && !t.has_empty && !t.overflows)
             offer(s, t);
         work += t.work;
     }

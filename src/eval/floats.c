@@ -222,10 +222,8 @@ KR_VECTORIZED void kr_normalize_floats(float *y, const kr_loose_float *x, int64_
 {
     double mean = folded(KR_OP_ADD, 0, x, count) / (double)count, lanes[LANES] = {0}, squares = 0;
     for (int64_t done = 0; done < count; done += LANES)
-        for (int64_t i = 0; i < kr_min64(LANES, count - done); i++) {
-            float centred = (float)(x[done + i] - mean);
-            lanes[i] += centred * centred; /* which overflows where every runtime's does */
-        }
+        for (int64_t i = 0; i < kr_min64(LANES, count - done); i++)
+            lanes[i] += (x[done + i] - mean) * (x[done + i] - mean);
     for (int i = 0; i < LANES; i++)
         squares += lanes[i];
     double factor = 1 / sqrt(squares / (double)count + epsilon);
