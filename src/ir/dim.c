@@ -72,8 +72,11 @@ kr_dim kr_dim_floor_div(kr_dims *dims, kr_dim a, kr_dim b)
     if (kr_is_static(b))
         return kr_is_static(a) ? kr_floor_div64(a, b) : divide_by_integer(dims, a, b);
     kr_dim quotient;
-    return kr_dim_divide_exactly(dims, a, b, &quotient) ? quotient
-                                                        : binary(dims, KR_EXPR_FLOOR_DIV, a, b);
+    if (kr_dim_divide_exactly(dims, a, b, &quotient))
+        return quotient;
+    /* A size is 0 where a tensor is empty, which must not stop the runtime. */
+    b = kr_dim_range(dims, b).low == 0 ? kr_dim_max(dims, b, 1) : b;
+    return kr_is_static(b) ? a : binary(dims, KR_EXPR_FLOOR_DIV, a, b);
 }
 
 kr_dim kr_dim_ceil_div(kr_dims *dims, kr_dim a, kr_dim b)

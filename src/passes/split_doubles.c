@@ -144,7 +144,7 @@ static kr_value *consume(splitter *s, const kr_node *node)
         return kr_cast(b, kr_unary(b, node->op, kr_double_to_angle(b, pair_of(s, x))), dtype);
     if (node->op == KR_OP_NORMALIZE)
         return after_shift(s, node, KR_OP_REDUCE_MEAN, node->attrs.normalize.axes);
-    if (node->op == KR_OP_SOFTMAX || node->op == KR_OP_LOG_SOFTMAX)
+    if (node->op == KR_OP_SOFTMAX)
         return after_shift(s, node, KR_OP_REDUCE_MAX, KR_AXIS(node->attrs.axis));
     bool rounds = node->op == KR_OP_CAST && kr_dtype_in(dtype, KR_INDICES);
     return rounds && number_of(s, x).kind == COMPUTED

@@ -69,7 +69,7 @@ def right_conversions(folder, seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(15), pytest.param(range(400), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(30), pytest.param(range(400), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_right_conversions_raise_no_alarm(tmp_path, seeds):
     found = [each for seed in seeds for each in right_conversions(tmp_path, seed)]

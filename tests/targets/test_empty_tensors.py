@@ -185,7 +185,7 @@ def test_a_size_with_a_range_costs_nothing():
 
 def test_a_size_on_which_the_source_fails_costs_nothing():
     """A convolution needs a pixel, and so does the pool before it."""
-    model = build(NETWORK.replace("n,4,8,8", "1,4,h,w"))
+    model = build(NETWORK.replace("n,4,8,8", "1,4,h,w").replace(", strides=[2,2]", ""))
     assert "SHAPE" not in check(model, sized({"x": (1, 4, 6, 9)})).ops
 
 
@@ -196,6 +196,18 @@ def test_the_shape_of_a_batch_is_known_before_it_runs(shape):
         runtime.feed([models.random(count, 4, 8, 8)])
         [output] = runtime.interpreter.get_output_details()
         assert output["shape"].tolist() == [count, 4, 2, 2]
+
+
+@pytest.mark.parametrize("window", ["[2,2], strides=[2,2]", "[3,4], strides=[2,3]"])
+def test_the_shape_of_a_pooled_image_is_known_before_it_runs(window):
+    pool = f"MaxPool<kernel_shape={window}>"
+    layers = f"a = {pool}(x) b = {pool}(a) y = Conv<pads=[1,1,1,1]>(b, filter)"
+    model = build(f"(float[1,4,h,w] x) => (y) {{ {layers} }}")
+    runtime = litert.load(tflite.describe(kerf.convert(model)))
+    for feeds in sized(*({"x": (1, 4, h, w)} for h, w in ((40, 37), (5, 7), (9, 16)))):
+        runtime.feed([feeds["x"]])
+        [output] = runtime.interpreter.get_output_details()
+        assert tuple(output["shape"]) == oracle.run(model, feeds)[0].shape
 
 
 @pytest.mark.parametrize("flags", [[], ["--integer-only", "--io-type=int8"]], ids=str)
@@ -237,3 +249,8 @@ def test_a_product_whose_weights_show_that_it_has_no_terms(target):
     text = "(float[2,3] x, int64[2] r) => (y) { t = Tile(x, r) y = Gemm<transB=1>(t, w, b) }"
     model = models.build(text, {"w": models.random(4, 0), "b": models.random(4)})
     check(model, {"r": np.array([1, 0])}, target=target)
+
+
+def test_no_rows_to_search_and_nothing_in_them():
+    model = build("(float[n,n] x) => (y) { y = ArgMax(x) }")
+    check(model, sized(*({"x": (n, n)} for n in (2, 0, 3))))

@@ -39,7 +39,9 @@ static kr_window with_overhang(kr_builder *b, kr_onnx_node *node, const kr_value
         if (!rounds_up && !may_be_short(b, &window, i, size))
             continue;
         int64_t span = kr_window_span(b->ctx, &window, i), stride = window.stride[i];
-        int64_t after = kr_min64(window.after[i] + stride - 1, span - 1);
+        int64_t after = window.after[i] + stride - 1;
+        if (rounds_up || !kr_dim_may_be_zero(b->dims, size))
+            after = kr_min64(after, span - 1);
         if (kr_is_static(size)) /* No more than the last window reaches. */
             after -= kr_dim_mod(b->dims, size + window.before[i] + after - span, stride);
         window.after[i] = kr_max64(after, window.after[i]);
@@ -59,9 +61,9 @@ static kr_value *drop_overhang(kr_builder *b, kr_onnx_node *node, const kr_value
             continue;
         kr_dim room = room_along(b, window, i, kr_size(x, i + 2));
         kr_dim steps = kr_dim_add(b->dims, kr_dim_floor_div(b->dims, room, window->stride[i]), 1);
-        bool has_window = kr_dim_range(b->dims, shape.dims[i + 2]).low > 0;
-        shape.dims[i + 2] =
-            kr_dim_max(b->dims, steps, has_window ? 1 : kr_dim_min(b->dims, shape.dims[i + 2], 1));
+        steps = kr_dim_max(b->dims, steps, 1);
+        bool has_window = !kr_dim_may_be_zero(b->dims, shape.dims[i + 2]);
+        shape.dims[i + 2] = has_window ? steps : kr_dim_min(b->dims, steps, shape.dims[i + 2]);
     }
     return kr_slice(b, y, kr_shape_filled(shape.rank, 0), shape, kr_shape_filled(shape.rank, 1));
 }

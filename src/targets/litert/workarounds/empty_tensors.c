@@ -45,7 +45,17 @@ static kr_value *fill_broadcast_rows(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
+/* ARG_MIN and ARG_MAX refuse an empty axis, even if there is no row to search. */
+static kr_value *fill_empty_search(kr_builder *b, const kr_node *node)
+{
+    bool is_at_risk = kr_dim_may_be_zero(b->dims, kr_size(node->inputs[0], node->attrs.axis)) &&
+                      kr_shape_may_be_empty(b->dims, node->outputs->shape);
+    return is_at_risk ? kr_fill_empty_operands(b, node) : NULL;
+}
+
 const kr_rule kr_litert_empty_rules[] = {
+    KR_RULE(KR_OP_ARG_MIN, fill_empty_search),
+    KR_RULE(KR_OP_ARG_MAX, fill_empty_search),
     KR_RULE(KR_OP_ADD, fill_broadcast_rows),
     KR_RULE(KR_OP_MUL, fill_broadcast_rows),
     KR_RULE(KR_OP_MIN, fill_broadcast_rows),
