@@ -46,6 +46,31 @@ TERMS = np.tile(np.float32([0.83, -0.31]), (200000, 1))
 NEIGHBOURS = {"a": large(40, bits=30), "b": large(40, bits=30) + large(40, bits=2, seed=1)}
 
 CASES = {
+    "keep-slice-before-gather": case(
+        "(float[4] x) => (y) { s = Slice(x, start, end) y = GatherElements(s, at) }",
+        {"start": [0], "end": [2], "at": [-1, -2]},
+    ),
+    "keep-shared-concat-apart": case(
+        """(float[1] x) => (y, z) {
+            a = Concat<axis=0>(x, c, x) y = Concat<axis=0>(a, c, x) z = Abs(a) }""",
+        {"c": random(5)},
+    ),
+    "keep-unit-axis-after-transpose": case(
+        "(float[1,3,8,3] x) => (y) { t = Transpose<perm=[0,3,1,2]>(x) u = Unsqueeze(t, first) "
+        "y = Conv(u, w) }",
+        {"first": [0], "w": random(2, 1, 3, 3, 3)},
+    ),
+    "keep-attentions-apart": case(
+        """(float[3,3,3,8] q, float[3,3,8,3] k, bool[3,3,3,3] m) => (y) {
+            a = MatMul(q, k) b = Where(m, a, low) p = Softmax(b) c = MatMul(p, v)
+            d = Where(m, c, low) y = Softmax(d) }""",
+        {"low": -9.0, "v": random(3, 3, 3)},
+    ),
+    "keep-lone-row-out-of-attention": case(
+        """(float[1,6] x, float[1,6] mask, float[6,1] v) => (y) {
+            a = MatMul(w, x) b = Add(a, mask) p = Softmax(b) y = MatMul(p, v) }""",
+        {"w": random(1, 1)},
+    ),
     "correct-quotient": case(
         "(float[99,1] x, float[99] d) => (y) { q = Div(x, d) y = Floor(q) }",
         feeds={"x": 41 * WHOLE[:, None], "d": WHOLE},
@@ -201,6 +226,7 @@ CASES = {
 
 # Without these, the plugin uses memory that is not its own, so the file must not be run.
 UNDEFINED = {
+    "keep-attentions-apart",
     "keep-broadcast-sum-out-of-conv",
     "split-dynamic-tile",
     "keep-wide-pad-out-of-conv",

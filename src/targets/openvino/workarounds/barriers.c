@@ -135,6 +135,36 @@ static kr_value *keep_transpose_out_of_attention(kr_builder *b, const kr_node *n
     return is_at_risk ? barrier_after(b, node) : NULL;
 }
 
+static bool is_softmax(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return user->op == KR_OP_SOFTMAX;
+}
+
+/* The plugin dies while compiling if the last product of an attention gives the scores of another.
+ */
+static kr_value *keep_attentions_apart(kr_builder *b, const kr_node *product)
+{
+    return kr_producer_if(product->inputs[0], KR_OP_SOFTMAX) && has_in_chain(b, product, is_softmax)
+               ? barrier_after(b, product)
+               : NULL;
+}
+
+static bool is_product(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return user->op == KR_OP_MATMUL;
+}
+
+/* It fails to compile an attention whose scores are a vector, or a matrix of one row. */
+static kr_value *keep_lone_row_out_of_attention(kr_builder *b, const kr_node *softmax)
+{
+    const kr_value *y = softmax->outputs;
+    bool is_at_risk = (kr_rank(y) == 1 || (kr_rank(y) == 2 && kr_size(y, 0) == 1)) &&
+                      kr_leads_to(y, (kr_search){is_product, KR_MOVES_DATA, 4, b});
+    return is_at_risk ? barrier_before(b, softmax) : NULL;
+}
+
 /* ---- Windows ---- */
 
 /* A product of two tensors may be part of a swish. */
@@ -275,6 +305,53 @@ static kr_value *keep_tile_channels_first(kr_builder *b, const kr_node *tile)
     bool is_at_risk = kr_rank(x) > 3 && !kr_shape_is_static(tile->outputs->shape) &&
                       !kr_dim_differ(b->dims, kr_size(x, 1), 1);
     return is_at_risk ? barrier_before(b, tile) : NULL;
+}
+
+static bool gathers_elements(const kr_node *user, void *builder)
+{
+    return user->op == KR_OP_COMPOSITE &&
+           user->attrs.composite.kind == KR_COMPOSITE_GATHER_ELEMENTS &&
+           kr_integer_bounds(builder, user->inputs[1]).low < 0;
+}
+
+/* It drops a Slice from the start of a GatherElements' data, which moves what negative indices
+ * count back from. */
+static kr_value *keep_slice_before_gather(kr_builder *b, const kr_node *slice)
+{
+    return kr_is_float(slice->outputs->dtype) && has_user(b, slice, gathers_elements)
+               ? barrier_after(b, slice)
+               : NULL;
+}
+
+static bool is_concat(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return user->op == KR_OP_CONCAT;
+}
+
+/* A Concat that is part of another lives in that one's memory, and an elementwise layer that reads
+ * it last overwrites it there. */
+static kr_value *keep_shared_concat_apart(kr_builder *b, const kr_node *concat)
+{
+    bool is_at_risk = has_user(b, concat, is_concat) && has_user(b, concat, is_elementwise);
+    return is_at_risk ? barrier_after(b, concat) : NULL;
+}
+
+static bool slides_window(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return kr_ops[user->op].family == &kr_family_pool || user->op == KR_OP_CONV ||
+           user->op == KR_OP_CONV_TRANSPOSE || user->op == KR_OP_RESIZE;
+}
+
+/* It merges a Transpose, a Reshape that splits an axis, and the change of layout for the next
+ * layer. A new unit axis is taken for part of the wrong neighbour. */
+static kr_value *keep_unit_axis_after_transpose(kr_builder *b, const kr_node *reshape)
+{
+    const kr_value *x = reshape->inputs[0], *y = reshape->outputs;
+    bool is_at_risk = kr_producer_if(x, KR_OP_TRANSPOSE) && kr_rank(y) == kr_rank(x) + 1 &&
+                      kr_size(y, 1) == 1 && has_in_chain(b, reshape, slides_window);
+    return is_at_risk ? barrier_before(b, reshape) : NULL;
 }
 
 /* ---- Quantization ---- */
@@ -441,6 +518,8 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_DENSE, keep_transpose_out_of_attention),
     KR_RULE(KR_OP_MATMUL, keep_transpose_out_of_attention),
     KR_RULE(KR_OP_TRANSPOSE, keep_transpose_out_of_attention),
+    KR_RULE(KR_OP_MATMUL, keep_attentions_apart),
+    KR_RULE(KR_OP_SOFTMAX, keep_lone_row_out_of_attention),
     KR_RULE(KR_OP_MAX_POOL, keep_activation_after_pool),
     KR_RULE(KR_OP_CONV, keep_wide_pad_out_of_conv),
     KR_RULE(KR_OP_CONV, keep_broadcast_sum_out_of_conv),
@@ -451,6 +530,9 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_TANH, hide_near_gelu),
     KR_RULE(KR_OP_ERF, hide_near_gelu),
     KR_RULE(KR_OP_RESHAPE, keep_elementwise_after_reshape),
+    KR_RULE(KR_OP_RESHAPE, keep_unit_axis_after_transpose),
+    KR_RULE(KR_OP_SLICE, keep_slice_before_gather),
+    KR_RULE(KR_OP_CONCAT, keep_shared_concat_apart),
     KR_RULE(KR_OP_TILE, keep_tile_channels_first),
     KR_RULE(KR_OP_DEQUANTIZE, keep_dequantized_zero_exact),
     KR_RULE(KR_OP_BARRIER, keep_codes_after_concat),
