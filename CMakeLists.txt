@@ -21,8 +21,9 @@ include(cmake/OpenBLAS.cmake)
 add_compile_definitions(_DEFAULT_SOURCE _POSIX_C_SOURCE=200809L)
 # Fused multiply-adds would make folded constants depend on the compiler and the processor.
 add_compile_options(-ffp-contract=off)
-# Nothing reads the floating-point flags. Keeping them exact stops GCC vectorizing any selection.
-add_compile_options(-fno-trapping-math)
+# Nothing reads the floating-point flags, or errno after a square root. Keeping them exact stops GCC
+# vectorizing any selection.
+add_compile_options(-fno-trapping-math -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wformat=2 -Wno-missing-field-initializers)
 if(KERF_WERROR)

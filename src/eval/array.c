@@ -1,4 +1,5 @@
 /* Addressing and converting tensors. */
+#include "base/vector.h"
 #include "eval/kernel.h"
 
 kr_strides kr_strides_of(kr_shape shape)
@@ -65,6 +66,24 @@ void kr_fill_strided(const kr_array *to, const void *from, const kr_strides *str
     kr_strides dense = kr_strides_of(to->shape);
     kr_strided_copy(to->bytes, dense.of, from, strides->of, to->shape.rank, to->shape.dims,
                     kr_dtype_size(to->dtype));
+}
+
+KR_INLINE void take_rows(char *to, const char *from, kr_axis_view v, const int64_t *indices,
+                         int64_t count, int64_t size)
+{
+    for (int64_t block = 0; block < v.outer; block++, from += v.size * size)
+        for (int64_t i = 0; i < count; i++, to += size)
+            memcpy(to, from + indices[i] * size, (size_t)size);
+}
+
+void kr_take_rows(void *to, const kr_array *x, kr_axis_view v, const int64_t *indices,
+                  int64_t count)
+{
+    int64_t size = v.inner * kr_dtype_size(x->dtype);
+    if (size == sizeof(float)) /* so that each copy is a single move */
+        take_rows(to, x->bytes, v, indices, count, sizeof(float));
+    else
+        take_rows(to, x->bytes, v, indices, count, size);
 }
 
 kr_array kr_stage_output(kr_arena *arena, const kr_array *output, kr_dtype dtype)

@@ -1,4 +1,4 @@
-/* Float32 windows that keep the channels apart: depthwise conv and conv_transpose, and max_pool.
+/* Float32 windows that keep the channels apart: depthwise conv and conv_transpose, and pools.
  *
  * Each output gathers its inputs, for a vector of channels at a time, so its total stays in a
  * register. Channels-first data is transposed for that, a slab of channels at a time. */
@@ -18,12 +18,13 @@ typedef struct span {
 
 /* Channels-last, with unit axes before the spatial ones to make three. */
 typedef struct plan {
+    kr_op op;
     int64_t channels;
     int64_t extents[KR_MAX_SPATIAL]; /* of the output */
     const span *spans[KR_MAX_SPATIAL];
 } plan;
 
-/* One image. max_pool has no filter or bias. */
+/* One image. A pool has no filter or bias. */
 typedef struct operands {
     float *y;
     const kr_loose_float *x, *filter, *bias;
@@ -63,8 +64,8 @@ static plan plan_for(const kr_call *call, int64_t channels, int64_t total)
 {
     static const span unit = {1};
     const kr_window *window = &call->attrs->window;
-    plan p = {channels, {1, 1, 1}, {&unit, &unit, &unit}};
-    int64_t input_stride = channels, tap_stride = call->op == KR_OP_MAX_POOL ? 0 : total;
+    plan p = {call->op, channels, {1, 1, 1}, {&unit, &unit, &unit}};
+    int64_t input_stride = channels, tap_stride = call->input_count == 1 ? 0 : total;
     for (int i = call->inputs->shape.rank - 3, slot = KR_MAX_SPATIAL - 1; i >= 0; i--, slot--) {
         int axis = kr_spatial_axis(window, i);
         p.extents[slot] = call->outputs->shape.dims[axis];
@@ -75,13 +76,15 @@ static plan plan_for(const kr_call *call, int64_t channels, int64_t total)
     return p;
 }
 
-/* `pools` and `width` are constants, so that each pair gets loops of its own. */
-KR_INLINE void gather(bool pools, int width, operands o, int64_t channel, const span *a,
+/* `op` and `width` are constants, so that each pair gets loops of its own. */
+KR_INLINE void gather(kr_op op, int width, operands o, int64_t channel, const span *a,
                       const span *b, const span *c)
 {
     float totals[WIDE];
     for (int lane = 0; lane < width; lane++)
-        totals[lane] = pools ? -INFINITY : o.bias[channel + lane];
+        totals[lane] = op == KR_OP_MAX_POOL ? -INFINITY
+                       : op == KR_OP_CONV   ? o.bias[channel + lane]
+                                            : 0;
     for (int64_t i = 0; i < a->count; i++)
         for (int64_t j = 0; j < b->count; j++) {
             int64_t input = a->input + i * a->input_step + b->input + j * b->input_step + c->input;
@@ -89,25 +92,28 @@ KR_INLINE void gather(bool pools, int width, operands o, int64_t channel, const 
             for (int64_t k = 0; k < c->count; k++, input += c->input_step, tap += c->tap_step)
                 for (int lane = 0; lane < width; lane++) {
                     float x = o.x[input + channel + lane];
-                    totals[lane] = pools ? kr_greater_float(totals[lane], x)
-                                         : totals[lane] + x * o.filter[tap + channel + lane];
+                    totals[lane] = op == KR_OP_MAX_POOL ? kr_greater_float(totals[lane], x)
+                                   : op == KR_OP_CONV
+                                       ? totals[lane] + x * o.filter[tap + channel + lane]
+                                       : totals[lane] + x;
                 }
         }
+    float terms = (float)kr_max64(a->count * b->count * c->count, 1);
     for (int lane = 0; lane < width; lane++)
-        o.y[channel + lane] = totals[lane];
+        o.y[channel + lane] = op == KR_OP_AVERAGE_POOL ? totals[lane] / terms : totals[lane];
 }
 
 /* The last vector may overlap the one before it. */
-KR_INLINE void gather_channels(bool pools, int64_t channels, operands o, const span *a,
-                               const span *b, const span *c)
+KR_INLINE void gather_channels(kr_op op, int64_t channels, operands o, const span *a, const span *b,
+                               const span *c)
 {
     int64_t done = 0;
     for (; done + WIDE <= channels; done += WIDE)
-        gather(pools, WIDE, o, done, a, b, c);
+        gather(op, WIDE, o, done, a, b, c);
     for (; done < channels && channels >= NARROW; done += NARROW)
-        gather(pools, NARROW, o, kr_min64(done, channels - NARROW), a, b, c);
+        gather(op, NARROW, o, kr_min64(done, channels - NARROW), a, b, c);
     for (; done < channels; done++)
-        gather(pools, 1, o, done, a, b, c);
+        gather(op, 1, o, done, a, b, c);
 }
 
 KR_VECTORIZED static void gather_image(const plan *p, operands o)
@@ -116,9 +122,11 @@ KR_VECTORIZED static void gather_image(const plan *p, operands o)
         for (const span *b = p->spans[1]; b < p->spans[1] + p->extents[1]; b++)
             for (const span *c = p->spans[2]; c < p->spans[2] + p->extents[2]; c++) {
                 if (o.filter)
-                    gather_channels(false, p->channels, o, a, b, c);
+                    gather_channels(KR_OP_CONV, p->channels, o, a, b, c);
+                else if (p->op == KR_OP_MAX_POOL)
+                    gather_channels(KR_OP_MAX_POOL, p->channels, o, a, b, c);
                 else
-                    gather_channels(true, p->channels, o, a, b, c);
+                    gather_channels(KR_OP_AVERAGE_POOL, p->channels, o, a, b, c);
                 o.y += p->channels;
             }
 }
@@ -146,7 +154,7 @@ static const kr_loose_float *filter_by_tap(const kr_call *call)
 bool kr_slide_depthwise(const kr_call *call)
 {
     const kr_array *x = call->inputs, *y = call->outputs;
-    bool pools = call->op == KR_OP_MAX_POOL, is_last = call->attrs->window.channels_last;
+    bool pools = call->input_count == 1, is_last = call->attrs->window.channels_last;
     int axis = kr_channel_axis(&call->attrs->window, x->shape.rank);
     int64_t images = x->shape.dims[0], channels = x->shape.dims[axis];
     if (y->dtype != KR_F32 || kr_shape_is_empty(x->shape) || y->shape.dims[axis] != channels ||

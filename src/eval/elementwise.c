@@ -79,8 +79,7 @@ void kr_eval_unary(const kr_call *call)
 void kr_clamp_tensor(const kr_array *to, const kr_array *from, kr_bounds bounds)
 {
     if (from->dtype == KR_F32) {
-        kr_deliver_output(to, from);
-        kr_clamp_floats(to->bytes, kr_array_count(to), bounds);
+        kr_clamp_floats(to->bytes, from->bytes, kr_array_count(to), bounds);
         return;
     }
     for (int64_t done = 0, total = kr_array_count(from); done < total; done += KR_BATCH) {

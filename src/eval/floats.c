@@ -5,8 +5,8 @@
 
 /* ---- Functions of one number ---- */
 
-/* e to the power x + tail, where x is at most 0, and the tail is what x had no digits for. */
-KR_INLINE float decay(float x, float tail)
+/* e to the power x + tail, where x is at most 90, and the tail is what x had no digits for. */
+KR_INLINE float power_of_e(float x, float tail)
 {
     const float rounder = 0x1.8p23F; /* a sum with it has an integer in its low bits */
     const float ln2_head = 0x1.62ep-1F, ln2_tail = (float)(M_LN2 - 0x1.62ep-1);
@@ -17,21 +17,22 @@ KR_INLINE float decay(float x, float tail)
     float late = 1 / 24.0F + r * (1 / 120.0F) + square * (1 / 720.0F + r * (1 / 5040.0F));
     float series = 1 + (r + square * (0.5F + r * (1 / 6.0F) + square * late));
 
-    /* In two steps, since the result may be subnormal. */
-    float power = kr_float_from_bits((kr_bits_from_float(rounded) + 127 + 64) << 23);
-    return vanishes ? 0 : series * power * 0x1p-64F;
+    /* In two steps, since the result may be subnormal, or too great. */
+    uint32_t bias = x > 0 ? 127 - 64 : 127 + 64;
+    float power = kr_float_from_bits((kr_bits_from_float(rounded) + bias) << 23);
+    return vanishes ? 0 : series * power * (x > 0 ? 0x1p64F : 0x1p-64F);
 }
 
 KR_INLINE float sigmoid(float x)
 {
-    float small = decay(-fabsf(x), 0);
+    float small = power_of_e(-fabsf(x), 0);
     return (x < 0 ? small : 1) / (1 + small);
 }
 
 /* Near 0, where the exponential form cancels, it is Lambert's continued fraction to five terms. */
 KR_INLINE float hyperbolic_tangent(float x)
 {
-    float t = fabsf(x), square = t * t, small = decay(-2 * t, 0);
+    float t = fabsf(x), square = t * t, small = power_of_e(-2 * t, 0);
     bool is_near = t < 0.75F;
     float excess = is_near ? square * (315 + 14 * square) : 2 * small;
     float whole = is_near ? 945 + square * (420 + 15 * square) : 1 + small;
@@ -51,7 +52,7 @@ KR_INLINE float normal_tail(float t)
     p = p * square + (0.387137294F + v * 0.373047203F);
     p = 0.188821286F + v * (0.303948283F + v * p);
     float head = kr_float_from_bits(kr_bits_from_float(t) & ~0xfffU); /* has an exact square */
-    return decay(-0.5F * head * head, 0.5F * (head - t) * (head + t)) * (u * p);
+    return power_of_e(-0.5F * head * head, 0.5F * (head - t) * (head + t)) * (u * p);
 }
 
 /* Near 0, where the tail cancels, it is the Taylor series. */
@@ -88,6 +89,11 @@ KR_INLINE float clamped(float x, float low, float high)
 KR_VECTORIZED bool kr_map_floats(kr_op op, float *y, const kr_loose_float *x, int64_t count)
 {
     switch (op) {
+    case KR_OP_ABS: EACH(fabsf(x[i])) return true;
+    case KR_OP_NEG: EACH(-x[i]) return true;
+    case KR_OP_FLOOR: EACH(floorf(x[i])) return true;
+    case KR_OP_SQRT: EACH(sqrtf(x[i])) return true;
+    case KR_OP_EXP: EACH(power_of_e(x[i] > 90 ? 90 : x[i], 0)) return true;
     case KR_OP_SIGMOID: EACH(sigmoid(x[i])) return true;
     case KR_OP_TANH: EACH(hyperbolic_tangent(x[i])) return true;
     case KR_OP_ERF: EACH(error_function(x[i])) return true;
@@ -98,11 +104,11 @@ KR_VECTORIZED bool kr_map_floats(kr_op op, float *y, const kr_loose_float *x, in
     }
 }
 
-KR_VECTORIZED void kr_clamp_floats(float *x, int64_t count, kr_bounds bounds)
+KR_VECTORIZED void kr_clamp_floats(float *y, const kr_loose_float *x, int64_t count,
+                                   kr_bounds bounds)
 {
     float low = (float)bounds.low, high = (float)bounds.high;
-    for (int64_t i = 0; i < count; i++)
-        x[i] = clamped(x[i], low, high);
+    EACH(clamped(x[i], low, high))
 }
 
 /* ---- Functions of two. Each op is passed down as a constant, to get loops of its own. ---- */
@@ -163,24 +169,40 @@ KR_INLINE double joined(kr_op op, double total, double x)
 /* A compiler may not reorder one total, but it can vectorize several. */
 enum { LANES = 32 };
 
+#define FOLD(type, join)                                                                           \
+    int64_t done = 0;                                                                              \
+    if (count >= LANES) {                                                                          \
+        type lanes[LANES];                                                                         \
+        for (int i = 0; i < LANES; i++)                                                            \
+            lanes[i] = x[i];                                                                       \
+        for (done = LANES; done + LANES <= count; done += LANES)                                   \
+            for (int i = 0; i < LANES; i++)                                                        \
+                lanes[i] = join(op, lanes[i], x[done + i]);                                        \
+        for (int i = 0; i < LANES / 2; i++)                                                        \
+            lanes[i] = join(op, lanes[i], lanes[LANES / 2 + i]);                                   \
+        for (int i = 0; i < LANES / 4; i++)                                                        \
+            lanes[i] = join(op, lanes[i], lanes[LANES / 4 + i]);                                   \
+        for (int i = 0; i < LANES / 8; i++)                                                        \
+            lanes[i] = join(op, lanes[i], lanes[LANES / 8 + i]);                                   \
+        total = joined(op, total,                                                                  \
+                       join(op, join(op, lanes[0], lanes[2]), join(op, lanes[1], lanes[3])));      \
+    }                                                                                              \
+    for (; done < count; done++)                                                                   \
+        total = joined(op, total, x[done]);                                                        \
+    return total
+
+/* An extreme is exact in float32 too, where twice as many fit a vector. */
 KR_INLINE double folded(kr_op op, double total, const kr_loose_float *x, int64_t count)
 {
-    int64_t done = 0;
-    if (count >= LANES) {
-        double lanes[LANES];
-        for (int i = 0; i < LANES; i++)
-            lanes[i] = x[i];
-        for (done = LANES; done + LANES <= count; done += LANES)
-            for (int i = 0; i < LANES; i++)
-                lanes[i] = joined(op, lanes[i], x[done + i]);
-        for (int half = LANES / 2; half > 0; half /= 2)
-            for (int i = 0; i < half; i++)
-                lanes[i] = joined(op, lanes[i], lanes[half + i]);
-        total = joined(op, total, lanes[0]);
+    if (op != KR_OP_ADD) {
+        FOLD(float, combined);
     }
-    for (; done < count; done++)
-        total = joined(op, total, x[done]);
-    return total;
+    FOLD(double, joined);
+}
+
+KR_VECTORIZED float kr_greatest_float(const kr_loose_float *x, int64_t count)
+{
+    return (float)folded(KR_OP_MAX, -INFINITY, x, count);
 }
 
 KR_INLINE bool accumulate_rows(kr_op op, kr_number *totals, const kr_loose_float *x, kr_walk *w)
@@ -209,12 +231,16 @@ KR_VECTORIZED bool kr_accumulate_floats(kr_op op, kr_number *totals, const kr_lo
     }
 }
 
-KR_VECTORIZED void kr_softmax_floats(float *y, const kr_loose_float *x, int64_t count)
+KR_VECTORIZED void kr_softmax_floats(kr_op op, float *y, const kr_loose_float *x, int64_t count)
 {
     float peak = (float)folded(KR_OP_MAX, -INFINITY, x, count);
-    EACH(decay(x[i] - peak, 0))
-    float total = (float)folded(KR_OP_ADD, 0, y, count);
-    EACH(y[i] / total)
+    EACH(power_of_e(x[i] - peak, 0))
+    double total = folded(KR_OP_ADD, 0, y, count);
+    float divisor = (float)total, shift = op == KR_OP_SOFTMAX ? 0 : (float)log(total);
+    if (op == KR_OP_SOFTMAX)
+        EACH(y[i] / divisor)
+    else
+        EACH(x[i] - peak - shift)
 }
 
 KR_VECTORIZED void kr_normalize_floats(float *y, const kr_loose_float *x, int64_t count,

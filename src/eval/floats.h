@@ -18,8 +18,9 @@ KR_INLINE float kr_greater_float(float a, float b)
 }
 
 bool kr_map_floats(kr_op op, float *y, const kr_loose_float *x, int64_t count);
-void kr_clamp_floats(float *x, int64_t count, kr_bounds bounds);
-void kr_softmax_floats(float *y, const kr_loose_float *x, int64_t count);
+void kr_clamp_floats(float *y, const kr_loose_float *x, int64_t count, kr_bounds bounds);
+float kr_greatest_float(const kr_loose_float *x, int64_t count);
+void kr_softmax_floats(kr_op op, float *y, const kr_loose_float *x, int64_t count);
 void kr_normalize_floats(float *y, const kr_loose_float *x, int64_t count, double epsilon);
 
 /* The walk gives the rows of a and b, with steps of 0 or 1; y is dense. */

@@ -30,15 +30,9 @@ static void gather(const kr_call *call, int first, int end)
     const kr_array *x = call->inputs;
     kr_shape axes = kr_shape_between(x->shape, first, end);
     const int64_t *offsets = checked_offsets(call, axes);
-    int64_t count = kr_array_count(&call->inputs[1]) / axes.rank, choices = kr_static_count(axes);
-    int64_t blocks = kr_static_count(kr_shape_between(x->shape, 0, first));
-    int64_t size =
-        kr_static_count(kr_shape_between(x->shape, end, x->shape.rank)) * kr_dtype_size(x->dtype);
-    char *to = call->outputs->bytes;
-    for (int64_t block = 0; block < blocks; block++)
-        for (int64_t i = 0; i < count; i++, to += size)
-            memcpy(to, (const char *)x->bytes + (block * choices + offsets[i]) * size,
-                   (size_t)size);
+    kr_axis_view v = {kr_static_count(kr_shape_between(x->shape, 0, first)), kr_static_count(axes),
+                      kr_static_count(kr_shape_between(x->shape, end, x->shape.rank))};
+    kr_take_rows(call->outputs->bytes, x, v, offsets, kr_array_count(&call->inputs[1]) / axes.rank);
 }
 
 void kr_eval_gather(const kr_call *call)

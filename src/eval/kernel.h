@@ -77,6 +77,10 @@ kr_array kr_array_permute(kr_arena *arena, const kr_array *tensor, kr_perm perm)
 /* Fills `to` with the elements at `from` and the given strides from there. */
 void kr_fill_strided(const kr_array *to, const void *from, const kr_strides *strides);
 
+/* For each of `v.outer` blocks of x, copies the rows that `count` indices choose. */
+void kr_take_rows(void *to, const kr_array *x, kr_axis_view v, const int64_t *indices,
+                  int64_t count);
+
 /* Aligned and in the given dtype: the tensor itself if it is, else a copy in the arena. */
 kr_array kr_array_as(kr_arena *arena, const kr_array *tensor, kr_dtype dtype);
 

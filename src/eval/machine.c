@@ -156,6 +156,49 @@ static void compute(machine *m, const kr_node *node, const kr_call *call)
         define(m, &node->outputs[i], outputs[i]);
 }
 
+/* A reference to the same elements, which may grow to `size` bytes where they are. */
+static shared *with_room(machine *m, shared *x, size_t size)
+{
+    size_t offset = (uintptr_t)x->tensor.bytes - (uintptr_t)x->storage;
+    if (offset < x->capacity && size <= x->capacity - offset)
+        return retain(x);
+    shared *larger = share(m, (kr_array){KR_U8, KR_SHAPE(2 * (int64_t)size)});
+    larger->tensor = (kr_array){x->tensor.dtype, x->tensor.shape, larger->storage};
+    kr_deliver_output(&larger->tensor, &x->tensor);
+    return larger;
+}
+
+/* Gives the result the memory of the first operand, at that one's last use, if that spares a copy.
+ * So a loop that appends rows to a stack, and perhaps drops the first, takes linear time. */
+static bool reuse_operand(machine *m, const kr_node *node, const kr_call *call)
+{
+    shared *x = call->input_count ? operand(m, node, 0) : NULL;
+    if (!x || x->references > 1 || node->activation || m->tape_arena)
+        return false;
+    const kr_array *y = call->outputs;
+    bool is_by_rows = y->shape.rank > 0 && x->tensor.shape.rank > 0 &&
+                      kr_shape_equal(kr_shape_with(x->tensor.shape, 0, y->shape.dims[0]), y->shape);
+    if (node->op == KR_OP_SLICE && is_by_rows && call->attrs->slice.step.dims[0] == 1 &&
+        2 * kr_array_size(y) > kr_array_size(&x->tensor)) {
+        int64_t row = kr_array_count(y) / y->shape.dims[0];
+        x->tensor.bytes = kr_array_at(&x->tensor, call->attrs->slice.start.dims[0] * row);
+    } else if (node->op == KR_OP_CONCAT && node->input_count == 2 && call->attrs->axis == 0 &&
+               node->graph->owner) {
+        x = with_room(m, x, (size_t)kr_array_size(y));
+        kr_array tail = {y->dtype, call->inputs[1].shape,
+                         kr_array_at(&x->tensor, kr_array_count(&x->tensor))};
+        kr_deliver_output(&tail, &call->inputs[1]);
+        x->tensor.shape = y->shape;
+        define(m, node->outputs, x);
+        return true;
+    } else if (node->op != KR_OP_RESHAPE) {
+        return false;
+    }
+    x->tensor.shape = y->shape;
+    define(m, node->outputs, retain(x));
+    return true;
+}
+
 static void run_kernel(machine *m, const kr_node *node)
 {
     kr_array *inputs = KR_NEW(&m->scratch, kr_array, node->input_count);
@@ -164,14 +207,8 @@ static void run_kernel(machine *m, const kr_node *node)
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
     call.serial = m->draws;
     m->draws += node->op == KR_OP_RANDOM_UNIFORM || node->op == KR_OP_RANDOM_NORMAL;
-    if (node->op == KR_OP_RESHAPE && !node->activation && !m->tape_arena &&
-        operand(m, node, 0)->references == 1) {
-        shared *x = operand(m, node, 0); /* at its last use, so it need not be copied */
-        x->tensor.shape = call.outputs->shape;
-        define(m, node->outputs, retain(x));
-    } else {
+    if (!reuse_operand(m, node, &call))
         compute(m, node, &call);
-    }
     kr_arena_clear(&m->scratch);
 }
 

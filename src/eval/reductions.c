@@ -97,17 +97,29 @@ static void store_line(const kr_call *call, const lines *all, int64_t line)
         kr_store(call->outputs, start + i * all->stride, all->numbers + i, run);
 }
 
+/* Of floats, among which a NaN neither wins nor loses. */
+static int64_t first_extreme(const kr_number *x, int64_t count, bool is_least)
+{
+    int64_t best = 0;
+    double extreme = x[0].real;
+    for (int64_t i = 1; i < count; i++)
+        if (is_least ? x[i].real < extreme : x[i].real > extreme)
+            extreme = x[best = i].real;
+    return best;
+}
+
 void kr_eval_arg_reduce(const kr_call *call)
 {
     lines all = lines_along(call, call->attrs->axis);
     const kr_number *x = all.numbers;
+    bool is_least = call->op == KR_OP_ARG_MIN, is_real = kr_is_float(call->inputs->dtype);
     for (int64_t line = 0; line < all.count; line++) {
         load_line(call, &all, line);
-        kr_number best = {.integer = 0};
-        for (int64_t i = 1; i < all.length; i++) {
-            kr_number wins = x[call->op == KR_OP_ARG_MIN ? i : best.integer];
+        kr_number best = {.integer = is_real ? first_extreme(x, all.length, is_least) : 0};
+        for (int64_t i = 1; i < all.length && !is_real; i++) {
+            kr_number wins = x[is_least ? i : best.integer];
             kr_combine(call->ctx, KR_OP_LESS, call->inputs->dtype, &wins,
-                       &x[call->op == KR_OP_ARG_MIN ? best.integer : i], 1);
+                       &x[is_least ? best.integer : i], 1);
             if (wins.integer)
                 best.integer = i;
         }
@@ -149,10 +161,10 @@ static void softmax(kr_number *x, int64_t count, bool logarithm)
 void kr_eval_softmax(const kr_call *call)
 {
     lines all = lines_along(call, call->attrs->axis);
-    if (call->op == KR_OP_SOFTMAX && call->inputs->dtype == KR_F32 && all.stride == 1) {
+    if (call->inputs->dtype == KR_F32 && all.stride == 1) {
         for (int64_t start = 0; start < all.count * all.length; start += all.length)
-            kr_softmax_floats(kr_array_at(call->outputs, start), kr_array_at(call->inputs, start),
-                              all.length);
+            kr_softmax_floats(call->op, kr_array_at(call->outputs, start),
+                              kr_array_at(call->inputs, start), all.length);
         return;
     }
     for (int64_t line = 0; line < all.count; line++) {
@@ -184,19 +196,56 @@ static int greatest_first(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
+/* Sorts the candidates, and keeps the best k. Returns the key that a later one must exceed. */
+static uint64_t keep_best(candidate *ranking, int64_t count, int64_t k)
+{
+    qsort(ranking, (size_t)count, sizeof *ranking, greatest_first);
+    return ranking[k - 1].key;
+}
+
+/* Candidates are gathered until there are twice as many as are wanted, and then cut down. So most
+ * of a long line meets only a threshold, and a batch of float32 is passed over by its maximum. */
+static void rank_line(const kr_array *x, int64_t start, int64_t length, int64_t k,
+                      candidate *ranking)
+{
+    int64_t count = 0;
+    uint64_t threshold = 0;
+    bool is_full = false;
+    for (int64_t done = 0; done < length; done += KR_BATCH) {
+        kr_number batch[KR_BATCH];
+        int64_t size = kr_min64(KR_BATCH, length - done);
+        if (is_full && x->dtype == KR_F32) {
+            kr_number peak = {kr_greatest_float(kr_array_at(x, start + done), size)};
+            if (sort_key(KR_F32, peak) <= threshold)
+                continue;
+        }
+        kr_load(batch, x, start + done, 1, size);
+        for (int64_t i = 0; i < size; i++) {
+            uint64_t key = sort_key(x->dtype, batch[i]);
+            if (is_full && key <= threshold)
+                continue;
+            ranking[count++] = (candidate){key, done + i};
+            if (count == 2 * k) {
+                threshold = keep_best(ranking, count, k);
+                count = k;
+                is_full = true;
+            }
+        }
+    }
+    keep_best(ranking, count, k);
+}
+
 void kr_eval_top_k(const kr_call *call)
 {
-    lines all = lines_along(call, call->inputs->shape.rank - 1);
-    candidate *ranking = KR_NEW(call->scratch, candidate, all.length);
-    int64_t k = call->attrs->count;
-    for (int64_t line = 0; line < all.count; line++) {
-        load_line(call, &all, line);
-        for (int64_t i = 0; i < all.length; i++)
-            ranking[i] = (candidate){sort_key(call->inputs->dtype, all.numbers[i]), i};
-        qsort(ranking, (size_t)all.length, sizeof *ranking, greatest_first);
+    const kr_array *x = call->inputs;
+    int64_t k = call->attrs->count, length = x->shape.dims[x->shape.rank - 1];
+    candidate *ranking = KR_NEW(call->scratch, candidate, kr_min64(2 * k, length));
+    for (int64_t line = 0; line < kr_array_count(x) / length; line++) {
+        rank_line(x, line * length, length, k, ranking);
         for (int64_t i = 0; i < k; i++) {
-            kr_number index = {.integer = ranking[i].index};
-            kr_store(&call->outputs[0], line * k + i, &all.numbers[index.integer], 1);
+            kr_number value, index = {.integer = ranking[i].index};
+            kr_load(&value, x, line * length + index.integer, 1, 1);
+            kr_store(&call->outputs[0], line * k + i, &value, 1);
             kr_store(&call->outputs[1], line * k + i, &index, 1);
         }
     }

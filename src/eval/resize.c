@@ -1,7 +1,7 @@
 /* Resizing, one axis at a time. */
 #include <math.h>
-#include <string.h>
 
+#include "base/vector.h"
 #include "eval/kernel.h"
 #include "ir/sampling.h"
 
@@ -13,15 +13,10 @@ typedef struct footprint {
 
 static void copy_nearest(kr_arena *arena, const kr_array *y, const kr_array *x, kr_sampling s)
 {
-    kr_axis_view r = kr_view_around(x->shape, s.axis);
-    size_t row_size = (size_t)(r.inner * kr_dtype_size(x->dtype));
     int64_t *sources = KR_NEW(arena, int64_t, s.to);
     for (int64_t i = 0; i < s.to; i++)
         sources[i] = kr_sampling_nearest(s, i);
-    for (int64_t block = 0; block < r.outer; block++)
-        for (int64_t i = 0; i < s.to; i++)
-            memcpy(kr_array_at(y, (block * s.to + i) * r.inner),
-                   kr_array_at(x, (block * s.from + sources[i]) * r.inner), row_size);
+    kr_take_rows(y->bytes, x, kr_view_around(x->shape, s.axis), sources, s.to);
 }
 
 static double filter_at(const kr_resize_attrs *resize, double distance)
@@ -62,26 +57,37 @@ static footprint footprint_of(kr_arena *arena, kr_sampling s, int64_t i)
     return f;
 }
 
-static void blend_rows(double *to, const double *from, int64_t length, footprint f)
+#define BLEND(type)                                                                                \
+    type *to = y->bytes;                                                                           \
+    for (int64_t block = 0; block < r.outer; block++)                                              \
+        for (const footprint *f = footprints; f < footprints + count; f++, to += r.inner) {        \
+            const type *from = (const type *)x->bytes + (block * r.size + f->first) * r.inner;     \
+            type lone = 0;                                                                         \
+            for (int64_t tap = 0; tap < f->count && r.inner == 1; tap++)                           \
+                lone += (type)f->weights[tap] * from[tap];                                         \
+            *to = lone;                                                                            \
+            for (int64_t tap = 0; tap < f->count && r.inner > 1; tap++, from += r.inner)           \
+                for (int64_t k = 0; k < r.inner; k++)                                              \
+                    to[k] = (tap ? to[k] : 0) + (type)f->weights[tap] * from[k];                   \
+        }
+
+KR_VECTORIZED static void blend_rows(const kr_array *y, const kr_array *x, kr_axis_view r,
+                                     const footprint *footprints, int64_t count)
 {
-    for (int64_t k = 0; k < length; k++)
-        to[k] = 0;
-    for (int64_t tap = 0; tap < f.count; tap++)
-        for (int64_t k = 0; k < length; k++)
-            to[k] += f.weights[tap] * from[(f.first + tap) * length + k];
+    if (y->dtype == KR_F32) {
+        BLEND(float)
+    } else {
+        BLEND(double)
+    }
 }
 
-/* Both tensors are float64. */
+/* Both tensors are float32, or float64. */
 static void interpolate(kr_arena *arena, const kr_array *y, const kr_array *x, kr_sampling s)
 {
-    kr_axis_view r = kr_view_around(x->shape, s.axis);
     footprint *footprints = KR_NEW(arena, footprint, s.to);
     for (int64_t i = 0; i < s.to; i++)
         footprints[i] = footprint_of(arena, s, i);
-    for (int64_t block = 0; block < r.outer; block++)
-        for (int64_t i = 0; i < s.to; i++)
-            blend_rows(kr_array_at(y, (block * s.to + i) * r.inner),
-                       kr_array_at(x, block * s.from * r.inner), r.inner, footprints[i]);
+    blend_rows(y, x, kr_view_around(x->shape, s.axis), footprints, s.to);
 }
 
 static void fill_outside(const kr_array *y, kr_sampling s)
@@ -102,11 +108,16 @@ static kr_sampling sampling_of(const kr_call *call, int axis)
                          call->outputs->shape.dims[axis]};
 }
 
-static kr_array resize_axis(kr_arena *arena, const kr_array *x, kr_sampling s)
+/* The last step writes the output itself, if that has its type. */
+static kr_array resize_axis(const kr_call *call, const kr_array *x, kr_sampling s, bool is_last)
 {
     kr_array y = {x->dtype, kr_shape_with(x->shape, s.axis, s.to)};
-    y.bytes = kr_arena_alloc(arena, kr_array_count(&y), (size_t)kr_dtype_size(y.dtype));
-    (s.resize->filter == KR_NEAREST ? copy_nearest : interpolate)(arena, &y, x, s);
+    if (is_last)
+        y = kr_stage_output(call->scratch, call->outputs, x->dtype);
+    else
+        y.bytes =
+            kr_arena_reserve(call->scratch, kr_array_count(&y), (size_t)kr_dtype_size(y.dtype));
+    (s.resize->filter == KR_NEAREST ? copy_nearest : interpolate)(call->scratch, &y, x, s);
     return y;
 }
 
@@ -114,17 +125,22 @@ void kr_eval_resize(const kr_call *call)
 {
     const kr_resize_attrs *resize = &call->attrs->resize;
     const kr_array *x = call->inputs, *output = call->outputs;
-    kr_array y = resize->filter == KR_NEAREST ? *x : kr_array_as(call->scratch, x, KR_F64);
+    kr_dtype working = x->dtype == KR_F32 ? KR_F32 : KR_F64;
+    kr_array y = resize->filter == KR_NEAREST ? *x : kr_array_as(call->scratch, x, working);
 
-    /* Shrinking first keeps every step within the size of the input or of the output. */
+    /* Shrinking first keeps every step within the size of the input or of the output. Later axes go
+     * first, since their short rows are the slowest. */
+    kr_axes left = resize->axes;
     for (int grows = 0; grows < 2; grows++) {
-        for (int axis = 0; axis < y.shape.rank; axis++) {
+        for (int axis = y.shape.rank - 1; axis >= 0; axis--) {
             kr_sampling s = sampling_of(call, axis);
-            if (kr_has_axis(resize->axes, axis) && (s.to > s.from) == grows)
-                y = resize_axis(call->scratch, &y, s);
+            if (!kr_has_axis(left, axis) || (s.to > s.from) != grows)
+                continue;
+            left &= ~KR_AXIS(axis);
+            y = resize_axis(call, &y, s, !left);
         }
     }
-    kr_convert_elements(output->bytes, output->dtype, y.bytes, y.dtype, kr_array_count(output));
+    kr_deliver_output(output, &y);
     for (int axis = 0; axis < y.shape.rank; axis++)
         if (kr_has_axis(resize->axes, axis))
             fill_outside(output, sampling_of(call, axis));

@@ -69,7 +69,10 @@ static kr_number *pool(const kr_call *call, kr_op op, const kr_array *x, const k
 
 void kr_eval_pool(const kr_call *call)
 {
-    if (call->op == KR_OP_MAX_POOL && kr_slide_depthwise(call))
+    enum { MAX_TERMS_IN_FLOAT = 64 };
+    bool is_short = kr_tap_count(call->ctx, &call->attrs->window, call->inputs->shape.rank) <=
+                    MAX_TERMS_IN_FLOAT;
+    if ((call->op == KR_OP_MAX_POOL || is_short) && kr_slide_depthwise(call))
         return;
     const kr_array *x = call->inputs;
     int64_t count = kr_array_count(call->outputs);

@@ -27,7 +27,7 @@ kr_tap kr_find_tap(const kr_window *window, int64_t index, kr_box positions, kr_
 /* How far a tap moves among the samples from one position to the next. */
 kr_strides kr_sample_steps(const kr_window *window, kr_shape samples);
 
-/* A short cut in float32 for max_pool, and for a conv or conv_transpose with one filter for each
+/* A short cut in float32 for a pool, and for a conv or conv_transpose with one filter for each
  * channel. Returns false for any other. */
 bool kr_slide_depthwise(const kr_call *call);
 

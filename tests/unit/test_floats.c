@@ -54,6 +54,10 @@ static void activations_are_within_a_few_units(fixture *f)
     const double limits[] = {1e-3, 1, 4, 16, 120};
     for (int i = 0; i < KR_COUNT_OF(limits); i++) {
         const kr_constant *x = random_reals(f, KR_SHAPE(50001), limits[i], 100);
+        const kr_op exact[] = {KR_OP_ABS, KR_OP_NEG, KR_OP_FLOOR, KR_OP_SQRT};
+        for (int op = 0; op < KR_COUNT_OF(exact); op++)
+            assert_agrees(f, (kr_node){exact[op], .input_count = 1}, &x, 0, FLT_MIN);
+        assert_agrees(f, (kr_node){KR_OP_EXP, .input_count = 1}, &x, 2, FLT_MIN);
         assert_agrees(f, (kr_node){KR_OP_SIGMOID, .input_count = 1}, &x, 3, FLT_MIN);
         assert_agrees(f, (kr_node){KR_OP_TANH, .input_count = 1}, &x, 2, FLT_MIN);
         assert_agrees(f, (kr_node){KR_OP_ERF, .input_count = 1}, &x, 3, FLT_MIN);
@@ -91,6 +95,9 @@ static void lines_of_any_length_are_reduced(fixture *f)
         }
         assert_agrees(f, (kr_node){KR_OP_SOFTMAX, .input_count = 1, .attrs.axis = 1}, &x, 8,
                       FLT_MIN);
+        const kr_constant *tame = random_reals(f, KR_SHAPE(5, length), 20, 1 << 30);
+        kr_node log_softmax = {KR_OP_LOG_SOFTMAX, .input_count = 1, .attrs.axis = 1};
+        assert_agrees(f, log_softmax, &tame, 2, 1);
         for (int axis = 0; axis < 2; axis++) {
             kr_node normalize = {KR_OP_NORMALIZE, .input_count = 1,
                                  .attrs.normalize = {.axes = KR_AXIS(axis), .epsilon = 1e-5F}};
@@ -99,7 +106,7 @@ static void lines_of_any_length_are_reduced(fixture *f)
     }
 }
 
-static void max_pools_are_exact_in_both_layouts(fixture *f)
+static void pools_agree_in_both_layouts(fixture *f)
 {
     for (int round = 2; round < 160; round++) {
         kr_node pool = {KR_OP_MAX_POOL, .input_count = 1};
@@ -107,6 +114,9 @@ static void max_pools_are_exact_in_both_layouts(fixture *f)
         kr_shape shape = round % 2 ? KR_SHAPE(2, 6, 5, round / 2) : KR_SHAPE(2, round / 2, 6, 5);
         const kr_constant *x = random_reals(f, shape, 2, 8);
         assert_agrees(f, pool, &x, 0, FLT_MIN);
+        pool.op = KR_OP_AVERAGE_POOL;
+        x = random_reals(f, shape, 2, 1 << 30);
+        assert_agrees(f, pool, &x, 2, 1);
     }
 }
 
@@ -199,7 +209,7 @@ int main(void)
         UNIT_TEST(activations_are_within_a_few_units),
         UNIT_TEST(arithmetic_is_exact_in_every_broadcast),
         UNIT_TEST(lines_of_any_length_are_reduced),
-        UNIT_TEST(max_pools_are_exact_in_both_layouts),
+        UNIT_TEST(pools_agree_in_both_layouts),
         UNIT_TEST(dequantizing_matches_lazy_constants),
         UNIT_TEST(hybrid_rounding_matches_lazy_constants),
         UNIT_TEST(conversions_match_those_through_float64),
