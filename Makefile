@@ -117,6 +117,8 @@ bench: all corpus tools bench-quantization
 	$(BENCH) bench/latency.py
 	$(BENCH) bench/openvino_speed.py
 	$(BENCH) bench/scale.py
+	$(BENCH) bench/recurrences.py
+	$(BENCH) bench/evaluator.py
 
 bench-quantization: all trained tools
 	$(BENCH) bench/quantization.py

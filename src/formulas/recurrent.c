@@ -3,7 +3,7 @@
 #include "formulas/indexing.h"
 #include "formulas/repeat.h"
 
-enum { MAX_UNROLLED_STEPS = 128 };
+enum { MAX_UNROLLED_STEPS = 128, MAX_UNROLLED_WEIGHTS = 1 << 18 };
 
 /* One direction's pass over the sequence. */
 typedef struct sweep {
@@ -72,8 +72,7 @@ static void build_body(kr_builder *b, const sweep *outer)
     sweep s = unpack(*outer, b->graph->parameters.items);
     s.state = advance(b, &s, time, s.state);
     if (s.keeps_outputs)
-        s.outputs = kr_scatter_nd(b, s.outputs, kr_unsqueeze(b, time, 1), s.state.items[0],
-                                  KR_SCATTER_REPLACE);
+        s.outputs = kr_push_row(b, s.outputs, s.state.items[0], 0);
     time = kr_offset(b, time, s.backward ? -1 : 1);
     kr_return(b, pack(b, &s, time));
 }
@@ -90,6 +89,8 @@ static void loop(kr_builder *b, sweep *s)
     build_condition(&condition, s);
     build_body(&body, s);
     *s = unpack(*s, kr_end_while(b, node).items);
+    if (s->keeps_outputs && s->backward)
+        s->outputs = kr_reverse(b, s->outputs, KR_AXIS(0));
 }
 
 /* Swaps time or direction with the batch, if that comes first. */
@@ -139,6 +140,18 @@ static void clear_unused(kr_builder *b, sweep *s, kr_value *lengths)
         s->state.items[i] = kr_select(b, started, s->state.items[i], zero);
 }
 
+/* A runtime packs the weights anew for each step that is spelled out, and the copies must stay in
+ * its cache. But only such steps get ranges of their own when they are calibrated. */
+static int64_t most_unrolled(kr_builder *b, const sweep *s)
+{
+    if (s->cell.form.must_unroll)
+        return KR_MAX_UNROLLED;
+    kr_dim weights = kr_shape_count(b->dims, s->cell.recurrent_weights->shape);
+    if (!kr_is_static(weights) || b->module->rounding.has_integer_kernels)
+        return MAX_UNROLLED_STEPS;
+    return kr_min64(1 + MAX_UNROLLED_WEIGHTS / kr_max64(weights, 1), MAX_UNROLLED_STEPS);
+}
+
 static sweep run_direction(kr_builder *b, const kr_composite_attrs *attrs, kr_roles in,
                            int direction)
 {
@@ -155,13 +168,12 @@ static sweep run_direction(kr_builder *b, const kr_composite_attrs *attrs, kr_ro
         s.active = kr_binary(b, KR_OP_LESS, kr_positions(b, lengths->dtype, x->shape, 0), lengths);
 
     kr_dim steps = kr_size(x, 0);
-    int most = form->must_unroll ? KR_MAX_UNROLLED : MAX_UNROLLED_STEPS;
-    bool can_unroll = kr_is_static(steps) && steps <= most;
+    bool can_unroll = kr_is_static(steps) && steps <= most_unrolled(b, &s);
     if (form->must_unroll && !can_unroll)
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "it has %s steps, and only a fixed number up to %d can be unrolled\n"
                 "fix the input's shape, or let it be a loop",
-                kr_dim_text(b->dims, steps), most);
+                kr_dim_text(b->dims, steps), KR_MAX_UNROLLED);
     if (steps == 0)
         s.outputs = kr_slice_axis(b, s.state.items[0], 0, 0, 0, 1);
     else if (can_unroll && !kr_is_decomposing(b))

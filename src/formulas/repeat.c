@@ -47,3 +47,9 @@ void kr_repeat(kr_builder *b, kr_dim count, kr_values state, kr_step *step, cons
         for (int i = 0; i < count; i++)
             step(b, kr_scalar(b, KR_I32, i), state.items, argument);
 }
+
+kr_value *kr_push_row(kr_builder *b, kr_value *stack, kr_value *row, int axis)
+{
+    stack = kr_slice_axis(b, stack, axis, 1, kr_dim_sub(b->dims, kr_size(stack, axis), 1), 1);
+    return kr_concat(b, KR_VALUES(stack, row), axis);
+}

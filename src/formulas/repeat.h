@@ -18,4 +18,7 @@ void kr_repeat(kr_builder *b, kr_dim count, kr_values state, kr_step *step, cons
 void kr_repeat_in_loop(kr_builder *b, kr_dim count, kr_values state, kr_step *step,
                        const void *argument);
 
+/* Appends a row to a stack of fixed size, which drops its first to make room. */
+kr_value *kr_push_row(kr_builder *b, kr_value *stack, kr_value *row, int axis);
+
 #endif

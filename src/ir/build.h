@@ -280,6 +280,9 @@ kr_values kr_end_if(kr_builder *b, kr_node *node);
 kr_node *kr_begin_while(kr_builder *b, kr_values initial, const kr_axes *varying);
 kr_values kr_end_while(kr_builder *b, kr_node *node);
 
+/* The entry of `varying` with which the loop was begun. */
+kr_axes kr_varying_axes(const kr_node *loop, int index);
+
 /* Adds to `varying` the axes along which the finished body changes a size, and returns whether
  * any is new. If so, abandon this loop and build it again. */
 bool kr_while_widens(kr_builder *b, const kr_node *node, kr_axes *varying);

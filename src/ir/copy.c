@@ -58,10 +58,7 @@ static kr_values copy_while(copier *c, kr_builder *b, const kr_node *node, kr_va
     kr_values initial = {node->attrs.control.carried, inputs.items};
     kr_axes *varying = KR_NEW(c->arena, kr_axes, initial.count);
     for (int i = 0; i < initial.count; i++)
-        for (int axis = 0; axis < kr_rank(node->inputs[i]); axis++)
-            if (kr_size(node->regions[KR_BODY]->parameters.items[i], axis) !=
-                kr_size(node->inputs[i], axis))
-                varying[i] |= KR_AXIS(axis);
+        varying[i] = kr_varying_axes(node, i);
     kr_node *copy = kr_begin_while(b, initial, varying);
     for (int r = 0; r < 2; r++)
         copy_region(c, b, node, copy, r, inputs);
@@ -114,7 +111,7 @@ static kr_values copy_graph(copier *c, kr_builder b, const kr_graph *graph, kr_v
         b.origin = node->origin;
         b.reason = node->reason;
         copies = copy_node(c, &b, node);
-        for (int j = 0; j < node->output_count; j++) {
+        for (int j = 0; j < node->output_count && j < copies.count; j++) {
             kr_hand_on_labels(b.module, &node->outputs[j], copies.items[j]);
             kr_pointer_map_set(c->arena, &c->values, &node->outputs[j], copies.items[j]);
         }

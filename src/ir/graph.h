@@ -150,6 +150,7 @@ struct kr_module {
 
     kr_node_evaluator *evaluate;
     double folding_cost; /* so far; see ir/fold.c */
+    double added_bytes;  /* of weights, for speed; see passes/cost.h */
     kr_table unique;     /* see ir/unique.h */
     int node_count, value_count, label_count;
     int visit;          /* a traversal takes the next number, and marks nodes with it */

@@ -131,7 +131,8 @@ void kr_run_passes(kr_compilation *c, kr_passes passes);
 void kr_print_pass(kr_text *text, const kr_pass *pass);
 
 extern const kr_pass kr_pass_inline_composites; /* without a target, it spells out all of them */
-extern const kr_pass kr_pass_unroll_loops, kr_pass_fuse_argmax, kr_pass_preprocess;
+extern const kr_pass kr_pass_unroll_loops, kr_pass_nest_loops, kr_pass_fuse_argmax,
+    kr_pass_preprocess;
 extern const kr_pass kr_pass_note_ranges, kr_pass_fit_integers;
 
 extern const kr_pass kr_pass_bound_masks, kr_pass_half_sums, kr_pass_half_ranges,

@@ -14,6 +14,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
     static const kr_pass *const written[] = {
         &kr_pass_inline_composites,
         &kr_pass_unroll_loops,
+        &kr_pass_nest_loops,
         &kr_pass_fuse_argmax,
         &kr_pass_preprocess,
         &kr_pass_channels_last,

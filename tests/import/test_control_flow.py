@@ -200,7 +200,7 @@ def test_trip_count_at_run_time(condition):
 def test_condition_that_folds(count, last):
     constants = {"most": 2**63 - 1, "yes": True, "last": last}
     file = check(accumulation("", count, "yes", "Less(i, last)", constants))
-    assert file.ops["WHILE"] == (last == LONG)
+    assert ("WHILE" in file.ops) == (last == LONG)
 
 
 @pytest.mark.parametrize("count", ['""', "four"])
@@ -417,7 +417,7 @@ def test_scan_axes_and_directions(length, seed):
         }}""",
         opset=16,
     )
-    assert check(model).ops["WHILE"] == (length != SHORT)
+    assert ("WHILE" in check(model).ops) == (length != SHORT)
 
 
 def test_scan_with_unread_outputs():

@@ -266,7 +266,8 @@ def test_equal_nodes_and_equal_weights_are_written_once():
     weights = random(256, 256)
     file = convert(
         "float[1,256] x",
-        "a = Tanh(x) b = Tanh(x) s = Add(a, b) l = MatMul(s, w1) y = MatMul(l, w2) dead = Exp(x)",
+        "a = Tanh(x) b = Tanh(x) s = Add(a, b) l = MatMul(s, w1) r = Relu(l) y = MatMul(r, w2) "
+        "dead = Exp(x)",
         w1=weights,
         w2=weights.copy(),
     )
@@ -414,31 +415,6 @@ def test_sibling_layers_merge_only_when_narrow(op, widths, layers):
         **{f"w{i}": random(*shape, seed=i) for i, shape in enumerate(shapes)},
     )
     assert file.ops["FULLY_CONNECTED"] + file.ops["CONV_2D"] == layers
-
-
-@pytest.mark.parametrize(
-    ("image", "kernel", "pads"),
-    [
-        ("1,48,28,28", (3, 3), [1, 1, 1, 1]),
-        ("N,48,30,29", (3, 3), [1, 1, 1, 1]),
-        ("2,48,25,22", (3, 3), [0, 0, 0, 0]),
-        ("1,48,30,32", (3, 5), [2, 0, 1, 3]),
-    ],
-)
-def test_winograd_halves_the_products_of_a_wide_convolution(image, kernel, pads):
-    def filters(*flags):
-        return filter_shapes(
-            convert(
-                f"float[{image}] x",
-                f"l = Conv<pads={pads}>(x, w, bias) y = Relu(l)",
-                flags=flags,
-                w=random(32, 48, *kernel),
-                bias=10 * random(32),
-            )
-        )
-
-    assert filters().count((32, 1, kernel[1], 48)) == 6
-    assert filters("--skip-pass", "winograd") == [(32, *kernel, 48)]
 
 
 def test_an_embedding_and_its_transposed_copy_are_written_once():

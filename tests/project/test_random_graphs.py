@@ -2,7 +2,7 @@
 
 import pytest
 
-from random_graphs import campaign, extremes, rewriting
+from random_graphs import campaign, extremes, priced, rewriting
 from support import kerf, models, profiles, quantized, targets
 
 BATCH = 250
@@ -49,6 +49,14 @@ def test_random_graphs(first):
 def test_quantized_random_graphs(first):
     reports = passing(campaign.run(range(first, first + BATCH), quantize=True))
     assert len(reports) >= 0.74 * BATCH, "too many graphs have no integer form"
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(50), pytest.param(range(50, 400), marks=pytest.mark.slow)], ids=str
+)
+def test_forms_that_are_chosen_by_cost(seeds):
+    reports = passing(campaign.run(priced.FIRST_SEED + seed for seed in seeds))
+    assert len(reports) >= 0.95 * len(seeds), "the oracle refuses too many graphs"
 
 
 @pytest.mark.parametrize("target", quantized.QUANTIZING_TARGETS)

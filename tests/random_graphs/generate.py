@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from . import arithmetic, blocks, extremes, formulas, indexing, large, movement, resize, windows
+from . import (
+    arithmetic,
+    blocks,
+    extremes,
+    formulas,
+    indexing,
+    large,
+    movement,
+    priced,
+    resize,
+    windows,
+)
 from .case import Case
 from .chooser import Chooser
 from .graph import Unfit, at, require
@@ -55,8 +66,9 @@ def generate(seed):
     share = g.one(0.15, 0.4, 1)
     weights = [weight if g.chance(share) else weight / 50 for weight in STEPS.values()]
     steps = dict(zip(STEPS, weights, strict=True))
-    if extremes.are_in(seed):
-        steps |= {step: part * sum(weights) for step, part in extremes.STEPS.items()}
+    for more in (extremes, priced):
+        if more.are_in(seed):
+            steps |= {step: part * sum(weights) for step, part in more.STEPS.items()}
     usable, tapped, steps_left = [], [], g.between(2, 7)
     for attempt in range(10 * MOST_ATTEMPTS):
         results, inner = _take_step(g, g.random.choices(list(steps), list(steps.values()))[0])

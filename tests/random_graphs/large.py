@@ -5,7 +5,7 @@ from . import arithmetic
 from .graph import require
 
 
-def _scattered(g, x):
+def scattered(g, x):
     for axis, size in enumerate(x.shape):
         if isinstance(size, int) and size > 6:
             x = g.op("Gather", x, [size - 1, *g.random.sample(range(size), 4), 0], axis=axis)
@@ -16,7 +16,7 @@ def _conv(g, x, outputs, kernel, groups=1, **attributes):
     shape = [outputs, x.shape[1] // groups, *kernel]
     weights = g.tensor(shape, scale=(shape[1] * kernel[0] * kernel[1]) ** -0.5, fed=0)
     y = g.op("Conv", x, weights, g.one(None, g.tensor([outputs])), group=groups, **attributes)
-    return _scattered(g, arithmetic.activation(g, y) if g.chance(0.5) else y)
+    return scattered(g, arithmetic.activation(g, y) if g.chance(0.5) else y)
 
 
 def _batch(g):
@@ -63,7 +63,7 @@ def long_attention(g, _):
     if g.chance(0.5):
         scores = g.op("Add", scores, g.tensor([g.one(1, heads), 1, length]))
     weights = g.op("Softmax", scores, axis=3)
-    return _scattered(g, g.op("MatMul", weights, g.fed([1, heads, length, 2], scale=10)))
+    return scattered(g, g.op("MatMul", weights, g.fed([1, heads, length, 2], scale=10)))
 
 
 STEPS = {

@@ -121,6 +121,16 @@ kr_node *kr_begin_while(kr_builder *b, kr_values initial, const kr_axes *varying
     return node;
 }
 
+kr_axes kr_varying_axes(const kr_node *loop, int index)
+{
+    const kr_value *parameter = loop->regions[KR_BODY]->parameters.items[index];
+    kr_axes axes = 0;
+    for (int axis = 0; axis < kr_rank(parameter); axis++)
+        if (kr_size(parameter, axis) != kr_size(loop->inputs[index], axis))
+            axes |= KR_AXIS(axis);
+    return axes;
+}
+
 static const char carried_values[] = "a loop's value before and after a trip";
 
 bool kr_while_widens(kr_builder *b, const kr_node *node, kr_axes *varying)

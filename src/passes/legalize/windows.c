@@ -29,8 +29,10 @@ kr_padding kr_classify_padding(kr_dims *dims, const kr_node *node)
         kr_dim room = kr_dim_sub(dims, size, kr_window_span(dims->ctx, w, i));
         kr_dim unpadded_steps = kr_dim_add(dims, kr_dim_floor_div(dims, room, w->stride[i]), 1);
         valid &= w->before[i] == 0 && (w->after[i] == 0 || steps == unpadded_steps);
+        kr_dim most = kr_window_span(dims->ctx, w, i) - 1;
+        kr_dim total = most < 2 ? most : kr_same_padding(dims, w, i, size);
         same &= steps == kr_dim_ceil_div(dims, size, w->stride[i]) &&
-                w->before[i] == kr_dim_floor_div(dims, kr_same_padding(dims, w, i, size), 2);
+                w->before[i] == kr_dim_floor_div(dims, total, 2);
     }
     return valid ? KR_PADDING_VALID : same ? KR_PADDING_SAME : KR_PADDING_OTHER;
 }
@@ -170,7 +172,8 @@ static kr_value *convolve_stacked(kr_builder *b, const kr_node *node, kr_value *
 }
 
 /* A sum, over the filter's depth, of plane convolutions. Integer kernels would round each term and
- * each sum, so they get one convolution; but a depthwise one would lose its fast kernel by that. */
+ * each sum, so they get one convolution, as does data that is smaller than a term; but a depthwise
+ * one would lose its fast kernel by that. */
 static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     if (kr_rank(node->outputs) != 5 || !demand.target->has_channels_last)
@@ -180,7 +183,8 @@ static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand d
     kr_value *x = kr_pad_for_window(b, node->inputs[0], &depth, 0);
     kr_value *filter = kr_filter_inputs_last(b, node), *sum = NULL;
     kr_conv_attrs conv = {plane_of(window, 1, 2), node->attrs.conv.groups, 0, 3};
-    if (b->module->rounding.is_calibrated && !kr_is_depthwise(node))
+    bool is_thin = window->size[0] * kr_size(filter, 4) * conv.groups <= kr_size(filter, 0);
+    if ((b->module->rounding.is_calibrated || is_thin) && !kr_is_depthwise(node))
         return kr_reshape(b, convolve_stacked(b, node, x, filter, conv), node->outputs->shape);
     for (int64_t tap = 0; tap < window->size[0]; tap++) {
         kr_value *planes = planes_under(b, node, x, tap);

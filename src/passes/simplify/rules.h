@@ -17,6 +17,10 @@ KR_SIMPLIFY_TABLES(KR_DECLARE_RULES)
 /* For a graph that will be calibrated: few targets can divide codes. */
 KR_DECLARE_RULES(calibration)
 
+/* For weights that will not be rounded: these make new ones, with other ranges. */
+KR_DECLARE_RULES(mixer)
+KR_DECLARE_RULES(branch)
+
 /* For when the layout is settled: these would hide transposes from the solver. */
 KR_DECLARE_RULES(movement)
 

@@ -1,3 +1,4 @@
+#include "ir/schedule.h"
 #include "passes/half/half.h"
 #include "passes/simplify/rules.h"
 
@@ -6,6 +7,12 @@
 static bool is_calibrated(const kr_compilation *c)
 {
     return kr_is_calibrated(c->options.quantize.scheme);
+}
+
+static bool has_exact_weights(const kr_compilation *c)
+{
+    return c->module->rounding.weights == KR_EXACT_WEIGHTS &&
+           !kr_has_op(c->module->main, KR_OP_QUANTIZE);
 }
 
 static void simplify(kr_compilation *c)
@@ -23,6 +30,8 @@ const kr_pass kr_pass_simplify = {
     .run = simplify,
     .rules =
         KR_RULE_GROUPS(KR_SIMPLIFY_TABLES(GROUP){kr_calibration_rules, .applies = is_calibrated},
+                       {kr_mixer_rules, .applies = has_exact_weights},
+                       {kr_branch_rules, .applies = has_exact_weights},
                        {kr_half_formula_rules, KR_WORKAROUND, kr_computes_in_half}),
     .is_optional = true,
 };

@@ -10,6 +10,7 @@
 #include "passes/legalize/image_resize.h"
 #include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
+#include "passes/loops/stacks.h"
 #include "passes/special_values.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
@@ -198,6 +199,11 @@ static bool runs_on_xnnpack(const kr_compilation *c)
     return kr_as_device(c->target)->tunes_for_xnnpack;
 }
 
+static bool has_dynamic_shapes(const kr_compilation *c)
+{
+    return !c->target->needs_static_shapes;
+}
+
 static bool has_integer_stems(const kr_compilation *c)
 {
     return runs_on_xnnpack(c) && c->options.quantize.scheme == KR_SCHEME_INT8;
@@ -221,7 +227,7 @@ static bool clamps_nan(const kr_compilation *c)
     return kr_is_before(kr_as_device(c->target), KR_RELEASE(2, 13));
 }
 
-/* Whether all sizes come from the inputs' shapes, and the batch is the one that may be 0. */
+/* Whether all sizes come from the inputs' shapes, and none but a batch may be 0. */
 static bool may_lack_only_a_batch(const kr_module *module)
 {
     const kr_graph *graph = module->main;
@@ -234,7 +240,7 @@ static bool may_lack_only_a_batch(const kr_module *module)
             return false;
         count += may_be_zero;
     }
-    return count == 1 && !kr_has_op(graph, KR_OP_IF) && !kr_has_op(graph, KR_OP_WHILE);
+    return count <= 1 && !kr_has_op(graph, KR_OP_IF) && !kr_has_op(graph, KR_OP_WHILE);
 }
 
 static kr_out_model *translate(const kr_target *target, kr_module *module, const char *path)
@@ -282,7 +288,10 @@ const kr_target kr_target_litert = {
                                        &kr_pass_litert_kernels, &kr_pass_large_angles,
                                        &kr_pass_gpu_forms, NULL},
     .rules = KR_RULE_GROUPS(
+        {kr_block_rules, .applies = has_dynamic_shapes, .joins = &kr_pass_nest_loops},
         {kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},
+        {kr_winograd_volume_rules, .applies = kr_uses_winograd, .joins = &kr_pass_decompose},
+        {kr_shared_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_decompose},
         {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
         {kr_old_nan_rules, KR_WORKAROUND, clamps_nan, &kr_pass_keep_infinities},
         {kr_leaking_rules, KR_WORKAROUND, can_leak, &kr_pass_keep_infinities},
@@ -291,6 +300,7 @@ const kr_target kr_target_litert = {
         {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
         {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
+        {kr_broadcast_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_gpu_fused_norm_rules, KR_OPTIONAL_RULE, kr_gpu_fuses_norms, &kr_pass_legalize},
         {kr_gpu_scaled_norm_rules, KR_REQUIRED_RULE, kr_computes_in_half, &kr_pass_legalize},
         {kr_empty_mean_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "formulas/norms.h"
+#include "passes/loops/stacks.h"
 #include "targets/onnx/translate/translate.h"
 
 #define SINGLES (KR_ONLY(KR_F32) | KR_ONLY(KR_F16))
@@ -176,7 +177,8 @@ const kr_target kr_target_onnx = {
     .quantized = &kr_onnx_quantized_support,
     .passes = (const kr_pass *const[]){&kr_pass_adapt_to_onnx, NULL},
     .rules =
-        KR_RULE_GROUPS({kr_onnx_sum_rules, KR_WORKAROUND, has_new_layout, &kr_pass_legalize},
+        KR_RULE_GROUPS({kr_block_rules, .joins = &kr_pass_nest_loops},
+                       {kr_onnx_sum_rules, KR_WORKAROUND, has_new_layout, &kr_pass_legalize},
                        {kr_onnx_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},
                        {kr_norm_fusions, KR_REQUIRED_RULE, .joins = &kr_pass_fuse_composites},
                        {kr_hard_sigmoid_fusions, .joins = &kr_pass_fuse_composites},

@@ -7,6 +7,7 @@
 #include "passes/legalize/image_resize.h"
 #include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
+#include "passes/loops/stacks.h"
 #include "passes/pass.h"
 #include "passes/special_values.h"
 #include "targets/saved_model/saved_model.h"
@@ -171,7 +172,8 @@ const kr_target kr_target_saved_model = {
         (const kr_lowering *const[]){kr_tf_limit_lowerings, kr_image_resize_lowerings, NULL},
     .passes = (const kr_pass *const[]){&kr_pass_tensorflow_workarounds, NULL},
     .rules =
-        KR_RULE_GROUPS({kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+        KR_RULE_GROUPS({kr_block_rules, .joins = &kr_pass_nest_loops},
+                       {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
                        {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
                        {kr_tf_grappler_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
                        {kr_empty_mean_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},

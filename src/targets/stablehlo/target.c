@@ -1,7 +1,7 @@
 /* What StableHLO accepts. An op or a form is here only if both XLA and IREE get it right. */
 #include "passes/legalize/forms.h"
 #include "passes/legalize/windows.h"
-#include "passes/pass.h"
+#include "passes/loops/stacks.h"
 #include "targets/stablehlo/stablehlo.h"
 
 /* A formula in 16-bit floats would round at each of its steps. */
@@ -120,6 +120,7 @@ const kr_target kr_target_stablehlo = {
     .ops = ops,
     .max_rank = KR_MAX_RANK,
     .needs_static_shapes = true,
+    .rules = KR_RULE_GROUPS({kr_ring_rules, .joins = &kr_pass_nest_loops}),
     .lowerings = (const kr_lowering *const[]){kr_hlo_lowerings, NULL},
     .passes = (const kr_pass *const[]){&kr_pass_stablehlo_workarounds, NULL},
     .translate = kr_hlo_translate,

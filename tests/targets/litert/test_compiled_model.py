@@ -17,8 +17,8 @@ def frames(model):
 
 def recurrence(op, gates):
     return build(
-        f"(float[200,1,3] x) => (y, h) {{ y, h = {op}<hidden_size=4>(x, w, r) }}",
-        {"w": random(1, 4 * gates, 3) / 2, "r": random(1, 4 * gates, 4) / 2},
+        f"(float[200,1,3] x) => (y, h) {{ y, h = {op}<hidden_size=96>(x, w, r) }}",
+        {"w": random(1, 96 * gates, 3) / 2, "r": random(1, 96 * gates, 96) / 16},
     )
 
 

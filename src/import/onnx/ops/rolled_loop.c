@@ -1,5 +1,6 @@
 /* An iteration as the core's while. It carries the trip's index, whether to go on, the state, and a
  * stack for each yield. */
+#include "formulas/repeat.h"
 #include "import/onnx/ops/iteration.h"
 
 enum { INDEX, AGAIN, FIRST_STATE };
@@ -42,16 +43,14 @@ static void build_condition(kr_builder *b, const rolled_loop *loop)
     kr_return(&inner, KR_VALUES(again));
 }
 
-/* A full-size stack drops its first row to make room. A growing one starts with no rows, whose
- * sizes may not be the element's. */
+/* A growing stack starts with no rows, whose sizes may not be the element's. */
 static kr_value *push(kr_builder *b, stack s, kr_value *rows, kr_value *element)
 {
-    kr_dim count = kr_size(rows, 0);
+    kr_value *row = kr_unsqueeze(b, element, 0);
     if (s.full_size)
-        rows = kr_slice_axis(b, rows, 0, 1, kr_dim_sub(b->dims, count, 1), 1);
-    else
-        rows = kr_reshape(b, rows, kr_shape_insert(b->ctx, element->shape, 0, count));
-    return kr_concat(b, KR_VALUES(rows, kr_unsqueeze(b, element, 0)), 0);
+        return kr_push_row(b, rows, row, 0);
+    rows = kr_reshape(b, rows, kr_shape_with(row->shape, 0, kr_size(rows, 0)));
+    return kr_concat(b, KR_VALUES(rows, row), 0);
 }
 
 /* As a symbol with a range, the index proves that x[i : i + 1] has one row on every trip. */

@@ -11,8 +11,12 @@ extern const kr_pass kr_pass_integers_as_floats, kr_pass_winograd, kr_pass_retyp
 /* For int8, once the channels are last and before padding is spelled out. */
 extern const kr_rule kr_stem_rules[];
 
+/* For before a volume is lowered to images, a broadcast is spelled out, or the layout is chosen. */
+extern const kr_rule kr_winograd_volume_rules[], kr_shared_head_rules[];
+bool kr_uses_winograd(const kr_compilation *c);
+
 /* For when the layout is settled: these cut up what the other rules need to see whole. */
-extern const kr_rule kr_sibling_rules[], kr_head_rules[];
+extern const kr_rule kr_sibling_rules[], kr_head_rules[], kr_broadcast_rules[];
 
 /* ---- For a device without int64 (int32.c) ---- */
 

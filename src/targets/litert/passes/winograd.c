@@ -1,169 +1,307 @@
-/* Halves the multiplications of a filter that is three rows high: Winograd's F(4,3), along the
- * height. Four rows of the result come from six combinations of six rows of the data, each
- * convolved with one combination of the filter's rows, where the direct way takes twelve. */
+/* Winograd's F(m,3) along one axis of a convolution, for m of 2 or 4. Those m rows of the result
+ * come from m + 2 combinations of as many rows of the data, each convolved with one combination of
+ * the filter's three rows, where the direct way takes 3m. Those convolutions may be done in the
+ * same way along another axis. */
+#include <math.h>
+
+#include "base/vector.h"
 #include "ir/schedule.h"
+#include "passes/cost.h"
 #include "passes/legalize/windows.h"
 #include "passes/simplify/match.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/passes/passes.h"
 #include "targets/litert/profiles/profile.h"
 
-enum { TAPS = 3, ROWS = 4, PRODUCTS = ROWS + TAPS - 1, FINITE = PRODUCTS - 1 };
+enum { TAPS = 3, MAX_ROWS = 4, MAX_PRODUCTS = MAX_ROWS + TAPS - 1 };
 
-/* The polynomials are sampled at 0, +-NEAR, +-FAR and infinity. These round about a third as much
- * as the textbook's 1 and 2. */
-#define NEAR 0.625
-#define FAR 1.5
-static const double points[FINITE] = {0, NEAR, -NEAR, FAR, -FAR};
+/* F(m,3) samples polynomials at the first m + 1 of these, and at infinity. */
+static const double points[MAX_PRODUCTS - 1] = {0, 1, -1, 0.5, -0.5};
 
-/* With fewer channels, combining rows costs more than is saved. The filter doubles in size, so it
- * must be applied at many places, and a model's filters may grow by only so many bytes. */
-enum { MIN_INPUTS = 48, MIN_OUTPUTS = 32, MIN_PLACES = 784, MAX_GROWTH = 8 << 20 };
+/* For each spatial axis, the rows that one step gives; or 1, to convolve it directly. */
+typedef struct tiling {
+    int rows[KR_MAX_SPATIAL];
+} tiling;
+
+typedef struct convolution {
+    kr_value *x, *bias;
+    const kr_constant *filter; /* dense, as [outputs, spatial..., inputs] */
+    kr_window window;          /* channels-last */
+} convolution;
+
+/* ---- The three transforms ---- */
 
 /* The coefficients of the product of (x - p) over the finite points, but for one. */
-static void vanishing_polynomial(int skipped, double coefficients[PRODUCTS])
+static void vanishing_polynomial(int rows, int skipped, double coefficients[MAX_PRODUCTS])
 {
-    for (int i = 0; i < PRODUCTS; i++)
+    for (int i = 0; i < MAX_PRODUCTS; i++)
         coefficients[i] = i == 0;
-    for (int k = 0; k < FINITE; k++)
-        for (int i = PRODUCTS - 1; i >= 0 && k != skipped; i--)
+    for (int k = 0; k <= rows; k++)
+        for (int i = MAX_PRODUCTS - 1; i >= 0 && k != skipped; i--)
             coefficients[i] = (i ? coefficients[i - 1] : 0) - points[k] * coefficients[i];
 }
 
-/* One combination of each six rows, by a depthwise convolution. */
-static kr_value *combine_data(kr_builder *b, const kr_node *conv, int product,
-                              int64_t groups_of_rows)
+/* An axis of a volume, or of an image, as the height or the width of an image. */
+static kr_value *as_image(kr_builder *b, kr_value *x, int *spatial)
 {
-    kr_value *x = conv->inputs[0];
-    double coefficients[PRODUCTS];
-    vanishing_polynomial(product, coefficients);
-    const kr_constant *column =
-        kr_constant_of(kr_reals(b, KR_F32, KR_SHAPE(1, PRODUCTS, 1, 1), coefficients));
-    kr_shape shape = KR_SHAPE(1, PRODUCTS, 1, kr_size(x, 3));
+    if (kr_rank(x) == 4)
+        return x;
+    bool is_depth = *spatial == 0;
+    *spatial -= !is_depth;
+    return is_depth ? kr_merge_axes(b, x, 2, 4) : kr_merge_axes(b, x, 0, 2);
+}
+
+/* One combination of the rows of each step, by a depthwise convolution. It has only the taps that
+ * are not zero, for which XNNPACK has shorter kernels: every other one, or all but the ends. */
+static kr_value *combine_data(kr_builder *b, const convolution *c, int spatial, int rows,
+                              int product)
+{
+    double coefficients[MAX_PRODUCTS], taps[MAX_PRODUCTS];
+    vanishing_polynomial(rows, product, coefficients);
+    int64_t before = c->window.before[spatial], padding = before + c->window.after[spatial];
+    bool is_even = product == 0, skips = is_even || (product > rows && before > 0);
+    int first = !is_even && before > 0, last = product > rows ? rows + 1 : rows, count = 0;
+    for (int i = first; i <= last; i += 1 + skips)
+        taps[count++] = coefficients[i];
+
+    kr_dim size = kr_dim_add(b->dims, kr_size(c->x, spatial + 1), padding - (TAPS - 1));
+    kr_dim steps = kr_dim_ceil_div(b->dims, size, rows);
+    kr_shape shape = kr_shape_with(c->x->shape, spatial + 1, steps);
+    int64_t spare = kr_is_static(size) ? steps * rows - size : rows - 1;
+    int64_t after = c->window.after[spatial] + spare - (rows + 1 - last);
+    kr_value *x = as_image(b, c->x, &spatial);
 
     kr_conv_attrs attrs = {kr_unit_window(), kr_size(x, 3), 3, 0};
     attrs.window.channels_last = true;
-    attrs.window.stride[0] = ROWS;
-    attrs.window.before[0] = conv->attrs.window.before[0];
-    attrs.window.after[0] =
-        groups_of_rows * ROWS + TAPS - 1 - kr_size(x, 1) - attrs.window.before[0];
-    return kr_conv(b, KR_OP_CONV, x,
-                   kr_constant_value(b, kr_constant_broadcast(b->arena, column, shape)), NULL,
-                   attrs);
+    attrs.window.stride[spatial] = rows;
+    attrs.window.dilation[spatial] = 1 + skips;
+    attrs.window.before[spatial] = before - first;
+    attrs.window.after[spatial] = kr_max64(after, 0);
+    kr_shape column = kr_shape_with(KR_SHAPE(1, 1, 1, 1), spatial + 1, count);
+    const kr_constant *filter =
+        kr_constant_broadcast(b->arena, kr_constant_of(kr_reals(b, KR_F32, column, taps)),
+                              kr_shape_with(column, 3, attrs.groups));
+    return kr_reshape(b, kr_conv(b, KR_OP_CONV, x, kr_constant_value(b, filter), NULL, attrs),
+                      shape);
 }
 
-/* The filter's polynomial at a point, over the vanishing one's there. `rows` is [3, the rest]. */
-static kr_value *combine_filter(kr_builder *b, kr_value *rows, int product)
+/* The filter's polynomial at a point, over the vanishing one's there. */
+static const kr_constant *combine_filter(kr_arena *arena, const kr_constant *filter, int axis,
+                                         int rows, int product)
 {
     double weights[TAPS] = {0, 0, 1};
-    if (product < FINITE) {
+    if (product <= rows) {
         double p = points[product], divisor = 1;
-        for (int k = 0; k < FINITE; k++)
+        for (int k = 0; k <= rows; k++)
             divisor *= k == product ? 1 : p - points[k];
         for (int i = 0; i < TAPS; i++)
             weights[i] = i ? weights[i - 1] * p : 1 / divisor;
     }
-    return kr_matmul(b, kr_reals(b, KR_F32, KR_SHAPE(1, TAPS), weights), rows);
+    kr_shape shape = kr_shape_with(filter->shape, axis, 1);
+    int64_t count = kr_static_count(shape);
+    int64_t run = kr_static_count(kr_shape_between(shape, axis, shape.rank));
+    const float w[] = {(float)weights[0], (float)weights[1], (float)weights[2]};
+    const kr_loose_float *taps = (const kr_loose_float *)filter->bytes;
+    float *sums = kr_arena_reserve(arena, count, sizeof(float));
+    for (float *sum = sums; sum < sums + count; sum += run, taps += TAPS * run)
+        for (int64_t i = 0; i < run; i++)
+            sum[i] = w[0] * taps[i] + w[1] * taps[run + i] + w[2] * taps[2 * run + i];
+    return kr_constant_view(arena, KR_F32, shape, sums, NULL);
 }
 
 /* Row r of the result is the sum of each product times its point to the r. */
-static void combine_products(kr_builder *b, kr_value *const m[PRODUCTS], kr_value *rows[ROWS])
+static void combine_products(kr_builder *b, kr_value *const *m, int rows, kr_value **y)
 {
-    kr_value *pairs[2][2]; /* by parity of the power, and then near or far */
-    for (int odd = 0; odd < 2; odd++)
-        for (int far = 0; far < 2; far++)
-            pairs[odd][far] =
-                kr_binary(b, odd ? KR_OP_SUB : KR_OP_ADD, m[1 + 2 * far], m[2 + 2 * far]);
-    double near_power = 1, far_power = 1;
-    for (int r = 0; r < ROWS; r++, near_power *= NEAR, far_power *= FAR) {
-        rows[r] = kr_scale(b, pairs[r % 2][0], near_power);
-        rows[r] = kr_add(b, rows[r], kr_scale(b, pairs[r % 2][1], far_power));
+    for (int pair = 1; pair < rows; pair += 2) {
+        kr_value *by_parity[] = {kr_add(b, m[pair], m[pair + 1]), NULL};
+        by_parity[1] = kr_sub(b, m[pair], m[pair + 1]);
+        double power = 1;
+        for (int r = 0; r < rows; r++, power *= points[pair]) {
+            kr_value *term = kr_scale(b, by_parity[r % 2], power);
+            y[r] = pair == 1 ? term : kr_add(b, y[r], term);
+        }
     }
-    rows[0] = kr_add(b, rows[0], m[0]);
-    rows[ROWS - 1] = kr_add(b, rows[ROWS - 1], m[FINITE]);
+    y[0] = kr_add(b, y[0], m[0]);
+    y[rows - 1] = kr_add(b, y[rows - 1], m[rows + 1]);
 }
 
-static kr_value *apply_winograd(kr_builder *b, const kr_node *node)
-{
-    /* The share of the bias in each product with which every row gets it once. */
-    static const double bias_shares[PRODUCTS] = {
-        1 - 1 / (NEAR * NEAR), (1 / NEAR + 1) / (2 * NEAR), (1 / NEAR - 1) / (2 * NEAR), 0, 0,
-        1 - NEAR * NEAR};
-    kr_shape shape = node->outputs->shape;
-    int64_t groups_of_rows = (shape.dims[1] + ROWS - 1) / ROWS;
-    kr_value *filter = kr_filter_inputs_last(b, node);
-    kr_value *flat = kr_merge_axes(b, kr_move_axis(b, filter, 1, 0), 1, 4);
-    flat = kr_constant_value(b, kr_constant_dense(b->arena, kr_constant_of(flat)));
+/* ---- A convolution in a tiling ---- */
 
-    kr_conv_attrs attrs = {node->attrs.window, 1, 0, 3};
-    attrs.window.before[0] = attrs.window.after[0] = 0;
-    kr_value *products[PRODUCTS], *rows[ROWS];
-    for (int i = 0; i < PRODUCTS; i++) {
-        kr_value *data = combine_data(b, node, i, groups_of_rows);
-        kr_value *row =
-            kr_reshape(b, combine_filter(b, flat, i), kr_shape_with(filter->shape, 1, 1));
-        products[i] =
-            kr_conv(b, KR_OP_CONV, data, row, kr_scale(b, node->inputs[2], bias_shares[i]), attrs);
-    }
-    combine_products(b, products, rows);
-    kr_value *y = kr_concat(b, (kr_values){ROWS, rows}, 2);
-    y = kr_reshape(b, y, kr_shape_with(shape, 1, groups_of_rows * ROWS));
-    return kr_slice_axis(b, y, 1, 0, shape.dims[1], 1);
+/* The first axis from this one on that is tiled; or -1. */
+static int next_tiled(tiling t, int spatial)
+{
+    while (spatial < KR_MAX_SPATIAL && t.rows[spatial] == 1)
+        spatial++;
+    return spatial < KR_MAX_SPATIAL ? spatial : -1;
 }
 
-static bool pays(const kr_node *node)
+static kr_value *convolve(kr_builder *b, convolution c, tiling t, int spatial)
+{
+    if (spatial < 0)
+        return kr_conv(b, KR_OP_CONV, c.x, kr_constant_value(b, c.filter), c.bias,
+                       (kr_conv_attrs){c.window, 1, 0, kr_rank(c.x) - 1});
+
+    int axis = spatial + 1, rows = t.rows[spatial], next = next_tiled(t, spatial + 1);
+    kr_arena scratch = {b->ctx};
+    kr_value *products[MAX_PRODUCTS] = {0}, *y[MAX_ROWS] = {0};
+    for (int i = 0; i < rows + TAPS - 1; i++) {
+        convolution part = {combine_data(b, &c, spatial, rows, i), .window = c.window};
+        part.filter = combine_filter(next < 0 ? b->arena : &scratch, c.filter, axis, rows, i);
+        part.bias = i == 1 ? c.bias : NULL; /* every row has the product at 1 once */
+        part.window.before[spatial] = part.window.after[spatial] = 0;
+        products[i] = convolve(b, part, t, next);
+        kr_arena_clear(&scratch);
+    }
+    combine_products(b, products, rows, y);
+
+    kr_shape shape = y[0]->shape;
+    shape.dims[axis] = kr_dim_mul(b->dims, shape.dims[axis], rows);
+    kr_value *all = kr_reshape(b, kr_concat(b, (kr_values){rows, y}, axis + 1), shape);
+    int64_t lost = TAPS - 1 - c.window.before[spatial] - c.window.after[spatial];
+    return kr_slice_axis(b, all, axis, 0, kr_dim_sub(b->dims, kr_size(c.x, axis), lost), 1);
+}
+
+/* ---- Choosing a tiling ---- */
+
+/* How many of each thing a convolution has. */
+typedef struct extent {
+    double places; /* of its result */
+    int64_t inputs, outputs, taps;
+} extent;
+
+static kr_cost cost_of(kr_builder *b, const kr_node *node, extent e, tiling t, int spatial)
+{
+    if (spatial == kr_rank(node->outputs) - 2)
+        return kr_layer_cost(e.places, e.inputs * e.taps, e.outputs);
+    int rows = t.rows[spatial];
+    if (rows == 1)
+        return cost_of(b, node, e, t, spatial + 1);
+    kr_dim size = kr_size(node->outputs, spatial + 1);
+    bool is_whole = kr_dim_mod(b->dims, size, rows) == 0;
+    double likely = kr_likely_count(b, KR_SHAPE(size)), results = e.places * (double)e.outputs;
+    e.places *= ceil(likely / rows) / likely;
+    e.taps /= TAPS;
+
+    kr_cost cost = {0};
+    double step_inputs = e.places * (double)e.inputs, step_outputs = e.places * (double)e.outputs;
+    kr_add_cost(&cost, rows + TAPS - 1, kr_depthwise_cost(step_inputs, rows == 2 ? 3 : 4));
+    kr_add_cost(&cost, rows + TAPS - 1, cost_of(b, node, e, t, spatial + 1));
+    kr_add_cost(&cost, rows == 2 ? 4 : 13, kr_elementwise_cost(step_outputs));
+    kr_add_cost(&cost, 1, kr_copy_cost(step_outputs * rows));
+    kr_add_cost(&cost, !is_whole, kr_copy_cost(step_inputs * rows + results));
+    return cost;
+}
+
+static double added_bytes(const kr_node *node, tiling t)
+{
+    double growth = 1;
+    for (int i = 0; i < KR_MAX_SPATIAL; i++)
+        growth *= (t.rows[i] + TAPS - 1) / (double)TAPS;
+    return (growth - 1) * (double)kr_constant_size(kr_constant_of(node->inputs[1]));
+}
+
+static bool can_tile(kr_builder *b, const kr_node *node, int spatial)
 {
     const kr_window *w = &node->attrs.window;
-    kr_shape shape = node->outputs->shape;
-    if (node->op != KR_OP_CONV || shape.rank != 4 || !w->channels_last ||
-        node->outputs->dtype != KR_F32 || !kr_owns_weights(node) || kr_reads_symbols(node) ||
-        !kr_shape_is_static(kr_shape_with(node->inputs[0]->shape, 0, 1)))
-        return false;
-    int64_t places =
-        (kr_is_static(shape.dims[0]) ? shape.dims[0] : 1) * shape.dims[1] * shape.dims[2];
-    int64_t spare_rows = (ROWS - shape.dims[1] % ROWS) % ROWS;
-    return w->size[0] == TAPS && w->size[1] >= TAPS && w->stride[0] == 1 && w->stride[1] == 1 &&
-           w->dilation[0] == 1 && node->attrs.conv.groups == 1 &&
-           kr_size(node->inputs[0], 3) >= MIN_INPUTS && shape.dims[3] >= MIN_OUTPUTS &&
-           places >= MIN_PLACES && 8 * spare_rows <= shape.dims[1];
+    return w->size[spatial] == TAPS && w->stride[spatial] == 1 && w->dilation[spatial] == 1 &&
+           kr_dim_at_most(b->dims, 1, kr_size(node->outputs, spatial + 1)) &&
+           kr_dim_at_most(b->dims, 1, kr_size(node->inputs[0], spatial + 1));
 }
 
-static kr_value *rewrite_conv(kr_builder *b, const kr_node *node, void *allowance)
+static bool is_candidate(const kr_node *node, const void *unused)
 {
-    int64_t *bytes_left = allowance;
-    if (!pays(node) || kr_constant_size(kr_constant_of(node->inputs[1])) > *bytes_left)
+    (void)unused;
+    return node->op == KR_OP_CONV && node->attrs.window.channels_last &&
+           node->attrs.conv.groups == 1 && node->outputs->dtype == KR_F32 &&
+           kr_owns_weights(node) && !kr_reads_symbols(node) &&
+           kr_is_static(kr_size(node->inputs[0], -1)) && !kr_shape_is_empty(node->inputs[1]->shape);
+}
+
+/* The first axis that is longer than 1 is tiled, and perhaps the next. A third would round too
+ * much. */
+static tiling best_tiling(kr_builder *b, const kr_node *node)
+{
+    int last = kr_rank(node->outputs) - 1, first = kr_size(node->outputs, 1) == 1 && last == 3;
+    extent e = {kr_likely_count(b, kr_shape_with(node->outputs->shape, last, 1)),
+                kr_size(node->inputs[0], last), kr_size(node->outputs, last), 1};
+    for (int i = 0; i < last - 1; i++)
+        e.taps *= node->attrs.window.size[i];
+    tiling best = {{1, 1, 1}};
+    kr_cost least = cost_of(b, node, e, best, 0);
+    int most_across = first == 0 && can_tile(b, node, 1) ? MAX_ROWS : 1;
+    for (int across = 1; across <= most_across && can_tile(b, node, first); across *= 2)
+        for (int along = 2; along <= MAX_ROWS; along *= 2) {
+            tiling t = {{1, across, 1}};
+            t.rows[first] = along;
+            kr_cost cost = cost_of(b, node, e, t, 0);
+            if (kr_is_cheaper(cost, least) && kr_may_add_bytes(b->module, added_bytes(node, t))) {
+                best = t;
+                least = cost;
+            }
+        }
+    return best;
+}
+
+static const char reason[] = "convolve with fewer multiplications";
+
+static kr_value *tile_if_cheaper(kr_builder *b, const kr_node *node, int rank)
+{
+    if (kr_rank(node->outputs) != rank || !is_candidate(node, NULL))
         return NULL;
-    *bytes_left -= kr_constant_size(kr_constant_of(node->inputs[1]));
-    b->reason = "convolve with half the multiplications";
-    return apply_winograd(b, node);
+    tiling t = best_tiling(b, node);
+    if (next_tiled(t, 0) < 0)
+        return NULL;
+    b->reason = reason;
+    b->module->added_bytes += added_bytes(node, t);
+    kr_arena scratch = {b->ctx};
+    const kr_constant *filter = kr_constant_of(kr_filter_inputs_last(b, node));
+    convolution c = {node->inputs[0], node->inputs[2], kr_constant_dense(&scratch, filter),
+                     node->attrs.window};
+    kr_value *y = convolve(b, c, t, next_tiled(t, 0));
+    kr_constant_release(filter);
+    kr_arena_clear(&scratch);
+    return y;
 }
 
-static bool is_candidate(const kr_node *node, const void *argument)
+static kr_value *winograd_for_images(kr_builder *b, const kr_node *node)
 {
-    (void)argument;
-    return node->op == KR_OP_CONV && pays(node);
+    return tile_if_cheaper(b, node, 4);
+}
+
+static kr_value *winograd_for_volumes(kr_builder *b, const kr_node *node)
+{
+    return tile_if_cheaper(b, node, 5);
+}
+
+static const kr_rule image_rules[] = {KR_RULE(KR_OP_CONV, winograd_for_images), {0}};
+const kr_rule kr_winograd_volume_rules[] = {KR_RULE(KR_OP_CONV, winograd_for_volumes), {0}};
+
+bool kr_uses_winograd(const kr_compilation *c)
+{
+    return kr_as_device(c->target)->uses_winograd && c->options.quantize.scheme == KR_UNQUANTIZED &&
+           !kr_is_among(&kr_pass_winograd, c->options.skipped);
 }
 
 static bool has_candidates(const kr_compilation *c)
 {
-    return kr_as_device(c->target)->uses_winograd && c->options.quantize.scheme == KR_UNQUANTIZED &&
-           kr_any_node(c->module->main, is_candidate, NULL);
+    return kr_uses_winograd(c) && kr_any_node(c->module->main, is_candidate, NULL);
 }
 
 static void winograd(kr_compilation *c)
 {
-    kr_rewrite(c, rewrite_conv, &(int64_t){MAX_GROWTH});
+    kr_run_rules_once(c, reason);
 }
 
 const kr_pass kr_pass_winograd = {
     .name = "winograd",
-    .summary = "halves the multiplications of wide 3x3 convolutions on large images",
+    .summary = "saves multiplications in filters of three rows, where that is cheaper",
     .target = &kr_target_litert,
     .phase = KR_MIDDLE,
     .order = KR_ORDER({KR_BEFORE, &kr_pass_legalize, "its ops must fit the target too"},
                       {KR_AFTER, &kr_pass_assign_layout, "interleaving rows would pin the layout"}),
-    .condition = "the model has such a convolution in float, and XNNPACK will run it",
+    .condition = "the model has a convolution in float, and XNNPACK will run it",
     .applies = has_candidates,
     .run = winograd,
+    .rules = KR_RULE_GROUPS({image_rules}),
     .is_optional = true,
 };

@@ -102,6 +102,17 @@ static kr_symbols sizes_for_regions(kr_emitter *e)
     return sizes;
 }
 
+/* LiteRT (seen in 2.4.1) leaves out a WHILE's unread copy of an operand, but keeps room for its
+ * declared size. A region's arena is made, and copied as it grows, on each entry. */
+static kr_shape unread_shape(kr_emitter *e, const kr_out_tensor *operand)
+{
+    kr_shape shape = operand->shape;
+    if (shape.rank && e->node->graph->owner && has_dynamic_parameter(e->node->graph) &&
+        kr_tfl_model_of(e)->runtime == KR_TFL_LITERT)
+        shape.dims[0] = kr_new_size(e->builder, KR_MAX_SIZE);
+    return shape;
+}
+
 static kr_out_tensor *emit_control(kr_emitter *e, const kr_node *node)
 {
     kr_symbols sizes = sizes_for_regions(e);
@@ -126,7 +137,7 @@ static kr_out_tensor *emit_control(kr_emitter *e, const kr_node *node)
     /* A WHILE carries all its operands, so the body hands back those that do not change. */
     kr_out_graph *body = op->regions[KR_BODY];
     for (int i = node->output_count; node->op == KR_OP_WHILE && i < op->inputs.count; i++) {
-        kr_add_result(e, op, op->inputs.items[i]->dtype, op->inputs.items[i]->shape);
+        kr_add_result(e, op, op->inputs.items[i]->dtype, unread_shape(e, op->inputs.items[i]));
         KR_PUSH(e->arena, body->outputs, body->inputs.items[i]);
     }
     return result;

@@ -3,38 +3,13 @@
 #include "ir/copy.h"
 #include "ir/schedule.h"
 #include "ir/substitution.h"
-#include "passes/rewrite.h"
+#include "passes/loops/stacks.h"
 
 /* The rows that the trips have appended to a carried value. */
 typedef struct stack {
     int axis; /* or -1 if the value is no stack */
     KR_LIST(kr_value *) rows;
 } stack;
-
-/* The axis along which each trip appends a row to a carried value, and perhaps drops its first. */
-static int stacking_axis(const kr_value *before, const kr_value *after)
-{
-    const kr_node *concat = kr_producer_if(after, KR_OP_CONCAT);
-    if (!concat || concat->input_count != 2 ||
-        concat->inputs[1]->shape.dims[concat->attrs.axis] != 1)
-        return -1;
-    int axis = concat->attrs.axis;
-    const kr_node *kept = concat->inputs[0]->node;
-    bool shifts = kept->op == KR_OP_SLICE && kept->attrs.slice.start.dims[axis] == 1 &&
-                  kr_shape_equal(after->shape, before->shape);
-    bool keeps_rows = kept->op == KR_OP_RESHAPE &&
-                      kr_shape_equal(kr_shape_between(kept->outputs->shape, 0, axis + 1),
-                                     kr_shape_between(before->shape, 0, axis + 1));
-    return (shifts || keeps_rows ? kept->inputs[0] : concat->inputs[0]) == before ? axis : -1;
-}
-
-static kr_value *last_row(kr_builder *b, kr_value *x, int axis)
-{
-    const kr_node *concat = kr_producer_if(x, KR_OP_CONCAT);
-    if (concat && concat->attrs.axis == axis)
-        x = concat->inputs[concat->input_count - 1];
-    return kr_slice_axis(b, x, axis, kr_dim_sub(b->dims, kr_size(x, axis), 1), 1, 1);
-}
 
 /* A value that consists of the appended rows is joined once, instead of being copied on each trip.
  */
@@ -61,7 +36,7 @@ static kr_value *unroll(kr_builder *b, const kr_node *loop, void *argument)
     kr_values state = kr_copy_inputs(b->arena, loop), results = {loop->output_count, state.items};
     stack *stacks = KR_NEW(b->arena, stack, results.count);
     for (int i = 0; i < results.count; i++)
-        stacks[i].axis = stacking_axis(body->parameters.items[i], body->result->inputs[i]);
+        stacks[i].axis = kr_stacking_axis(loop, i);
     for (int trip = 0;; trip++) {
         const kr_value *again = kr_copy_graph(b, loop->regions[KR_CONDITION], state).items[0];
         if (kr_is_splat(b, again, 0))
@@ -72,7 +47,7 @@ static kr_value *unroll(kr_builder *b, const kr_node *loop, void *argument)
         for (int i = 0; i < next.count; i++) {
             state.items[i] = next.items[i];
             if (stacks[i].axis >= 0)
-                KR_PUSH(b->arena, stacks[i].rows, last_row(b, next.items[i], stacks[i].axis));
+                KR_PUSH(b->arena, stacks[i].rows, kr_last_row(b, next.items[i], stacks[i].axis));
         }
     }
     for (int i = 0; i < results.count; i++)
