@@ -10,6 +10,7 @@ import torch.nn.functional as F
 import transformers as hf
 from torch import Tensor, nn
 from torchvision import models as tv
+from torchvision.ops import nms
 
 
 def conv(c_in: int, c_out: int, kernel: int = 3, stride: int = 1) -> nn.Module:
@@ -148,6 +149,40 @@ class CRNN(nn.Module):
         return self.head(self.lstm(columns)[0]).log_softmax(2)
 
 
+class Flow(nn.Module):
+    """RAFT-small with four refinement steps (GridSample); keeps the last estimate."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.raft = tv.optical_flow.raft_small()
+
+    def forward(self, before: Tensor, after: Tensor) -> Tensor:
+        return self.raft(before, after, num_flow_updates=4)[-1]
+
+
+class SSDLite(nn.Module):
+    """SSDLite with box decoding and class-agnostic NMS; keeps the ten best boxes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        ssd = tv.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=21)
+        self.backbone, self.head = ssd.backbone.eval(), ssd.head
+        images, _ = ssd.eval().transform([torch.zeros(3, 320, 320)])
+        anchors = ssd.anchor_generator(images, list(self.backbone(images.tensors).values()))[0]
+        self.register_buffer("centres", (anchors[:, :2] + anchors[:, 2:]) / 2)
+        self.register_buffer("sizes", anchors[:, 2:] - anchors[:, :2])
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        raw = self.head(list(self.backbone(x).values()))
+        deltas = raw["bbox_regression"][0]
+        centres = self.centres + deltas[:, :2] / 10 * self.sizes
+        halves = (deltas[:, 2:] / 5).exp() * self.sizes / 2
+        boxes = torch.cat([centres - halves, centres + halves], 1).clamp(0, 320)
+        scores = raw["cls_logits"][0].softmax(1)[:, 1:].amax(1)
+        keep = nms(boxes, scores, 0.5)[:10]
+        return boxes[keep], scores[keep]
+
+
 class Pick(nn.Module):
     """Keep only the named entries of a model's dictionary-like result."""
 
@@ -178,6 +213,36 @@ def gpt2() -> nn.Module:
 def whisper_encoder() -> nn.Module:
     config = hf.WhisperConfig()  # the defaults are the "tiny" size
     return Pick(hf.WhisperModel(config).encoder, "last_hidden_state")
+
+
+def segformer_b0() -> nn.Module:
+    config = hf.SegformerConfig(num_labels=19)  # the defaults are the B0 size
+    return Pick(hf.SegformerForSemanticSegmentation(config), "logits")
+
+
+def wav2vec2_small() -> nn.Module:
+    config = hf.Wav2Vec2Config(
+        hidden_size=256,
+        num_hidden_layers=4,
+        num_attention_heads=4,
+        intermediate_size=1024,
+        conv_dim=(256,) * 7,
+    )
+    return Pick(hf.Wav2Vec2ForCTC(config), "logits")
+
+
+def llama_tiny() -> nn.Module:
+    config = hf.LlamaConfig(
+        vocab_size=8000,
+        hidden_size=256,
+        intermediate_size=704,
+        num_hidden_layers=4,
+        num_attention_heads=8,
+        num_key_value_heads=2,
+        initializer_range=0.06,  # attention sharp enough for a wrong rotation to show
+        use_cache=False,
+    )
+    return Pick(hf.LlamaForCausalLM(config), "logits")
 
 
 def from_timm(name: str, **options: Any) -> Callable[[], nn.Module]:

@@ -21,6 +21,10 @@ def signal(*shape: int, name: str = "input") -> Callable[[], Tensors]:
     return sample
 
 
+def frame_pair() -> Tensors:
+    return signal(1, 3, 128, 160, name="before")() | signal(1, 3, 128, 160, name="after")()
+
+
 def tokens(batch: int, length: int, vocab: int, mask: bool = False) -> Callable[[], Tensors]:
     """Token ids and, if asked, a mask that pads the end of the last row."""
 

@@ -9,15 +9,20 @@ from torchvision import models as tv
 from .architectures import (
     CRNN,
     Detector,
+    Flow,
+    SSDLite,
     SuperResolution,
     UNet3D,
     bert_mini,
     deeplab,
     from_timm,
     gpt2,
+    llama_tiny,
+    segformer_b0,
+    wav2vec2_small,
     whisper_encoder,
 )
-from .inputs import Tensors, signal, tokens
+from .inputs import Tensors, frame_pair, signal, tokens
 
 
 @dataclass(frozen=True)
@@ -53,4 +58,17 @@ MODELS: dict[str, Spec] = {
     "gpt2_4layer": Spec(gpt2, tokens(1, 64, 50257), 18),
     "whisper_tiny_encoder": Spec(whisper_encoder, signal(1, 80, 3000), 17),
     "crnn_bilstm": Spec(CRNN, signal(1, 1, 32, 128), 14),
+    "regnet_y_400mf": Spec(tv.regnet_y_400mf, IMAGE, 13, dynamic={0: "batch"}),
+    "densenet121": Spec(tv.densenet121, IMAGE, 11),
+    # In torch 2.10, dynamo's exporter gives this and r2plus1d_18 biases of the wrong length.
+    "ghostnet_100": Spec(from_timm("ghostnet_100"), IMAGE, 13),
+    "levit_128s": Spec(from_timm("levit_128s"), IMAGE, 14),
+    "efficientformerv2_s0": Spec(from_timm("efficientformerv2_s0"), IMAGE, 17),
+    "maxvit_nano": Spec(from_timm("maxvit_nano_rw_256"), signal(1, 3, 256, 256), 17),
+    "segformer_b0": Spec(segformer_b0, signal(1, 3, 256, 256), 18),
+    "raft_small": Spec(Flow, frame_pair, 16),
+    "r2plus1d_18": Spec(tv.video.r2plus1d_18, signal(1, 3, 8, 64, 64), 15),
+    "wav2vec2_small": Spec(wav2vec2_small, signal(1, 16000), 18),
+    "llama_tiny": Spec(llama_tiny, tokens(1, 64, 8000), 20),
+    "ssdlite_nms": Spec(SSDLite, signal(1, 3, 320, 320), 12, ("boxes", "scores")),
 }

@@ -11,21 +11,33 @@ CORPUS = ROOT / ".corpus"
 # Networks that need no other layout anywhere once their interface is channels-last.
 CONVOLUTIONAL = [
     "deeplabv3_mobilenet_v3_large",
+    "densenet121",
     "efficientnet_b0",
+    "ghostnet_100",
     "mobilenet_v3_large",
+    "regnet_y_400mf",
     "resnet50",
 ]
 OTHERS = [
     "bert_mini",
     "convnext_tiny",
     "crnn_bilstm",
+    "efficientformerv2_s0",
     "gpt2_4layer",
+    "levit_128s",
+    "llama_tiny",
+    "maxvit_nano",
     "mobilevit_xs",
+    "r2plus1d_18",
+    "raft_small",
+    "segformer_b0",
     "shufflenet_v2_x1_0",
+    "ssdlite_nms",
     "super_resolution",
     "swin_t",
     "unet3d",
     "vit_small",
+    "wav2vec2_small",
     "whisper_tiny_encoder",
     "yolov8n_style",
 ]
