@@ -160,9 +160,11 @@ static unsigned result_classes(const analysis *a, const kr_node *node, const kr_
         all |= classes;
     }
     unsigned nan = all & KR_NOT_FINITE ? KR_NAN | (all & PAST_LAYER) : 0;
-    if (is_product(node) || node->op == KR_OP_COMPOSITE)
-        return a->for_tests && all & ~KR_ORDINARY && !(all & PAST_LAYER) ? ANYTHING | PAST_LAYER
-                                                                         : KR_ORDINARY;
+    if (is_product(node) || node->op == KR_OP_COMPOSITE) {
+        bool is_reached = a->for_tests && all & ~KR_ORDINARY && !(all & PAST_LAYER);
+        unsigned bias = kr_is_layer(node) ? classes_of(a, node->inputs[2]) : 0; /* may be a mask */
+        return is_reached ? ANYTHING | PAST_LAYER : KR_ORDINARY | bias;
+    }
     switch (node->op) {
     case KR_OP_CAST:
         if (!kr_is_float(node->inputs[0]->dtype))
@@ -218,9 +220,13 @@ static unsigned observed_by(const analysis *a, const kr_node *node, int operand)
 {
     if (is_comparison(node)) {
         const kr_value *other = node->inputs[1 - operand];
-        bool meets_its_like =
-            other != node->inputs[operand] && classes_of(a, other) & (KR_HUGE | KR_INFINITE);
-        return a->for_tests && !is_test(a, node) ? 0 : KR_NAN | (meets_its_like ? KR_INFINITE : 0);
+        /* What passes a test for NaN is expected to hold infinities, and goes on with them. */
+        bool keeps_infinities = other == node->inputs[operand]
+                                    ? a->for_tests
+                                    : classes_of(a, other) & (KR_HUGE | KR_INFINITE);
+        if (a->for_tests && !is_test(a, node))
+            return 0;
+        return KR_NAN | (keeps_infinities ? KR_INFINITE : 0);
     }
     if (a->for_tests)
         return 0;

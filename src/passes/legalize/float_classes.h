@@ -23,7 +23,7 @@ enum {
 
 /* Sets `classes` and `observed` of every float value.
  *
- * The classes are what it may hold if the inputs and the results of layers are ordinary; so others
+ * The classes are what it may hold if the inputs and the products in layers are ordinary; so others
  * come from masks, divisions, logarithms and the like. An infinity or a NaN is observed if a finite
  * number in its place could change a comparison or a finite result, or if it is a returned
  * infinity. Where the model tests for them, it evidently expects them: then they may also come from

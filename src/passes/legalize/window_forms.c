@@ -77,7 +77,10 @@ static kr_value *pad_then_pool(kr_builder *b, const kr_node *node, kr_demand dem
     kr_shape image = kr_shape_with(x->shape, 0, 1);
     image.dims[kr_channel_axis(&node->attrs.window, image.rank)] = 1;
     kr_value *ones = kr_full(b, x->dtype, image, 1);
-    return kr_div(b, average, pool_padded(b, node, ones, 0, by_slices));
+    kr_value *share = pool_padded(b, node, ones, 0, by_slices);
+    if (by_slices) /* a dilated window may miss the whole input, and then gives 0 */
+        share = kr_binary_scalar(b, KR_OP_MAX, share, 0x1p-14);
+    return kr_div(b, average, share);
 }
 
 /* Pads with zeros where an amount is positive, and cuts where it is negative. */
