@@ -73,6 +73,9 @@ foreach(tool IN ITEMS list_operators list_tensor_ops)
     target_link_libraries(${tool} PRIVATE libkerf)
 endforeach()
 
+add_executable(time_calls bench/time_calls.c)
+target_link_libraries(time_calls PRIVATE libkerf)
+
 if(NOT KERF_SANITIZE)
     include(cmake/Libraries.cmake)
     include(cmake/Install.cmake)

@@ -1,27 +1,31 @@
-"""Time kerf's own evaluator beside ONNX Runtime on one thread, and print the worst first.
+"""Time kerf's own evaluator beside ONNX Runtime or NumPy on one core, and print the worst first.
 
 Each family of ops is one node, called from Python on a small and on a large input. Each corpus
-model is a whole `kerf run`, start-up included, against a session that is warm.
+model is a whole `kerf run`, start-up included, against a session that is warm. The interfaces are
+repeated calls of whole functions from C and from Python, and Python's single ops.
 """
 
 import argparse
+import os
 import resource
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 import kerf
-from common import CORPUS, KERF, hardware, print_header, print_row, run
+from common import CORPUS, KERF, ROOT, hardware, print_header, print_row, run
 from latency import load_sample
 from runner import Array
-from trials import Session
+from trials import Session, parse_chain
 
 RUNS = 5
+TURN_MS = 5  # what is quicker is repeated for so long, to be timed with warm caches
 SIDES = {"small": 8, "large": 128}
 CHANNELS = 64
 
@@ -95,23 +99,77 @@ def one_node(body: str, x: Array, path: Path) -> Path:
     return path
 
 
-def race(ours: Callable[[], float], theirs: Session) -> tuple[float, float]:
+def repeated_ms(call: Callable[[], object]) -> float:
+    start, calls = time.thread_time(), 0
+    while not calls or 1000 * (time.thread_time() - start) < TURN_MS:
+        call()
+        calls += 1
+    return 1000 * (time.thread_time() - start) / calls
+
+
+def race(ours: Callable[[], float], theirs: Callable[[], object]) -> tuple[float, float]:
     ours()
-    kerf_ms, peer_ms = zip(*((ours(), theirs.run_ms()) for _ in range(RUNS)), strict=True)
+    kerf_ms, peer_ms = zip(*((ours(), repeated_ms(theirs)) for _ in range(RUNS)), strict=True)
     return statistics.median(kerf_ms), statistics.median(peer_ms)
+
+
+def session_call(model: Path, inputs: dict[str, Array]) -> Callable[[], object]:
+    return partial(Session(model, inputs).session.run, None, inputs)
+
+
+def race_python_call(model: Path, x: Array) -> tuple[float, float]:
+    """Neither side copies the input."""
+    function, tensor = kerf.load(model), kerf.from_dlpack(x)
+    ours = partial(repeated_ms, lambda: function(tensor).eval())
+    return race(ours, session_call(model, {function.input_names[0]: x}))
+
+
+def race_c_call(model: Path, x: Array, calls: int) -> tuple[float, float]:
+    command = [KERF.with_name("time_calls"), model, str(calls), *map(str, x.shape)]
+    inputs = {kerf.load(model).input_names[0]: x}
+    return race(lambda: float(run(list(command))), session_call(model, inputs))
 
 
 def race_family(body: str, side: int, folder: Path) -> tuple[float, float]:
     x = positive(2, CHANNELS, side, side)
-    path = one_node(body, x, folder / "node.onnx")
-    function = kerf.load(path)
+    return race_python_call(one_node(body, x, folder / "node.onnx"), x)
 
-    def call_ms() -> float:
-        start = time.thread_time()
-        function(x).eval()
-        return 1000 * (time.thread_time() - start)
 
-    return race(call_ms, Session(path, {"x": x}))
+def perceptron(width: int, path: Path) -> Path:
+    nodes = " ".join(f"p{i} = MatMul(x{i}, w{i}) x{i + 1} = Relu(p{i})" for i in range(3))
+    model = parse_chain(f"float[batch,{width}]", nodes, 3)
+    weights = (onnx.numpy_helper.from_array(positive(width, width) / (width + i), f"w{i}") for i in range(3))
+    model.graph.initializer.extend(weights)
+    onnx.save(model, path)
+    return path
+
+
+def race_interfaces(folder: Path) -> dict[str, tuple[float, float]]:
+    wide = perceptron(2048, folder / "wide.onnx")
+    functions = {
+        "digits": (ROOT / "examples" / "digits.onnx", positive(1, 1, 8, 8), 2000),
+        "a perceptron, 2048 wide": (wide, positive(1, 2048), 20),
+        "the same on 64 rows": (wide, positive(64, 2048), 5),
+        "mobilenet_v3_large": (CORPUS / "mobilenet_v3_large.onnx", positive(1, 3, 224, 224), 5),
+    }
+    races = {}
+    for name, (model, x, calls) in functions.items():
+        races[f"C, a call of {name}"] = race_c_call(model, x, calls)
+        races[f"Python, a call of {name}"] = race_python_call(model, x)
+
+    def race_numpy(ours: Callable[[kerf.Tensor], object], theirs: Callable[[Array], object], x: Array) -> tuple[float, float]:
+        return race(partial(repeated_ms, partial(ours, kerf.from_dlpack(x))), partial(theirs, x))
+
+    for count in (16, 1 << 22):
+        races[f"Python, one sum of {count:,} (NumPy)"] = race_numpy(
+            lambda x: (x + x).eval(), lambda x: x + x, positive(count)
+        )
+    races["Python, the rows of a lazy tensor (NumPy)"] = race_numpy(
+        lambda x: [row.eval() for row in kerf.exp(x)],
+        lambda x: [row.copy() for row in np.exp(x)],
+        positive(1000, 1000),
+    )
+    return races
 
 
 def children_ms() -> float:
@@ -130,27 +188,30 @@ def race_model(model: Path, folder: Path) -> tuple[float, float]:
         run([KERF, "run", model, "-o", folder / "outputs", *feeds])
         return children_ms() - start
 
-    return race(command_ms, Session(model, inputs))
+    return race(command_ms, session_call(model, inputs))
 
 
 def print_races(title: str, races: dict[str, tuple[float, float]]) -> None:
     ratios = {name: ours / theirs for name, (ours, theirs) in races.items()}
-    print_header(title, "kerf (ms)", "ONNX Runtime (ms)", "Ratio")
+    print_header(title, "kerf (ms)", "Peer (ms)", "Ratio")
     for name in sorted(races, key=lambda name: -ratios[name]):
         print_row(name, *(f"{ms:.3g}" for ms in races[name]), f"{ratios[name]:.1f}")
     print(f"\nGeometric mean of {len(races)}: {statistics.geometric_mean(ratios.values()):.1f}.\n")
 
 
 def main() -> None:
-    parts = [*SIDES, "models"]
+    parts = [*SIDES, "models", "interfaces"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts, help="default: all")
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for part in parser.parse_args().part or parts:
             if part == "models":
                 models = sorted(CORPUS.glob("*.onnx"))
                 print_races("Model", {model.stem: race_model(model, folder) for model in models})
+            elif part == "interfaces":
+                print_races("Interface", race_interfaces(folder))
             else:
                 races = {k: race_family(body, SIDES[part], folder) for k, body in FAMILIES.items()}
                 print_races(f"Family, {part} input", races)

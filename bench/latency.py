@@ -31,10 +31,7 @@ class Sample:
 @dataclass(frozen=True)
 class Race:
     kerf_ms: float
-    peer_ms: float
     ratio: float  # the median over pairs of runs, which a slow spell leaves alone
-    kerf_moved: int
-    peer_moved: int
     peer_is_right: bool
 
 
@@ -77,35 +74,29 @@ def race(model: Path, sample: Sample, peer: Path, seconds: float, folder: Path) 
 
     runs = max(MIN_RUNS, int(1000 * seconds / (ours.run_ms() + theirs.run_ms())))
     times = [(ours.run_ms(), theirs.run_ms()) for _ in range(runs)]
-    kerf_ms, peer_ms = (statistics.median(side) for side in zip(*times, strict=True))
+    kerf_ms = statistics.median(first for first, _ in times)
     ratio = statistics.median(first / second for first, second in times)
-    moved = (Runner(file, sample.inputs, xnnpack=False).moved_bytes() for file in (path, peer))
-    return Race(kerf_ms, peer_ms, ratio, next(moved), next(moved), peer_error <= MAX_ERROR)
+    return Race(kerf_ms, ratio, peer_error <= MAX_ERROR)
 
 
-def print_races(peer: str, races: dict[str, Race | None]) -> None:
-    print_header(
-        "Model", "kerf (ms)", f"{peer} (ms)", "Ratio", "kerf moves (MB)", f"{peer} moves (MB)"
-    )
-    for name, r in races.items():
-        if r is None:
-            print_row(name, "", "no file that runs", "", "", "")
-            continue
-        figures = (
-            r.kerf_ms,
-            r.peer_ms,
-            r.ratio,
-            r.kerf_moved / 1e6,
-            r.peer_moved / 1e6,
-        )
-        print_row(
-            name + ("" if r.peer_is_right else f" ({peer} is wrong)"),
-            *(f"{x:.2f}" for x in figures),
-        )
-    ratios = [r.ratio for r in races.values() if r and r.peer_is_right]
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        print(f"\nGeometric mean of {len(ratios)}: {mean:.2f}. Worst: {max(ratios):.2f}.\n")
+def print_races(races: dict[str, dict[str, Race | None]]) -> None:
+    """A file that is wrong, or that does not run, is no rival."""
+    print_header("Model", "kerf (ms)", *(f"To {peer}" for peer in PEER_NAMES), "To the faster")
+    hardest = []
+    for name, own in races.items():
+        cells = [
+            "no file" if r is None else f"{r.ratio:.2f}" if r.peer_is_right else "wrong"
+            for r in own.values()
+        ]
+        rivals = [r for r in own.values() if r and r.peer_is_right]
+        if r := max(rivals, key=lambda r: r.ratio, default=None):
+            hardest.append(r.ratio)
+            print_row(name, f"{r.kerf_ms:.1f}", *cells, f"{r.ratio:.2f}")
+        else:
+            print_row(name, "", *cells, "")
+    if hardest:
+        mean = statistics.geometric_mean(hardest)
+        print(f"\nGeometric mean of {len(hardest)}: {mean:.2f}. Worst: {max(hardest):.2f}.\n")
 
 
 def main() -> None:
@@ -114,7 +105,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2, help="to spend on each race")
     args = parser.parse_args()
 
-    races: dict[str, dict[str, Race | None]] = {peer: {} for peer in PEER_NAMES}
+    races: dict[str, dict[str, Race | None]] = {}
     outside: dict[str, Counter[str]] = {}
     for model in args.models or sorted(CORPUS.glob("*.onnx")):
         sample = load_sample(model)
@@ -122,13 +113,12 @@ def main() -> None:
             folder = Path(name)
             runner = Runner(convert(model, [], folder), sample.inputs)
             outside[model.stem] = Counter(runner.runtime.outside_xnnpack())
-            for peer in PEER_NAMES:
-                races[peer][model.stem] = race(
-                    model, sample, peer_output(peer, model), args.seconds, folder
-                )
+            races[model.stem] = {
+                peer: race(model, sample, peer_output(peer, model), args.seconds, folder)
+                for peer in PEER_NAMES
+            }
 
-    for peer in PEER_NAMES:
-        print_races(peer, races[peer])
+    print_races(races)
     print_row("Model", "Ops outside XNNPACK")
     print_row("---", "---")
     for model_name, ops in outside.items():

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from kerf.verification.runtimes.litert import LiteRT
 
 Array = NDArray[Any]
-MOVERS = ("TRANSPOSE", "GATHER", "GATHER_ND")
 
 
 def channels_last(array: Array) -> Array:
@@ -49,10 +48,3 @@ class Runner:
         """On other inputs, which must be in the file's own layout."""
         self.feeds = list(inputs.values())
         return self.runtime.run(self.feeds)
-
-    def moved_bytes(self) -> int:
-        """What transposes and gathers write. Only without XNNPACK are all sizes known."""
-        tensors = {t["index"]: t for t in self.runtime.interpreter.get_tensor_details()}
-        movers = (op for op in self.runtime.ops() if op["op_name"] in MOVERS)
-        results = [tensors[op["outputs"][0]] for op in movers]
-        return sum(int(np.prod(t["shape"])) * np.dtype(t["dtype"]).itemsize for t in results)

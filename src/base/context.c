@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/slabs.h"
 
 enum { MAX_NOTICES = 64 };
 enum { FIXED_ALLOWANCE = 1 << 30, ALLOWANCE_PER_BYTE = 256 };
@@ -25,6 +25,12 @@ void kr_context_init(kr_context *ctx)
     *ctx = (kr_context){.arena = {ctx}};
 }
 
+static void free_block(kr_context *ctx, kr_block *block)
+{
+    if (!kr_slabs_give_back(ctx->slabs, block))
+        free(block);
+}
+
 void kr_context_destroy(kr_context *ctx)
 {
     /* Newest first, so that a release function may still read older blocks. */
@@ -32,8 +38,9 @@ void kr_context_destroy(kr_context *ctx)
         next = block->next;
         if (block->release)
             block->release(block->payload);
-        free(block);
+        free_block(ctx, block);
     }
+    kr_slabs_trim(&ctx->slabs);
     kr_context_init(ctx);
 }
 
@@ -157,17 +164,15 @@ void kr_require_allowance(kr_context *ctx, int64_t size, const char *what)
                 what, (double)size / 0x1p30, (double)kr_allowance(ctx) / 0x1p30);
 }
 
-/* Faulting a large block in by small pages costs more than filling it. */
-static void *allocate(size_t size)
+static kr_block *allocate(kr_context *ctx, size_t size)
 {
-#ifdef MADV_HUGEPAGE
-    void *memory;
-    if (size >= KR_HUGE_PAGE_SIZE && posix_memalign(&memory, KR_HUGE_PAGE_SIZE, size) == 0) {
-        madvise(memory, size - size % KR_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
-        return memory;
-    }
+#ifndef KR_SANITIZE /* AddressSanitizer sees overruns only in blocks from malloc */
+    kr_block *block = ctx->uses_slabs ? kr_slabs_take(&ctx->slabs, size) : NULL;
+    if (block)
+        return block;
 #endif
-    return malloc(size);
+    (void)ctx;
+    return kr_allocate_pages(size);
 }
 
 void *kr_heap_alloc(kr_context *ctx, size_t size)
@@ -177,7 +182,7 @@ void *kr_heap_alloc(kr_context *ctx, size_t size)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
     int64_t counted_size = ctx->limits_memory ? (int64_t)size : 0;
     kr_require_allowance(ctx, ctx->held + counted_size, "the memory to convert it");
-    kr_block *block = allocate(sizeof(kr_block) + size);
+    kr_block *block = allocate(ctx, sizeof(kr_block) + size);
     if (!block)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
     *block = (kr_block){.next = ctx->blocks, .counted_size = counted_size};
@@ -206,7 +211,7 @@ void kr_heap_free(kr_context *ctx, void *memory)
     if (block->next)
         block->next->previous = block->previous;
     ctx->held -= block->counted_size;
-    free(block);
+    free_block(ctx, block);
 }
 
 int64_t kr_checked_add(kr_context *ctx, int64_t a, int64_t b)

@@ -19,6 +19,8 @@
 typedef struct kr_context kr_context;
 typedef struct kr_block kr_block;
 typedef struct kr_chunk kr_chunk;
+typedef struct kr_slab kr_slab;
+typedef struct kr_team kr_team;
 
 /* See base/arena.h. Start one as `kr_arena scratch = {ctx};`. */
 typedef struct kr_arena {
@@ -66,6 +68,14 @@ struct kr_context {
     kr_block *blocks;
     char **blas_buffer; /* where base/blas.c keeps what it takes from malloc */
     bool avoids_blas;   /* see eval/folding.c */
+
+    /* See base/slabs.h. A run uses them, and frees them afterwards unless they are kept. */
+    kr_slab *slabs;
+    bool uses_slabs, keeps_slabs;
+
+    /* See base/team.h. A run shares its work, unless it is one task among others. */
+    kr_team *team;
+    bool shares_work, is_task;
 
     /* See kr_allowance. */
     bool limits_memory;

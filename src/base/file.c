@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 void kr_fail_on_file(kr_context *ctx, const char *action, const char *path, int code)
@@ -42,9 +43,27 @@ static void unmap(void *resource)
         munmap((void *)file->bytes, file->size);
 }
 
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* A file that was written within this tick of its system's clock may be written again unseen. */
+static uint64_t stamp_of(const struct stat *status)
+{
+    enum { FINE_TICK = 20000000, COARSE_TICK = 2000000000 };
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    uint64_t changed = nanoseconds(status->st_ctim);
+    return nanoseconds(now) > changed + (status->st_ctim.tv_nsec ? FINE_TICK : COARSE_TICK)
+               ? changed
+               : 0;
+}
+
 const kr_mapping *kr_map_file(kr_context *ctx, const char *path)
 {
-    kr_mapping *file = kr_heap_resource(ctx, sizeof *file, unmap);
+    size_t path_size = strlen(path) + 1;
+    kr_mapping *file = kr_heap_resource(ctx, sizeof *file + path_size, unmap);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not hang us */
     if (descriptor < 0)
         kr_fail_on_file(ctx, "read", path, errno);
@@ -62,9 +81,18 @@ const kr_mapping *kr_map_file(kr_context *ctx, const char *path)
     kr_require_regular(ctx, "read", path, status.st_mode);
     *file = (kr_mapping){bytes, (size_t)status.st_size, {status.st_dev, status.st_ino}};
     ctx->input_size += status.st_size;
-    file->modified =
-        (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+    file->modified = nanoseconds(status.st_mtim);
+    file->stamp = stamp_of(&status);
+    file->path = memcpy(file + 1, path, path_size);
     return file;
+}
+
+bool kr_mapping_is_current(const kr_mapping *file)
+{
+    struct stat status;
+    return file->is_memory ||
+           (file->stamp && stat(file->path, &status) == 0 && stamp_of(&status) == file->stamp &&
+            kr_is_same(file->identity, (kr_identity){status.st_dev, status.st_ino}));
 }
 
 void kr_unmap_file(kr_context *ctx, const kr_mapping *file)

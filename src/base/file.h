@@ -31,6 +31,8 @@ typedef struct kr_mapping {
     kr_identity identity;
     bool is_memory;    /* the caller's own, in place of a file */
     uint64_t modified; /* when, in nanoseconds */
+    uint64_t stamp;    /* what any later write must change; 0 if one might not */
+    const char *path;
 } kr_mapping;
 
 const kr_mapping *kr_map_file(kr_context *ctx, const char *path);
@@ -38,6 +40,9 @@ void kr_unmap_file(kr_context *ctx, const kr_mapping *file); /* sooner than that
 
 /* Gives back the memory under a range. It stays readable, at the cost of a page fault. */
 void kr_mapping_release(const kr_mapping *file, const void *first, size_t size);
+
+/* Whether the file is sure to be as it was when it was mapped. */
+bool kr_mapping_is_current(const kr_mapping *file);
 
 /* Whether `path` is the mapped file, by any name or link. */
 bool kr_mapping_is_at(const kr_mapping *file, const char *path);

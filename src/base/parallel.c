@@ -36,7 +36,7 @@ typedef struct worker_pool {
     bool abandoned; /* and those that run are not wanted */
 } worker_pool;
 
-static int core_count(void)
+int kr_core_count(void)
 {
 #ifdef CPU_COUNT
     cpu_set_t allowed;
@@ -62,6 +62,7 @@ static void perform_next(worker_pool *c, char **blas_buffer, kr_cancellation *ca
     pthread_mutex_unlock(&c->lock);
     kr_context_init(&s->ctx);
     s->ctx.blas_buffer = blas_buffer;
+    s->ctx.is_task = true;
     s->ctx.cancellation = cancellation;
     s->succeeded = kr_try(&s->ctx, perform, s);
     s->ctx.cancellation = NULL; /* it is this thread's */
@@ -163,7 +164,7 @@ static void stop_workers(worker_pool *c)
 void kr_perform_tasks(kr_context *ctx, kr_tasks tasks)
 {
     kr_arena scratch = {ctx};
-    int wanted = (int)kr_min64(core_count(), tasks.most_at_once ? tasks.most_at_once : tasks.count);
+    int wanted = (int)kr_min64(kr_core_count(), tasks.most_at_once ? tasks.most_at_once : tasks.count);
     worker_pool c = {ctx, tasks, wanted * SLOTS_PER_THREAD, .lock = PTHREAD_MUTEX_INITIALIZER,
                      .changed = PTHREAD_COND_INITIALIZER};
     c.slots = KR_NEW(&scratch, slot, c.slot_count);

@@ -18,6 +18,9 @@ typedef struct kr_tasks {
     int most_at_once; /* 0 for as many as there are cores */
 } kr_tasks;
 
+/* Those that this thread may run on. */
+int kr_core_count(void);
+
 /* If tasks fail, so does this, with the error of the first of them. */
 void kr_perform_tasks(kr_context *ctx, kr_tasks tasks);
 

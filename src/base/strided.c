@@ -72,6 +72,12 @@ KR_VECTORIZED static void fill_words(char *restrict to, const char *restrict fro
     copy_elements(to, 1, from, 0, count, 4);
 }
 
+KR_VECTORIZED static void copy_alternate_words(char *restrict to, const char *restrict from,
+                                               int64_t count)
+{
+    copy_elements(to, 1, from, 2, count, 4);
+}
+
 static void copy_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
                      int size)
 {
@@ -79,6 +85,8 @@ static void copy_row(char *to, int64_t to_step, const char *from, int64_t from_s
         memcpy(to, from, (size_t)(count * size));
     else if (to_step == 1 && from_step == 0 && size == 4)
         fill_words(to, from, count);
+    else if (to_step == 1 && from_step == 2 && size == 4)
+        copy_alternate_words(to, from, count);
     else if (size == 4)
         copy_elements(to, to_step, from, from_step, count, 4);
     else if (size == 8)

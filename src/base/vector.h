@@ -17,6 +17,14 @@
 /* For what such a function calls in its loops. */
 #define KR_INLINE static inline __attribute__((always_inline))
 
+enum { KR_CACHE_LINE = 64 };
+
+/* The first from there on. A vector that lies across two lines takes twice as long. */
+static inline void *kr_line_start(void *memory)
+{
+    return (char *)memory + -(uintptr_t)memory % KR_CACHE_LINE;
+}
+
 /* At any address. */
 typedef float kr_loose_float __attribute__((aligned(1), may_alias));
 

@@ -12,6 +12,14 @@ kr_strides kr_strides_of(kr_shape shape)
     return strides;
 }
 
+kr_shape kr_index_at(kr_shape shape, int64_t position)
+{
+    kr_shape index = shape;
+    for (int axis = shape.rank - 1; axis >= 0; position /= shape.dims[axis--])
+        index.dims[axis] = position % shape.dims[axis];
+    return index;
+}
+
 int64_t kr_offset_of(kr_shape index, const kr_strides *strides)
 {
     int64_t offset = 0;

@@ -2,6 +2,7 @@
  * differ only in which of the two sides they sum into. */
 #include <string.h>
 
+#include "base/team.h"
 #include "eval/window.h"
 #include "ir/build.h"
 
@@ -21,6 +22,8 @@ typedef struct convolution {
      * order that the data has its channels and spatial axes. */
     kr_array filter;
     int64_t channel_step, tap_step; /* along a row */
+
+    kr_shape tile, grid; /* the positions in a whole tile, and the tiles */
 } convolution;
 
 static kr_array filter_rows(const kr_call *call, const convolution *c, kr_dtype dtype)
@@ -125,11 +128,12 @@ static void exchange_patches(const convolution *c, kr_box tile, int64_t group, f
     strides.of[axis] *= c->channel_step;
     tile.first.dims[axis] = group * c->sample_channels;
     tile.extents.dims[axis] = c->sample_channels;
-    if (!c->spreads && c->window->channels_last && !meets_padding(c, tile)) {
+    bool is_padded = meets_padding(c, tile);
+    if (!c->spreads && c->window->channels_last && !is_padded) {
         copy_whole_patches(c, tile, patches);
         return;
     }
-    if (!c->spreads)
+    if (!c->spreads && is_padded)
         memset(patches, 0, (size_t)kr_static_count(shape) * sizeof(float));
 
     kr_strides sample_strides = kr_strides_of(c->samples.shape);
@@ -196,33 +200,42 @@ static bool is_pointwise(const convolution *c)
     return c->taps == 1;
 }
 
-/* Tiles are whole along the later spatial axes, so that their positions are consecutive. */
-static void convolve_in_tiles(kr_arena *scratch, const convolution *c)
+static void convolve_tiles(kr_context *ctx, void *argument, int64_t first, int64_t end)
 {
-    kr_shape shape = kr_shape_with(c->positions.shape, c->channel_axis, 1);
-    kr_shape largest = kr_shape_filled(c->rank, 1), grid = shape;
+    convolution c = *(const convolution *)argument;
+    c.ctx = ctx;
+    kr_shape shape = kr_shape_with(c.positions.shape, c.channel_axis, 1);
+    size_t size = (size_t)(kr_static_count(c.tile) * c.sample_channels * c.taps) * sizeof(float);
+    float *patches = is_pointwise(&c) ? NULL : kr_heap_alloc(ctx, size);
+    for (int64_t index = first; index < end; index++) {
+        kr_box tile = {kr_index_at(c.grid, index), c.tile};
+        for (int axis = 0; axis < c.rank; axis++) {
+            tile.first.dims[axis] *= c.tile.dims[axis];
+            tile.extents.dims[axis] =
+                kr_min64(c.tile.dims[axis], shape.dims[axis] - tile.first.dims[axis]);
+        }
+        for (int64_t group = 0; group < c.groups; group++)
+            convolve_tile(&c, tile, group, patches);
+    }
+    kr_heap_free(ctx, patches);
+}
+
+/* Tiles are whole along the later spatial axes, so that their positions are consecutive. Those of
+ * a conv_transpose add into the same samples, so one thread does them all. */
+static void convolve_in_tiles(convolution *c)
+{
+    kr_shape shape = c->grid = kr_shape_with(c->positions.shape, c->channel_axis, 1);
+    c->tile = kr_shape_filled(c->rank, 1);
     int64_t row_length = c->sample_channels * c->taps, room = PATCH_BUDGET / row_length;
     for (int spatial = c->rank - 3; spatial >= 0 && room > 0; spatial--) {
         int axis = kr_spatial_axis(c->window, spatial);
-        grid.dims[axis] = (shape.dims[axis] - 1) / room + 1;
-        largest.dims[axis] = (shape.dims[axis] - 1) / grid.dims[axis] + 1;
+        c->grid.dims[axis] = (shape.dims[axis] - 1) / room + 1;
+        c->tile.dims[axis] = (shape.dims[axis] - 1) / c->grid.dims[axis] + 1;
         room /= shape.dims[axis];
     }
-    float *patches =
-        is_pointwise(c)
-            ? NULL
-            : kr_arena_reserve(scratch, kr_static_count(largest) * row_length, sizeof(float));
-
-    for (int64_t index = 0; index < kr_static_count(grid); index++) {
-        kr_box tile = kr_whole_box(largest);
-        for (int64_t axis = c->rank - 1, rest = index; axis >= 0; rest /= grid.dims[axis--]) {
-            tile.first.dims[axis] = rest % grid.dims[axis] * largest.dims[axis];
-            tile.extents.dims[axis] =
-                kr_min64(largest.dims[axis], shape.dims[axis] - tile.first.dims[axis]);
-        }
-        for (int64_t group = 0; group < c->groups; group++)
-            convolve_tile(c, tile, group, patches);
-    }
+    int64_t count = kr_static_count(c->grid);
+    int64_t grain = KR_SHARED_PRODUCTS / kr_array_count(&c->filter) / kr_static_count(c->tile) + 1;
+    kr_share_work(c->ctx, count, c->spreads ? count : grain, convolve_tiles, c);
 }
 
 /* All but the tensors. */
@@ -258,7 +271,7 @@ void kr_eval_conv(const kr_call *call)
     along_channels.of[c.channel_axis] = 1;
     kr_fill_strided(&y, kr_array_as(call->scratch, &call->inputs[2], dtype).bytes, &along_channels);
     if (dtype == KR_F32 && kr_array_count(&x) > 0)
-        convolve_in_tiles(call->scratch, &c);
+        convolve_in_tiles(&c);
     else if (kr_array_count(&x) > 0)
         for (int64_t tap = 0; tap < c.taps; tap++)
             convolve_tap(&c, tap);

@@ -4,11 +4,12 @@
  * register. Channels-first data is transposed for that, a slab of channels at a time. */
 #include <math.h>
 
+#include "base/team.h"
 #include "eval/floats.h"
 #include "eval/window.h"
 #include "ir/build.h"
 
-enum { WIDE = 32, NARROW = 8 }; /* channels in one go */
+enum { WIDE = 32, HALF = 16, NARROW = 8 }; /* channels in one go */
 
 /* The inputs that one output has along one axis, and their taps: evenly spaced, even in a
  * conv_transpose. Offsets are in elements. */
@@ -110,6 +111,8 @@ KR_INLINE void gather_channels(kr_op op, int64_t channels, operands o, const spa
     int64_t done = 0;
     for (; done + WIDE <= channels; done += WIDE)
         gather(op, WIDE, o, done, a, b, c);
+    for (; done + HALF <= channels; done += HALF)
+        gather(op, HALF, o, done, a, b, c);
     for (; done < channels && channels >= NARROW; done += NARROW)
         gather(op, NARROW, o, kr_min64(done, channels - NARROW), a, b, c);
     for (; done < channels; done++)
@@ -131,10 +134,10 @@ KR_VECTORIZED static void gather_image(const plan *p, operands o)
             }
 }
 
-static void transpose(void *to, const void *from, int64_t rows, int64_t columns)
+static void transpose(void *to, const void *from, int64_t rows, int64_t columns, int64_t pitch)
 {
     kr_fill_strided(&(kr_array){KR_F32, KR_SHAPE(columns, rows), to}, from,
-                    &(kr_strides){{1, columns}});
+                    &(kr_strides){{1, pitch}});
 }
 
 /* With a row for each tap. */
@@ -151,37 +154,67 @@ static const kr_loose_float *filter_by_tap(const kr_call *call)
     return kr_array_permute(call->scratch, filter, perm).bytes;
 }
 
+typedef struct slabs {
+    const kr_call *call;
+    plan plan;
+    int64_t channels, per_image; /* all of them, and the slabs that hold them */
+    int64_t x_area, y_area;
+    const kr_loose_float *filter, *bias;
+} slabs;
+
+/* Where the width does not divide the channels, the last slab is computed with some of the one
+ * before it, and gives only its own. */
+static void slide_slabs(kr_context *ctx, void *argument, int64_t first_slab, int64_t end)
+{
+    const slabs *s = argument;
+    bool is_last = s->call->attrs->window.channels_last;
+    int64_t width = s->plan.channels;
+    size_t size = is_last ? 0 : (size_t)((s->x_area + s->y_area) * width) * sizeof(float);
+    void *memory = kr_heap_alloc(ctx, KR_CACHE_LINE + size);
+    float *x_slab = kr_line_start(memory);
+    for (int64_t slab = first_slab; slab < end; slab++) {
+        int64_t own = slab % s->per_image * width, first = kr_min64(own, s->channels - width);
+        int64_t plane = slab / s->per_image * s->channels + first;
+        operands o = {kr_array_at(s->call->outputs, plane * s->y_area),
+                      kr_array_at(s->call->inputs, plane * s->x_area),
+                      s->filter ? s->filter + first : NULL, s->filter ? s->bias + first : NULL};
+        if (is_last) {
+            gather_image(&s->plan, o);
+            continue;
+        }
+        float *y_slab = x_slab + s->x_area * width;
+        transpose(x_slab, o.x, width, s->x_area, s->x_area);
+        gather_image(&s->plan, (operands){y_slab, x_slab, o.filter, o.bias});
+        transpose(o.y + (own - first) * s->y_area, y_slab + own - first, s->y_area,
+                  width - (own - first), width);
+    }
+    kr_heap_free(ctx, memory);
+}
+
 bool kr_slide_depthwise(const kr_call *call)
 {
     const kr_array *x = call->inputs, *y = call->outputs;
-    bool pools = call->input_count == 1, is_last = call->attrs->window.channels_last;
+    bool pools = call->input_count == 1;
     int axis = kr_channel_axis(&call->attrs->window, x->shape.rank);
     int64_t images = x->shape.dims[0], channels = x->shape.dims[axis];
     if (y->dtype != KR_F32 || kr_shape_is_empty(x->shape) || y->shape.dims[axis] != channels ||
         (!pools && (call->attrs->conv.groups != channels || channels == 1)))
         return false;
 
-    int64_t slab = is_last ? channels : kr_min64(channels, WIDE);
+    enum { CACHED_AREA = 2048 };
     int64_t x_area = kr_array_count(x) / images / channels;
-    int64_t y_area = kr_array_count(y) / images / channels;
-    plan p = plan_for(call, slab, channels);
-    const kr_loose_float *filter = pools ? NULL : filter_by_tap(call);
-    const kr_loose_float *bias = pools ? NULL : call->inputs[2].bytes;
-    float *x_slab =
-        kr_arena_reserve(call->scratch, is_last ? 0 : (x_area + y_area) * slab, sizeof(float));
-    for (int64_t image = 0; image < images; image++)
-        for (int64_t done = 0; done < channels; done += slab) {
-            int64_t first = kr_min64(done, channels - slab), plane = image * channels + first;
-            operands o = {kr_array_at(y, plane * y_area), kr_array_at(x, plane * x_area),
-                          pools ? NULL : filter + first, pools ? NULL : bias + first};
-            if (is_last) {
-                gather_image(&p, o);
-                continue;
-            }
-            float *y_slab = x_slab + x_area * slab;
-            transpose(x_slab, o.x, slab, x_area);
-            gather_image(&p, (operands){y_slab, x_slab, o.filter, o.bias});
-            transpose(o.y, y_slab, y_area, slab);
-        }
+    int64_t width = call->attrs->window.channels_last
+                        ? channels
+                        : kr_min64(channels, x_area > CACHED_AREA ? HALF : WIDE);
+    slabs s = {call,
+               plan_for(call, width, channels),
+               channels,
+               (channels - 1) / width + 1,
+               x_area,
+               kr_array_count(y) / images / channels,
+               pools ? NULL : filter_by_tap(call),
+               pools ? NULL : call->inputs[2].bytes};
+    kr_share_work(call->ctx, images * s.per_image, KR_SHARED_ELEMENTS / 2 / (x_area * width) + 1,
+                  slide_slabs, &s);
     return true;
 }

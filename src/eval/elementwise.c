@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/team.h"
 #include "eval/floats.h"
 
 #define EACH(member, expression)                                                                   \
@@ -57,15 +58,17 @@ static void map_integers(kr_op op, kr_dtype dtype, kr_number *batch, int64_t cou
     }
 }
 
-void kr_eval_unary(const kr_call *call)
+static void map_part(kr_context *ctx, void *argument, int64_t first, int64_t end)
 {
+    (void)ctx;
+    const kr_call *call = argument;
     const kr_array *x = call->inputs;
-    if (x->dtype == KR_F32 &&
-        kr_map_floats(call->op, call->outputs->bytes, x->bytes, kr_array_count(x)))
+    if (x->dtype == KR_F32 && kr_map_floats(call->op, kr_array_at(call->outputs, first),
+                                            kr_array_at(x, first), end - first))
         return;
-    for (int64_t done = 0, total = kr_array_count(x); done < total; done += KR_BATCH) {
+    for (int64_t done = first; done < end; done += KR_BATCH) {
         kr_number batch[KR_BATCH];
-        int64_t count = kr_min64(KR_BATCH, total - done);
+        int64_t count = kr_min64(KR_BATCH, end - done);
         kr_load(batch, x, done, 1, count);
         if (kr_is_float(x->dtype))
             map_reals(call->op, batch, count);
@@ -73,6 +76,12 @@ void kr_eval_unary(const kr_call *call)
             map_integers(call->op, x->dtype, batch, count);
         kr_store(call->outputs, done, batch, count);
     }
+}
+
+void kr_eval_unary(const kr_call *call)
+{
+    kr_share_work(call->ctx, kr_array_count(call->inputs), KR_SHARED_ELEMENTS, map_part,
+                  (void *)call);
 }
 
 /* Integers come here only as the result of a node with an activation. */

@@ -25,7 +25,13 @@ typedef struct kr_call {
     const kr_array *inputs;
     kr_array *outputs;
     uint64_t serial; /* how many random ops the run has called before */
+
+    /* If set, a product reads its second operand, one matrix, from here, a part at a time. */
+    const kr_constant *streamed_weights;
 } kr_call;
+
+/* What is worth handing to another thread: multiplications, and elements of a function. */
+enum { KR_SHARED_PRODUCTS = 6 << 20, KR_SHARED_ELEMENTS = 1 << 17 };
 
 typedef void kr_kernel(const kr_call *call);
 
@@ -54,6 +60,7 @@ typedef struct kr_strides {
 
 /* Row-major, but 0 along unit axes, so that they also broadcast the shape to a larger one. */
 kr_strides kr_strides_of(kr_shape shape);
+kr_shape kr_index_at(kr_shape shape, int64_t position); /* in row-major order */
 int64_t kr_offset_of(kr_shape index, const kr_strides *strides);
 
 int64_t kr_array_count(const kr_array *tensor);
@@ -116,7 +123,10 @@ void kr_accumulate(kr_context *ctx, kr_op op, kr_number *totals, const kr_stride
 /* A reduce op of the call's first input to this shape (reductions.c). */
 kr_number *kr_reduce_input(const kr_call *call, kr_op reduction, kr_shape shape);
 
-/* ---- Matrices (products.c) ---- */
+/* Whether a node multiplies rows by one matrix, which it can then stream (products.c). */
+bool kr_multiplies_rows(kr_op op, const kr_attrs *attrs, kr_shape rhs);
+
+/* ---- Matrices (matrices.c) ---- */
 
 /* Aligned float32. `pitch` separates its rows, or its columns if it is transposed. */
 typedef struct kr_matrix {
@@ -126,6 +136,7 @@ typedef struct kr_matrix {
 } kr_matrix;
 
 kr_matrix kr_matrix_transpose(kr_matrix matrix);
+kr_matrix kr_matrix_columns(kr_matrix matrix, int64_t first, int64_t end);
 
 /* product = lhs * rhs, or with `adds`, product += lhs * rhs. */
 void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds);

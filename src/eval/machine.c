@@ -1,23 +1,23 @@
 /* Running a program: control flow and the lifetimes of tensors. */
 #include "eval/machine.h"
 
-#include <stdalign.h>
+#include <string.h>
 
+#include "base/slabs.h"
+#include "base/team.h"
+#include "base/vector.h"
 #include "eval/tape.h"
 #include "ir/build.h"
 #include "ir/print.h"
-
-/* The system would take back a large block, and then fault in each page of the next one. So a few
- * are kept for the tensors to come. */
-enum { SPARE_COUNT = 8, MIN_SPARE_SIZE = 64 << 10, MAX_WASTE = 4 };
 
 /* Each use that is yet to run holds a reference, so a tensor goes with its last use. */
 typedef struct shared {
     kr_array tensor;
     int references;
     int producer; /* see kr_tape_entry */
+    const kr_constant *streamed; /* in place of the elements; see kr_call */
     size_t capacity;
-    alignas(max_align_t) char storage[];
+    char *storage; /* after this header */
 } shared;
 
 typedef struct machine {
@@ -31,49 +31,23 @@ typedef struct machine {
     kr_dims dims;     /* the module's, but failing and allocating in this run's context */
     kr_dim_values *symbols;
     shared **slots; /* by value id */
-    shared *spares[SPARE_COUNT];
-    int spare_count;
+    kr_arena *output_arena;
+    void **places; /* for the outputs, once they have one */
     const kr_node *current;
     uint64_t draws;
     kr_arena *tape_arena; /* if the run is recorded: it holds the tape, and every tensor */
     kr_tape tape;
 } machine;
 
-static void free_spares(machine *m)
-{
-    while (m->spare_count > 0)
-        kr_heap_free(m->ctx, m->spares[--m->spare_count]);
-}
-
-/* Spares go before more memory is taken, so that they add little to the peak. */
-static shared *allocate(machine *m, size_t size)
-{
-    if (m->tape_arena)
-        return kr_arena_reserve(m->tape_arena, 1, sizeof(shared) + size);
-    if (size >= MIN_SPARE_SIZE) {
-        shared **best = NULL;
-        for (shared **s = m->spares; s < m->spares + m->spare_count; s++)
-            if ((*s)->capacity >= size && (!best || (*s)->capacity <= (*best)->capacity))
-                best = s;
-        if (best && (*best)->capacity / MAX_WASTE <= size) {
-            shared *taken = *best;
-            *best = m->spares[--m->spare_count];
-            return taken;
-        }
-        free_spares(m);
-    }
-    shared *s = kr_heap_alloc(m->ctx, sizeof *s + size);
-    s->capacity = size;
-    return s;
-}
-
 /* With one reference. Unless the tensor borrows its bytes, it gets new ones. */
 static shared *share(machine *m, kr_array tensor)
 {
-    shared *s = allocate(m, tensor.bytes ? 0 : (size_t)kr_array_size(&tensor));
-    s->tensor = tensor;
-    s->references = 1;
-    s->producer = -1;
+    size_t size = tensor.bytes ? 0 : (size_t)kr_array_size(&tensor);
+    size_t whole = sizeof(shared) + KR_CACHE_LINE + size;
+    shared *s = m->tape_arena ? kr_arena_reserve(m->tape_arena, 1, whole)
+                              : kr_heap_alloc(m->ctx, whole);
+    *s = (shared){tensor, .references = 1, .producer = -1, .capacity = size,
+                  .storage = kr_line_start(s + 1)};
     if (!tensor.bytes)
         s->tensor.bytes = s->storage;
     return s;
@@ -96,11 +70,7 @@ static shared *retain(shared *s)
 
 static void release(machine *m, shared *s)
 {
-    if (--s->references > 0 || m->tape_arena)
-        return;
-    if (m->program->runs_often && s->capacity >= MIN_SPARE_SIZE && m->spare_count < SPARE_COUNT)
-        m->spares[m->spare_count++] = s;
-    else
+    if (--s->references == 0 && !m->tape_arena)
         kr_heap_free(m->ctx, s);
 }
 
@@ -108,7 +78,7 @@ static void release(machine *m, shared *s)
 static void define(machine *m, const kr_value *value, shared *s)
 {
     const kr_constant *other = NULL;
-    if (m->observer && value->node->op != KR_OP_CONSTANT)
+    if (m->observer && m->observer->see && value->node->op != KR_OP_CONSTANT)
         other = m->observer->see(m->observer->argument, value, s->tensor.shape, s->tensor.bytes);
     if (other) {
         release(m, s);
@@ -141,11 +111,23 @@ static int record(machine *m, const kr_node *node, kr_call call)
     return m->tape.count - 1;
 }
 
+static void *place_output(machine *m, int output, const kr_array *y)
+{
+    const kr_observer *o = m->observer;
+    if (!m->places[output])
+        m->places[output] = o && o->place ? o->place(o->argument, output, kr_array_size(y))
+                                          : kr_arena_reserve(m->output_arena, kr_array_size(y), 1);
+    return m->places[output];
+}
+
 static void compute(machine *m, const kr_node *node, const kr_call *call)
 {
     shared *outputs[KR_MAX_OUTPUTS] = {0};
     int count = call->output_count;
     for (int i = 0; i < count; i++) {
+        int output = m->program->output_numbers[node->outputs[i].id] - 1;
+        if (output >= 0 && m->output_arena && !m->places[output])
+            call->outputs[i].bytes = place_output(m, output, &call->outputs[i]);
         outputs[i] = share(m, call->outputs[i]);
         call->outputs[i] = outputs[i]->tensor;
     }
@@ -205,6 +187,7 @@ static void run_kernel(machine *m, const kr_node *node)
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = operand(m, node, i)->tensor;
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
+    call.streamed_weights = node->input_count > 1 ? operand(m, node, 1)->streamed : NULL;
     call.serial = m->draws;
     m->draws += node->op == KR_OP_RANDOM_UNIFORM || node->op == KR_OP_RANDOM_NORMAL;
     if (!reuse_operand(m, node, &call))
@@ -212,11 +195,24 @@ static void run_kernel(machine *m, const kr_node *node)
     kr_arena_clear(&m->scratch);
 }
 
+static bool may_stream(const kr_value *constant)
+{
+    const kr_constant *c = constant->node->attrs.constant;
+    bool may = c->kind == KR_CONSTANT_VIEW && c->dtype == KR_F32 && !kr_shape_is_empty(c->shape);
+    KR_FOR_USES (use, constant)
+        may &= kr_multiplies_rows(use->user->op, &use->user->attrs, c->shape) &&
+               use->user->inputs[0] != constant && use->user->inputs[1] == constant;
+    return may;
+}
+
 static void run_constant(machine *m, const kr_node *node)
 {
     const kr_constant *c = node->attrs.constant;
     const void *ready = m->program->elements[node->outputs->id];
-    define(m, node->outputs, share_constant(m, c, ready ? ready : kr_constant_bytes(c)));
+    bool streams = !ready && may_stream(node->outputs);
+    shared *s = share_constant(m, c, ready ? ready : streams ? c->bytes : kr_constant_bytes(c));
+    s->streamed = streams ? c : NULL;
+    define(m, node->outputs, s);
 }
 
 static int64_t scalar_of(const shared *s)
@@ -324,13 +320,18 @@ static void run(machine *m)
     m->dims = *module->dims;
     m->dims.ctx = ctx;
     m->outputs = KR_NEW(&m->arena, shared *, module->main->result->input_count);
+    m->places = KR_NEW(&m->arena, void *, module->main->result->input_count);
     m->slots = KR_NEW(&m->arena, shared *, module->value_count);
     m->symbols = kr_dim_values_new(&m->arena, &m->dims);
 
     /* Running costs what the model costs. */
     bool was_limited = ctx->limits_memory;
     ctx->limits_memory = false;
+    ctx->uses_slabs = !m->tape_arena;
+    ctx->shares_work = !ctx->is_task;
     bool succeeded = kr_try(ctx, run_main, m);
+    kr_dismiss_team(ctx);
+    ctx->uses_slabs = ctx->shares_work = false;
     ctx->limits_memory = was_limited;
     if (!succeeded) {
         if (m->current)
@@ -342,18 +343,21 @@ static void run(machine *m)
 const kr_constant **kr_program_run(kr_arena *arena, const kr_program *program,
                                    const kr_constant *const *inputs, const kr_observer *observer)
 {
-    machine m = {arena->ctx, program, observer, inputs};
+    machine m = {arena->ctx, program, observer, inputs, .output_arena = arena};
     run(&m);
     int count = program->module->main->result->input_count;
     const kr_constant **outputs = KR_NEW(arena, const kr_constant *, count);
     for (int i = 0; i < count; i++) {
         const kr_array *y = &m.outputs[i]->tensor;
-        const char *bytes = KR_COPY(arena, char, y->bytes, kr_array_size(y));
+        void *bytes = place_output(&m, i, y);
+        if (bytes != y->bytes)
+            memcpy(bytes, y->bytes, (size_t)kr_array_size(y));
         outputs[i] = kr_constant_view(arena, y->dtype, y->shape, bytes, NULL);
         release(&m, m.outputs[i]);
     }
-    free_spares(&m);
     kr_arena_clear(&m.arena);
+    if (!m.ctx->keeps_slabs)
+        kr_slabs_trim(&m.ctx->slabs);
     return outputs;
 }
 

@@ -6,11 +6,11 @@
 
 struct kr_program {
     kr_module *module;
-    bool runs_often; /* so it spends memory to save time */
 
     kr_arena arena;
     kr_nodes *schedules; /* by the id of a graph's return node */
     int *use_counts;     /* by value id, among the nodes that run */
+    int *output_numbers; /* by value id, from 1: the output that has the value's very bytes */
 
     /* By value id: a constant's aligned elements, or NULL if each run has to compute them. */
     const void **elements;

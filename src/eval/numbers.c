@@ -44,7 +44,7 @@ static void combine_reals(kr_op op, kr_number *x, const kr_number *y, int64_t co
     case KR_OP_DIV: EACH(real, a / b) break;
     case KR_OP_MOD: EACH(real, real_mod(a, b)) break;
     case KR_OP_REM: EACH(real, fmod(a, b)) break;
-    case KR_OP_POW: EACH(real, b == 2 ? a * a : pow(a, b)) break;
+    case KR_OP_POW: EACH(real, b == 2 ? a * a : b == 3 ? a * a * a : pow(a, b)) break;
     case KR_OP_MIN: EACH(real, isnan(b) || b < a ? b : a) break;
     case KR_OP_MAX: EACH(real, isnan(b) || b > a ? b : a) break;
     case KR_OP_ATAN2: EACH(real, atan2(a, b)) break;

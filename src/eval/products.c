@@ -1,122 +1,8 @@
-/* Matrix products. float16 and bfloat16 are widened, and share float32's path through CBLAS. */
-#include <cblas.h>
-#include <limits.h>
+/* matmul and dense. float16 and bfloat16 are widened, and share float32's path. */
 #include <string.h>
 
-#include "base/blas.h"
-#include "base/vector.h"
+#include "base/team.h"
 #include "eval/kernel.h"
-
-kr_matrix kr_matrix_transpose(kr_matrix matrix)
-{
-    return (kr_matrix){matrix.elements, matrix.columns, matrix.rows, matrix.pitch,
-                       !matrix.transposed};
-}
-
-static int blas_size(kr_context *ctx, int64_t size)
-{
-    if (size > INT_MAX)
-        kr_fail(ctx, KR_UNSUPPORTED, "a matrix has a side of %lld elements", (long long)size);
-    return (int)size;
-}
-
-/* CBLAS wants room for a whole line, even in a matrix that has one line or none. */
-static int blas_pitch(kr_context *ctx, kr_matrix matrix)
-{
-    int64_t line = matrix.transposed ? matrix.rows : matrix.columns;
-    return blas_size(ctx, kr_max64(matrix.pitch, kr_max64(line, 1)));
-}
-
-static enum CBLAS_TRANSPOSE blas_form(kr_matrix matrix)
-{
-    return matrix.transposed ? CblasTrans : CblasNoTrans;
-}
-
-static float *row_at(kr_matrix matrix, int64_t row)
-{
-    return matrix.elements + row * (matrix.transposed ? 1 : matrix.pitch);
-}
-
-static void multiply_matrices(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs,
-                              bool adds)
-{
-    for (int64_t row = 0; row < product.rows; row += KR_MAX_BLAS_ROWS)
-        cblas_sgemm(CblasRowMajor, blas_form(lhs), blas_form(rhs),
-                    (int)kr_min64(product.rows - row, KR_MAX_BLAS_ROWS),
-                    blas_size(ctx, product.columns), blas_size(ctx, lhs.columns), 1,
-                    row_at(lhs, row), blas_pitch(ctx, lhs), rhs.elements, blas_pitch(ctx, rhs),
-                    adds, row_at(product, row), blas_pitch(ctx, product));
-}
-
-static int row_step(kr_context *ctx, kr_matrix matrix)
-{
-    return matrix.transposed ? 1 : blas_pitch(ctx, matrix);
-}
-
-/* sgemm would first pack the matrix, which takes several times as long as the product. */
-static void multiply_column(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs,
-                            bool adds)
-{
-    cblas_sgemv(lhs.transposed ? CblasColMajor : CblasRowMajor, CblasNoTrans, (int)lhs.rows,
-                (int)lhs.columns, 1, lhs.elements, blas_pitch(ctx, lhs), rhs.elements,
-                row_step(ctx, rhs), adds, product.elements, row_step(ctx, product));
-}
-
-static float *element_at(kr_matrix matrix, int64_t row, int64_t column)
-{
-    return row_at(matrix, row) + column * (matrix.transposed ? matrix.pitch : 1);
-}
-
-enum { WIDTH = 64, DEPTH = 128 }; /* of a block of rhs */
-
-KR_VECTORIZED static void add_rows(float *restrict totals, const float *block, const float *weights,
-                                   int64_t step, int64_t depth)
-{
-    for (int64_t k = 0; k < depth; k++)
-        for (int i = 0; i < WIDTH; i++)
-            totals[i] += weights[k * step] * block[k * WIDTH + i];
-}
-
-/* Adds each element's terms one by one, whatever the width of the processor's vectors. */
-static void multiply_in_order(kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
-{
-    float block[DEPTH * WIDTH], totals[WIDTH] = {0};
-    for (int64_t left = 0; left < product.columns; left += WIDTH)
-        for (int64_t top = 0; top == 0 || top < rhs.rows; top += DEPTH) {
-            int64_t width = kr_min64(WIDTH, product.columns - left);
-            int64_t depth = kr_min64(DEPTH, rhs.rows - top);
-            for (int64_t k = 0; k < depth; k++)
-                for (int i = 0; i < WIDTH; i++)
-                    block[k * WIDTH + i] = i < width ? *element_at(rhs, top + k, left + i) : 0;
-            for (int64_t row = 0; row < product.rows; row++) {
-                for (int i = 0; i < width; i++)
-                    totals[i] = adds || top > 0 ? *element_at(product, row, left + i) : 0;
-                add_rows(totals, block, element_at(lhs, row, top), lhs.transposed ? lhs.pitch : 1,
-                         depth);
-                for (int i = 0; i < width; i++)
-                    *element_at(product, row, left + i) = totals[i];
-            }
-        }
-}
-
-void kr_multiply(kr_context *ctx, kr_matrix product, kr_matrix lhs, kr_matrix rhs, bool adds)
-{
-    if (ctx->avoids_blas) {
-        multiply_in_order(product, lhs, rhs, adds);
-        return;
-    }
-    int64_t depth = lhs.columns;
-    bool is_vector = kr_min64(product.rows, product.columns) == 1 && depth > 0 &&
-                     kr_max64(product.rows * product.columns, depth) <= KR_MAX_BLAS_VECTOR;
-    if (is_vector ? product.columns > 1 : product.transposed) {
-        kr_matrix first = kr_matrix_transpose(rhs);
-        rhs = kr_matrix_transpose(lhs);
-        lhs = first;
-        product = kr_matrix_transpose(product);
-    }
-    kr_prepare_blas(ctx);
-    (is_vector ? multiply_column : multiply_matrices)(ctx, product, lhs, rhs, adds);
-}
 
 /* One matrix of a tensor, before any transposition. */
 typedef struct factor {
@@ -166,12 +52,17 @@ static void add_product_plainly(kr_context *ctx, factor product, factor lhs, fac
         }
 }
 
-static void add_product(kr_context *ctx, factor product, factor lhs, factor rhs)
+/* Where it does not add, the product is uninitialized. */
+static void multiply_factors(kr_context *ctx, factor product, factor lhs, factor rhs, bool adds)
 {
-    if (product.tensor.dtype == KR_F32)
-        kr_multiply(ctx, matrix_of(product), matrix_of(lhs), matrix_of(rhs), true);
-    else
-        add_product_plainly(ctx, product, lhs, rhs);
+    if (product.tensor.dtype == KR_F32) {
+        kr_multiply(ctx, matrix_of(product), matrix_of(lhs), matrix_of(rhs), adds);
+        return;
+    }
+    if (!adds)
+        memset(product.tensor.bytes, 0,
+               (size_t)(product.rows * product.columns * kr_dtype_size(product.tensor.dtype)));
+    add_product_plainly(ctx, product, lhs, rhs);
 }
 
 static kr_dtype working_dtype(kr_dtype dtype)
@@ -184,41 +75,116 @@ static kr_shape batch_shape(const kr_array *matrices)
     return kr_shape_between(matrices->shape, 0, matrices->shape.rank - 2);
 }
 
-void kr_eval_matmul(const kr_call *call)
-{
-    kr_dtype dtype = working_dtype(call->outputs->dtype);
-    kr_array a = kr_array_as(call->scratch, &call->inputs[0], dtype);
-    kr_array b = kr_array_as(call->scratch, &call->inputs[1], dtype);
-    kr_array y = kr_stage_output(call->scratch, call->outputs, dtype);
-    memset(y.bytes, 0, (size_t)kr_array_size(&y));
+/* ---- Many rows times one matrix ---- */
 
-    factor lhs = factor_of(&a, call->attrs->matmul.transpose_lhs);
-    factor rhs = factor_of(&b, call->attrs->matmul.transpose_rhs);
-    kr_shape batch = batch_shape(&y);
-    kr_strides lhs_strides = kr_strides_of(batch_shape(&a));
-    kr_strides rhs_strides = kr_strides_of(batch_shape(&b));
-    const int64_t *both[] = {lhs_strides.of, rhs_strides.of};
-    int64_t done = 0;
-    for (kr_walk w = kr_walk_rows(batch.rank, batch.dims, 2, both); w.length; kr_walk_next(&w))
-        for (int64_t i = 0; i < w.length; i++)
-            add_product(call->ctx, factor_at(factor_of(&y, false), done++),
-                        factor_at(lhs, w.offset[0] + i * w.step[0]),
-                        factor_at(rhs, w.offset[1] + i * w.step[1]));
-    kr_deliver_output(call->outputs, &y);
+typedef struct layer {
+    kr_matrix y, x;
+    const kr_constant *weights; /* with a row for each output */
+    bool adds;
+} layer;
+
+/* A panel is copied as it lies in the file, and is still in the cache when the BLAS packs it. */
+static void multiply_panel(kr_context *ctx, void *argument, int64_t first, int64_t end)
+{
+    const layer *l = argument;
+    kr_arena scratch = {ctx};
+    const kr_constant *panel = kr_constant_slice(&scratch, l->weights, 0, first, end - first, 1);
+    bool is_by_input = l->weights->strides[0] == 1;
+    if (is_by_input)
+        panel = kr_constant_permute(&scratch, panel, (kr_perm){2, {1, 0}});
+    kr_array copy = {KR_F32, panel->shape, kr_copy_elements(&scratch, panel)};
+    kr_multiply(ctx, kr_matrix_columns(l->y, first, end), l->x,
+                matrix_of(factor_of(&copy, !is_by_input)), l->adds);
+    kr_arena_clear(&scratch);
+}
+
+/* Each panel packs the input again, so one for many rows is wider than the cache would like. */
+static void multiply_in_panels(kr_context *ctx, layer l)
+{
+    enum { CACHED_WEIGHTS = 96 << 10, MAX_WIDTH = 1024, TILE = 16 };
+    int64_t outputs = l.y.columns;
+    int64_t width = kr_max64(CACHED_WEIGHTS / l.x.columns, kr_min64(4 * l.x.rows, MAX_WIDTH));
+    int64_t count = (outputs - 1) / kr_max64(width, TILE) + 1;
+    kr_share_work(ctx, outputs, ((outputs - 1) / count / TILE + 1) * TILE, multiply_panel, &l);
+}
+
+/* All rows of the first operand, times the second, which is one matrix. */
+static void multiply_rows(const kr_call *call, kr_array y, bool transposes, bool adds)
+{
+    kr_array x = kr_array_as(call->scratch, &call->inputs[0], y.dtype);
+    int64_t outputs = y.shape.dims[y.shape.rank - 1];
+    x.shape = KR_SHAPE(kr_array_count(&y) / outputs, x.shape.dims[x.shape.rank - 1]);
+    y.shape = KR_SHAPE(x.shape.dims[0], outputs);
+    factor product = factor_of(&y, false), lhs = factor_of(&x, false);
+    const kr_constant *c = call->streamed_weights;
+    if (!c) {
+        kr_array weights = kr_array_as(call->scratch, &call->inputs[1], y.dtype);
+        multiply_factors(call->ctx, product, lhs, factor_of(&weights, transposes), adds);
+        return;
+    }
+    c = kr_constant_reshape(call->scratch, c,
+                            kr_shape_between(c->shape, c->shape.rank - 2, c->shape.rank));
+    if (!transposes)
+        c = kr_constant_permute(call->scratch, c, (kr_perm){2, {1, 0}});
+    multiply_in_panels(call->ctx, (layer){matrix_of(product), matrix_of(lhs), c, adds});
 }
 
 void kr_eval_dense(const kr_call *call)
 {
-    kr_dtype dtype = working_dtype(call->outputs->dtype);
-    kr_array x = kr_array_as(call->scratch, &call->inputs[0], dtype);
-    kr_array weights = kr_array_as(call->scratch, &call->inputs[1], dtype);
-    kr_array bias = kr_array_as(call->scratch, &call->inputs[2], dtype);
-    kr_array y = kr_stage_output(call->scratch, call->outputs, dtype);
-
-    int64_t outputs = weights.shape.dims[0], rows = kr_array_count(&y) / outputs;
-    x.shape = KR_SHAPE(rows, weights.shape.dims[1]);
-    y.shape = KR_SHAPE(rows, outputs);
-    kr_fill_strided(&y, bias.bytes, &(kr_strides){{0, 1}});
-    add_product(call->ctx, factor_of(&y, false), factor_of(&x, false), factor_of(&weights, true));
+    kr_array y = kr_stage_output(call->scratch, call->outputs, working_dtype(call->outputs->dtype));
+    kr_strides along_outputs = {0};
+    along_outputs.of[y.shape.rank - 1] = 1;
+    kr_fill_strided(&y, kr_array_as(call->scratch, &call->inputs[2], y.dtype).bytes,
+                    &along_outputs);
+    multiply_rows(call, y, true, true);
     kr_deliver_output(call->outputs, &y);
+}
+
+/* ---- Batches of matrices ---- */
+
+typedef struct batch {
+    factor product, lhs, rhs;
+    kr_shape shape;
+    kr_strides lhs_strides, rhs_strides;
+} batch;
+
+static void multiply_some(kr_context *ctx, void *argument, int64_t first, int64_t end)
+{
+    const batch *b = argument;
+    for (int64_t i = first; i < end; i++) {
+        kr_shape index = kr_index_at(b->shape, i);
+        multiply_factors(ctx, factor_at(b->product, i),
+                         factor_at(b->lhs, kr_offset_of(index, &b->lhs_strides)),
+                         factor_at(b->rhs, kr_offset_of(index, &b->rhs_strides)), false);
+    }
+}
+
+static void multiply_batch(const kr_call *call, kr_array y)
+{
+    kr_array lhs = kr_array_as(call->scratch, &call->inputs[0], y.dtype);
+    kr_array rhs = kr_array_as(call->scratch, &call->inputs[1], y.dtype);
+    batch b = {factor_of(&y, false),
+               factor_of(&lhs, call->attrs->matmul.transpose_lhs),
+               factor_of(&rhs, call->attrs->matmul.transpose_rhs),
+               batch_shape(&y),
+               kr_strides_of(batch_shape(&lhs)),
+               kr_strides_of(batch_shape(&rhs))};
+    int64_t grain = KR_SHARED_PRODUCTS / (b.lhs.rows * b.lhs.columns + 1) / b.product.columns + 1;
+    kr_share_work(call->ctx, kr_static_count(b.shape), grain, multiply_some, &b);
+}
+
+void kr_eval_matmul(const kr_call *call)
+{
+    kr_array y = kr_stage_output(call->scratch, call->outputs, working_dtype(call->outputs->dtype));
+    if (kr_multiplies_rows(call->op, call->attrs, call->inputs[1].shape))
+        multiply_rows(call, y, call->attrs->matmul.transpose_rhs, false);
+    else
+        multiply_batch(call, y);
+    kr_deliver_output(call->outputs, &y);
+}
+
+bool kr_multiplies_rows(kr_op op, const kr_attrs *attrs, kr_shape rhs)
+{
+    return op == KR_OP_DENSE || (op == KR_OP_MATMUL && !attrs->matmul.transpose_lhs &&
+                                 kr_static_count(kr_shape_between(rhs, 0, rhs.rank - 2)) == 1);
 }

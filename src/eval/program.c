@@ -16,11 +16,23 @@ static const void *elements_of(kr_program *p, const kr_constant *c)
     return elements;
 }
 
+static void number_outputs(kr_program *p)
+{
+    kr_values results = kr_graph_results(p->module->main);
+    p->output_numbers = KR_NEW(&p->arena, int, p->module->value_count);
+    for (int i = 0; i < results.count; i++) {
+        const kr_value *y = results.items[i];
+        while (y->node->op == KR_OP_RESHAPE && !y->node->activation)
+            y = y->node->inputs[0];
+        p->output_numbers[y->id] = i + 1;
+    }
+}
+
 /* A region may run many times, so its constants are always computed ahead. */
 static kr_program *new_program(kr_module *module, bool runs_often)
 {
     kr_program *p = kr_heap_alloc(module->ctx, sizeof *p);
-    *p = (kr_program){module, runs_often, .arena = {module->ctx}};
+    *p = (kr_program){module, .arena = {module->ctx}};
     kr_nodes order = kr_schedule_decomposed(&p->arena, module);
     p->schedules = KR_NEW(&p->arena, kr_nodes, module->node_count);
     p->use_counts = KR_NEW(&p->arena, int, module->value_count);
@@ -33,6 +45,7 @@ static kr_program *new_program(kr_module *module, bool runs_often)
         if (node->op == KR_OP_CONSTANT && (runs_often || node->graph->owner))
             p->elements[node->outputs->id] = elements_of(p, node->attrs.constant);
     }
+    number_outputs(p);
     return p;
 }
 

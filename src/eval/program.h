@@ -17,6 +17,9 @@ typedef struct kr_observer {
     const kr_constant *(*see)(void *argument, const kr_value *value, kr_shape shape,
                               const void *elements);
     void *argument;
+
+    /* Gives an output its memory, aligned, in place of the arena. Either function may be NULL. */
+    void *(*place)(void *argument, int output, int64_t size);
 } kr_observer;
 
 /* As kr_evaluate. It changes nothing but the arena and its context, which gets any failure, so

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/team.h"
 #include "eval/floats.h"
 
 static kr_op combining_op(kr_op reduction)
@@ -158,15 +159,42 @@ static void softmax(kr_number *x, int64_t count, bool logarithm)
         x[i].real = logarithm ? x[i].real - log_total : x[i].real / total;
 }
 
+/* Lines that lie across the rows are transposed, a few at a time. */
+static void softmax_of_floats(kr_context *ctx, void *argument, int64_t first, int64_t end)
+{
+    enum { BUNDLE = 16 };
+    const kr_call *call = argument;
+    kr_axis_view v = kr_view_around(call->inputs->shape, call->attrs->axis);
+    size_t size = v.inner > 1 ? (size_t)(kr_min64(BUNDLE, v.inner) * v.size) * 2 * sizeof(float) : 0;
+    float *rows = kr_heap_alloc(ctx, size);
+    for (int64_t line = first, count; line < end; line += count) {
+        int64_t start = line / v.inner * v.inner * v.size + line % v.inner;
+        void *y = kr_array_at(call->outputs, start), *x = kr_array_at(call->inputs, start);
+        count = kr_min64(kr_min64(BUNDLE, end - line), v.inner - line % v.inner);
+        if (v.inner == 1) {
+            kr_softmax_floats(call->op, y, x, v.size);
+            continue;
+        }
+        float *results = rows + count * v.size;
+        kr_fill_strided(&(kr_array){KR_F32, KR_SHAPE(count, v.size), rows}, x,
+                        &(kr_strides){{1, v.inner}});
+        for (int64_t i = 0; i < count; i++)
+            kr_softmax_floats(call->op, results + i * v.size, rows + i * v.size, v.size);
+        kr_strided_copy(y, (int64_t[]){v.inner, 1}, results, (int64_t[]){1, v.size}, 2,
+                        (int64_t[]){v.size, count}, sizeof(float));
+    }
+    kr_heap_free(ctx, rows);
+}
+
 void kr_eval_softmax(const kr_call *call)
 {
-    lines all = lines_along(call, call->attrs->axis);
-    if (call->inputs->dtype == KR_F32 && all.stride == 1) {
-        for (int64_t start = 0; start < all.count * all.length; start += all.length)
-            kr_softmax_floats(call->op, kr_array_at(call->outputs, start),
-                              kr_array_at(call->inputs, start), all.length);
+    int64_t length = call->inputs->shape.dims[call->attrs->axis];
+    if (call->inputs->dtype == KR_F32) {
+        kr_share_work(call->ctx, kr_array_count(call->inputs) / length,
+                      KR_SHARED_ELEMENTS / length + 1, softmax_of_floats, (void *)call);
         return;
     }
+    lines all = lines_along(call, call->attrs->axis);
     for (int64_t line = 0; line < all.count; line++) {
         load_line(call, &all, line);
         softmax(all.numbers, all.length, call->op == KR_OP_LOG_SOFTMAX);

@@ -7,35 +7,38 @@ typedef struct memo {
 } memo;
 
 struct kr_dim_values {
+    kr_arena *arena;
     const kr_dims *dims;
-    memo *memos;
-    uint64_t version; /* rises whenever a symbol is set, which outdates the other memos */
+    KR_LIST(memo) memos; /* by expression */
+    uint64_t version;    /* rises whenever a symbol is set, which outdates the other memos */
     bool nominal;
+    int64_t nominal_size;
 };
 
 kr_dim_values *kr_dim_values_new(kr_arena *arena, const kr_dims *dims)
 {
-    kr_dim_values *values = KR_NEW(arena, kr_dim_values, 1);
-    *values = (kr_dim_values){dims, KR_NEW(arena, memo, dims->exprs.count), 1};
-    return values;
+    return KR_COPY(arena, kr_dim_values, &((kr_dim_values){arena, dims, .version = 1}), 1);
 }
 
 kr_dim_values *kr_dim_values_nominal(kr_arena *arena, const kr_dims *dims, int64_t size)
 {
     kr_dim_values *values = kr_dim_values_new(arena, dims);
     values->nominal = true;
-    for (int i = 0; i < dims->exprs.count; i++) {
-        const kr_expr *expr = dims->exprs.items[i];
-        if (expr->kind == KR_EXPR_SYMBOL)
-            kr_dim_values_set(values, expr->self,
-                              kr_max64(expr->range.low, kr_min64(expr->range.high, size)));
-    }
+    values->nominal_size = size;
     return values;
+}
+
+/* Expressions may be made after the values are. Their operands are older than they are. */
+static memo *memo_of(kr_dim_values *values, kr_dim dim)
+{
+    while (values->memos.count <= kr_dim_index(dim))
+        KR_PUSH(values->arena, values->memos, (memo){0});
+    return &values->memos.items[kr_dim_index(dim)];
 }
 
 void kr_dim_values_set(kr_dim_values *values, kr_dim symbol, int64_t value)
 {
-    values->memos[kr_dim_index(symbol)] = (memo){value, ++values->version};
+    *memo_of(values, symbol) = (memo){value, ++values->version};
 }
 
 static int64_t compute(kr_dim_values *values, const kr_expr *expr)
@@ -70,7 +73,9 @@ int64_t kr_dim_evaluate(kr_dim_values *values, kr_dim dim)
     if (kr_is_static(dim))
         return dim;
     const kr_expr *expr = kr_dim_expr(values->dims, dim);
-    memo *known = &values->memos[kr_dim_index(dim)];
+    memo *known = memo_of(values, dim);
+    if (expr->kind == KR_EXPR_SYMBOL && known->version == 0 && values->nominal)
+        return kr_max64(expr->range.low, kr_min64(expr->range.high, values->nominal_size));
     if (expr->kind == KR_EXPR_SYMBOL && known->version == 0)
         kr_fail(values->dims->ctx, KR_INTERNAL_ERROR, "the size %s is used before it is known",
                 kr_dim_text(values->dims, dim));

@@ -138,7 +138,7 @@ static void *load(kr_context *ctx, void *argument)
     function->model.path = kr_record_string(ctx, function->record, d->model.path);
     if (d->model.bytes)
         function->model.bytes =
-            memcpy(kr_record_alloc(ctx, function->record, (int64_t)d->model.size, 1),
+            memcpy(kr_record_reserve(ctx, function->record, d->model.size),
                    d->model.bytes, d->model.size);
     return function;
 }

@@ -16,7 +16,7 @@ kr_lowerer kr_lowerer_new(kr_context *ctx)
 
 kr_lowerer kr_lowerer_within(const kr_lowerer *outer)
 {
-    return (kr_lowerer){outer->builder, outer->options, .feeds = outer->feeds,
+    return (kr_lowerer){outer->builder, outer->options, .feeds = outer->feeds, .borrowed = outer->borrowed,
                         .is_for_callback = outer->is_for_callback};
 }
 
@@ -38,6 +38,8 @@ kr_value *kr_value_of(kr_lowerer *l, const kr_tensor *tensor)
         stored = kr_constant_view(
             b->arena, tensor->dtype, tensor->shape,
             KR_COPY(b->arena, char, tensor->elements, kr_constant_size(stored)), NULL);
+    if (l->borrowed)
+        KR_PUSH(b->arena, *l->borrowed, tensor->record);
     if (l->feeds && kr_static_count(tensor->shape) > KR_MAX_DIM_ELEMENTS) {
         KR_PUSH(b->arena, *l->feeds, stored);
         value = kr_parameter(b, tensor->dtype, tensor->shape);
@@ -74,14 +76,19 @@ static void run_lowering(void *argument)
         call->results = (kr_values){1, KR_COPY(b->arena, kr_value *, &result, 1)};
 }
 
+kr_values kr_lower_op(kr_lowerer *l, const kr_tensor_op *op, const kr_argument *arguments)
+{
+    kr_op_call call = {l, op, arguments};
+    run_lowering(&call);
+    return call.results;
+}
+
 kr_values kr_lower_record(kr_lowerer *l, const kr_record *record)
 {
     kr_builder *b = &l->builder;
+    if (l->is_for_callback)
+        return kr_lower_op(l, record->op, record->arguments.as.items);
     kr_op_call call = {l, record->op, record->arguments.as.items};
-    if (l->is_for_callback) {
-        run_lowering(&call);
-        return call.results;
-    }
     b->origin = origin_of(l, record);
     b->reason = NULL;
     if (!kr_try(b->ctx, run_lowering, &call)) {

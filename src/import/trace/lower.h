@@ -3,6 +3,7 @@
 #ifndef KR_IMPORT_TRACE_LOWER_H
 #define KR_IMPORT_TRACE_LOWER_H
 
+#include "eval/program.h"
 #include "import/reader.h"
 #include "import/trace/record.h"
 
@@ -16,6 +17,7 @@ typedef struct kr_lowerer {
     /* If set, stored tensors become parameters, and their elements are listed here. As constants,
      * they would be folded, and every value on the way be kept. */
     kr_constants *feeds;
+    kr_records *borrowed; /* if set, gets the record of each stored tensor that is used */
 
     /* Then all ops serve the builder's source node, and the tensors will be gone before the graph.
      */
@@ -38,11 +40,20 @@ void kr_give_value(kr_lowerer *l, const kr_tensor *tensor, kr_value *value);
 /* Of a tensor that has been lowered or given one, or whose elements are stored. */
 kr_value *kr_value_of(kr_lowerer *l, const kr_tensor *tensor);
 
+/* Lowers an op, with an argument for each parameter, under the builder's origin. */
+kr_values kr_lower_op(kr_lowerer *l, const kr_tensor_op *op, const kr_argument *arguments);
+
 /* Lowers one record, whose operands have values. A failure names it and them. */
 kr_values kr_lower_record(kr_lowerer *l, const kr_record *record);
 
 /* Lowers all that a list of tensors needs, and returns their values. */
 kr_values kr_lower(kr_lowerer *l, kr_argument tensors);
+
+/* ---- evaluate.c ---- */
+
+/* Runs the module, or its program if there is one, and stores each output in its tensor. */
+void kr_compute_into(kr_arena *arena, kr_tensors tensors, kr_module *module,
+                     const kr_program *program, const kr_constant *const *inputs);
 
 /* ---- function.c ---- */
 

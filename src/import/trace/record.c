@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/slabs.h"
+
 enum { MAX_LIST_DEPTH = 4 };
 
 struct kr_allocation {
@@ -11,21 +13,26 @@ struct kr_allocation {
     alignas(max_align_t) char payload[];
 };
 
-static void *zeroed(kr_context *ctx, size_t size)
+static void *allocate(kr_context *ctx, size_t size)
 {
-    void *memory = calloc(1, size);
+    void *memory = kr_allocate_pages(size);
     if (!memory)
         kr_fail(ctx, KR_OUT_OF_MEMORY, "there is no memory for %zu more bytes", size);
     return memory;
 }
 
-void *kr_record_alloc(kr_context *ctx, kr_record *record, int64_t count, size_t item_size)
+void *kr_record_reserve(kr_context *ctx, kr_record *record, size_t size)
 {
-    size_t size = (size_t)kr_checked_mul(ctx, count, (int64_t)item_size);
-    struct kr_allocation *allocation = zeroed(ctx, sizeof *allocation + size);
+    struct kr_allocation *allocation = allocate(ctx, sizeof *allocation + size);
     allocation->next = record->allocations;
     record->allocations = allocation;
     return allocation->payload;
+}
+
+void *kr_record_alloc(kr_context *ctx, kr_record *record, int64_t count, size_t item_size)
+{
+    size_t size = (size_t)kr_checked_mul(ctx, count, (int64_t)item_size);
+    return memset(kr_record_reserve(ctx, record, size), 0, size);
 }
 
 const char *kr_record_string(kr_context *ctx, kr_record *record, const char *string)
@@ -36,7 +43,7 @@ const char *kr_record_string(kr_context *ctx, kr_record *record, const char *str
 
 kr_record *kr_record_new(kr_context *ctx, kr_trace *trace, const kr_location *location)
 {
-    kr_record *record = zeroed(ctx, sizeof *record);
+    kr_record *record = allocate(ctx, sizeof *record);
     *record = (kr_record){.holders = 1, .older = trace->newest};
     trace->newest = record;
     if (location && location->file)
@@ -106,7 +113,7 @@ void kr_record_types(kr_context *ctx, kr_record *record, kr_values values)
 
 void kr_store_elements(kr_context *ctx, kr_tensor *tensor, const kr_constant *elements)
 {
-    void *bytes = kr_record_alloc(ctx, tensor->record, kr_constant_size(elements), 1);
+    void *bytes = kr_record_reserve(ctx, tensor->record, (size_t)kr_constant_size(elements));
     kr_constant_read(ctx, elements, bytes);
     tensor->shape = elements->shape;
     tensor->elements = bytes;

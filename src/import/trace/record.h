@@ -10,6 +10,7 @@
 #include "kerf/tensor.h"
 
 typedef struct kr_record kr_record;
+typedef struct kr_call_plan kr_call_plan;
 typedef KR_LIST(kr_record *) kr_records;
 
 enum { KR_UNKNOWN_SIZE = -1 };
@@ -29,8 +30,9 @@ struct kr_record {
     kr_tensor *results;
 
     int holders;
+    bool was_computed; /* on the way to something else, and not kept */
     struct kr_allocation *allocations;
-    void (*release)(void *owner); /* of borrowed elements */
+    void (*release)(void *owner); /* of borrowed elements, or of a function's plans */
     void *owner;
     kr_record *older;  /* in the trace */
     kr_record *doomed; /* the next to be freed */
@@ -42,6 +44,7 @@ struct kr_function {
     kr_argument input_names, output_names;
     kr_source model;
     uint64_t fingerprint; /* of the model's files, when it was loaded */
+    kr_call_plan *plans;       /* the newest; see plan.h */
 };
 
 struct kr_trace {
@@ -56,7 +59,8 @@ struct kr_trace {
 
 kr_record *kr_record_new(kr_context *ctx, kr_trace *trace, const kr_location *location);
 
-/* Zeroed memory, and copies, that last as long as the record. */
+/* Uninitialized memory, zeroed memory, and copies, that last as long as the record. */
+void *kr_record_reserve(kr_context *ctx, kr_record *record, size_t size);
 void *kr_record_alloc(kr_context *ctx, kr_record *record, int64_t count, size_t item_size);
 const char *kr_record_string(kr_context *ctx, kr_record *record, const char *string);
 
@@ -81,6 +85,14 @@ void kr_collect_tensors(kr_arena *arena, kr_tensors *tensors, kr_argument argume
 kr_records kr_records_behind(kr_arena *arena, kr_argument roots,
                              bool (*is_given)(void *argument, const kr_tensor *tensor),
                              void *argument);
+
+static inline bool kr_knows_its_sizes(const kr_tensor *tensor)
+{
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        if (tensor->shape.dims[axis] == KR_UNKNOWN_SIZE)
+            return false;
+    return true;
+}
 
 static inline kr_argument kr_list_of(int count, const kr_argument *items)
 {

@@ -1,7 +1,7 @@
 /* Making tensors, by an op or from elements. */
 #include <string.h>
 
-#include "import/trace/lower.h"
+#include "import/trace/plan.h"
 
 typedef struct application {
     kr_trace *trace;
@@ -20,9 +20,7 @@ static kr_value *stand_in(kr_builder *b, const kr_tensor *tensor)
     return kr_parameter(b, tensor->dtype, shape);
 }
 
-/* An op has no type rule but its lowering, which is tried on stand-ins for its operands. A few
- * integers that it works out on the way are kept: they may be the sizes of later results. */
-static void infer_types(kr_context *ctx, kr_record *record)
+static kr_values try_on_stand_ins(kr_context *ctx, const kr_record *record)
 {
     kr_lowerer l = kr_lowerer_new(ctx);
     l.feeds = &(kr_constants){0};
@@ -32,8 +30,15 @@ static void infer_types(kr_context *ctx, kr_record *record)
     for (int i = 0; i < operands.count; i++)
         if (!operands.items[i]->elements)
             kr_give_value(&l, operands.items[i], stand_in(&l.builder, operands.items[i]));
+    return kr_lower_record(&l, record);
+}
 
-    kr_values results = kr_lower_record(&l, record);
+/* An op has no type rule but its lowering. A few integers that it works out on the way are kept:
+ * they may be the sizes of later results. */
+static void infer_types(kr_context *ctx, kr_record *record)
+{
+    const kr_call_plan *plan = kr_plan_call(ctx, record);
+    kr_values results = plan ? kr_planned_results(plan) : try_on_stand_ins(ctx, record);
     kr_record_types(ctx, record, results);
     for (int i = 0; i < results.count; i++) {
         const kr_constant *known = kr_constant_of(results.items[i]);
