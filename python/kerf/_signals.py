@@ -5,7 +5,6 @@ import ctypes
 import signal
 import threading
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from typing import TypeVar
 
 from kerf._library import CancelCallback, library
@@ -54,6 +53,8 @@ def call_with_gil(call: Callable[[object], T]) -> T:
     """`call` gets the callback. No Python may run meanwhile, as that would let in other threads.
     So Ctrl-C stops the call first, and if its handler then returns, the call starts again."""
     while True:
-        with suppress(CancelledError):
+        try:
             return call(ctypes.pythonapi.PyOS_InterruptOccurred)
+        except CancelledError:
+            pass
         signal.raise_signal(signal.SIGINT)

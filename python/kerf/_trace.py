@@ -5,7 +5,6 @@ import linecache
 import numbers
 import os
 import sys
-import weakref
 from collections.abc import Iterable
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p, py_object
 from enum import IntEnum
@@ -78,14 +77,19 @@ for _name, (_result, *_parameters) in _SIGNATURES.items():
 class Trace:
     """Keeps what one call into the library makes, for as long as Python uses that."""
 
+    __slots__ = ("_as_parameter_",)
+    _free = api.kr_trace_free  # the module's names may be gone at exit
+
     def __init__(self) -> None:
-        self._as_parameter_ = c_void_p(api.kr_trace_new())
-        weakref.finalize(self, api.kr_trace_free, self._as_parameter_).atexit = False
+        self._as_parameter_ = api.kr_trace_new()
+
+    def __del__(self) -> None:
+        self._free(getattr(self, "_as_parameter_", None))
 
     def call(self, function: str, *arguments: object) -> Any:
         """Calls a function whose first parameter is the trace, and raises its error."""
-        result = getattr(api, function)(self, *arguments)
-        if status := api.kr_trace_status(self):
+        result = getattr(api, function)(self._as_parameter_, *arguments)
+        if not result and (status := api.kr_trace_status(self)):
             raise error_for(status, os.fsdecode(api.kr_trace_error(self)))
         return result
 
@@ -134,6 +138,10 @@ def encode(value: object, keep: list[object]) -> Argument:
     if isinstance(value, Handle):
         keep.append(value)
         return Argument(value._kind, pointer=value._operand())
+    if isinstance(value, (list, tuple)):  # first, since the abstract classes are slow to ask
+        items = (Argument * len(value))(*[encode(item, keep) for item in value])
+        keep.append(items)
+        return Argument(Kind.LIST, len(items), pointer=ctypes.addressof(items))
     if isinstance(value, bool | np.bool_):
         return Argument(Kind.TRUTH, integer=int(value))
     if isinstance(value, numbers.Integral):
@@ -146,9 +154,7 @@ def encode(value: object, keep: list[object]) -> Argument:
         keep.append(word := c_string(value))
         return Argument(Kind.WORD, word=word)
     if isinstance(value, Iterable) and not isinstance(value, bytes | set | dict):
-        items = [encode(item, keep) for item in value]
-        keep.append(array := (Argument * len(items))(*items))
-        return Argument(Kind.LIST, len(items), pointer=ctypes.addressof(array))
+        return encode(list(value), keep)
     raise TypeError(f"a {type(value).__name__} cannot be the argument of an op")
 
 

@@ -21,11 +21,11 @@ Index: TypeAlias = "Size | Array | list[int] | slice | EllipsisType | None"
 
 
 def _with_tensors(value: object) -> object:
-    if isinstance(value, list | tuple):
+    if isinstance(value, Handle):
+        return value
+    if isinstance(value, (list, tuple)):
         return [_with_tensors(item) for item in value]
-    return (
-        Tensor(value) if hasattr(value, "__dlpack__") and not isinstance(value, Tensor) else value
-    )
+    return Tensor(value) if hasattr(value, "__dlpack__") else value
 
 
 def apply_all(op: str, *arguments: object) -> tuple[Tensor, ...]:

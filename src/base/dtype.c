@@ -113,9 +113,8 @@ static uint16_t to_bf16(double value)
 
 static int64_t truncate_real(double value)
 {
-    if (isnan(value))
-        return 0;
-    return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
+    int64_t whole = (int64_t)(fabs(value) < 0x1p63 ? value : 0); /* 0 for a NaN too */
+    return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : whole;
 }
 
 static uint64_t truncate_unsigned(double value)
@@ -147,7 +146,7 @@ static uint64_t truncate_unsigned(double value)
         memcpy((char *)to + i * (int64_t)sizeof y, &y, sizeof y);                                  \
     }
 
-void kr_load_reals(double *to, kr_dtype dtype, const void *from, int64_t stride, int64_t count)
+KR_VECTORIZED void kr_load_reals(double *to, kr_dtype dtype, const void *from, int64_t stride, int64_t count)
 {
     switch (dtype) {
     case KR_F32: LOAD(float, x); break;
@@ -185,7 +184,7 @@ void kr_load_ints(int64_t *to, kr_dtype dtype, const void *from, int64_t stride,
     }
 }
 
-void kr_store_reals(void *to, kr_dtype dtype, const double *from, int64_t count)
+KR_VECTORIZED void kr_store_reals(void *to, kr_dtype dtype, const double *from, int64_t count)
 {
     switch (dtype) {
     case KR_F32: STORE(float, from[i]) break;

@@ -9,7 +9,7 @@
 #include "eval/window.h"
 #include "ir/build.h"
 
-enum { WIDE = 32, HALF = 16, NARROW = 8 }; /* channels in one go */
+enum { WIDE = 32, NARROW = 8 }; /* channels in one go */
 
 /* The inputs that one output has along one axis, and their taps: evenly spaced, even in a
  * conv_transpose. Offsets are in elements. */
@@ -111,8 +111,6 @@ KR_INLINE void gather_channels(kr_op op, int64_t channels, operands o, const spa
     int64_t done = 0;
     for (; done + WIDE <= channels; done += WIDE)
         gather(op, WIDE, o, done, a, b, c);
-    for (; done + HALF <= channels; done += HALF)
-        gather(op, HALF, o, done, a, b, c);
     for (; done < channels && channels >= NARROW; done += NARROW)
         gather(op, NARROW, o, kr_min64(done, channels - NARROW), a, b, c);
     for (; done < channels; done++)
@@ -201,11 +199,10 @@ bool kr_slide_depthwise(const kr_call *call)
         (!pools && (call->attrs->conv.groups != channels || channels == 1)))
         return false;
 
-    enum { CACHED_AREA = 2048 };
     int64_t x_area = kr_array_count(x) / images / channels;
     int64_t width = call->attrs->window.channels_last
                         ? channels
-                        : kr_min64(channels, x_area > CACHED_AREA ? HALF : WIDE);
+                        : kr_min64(channels, WIDE);
     slabs s = {call,
                plan_for(call, width, channels),
                channels,

@@ -76,6 +76,29 @@ KR_INLINE float gelu_tanh(float x)
     return x * sigmoid((float)(M_2_SQRTPI * M_SQRT2) * (x + 0.044715F * x * x * x));
 }
 
+/* sin(x + shift * pi), in double, for an x of less than 2^19 half turns. */
+KR_INLINE float shifted_sine(double x, double shift)
+{
+    const double rounder = 0x1.8p52; /* a sum with it has an integer in its low bits */
+    const double pi_head = 0x1.921fb544p1, pi_tail = 0x1.0b4611a626331p-33;
+    double rounded = x * M_1_PI + shift + rounder, turns = rounded - rounder - shift;
+    double r = x - turns * pi_head - turns * pi_tail, s = r * r;
+    double late = 1 - s * (1 / 110.0) * (1 - s * (1 / 156.0) * (1 - s * (1 / 210.0)));
+    double middle = 1 - s * (1 / 42.0) * (1 - s * (1 / 72.0) * late);
+    float sine = (float)(r * (1 - s * (1 / 6.0) * (1 - s * (1 / 20.0) * middle)));
+    uint64_t half_turns;
+    memcpy(&half_turns, &rounded, sizeof half_turns);
+    return kr_float_from_bits(kr_bits_from_float(sine) ^ (uint32_t)half_turns << 31);
+}
+
+KR_INLINE bool are_moderate(const kr_loose_float *angles, int64_t count)
+{
+    int excess = 0;
+    for (int64_t i = 0; i < count; i++)
+        excess |= !(fabsf(angles[i]) < 0x1p20F);
+    return !excess;
+}
+
 KR_INLINE float clamped(float x, float low, float high)
 {
     float raised = x < low ? low : x;
@@ -94,6 +117,12 @@ KR_VECTORIZED bool kr_map_floats(kr_op op, float *y, const kr_loose_float *x, in
     case KR_OP_FLOOR: EACH(floorf(x[i])) return true;
     case KR_OP_SQRT: EACH(sqrtf(x[i])) return true;
     case KR_OP_EXP: EACH(power_of_e(x[i] > 90 ? 90 : x[i], 0)) return true;
+    case KR_OP_SIN:
+    case KR_OP_COS:
+        if (!are_moderate(x, count))
+            return false;
+        double shift = op == KR_OP_COS ? 0.5 : 0;
+        EACH(shifted_sine(x[i], shift)) return true;
     case KR_OP_SIGMOID: EACH(sigmoid(x[i])) return true;
     case KR_OP_TANH: EACH(hyperbolic_tangent(x[i])) return true;
     case KR_OP_ERF: EACH(error_function(x[i])) return true;
@@ -166,38 +195,56 @@ KR_INLINE double joined(kr_op op, double total, double x)
     return isnan(x) || (op == KR_OP_MIN ? x < total : x > total) ? x : total;
 }
 
-/* A compiler may not reorder one total, but it can vectorize several. */
+/* A compiler may not reorder one sum, but it can vectorize several. */
 enum { LANES = 32 };
 
-#define FOLD(type, join)                                                                           \
-    int64_t done = 0;                                                                              \
-    if (count >= LANES) {                                                                          \
-        type lanes[LANES];                                                                         \
-        for (int i = 0; i < LANES; i++)                                                            \
-            lanes[i] = x[i];                                                                       \
-        for (done = LANES; done + LANES <= count; done += LANES)                                   \
-            for (int i = 0; i < LANES; i++)                                                        \
-                lanes[i] = join(op, lanes[i], x[done + i]);                                        \
-        for (int i = 0; i < LANES / 2; i++)                                                        \
-            lanes[i] = join(op, lanes[i], lanes[LANES / 2 + i]);                                   \
-        for (int i = 0; i < LANES / 4; i++)                                                        \
-            lanes[i] = join(op, lanes[i], lanes[LANES / 4 + i]);                                   \
-        for (int i = 0; i < LANES / 8; i++)                                                        \
-            lanes[i] = join(op, lanes[i], lanes[LANES / 8 + i]);                                   \
-        total = joined(op, total,                                                                  \
-                       join(op, join(op, lanes[0], lanes[2]), join(op, lanes[1], lanes[3])));      \
-    }                                                                                              \
-    for (; done < count; done++)                                                                   \
-        total = joined(op, total, x[done]);                                                        \
-    return total
+KR_INLINE double summed(double total, const kr_loose_float *x, int64_t count)
+{
+    int64_t done = 0;
+    if (count >= LANES) {
+        double lanes[LANES];
+        for (int i = 0; i < LANES; i++)
+            lanes[i] = x[i];
+        for (done = LANES; done + LANES <= count; done += LANES)
+            for (int i = 0; i < LANES; i++)
+                lanes[i] += x[done + i];
+        for (int i = 0; i < LANES / 2; i++)
+            lanes[i] += lanes[LANES / 2 + i];
+        for (int i = 0; i < LANES / 4; i++)
+            lanes[i] += lanes[LANES / 4 + i];
+        for (int i = 0; i < LANES / 8; i++)
+            lanes[i] += lanes[LANES / 8 + i];
+        total += (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+    }
+    for (; done < count; done++)
+        total += x[done];
+    return total;
+}
 
-/* An extreme is exact in float32 too, where twice as many fit a vector. */
+/* From a float's bits to an integer in the same order, and back. */
+KR_INLINE int32_t ordered(uint32_t bits)
+{
+    return (int32_t)(bits >> 31 ? bits ^ INT32_MAX : bits);
+}
+
+/* It may reorder the extreme of integers. A NaN lies beyond one of the infinities there. */
+KR_INLINE float extreme(kr_op op, const kr_loose_float *x, int64_t count)
+{
+    int32_t low = ordered(kr_bits_from_float(INFINITY));
+    int32_t high = ordered(kr_bits_from_float(-INFINITY));
+    for (int64_t i = 0; i < count; i++) {
+        int32_t key = ordered(kr_bits_from_float(x[i]));
+        low = key < low ? key : low;
+        high = key > high ? key : high;
+    }
+    return combined(op, kr_float_from_bits((uint32_t)ordered((uint32_t)low)),
+                    kr_float_from_bits((uint32_t)ordered((uint32_t)high)));
+}
+
+/* Of at least one element. */
 KR_INLINE double folded(kr_op op, double total, const kr_loose_float *x, int64_t count)
 {
-    if (op != KR_OP_ADD) {
-        FOLD(float, combined);
-    }
-    FOLD(double, joined);
+    return op == KR_OP_ADD ? summed(total, x, count) : joined(op, total, extreme(op, x, count));
 }
 
 KR_VECTORIZED float kr_greatest_float(const kr_loose_float *x, int64_t count)

@@ -131,13 +131,17 @@ void kr_eval_arg_reduce(const kr_call *call)
 void kr_eval_cumsum(const kr_call *call)
 {
     lines all = lines_along(call, call->attrs->cumsum.axis);
+    bool is_real = kr_is_float(call->inputs->dtype);
     for (int64_t line = 0; line < all.count; line++) {
         load_line(call, &all, line);
         kr_number total = {0};
         for (int64_t i = 0; i < all.length; i++) {
             kr_number *x = &all.numbers[call->attrs->cumsum.reverse ? all.length - 1 - i : i];
             kr_number before = total;
-            kr_combine(call->ctx, KR_OP_ADD, call->inputs->dtype, &total, x, 1);
+            if (is_real)
+                total.real += x->real;
+            else
+                total.bits += x->bits;
             *x = call->attrs->cumsum.exclusive ? before : total;
         }
         store_line(call, &all, line);
@@ -227,7 +231,16 @@ static int greatest_first(const void *left, const void *right)
 /* Sorts the candidates, and keeps the best k. Returns the key that a later one must exceed. */
 static uint64_t keep_best(candidate *ranking, int64_t count, int64_t k)
 {
-    qsort(ranking, (size_t)count, sizeof *ranking, greatest_first);
+    enum { FEW = 32 }; /* which insertion sorts in less time than qsort takes to start */
+    if (count > FEW)
+        qsort(ranking, (size_t)count, sizeof *ranking, greatest_first);
+    for (int64_t i = 1; i < count && count <= FEW; i++) {
+        candidate next = ranking[i];
+        int64_t place = i;
+        for (; place > 0 && ranking[place - 1].key < next.key; place--)
+            ranking[place] = ranking[place - 1];
+        ranking[place] = next;
+    }
     return ranking[k - 1].key;
 }
 

@@ -24,7 +24,8 @@ static kr_function *callee(const kr_record *call)
 /* The arguments, if all are tensors of known sizes; else a count of -1. */
 static kr_argument sized_arguments(const kr_record *call)
 {
-    kr_argument list = call->arguments.as.items[1];
+    const kr_argument *given = &call->arguments.as.items[1];
+    kr_argument list = given->kind == KR_ARGUMENT_TENSOR ? kr_list_of(1, given) : *given;
     bool fits = list.kind == KR_ARGUMENT_LIST &&
                 call->arguments.as.items[0].kind == KR_ARGUMENT_FUNCTION;
     for (int i = 0; i < list.count && fits; i++)
