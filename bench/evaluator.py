@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 
 import kerf
-from common import CORPUS, KERF, ROOT, hardware, print_header, print_row, run
+from common import CORPUS, KERF, ROOT, Command, hardware, print_header, print_row, run
 from latency import load_sample
 from runner import Array
 from trials import Session, parse_chain
@@ -125,9 +125,9 @@ def race_python_call(model: Path, x: Array) -> tuple[float, float]:
 
 
 def race_c_call(model: Path, x: Array, calls: int) -> tuple[float, float]:
-    command = [KERF.with_name("time_calls"), model, str(calls), *map(str, x.shape)]
+    command: Command = [KERF.with_name("time_calls"), model, str(calls), *map(str, x.shape)]
     inputs = {kerf.load(model).input_names[0]: x}
-    return race(lambda: float(run(list(command))), session_call(model, inputs))
+    return race(lambda: float(run(command)), session_call(model, inputs))
 
 
 def race_family(body: str, side: int, folder: Path) -> tuple[float, float]:
@@ -138,7 +138,10 @@ def race_family(body: str, side: int, folder: Path) -> tuple[float, float]:
 def perceptron(width: int, path: Path) -> Path:
     nodes = " ".join(f"p{i} = MatMul(x{i}, w{i}) x{i + 1} = Relu(p{i})" for i in range(3))
     model = parse_chain(f"float[batch,{width}]", nodes, 3)
-    weights = (onnx.numpy_helper.from_array(positive(width, width) / (width + i), f"w{i}") for i in range(3))
+    weights = (
+        onnx.numpy_helper.from_array(positive(width, width) / (width + i), f"w{i}")
+        for i in range(3)
+    )
     model.graph.initializer.extend(weights)
     onnx.save(model, path)
     return path
@@ -157,7 +160,9 @@ def race_interfaces(folder: Path) -> dict[str, tuple[float, float]]:
         races[f"C, a call of {name}"] = race_c_call(model, x, calls)
         races[f"Python, a call of {name}"] = race_python_call(model, x)
 
-    def race_numpy(ours: Callable[[kerf.Tensor], object], theirs: Callable[[Array], object], x: Array) -> tuple[float, float]:
+    def race_numpy(
+        ours: Callable[[kerf.Tensor], object], theirs: Callable[[Array], object], x: Array
+    ) -> tuple[float, float]:
         return race(partial(repeated_ms, partial(ours, kerf.from_dlpack(x))), partial(theirs, x))
 
     for count in (16, 1 << 22):

@@ -78,7 +78,9 @@ class Executable(Handle):
             given = ", ".join([f"{len(args)} by position", *kwargs])
             raise TypeError(f"the inputs are {list(self.input_names)}, but it is given {given}")
         inputs = [*args, *(kwargs[name] for name in rest)]
-        results = apply_all("call", self, [x if isinstance(x, Tensor) else Tensor(x) for x in inputs])
+        results = apply_all(
+            "call", self, [x if isinstance(x, Tensor) else Tensor(x) for x in inputs]
+        )
         if self._returns is dict:
             return dict(zip(self.output_names, results, strict=True))
         return results[0] if self._returns is Tensor else results

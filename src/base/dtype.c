@@ -146,7 +146,8 @@ static uint64_t truncate_unsigned(double value)
         memcpy((char *)to + i * (int64_t)sizeof y, &y, sizeof y);                                  \
     }
 
-KR_VECTORIZED void kr_load_reals(double *to, kr_dtype dtype, const void *from, int64_t stride, int64_t count)
+KR_VECTORIZED void kr_load_reals(double *to, kr_dtype dtype, const void *from, int64_t stride,
+                                 int64_t count)
 {
     switch (dtype) {
     case KR_F32: LOAD(float, x); break;

@@ -164,7 +164,8 @@ static void stop_workers(worker_pool *c)
 void kr_perform_tasks(kr_context *ctx, kr_tasks tasks)
 {
     kr_arena scratch = {ctx};
-    int wanted = (int)kr_min64(kr_core_count(), tasks.most_at_once ? tasks.most_at_once : tasks.count);
+    int wanted =
+        (int)kr_min64(kr_core_count(), tasks.most_at_once ? tasks.most_at_once : tasks.count);
     worker_pool c = {ctx, tasks, wanted * SLOTS_PER_THREAD, .lock = PTHREAD_MUTEX_INITIALIZER,
                      .changed = PTHREAD_COND_INITIALIZER};
     c.slots = KR_NEW(&scratch, slot, c.slot_count);

@@ -31,10 +31,13 @@ void *kr_allocate_pages(size_t size)
 static kr_slab *new_slab(void)
 {
     kr_slab *slab = calloc(1, sizeof *slab);
-    if (slab && (slab->memory = kr_allocate_pages((size_t)UNIT * UNITS)))
-        return slab;
-    free(slab);
-    return NULL;
+    char *memory = slab ? kr_allocate_pages((size_t)UNIT * UNITS) : NULL;
+    if (!memory) {
+        free(slab);
+        return NULL;
+    }
+    slab->memory = memory;
+    return slab;
 }
 
 static void *take_from(kr_slab *slab, int length)
@@ -58,7 +61,8 @@ void *kr_slabs_take(kr_slab **slabs, size_t size)
     if (size < (*slabs ? MIN_BLOCK : MIN_FIRST_BLOCK) || size > MAX_BLOCK)
         return NULL;
     for (int count = 0; count < MAX_SLABS; count++, slabs = &(*slabs)->next) {
-        if (!*slabs && !(*slabs = new_slab()))
+        *slabs = *slabs ? *slabs : new_slab();
+        if (!*slabs)
             return NULL;
         void *block = take_from(*slabs, (int)((size + UNIT - 1) / UNIT));
         if (block)

@@ -200,9 +200,7 @@ bool kr_slide_depthwise(const kr_call *call)
         return false;
 
     int64_t x_area = kr_array_count(x) / images / channels;
-    int64_t width = call->attrs->window.channels_last
-                        ? channels
-                        : kr_min64(channels, WIDE);
+    int64_t width = call->attrs->window.channels_last ? channels : kr_min64(channels, WIDE);
     slabs s = {call,
                plan_for(call, width, channels),
                channels,

@@ -14,7 +14,7 @@
 typedef struct shared {
     kr_array tensor;
     int references;
-    int producer; /* see kr_tape_entry */
+    int producer;                /* see kr_tape_entry */
     const kr_constant *streamed; /* in place of the elements; see kr_call */
     size_t capacity;
     char *storage; /* after this header */
@@ -44,8 +44,8 @@ static shared *share(machine *m, kr_array tensor)
 {
     size_t size = tensor.bytes ? 0 : (size_t)kr_array_size(&tensor);
     size_t whole = sizeof(shared) + KR_CACHE_LINE + size;
-    shared *s = m->tape_arena ? kr_arena_reserve(m->tape_arena, 1, whole)
-                              : kr_heap_alloc(m->ctx, whole);
+    shared *s =
+        m->tape_arena ? kr_arena_reserve(m->tape_arena, 1, whole) : kr_heap_alloc(m->ctx, whole);
     *s = (shared){tensor, .references = 1, .producer = -1, .capacity = size,
                   .storage = kr_line_start(s + 1)};
     if (!tensor.bytes)

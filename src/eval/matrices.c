@@ -143,8 +143,8 @@ static void multiply_rows(kr_context *ctx, void *argument, int64_t first, int64_
 static void multiply_columns(kr_context *ctx, void *argument, int64_t first, int64_t end)
 {
     const multiplication *m = argument;
-    multiply(ctx, kr_matrix_columns(m->product, first, end), m->lhs, kr_matrix_columns(m->rhs, first, end),
-             m->adds);
+    multiply(ctx, kr_matrix_columns(m->product, first, end), m->lhs,
+             kr_matrix_columns(m->rhs, first, end), m->adds);
 }
 
 /* Each thread packs one factor whole, so there are no more parts than threads. */

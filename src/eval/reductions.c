@@ -169,7 +169,8 @@ static void softmax_of_floats(kr_context *ctx, void *argument, int64_t first, in
     enum { BUNDLE = 16 };
     const kr_call *call = argument;
     kr_axis_view v = kr_view_around(call->inputs->shape, call->attrs->axis);
-    size_t size = v.inner > 1 ? (size_t)(kr_min64(BUNDLE, v.inner) * v.size) * 2 * sizeof(float) : 0;
+    size_t size =
+        v.inner > 1 ? (size_t)(kr_min64(BUNDLE, v.inner) * v.size) * 2 * sizeof(float) : 0;
     float *rows = kr_heap_alloc(ctx, size);
     for (int64_t line = first, count; line < end; line += count) {
         int64_t start = line / v.inner * v.inner * v.size + line % v.inner;

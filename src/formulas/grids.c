@@ -28,12 +28,13 @@ kr_roles kr_formula_grid_sample(kr_builder *b, const kr_composite_attrs *attrs, 
     kr_value *data = filter == KR_NEAREST ? x : kr_widen(b, x);
     kr_images images = kr_images_of(b, data, borders[attrs->grid_sample.padding]);
 
-    kr_value *points = kr_merge_axes(b, kr_widen(b, grid), 1, last);
+    kr_value *points = kr_widen(b, grid);
     if (filter != KR_NEAREST)
         points = kr_cast(b, points, data->dtype);
     kr_taps taps[KR_MAX_SPATIAL];
     for (int i = 0; i < count; i++) {
-        kr_value *coordinate = kr_pick(b, points, 2, count - 1 - i);
+        /* Picked before the axes are merged, so that it undoes the join that made the grid. */
+        kr_value *coordinate = kr_merge_axes(b, kr_pick(b, points, last, count - 1 - i), 1, last);
         taps[i] = kr_taps_at(b, in_pixels(b, coordinate, images.size.dims[i], aligned), filter);
     }
     kr_value *numbers = kr_unsqueeze(b, kr_iota(b, kr_size(grid, 0)), 1);

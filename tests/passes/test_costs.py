@@ -121,3 +121,27 @@ def test_heads_that_share_keys_copy_nothing(length):
     )
     file = check(model, {"k": random(2, 2, 1, 5, 4)}, ["--dim=t=1.."] if length == "t" else [])
     assert not {"BROADCAST_TO", "CONCATENATION"} & set(file.ops)
+
+
+def test_winograd_serves_layers_that_share_a_filter():
+    layers = " ".join(f"x{i + 1} = Conv<pads=[1,1,1,1]>(x{i}, w)" for i in range(3))
+    model = build(f"(float[1,128,16,20] x0) => (x3) {{ {layers} }}", {"w": scaled(128, 128, 3, 3)})
+    assert share_of_products(model, "--skip-pass=winograd") <= 1 / 2
+    assert len(kerf.convert(model)) < 4.2 * scaled(128, 128, 3, 3).nbytes
+
+
+@pytest.mark.parametrize(
+    ("outputs", "width", "attributes", "channels"),
+    [
+        (1, 64, "pads=[2,2,2,2]", 8),
+        (3, 64, "pads=[2,2,2,2]", 6),
+        (2, 66, "pads=[0,1,0,0], strides=[1,2]", 8),
+        (3, 63, "pads=[2,2,2,2]", 3),
+        (8, 64, "pads=[2,2,2,2]", 8),
+    ],
+)
+def test_few_outputs_are_computed_for_several_pixels(outputs, width, attributes, channels):
+    text = f"(float[n,16,20,{width}] x) => (y) {{ y = Conv<{attributes}>(x, w, b) }}"
+    model = build(text, {"w": scaled(outputs, 16, 5, 5), "b": random(outputs)})
+    [layer] = [op for op in check(model).operators if op.name == "CONV_2D"]
+    assert layer.outputs[0].shape[-1] == channels

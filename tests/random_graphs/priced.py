@@ -85,6 +85,14 @@ def three_taps(g, _):
     return scattered(g, _layer(g, x, g.one(32, 64, 100), kernel, pads=pads))
 
 
+def few_outputs(g, _):
+    x = g.fed([_batch(g), g.one(8, 24), _side(g, 3, 12), g.between(20, 48)])
+    kernel = [g.one(1, 3), g.one(2, 3, 5, 7)]
+    pads = g.one([size // 2 for size in kernel] * 2, [g.between(0, 2) for _ in range(4)])
+    strides = [g.one(1, 2), g.one(1, 1, 2)]
+    return scattered(g, _layer(g, x, g.between(1, 4), kernel, pads=pads, strides=strides))
+
+
 def shared_heads(g, _):
     batch, groups, repeats, length = _batch(g), g.one(1, 2), g.one(2, 3, 6), _side(g, 2, 6)
 
@@ -104,4 +112,4 @@ def are_in(seed):
 
 
 # The weights are relative to all the other steps together.
-STEPS = {pyramid: 0.6, branches: 0.2, three_taps: 0.3, shared_heads: 0.2}
+STEPS = {pyramid: 0.6, branches: 0.2, three_taps: 0.3, few_outputs: 0.3, shared_heads: 0.2}

@@ -401,3 +401,30 @@ def test_openvino_refuses_to_subtract_rounded_timestamps():
     with pytest.raises(kerf.Refused, match="--input-type NAME=float32"):
         openvino.convert(model)
     openvino.convert(model, "--input-type=t=float32")
+
+
+@on_every_target
+def test_a_bias_may_be_a_mask(target):
+    model = build(
+        """(float[3,2] x, bool[3,2] keep) => (y, logits) {
+            p = MatMul(x, w)  logits = Add(p, bans)  m = Where(keep, logits, least)
+            s = Softmax<axis=0>(m)  n = IsNaN(s)  y = Where(n, zero, s) }""",
+        w=models.random(2, 2),
+        bans=np.float32([-np.inf, 0]),
+    )
+    check(model, {"keep": np.ones((3, 2), bool)}, target=target)
+
+
+@on_every_target
+def test_infinities_pass_a_test_for_nan(target):
+    model = build(
+        "(float[4] a, float[4] b) => (y) { s = Add(a, b) n = IsNaN(s) y = Where(n, one, s) }"
+    )
+    feeds = {"a": np.float32([np.inf, -np.inf, np.inf, 2]), "b": np.float32([1, 1, -np.inf, 3])}
+    check(model, feeds, target=target)
+
+
+@on_every_target
+def test_a_dilated_average_that_misses_its_input_is_zero(target):
+    pool = "AveragePool<dilations=[3,3], kernel_shape=[2,2], pads=[1,1,1,1]>"
+    check(build(f"(float[1,3,2,5] x) => (y) {{ y = {pool}(x) }}"), target=target)

@@ -223,6 +223,13 @@ static void bad_sizes_fail_with_their_cause(fixture *f)
     assert_string_equal(f->ctx->error.advice, "fix it with --dim n=SIZE");
 }
 
+static void nominal_values_cover_later_sizes(fixture *f)
+{
+    kr_dim_values *values = kr_dim_values_nominal(f->arena, f->dims, 100);
+    kr_dim n = kr_dim_declare(f->dims, "n"), few = kr_dim_fresh(f->dims, (kr_range){0, 9});
+    assert_int_equal(kr_dim_evaluate(values, kr_dim_mul(f->dims, n, few)), 900);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -235,6 +242,7 @@ int main(void)
         UNIT_TEST(no_symbol_is_assumed_to_differ_from_0_or_1),
         UNIT_TEST(equalities_are_learned_only_from_code_that_runs),
         UNIT_TEST(bad_sizes_fail_with_their_cause),
+        UNIT_TEST(nominal_values_cover_later_sizes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

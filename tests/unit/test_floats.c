@@ -1,5 +1,6 @@
 /* The float32 short cuts, against the general kernels on the same numbers in float64. */
 #include <float.h>
+#include <limits.h>
 #include <math.h>
 
 #include "base/vector.h"
@@ -66,6 +67,17 @@ static void activations_are_within_a_few_units(fixture *f)
         assert_agrees(f, (kr_node){KR_OP_GELU_TANH, .input_count = 1}, &x, 4, 0.125);
         kr_node clamp = {KR_OP_CLAMP, .input_count = 1, .attrs.bounds = {-0.1, i ? 0.7 : DBL_MAX}};
         assert_agrees(f, clamp, &x, 0, FLT_MIN);
+    }
+}
+
+/* One special angle sends all those near it to the general kernel. */
+static void sines_are_within_a_unit(fixture *f)
+{
+    const double limits[] = {1e-30, 1e-3, 4, 1000, 1e6, 1e8};
+    for (int i = 0; i < 2 * KR_COUNT_OF(limits); i++) {
+        const kr_constant *x = random_reals(f, KR_SHAPE(50001), limits[i / 2], i % 2 ? 9 : INT_MAX);
+        assert_agrees(f, (kr_node){KR_OP_SIN, .input_count = 1}, &x, 1, FLT_MIN);
+        assert_agrees(f, (kr_node){KR_OP_COS, .input_count = 1}, &x, 1, FLT_MIN);
     }
 }
 
@@ -213,6 +225,7 @@ int main(void)
         UNIT_TEST(dequantizing_matches_lazy_constants),
         UNIT_TEST(hybrid_rounding_matches_lazy_constants),
         UNIT_TEST(conversions_match_those_through_float64),
+        UNIT_TEST(sines_are_within_a_unit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include "base/parallel.h"
+#include "base/slabs.h"
+#include "base/team.h"
 #include "eval/program.h"
 #include "support.h"
 
@@ -131,6 +133,69 @@ static void an_observer_follows_an_edited_program(fixture *f)
     kr_program_free(program);
 }
 
+typedef struct tally {
+    kr_context *ctx;
+    int64_t failing;
+    int visits[TASKS];
+} tally;
+
+static void visit(kr_context *ctx, void *argument, int64_t first, int64_t end)
+{
+    tally *t = argument;
+    usleep(200); /* so that the helpers get some */
+    for (int64_t i = first; i < end; i++) {
+        if (i == t->failing)
+            kr_fail(ctx, KR_UNSUPPORTED, "item %d failed", (int)i);
+        t->visits[i]++;
+    }
+}
+
+static void visit_all(void *argument)
+{
+    kr_share_work(((tally *)argument)->ctx, TASKS, 3, visit, argument);
+}
+
+static void a_team_does_each_item_once_and_passes_on_a_failure(fixture *f)
+{
+    f->ctx->shares_work = true;
+    for (int failing = 0; failing < TASKS; failing += 3) {
+        assert_false(kr_try(f->ctx, visit_all, &(tally){f->ctx, failing}));
+        assert_string_equal(f->ctx->error.cause, kr_format(f->arena, "item %d failed", failing));
+        tally t = {f->ctx, -1};
+        assert_true(kr_try(f->ctx, visit_all, &t));
+        for (int i = 0; i < TASKS; i++)
+            assert_int_equal(t.visits[i], 1);
+        if (failing % 2)
+            kr_dismiss_team(f->ctx);
+    }
+    kr_dismiss_team(f->ctx);
+}
+
+static void blocks_of_a_slab_never_overlap(fixture *f)
+{
+    (void)f;
+    kr_slab *slabs = NULL;
+    char *blocks[TASKS] = {0};
+    size_t sizes[TASKS], taken = 0;
+    for (uint64_t turn = 0; turn < 2000; turn++) {
+        uint64_t draw = kr_hash_int(1, kr_hash_int(0, turn)) >> 16, slot = draw % TASKS;
+        assert_true(!blocks[slot] || kr_slabs_give_back(slabs, blocks[slot]));
+        sizes[slot] = draw / TASKS % (6 << 20);
+        char *block = blocks[slot] = kr_slabs_take(&slabs, sizes[slot]);
+        taken += block != NULL;
+        for (uint64_t i = 0; i < TASKS && block; i++)
+            assert_true(i == slot || !blocks[i] || blocks[i] >= block + sizes[slot] ||
+                        block >= blocks[i] + sizes[i]);
+        kr_slabs_trim(&slabs);
+    }
+    assert_in_range(taken, 1000, 1999);
+    assert_false(kr_slabs_give_back(slabs, sizes));
+    for (int i = 0; i < TASKS; i++)
+        kr_slabs_give_back(slabs, blocks[i]);
+    kr_slabs_trim(&slabs);
+    assert_null(slabs);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +203,8 @@ int main(void)
         UNIT_TEST(the_first_failure_is_reported),
         UNIT_TEST(threads_share_a_program),
         UNIT_TEST(an_observer_follows_an_edited_program),
+        UNIT_TEST(a_team_does_each_item_once_and_passes_on_a_failure),
+        UNIT_TEST(blocks_of_a_slab_never_overlap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

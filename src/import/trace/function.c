@@ -137,9 +137,8 @@ static void *load(kr_context *ctx, void *argument)
     function->fingerprint = fingerprint(model);
     function->model.path = kr_record_string(ctx, function->record, d->model.path);
     if (d->model.bytes)
-        function->model.bytes =
-            memcpy(kr_record_reserve(ctx, function->record, d->model.size),
-                   d->model.bytes, d->model.size);
+        function->model.bytes = memcpy(kr_record_reserve(ctx, function->record, d->model.size),
+                                       d->model.bytes, d->model.size);
     return function;
 }
 

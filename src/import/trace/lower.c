@@ -16,8 +16,8 @@ kr_lowerer kr_lowerer_new(kr_context *ctx)
 
 kr_lowerer kr_lowerer_within(const kr_lowerer *outer)
 {
-    return (kr_lowerer){outer->builder, outer->options, .feeds = outer->feeds, .borrowed = outer->borrowed,
-                        .is_for_callback = outer->is_for_callback};
+    return (kr_lowerer){outer->builder, outer->options, .feeds = outer->feeds,
+                        .borrowed = outer->borrowed, .is_for_callback = outer->is_for_callback};
 }
 
 void kr_give_value(kr_lowerer *l, const kr_tensor *tensor, kr_value *value)

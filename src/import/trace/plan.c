@@ -26,8 +26,8 @@ static kr_argument sized_arguments(const kr_record *call)
 {
     const kr_argument *given = &call->arguments.as.items[1];
     kr_argument list = given->kind == KR_ARGUMENT_TENSOR ? kr_list_of(1, given) : *given;
-    bool fits = list.kind == KR_ARGUMENT_LIST &&
-                call->arguments.as.items[0].kind == KR_ARGUMENT_FUNCTION;
+    bool fits =
+        list.kind == KR_ARGUMENT_LIST && call->arguments.as.items[0].kind == KR_ARGUMENT_FUNCTION;
     for (int i = 0; i < list.count && fits; i++)
         fits = list.as.items[i].kind == KR_ARGUMENT_TENSOR &&
                kr_knows_its_sizes(list.as.items[i].as.tensor);
@@ -39,7 +39,8 @@ static bool serves(const kr_call_plan *plan, kr_argument arguments)
     bool is_same = plan->count == arguments.count;
     for (int i = 0; i < plan->count && is_same; i++) {
         const kr_tensor *x = arguments.as.items[i].as.tensor;
-        is_same = x->dtype == plan->types[i].dtype && kr_shape_equal(x->shape, plan->types[i].shape);
+        is_same =
+            x->dtype == plan->types[i].dtype && kr_shape_equal(x->shape, plan->types[i].shape);
     }
     for (int i = 0; plan->module && i < plan->module->sources.count && is_same; i++)
         is_same = kr_mapping_is_current(plan->module->sources.items[i]);

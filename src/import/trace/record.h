@@ -44,7 +44,7 @@ struct kr_function {
     kr_argument input_names, output_names;
     kr_source model;
     uint64_t fingerprint; /* of the model's files, when it was loaded */
-    kr_call_plan *plans;       /* the newest; see plan.h */
+    kr_call_plan *plans;  /* the newest; see plan.h */
 };
 
 struct kr_trace {

@@ -199,6 +199,12 @@ static bool runs_on_xnnpack(const kr_compilation *c)
     return kr_as_device(c->target)->tunes_for_xnnpack;
 }
 
+static bool runs_floats_on_xnnpack(const kr_compilation *c)
+{
+    return runs_on_xnnpack(c) && c->options.quantize.scheme == KR_UNQUANTIZED &&
+           !kr_has_op(c->module->main, KR_OP_QUANTIZE);
+}
+
 static bool has_dynamic_shapes(const kr_compilation *c)
 {
     return !c->target->needs_static_shapes;
@@ -299,6 +305,7 @@ const kr_target kr_target_litert = {
         {kr_litert_special_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
         {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
         {kr_sibling_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
+        {kr_narrow_rules, .applies = runs_floats_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_head_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_broadcast_rules, .applies = runs_on_xnnpack, .joins = &kr_pass_legalize},
         {kr_gpu_fused_norm_rules, KR_OPTIONAL_RULE, kr_gpu_fuses_norms, &kr_pass_legalize},

@@ -16,7 +16,7 @@ extern const kr_rule kr_winograd_volume_rules[], kr_shared_head_rules[];
 bool kr_uses_winograd(const kr_compilation *c);
 
 /* For when the layout is settled: these cut up what the other rules need to see whole. */
-extern const kr_rule kr_sibling_rules[], kr_head_rules[], kr_broadcast_rules[];
+extern const kr_rule kr_sibling_rules[], kr_narrow_rules[], kr_head_rules[], kr_broadcast_rules[];
 
 /* ---- For a device without int64 (int32.c) ---- */
 

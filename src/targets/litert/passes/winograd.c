@@ -192,6 +192,7 @@ static kr_cost cost_of(kr_builder *b, const kr_node *node, extent e, tiling t, i
     return cost;
 }
 
+/* The runtime packs a filter for each layer that reads it, so a shared one counts each time. */
 static double added_bytes(const kr_node *node, tiling t)
 {
     double growth = 1;
@@ -213,8 +214,9 @@ static bool is_candidate(const kr_node *node, const void *unused)
     (void)unused;
     return node->op == KR_OP_CONV && node->attrs.window.channels_last &&
            node->attrs.conv.groups == 1 && node->outputs->dtype == KR_F32 &&
-           kr_owns_weights(node) && !kr_reads_symbols(node) &&
-           kr_is_static(kr_size(node->inputs[0], -1)) && !kr_shape_is_empty(node->inputs[1]->shape);
+           kr_has_constant_weights(node) && !kr_is_coded(node->inputs[1]) &&
+           !kr_reads_symbols(node) && kr_is_static(kr_size(node->inputs[0], -1)) &&
+           !kr_shape_is_empty(node->inputs[1]->shape);
 }
 
 /* The first axis that is longer than 1 is tiled, and perhaps the next. A third would round too

@@ -43,6 +43,14 @@ static unsigned linear_operands(const kr_node *node)
     }
 }
 
+/* XNNPACK's average pool (seen in LiteRT 2.4.1) gives minus infinity for NaN. */
+static kr_value *with_pooled_nans(kr_builder *b, const kr_node *pool, kr_value *y)
+{
+    kr_value *share = kr_reapply(b, pool, kr_cast(b, kr_is_nan(b, pool->inputs[0]), KR_F32));
+    kr_value *has_nan = kr_scalar_binary(b, KR_OP_LESS, 0, share);
+    return kr_select(b, has_nan, kr_scalar(b, KR_F32, NAN), y);
+}
+
 /* f(x) = 2 f(x / 2), exactly; and what the kernel has clamped overflows when it is doubled. */
 static kr_value *compute_at_half_scale(kr_builder *b, const kr_node *node, scaler *scale)
 {
@@ -56,6 +64,8 @@ static kr_value *compute_at_half_scale(kr_builder *b, const kr_node *node, scale
             operands.items[i] = (may_clamp ? scale : kr_scale)(b, x, 0.5);
     }
     kr_value *y = scale(b, kr_build(b, node->op, operands, &node->attrs), 2);
+    if (node->op == KR_OP_AVERAGE_POOL && kr_must_pass_nan(node, 0))
+        y = with_pooled_nans(b, node, y);
     y->classes = KR_HUGE | (node->outputs->observed & KR_INFINITE); /* for the rules below */
     return y;
 }
@@ -212,15 +222,9 @@ static kr_value *bound_sigmoid(kr_builder *b, const kr_node *sigmoid)
     return kr_must_pass_nan(sigmoid, 0) ? kr_select(b, kr_is_nan(b, x), x, y) : y;
 }
 
-/* XNNPACK's average pool (seen in LiteRT 2.4.1) gives minus infinity for NaN. */
 static kr_value *pool_nans_apart(kr_builder *b, const kr_node *pool)
 {
-    if (!kr_must_pass_nan(pool, 0))
-        return NULL;
-    kr_value *x = pool->inputs[0];
-    kr_value *share = kr_reapply(b, pool, kr_cast(b, kr_is_nan(b, x), KR_F32));
-    kr_value *has_nan = kr_scalar_binary(b, KR_OP_LESS, 0, share), *y = kr_recompute(b, pool);
-    return kr_select(b, has_nan, kr_scalar(b, KR_F32, NAN), y);
+    return kr_must_pass_nan(pool, 0) ? with_pooled_nans(b, pool, kr_recompute(b, pool)) : NULL;
 }
 
 const kr_rule kr_litert_special_rules[] = {
