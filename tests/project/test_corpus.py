@@ -5,7 +5,17 @@ import pytest
 
 from support import targets
 from support.check import check
-from support.corpus import CONVOLUTIONAL, CORPUS, MARKS, OTHERS, check_recorded_inputs
+from support.conditioning import check_against_float64
+from support.corpus import (
+    CONVOLUTIONAL,
+    CORPUS,
+    ILL_CONDITIONED,
+    MARKS,
+    OTHERS,
+    check_recorded_inputs,
+    may_round_too_much,
+    recorded_feeds,
+)
 
 pytestmark = MARKS
 
@@ -24,8 +34,15 @@ def test_every_exported_model_is_listed():
 
 
 @pytest.mark.parametrize("name", CONVOLUTIONAL + OTHERS)
-def test_converts_without_flags(name):
+def test_converts_without_flags(name, request):
+    may_round_too_much(request, name)
     check_recorded_inputs(name)
+
+
+def test_the_ill_conditioned_model_against_float64():
+    path = CORPUS / f"{ILL_CONDITIONED}.onnx"
+    x = recorded_feeds(path)["input"]
+    check_against_float64(path, [{"input": np.roll(x, 16 * step, -1)} for step in range(8)])
 
 
 def test_one_bert_file_is_right_at_three_shapes():
@@ -40,7 +57,8 @@ def test_channels_last_leaves_no_transpose(name):
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_converts_with_channels_last(name):
+def test_converts_with_channels_last(name, request):
+    may_round_too_much(request, name)
     check_recorded_inputs(name, "--channels-last")
 
 

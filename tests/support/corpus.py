@@ -5,7 +5,7 @@ import pytest
 
 from . import models, targets
 from .check import check
-from .kerf import ROOT
+from .kerf import ROOT, Refused
 
 CORPUS = ROOT / ".corpus"
 # Networks that need no other layout anywhere once their interface is channels-last.
@@ -48,8 +48,28 @@ MARKS = [
 ]
 
 
+# With random weights it magnifies rounding a hundredfold: ONNX Runtime itself is over a third of
+# the tolerance from float64.
+ILL_CONDITIONED = "levit_128s"
+DATA_DEPENDENT = "ssdlite_nms"  # in the sizes of its outputs
+
+
+def recorded_feeds(path):
+    with np.load(path.with_suffix(".npz")) as recorded:
+        return {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
+
+
+def may_round_too_much(request, name):
+    """For a comparison with ONNX Runtime, whose outcome then depends on the processor."""
+    if name == ILL_CONDITIONED:
+        reason = "it is judged against float64 instead"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=False))
+
+
 def check_recorded_inputs(name, *flags, target=targets.DEFAULT):
     path = CORPUS / f"{name}.onnx"
-    with np.load(path.with_suffix(".npz")) as recorded:
-        feeds = {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
-    return check(path, feeds, flags, target=target)
+    if name == DATA_DEPENDENT and not targets.load(target).HAS_DYNAMIC_SHAPES:
+        with pytest.raises(Refused, match="add --nms fixed"):
+            check(path, recorded_feeds(path), flags, target=target)
+        return None
+    return check(path, recorded_feeds(path), flags, target=target)

@@ -123,8 +123,11 @@ def test_a_nan_spoils_its_whole_softmax(target):
 
 def test_nan_passes_through_an_average():
     body = "q = Div(x, d) p = AveragePool<kernel_shape=[2], strides=[2]>(q) y$ = IsNaN(p)"
-    model = one_of("float[1,1,8] x, float[1,1,8] d", body)
     feeds = {name: array.reshape(1, 1, 8) for name, array in PAIR_FEEDS.items()}
+    check(one_of("float[1,1,8] x, float[1,1,8] d", body), feeds)
+    # With no infinities, which bring a form of their own.
+    body = body.replace("q = Div(x, d)", "r = Div(x, d) q = Tanh(r)")
+    model = one_of("float[1,1,8] x, float[1,1,8] d", body)
     check(model, feeds)
     assert_needed("pool-nans-apart", model, feeds)
 

@@ -352,6 +352,19 @@ def test_a_size_that_only_running_reveals_is_refused(steps, op, reason):
     assert reason in message
 
 
+@pytest.mark.usefixtures("with_iree")
+def test_windows_that_iree_could_not_compile():
+    text = """(float[1,16,2,8,8] x, float[1,48,56,56] z) => (y, sum) {
+        y = Conv<pads=[1,0,0,1,0,0], strides=[2,1,1]>(x, w)
+        local = Conv<group=48, pads=[1,1,1,1], strides=[2,2]>(z, taps)
+        pooled = AveragePool<kernel_shape=[1,1], strides=[2,2]>(z)  sum = Add(local, pooled) }"""
+    weights = {"w": random(8, 16, 3, 1, 1), "taps": random(48, 1, 3, 3)}
+    model = build(text, weights)
+    check(model, target="stablehlo")
+    with pytest.raises(Exception, match="iree-compile"):
+        check(model, flags=["--skip-rule=cut-data-to-its-only-window"], target="stablehlo")
+
+
 @pytest.mark.corpus
 @pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first")
 @pytest.mark.parametrize("name", CONVOLUTIONAL + OTHERS)

@@ -5,7 +5,7 @@ import pytest
 from verifying import scramble_layer, weights_of
 
 import kerf
-from support.corpus import CONVOLUTIONAL, CORPUS, MARKS, OTHERS
+from support.corpus import CONVOLUTIONAL, CORPUS, DATA_DEPENDENT, MARKS, OTHERS
 
 pytestmark = [*MARKS, pytest.mark.filterwarnings("ignore::kerf.Notice")]
 LAYER = 2
@@ -17,7 +17,11 @@ def test_float_litert_matches_until_one_weight_changes_sign(name, tmp_path):
     kerf.convert(source, converted)
     found = kerf.verify(source, converted)
     assert found, found
-    assert {tensor.verdict for tensor in found.tensors} == {"match"}
+    # Among thousands of boxes, two scores may be within rounding, and change places.
+    ties = {"/NonMaxSuppression_output_0", "/Gather_2_output_0", "/Squeeze_output_0"}
+    differing = {tensor.name for tensor in found.tensors if tensor.verdict != "match"}
+    assert found.tensors
+    assert differing <= (ties if name == DATA_DEPENDENT else set())
 
     content = bytearray(converted.read_bytes())
     weights = weights_of(content, LAYER)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support import kerf, litert, models, oracle, quantized, tflite
-from support.corpus import CONVOLUTIONAL, CORPUS, MARKS, OTHERS
+from support import kerf, litert, oracle, quantized, tflite
+from support.corpus import CONVOLUTIONAL, CORPUS, MARKS, OTHERS, recorded_feeds
 
 pytestmark = MARKS
 
@@ -21,8 +21,7 @@ def is_weighted(op):
 @pytest.mark.parametrize("name", CONVOLUTIONAL + OTHERS)
 def test_runs_with_the_printed_accuracy(name, scheme):
     path = CORPUS / f"{name}.onnx"
-    with np.load(path.with_suffix(".npz")) as recorded:
-        feeds = {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
+    feeds = recorded_feeds(path)
     file, printed = quantized.convert(path, ["--quantize", scheme, *quantized.NO_FLOOR], [feeds])
     expected = oracle.run(path, feeds)
     for kernels in ("xnnpack", "builtin"):
@@ -33,4 +32,4 @@ def test_runs_with_the_printed_accuracy(name, scheme):
     if scheme == "int8":
         assert all(op.outputs[0].dtype == np.int8 for op in file.operators if is_weighted(op))
         unquantized = tflite.describe(kerf.convert(path, "--skip-pass", "winograd")).content
-        assert len(unquantized) < 5e6 or len(file.content) <= 0.35 * len(unquantized)
+        assert path.stat().st_size < 5e6 or len(file.content) <= 0.35 * len(unquantized)

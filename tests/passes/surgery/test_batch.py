@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import kerf, models, oracle, targets
+from support import corpus, kerf, models, oracle, targets
 from support.kerf import ROOT
 from support.models import random
 from support.surgery import (
@@ -219,9 +219,13 @@ def test_scalars_have_no_batch():
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("path", sorted(ROOT.glob(".corpus/*.onnx")), ids=lambda path: path.stem)
-def test_corpus(path):
-    with np.load(path.with_suffix(".npz")) as recorded:
-        first = {x.name: recorded[x.name][:1] for x in models.inputs(models.load(path))}
+def test_corpus(path, request):
+    if path.stem == corpus.DATA_DEPENDENT:
+        with pytest.raises(kerf.Refused, match="depends on each sample's values"):
+            kerf.convert(path, "--batch=2")
+        return
+    corpus.may_round_too_much(request, path.stem)
+    first = {name: x[:1] for name, x in corpus.recorded_feeds(path).items()}
     second = {name: np.ascontiguousarray(x[..., ::-1]) for name, x in first.items()}
     feeds, expected = per_sample(path, [first, second])
     litert = targets.load("litert")

@@ -6,6 +6,7 @@ from onnx import numpy_helper
 
 from support import kerf, litert, models, oracle, quantized, targets, tflite, webgpu
 from support.check import check, shape_flags
+from support.corpus import may_round_too_much, recorded_feeds
 from support.kerf import ROOT
 from support.models import build, random
 from support.profiles import gpu
@@ -338,12 +339,13 @@ def test_refuses_other_schemes(scheme, tmp_path):
 
 CORPUS = ROOT / ".corpus"
 needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="run `make corpus` first")
-ACCEPTED = [path for path in sorted(CORPUS.glob("*.onnx")) if path.stem != "unet3d"]
-
-
-def recorded_feeds(path):
-    with np.load(path.with_suffix(".npz")) as recorded:
-        return {value.name: recorded[value.name] for value in models.inputs(models.load(path))}
+REFUSED = {
+    "r2plus1d_18": "no tensor above rank 4",
+    "raft_small": "from where float16 rounds them",
+    "ssdlite_nms": "add --nms fixed",
+    "unet3d": "no tensor above rank 4",
+}
+ACCEPTED = [path for path in sorted(CORPUS.glob("*.onnx")) if path.stem not in REFUSED]
 
 
 @pytest.mark.corpus
@@ -363,9 +365,10 @@ def test_quantized_corpus_passes_the_checker(path, scheme):
 
 @pytest.mark.corpus
 @needs_corpus
-def test_the_corpus_model_of_rank_5_is_refused():
-    with pytest.raises(kerf.Refused, match="no tensor above rank 4"):
-        kerf.convert(CORPUS / "unet3d.onnx", *gpu.FLAGS)
+@pytest.mark.parametrize("name", REFUSED)
+def test_the_other_corpus_models_are_refused(name):
+    with pytest.raises(kerf.Refused, match=REFUSED[name]):
+        kerf.convert(CORPUS / f"{name}.onnx", *gpu.FLAGS)
 
 
 @pytest.mark.corpus
@@ -408,10 +411,11 @@ def test_corpus_on_webgpu(path):
 @webgpu.needs_driver
 @pytest.mark.corpus
 @pytest.mark.parametrize("path", ACCEPTED, ids=lambda path: path.stem)
-def test_corpus_in_float16_on_webgpu(path):
+def test_corpus_in_float16_on_webgpu(path, request):
     feeds = recorded_feeds(path)
     actual = webgpu.run(targets.load("gpu").convert(path, *shape_flags(feeds)), feeds)
     assert all(np.isfinite(y).all() for y in actual)
     snrs = quantized.snrs([actual], [oracle.run(path, feeds)])
     print(path.stem, snrs)
+    may_round_too_much(request, path.stem)
     assert min(snrs) > 20  # untrained networks magnify rounding
