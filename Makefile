@@ -115,6 +115,7 @@ bench: all corpus tools bench-quantization
 	@scripts/make-peers.sh
 	$(BENCH) bench/convert_speed.py
 	$(BENCH) bench/latency.py
+	$(BENCH) bench/fastest_files.py
 	$(BENCH) bench/openvino_speed.py
 	$(BENCH) bench/scale.py
 	$(BENCH) bench/recurrences.py

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -17,6 +18,13 @@ Command = list[str | Path]
 
 def peer_output(peer: str, model: Path) -> Path:
     return PEERS / "out" / peer / f"{model.stem}.tflite"
+
+
+def onnx2tf_command(model: Path, folder: Path, *flags: str | Path) -> Command:
+    """It writes folder/out. It overwrites its input, so gets a copy, and runs onnxsim by name."""
+    path = f"PATH={PEERS / 'onnx2tf' / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    copy = shutil.copy(model, folder)
+    return ["env", "-C", folder, path, "onnx2tf", "-i", copy, "-o", "out", "-n", *flags]
 
 
 def run(command: Command) -> str:

@@ -13,19 +13,18 @@ from pathlib import Path
 from common import (
     CORPUS,
     KERF,
-    PEERS,
     Command,
     elapsed_ms,
     hardware,
+    onnx2tf_command,
     peak_bytes,
     peer_output,
     print_header,
     print_row,
 )
 
-BUDGET_FACTOR = 2
-BUDGET_SLACK_MS = 30
-ONNX2TF_TOOLS = PEERS / "onnx2tf" / "bin"
+BUDGET_FACTOR = 1.5
+BUDGET_SLACK_MS = 15
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,10 @@ def measure_onnx2tf(model: Path, folder: Path) -> Cost | None:
     kept = peer_output("onnx2tf", model)
     kept.parent.mkdir(parents=True, exist_ok=True)
     kept.unlink(missing_ok=True)
-    copy = shutil.copy(model, folder)  # it overwrites its input
-    path = f"PATH={ONNX2TF_TOOLS}{os.pathsep}{os.environ['PATH']}"  # it runs onnxsim by name
+    command = onnx2tf_command(model, folder)
     start = time.perf_counter()
     try:
-        peak = peak_bytes(
-            ["env", "-C", folder, path, "onnx2tf", "-i", copy, "-o", "out", "-n"], folder
-        )
+        peak = peak_bytes(command, folder)
     except subprocess.CalledProcessError:
         return None
     cost = Cost(1000 * (time.perf_counter() - start), peak)

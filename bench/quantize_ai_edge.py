@@ -30,11 +30,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("model", "calibration", "out_dir"):
         parser.add_argument(name, type=Path)
+    parser.add_argument("--dynamic", action="store_true", help="a file by its dynamic recipe too")
     args = parser.parse_args()
-    arrays = dict(np.load(args.calibration))
+    if args.dynamic:
+        dynamic = Quantizer(str(args.model), recipe.dynamic_wi8_afp32()).quantize()
+        dynamic.export_model(str(args.out_dir / "dynamic.tflite"))
+    interpreter = Interpreter(str(args.model))
+    (signature,) = interpreter.get_signature_list()
+    ports = interpreter.get_signature_runner(signature).get_input_details()
+    arrays = {}
+    for index, (name, x) in enumerate(np.load(args.calibration).items()):
+        port = name if name in ports else f"args_{index}"  # litert-torch numbers its inputs
+        arrays[port] = x.astype(ports[port]["dtype"])
     count = len(next(iter(arrays.values())))
     samples = [{name: x[i : i + 1] for name, x in arrays.items()} for i in range(count)]
-    (signature,) = Interpreter(str(args.model)).get_signature_list()
     for name, layers_only in (("all ops", False), ("layers only", True)):
         quantizer = with_recipe(args.model, layers_only)
         ranges = quantizer.calibrate({signature: samples}, num_threads=1)

@@ -29,6 +29,8 @@ CALIBRATION_COUNT = 64
 HELD_OUT_COUNT = 200
 TOKENS = 64
 
+Trained = tuple[nn.Module, dict[str, Tensor], str]  # with its inputs, and the name of its output
+
 
 @cache
 def crops() -> Tensor:
@@ -55,9 +57,9 @@ def save(model: nn.Module, inputs: dict[str, Tensor], output: str, folder: Path)
         np.savez(folder / part, **{name: x[span].numpy() for name, x in inputs.items()})
 
 
-def export_timm(checkpoint: str, folder: Path) -> None:
+def from_timm(checkpoint: str) -> Trained:
     model = timm.create_model(checkpoint, pretrained=True)
-    save(model, images(model.pretrained_cfg["mean"], model.pretrained_cfg["std"]), "logits", folder)
+    return model, images(model.pretrained_cfg["mean"], model.pretrained_cfg["std"]), "logits"
 
 
 class Classifier(nn.Module):
@@ -71,12 +73,12 @@ class Classifier(nn.Module):
         return self.model(pixel_values=image).logits
 
 
-def export_classifier(checkpoint: str, folder: Path) -> None:
+def classifier(checkpoint: str) -> Trained:
     processor = transformers.AutoImageProcessor.from_pretrained(checkpoint)
     inputs = images(processor.image_mean, processor.image_std)
     # Half as many are held out, since each takes four times as long as on resnet50.
     count = CALIBRATION_COUNT + HELD_OUT_COUNT // 2
-    save(Classifier(checkpoint), {name: x[:count] for name, x in inputs.items()}, "logits", folder)
+    return Classifier(checkpoint), {name: x[:count] for name, x in inputs.items()}, "logits"
 
 
 class Embedder(nn.Module):
@@ -92,23 +94,23 @@ class Embedder(nn.Module):
         return nn.functional.normalize((hidden * weights).sum(1) / weights.sum(1))
 
 
-def export_embedder(checkpoint: str, folder: Path) -> None:
+def embedder(checkpoint: str) -> Trained:
     tokens = transformers.AutoTokenizer.from_pretrained(checkpoint)(
         sentences(), padding="max_length", truncation=True, max_length=TOKENS, return_tensors="pt"
     )
     inputs = {name: tokens[name] for name in ("input_ids", "attention_mask")}
-    save(Embedder(checkpoint), inputs, "embedding", folder)
+    return Embedder(checkpoint), inputs, "embedding"
 
 
-MODELS: dict[str, Callable[[Path], None]] = {
-    "mobilenetv3_small": partial(export_timm, "mobilenetv3_small_100.lamb_in1k"),
-    "mobilenetv3_large": partial(export_timm, "mobilenetv3_large_100.ra_in1k"),
-    "efficientnet_b0": partial(export_timm, "efficientnet_b0.ra_in1k"),
-    "mobilenetv2": partial(export_timm, "mobilenetv2_100.ra_in1k"),
-    "resnet18": partial(export_timm, "resnet18.a1_in1k"),
-    "minilm": partial(export_embedder, "sentence-transformers/all-MiniLM-L6-v2"),
-    "resnet50": partial(export_timm, "resnet50.a1_in1k"),
-    "vit": partial(export_classifier, "google/vit-base-patch16-224"),
+MODELS: dict[str, Callable[[], Trained]] = {
+    "mobilenetv3_small": partial(from_timm, "mobilenetv3_small_100.lamb_in1k"),
+    "mobilenetv3_large": partial(from_timm, "mobilenetv3_large_100.ra_in1k"),
+    "efficientnet_b0": partial(from_timm, "efficientnet_b0.ra_in1k"),
+    "mobilenetv2": partial(from_timm, "mobilenetv2_100.ra_in1k"),
+    "resnet18": partial(from_timm, "resnet18.a1_in1k"),
+    "minilm": partial(embedder, "sentence-transformers/all-MiniLM-L6-v2"),
+    "resnet50": partial(from_timm, "resnet50.a1_in1k"),
+    "vit": partial(classifier, "google/vit-base-patch16-224"),
 }
 
 
@@ -118,7 +120,7 @@ def main() -> None:
     out_dir = parser.parse_args().out_dir
     for name, make in MODELS.items():
         (out_dir / name).mkdir(parents=True, exist_ok=True)
-        make(out_dir / name)
+        save(*make(), out_dir / name)
         print(out_dir / name, flush=True)
 
 
