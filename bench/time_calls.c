@@ -14,15 +14,13 @@ enum { MAX_RANK = 8, WARM_UP = 3 };
 int main(int argc, char **argv)
 {
     int rank = argc - 3;
-    if (rank < 0 || rank > MAX_RANK)
+    long calls = rank < 0 ? 0 : strtol(argv[2], NULL, 10);
+    if (calls < 1 || rank > MAX_RANK)
         return 2;
-    long calls = strtol(argv[2], NULL, 10);
-    int64_t sizes[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        sizes[axis] = strtol(argv[3 + axis], NULL, 10);
     kr_argument items[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
-        items[axis] = (kr_argument){KR_ARGUMENT_INTEGER, .as.integer = sizes[axis]};
+        items[axis] =
+            (kr_argument){KR_ARGUMENT_INTEGER, .as.integer = strtol(argv[3 + axis], NULL, 10)};
 
     kr_trace *setup = kr_trace_new();
     kr_function *model = kr_function_load(setup, argv[1], NULL, 0);
