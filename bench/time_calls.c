@@ -30,14 +30,16 @@ int main(int argc, char **argv)
     fputs(kr_trace_error(setup), stderr);
 
     clock_t start = 0;
+    double timed = 0;
     for (long call = -WARM_UP; call < calls && succeeded; call++) {
         start = call == 0 ? clock() : start;
+        timed += call >= 0;
         kr_trace *t = kr_trace_new();
         succeeded = kr_tensor_elements(t, KR_APPLY(t, "call", model, x));
         fputs(kr_trace_error(t), stderr);
         kr_trace_free(t);
     }
-    printf("%g\n", 1e3 * (double)(clock() - start) / CLOCKS_PER_SEC / (double)calls);
+    printf("%g\n", 1e3 * (double)(clock() - start) / CLOCKS_PER_SEC / timed);
     kr_trace_free(setup);
     return !succeeded;
 }

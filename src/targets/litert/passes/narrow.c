@@ -13,8 +13,11 @@ static kr_cost cost_with(kr_builder *b, const kr_node *node, int pixels)
 {
     const kr_window *w = &node->attrs.window;
     int64_t taps = w->size[0] * (w->size[1] + (pixels - 1) * w->stride[1]);
-    return kr_layer_cost(kr_likely_count(b, kr_shape_with(node->outputs->shape, 3, 1)) / pixels,
-                         taps * kr_size(node->inputs[0], 3), pixels * kr_size(node->outputs, 3));
+    kr_cost cost =
+        kr_layer_cost(kr_likely_count(b, kr_shape_with(node->outputs->shape, 3, 1)) / pixels,
+                      taps * kr_size(node->inputs[0], 3), pixels * kr_size(node->outputs, 3));
+    kr_add_cost(&cost, pixels > 1, kr_copy_cost(0)); /* the reshape is a call */
+    return cost;
 }
 
 static int best_pixels(kr_builder *b, const kr_node *node)
