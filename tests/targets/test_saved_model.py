@@ -387,3 +387,10 @@ def test_the_arg_max_of_a_layer_is_one_op():
         "(float[2,3] x) => (y) { m = MatMul(x, w) y = ArgMax<axis=1>(m) }", {"w": random(3, 4)}
     )
     assert "Equal" not in check(model, target=TARGET).ops
+
+
+@pytest.mark.parametrize("nodes", ["y = Gemm(x, w, b)", "p = MatMul(x, w) y = Add(p, b)"])
+def test_a_product_with_no_terms_gives_its_bias(nodes):
+    model = build(f"(float[n,k] x, float[k,4] w) => (y) {{ {nodes} }}", {"b": random(4)})
+    frames = [{"x": random(5, k), "w": random(k, 4)} for k in (3, 0, 12)]
+    check(model, frames, target="saved_model")

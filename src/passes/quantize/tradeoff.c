@@ -305,8 +305,8 @@ static void settle_groups(ledger l)
 }
 
 /* Factors that add no op must lessen the group's harm a little. Those that add a float op must
- * lessen it a lot, and by enough to matter to the model. Those that add an integer op or a
- * conversion must lessen the whole model's harm a lot. */
+ * lessen it a lot, and by enough to matter to the model; or else halve the model's. Those that add
+ * an integer op or a conversion must lessen the whole model's harm a lot. */
 static void settle_usual_groups(ledger l)
 {
     enum { LEAST_SHARE = 100 };
@@ -318,6 +318,8 @@ static void settle_usual_groups(ledger l)
         bool is_worthwhile = even.total.harm * (even.adds_ops ? PAID_GAIN : FACTOR_GAIN) < plain;
         if (even.adds_conversions)
             is_worthwhile = (whole - gain) * PAID_GAIN < whole;
+        else
+            is_worthwhile |= 2 * gain > whole;
         bool matters =
             whole > SLIGHT_HARM && gain * LEAST_SHARE > whole / l.s->channels.groups.count;
         l.recipe.is_equalized[group] = is_worthwhile && (matters || !even.adds_ops);

@@ -24,9 +24,19 @@ static kr_value *fill_empty_source(kr_builder *b, const kr_node *node)
     return is_at_risk ? kr_fill_empty_operands(b, node) : NULL;
 }
 
+/* With oneDNN, a product that has been fused with a sum aborts if it has no terms. */
+static kr_value *fill_empty_weights(kr_builder *b, const kr_node *product)
+{
+    kr_shape weights = product->inputs[1]->shape;
+    bool is_at_risk = weights.rank == 2 && kr_shape_may_be_empty(b->dims, weights);
+    return is_at_risk ? kr_fill_empty_operands(b, product) : NULL;
+}
+
 const kr_rule kr_tf_empty_rules[] = {
     KR_RULE(KR_OP_CONV, fill_empty_batch),
     KR_RULE(KR_OP_CONV_TRANSPOSE, fill_empty_batch),
+    KR_RULE(KR_OP_DENSE, fill_empty_weights),
+    KR_RULE(KR_OP_MATMUL, fill_empty_weights),
     KR_RULE(KR_OP_MAX_POOL, make_room_for_window),
     KR_RULE(KR_OP_AVERAGE_POOL, make_room_for_window),
     KR_RULE(KR_OP_RESIZE, fill_empty_source),
