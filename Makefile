@@ -34,6 +34,7 @@ wheel: packages
 
 test: override CMAKE_FLAGS += -DKERF_WERROR=ON
 test: all unit-tests lint lavapipe
+	rm -rf build/sanitize/fuzz/models
 	KERF_SEEDS=build/sanitize/fuzz/models $(PYTEST) -m "not slow and not corpus and not published"
 	$(FUZZ)
 

@@ -93,6 +93,13 @@ def test_overflow_is_told_from_the_greatest_float(rule, flags):
     assert_needed(rule, model, feeds, flags=flags)
 
 
+@pytest.mark.parametrize("flags", [[], ["--avoid=LEAKY_RELU"]])
+@pytest.mark.parametrize("op", ["Mul(x, never)", "Div(never, x)", "Div(zero, x)", "Mul(x, zero)"])
+def test_a_constant_that_is_its_own_half(op, flags):
+    model = one_of("float[8] x", f"r = {op} y$ = IsInf(r)")
+    check(model, {"x": ZEROS_AND_MORE}, ["--verify-passes", *flags])
+
+
 def test_infinities_pass_through_loops_and_branches():
     text = """(float[8] x, float[8] d, bool c, int64 trips) => (bool[8] y) {
         start = Reciprocal(d)

@@ -63,7 +63,8 @@ static kr_value *compute_at_half_scale(kr_builder *b, const kr_node *node, scale
         if (linear_operands(node) >> i & 1)
             operands.items[i] = (may_clamp ? scale : kr_scale)(b, x, 0.5);
     }
-    kr_value *y = scale(b, kr_build(b, node->op, operands, &node->attrs), 2);
+    /* Half of zero or of infinity is the same constant, and sharing would give the node itself. */
+    kr_value *y = scale(b, kr_build_apart(b, node->op, operands, &node->attrs)->outputs, 2);
     if (node->op == KR_OP_AVERAGE_POOL && kr_must_pass_nan(node, 0))
         y = with_pooled_nans(b, node, y);
     y->classes = KR_HUGE | (node->outputs->observed & KR_INFINITE); /* for the rules below */
