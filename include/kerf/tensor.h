@@ -106,9 +106,8 @@ kr_function *kr_function_new(kr_trace *trace, int input_count, kr_tensor *const 
                              int output_count, kr_tensor *const *outputs,
                              const char *const *output_names);
 
-/* An ONNX model, which is read again whenever a call of it is evaluated or converted; if it has
- * changed by then, that fails. Given `bytes`, which are copied, `path` only names it and places its
- * external data. */
+/* An ONNX model, whose file must stay in place: evaluating or converting a call fails if it has
+ * changed. Given `bytes`, which are copied, `path` only names it and places its external data. */
 kr_function *kr_function_load(kr_trace *trace, const char *path, const void *bytes, size_t size);
 
 /* NULL past the last. */

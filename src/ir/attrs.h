@@ -186,6 +186,10 @@ typedef union kr_attrs {
         bool is_stage;     /* of a long sum, and so not to be split again */
     } reduce;
     struct {
+        kr_dim count;           /* first, so that attrs.count reads it too */
+        bool ties_in_any_order; /* a target need not put equal elements in rising order of index */
+    } top_k;
+    struct {
         kr_scatter_mode mode; /* first, so that attrs.scatter reads it too */
         kr_dtypes blank_in;   /* in this dtype, the data is all the mode's identity */
     } segments;

@@ -127,11 +127,12 @@ static void infer_top_k(kr_dims *dims, kr_node *node)
 }
 
 const kr_family kr_family_top_k = {
-    .fields = KR_FIELDS(KR_FIELD("k", DIM, count)),
+    .fields = KR_FIELDS(KR_FIELD("k", DIM, count),
+                        KR_RARE_FIELD("ties_in_any_order", BOOL, top_k.ties_in_any_order)),
     .infer = infer_top_k,
 };
 
 kr_values kr_top_k(kr_builder *b, kr_value *x, kr_dim k)
 {
-    return kr_build_all(b, KR_OP_TOP_K, KR_VALUES(x), &(kr_attrs){.count = k});
+    return kr_build_all(b, KR_OP_TOP_K, KR_VALUES(x), &(kr_attrs){.top_k.count = k});
 }

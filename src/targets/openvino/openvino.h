@@ -3,9 +3,11 @@
 #define KR_TARGETS_OPENVINO_OPENVINO_H
 
 #include "passes/legalize/lowering.h"
+#include "passes/rewrite.h"
 
 extern const kr_target kr_target_openvino;
 extern const kr_lowering kr_ov_lowerings[];
+extern const kr_rule kr_ov_sorting_rules[];
 
 #define KR_OV_EXACT_LIMIT 0x1p24 /* of the integers that survive float32 */
 

@@ -250,6 +250,7 @@ const kr_target kr_target_openvino = {
     .passes = (const kr_pass *const[]){&kr_ov_pass_corrections, &kr_ov_pass_barriers, NULL},
     .rules =
         KR_RULE_GROUPS({kr_ov_form_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
+                       {kr_ov_sorting_rules, .joins = &kr_pass_legalize},
                        {kr_ov_norm_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
                        {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
                        {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},

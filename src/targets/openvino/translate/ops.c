@@ -93,22 +93,24 @@ static kr_out_tensor *translate_reduce(kr_emitter *e, const kr_node *node)
                        kr_emit_axes(e, node->attrs.axes));
 }
 
-static const char *top_k_layer(kr_emitter *e, int axis, const char *mode)
+static const char *top_k_layer(kr_emitter *e, int axis, const char *mode, bool is_stable)
 {
     return kr_format(e->arena,
-                     "TopK-11 axis=%d mode=%s sort=value index_element_type=i32 stable=true", axis,
-                     mode);
+                     "TopK-11 axis=%d mode=%s sort=value index_element_type=i32 stable=%s", axis,
+                     mode, is_stable ? "true" : "false");
 }
 
 static kr_out_tensor *translate_top_k(kr_emitter *e, const kr_node *node)
 {
-    return finish_with(e, top_k_layer(e, kr_rank(node->outputs) - 1, "max"),
+    bool is_stable = !node->attrs.top_k.ties_in_any_order;
+    return finish_with(e, top_k_layer(e, kr_rank(node->outputs) - 1, "max", is_stable),
                        kr_emit_sizes(e, KR_SCALAR, &node->attrs.count));
 }
 
 static kr_out_tensor *translate_arg_reduce(kr_emitter *e, const kr_node *node)
 {
-    const char *layer = top_k_layer(e, node->attrs.axis, node->op == KR_OP_ARG_MAX ? "max" : "min");
+    const char *mode = node->op == KR_OP_ARG_MAX ? "max" : "min";
+    const char *layer = top_k_layer(e, node->attrs.axis, mode, true);
     kr_out_tensor *x = kr_operand(e, 0), *one = kr_emit_scalar(e, KR_I64, 1);
     kr_out_tensor *values = kr_ov_add(e, layer, KR_TENSORS(x, one), x->dtype, node->outputs->shape);
     return kr_add_result(e, values->producer, KR_I32, values->shape);
