@@ -13,7 +13,9 @@ DIGITS = kerf.ROOT / "examples" / "digits.onnx"
 
 
 def attempt(*command, cwd=None, **variables):
-    inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
+    """An installation must find its own parts, so nothing points it to the checkout's."""
+    pointers = ("PYTHONPATH", "LD_LIBRARY_PATH", "KERF_PYTHON")
+    inherited = {k: v for k, v in os.environ.items() if k not in pointers}
     return subprocess.run(
         list(map(str, command)),
         cwd=cwd,
