@@ -24,8 +24,7 @@ def with_ties(dtype, shape, kinds):
 
 
 def bubbles(model, folder, *flags):
-    done = kerf.run("convert", kerf.on_disk(model, folder), "-o", folder / "model.xml", *flags)
-    assert done.returncode == 0, done.stderr
+    kerf.output("convert", kerf.on_disk(model, folder), "-o", folder / "model.xml", *flags)
     return 'stable="true"' in (folder / "model.xml").read_text()
 
 
