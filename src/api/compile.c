@@ -8,10 +8,10 @@ kr_import kr_import_job(kr_job *job)
     options.batch.labels = &job->options.passes.interface;
     if (!job->function)
         return kr_import_source(&job->work, job->model, &options);
-    if (job->options.onnx_option && !job->function->model.path)
+    if (options.onnx_option && !job->function->model.path)
         kr_fail(&job->work, KR_BAD_USAGE,
                 "--%s is for an ONNX model, not a traced function\nchange the function instead",
-                job->options.onnx_option);
+                options.onnx_option);
     return kr_import_function(&job->work, job->function, &options);
 }
 

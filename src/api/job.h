@@ -19,8 +19,7 @@ typedef struct kr_options {
     const struct kr_device_options *device; /* see options/device.h; or NULL */
     KR_LIST(kr_feed) feeds;
     bool verbose, checks, json;
-    const char *page;        /* where --report writes; or NULL */
-    const char *onnx_option; /* the last that was set of those that edit an ONNX file */
+    const char *page; /* where --report writes; or NULL */
 } kr_options;
 
 struct kr_job {

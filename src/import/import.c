@@ -17,10 +17,14 @@ kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_optio
 
 kr_import kr_import_model(kr_context *ctx, kr_model *model, const kr_import_options *options)
 {
+    if (model->format && options->onnx_option)
+        kr_fail(ctx, KR_BAD_USAGE, "--%s is for an ONNX model, and this is a %s model",
+                options->onnx_option, model->format);
     kr_part part = kr_cut(ctx, model, options);
     kr_import import =
         options->batch.symbol ? kr_import_batch(part) : kr_import_part(&part, kr_dims_new(ctx));
     import.output_names = part.outputs;
+    import.format = model->format;
     if (model->reader->describe)
         model->reader->describe(model, kr_is_cut(&part), &import);
     return import;
@@ -60,6 +64,26 @@ const kr_tensor_spec *kr_spec_named(kr_tensor_specs specs, const char *name)
         if (strcmp(specs.items[i].name, name) == 0)
             return &specs.items[i];
     return NULL;
+}
+
+void kr_count_op(kr_import *import, kr_table *places, const char *op)
+{
+    kr_arena *arena = &import->module->ctx->arena;
+    int *place = kr_map_get(places, op);
+    if (!place) {
+        place = KR_COPY(arena, int, &import->op_counts.count, 1);
+        kr_map_set(arena, places, op, place);
+        KR_PUSH(arena, import->op_counts, (kr_op_count){op});
+    }
+    import->op_counts.items[*place].count++;
+}
+
+void kr_count_parameters(kr_import *import, const kr_constant *weights)
+{
+    if (!kr_is_float(weights->dtype))
+        return;
+    import->parameter_count += kr_static_count(weights->shape);
+    import->parameter_bytes += kr_constant_size(weights);
 }
 
 void kr_refuse_tensor_name(kr_context *ctx, const char *option, const char *name, kr_names tensors)

@@ -52,6 +52,7 @@ typedef struct kr_import_options {
     bool omits_counts;
 
     /* About ONNX's nodes: */
+    const char *onnx_option;  /* the last that was set of those that no other source takes */
     bool resize_size_epsilon; /* sizes are floor(n * scale + 1e-6), not the float32 product */
     bool fixed_nms;           /* NonMaxSuppression gives a padded result and a count */
     bool nms_of_best_class; /* each box has only its greatest score, and all compete as one class */
@@ -75,6 +76,7 @@ typedef struct kr_import {
     kr_problems problems;
 
     /* About the source, its subgraphs included: */
+    const char *format; /* NULL for ONNX, which alone has an opset */
     int opset, input_count;
     kr_names output_names;
     const char *producer;

@@ -41,6 +41,7 @@ typedef KR_LIST(kr_named_value) kr_named_values;
 /* An open source. It is the first member of its reader's own state. */
 typedef struct kr_model {
     const struct kr_reader *reader;
+    const char *format; /* as users know it; NULL for ONNX and the tensor API */
     kr_tensor_specs inputs;
     kr_names outputs;
     KR_LIST(kr_property) metadata;
@@ -70,6 +71,9 @@ typedef struct kr_reader {
     void (*describe)(const kr_model *model, bool is_cut, kr_import *import);
 } kr_reader;
 
+/* How many values inlining and unrolling may add to those of a file, and how deep they may go. */
+enum { KR_MAX_GROWTH = 1 << 19, KR_MAX_SCOPE_DEPTH = 100 };
+
 /* ---- import.c ---- */
 
 kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_options *options);
@@ -81,6 +85,10 @@ kr_named_values kr_build_model(const kr_model *model, kr_builder *b,
                                kr_problems *problems);
 
 const kr_tensor_spec *kr_spec_named(kr_tensor_specs specs, const char *name);
+
+/* For `describe`. `places` starts empty, and maps each op to its index among the counts. */
+void kr_count_op(kr_import *import, kr_table *places, const char *op);
+void kr_count_parameters(kr_import *import, const kr_constant *weights);
 
 /* For a `find` that finds nothing among the names. */
 _Noreturn void kr_refuse_tensor_name(kr_context *ctx, const char *option, const char *name,
@@ -94,6 +102,14 @@ static inline kr_notice **kr_end_of_notices(kr_context *ctx)
         end = &(*end)->next;
     return end;
 }
+
+/* ---- partial.c ---- */
+
+/* A new parameter in place of a tensor that could not be built; or NULL if too little is known. */
+kr_value *kr_stand_in(kr_builder *b, const kr_tensor_spec *type);
+
+/* Makes outputs of those of the tensors that were computed and that nothing built has used. */
+void kr_add_frontier(kr_builder *b, kr_named_values *outputs, kr_named_values tensors);
 
 /* ---- values.c ---- */
 

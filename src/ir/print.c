@@ -86,7 +86,8 @@ static const char *usual_advice(kr_status status)
 {
     switch (status) {
     case KR_INVALID_MODEL:
-        return "check any sizes given with --shape or --dim, and that ONNX Runtime runs the model";
+        return "check any sizes given with --shape or --dim, and that its own runtime runs the "
+               "model";
     case KR_UNSUPPORTED:
         return "cut this step off with --input or --output and run it elsewhere, or express it "
                "with other operators and export the model again";

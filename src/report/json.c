@@ -72,6 +72,7 @@ static void put_source(const document *d)
 {
     const kr_import *import = &d->facts->import;
     json_t *source = put(d, d->root, "source", json_object());
+    put_text(d, source, "format", import->format ? import->format : import->opset ? "ONNX" : NULL);
     put(d, source, "opset", json_integer(import->opset));
     put_text(d, source, "producer", import->producer);
     json_t *ops = put(d, source, "ops", json_object());

@@ -121,8 +121,10 @@ void kr_report_source(kr_text *report, const kr_facts *facts)
     kr_arena *arena = report->arena;
     const kr_import *import = &facts->import;
     const char *producer = import->producer ? import->producer : "";
-    kr_text_append(report, "model   %s: opset %d%s%s\n", kr_printable(arena, facts->model),
-                   import->opset, *producer ? ", from " : "", kr_printable(arena, producer));
+    const char *format =
+        import->format ? import->format : kr_format(arena, "opset %d", import->opset);
+    kr_text_append(report, "model   %s: %s%s%s\n", kr_printable(arena, facts->model), format,
+                   *producer ? ", from " : "", kr_printable(arena, producer));
     report_interface(report, facts);
     report_operators(report, import);
     kr_text_append(report, "weights %s parameters, %s\n",

@@ -76,6 +76,7 @@ def test_convert_gives_the_quantized_interface_and_its_accuracy(model, output, t
 def test_inspect_gives_the_cost(model):
     found = answer("inspect", model, "--json")
     assert found["source"] == {
+        "format": "ONNX",
         "opset": 18,
         "producer": "",
         "ops": {"Conv": 1, "Relu": 1, "Flatten": 1, "MatMul": 2, "Tanh": 1},

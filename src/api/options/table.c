@@ -102,7 +102,7 @@ void kr_apply_setting(const kr_setting *s)
     else
         *(bool *)((char *)s->options + row->switch_offset) = true;
     if (row->edits_onnx)
-        s->options->onnx_option = row->name;
+        s->options->import.onnx_option = row->name;
 }
 
 static void apply(void *setting)

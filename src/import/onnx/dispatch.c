@@ -170,7 +170,7 @@ static void replace_outputs(kr_scope *scope, const kr_proto_node *proto, bool st
         const kr_definition *output = proto->outputs[i];
         if (!output)
             continue;
-        kr_value *guess = stand_in && output->used ? kr_stand_in(scope, output) : NULL;
+        kr_value *guess = stand_in && output->used ? kr_stand_in_for(scope, output) : NULL;
         scope->items[output->slot] =
             (kr_item){guess ? KR_ITEM_TENSOR : KR_ITEM_UNSET, guess, .guessed = true};
     }

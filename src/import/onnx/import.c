@@ -4,9 +4,6 @@
 #include "import/onnx/registry.h"
 #include "import/onnx/replace/edit.h"
 
-/* How many values inlining and unrolling may add to those of the file. */
-enum { MAX_GROWTH = 1 << 19 };
-
 static void select_nodes(kr_model *base, kr_names cuts, kr_names outputs)
 {
     kr_proto_model *model = (kr_proto_model *)base;
@@ -31,7 +28,7 @@ static kr_named_values build(const kr_model *base, kr_builder *b, const kr_impor
                             options,
                             &operators,
                             b->module,
-                            .allowance = MAX_GROWTH,
+                            .allowance = KR_MAX_GROWTH,
                             .is_inlining = !problems};
     for (int i = 0; i < model->graphs.count; i++)
         importer.allowance += model->graphs.items[i]->definitions.count;
@@ -55,24 +52,13 @@ static kr_named_values build(const kr_model *base, kr_builder *b, const kr_impor
 
 static void count_parameters(kr_import *import, const kr_proto_tensor *tensor)
 {
-    const kr_constant *c = tensor ? tensor->constant : NULL;
-    if (c && kr_is_float(c->dtype)) {
-        import->parameter_count += kr_static_count(c->shape);
-        import->parameter_bytes += kr_constant_size(c);
-    }
+    if (tensor && tensor->constant)
+        kr_count_parameters(import, tensor->constant);
 }
 
-/* `places` maps each op to its index among the counts. */
 static void count_node(kr_import *import, kr_table *places, const kr_proto_node *node)
 {
-    kr_arena *arena = &import->module->ctx->arena;
-    int *place = kr_map_get(places, node->op);
-    if (!place) {
-        place = KR_COPY(arena, int, &import->op_counts.count, 1);
-        kr_map_set(arena, places, node->op, place);
-        KR_PUSH(arena, import->op_counts, (kr_op_count){node->op});
-    }
-    import->op_counts.items[*place].count++;
+    kr_count_op(import, places, node->op);
     for (int i = 0; node->mark != KR_NODE_DEAD && i < node->attributes.count; i++)
         count_parameters(import, node->attributes.items[i]->tensor);
 }

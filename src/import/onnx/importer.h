@@ -63,8 +63,6 @@ void kr_import_call(kr_builder *b, kr_onnx_node *node);
 
 /* ---- dispatch.c ---- */
 
-enum { KR_MAX_SCOPE_DEPTH = 100 };
-
 /* Imports the live nodes of the scope's graph, recording those that fail. */
 void kr_import_nodes(kr_scope *scope);
 
@@ -80,6 +78,6 @@ kr_named_values kr_import_outputs(kr_scope *scope);
 
 /* A new parameter of the type that the model claims for a value, or NULL if it claims too little.
  */
-kr_value *kr_stand_in(kr_scope *scope, const kr_definition *definition);
+kr_value *kr_stand_in_for(kr_scope *scope, const kr_definition *definition);
 
 #endif

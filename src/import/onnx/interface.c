@@ -3,30 +3,12 @@
 
 #include "import/onnx/importer.h"
 
-kr_value *kr_stand_in(kr_scope *scope, const kr_definition *definition)
+kr_value *kr_stand_in_for(kr_scope *scope, const kr_definition *definition)
 {
-    kr_builder *b = &scope->builder;
     if (!definition->info)
         return NULL;
-    kr_tensor_spec type = kr_proto_spec(b->arena, definition->info);
-    /* Integers are often sizes, whose readers would fail for want of their values. */
-    if (type.rank < 0 || !type.has_dtype || !kr_is_float(type.dtype))
-        return NULL;
-
-    kr_shape shape = {type.rank};
-    double count = 1;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        const char *symbol = type.symbols[axis];
-        if (symbol && !kr_map_get(&b->dims->declared, symbol))
-            return NULL;
-        shape.dims[axis] = symbol ? kr_dim_declare(b->dims, symbol) : type.sizes[axis].low;
-        count *= (double)kr_max64(type.sizes[axis].low, 1);
-    }
-    if (count > KR_MAX_SIZE)
-        return NULL;
-    b->dims->learning = false; /* a guess proves nothing */
-    KR_PUSH(b->arena, b->module->input_names, definition->name);
-    return kr_parameter(b, type.dtype, shape);
+    kr_tensor_spec type = kr_proto_spec(scope->builder.arena, definition->info);
+    return kr_stand_in(&scope->builder, &type);
 }
 
 static bool is_taken(const kr_importer *importer, const char *name)
@@ -48,21 +30,14 @@ void kr_onnx_add_model_output(kr_onnx_node *node, const char *suffix, kr_value *
     KR_PUSH(arena, importer->added_outputs, (kr_named_value){name, value});
 }
 
-/* Makes outputs of all that was computed and that nothing built has used. */
-static void add_frontier(kr_scope *scope, kr_named_values *outputs)
+static kr_named_values all_tensors(const kr_scope *scope)
 {
-    kr_arena *arena = scope->builder.arena;
-    bool *is_output = KR_NEW(arena, bool, scope->builder.module->value_count);
-    for (int i = 0; i < outputs->count; i++)
-        is_output[outputs->items[i].value->id] = true;
-    for (int slot = 0; slot < scope->graph->definitions.count; slot++) {
-        kr_value *value = scope->items[slot].tensor;
-        if (!value || value->uses || is_output[value->id] || kr_op_is(value->node->op, KR_PLUMBING))
-            continue;
-        is_output[value->id] = true;
-        KR_PUSH(arena, *outputs,
-                (kr_named_value){scope->graph->definitions.items[slot]->name, value});
-    }
+    kr_definitions definitions = scope->graph->definitions;
+    kr_named_values tensors = {0};
+    for (int slot = 0; slot < definitions.count; slot++)
+        KR_PUSH(scope->builder.arena, tensors,
+                (kr_named_value){definitions.items[slot]->name, scope->items[slot].tensor});
+    return tensors;
 }
 
 kr_named_values kr_import_outputs(kr_scope *scope)
@@ -86,6 +61,6 @@ kr_named_values kr_import_outputs(kr_scope *scope)
     for (int i = 0; i < importer->added_outputs.count; i++)
         KR_PUSH(b->arena, outputs, importer->added_outputs.items[i]);
     if (importer->problems.count)
-        add_frontier(scope, &outputs);
+        kr_add_frontier(b, &outputs, all_tensors(scope));
     return outputs;
 }
