@@ -40,7 +40,7 @@ kerf_find_dependency(jansson PACKAGE libjansson-dev HEADER jansson.h LIBRARY lib
                      SHARED libjansson.so)
 kerf_find_dependency(png PACKAGE libpng-dev HEADER png.h LIBRARY libpng.a
                      SHARED libpng.so)
-kerf_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY libz.a)
+kerf_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY libz.a SHARED libz.so)
 if(KERF_UNIT_TESTS)
     kerf_find_dependency(cmocka PACKAGE libcmocka-dev HEADER cmocka.h LIBRARY cmocka)
 endif()

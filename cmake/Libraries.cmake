@@ -21,7 +21,7 @@ set_target_properties(kerf_shared PROPERTIES OUTPUT_NAME kerf EXPORT_NAME kerf
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINK_DEPENDS ${PROJECT_BINARY_DIR}/exports.map)
 target_link_libraries(kerf_shared PRIVATE kerf::nanopb kerf::blas kerf::shared_jpeg
-                      kerf::shared_png kerf::shared_jansson m Threads::Threads)
+                      kerf::shared_png kerf::shared_zlib kerf::shared_jansson m Threads::Threads)
 target_link_options(kerf_shared PRIVATE LINKER:--version-script=exports.map LINKER:--no-undefined)
 
 # Only within one object can the symbols that the files share be made local.

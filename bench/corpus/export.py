@@ -65,6 +65,15 @@ def verify(path: Path, inputs: Tensors, outputs: Tensors) -> None:
         assert error < MAX_ERROR, f"{name} was exported wrongly: it is off by {error:g}"
 
 
+def save_program(model: nn.Module, spec: Spec, inputs: Tensors, path: Path) -> None:
+    """As a user would: straight from torch.export, with no decomposition."""
+    dynamic = dict.fromkeys(spec.dynamic, torch.export.Dim.DYNAMIC)
+    # PyTorch takes a size of 1 for a constant, so a dynamic axis needs a longer example.
+    example = [torch.cat([x, x]) if 0 in dynamic and len(x) == 1 else x for x in inputs.values()]
+    shapes = [dynamic] * len(example) if dynamic else None
+    torch.export.save(torch.export.export(model, tuple(example), dynamic_shapes=shapes), path)
+
+
 def export(spec: Spec, path: Path) -> None:
     torch.manual_seed(0)
     model = spec.build()
@@ -92,4 +101,5 @@ def export(spec: Spec, path: Path) -> None:
         **axes,
     )
     verify(path, inputs, outputs)
+    save_program(model, spec, inputs, path.with_suffix(".pt2"))
     np.savez(path.with_suffix(".npz"), **{k: v.numpy() for k, v in (inputs | outputs).items()})

@@ -212,3 +212,17 @@ kr_roles kr_formula_stft(kr_builder *b, const kr_composite_attrs *attrs, kr_role
     y = kr_split_axis(b, y, 0, kr_shape_between(frames->shape, 0, 2));
     return (kr_roles){{kr_cast(b, y, x->dtype)}};
 }
+
+kr_value *kr_cosine_window(kr_builder *b, const double terms[3], kr_dim size, kr_dim period,
+                           kr_dtype dtype)
+{
+    kr_dtype precise = kr_is_static(size) || dtype == KR_F64 ? KR_F64 : KR_F32;
+    kr_value *turns = kr_cast(b, kr_iota(b, size), precise);
+    turns = kr_div(b, turns, kr_dim_scalar(b, precise, period));
+    kr_value *y = kr_full(b, precise, turns->shape, terms[0]);
+    for (int k = 1; k < 3 && terms[k] != 0; k++) {
+        kr_value *wave = kr_unary(b, KR_OP_COS, kr_scale(b, turns, k * KR_TAU));
+        y = kr_add(b, y, kr_scale(b, wave, terms[k]));
+    }
+    return kr_cast(b, y, dtype);
+}

@@ -16,6 +16,9 @@ kr_value *kr_lp_norm(kr_builder *b, kr_value *x, kr_axes axes, double p);
 /* 0, 1, ... in row-major order, as int32. */
 kr_value *kr_numbered(kr_builder *b, kr_shape shape);
 
+/* For each window, the least of the int32 `places` at which x has its maximum. */
+kr_value *kr_places_of_maxima(kr_builder *b, kr_value *x, kr_window window, kr_value *places);
+
 /* The int64 index of each window's first maximum, counted through all the channels. x may have been
  * cropped from images of size `plane`; `places` is their kr_numbered, cropped alike. */
 kr_value *kr_max_pool_indices(kr_builder *b, kr_value *x, kr_window window, kr_value *places,

@@ -53,6 +53,12 @@ kr_value *kr_diagonal_mask(kr_builder *b, kr_op op, bool swapped, kr_shape shape
 /* Zeros on one side of a diagonal of the last two axes. */
 kr_value *kr_triangle(kr_builder *b, kr_value *x, kr_dim diagonal, bool keeps_lower);
 
+/* ---- arange.c ---- */
+
+/* start, start + delta, ... up to the limit. The three are scalars of one dtype. */
+kr_value *kr_arange(kr_builder *b, kr_value *start, kr_value *limit, kr_value *delta,
+                    kr_dtype dtype);
+
 /* ---- slice.c ---- */
 
 /* x[start:end:step] along one axis. Negative bounds count from the end, and all are then clamped

@@ -40,13 +40,12 @@ kr_value *kr_numbered(kr_builder *b, kr_shape shape)
     return kr_reshape(b, kr_iota(b, kr_shape_count(b->dims, shape)), shape);
 }
 
-/* For each window, the least of the `places` at which x has its maximum y. */
-static kr_value *locate_maxima(kr_builder *b, kr_value *x, const kr_window *window, kr_value *y,
-                               kr_value *places)
+kr_value *kr_places_of_maxima(kr_builder *b, kr_value *x, kr_window window, kr_value *places)
 {
+    kr_value *y = kr_pool(b, KR_OP_MAX_POOL, x, window);
     kr_shape pooled = y->shape;
-    places = unfold(b, places, window, INT32_MAX, pooled);
-    kr_value *elements = unfold(b, x, window, 0, pooled);
+    places = unfold(b, places, &window, INT32_MAX, pooled);
+    kr_value *elements = unfold(b, x, &window, 0, pooled);
     kr_axes taps = 0;
     for (int axis = 3; axis < kr_rank(elements); axis += 2) {
         y = kr_unsqueeze(b, y, axis);
@@ -82,7 +81,7 @@ static kr_value *root(kr_builder *b, kr_value *x, double p, kr_dtype dtype)
 kr_value *kr_max_pool_indices(kr_builder *b, kr_value *x, kr_window window, kr_value *places,
                               kr_shape plane, bool column_major)
 {
-    places = locate_maxima(b, x, &window, kr_pool(b, KR_OP_MAX_POOL, x, window), places);
+    places = kr_places_of_maxima(b, x, window, places);
     if (column_major)
         places = to_column_major(b, places, plane);
     kr_value *planes = kr_numbered(

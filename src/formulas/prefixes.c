@@ -54,6 +54,21 @@ static kr_value *running(kr_builder *b, combiner *combine, kr_value *x, int axis
     return x;
 }
 
+static kr_value *greater(kr_builder *b, kr_value *x, kr_value *y)
+{
+    return kr_binary(b, KR_OP_MAX, x, y);
+}
+
+static kr_value *lesser(kr_builder *b, kr_value *x, kr_value *y)
+{
+    return kr_binary(b, KR_OP_MIN, x, y);
+}
+
+kr_value *kr_running_extreme(kr_builder *b, kr_op op, kr_value *x, int axis)
+{
+    return running(b, op == KR_OP_MAX ? greater : lesser, x, axis);
+}
+
 /* ---- CumProd ---- */
 
 /* x * 2^exponent, in two halves that are each finite. */
@@ -93,7 +108,7 @@ kr_value *kr_cumprod(kr_builder *b, kr_value *x, int axis, bool exclusive, bool 
 
 /* ---- LogCumSumExp ---- */
 
-static kr_value *log_add_exp(kr_builder *b, kr_value *x, kr_value *y)
+kr_value *kr_log_add_exp(kr_builder *b, kr_value *x, kr_value *y)
 {
     kr_value *high = kr_binary(b, KR_OP_MAX, x, y), *low = kr_binary(b, KR_OP_MIN, x, y);
     kr_value *sum = kr_add(b, high, kr_softplus(b, kr_sub(b, low, high)));
@@ -107,7 +122,7 @@ kr_value *kr_log_cumsum_exp(kr_builder *b, kr_value *x, int axis)
     kr_value *wide = kr_widen(b, x);
     kr_value *is_nan = kr_cast(b, kr_binary(b, KR_OP_NOT_EQUAL, wide, wide), KR_I32);
     kr_value *clean = kr_binary_scalar(b, KR_OP_EQUAL, kr_cumsum(b, is_nan, axis, false, false), 0);
-    kr_value *y = running(b, log_add_exp, wide, axis);
+    kr_value *y = running(b, kr_log_add_exp, wide, axis);
     y = kr_select(b, clean, y, kr_scalar(b, y->dtype, NAN));
     return kr_cast(b, y, x->dtype);
 }

@@ -13,4 +13,7 @@ kr_value *kr_grouped_matmul(kr_builder *b, kr_value *x, kr_value *weights, kr_va
 /* As in NumPy, with an equation such as "bij,bjk->bik". There is at least one operand. */
 kr_value *kr_einsum(kr_builder *b, const char *written, kr_values operands);
 
+/* Of each matrix along the last two axes. A singular one gives infinities or NaN. */
+kr_value *kr_inverse(kr_builder *b, kr_value *x);
+
 #endif

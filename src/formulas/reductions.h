@@ -22,6 +22,8 @@ kr_value *kr_reduce_flagged(kr_builder *b, kr_reduction kind, kr_value *x, kr_sh
 
 kr_value *kr_cumprod(kr_builder *b, kr_value *x, int axis, bool exclusive, bool reverse);
 kr_value *kr_log_cumsum_exp(kr_builder *b, kr_value *x, int axis);
+kr_value *kr_running_extreme(kr_builder *b, kr_op op, kr_value *x, int axis); /* min or max */
+kr_value *kr_log_add_exp(kr_builder *b, kr_value *x, kr_value *y);
 
 kr_value *kr_log_sum_exp(kr_builder *b, kr_value *x, kr_axes axes); /* of floats */
 

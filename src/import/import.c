@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "import/onnx.h"
+#include "import/pytorch.h"
 #include "import/surgery/surgery.h"
 
 kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_options *options)
@@ -11,6 +12,8 @@ kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_optio
     const kr_mapping *file =
         source.bytes ? KR_COPY(&ctx->arena, kr_mapping, &memory, 1) : kr_map_file(ctx, source.path);
     ctx->input_size += (int64_t)source.size;
+    if (kr_may_be_pytorch(file))
+        return kr_open_pytorch(ctx, source.path, file);
     /* ONNX has no magic number, so it is what any other content is taken for. */
     return kr_open_onnx(ctx, source.path, file, options->replacements);
 }

@@ -1,7 +1,7 @@
 /* Telling the user what a file is, when it is not what they took it for. */
 #include <string.h>
 
-#include "import/reader.h"
+#include "import/pytorch.h"
 
 typedef struct file_kind {
     size_t offset;
@@ -9,7 +9,7 @@ typedef struct file_kind {
     const char *name, *advice;
 } file_kind;
 
-#define EXPORT_IT "export the model to ONNX first, for example with torch.onnx.export"
+#define EXPORT_IT "export the model to ONNX or LiteRT first"
 #define FETCH_IT "download the file itself, not the page about it"
 
 static const file_kind lfs_pointer = {0, "version https://git-lfs", "a Git LFS pointer",
@@ -18,17 +18,16 @@ static const file_kind lfs_pointer = {0, "version https://git-lfs", "a Git LFS p
 static const file_kind kinds[] = {
     {4, "TFL3", "already a LiteRT (.tflite) model", "give kerf the .onnx file"},
     {4, "ORTM", "in ONNX Runtime's own .ort format", "give kerf the .onnx file that it came from"},
-    {0, "PK\x03\x04", "a zip archive, such as a PyTorch or Keras checkpoint", EXPORT_IT},
-    {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
-    {0, "\x80\x03", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
-    {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
-    {0, "\x80\x05", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},
+    {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", KR_SAVE_ADVICE},
+    {0, "\x80\x03", "a Python pickle, such as a PyTorch checkpoint", KR_SAVE_ADVICE},
+    {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint", KR_SAVE_ADVICE},
+    {0, "\x80\x05", "a Python pickle, such as a PyTorch checkpoint", KR_SAVE_ADVICE},
     {0, "\x89HDF", "an HDF5 file, such as a Keras checkpoint", EXPORT_IT},
     {0, "GGUF", "a GGUF file", EXPORT_IT},
     {0, "\x1f\x8b", "compressed with gzip", "unpack it first"},
     {0, "\x93NUMPY", "a NumPy array", "give kerf the .onnx file"},
     {0, "{", "JSON text", "give kerf the binary .onnx file"},
-    {8, "{\"", "a safetensors file, which holds only weights", EXPORT_IT},
+    {8, "{\"", "a safetensors file, which holds only weights", KR_SAVE_ADVICE},
 };
 
 static void refuse_if(kr_context *ctx, const kr_mapping *file, const char *path,

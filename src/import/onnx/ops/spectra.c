@@ -1,7 +1,6 @@
 /* Fourier transforms, and the tables that go with them: windows and the mel filter bank. */
 #include <math.h>
 
-#include "formulas/activations.h"
 #include "formulas/fourier.h"
 #include "formulas/indexing.h"
 #include "import/onnx/ops/operands.h"
@@ -24,23 +23,13 @@ static cosine_sum coefficients_of(kr_onnx_node *node)
     return (cosine_sum){{kr_onnx_float(node, "alpha", 0.54F), -kr_onnx_float(node, "beta", 0.46F)}};
 }
 
-/* The sum of terms[k] * cos(2 pi k i / period). */
 static void import_window(kr_builder *b, kr_onnx_node *node)
 {
     kr_dim size = kr_size_of(b, kr_onnx_input(node, 0), "size");
     kr_dim period = kr_dim_sub(b->dims, size, !kr_onnx_int(node, "periodic", 1));
     kr_dtype dtype = kr_onnx_dtype(node, "output_datatype", KR_F32);
-    kr_dtype precise = kr_is_static(size) || dtype == KR_F64 ? KR_F64 : KR_F32;
-    kr_value *turns = kr_cast(b, kr_iota(b, size), precise);
-    turns = kr_div(b, turns, kr_dim_scalar(b, precise, period));
-
-    cosine_sum sum = coefficients_of(node);
-    kr_value *y = kr_full(b, precise, turns->shape, sum.terms[0]);
-    for (int k = 1; k < KR_COUNT_OF(sum.terms) && sum.terms[k] != 0; k++) {
-        kr_value *wave = kr_unary(b, KR_OP_COS, kr_scale(b, turns, k * KR_TAU));
-        y = kr_add(b, y, kr_scale(b, wave, sum.terms[k]));
-    }
-    kr_onnx_set_output(node, 0, kr_cast(b, y, dtype));
+    kr_onnx_set_output(node, 0,
+                       kr_cosine_window(b, coefficients_of(node).terms, size, period, dtype));
 }
 
 static kr_value *real_input(kr_builder *b, kr_onnx_node *node, int index, const char *name)
