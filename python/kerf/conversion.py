@@ -6,25 +6,24 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from kerf._library import library
+from kerf._models import Model, stored
 from kerf._options import stored_samples, texts
 from kerf._signals import interruptible
 from kerf.errors import Notice, OutOfMemoryError, UsageError, error_for
 
 
-class ModelProto(Protocol):
-    def SerializeToString(self) -> bytes: ...
-
-
 def convert(
-    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    model: Model,
     output: str | os.PathLike[str],
     /,
     **options: object,
 ) -> str:
-    """Writes an ONNX model for the target that `output` or `to=` names, and returns the report.
+    """Writes a model for the target that `output` or `to=` names, and returns the report.
+
+    The model is an ONNX, .pt2 or .tflite file, as a path or bytes; a ModelProto or ExportedProgram;
+    or a torch.nn.Module, with the `args`, `kwargs` and `dynamic_shapes` of torch.export.export.
 
     The options are the command's flags, with _ for -. A dict gives values by name, a list of
     strings repeats the flag, True gives it bare, and False or None leaves it out:
@@ -35,12 +34,12 @@ def convert(
     Notices are warnings of the class `Notice`.
     """
     target = c_string(output)
-    if isinstance(model, str | os.PathLike):
-        command = interruptible(library.kr_convert, c_string(model), target)
-    else:
-        data = serialized(model)
-        command = interruptible(library.kr_convert_bytes, data, len(data), None, target)
-    return run_job(command, options)
+    with stored(model, options) as source:
+        if isinstance(source, str):
+            command = interruptible(library.kr_convert, c_string(source), target)
+        else:
+            command = interruptible(library.kr_convert_bytes, source, len(source), None, target)
+        return run_job(command, options)
 
 
 def run_job(start: Callable[[int], int], options: Mapping[str, object]) -> str:
@@ -102,11 +101,3 @@ def require_success(job: int, status: int) -> None:
 
 def decoded(text: bytes) -> str:
     return text.decode(errors="replace")
-
-
-def serialized(model: bytes | bytearray | memoryview | ModelProto) -> bytes:
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model)
-    if not hasattr(model, "SerializeToString"):
-        raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
-    return model.SerializeToString()

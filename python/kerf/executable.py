@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from kerf._library import library
+from kerf._models import ModelProto, Program, serialized
 from kerf._signals import call_with_gil
 from kerf._trace import Handle, Kind, Trace, api
-from kerf.conversion import ModelProto, c_string, run_job, serialized
+from kerf.conversion import c_string, run_job
 from kerf.dtypes import DType, DTypeLike, name_of
 from kerf.errors import CANCELLED, CancelledError
 from kerf.module import Module
@@ -163,8 +164,8 @@ def compile(
     return Executable(trace, pointer, returns)
 
 
-def load(model: str | os.PathLike[str] | bytes | ModelProto) -> Executable:
-    """An ONNX model, from a path, bytes or a ModelProto, as a function of its inputs."""
+def load(model: str | os.PathLike[str] | bytes | ModelProto | Program) -> Executable:
+    """A model, from a path, bytes, a ModelProto or ExportedProgram, as a function of its inputs."""
     trace = Trace()
     if isinstance(model, str | os.PathLike):
         source: tuple[object, ...] = c_string(Path(model).absolute()), None, 0

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from kerf._library import PATH, library
+from kerf._models import ModelProto, serialized
 from kerf._options import as_text
 from kerf._signals import interruptible
-from kerf.conversion import ModelProto, c_string, decoded, new_job, require_success, serialized
+from kerf.conversion import c_string, decoded, new_job, require_success
 from kerf.errors import CheckError, Error, Notice, UsageError
 from kerf.verification import compare
 from kerf.verification.command import parse

@@ -161,6 +161,23 @@ CASES = {
         "(float[2,1,2,2] x) => (y) { y = Conv<pads=[3,7,2,5], strides=[2,3]>(x, w, b) }",
         {"w": random(2, 1, 2, 1), "b": random(2)},
     ),
+    "keep-wide-pad-out-of-pool": case(
+        """(float[8,2,2,W] x) => (y) { s = Add(x, c) p = Pad(s, a)
+            m = AveragePool<kernel_shape=[1,1], strides=[1,2]>(p) y = Sub(one, m) }""",
+        {"c": random(1, 2, 1, 1), "a": [0, 0, 0, 1, 0, 0, 0, 1], "one": 1.0},
+        [{"x": random(8, 2, 2, width)} for width in (3, 1, 2)],
+    ),
+    "keep-stride-after-split": case(
+        """(float[2,2,2,8] x) => (y, z) { a, b = Split<axis=3, num_outputs=2>(x)
+            y = Tanh(b) s = Add(a, c) z = Conv<strides=[3,2]>(s, w) }""",
+        {"c": random(2, 1, 1), "w": random(2, 2, 1, 1)},
+    ),
+    "keep-factor-out-of-computed-filter": case(
+        """(float[1,12,2,10,3] x, float[8,8,3] t) => (y) {
+            u = Transpose<perm=[0,2,1]>(t) w = Reshape(u, s)
+            c = Conv<group=4>(x, w) y = Mul(c, f) }""",
+        {"s": [8, 3, 2, 2, 2], "f": random(8, 1, 1, 1)},
+    ),
     "keep-pad-out-of-transposed-conv": case(
         """(float[2,2,4] x) => (y) {
             p = Pad(x, a) y = ConvTranspose<pads=[2,2], strides=[3]>(p, w) }""",

@@ -1,4 +1,4 @@
-"""`kerf verify`: ONNX Runtime on the source against the target's own runtime on the converted file.
+"""`kerf verify`: the source against the converted file, each on its own runtime.
 
 Nothing here computes with the compiler, so that its faults cannot hide themselves; the library only
 parses options. Importing this package imports no runtime.
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from kerf.conversion import ModelProto, serialized
+from kerf._models import Model, stored
 from kerf.errors import UnsupportedError
 from kerf.verification.findings import NOT_COMPARED, Stage, Verification
 from kerf.verification.isolation import EndedError, in_worker
@@ -20,12 +20,12 @@ __all__ = ["Verification", "verify"]
 
 
 def verify(
-    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    model: Model,
     converted: str | os.PathLike[str],
     /,
     **options: object,
 ) -> Verification:
-    """Compares a converted file, on its own runtime, with its source on ONNX Runtime.
+    """Compares a converted file, on its own runtime, with its source on that one's.
 
     The options are the flags of `kerf verify`, given as to `convert`; `feed` also takes arrays.
     The result is true only for a match, and prints as the command's report:
@@ -34,9 +34,8 @@ def verify(
 
     What keeps the comparison from starting, such as a missing runtime, raises a `kerf.Error`.
     """
-    settings = Settings.from_keywords(options)
-    source = os.fspath(model) if isinstance(model, str | os.PathLike) else serialized(model)
-    return compare(source, os.fspath(converted), settings)
+    with stored(model, options) as source:
+        return compare(source, os.fspath(converted), Settings.from_keywords(options))
 
 
 def compare(

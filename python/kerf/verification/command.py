@@ -12,10 +12,10 @@ from kerf.verification.findings import MATCH, MISMATCH, NOT_COMPARED, Verificati
 from kerf.verification.settings import SHARED, Settings
 
 HELP = """\
-Usage: kerf verify MODEL.onnx OUT [OPTION...]
+Usage: kerf verify MODEL OUT [OPTION...]
 
-Runs the source on ONNX Runtime and OUT on its own runtime, and compares them. OUT is a .tflite
-file or a C array, OpenVINO's .xml, a SavedModel or a frozen .pb, StableHLO's .mlir, or .onnx.
+Runs MODEL on ONNX Runtime, PyTorch or LiteRT, and OUT on its own runtime, and compares them. OUT is
+.tflite or a C array, OpenVINO's .xml, a SavedModel or a frozen .pb, StableHLO's .mlir, or .onnx.
 
 Inputs:
   --feed [NAME=]FILE.npy       an input's data, instead of generated values

@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from kerf.errors import Error, UnsupportedError, UsageError
-from kerf.verification import empty, layouts, runtimes, source, tensors
+from kerf.verification import empty, layouts, runtimes, source, sources, tensors
 from kerf.verification.cases import Case, Cases, Reading, readings
 from kerf.verification.divergence import Step, first_divergence
 from kerf.verification.findings import (
@@ -30,7 +30,7 @@ from kerf.verification.interface import Interface
 from kerf.verification.isolation import memory_limit
 from kerf.verification.measures import Tolerance, is_float, measure
 from kerf.verification.outputs import Judge, merit
-from kerf.verification.runtimes import Runtime, Transparent, gist, ort
+from kerf.verification.runtimes import Runtime, Transparent, gist
 from kerf.verification.settings import SCHEMES, UNNAMED, Array, Settings, by_name, check_names
 from kerf.verification.source import Graph, RefusedError, Session
 
@@ -58,7 +58,7 @@ class Attempt:
 def compare(
     model: str | bytes, converted: str, settings: Settings, begin: Callable[[Stage], None]
 ) -> Verification:
-    graph = Graph(model)
+    graph = sources.load(model)
     runtime = runtimes.load(Path(converted), settings.profile, settings.assume_float32)
     return Comparison(graph, runtime, settings, begin).run()
 
@@ -76,7 +76,7 @@ class Comparison:
         self.judge = Judge(self.interface, self.tolerance, self.settings)
         if not self.interface.computed:
             raise UnsupportedError("no output of the file is like one of the source's")
-        self.session = Session(graph, self.interface.dtypes, self.judge.needed())
+        self.session = graph.session(self.interface.dtypes, self.judge.needed())
 
     def run(self) -> Verification:
         best = self._best_attempt()
@@ -108,7 +108,9 @@ class Comparison:
                 failures.append(error)
             except RefusedError as error:
                 advice = "try: --feed, --values, --shape or --dim"
-                message = f"ONNX Runtime fails on all inputs that were tried: {error}\n  {advice}"
+                message = (
+                    f"{self.graph.oracle} fails on all inputs that were tried: {error}\n  {advice}"
+                )
                 failures.append(UnsupportedError(message))
             if attempts and attempts[-1].found and not self.tolerance.is_lossy:
                 break
@@ -128,7 +130,11 @@ class Comparison:
         finder = Cases(self.interface, self.session, reading, self.settings)
         cases = finder.find()
         found = Verification(
-            MISMATCH, self.runtime.version, ort.VERSION, self.precision, str(self.tolerance)
+            MISMATCH,
+            self.runtime.version,
+            self.graph.oracle_version,
+            self.precision,
+            str(self.tolerance),
         )
         found.runs = [{name: list(x.shape) for name, x in case.feeds.items()} for case in cases]
         found.input_axes = {
@@ -296,7 +302,7 @@ class Comparison:
     def _is_firm(self, step: Step, attempt: Attempt) -> bool:
         """Not an index, which may be another at a tie, nor random, nor at the mercy of rounding."""
         name = step.tensor.name
-        session = Session(self.graph, self.interface.dtypes, [name])
+        session = self.graph.session(self.interface.dtypes, [name])
         first, second = (session.run(attempt.cases[0].feeds)[name] for _ in range(2))
         if not is_float(first.dtype) or first.tobytes() != second.tobytes():
             return False

@@ -35,7 +35,8 @@ class Interface:
         for flag in ("input", "output", "freeze"):
             check_names(flag, getattr(settings, flag), graph.tensors, "tensor of the source")
         wanted = settings.output or graph.outputs
-        self.outputs = [self._output(port, wanted) for port in runtime.outputs]
+        outputs = (self._output(port, wanted) for port in runtime.outputs)
+        self.outputs = [replace(o, file=self._coded(o.name, o.file)) for o in outputs]
         named = [output.name for output in self.outputs if output.name]
         self.spare = [name for name in wanted if name not in named]
         self.computed = named + self.spare * (len(named) < len(self.outputs))
@@ -94,7 +95,13 @@ class Interface:
             raise InvalidModelError(f'nothing tells the type of "{name}"')
         if source.shape is None and file and file.shape is not None:
             source = replace(source, shape=tuple(f"{name}:{i}" for i in range(len(file.shape))))
-        return Input(source, file)
+        return Input(source, file and self._coded(name, file))
+
+    def _coded(self, name: str | None, file: Port) -> Port:
+        """Most formats cannot say that an integer input or output has the source's scale."""
+        if name not in self.graph.encodings or file.encoding or file.dtype.kind not in "iu":
+            return file
+        return replace(file, encoding=self.graph.encodings[name])
 
 
 def _plain(name: str) -> str:

@@ -53,6 +53,8 @@ class Sizes:
 
     def _shape(self, entry: Input, axes: Axes | None) -> list[int | str]:
         shape = list(entry.source.shape or ())
+        for axis, bounds in entry.source.bounds.items():
+            self._limit(str(shape[axis]), bounds)
         if not entry.file or entry.file.shape is None or axes is None:
             return shape
         for axis, place in enumerate(inverse(axes)):

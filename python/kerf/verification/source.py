@@ -1,22 +1,23 @@
-"""The ONNX model: its graph, cut as the converted file is, and ONNX Runtime to run it."""
+"""The source's graph, cut as the converted file is, and for ONNX the runtime that runs it."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from kerf.errors import FileError, InvalidModelError, UnsupportedError
-from kerf.verification.runtimes import Port, gist, ort
+from kerf.errors import UnsupportedError
+from kerf.verification.runtimes import Encoding, Port, gist, ort
 from kerf.verification.settings import Array
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 NO_MEMORY = re.compile("bad_alloc|Failed to allocate memory")
+OUTLINE = "kerf.outline"  # the domain of nodes whose doc_string is their real operator
 WEIGHT_SIZE = 1024  # inference reads the values of no larger tensor
 
 # The operands whose values decide the size of a result. The first kind can make it any size.
@@ -41,12 +42,23 @@ class TooLargeError(RefusedError):
     """For want of memory."""
 
 
-class Graph:
-    """Look-ups in a model. The nodes of subgraphs count as readers, but not as makers."""
+class Session(Protocol):
+    """The source's own runtime, on a part of it. Raises RefusedError."""
 
-    def __init__(self, model: str | bytes) -> None:
-        self.folder = None if isinstance(model, bytes) else Path(model).absolute().parent
-        self.model = _parse(model)
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]: ...
+
+
+class Graph:
+    """Look-ups in a model. The nodes of subgraphs count as readers, but not as makers.
+
+    A source of another format has a subclass, whose model is only an outline of it (sources/).
+    """
+
+    oracle, oracle_version = "ONNX Runtime", ort.VERSION
+
+    def __init__(self, model: ModelProto, folder: Path | None = None) -> None:
+        self.model, self.folder = model, folder
+        self.encodings: dict[str, Encoding] = {}  # of tensors that sessions take and give as reals
         graph = self.model.graph
         self.nodes = list(_all_nodes(graph))
         self.makers = {name: node for node in graph.node for name in node.output if name}
@@ -61,6 +73,9 @@ class Graph:
     @cached_property
     def tensors(self) -> dict[str, None]:
         return dict.fromkeys([*self.inputs, *self.initializers, *self.makers])
+
+    def session(self, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]) -> Session:
+        return OnnxSession(self, inputs, outputs)
 
     def constant(self, name: str) -> Array | None:
         tensor, node = self.initializers.get(name), self.makers.get(name)
@@ -185,8 +200,8 @@ class Graph:
         return isinstance(table, TensorProto) and table.data_type == TensorProto.INT8
 
 
-class Session:
-    """ONNX Runtime on a part of the source. It computes each node as it is written."""
+class OnnxSession:
+    """It computes each node as it is written."""
 
     def __init__(
         self, graph: Graph, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]
@@ -214,22 +229,8 @@ def attribute(node: NodeProto, name: str, default: int) -> int:
 
 
 def describe(node: NodeProto) -> str:
-    return f'{node.op_type} "{node.name or node.output[0]}"'
-
-
-def _parse(model: str | bytes) -> ModelProto:
-    name = "the model" if isinstance(model, bytes) else model
-    try:
-        parsed: ModelProto = ModelProto.FromString(
-            model if isinstance(model, bytes) else Path(model).read_bytes()
-        )
-    except OSError as error:
-        raise FileError(f"cannot read {name}: {error.strerror}") from None
-    except Exception:
-        parsed = ModelProto()
-    if not parsed.graph.output:
-        raise InvalidModelError(f"{name} is not an ONNX model")
-    return parsed
+    op = node.doc_string if node.domain == OUTLINE else node.op_type
+    return f'{op} "{node.name or node.output[0]}"'
 
 
 def _port(value: ValueInfoProto) -> Port | None:

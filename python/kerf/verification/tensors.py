@@ -12,7 +12,7 @@ from kerf.verification.measures import Tolerance, is_float, measure
 from kerf.verification.outputs import merit
 from kerf.verification.runtimes import Labelled, Transparent
 from kerf.verification.settings import Array
-from kerf.verification.source import Graph, Session, describe
+from kerf.verification.source import Graph, describe
 
 # A sigmoid's range is far less than its operand's, so a few of its values may be far off.
 INNER = Tolerance(floor_db=80, elementwise=None, is_lossy=False, is_default=False)
@@ -29,7 +29,7 @@ def compare_tensors(
     names = [t.port.name for t in runtime.labelled if t.port.name in computed]
     if not names:
         return []
-    expected = Session(graph, interface.dtypes, names).run(case.feeds)
+    expected = graph.session(interface.dtypes, names).run(case.feeds)
     is_padded = any(output.is_count for output in interface.outputs)
     found: dict[str, list[Difference]] = {}
     for tensor, got in zip(runtime.labelled, runtime.trace(case.fed), strict=True):

@@ -83,7 +83,7 @@ static sharing sharing_of(kr_context *ctx, const kr_flow_graph *graph, const kr_
         return COPY;
     kr_strides from = kr_example_strides(ctx, before->meta),
                to = kr_example_strides(ctx, after->meta);
-    if (!from.is_known || !to.is_known)
+    if (!from.is_known || !to.is_known || after->has_false_shape)
         return EITHER;
     return (traits & KR_ATEN_RESHAPE ? can_view : has_same_strides)(&from, &to) ? VIEW : COPY;
 }

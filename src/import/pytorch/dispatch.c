@@ -119,24 +119,21 @@ kr_value *kr_write_into_view(kr_aten_node *node, void (*view)(kr_builder *, kr_a
     return kr_reshape(b, kr_scatter_nd(b, all, places, contents, KR_SCATTER_REPLACE), x->shape);
 }
 
-/* PyTorch may have proved a size static, and have a range for a number that data decides. */
+/* A size that is declared static may be so only while the dynamic ones are at least 2, as that of
+ * x[:2] is. So shapes are only checked. A number that data decides does get its declared range. */
 static kr_value *as_declared(kr_builder *b, kr_value *value, const kr_flow_tensor *tensor)
 {
     const kr_tensor_spec *spec = &tensor->spec;
     if (spec->refusal)
         kr_fail(b->ctx, KR_UNSUPPORTED, "%s", spec->refusal);
-    kr_shape shape = value->shape;
-    bool fits = shape.rank == spec->rank;
-    for (int axis = 0; fits && axis < shape.rank; axis++) {
-        if (spec->symbols[axis])
-            continue;
-        fits = !kr_dim_differ(b->dims, shape.dims[axis], spec->sizes[axis].low);
-        shape.dims[axis] = spec->sizes[axis].low;
-    }
+    bool fits = kr_rank(value) == spec->rank || spec->rank < 0;
+    for (int axis = 0; fits && axis < spec->rank; axis++)
+        fits = spec->symbols[axis] ||
+               !kr_dim_differ(b->dims, kr_size(value, axis), spec->sizes[axis].low);
     KR_REQUIRE(b, fits,
                "its result \"%s\" would be %s, which is not the shape that the program declares",
                kr_printable(b->arena, spec->name), kr_value_type_text(b->dims, value));
-    value = kr_cast(b, kr_reshape(b, value, shape), spec->dtype);
+    value = kr_cast(b, value, spec->dtype);
 
     const kr_torch_type *type = tensor->declaration;
     kr_range range = type->range;

@@ -156,6 +156,23 @@ static void assume_writes(kr_graph_reader *r, kr_flow_node node, kr_variables va
         kr_write_variable(arena, r->graph, variables.items[i], node.writes.items[i]);
 }
 
+/* PyTorch 2.10 declares an LSTM's last states with one axis too many, and so errs in all that
+ * follows from them. The program itself runs rightly. */
+static void doubt_shapes(kr_flow_graph *graph, const kr_flow_node *node)
+{
+    bool follows = false, is_lstm = strcmp(node->op, "aten.lstm.input") == 0;
+    for (int i = 0; i < node->reads.count; i++)
+        follows |= kr_type_in(graph, node->reads.items[i])->has_false_shape;
+    for (int i = 0; i < node->writes.count; i++) {
+        int slot = node->writes.items[i];
+        kr_flow_tensor *tensor = slot == KR_OMITTED ? NULL : &graph->tensors.items[slot];
+        if (tensor && (follows || (is_lstm && tensor->spec.rank == 4))) {
+            ((kr_torch_type *)tensor->declaration)->has_false_shape = true;
+            tensor->spec.rank = -1;
+        }
+    }
+}
+
 static void bind_results(kr_graph_reader *r, const kr_json *json, const kr_aten_target *target,
                          outputs names, kr_variable *operand)
 {
@@ -206,6 +223,7 @@ static void read_node(kr_graph_reader *r, const kr_json *json)
         KR_PUSH(p->arena, node.writes, declare(r, names.items[i].key, names.items[i].name));
         first_name = first_name ? first_name : names.items[i].name;
     }
+    doubt_shapes(r->graph, &node);
     node.name = first_name ? first_name : node.name;
     kr_locate_node(p->arena, kr_json_member(json, "metadata"), &node);
     if (!target->op && !first_name) {

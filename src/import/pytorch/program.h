@@ -14,7 +14,8 @@
 typedef struct kr_torch_type {
     const kr_json *meta; /* its dtype, sizes and strides; NULL for a Python number */
     bool is_complex;
-    kr_range range; /* of a Python integer */
+    bool has_false_shape; /* so its spec has none */
+    kr_range range;       /* of a Python integer */
 } kr_torch_type;
 
 typedef enum kr_aten_kind {

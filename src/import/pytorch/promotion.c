@@ -20,12 +20,11 @@ static kr_dtype promote(kr_dtype a, kr_dtype b)
 
 enum { NUMBER, SCALAR_TENSOR, TENSOR };
 
-static int standing_of(const kr_aten_node *node, kr_aten_arg argument)
+static int standing_of(kr_aten_node *node, kr_aten_arg argument)
 {
-    const kr_flow_tensor *tensor = kr_aten_declared(node, argument);
-    if (!tensor)
+    if (!kr_aten_declared(node, argument))
         return NUMBER;
-    return tensor->spec.rank > kr_aten_is_complex(node, argument) ? TENSOR : SCALAR_TENSOR;
+    return kr_rank(kr_aten_value(node, argument)) ? TENSOR : SCALAR_TENSOR;
 }
 
 kr_dtype kr_aten_common_dtype(kr_aten_node *node, kr_aten_arg x, kr_aten_arg y)

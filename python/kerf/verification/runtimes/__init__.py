@@ -23,6 +23,8 @@ INSTALL = {
     "tflite_micro": "pip install tflite-micro",
     "openvino": "pip install --no-deps openvino  # which leaves out its telemetry",
     "tensorflow": "pip install tensorflow-cpu",
+    "torch": "pip install torch",
+    "torchvision": "pip install torchvision",
     "jax": "pip install jax",
 }
 C_ARRAYS = (".h", ".c", ".cc", ".cpp")
@@ -125,7 +127,8 @@ def require(*packages: str) -> None:
         try:
             importlib.import_module(package)
         except ImportError as error:
-            message = f"verify needs {package} here: {error}\n  try: {INSTALL[package]}"
+            remedy = INSTALL[package.partition(".")[0]]
+            message = f"verify needs {package} here: {error}\n  try: {remedy}"
             raise UnsupportedError(message) from None
 
 

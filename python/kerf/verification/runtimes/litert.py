@@ -37,7 +37,7 @@ def _each(table: Any, vector: str) -> list[Any]:
     return [getattr(table, vector)(i) for i in range(getattr(table, f"{vector}Length")())]
 
 
-def _text(name: bytes | None) -> str:
+def text(name: bytes | None) -> str:
     return (name or b"").decode(errors="replace")
 
 
@@ -47,7 +47,7 @@ def _is_quantized(tensor: Any) -> bool:
     return bool(has_scales) and "int" in TYPES[tensor.Type()]
 
 
-def _port(tensor: Any, name: str) -> Port:
+def port_of(tensor: Any, name: str) -> Port:
     encoding, table = None, tensor.Quantization()
     if _is_quantized(tensor) and table.ScaleLength() == 1 and table.Scale(0):
         encoding = Encoding(table.Scale(0), table.ZeroPoint(0))
@@ -64,7 +64,7 @@ class Flatbuffer(Runtime):
         self.model = schema.Model.GetRootAs(content, 0)
         self.graph = self.model.Subgraphs(0)
         self.tensors = _each(self.graph, "Tensors")
-        self._codes = [
+        self.codes = [
             int(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()))
             for code in _each(self.model, "OperatorCodes")
         ]
@@ -81,10 +81,10 @@ class Flatbuffer(Runtime):
                 names = {entry.TensorIndex(): entry.Name() for entry in _each(signature, side)}
         for index in _each(self.graph, side):
             tensor = self.tensors[index]
-            yield index, _port(tensor, _text(names.get(index, tensor.Name())))
+            yield index, port_of(tensor, text(names.get(index, tensor.Name())))
 
     def _code(self, op: Any) -> int:
-        return self._codes[int(op.OpcodeIndex())]
+        return self.codes[int(op.OpcodeIndex())]
 
     def _is_constant(self, tensor: Any) -> bool:
         buffer = self.model.Buffers(tensor.Buffer())
@@ -105,7 +105,7 @@ class Flatbuffer(Runtime):
     @cached_property
     def _moves(self) -> list[tuple[int, int]]:
         """The operand and the result of each op that an input may pass before it is quantized."""
-        if OPS.QUANTIZE not in self._codes:
+        if OPS.QUANTIZE not in self.codes:
             return []
         ops = _each(self.graph, "Operators")
         return [(op.Inputs(0), op.Outputs(0)) for op in ops if self._code(op) in BEFORE_QUANTIZING]
@@ -114,7 +114,7 @@ class Flatbuffer(Runtime):
         for source, result in self._moves:
             if source == index and not _is_quantized(self.tensors[index]):
                 index = result
-        port = _port(self.tensors[index], "")
+        port = port_of(self.tensors[index], "")
         return port.encoding.span(port.dtype) if port.encoding else None
 
     def precisions(self) -> Iterator[str]:
@@ -158,10 +158,10 @@ class LiteRT(Flatbuffer, Transparent):
     def labelled(self) -> list[Labelled]:
         found = []
         for index, tensor in enumerate(self.tensors):
-            label = LABEL.fullmatch(_text(tensor.Name()))
+            label = LABEL.fullmatch(text(tensor.Name()))
             if label and TYPES[tensor.Type()] in np.sctypeDict:
                 axes = tuple(map(int, re.findall(r"\d+", label[2])))
-                found.append(Labelled(_port(tensor, label[1]), axes, index))
+                found.append(Labelled(port_of(tensor, label[1]), axes, index))
         return found
 
     def other_apis(self) -> dict[str, Callable[[], Runtime]]:

@@ -37,6 +37,7 @@ static void import_random_relu(kr_builder *b, kr_aten_node *node)
 {
     if (kr_aten_flag(node, "training"))
         kr_fail(b->ctx, KR_UNSUPPORTED, "it is in training mode\n" KR_EVAL_ADVICE);
+    kr_aten_named(node, "noise");
     double slope =
         (kr_aten_real(node, "lower", 1.0 / 8) + kr_aten_real(node, "upper", 1.0 / 3)) / 2;
     kr_aten_set(node, kr_binary_scalar(b, KR_OP_PRELU, kr_aten_input(node, 0), slope));
@@ -164,7 +165,8 @@ const kr_aten_op kr_aten_activations_ops[] = {
     {"prelu _prelu_kernel", import_prelu},
     {"relu", import_plain, KR_RELU},
     {"relu6", import_relu6},
-    {"rrelu", import_random_relu, .limits = "training mode"},
+    {"rrelu rrelu_with_noise rrelu_with_noise_functional", import_random_relu,
+     .limits = "training mode"},
     {"selu", import_plain, KR_SELU},
     {"silu", import_plain, KR_SILU},
     {"softmax _softmax special_softmax", import_softmax, KR_OP_SOFTMAX},

@@ -115,6 +115,26 @@ static void import_bilinear(kr_builder *b, kr_aten_node *node)
     kr_aten_set(node, bias ? kr_add(b, y, bias) : y);
 }
 
+/* Each operand lacks some axes of a common shape, and others are summed over. */
+static void import_trilinear(kr_builder *b, kr_aten_node *node)
+{
+    kr_values operands = {3, (kr_value *[3]){0}};
+    kr_text equation = {b->arena};
+    int rank = kr_rank(kr_aten_input(node, 0)) + kr_aten_length(kr_aten_at(node, 3));
+    kr_require_modest_rank(b, rank);
+    for (int i = 0; i <= operands.count; i++) {
+        kr_axes lacking = kr_axis_set(kr_aten_axis_list(node, kr_aten_at(node, 3 + i), rank));
+        kr_text_append(&equation, "%s", i == operands.count ? "->" : i ? "," : "");
+        for (int axis = 0; axis < rank; axis++)
+            if (!kr_has_axis(lacking, axis))
+                kr_text_append(&equation, "%c", 'a' + axis);
+        if (i < operands.count)
+            operands.items[i] = kr_aten_operand(node, i);
+    }
+    kr_aten_named(node, "unroll_dim");
+    kr_aten_set(node, kr_einsum(b, kr_text_string(&equation), operands));
+}
+
 static void import_cross(kr_builder *b, kr_aten_node *node)
 {
     kr_value *x = kr_aten_operand(node, 0), *y = kr_aten_operand(node, 1);
@@ -228,6 +248,7 @@ static void import_cosine_similarity(kr_builder *b, kr_aten_node *node)
 }
 
 const kr_aten_op kr_aten_products_ops[] = {
+    {"_trilinear", import_trilinear},
     {"addbmm", import_add_product, SUMMED},
     {"addmm addmv baddbmm", import_add_product, EACH},
     {"bilinear", import_bilinear},

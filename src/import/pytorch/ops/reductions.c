@@ -23,6 +23,17 @@ static void set_reduced(kr_aten_node *node, int index, kr_value *y, kr_axes axes
                        kr_aten_flag(node, "keepdim") ? y : kr_squeeze(node->b, y, axes));
 }
 
+/* Of no elements, it is NaN. */
+static kr_value *mean_of(kr_builder *b, kr_value *x, kr_axes axes)
+{
+    kr_value *mean = kr_reduce(b, KR_OP_REDUCE_MEAN, x, axes);
+    if (!kr_may_be_empty_along(b->dims, x->shape, axes))
+        return mean;
+    kr_dim count = kr_shape_count(b->dims, kr_shape_without(x->shape, ~axes));
+    kr_value *is_empty = kr_binary_scalar(b, KR_OP_EQUAL, kr_dim_scalar(b, KR_I32, count), 0);
+    return kr_select(b, is_empty, kr_scalar(b, x->dtype, NAN), mean);
+}
+
 static void import_reduce(kr_builder *b, kr_aten_node *node)
 {
     kr_value *x = kr_aten_operand(node, 0);
@@ -30,7 +41,8 @@ static void import_reduce(kr_builder *b, kr_aten_node *node)
     if (x->dtype == KR_BOOL && (op == KR_OP_REDUCE_SUM || op == KR_OP_REDUCE_PROD))
         op = op == KR_OP_REDUCE_SUM ? KR_OP_REDUCE_MAX : KR_OP_REDUCE_MIN;
     kr_axes axes = axes_of(node, x);
-    set_reduced(node, 0, kr_reduce(b, op, x, axes), axes);
+    set_reduced(node, 0, op == KR_OP_REDUCE_MEAN ? mean_of(b, x, axes) : kr_reduce(b, op, x, axes),
+                axes);
 }
 
 /* Here an empty list means no axes. */
@@ -103,8 +115,8 @@ static void import_spread(kr_builder *b, kr_aten_node *node)
 {
     kr_value *x = kr_widen(b, kr_aten_input(node, 0));
     kr_axes axes = axes_of(node, x);
-    kr_value *mean = kr_reduce(b, KR_OP_REDUCE_MEAN, x, axes), *centred = kr_sub(b, x, mean);
-    kr_value *y = kr_reduce(b, KR_OP_REDUCE_MEAN, kr_mul(b, centred, centred), axes);
+    kr_value *mean = mean_of(b, x, axes), *centred = kr_sub(b, x, mean);
+    kr_value *y = mean_of(b, kr_mul(b, centred, centred), axes);
     double correction = kr_aten_real(node, "correction", (double)kr_aten_int(node, "unbiased", 1));
     if (correction != 0) {
         kr_value *count =

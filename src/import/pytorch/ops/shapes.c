@@ -97,8 +97,9 @@ static void import_squeeze(kr_builder *b, kr_aten_node *node)
     kr_aten_arg listed = kr_aten_named(node, "dim");
     kr_axes axes = listed ? kr_axis_set(kr_aten_axis_list(node, listed, kr_rank(x)))
                           : kr_axes_between(0, kr_rank(x));
-    for (int axis = 0; declared && axis < kr_rank(x); axis++)
-        if (declared->spec.symbols[axis] || declared->spec.sizes[axis].low != 1)
+    for (int axis = 0; axis < kr_rank(x); axis++)
+        if (kr_size(x, axis) != 1 ||
+            (declared && declared->spec.rank > axis && declared->spec.symbols[axis]))
             axes &= ~KR_AXIS(axis);
     set_in_order(node, kr_squeeze(b, x, axes));
 }

@@ -179,6 +179,8 @@ static void import_unbind(kr_builder *b, kr_aten_node *node)
 {
     int axis;
     kr_value *x = sliced_input(node, &axis);
+    kr_same_size(b->dims, kr_size(x, axis), "the size of the axis", node->output_count,
+                 "the number of results");
     for (int i = 0; i < node->output_count; i++)
         if (kr_aten_wants(node, i))
             kr_aten_set_output(node, i,

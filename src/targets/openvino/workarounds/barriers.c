@@ -190,20 +190,78 @@ static kr_value *keep_activation_after_pool(kr_builder *b, const kr_node *pool)
     return has_user(b, pool, is_not_monotonic) ? barrier_after(b, pool) : NULL;
 }
 
-/* OpenVINO merges a Pad into the convolution after it. If a window then holds only padding, the
- * kernel may give wrong values or crash. */
-static kr_value *keep_wide_pad_out_of_conv(kr_builder *b, const kr_node *conv)
+/* Whether a window would hold only padding, were a Pad before the node merged into it. */
+static bool has_wide_pad(kr_builder *b, const kr_node *node)
 {
-    const kr_node *pad = kr_producer_if(conv->inputs[0], KR_OP_PAD);
-    const kr_window *w = &conv->attrs.window;
+    const kr_node *pad = kr_producer_if(node->inputs[0], KR_OP_PAD);
+    const kr_window *w = &node->attrs.window;
     for (int i = 0; pad && i < kr_rank(pad->outputs) - 2; i++) {
         kr_dim totals[] = {kr_dim_add(b->dims, pad->attrs.pad.before.dims[i + 2], w->before[i]),
                            kr_dim_add(b->dims, pad->attrs.pad.after.dims[i + 2], w->after[i])};
         for (int side = 0; side < 2; side++)
             if (kr_is_static(totals[side]) && totals[side] >= kr_window_span(b->ctx, w, i))
-                return barrier_before(b, conv);
+                return true;
     }
-    return NULL;
+    return false;
+}
+
+/* OpenVINO merges a Pad into the convolution after it. If a window then holds only padding, the
+ * kernel may give wrong values or crash. */
+static kr_value *keep_wide_pad_out_of_conv(kr_builder *b, const kr_node *conv)
+{
+    return has_wide_pad(b, conv) ? barrier_before(b, conv) : NULL;
+}
+
+/* It merges one into an AvgPool too, whose kernel skips such a window. */
+static kr_value *keep_wide_pad_out_of_pool(kr_builder *b, const kr_node *pool)
+{
+    return has_wide_pad(b, pool) ? barrier_before(b, pool) : NULL;
+}
+
+/* Slices of one tensor may become one Split. */
+static bool comes_from_split(const kr_value *x, int *budget)
+{
+    const kr_node *maker = x->node;
+    int slices = 0;
+    if (maker->op == KR_OP_SLICE)
+        KR_FOR_USES (use, maker->inputs[0])
+            slices += use->user->op == KR_OP_SLICE;
+    if (slices > 1 || maker->output_count > 1)
+        return true;
+    for (int i = 0; kr_op_is(maker->op, KR_ELEMENTWISE) && i < maker->input_count; i++)
+        if (--*budget > 0 && comes_from_split(maker->inputs[i], budget))
+            return true;
+    return false;
+}
+
+/* It moves the stride of a 1x1 convolution back through elementwise layers, and fails to compile if
+ * that ends at a layer with several outputs. */
+static kr_value *keep_stride_after_split(kr_builder *b, const kr_node *conv)
+{
+    const kr_window *w = &conv->attrs.window;
+    bool is_pointwise = conv->attrs.conv.groups == 1, has_stride = false;
+    for (int i = 0; i < kr_rank(conv->outputs) - 2; i++) {
+        is_pointwise &= w->size[i] == 1;
+        has_stride |= w->stride[i] > 1;
+    }
+    return is_pointwise && has_stride && comes_from_split(conv->inputs[0], &(int){64})
+               ? barrier_before(b, conv)
+               : NULL;
+}
+
+static bool scales_by_constant(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return (user->op == KR_OP_MUL || user->op == KR_OP_DIV) && kr_constant_of(user->inputs[1]);
+}
+
+/* It folds a factor after a grouped convolution into the filter, ahead of the Reshape that groups
+ * it. A computed filter may have any shape there. */
+static kr_value *keep_factor_out_of_computed_filter(kr_builder *b, const kr_node *conv)
+{
+    bool is_at_risk = conv->attrs.conv.groups > 1 && !kr_constant_of(conv->inputs[1]) &&
+                      has_in_chain(b, conv, scales_by_constant);
+    return is_at_risk ? barrier_after(b, conv) : NULL;
 }
 
 /* It merges a Pad into a transposed convolution by subtracting the amounts from that one's padding,
@@ -522,6 +580,10 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_SOFTMAX, keep_lone_row_out_of_attention),
     KR_RULE(KR_OP_MAX_POOL, keep_activation_after_pool),
     KR_RULE(KR_OP_CONV, keep_wide_pad_out_of_conv),
+    KR_RULE(KR_OP_AVERAGE_POOL, keep_wide_pad_out_of_pool),
+    KR_RULE(KR_OP_CONV, keep_stride_after_split),
+    KR_RULE(KR_OP_CONV, keep_factor_out_of_computed_filter),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, keep_factor_out_of_computed_filter),
     KR_RULE(KR_OP_CONV, keep_broadcast_sum_out_of_conv),
     KR_RULE(KR_OP_CONV_TRANSPOSE, keep_pad_out_of_transposed_conv),
     KR_RULE(KR_OP_CONV_TRANSPOSE, keep_transposed_conv_channels_first),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
+from torch.utils import _pytree as pytree
 
 CASES = {}
 SIZES = ({"n": 5, "m": 6}, {"n": 8, "m": 11}, {"n": 3, "m": 4})
@@ -42,6 +43,10 @@ def fixed(values):
     return Input((), lambda _: torch.tensor(values))
 
 
+def _is_unsavable(result):
+    return type(result).__module__ == "torch.return_types"
+
+
 class Function(torch.nn.Module):
     """Layers become the first arguments of the function."""
 
@@ -53,7 +58,10 @@ class Function(torch.nn.Module):
                 tensor.add_(torch.rand_like(tensor) - (0 if name.endswith("var") else 0.5))
 
     def forward(self, *inputs):
-        return self.function(*self.layers, *inputs)
+        results = self.function(*self.layers, *inputs)
+        return pytree.tree_map(
+            lambda x: tuple(x) if _is_unsavable(x) else x, results, is_leaf=_is_unsavable
+        )
 
 
 @dataclass(frozen=True)

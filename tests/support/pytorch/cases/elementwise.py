@@ -132,8 +132,12 @@ def softmaxes(x):
 
 @case(between(-5, 5, 2, 4), integers(0, 255, 2, 4, dtype=torch.uint8))
 def conversions(x, u):
-    bytes_of = x.view(torch.int32), u.view(torch.int32), x.view(torch.uint8)
-    return x.int(), x.long(), x.bool(), x.double(), u.type_as(x), u.to(x), x.clone(), bytes_of
+    return x.int(), x.long(), x.bool(), x.double(), u.type_as(x), u.to(x), x.clone()
+
+
+@case(reals(2, 4), integers(0, 255, 2, 4, dtype=torch.uint8), notes={"onnx": "differ in size"})
+def bytes_as_other_types(x, u):
+    return x.view(torch.int32), u.view(torch.int32), x.view(torch.uint8)
 
 
 @case(reals(3, 4), reals(3, 4))

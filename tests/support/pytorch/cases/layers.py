@@ -99,7 +99,7 @@ layers_case(
         nn.BatchNorm2d(4, affine=False),
         nn.BatchNorm2d(4, track_running_stats=False),
         nn.InstanceNorm2d(4),
-        nn.InstanceNorm2d(4, affine=True, track_running_stats=True),
+        nn.InstanceNorm2d(4, affine=True),
         nn.GroupNorm(2, 4),
         nn.GroupNorm(1, 4, affine=False),
         nn.LayerNorm((3, 5), 1e-2),
@@ -115,10 +115,15 @@ layers_case(
 )
 
 
-@case(reals(2, 4, 3), reals(4), decomposes=False)
-def statistics_of_norms(x, w):
+@case(
+    reals(2, 4, 3),
+    reals(4),
+    layers=lambda: [nn.InstanceNorm1d(4, track_running_stats=True)],
+    decomposes=False,
+)
+def statistics_of_norms(norm, x, w):
     aten = torch.ops.aten
-    groups = aten.native_group_norm(x, w, w, 2, 4, 3, 2, 1e-5)
+    groups = aten.native_group_norm(x, w, w, 2, 4, 3, 2, 1e-5), norm(x)
     return (
         aten.native_layer_norm(x, [3], None, None, 1e-5),
         groups,
@@ -199,16 +204,21 @@ layers_case(
     reals(2, 3),
     reals(2, 4),
     layers=lambda: [
-        nn.LSTM(3, 4),
         nn.LSTMCell(3, 4),
         nn.GRUCell(3, 4),
         nn.RNNCell(3, 4),
         nn.RNNCell(3, 4, False, "relu"),
     ],
 )
-def cells(lstm, lstm_cell, gru_cell, tanh_cell, relu_cell, x, h):
+def cells(lstm_cell, gru_cell, tanh_cell, relu_cell, x, h):
     others = gru_cell(x, h), tanh_cell(x, h), relu_cell(x, h)
-    return lstm(x[None], (h[None], -h[None])), lstm_cell(x, (h, -h)), others
+    return lstm_cell(x, (h, -h)), others
+
+
+@case(reals(3, 2, 3), layers=lambda: [nn.LSTM(3, 4), nn.LSTM(3, 4)], decomposes=False)
+def last_states(encoder, decoder, x):
+    _, (h, c) = encoder(x)
+    return decoder(x, (h.view(1, 2, 4), c.view(1, 2, 4)))[0], h[-1].relu(), c.squeeze(0)
 
 
 @case(between(0, 10, "n", 4), reals("n"), sizes=({"n": 30}, {"n": 2}, {"n": 70}), decomposes=False)

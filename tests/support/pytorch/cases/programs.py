@@ -29,7 +29,7 @@ def loops(x, count):
     return while_loop(lambda i, y: i < count, lambda i, y: (i + 1, y * 0.5 + x), start)
 
 
-@case(reals("n", 3), reals(3), decomposes=False)
+@case(reals(5, 3), reals(3), decomposes=False)
 def scans(x, y):
     scanned = scan(lambda total, row: (total * y + row, total - row), y + 1, x)
     return scanned, map_rows(lambda row: row.softmax(0) * y, x)

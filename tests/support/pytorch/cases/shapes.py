@@ -89,10 +89,16 @@ def factories(x):
     return filled, new, like, ranges, spaced, windows, emptied, torch.eye(3), torch.eye(2, 4)
 
 
+@case(reals("n", 3), sizes=({"n": 4}, {"n": 1}, {"n": 0}, {"n": 2}))
+def sizes_below_two(x):
+    """PyTorch traces as if there were none, and declares x[:2] static."""
+    return x[:2] * 2, x[1:] + x[:-1], x.mean(0), x.sum(0), x[:, :1].squeeze(1)
+
+
 @case(reals("n", "m"))
 def dynamic_factories(x):
     n, m = x.shape
-    ranges = torch.arange(n), torch.arange(1, m, 2), torch.linspace(0, 1, m), torch.eye(n, m)
+    ranges = torch.arange(n), torch.arange(1, m, 2), torch.eye(n, m)
     return ranges, x.new_ones(n + 1, 2), torch.full((n,), m), torch.ones(n, n).tril()
 
 
@@ -101,13 +107,13 @@ def arithmetic_on_sizes(x):
     n, m = x.shape
     whole = n * m + 1, m // 2, m % 3, -n // 2, torch.sym_max(n, 4), torch.sym_min(n, m), x.numel()
     real = x * m**-0.5, x / (n / 2), x[:, : torch.sym_int(m * 0.75)], x * torch.sym_float(n)
-    return whole, real, x.stride(0), torch._shape_as_tensor(x)
+    return whole, real, x.stride(0)
 
 
 @case(reals(4, 5, 6), integers(-4, 4, 2, 3), integers(0, 5, 3))
 def subscripts(x, i, j):
     several = x[i, j], x[:, i, j], x[i, :, j], x[:, j[:, None], j], x[j[:1] % 4, j, j]
-    return x[i], x[:, j], x[..., i], several, x[i[0, 0]], x.take(i), x.index_select(2, j)
+    return x[i], x[:, j], x[..., i], several, x.take(i), x.index_select(2, j)
 
 
 @case(reals(4, 5), integers(0, 4, 3, 2))

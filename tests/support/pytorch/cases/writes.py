@@ -40,7 +40,7 @@ def writes_through_other_views(x):
     return y, turned, flat, left
 
 
-@case(reals(2, 3, 4))
+@case(reals(2, 3, 4), decomposes=False)  # which would make the dropout a copy
 def views_that_may_be_copies(x):
     y = x + 1
     shared = [y.reshape(6, 4), y[:, 1:].reshape(2, 8), y.contiguous(), y.float(), y.flatten(1)]

@@ -1,0 +1,50 @@
+"""The sources that are not ONNX. A module here is imported only when needed."""
+
+import io
+import struct
+from pathlib import Path
+from zipfile import BadZipFile
+
+from onnx import ModelProto
+
+from kerf.errors import FileError, InvalidModelError
+from kerf.verification.runtimes import gist, require
+from kerf.verification.source import Graph
+
+
+def load(model: str | bytes) -> Graph:
+    """Knows the format by the content."""
+    name = "the model" if isinstance(model, bytes) else model
+    try:
+        with io.BytesIO(model) if isinstance(model, bytes) else Path(model).open("rb") as file:
+            start = file.read(8)
+            if not start.startswith(b"PK\3\4"):
+                content = start + file.read()
+    except OSError as error:
+        raise FileError(f"cannot read {name}: {error.strerror}") from None
+    try:
+        if start.startswith(b"PK\3\4"):
+            require("torch")
+            from kerf.verification.sources.pytorch import PyTorchGraph
+
+            return PyTorchGraph(model)
+        if start[4:] == b"TFL3":
+            require("ai_edge_litert")
+            from kerf.verification.sources.litert import LiteRTGraph
+
+            return LiteRTGraph(content)
+    except (LookupError, ValueError, TypeError, StopIteration, BadZipFile, struct.error) as error:
+        raise InvalidModelError(f"cannot read {name}: {gist(error)}") from None
+    return Graph(
+        _parsed(content, name), None if isinstance(model, bytes) else Path(model).absolute().parent
+    )
+
+
+def _parsed(content: bytes, name: str) -> ModelProto:
+    try:
+        parsed: ModelProto = ModelProto.FromString(content)
+    except Exception:
+        parsed = ModelProto()
+    if not parsed.graph.output:
+        raise InvalidModelError(f"{name} is not an ONNX model")
+    return parsed

@@ -1,0 +1,136 @@
+"""A .tflite file as the source, run by LiteRT's builtin kernels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from onnx import NodeProto
+
+from kerf.errors import UnsupportedError
+from kerf.verification.runtimes import Port, gist, litert
+from kerf.verification.settings import Array
+from kerf.verification.source import RefusedError, Session
+from kerf.verification.sources.outline import OTHER, Outline, node
+
+OP_NAMES = {code: name for name, code in vars(litert.OPS).items() if name.isupper()}
+KINDS = {
+    **dict.fromkeys(["CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"], "Identity"),
+    **dict.fromkeys(["SLICE", "STRIDED_SLICE", "TRANSPOSE"], "Transpose"),
+    **dict.fromkeys(
+        ["WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"], "NonZero"
+    ),
+    **dict.fromkeys(["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"], "Gemm"),
+    **{"SHAPE": "Shape", "GATHER": "Gather", "GATHER_ND": "GatherND", "CONCATENATION": "Concat"},
+    **{"ARG_MAX": "ArgMax", "ARG_MIN": "ArgMin", "TOPK_V2": "TopK", "EMBEDDING_LOOKUP": "Gather"},
+}
+
+
+class LiteRTGraph(Outline):
+    """Its quantized tensors are reals, so that a difference of one step is no more than that."""
+
+    oracle, oracle_version = "LiteRT", litert.VERSION
+
+    def __init__(self, content: bytes) -> None:
+        self.file, self.tree = litert.Flatbuffer(content), schema.ModelT.InitFromPackedBuf(content)
+        self.main = self.tree.subgraphs[0]
+        ends = [*self.main.inputs, *self.main.outputs]
+        given = dict(zip(ends, [*self.file.inputs, *self.file.outputs], strict=True))
+        self.indices = {port.name: int(index) for index, port in given.items()}
+        self.names, ports = list[str](), dict[str, Port]()
+        for index, tensor in enumerate(self.file.tensors):
+            name = given[index].name if index in given else litert.text(tensor.Name())
+            if self.indices.setdefault(name, index) != index:
+                self.indices[name := f"{name}_{index}"] = index
+            self.names.append(name)
+            if litert.TYPES[tensor.Type()] in np.sctypeDict:
+                ports[name] = _with_symbols(given.get(index) or litert.port_of(tensor, name))
+        nodes = [self._node(op) for op in self.main.operators or []]
+        inputs, outputs = (
+            [self.names[i] for i in side] for side in (self.main.inputs, self.main.outputs)
+        )
+        super().__init__(
+            nodes, inputs, outputs, {name: _as_reals(port) for name, port in ports.items()}
+        )
+        self.encodings = {name: port.encoding for name, port in ports.items() if port.encoding}
+
+    def _node(self, op: Any) -> NodeProto:
+        name = OP_NAMES.get(self.file.codes[op.opcodeIndex], "CUSTOM")
+        reads, writes = (
+            [self.names[i] for i in _indices(side)] for side in (op.inputs, op.outputs)
+        )
+        kind, axis = (
+            KINDS.get(name, OTHER),
+            getattr(op.builtinOptions, "axis", -(name == "TOPK_V2")),
+        )
+        if kind.startswith("Arg"):
+            data = self.tree.buffers[self.main.tensors[op.inputs[1]].buffer].data
+            kind, axis = (OTHER, 0) if data is None else (kind, data[:4].view(np.int32)[0])
+        return node(
+            name, kind, reads[::-1] if name == "EMBEDDING_LOOKUP" else reads, writes, axis=int(axis)
+        )
+
+    def precisions(self) -> Iterator[str]:
+        return self.file.precisions()
+
+    def session(self, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]) -> Session:
+        return LiteRTSession(self, list(inputs), list(dict.fromkeys(outputs)))
+
+    def part(self, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
+        """Where nothing is cut, operators that only write variables stay."""
+        needed = self.needs(outputs, inputs) - set(inputs)
+        is_whole = set(inputs) == set(self.inputs)
+        graph, tree = copy(self.main), copy(self.tree)
+        graph.inputs, graph.outputs = (
+            [self.indices[name] for name in side] for side in (inputs, outputs)
+        )
+        graph.operators = [
+            op
+            for op in self.main.operators or []
+            if is_whole or any(self.names[i] in needed for i in _indices(op.outputs))
+        ]
+        tree.subgraphs, tree.signatureDefs = [graph, *tree.subgraphs[1:]], None
+        builder = flatbuffers.Builder()
+        builder.Finish(tree.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+
+class LiteRTSession:
+    def __init__(self, graph: LiteRTGraph, inputs: list[str], outputs: list[str]) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        try:
+            self._runtime = litert.LiteRT(graph.part(inputs, outputs), xnnpack=False)
+        except Exception as error:
+            raise UnsupportedError(f"LiteRT cannot load the source: {gist(error)}") from None
+
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        ports = zip(self._inputs, self._runtime.inputs, strict=True)
+        arrays = [
+            p.encoding.encode(feeds[n], p.dtype) if p.encoding else feeds[n] for n, p in ports
+        ]
+        try:
+            results = self._runtime.run(arrays)
+        except Exception as error:
+            raise RefusedError(gist(error)) from None
+        return {
+            name: port.encoding.decode(x).astype(np.float32) if port.encoding else x
+            for name, port, x in zip(self._outputs, self._runtime.outputs, results, strict=True)
+        }
+
+
+def _indices(listed: Sequence[int] | None) -> list[int]:
+    return [] if listed is None else [index for index in listed if index >= 0]
+
+
+def _with_symbols(port: Port) -> Port:
+    sizes = enumerate(port.shape or ())
+    return replace(
+        port, shape=tuple(n if isinstance(n, int) else f"{port.name}:{i}" for i, n in sizes)
+    )
+
+
+def _as_reals(port: Port) -> Port:
+    return replace(port, dtype=np.dtype(np.float32), encoding=None) if port.encoding else port
