@@ -21,6 +21,15 @@ static const kr_proto_attribute *follow(const kr_onnx_node *node, const char *re
     return NULL;
 }
 
+/* ONNX's checker allows any name that starts with two underscores. The others are hints that went
+ * with opset 7. */
+static bool is_annotation(const kr_proto_node *node, const char *name)
+{
+    kr_names hints = KR_NAMES("broadcast", "consumed_inputs", "is_test", "output_sequence");
+    return strncmp(name, "__", 2) == 0 ||
+           (!*node->domain && node->opset < 7 && kr_has_name(hints, name));
+}
+
 void kr_bind_attributes(kr_onnx_node *node)
 {
     kr_proto_attributes written = node->proto->attributes;
@@ -29,11 +38,25 @@ void kr_bind_attributes(kr_onnx_node *node)
         const kr_proto_attribute *attribute = written.items[i];
         const kr_proto_attribute *value =
             *attribute->reference ? follow(node, attribute->reference) : attribute;
-        bool is_annotation = strncmp(attribute->name, "__", 2) == 0; /* as ONNX's checker has it */
         if (value)
-            node->attributes[node->attribute_count++] =
-                (kr_bound_attribute){attribute->name, value, .asked = is_annotation};
+            node->attributes[node->attribute_count++] = (kr_bound_attribute){
+                attribute->name, value, .asked = is_annotation(node->proto, attribute->name)};
     }
+}
+
+/* kerf knows every attribute of a standard operator, so any other is a slip; unless it is one that
+ * became an input in some opset, or a second value of a Constant. Operators of other domains gain
+ * attributes without a new version. */
+static bool is_misspelt(const kr_onnx_node *node, const char *name)
+{
+    const kr_import_options *options = kr_onnx_options(node);
+    for (int i = 0; i < options->own_operators.count; i++)
+        if (options->own_operators.items[i] == node->op)
+            return false;
+    kr_names moved = KR_NAMES("axes", "axis", "ends", "k", "max", "min", "pads", "scales", "shape",
+                              "starts", "value");
+    return !*node->proto->domain && !kr_has_name(moved, name) &&
+           strcmp(node->proto->op, "Constant") != 0;
 }
 
 void kr_require_attributes_asked(const kr_onnx_node *node)
@@ -51,8 +74,12 @@ void kr_require_attributes_asked(const kr_onnx_node *node)
         if (a->value->replacement)
             kr_reject_name(ctx, a->value->replacement, "the operator", "attribute", a->name,
                            a->known);
-        kr_fail(ctx, KR_UNSUPPORTED, "kerf does not know its attribute \"%s\" in opset %d",
-                kr_printable(&ctx->arena, a->name), node->proto->opset);
+        const char *name = kr_printable(&ctx->arena, a->name);
+        if (!is_misspelt(node, a->name))
+            kr_fail(ctx, KR_UNSUPPORTED, "kerf does not know its attribute \"%s\" in opset %d",
+                    name, node->proto->opset);
+        kr_notify(ctx, "%s has no attribute \"%s\" in opset %d, so that is ignored", node->op->name,
+                  name, node->proto->opset);
     }
 }
 

@@ -80,6 +80,11 @@ static void run_import(void *argument)
     require_importable(node);
     if (!node->proto->opset && !calls_function(node))
         kr_fail(node->builder.ctx, KR_INVALID_MODEL, "the model imports no opset for its domain");
+    if (!calls_function(node) && node->proto->opset < node->op->since)
+        kr_fail(node->builder.ctx, KR_UNSUPPORTED,
+                "kerf reads this operator from opset %d on\n"
+                "change the model's opset with onnx.version_converter",
+                node->op->since);
     kr_bind_attributes(node);
     if (calls_function(node))
         kr_import_call(&node->builder, node);

@@ -27,11 +27,19 @@ int kr_proto_opset_version(kr_proto_opsets opsets, const char *domain)
 static void check_opset(kr_context *ctx, kr_proto_opsets opsets)
 {
     int version = kr_proto_opset_version(opsets, "");
-    if (version && (version < KR_OLDEST_OPSET || version > KR_NEWEST_OPSET))
+    if (version > KR_NEWEST_OPSET)
         kr_fail(ctx, KR_UNSUPPORTED,
                 "the model uses opset %d, and kerf reads opsets %d to %d\n"
                 "export it with one of those, or change it with onnx.version_converter",
                 version, KR_OLDEST_OPSET, KR_NEWEST_OPSET);
+}
+
+/* ONNX Runtime takes the newest version of a domain that it knows and the model does not import. */
+static int implied_opset(const char *domain)
+{
+    if (strcmp(domain, "ai.onnx.ml") == 0)
+        return KR_NEWEST_ML_OPSET;
+    return *domain ? strcmp(domain, "com.microsoft") == 0 : KR_NEWEST_OPSET;
 }
 
 static kr_definition *define(linker *l, kr_proto_graph *graph, const char *name)
@@ -146,6 +154,8 @@ static void link_node(linker *l, kr_proto_graph *graph, kr_proto_node *node)
     node->opset = kr_proto_opset_version(l->opsets, node->domain);
     if (!node->opset)
         node->opset = kr_proto_opset_version(l->model->opsets, node->domain);
+    if (!node->opset)
+        node->opset = implied_opset(node->domain);
     node->function =
         kr_map_get(&l->functions, kr_proto_signature(l->arena, node->op, node->overload));
 }

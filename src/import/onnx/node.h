@@ -13,6 +13,7 @@ typedef struct kr_onnx_op {
     void (*import)(kr_builder *b, kr_onnx_node *node); /* NULL for an operator that is refused */
     int variant; /* for operators that share an import function; often a kr_op or a composite */
     const char *limits; /* for the manual and the refusal: the forms that are refused, and why */
+    int since;          /* the first opset that is read, if an earlier one has another form */
 } kr_onnx_op;
 
 #define KR_ONNX_FAMILY(name) extern const kr_onnx_op kr_onnx_##name##_ops[];
@@ -49,8 +50,8 @@ void kr_onnx_add_model_output(kr_onnx_node *node, const char *suffix, kr_value *
 
 /* ---- Attributes ----
  *
- * An attribute that the import function never asks about is refused, since it may change the
- * meaning. kr_onnx_has counts as asking. */
+ * An attribute that the import function never asks about is ignored with a notice in the default
+ * domain, and refused in the others. kr_onnx_has counts as asking. */
 
 typedef struct kr_onnx_ints {
     int count;

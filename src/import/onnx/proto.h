@@ -6,7 +6,7 @@
 #include "import/onnx/wire.h"
 #include "import/reader.h"
 
-enum { KR_OLDEST_OPSET = 7, KR_NEWEST_OPSET = 29 };
+enum { KR_OLDEST_OPSET = 1, KR_NEWEST_OPSET = 29, KR_NEWEST_ML_OPSET = 5 };
 
 typedef struct kr_proto_graph kr_proto_graph;
 typedef struct kr_proto_node kr_proto_node;
@@ -107,7 +107,7 @@ struct kr_proto_node {
     /* Set by linking, if the node is live: */
     kr_definition **inputs, **outputs; /* NULL where omitted */
     kr_definitions captures;           /* of its own graph, by its subgraphs */
-    int opset;                         /* 0 if its domain is not imported */
+    int opset;                         /* 0 if its domain is unknown and not imported */
     kr_proto_graph *function;
     enum { KR_NODE_DEAD, KR_NODE_LIVE, KR_NODE_ENTERED, KR_NODE_ORDERED } mark;
 };

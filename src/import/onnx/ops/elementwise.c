@@ -8,15 +8,31 @@ static void import_unary(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_unary(b, kr_onnx_variant(node), kr_onnx_input(node, 0)));
 }
 
+/* Before opset 7, the second operand lines up with the first from `axis` on; and PRelu's slope, if
+ * it is a vector, with the channels. */
+static kr_value *second_operand(kr_builder *b, kr_onnx_node *node)
+{
+    const kr_value *x = kr_onnx_input(node, 0);
+    kr_value *y = kr_onnx_input(node, 1);
+    if (kr_onnx_opset(node) >= 7)
+        return y;
+    bool is_slopes = kr_onnx_variant(node) == KR_OP_PRELU && kr_rank(y) == 1 && kr_rank(x) > 1;
+    if ((!kr_onnx_has(node, "axis") && !is_slopes) || kr_shape_is_all(y->shape, 1))
+        return y;
+    int later = kr_rank(x) - kr_rank(y) - kr_onnx_axis(b, kr_onnx_int(node, "axis", 1), kr_rank(x));
+    KR_REQUIRE(b, later >= 0, "from that axis on, the second operand does not fit in the first");
+    return kr_reshape(b, y, kr_shape_join(b->ctx, y->shape, kr_shape_filled(later, 1)));
+}
+
 static void import_binary(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0), *y = kr_onnx_input(node, 1);
+    kr_value *x = kr_onnx_input(node, 0), *y = second_operand(b, node);
     kr_onnx_set_output(node, 0, kr_binary(b, kr_onnx_variant(node), x, y));
 }
 
 static void import_swapped(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0), *y = kr_onnx_input(node, 1);
+    kr_value *x = kr_onnx_input(node, 0), *y = second_operand(b, node);
     kr_onnx_set_output(node, 0, kr_binary(b, kr_onnx_variant(node), y, x));
 }
 
@@ -53,7 +69,7 @@ static void import_mod(kr_builder *b, kr_onnx_node *node)
 /* The exponent may have any type; the result has the base's. */
 static void import_pow(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0), *exponent = kr_onnx_input(node, 1), *base = x;
+    kr_value *x = kr_onnx_input(node, 0), *exponent = second_operand(b, node), *base = x;
     if (exponent->dtype != x->dtype && (kr_is_float(x->dtype) || kr_is_float(exponent->dtype)))
         base = kr_widen(b, x);
     kr_value *power = kr_binary(b, KR_OP_POW, base, kr_cast(b, exponent, base->dtype));
@@ -167,24 +183,6 @@ static void import_is_inf(kr_builder *b, kr_onnx_node *node)
                            : kr_full(b, KR_BOOL, x->shape, 0));
 }
 
-static void import_dropout(kr_builder *b, kr_onnx_node *node)
-{
-    kr_value *x = kr_onnx_input(node, 0);
-    const kr_value *ratio = kr_onnx_optional_input(node, 1);
-    const kr_value *training = kr_onnx_optional_input(node, 2);
-    kr_onnx_has(node, "ratio");
-    kr_onnx_has(node, "seed");
-    if (training && !kr_is_splat(b, training, 0) && !(ratio && kr_is_splat(b, ratio, 0)))
-        kr_fail(b->ctx, KR_UNSUPPORTED,
-                "it may run in training mode\nexport the model in inference mode");
-    kr_onnx_set_output(node, 0, x);
-    /* Before opset 12 the mask means nothing in inference, and ONNX Runtime clears it. */
-    int opset = kr_onnx_opset(node);
-    if (kr_onnx_wants_output(node, 1))
-        kr_onnx_set_output(node, 1,
-                           kr_full(b, opset < 10 ? x->dtype : KR_BOOL, x->shape, opset >= 12));
-}
-
 const kr_onnx_op kr_onnx_elementwise_ops[] = {
     {"Abs", import_unary, KR_OP_ABS},
     {"Add", import_binary, KR_OP_ADD},
@@ -194,13 +192,12 @@ const kr_onnx_op kr_onnx_elementwise_ops[] = {
     {"BitwiseNot", import_unary, KR_OP_NOT},
     {"BitwiseOr", import_binary, KR_OP_OR},
     {"BitwiseXor", import_binary, KR_OP_XOR},
-    {"Cast", import_cast},
+    {"Cast", import_cast, .since = 6},
     {"CastLike", import_cast_like},
     {"Ceil", import_unary, KR_OP_CEIL},
     {"Clip", import_clip},
     {"Cos", import_unary, KR_OP_COS},
     {"Div", import_binary, KR_OP_DIV},
-    {"Dropout", import_dropout, .limits = "training mode, which drops at random"},
     {"Equal", import_binary, KR_OP_EQUAL},
     {"Exp", import_unary, KR_OP_EXP},
     {"Floor", import_unary, KR_OP_FLOOR},

@@ -4,7 +4,9 @@
 
 static void import_concat(kr_builder *b, kr_onnx_node *node)
 {
-    int axis = kr_onnx_axis(b, kr_onnx_required_int(node, "axis"), kr_rank(kr_onnx_input(node, 0)));
+    int64_t written =
+        kr_onnx_opset(node) < 4 ? kr_onnx_int(node, "axis", 1) : kr_onnx_required_int(node, "axis");
+    int axis = kr_onnx_axis(b, written, kr_rank(kr_onnx_input(node, 0)));
     kr_values parts = {kr_onnx_input_count(node)};
     parts.items = KR_NEW(b->arena, kr_value *, parts.count);
     for (int i = 0; i < parts.count; i++)
@@ -141,7 +143,7 @@ static void import_center_crop_pad(kr_builder *b, kr_onnx_node *node)
 const kr_onnx_op kr_onnx_joining_ops[] = {
     {"CenterCropPad", import_center_crop_pad},
     {"Concat", import_concat},
-    {"Pad", import_pad},
+    {"Pad", import_pad, .since = 2},
     {"Split", import_split},
     {0},
 };

@@ -25,6 +25,25 @@ int64_t kr_onnx_count_or_one(kr_builder *b, kr_onnx_node *node, const char *name
     return kr_onnx_has(node, name) ? kr_onnx_count(b, node, name) : 1;
 }
 
+static kr_value *vector_of(kr_builder *b, kr_dtype dtype, int count, const void *items)
+{
+    return count ? kr_constant_value(
+                       b, kr_constant_view(b->arena, dtype, KR_SHAPE(count), items, NULL))
+                 : NULL;
+}
+
+kr_value *kr_onnx_float_vector(kr_builder *b, kr_onnx_node *node, const char *name)
+{
+    kr_onnx_floats list = kr_onnx_float_list(node, name);
+    return vector_of(b, KR_F32, list.count, list.items);
+}
+
+kr_value *kr_onnx_int_vector(kr_builder *b, kr_onnx_node *node, const char *name)
+{
+    kr_onnx_ints list = kr_onnx_int_list(node, name);
+    return vector_of(b, KR_I64, list.count, list.items);
+}
+
 kr_roles kr_onnx_roles(kr_onnx_node *node, int required, int count)
 {
     kr_roles inputs = {0};

@@ -12,6 +12,10 @@ kr_value *kr_onnx_input_of_rank(kr_builder *b, kr_onnx_node *node, int least);
 int64_t kr_onnx_count(kr_builder *b, kr_onnx_node *node, const char *name);
 int64_t kr_onnx_count_or_one(kr_builder *b, kr_onnx_node *node, const char *name);
 
+/* A list attribute as a float32 or int64 constant; NULL if it is absent or empty. */
+kr_value *kr_onnx_float_vector(kr_builder *b, kr_onnx_node *node, const char *name);
+kr_value *kr_onnx_int_vector(kr_builder *b, kr_onnx_node *node, const char *name);
+
 /* The first `count` inputs, of which the first `required` must be there. */
 kr_roles kr_onnx_roles(kr_onnx_node *node, int required, int count);
 

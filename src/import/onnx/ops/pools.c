@@ -183,9 +183,9 @@ static void import_global_lp_pool(kr_builder *b, kr_onnx_node *node)
 const kr_onnx_op kr_onnx_pools_ops[] = {
     {"AveragePool", import_average_pool, .limits = WINDOW_LIMITS},
     {"GlobalAveragePool", import_global_pool, KR_OP_REDUCE_MEAN},
-    {"GlobalLpPool", import_global_lp_pool},
+    {"GlobalLpPool", import_global_lp_pool, .since = 2},
     {"GlobalMaxPool", import_global_pool, KR_OP_REDUCE_MAX},
-    {"LpPool", import_lp_pool, .limits = WINDOW_LIMITS},
+    {"LpPool", import_lp_pool, .limits = WINDOW_LIMITS, .since = 2},
     {"MaxPool", import_max_pool, .limits = WINDOW_LIMITS},
     {"MaxUnpool", import_max_unpool, .limits = "more than three spatial axes"},
     {0},

@@ -5,21 +5,21 @@
 
 /* The copies of a node in an unrolled loop must draw different numbers, so each node's seed is
  * mixed with its place in the model. */
-static int seed_of(kr_builder *b, kr_onnx_node *node)
+static int seed_from(kr_builder *b, kr_onnx_node *node, uint64_t bits)
 {
     if (!kr_onnx_has(node, "seed"))
         return 0;
     kr_notify(b->ctx, "a seed does not give the random numbers that ONNX Runtime draws from it, "
                       "only others of the same distribution");
-    float seed = kr_onnx_float(node, "seed", 0);
-    uint32_t bits;
-    memcpy(&bits, &seed, sizeof bits);
     return 1 + (int)(kr_hash_int(kr_hash_int(0, bits), (uint64_t)b->origin->index) % INT32_MAX);
 }
 
 static kr_value *draw(kr_builder *b, kr_onnx_node *node, kr_op op, kr_shape shape)
 {
-    return kr_random(b, op, shape, seed_of(b, node));
+    float seed = kr_onnx_float(node, "seed", 0);
+    uint32_t bits;
+    memcpy(&bits, &seed, sizeof bits);
+    return kr_random(b, op, shape, seed_from(b, node, bits));
 }
 
 static void set_random_output(kr_builder *b, kr_onnx_node *node, kr_shape shape, kr_dtype fallback)
@@ -79,8 +79,45 @@ static void import_multinomial(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_cast(b, y, kr_onnx_dtype(node, "dtype", KR_I32)));
 }
 
+/* The share of elements that are dropped, as a float32 scalar: 0 unless it is training. */
+static kr_value *dropout_ratio(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *ratio = kr_onnx_optional_input(node, 1), *training = kr_onnx_optional_input(node, 2);
+    kr_onnx_has(node, "ratio"); /* before opset 12, when there was only inference */
+    kr_onnx_has(node, "seed");
+    if (!training || kr_is_splat(b, training, 0) || (ratio && kr_is_splat(b, ratio, 0)))
+        return kr_scalar(b, KR_F32, 0);
+    ratio = ratio ? kr_cast(b, kr_as_scalar(b, ratio, "ratio"), KR_F32) : kr_scalar(b, KR_F32, 0.5);
+    return kr_mul(b, ratio, kr_cast(b, kr_as_scalar(b, training, "training_mode"), KR_F32));
+}
+
+static void import_dropout(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0), *ratio = dropout_ratio(b, node);
+    int opset = kr_onnx_opset(node);
+    if (kr_is_splat(b, ratio, 0)) {
+        kr_onnx_set_output(node, 0, x);
+        /* Before opset 12 the mask means nothing in inference, and ONNX Runtime clears it. */
+        if (kr_onnx_wants_output(node, 1))
+            kr_onnx_set_output(node, 1,
+                               kr_full(b, opset < 10 ? x->dtype : KR_BOOL, x->shape, opset >= 12));
+        return;
+    }
+    KR_REQUIRE(b, kr_is_float(x->dtype), "the input must be of a float type");
+    kr_notify(b->ctx, "a Dropout in training mode drops elements at random on every run; export "
+                      "the model in inference mode if that is not meant");
+    int seed = seed_from(b, node, (uint64_t)kr_onnx_int(node, "seed", 0));
+    kr_value *kept =
+        kr_binary(b, KR_OP_LESS_EQUAL, ratio, kr_random(b, KR_OP_RANDOM_UNIFORM, x->shape, seed));
+    kr_value *share = kr_scalar_binary(b, KR_OP_SUB, 1, ratio);
+    kr_value *gains = kr_div(b, kr_cast(b, kept, KR_F32), share);
+    kr_onnx_set_output(node, 0, kr_mul(b, x, kr_cast(b, gains, x->dtype)));
+    kr_onnx_set_output(node, 1, kept);
+}
+
 const kr_onnx_op kr_onnx_random_ops[] = {
     {"Bernoulli", import_bernoulli},
+    {"Dropout", import_dropout},
     {"Multinomial", import_multinomial},
     {"RandomNormal", import_random, KR_OP_RANDOM_NORMAL},
     {"RandomNormalLike", import_random_like, KR_OP_RANDOM_NORMAL},

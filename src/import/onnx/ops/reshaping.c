@@ -51,11 +51,20 @@ static kr_dim replace_if(kr_dims *dims, kr_dim flag, kr_dim entry, kr_dim replac
     return kr_dim_max(dims, entry, kr_dim_mul(dims, flag, replacement));
 }
 
+static kr_value *new_shape(kr_builder *b, kr_onnx_node *node)
+{
+    if (kr_onnx_opset(node) >= 5)
+        return kr_onnx_input(node, 1);
+    KR_REQUIRE(b, kr_onnx_has(node, "shape"), "the attribute shape is missing");
+    kr_onnx_ints sizes = kr_onnx_int_list(node, "shape");
+    return kr_ints(b, KR_I64, KR_SHAPE(sizes.count), sizes.items);
+}
+
 /* An entry of 0 copies the input's size, and one of -1 takes what is left. */
 static void import_reshape(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_shape shape = kr_sizes_of(b, kr_onnx_input(node, 1));
+    kr_shape shape = kr_sizes_of(b, new_shape(b, node));
     bool zero_copies = !kr_onnx_int(node, "allowzero", 0);
     kr_shape open = shape, known = shape;
     int open_count = 0;
@@ -172,7 +181,7 @@ const kr_onnx_op kr_onnx_reshaping_ops[] = {
     {"Size", import_size},
     {"SpaceToDepth", import_shuffle, TO_DEPTH},
     {"Squeeze", import_squeeze, .limits = "no axes and a dynamic size, since the rank is unknown"},
-    {"Tile", import_tile},
+    {"Tile", import_tile, .since = 6},
     {"Transpose", import_transpose},
     {"Unsqueeze", import_unsqueeze},
     {0},

@@ -226,6 +226,6 @@ static void import_resize(kr_builder *b, kr_onnx_node *node)
 
 const kr_onnx_op kr_onnx_resize_ops[] = {
     {"Resize", import_resize, RESIZE},
-    {"Upsample", import_resize, UPSAMPLE},
+    {"Upsample", import_resize, UPSAMPLE, .since = 7},
     {0},
 };

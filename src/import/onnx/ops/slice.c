@@ -16,9 +16,17 @@ static kr_shape read_bounds(kr_builder *b, kr_value *list, int64_t limit)
     return bounds;
 }
 
+enum { SLICE, DYNAMIC_SLICE };
+
+/* The opset from which the bounds are inputs. */
+static int inputs_since(const kr_onnx_node *node)
+{
+    return kr_onnx_variant(node) == SLICE ? 10 : 0;
+}
+
 static kr_value *bounds_operand(kr_builder *b, kr_onnx_node *node, const char *name, int index)
 {
-    if (kr_onnx_opset(node) >= 10)
+    if (kr_onnx_opset(node) >= inputs_since(node))
         return kr_onnx_input(node, index);
     KR_REQUIRE(b, kr_onnx_has(node, name), "the attribute %s is missing", name);
     kr_onnx_ints list = kr_onnx_int_list(node, name);
@@ -53,7 +61,7 @@ static void import_slice(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
     int rank = kr_rank(x);
-    kr_shape axes = kr_onnx_axis_list(b, node, 10, 3, rank);
+    kr_shape axes = kr_onnx_axis_list(b, node, inputs_since(node), 3, rank);
     /* Choosing among bounds at run time is 32-bit arithmetic. */
     int64_t limit = kr_shape_is_static(axes) ? FAR : KR_MAX_RUNTIME_DIM;
     kr_shape starts = read_bounds(b, bounds_operand(b, node, "starts", 1), limit);
@@ -77,4 +85,8 @@ static void import_slice(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, x);
 }
 
-const kr_onnx_op kr_onnx_slice_ops[] = {{"Slice", import_slice}, {0}};
+const kr_onnx_op kr_onnx_slice_ops[] = {
+    {"DynamicSlice", import_slice, DYNAMIC_SLICE}, /* an experiment, which became Slice */
+    {"Slice", import_slice, SLICE},
+    {0},
+};
