@@ -13,4 +13,9 @@ kr_value *kr_grouped_matmul(kr_builder *b, kr_value *x, kr_value *weights, kr_va
 /* As in NumPy, with an equation such as "bij,bjk->bik". There is at least one operand. */
 kr_value *kr_einsum(kr_builder *b, const char *written, kr_values operands);
 
+/* A convolution of channels-first images, for a filter[outputs, inputs, size...] whose shape may be
+ * dynamic. The window's size is not read, and the bias may be NULL. */
+kr_value *kr_dynamic_conv(kr_builder *b, kr_value *x, kr_value *filter, kr_value *bias,
+                          kr_window window, int64_t groups);
+
 #endif

@@ -49,13 +49,9 @@ void kr_bind_attributes(kr_onnx_node *node)
  * attributes without a new version. */
 static bool is_misspelt(const kr_onnx_node *node, const char *name)
 {
-    const kr_import_options *options = kr_onnx_options(node);
-    for (int i = 0; i < options->own_operators.count; i++)
-        if (options->own_operators.items[i] == node->op)
-            return false;
     kr_names moved = KR_NAMES("axes", "axis", "ends", "k", "max", "min", "pads", "scales", "shape",
                               "starts", "value");
-    return !*node->proto->domain && !kr_has_name(moved, name) &&
+    return !*node->proto->domain && !kr_is_own_operator(node) && !kr_has_name(moved, name) &&
            strcmp(node->proto->op, "Constant") != 0;
 }
 

@@ -38,8 +38,7 @@ static void note_operands(kr_onnx_node *node)
     int count = kr_onnx_input_count(node);
     kr_value **operands = KR_NEW(node->builder.arena, kr_value *, count);
     for (int i = 0; i < count; i++)
-        if (!kr_packed_initializer(node->proto->inputs[i]))
-            operands[i] = kr_scope_get(node->scope, node->proto->inputs[i]).tensor;
+        operands[i] = kr_scope_get(node->scope, node->proto->inputs[i]).tensor;
     node->origin->operands = operands;
     node->origin->operand_count = count;
 }
@@ -190,12 +189,13 @@ static void label_outputs(const kr_onnx_node *node)
     for (int i = 0; i < node->proto->output_names.count; i++) {
         const kr_definition *output = node->proto->outputs[i];
         const kr_item *item = output ? &scope->items[output->slot] : NULL;
-        if (item && item->kind == KR_ITEM_TENSOR && !kr_constant_of(item->tensor))
+        if (item && item->kind == KR_ITEM_TENSOR && !item->held_type &&
+            !kr_constant_of(item->tensor))
             kr_add_label(node->builder.module, item->tensor, output->name, node->origin);
     }
 }
 
-static void import_node(kr_scope *scope, const kr_proto_node *proto)
+void kr_import_node(kr_scope *scope, const kr_proto_node *proto)
 {
     input_survey inputs = survey_inputs(scope, proto);
     if (inputs.missing) {
@@ -221,15 +221,21 @@ static void import_node(kr_scope *scope, const kr_proto_node *proto)
             scope->items[proto->outputs[i]->slot].guessed = true;
 }
 
-void kr_import_nodes(kr_scope *scope)
+void kr_spend_allowance(kr_importer *importer, int64_t values)
 {
-    kr_importer *importer = scope->importer;
-    importer->allowance -= 1 + scope->graph->definitions.count;
+    importer->allowance -= values;
     if (importer->allowance < 0)
         kr_fail(importer->ctx, KR_UNSUPPORTED,
                 "the model grows too large when its functions are inlined and its loops unrolled");
-    for (int i = 0; i < scope->graph->order.count; i++)
-        import_node(scope, scope->graph->order.items[i]);
+}
+
+void kr_import_nodes(kr_scope *scope)
+{
+    kr_spend_allowance(scope->importer, 1 + scope->graph->definitions.count);
+    for (; scope->position < scope->graph->order.count; scope->position++)
+        kr_import_node(scope, scope->graph->order.items[scope->position]);
+    if (!scope->outer && !scope->importer->problems.count)
+        kr_check_held_outputs(scope);
 }
 
 kr_checkpoint kr_onnx_checkpoint(const kr_onnx_node *node)

@@ -16,6 +16,7 @@ typedef struct kr_importer {
     kr_table searched; /* the functions that have been searched for unknown operators */
     kr_named_values added_outputs;
     bool is_inlining; /* the model is a part of a traced function */
+    bool is_looking_ahead;
 } kr_importer;
 
 /* One import of one graph. */
@@ -26,6 +27,7 @@ typedef struct kr_scope {
     kr_item *items;         /* by slot */
     struct kr_scope *outer; /* that of the node which holds or calls the graph */
     int depth;
+    int position;             /* in the graph's order, of the node being imported */
     kr_status status;         /* of the nodes that failed; invalid if any was */
     const kr_onnx_node *call; /* of the function in whose text the graph stands, if any */
 } kr_scope;
@@ -67,6 +69,19 @@ enum { KR_MAX_SCOPE_DEPTH = 100 };
 
 /* Imports the live nodes of the scope's graph, recording those that fail. */
 void kr_import_nodes(kr_scope *scope);
+void kr_import_node(kr_scope *scope, const kr_proto_node *proto);
+void kr_spend_allowance(kr_importer *importer, int64_t values);
+
+/* ---- node.c ---- */
+
+bool kr_is_own_operator(const kr_onnx_node *node); /* whether a program's callback imports it */
+
+/* ---- held.c ---- */
+
+bool kr_passes_held_type(const kr_onnx_node *node); /* from its first input to its outputs */
+
+/* Of the model's outputs, only labels may be of a held type. */
+void kr_check_held_outputs(kr_scope *scope);
 
 /* ---- attributes.c ---- */
 

@@ -16,9 +16,19 @@ static void require_kind(kr_builder *b, kr_item item, kr_item_kind kind, const c
                 names[item.kind]);
 }
 
+kr_item kr_constant_item(kr_builder *b, const kr_proto_tensor *tensor)
+{
+    if (!tensor->held)
+        return kr_tensor_item(kr_constant_value(b, kr_proto_constant(b->ctx, tensor)));
+    return (kr_item){KR_ITEM_TENSOR, kr_constant_value(b, tensor->held), (int)tensor->element_type};
+}
+
 kr_value *kr_item_tensor(kr_builder *b, kr_item item, const char *what)
 {
     require_kind(b, item, KR_ITEM_TENSOR, what);
+    if (item.held_type)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "%s",
+                kr_proto_type_refusal(b->arena, what, item.held_type));
     return item.tensor;
 }
 

@@ -125,6 +125,7 @@ static kr_definition *use(linker *l, kr_proto_graph *graph, const char *name,
     }
     definition->sole_reader = definition->used ? NULL : reader;
     definition->used = true;
+    definition->use_count++;
     return definition;
 }
 

@@ -1,6 +1,7 @@
 /* A node's inputs and outputs, and the checks on axes and sizes that operators share. */
 #include <string.h>
 
+#include "import/onnx/held.h"
 #include "import/onnx/importer.h"
 
 int kr_onnx_opset(const kr_onnx_node *node)
@@ -23,6 +24,15 @@ const kr_import_options *kr_onnx_options(const kr_onnx_node *node)
     return node->scope->importer->options;
 }
 
+bool kr_is_own_operator(const kr_onnx_node *node)
+{
+    const kr_import_options *options = kr_onnx_options(node);
+    for (int i = 0; i < options->own_operators.count; i++)
+        if (options->own_operators.items[i] == node->op)
+            return true;
+    return false;
+}
+
 int kr_onnx_input_count(const kr_onnx_node *node)
 {
     return node->proto->input_names.count;
@@ -40,8 +50,9 @@ kr_value *kr_onnx_input(kr_onnx_node *node, int index)
 {
     kr_builder *b = &node->builder;
     kr_item item = kr_onnx_item(node, index);
-    return item.tensor ? item.tensor
-                       : kr_item_tensor(b, item, kr_format(b->arena, "its input %d", index));
+    if (item.tensor && (!item.held_type || (index == 0 && kr_passes_held_type(node))))
+        return item.tensor;
+    return kr_item_tensor(b, item, kr_format(b->arena, "its input %d", index));
 }
 
 kr_value *kr_onnx_optional_input(kr_onnx_node *node, int index)
@@ -54,32 +65,35 @@ static const kr_definition *definition_of(const kr_onnx_node *node, int input)
     return input < kr_onnx_input_count(node) ? node->proto->inputs[input] : NULL;
 }
 
-kr_value *kr_onnx_codes_input(kr_onnx_node *node, int index)
-{
-    const kr_constant *packed = kr_packed_initializer(definition_of(node, index));
-    if (!packed)
-        return kr_onnx_optional_input(node, index);
-    node->inputs_asked = (int)kr_max64(node->inputs_asked, index + 1);
-    return kr_constant_value(&node->builder, packed);
-}
-
 bool kr_onnx_comes_from(const kr_onnx_node *node, int input, const char *op)
 {
     const kr_definition *read = definition_of(node, input);
     return read && read->producer && strcmp(read->producer->op, op) == 0;
 }
 
+bool kr_onnx_is_only_read_by(const kr_onnx_node *node, int output, const char *op,
+                             const char *attribute, int64_t *value)
+{
+    const kr_proto_node *reader =
+        kr_onnx_wants_output(node, output) ? node->proto->outputs[output]->sole_reader : NULL;
+    if (!reader || strcmp(reader->op, op) != 0)
+        return false;
+    for (int i = 0; i < reader->attributes.count; i++) {
+        const kr_proto_attribute *a = reader->attributes.items[i];
+        if (strcmp(a->name, attribute) != 0)
+            continue;
+        *value = a->integer;
+        return !*a->reference;
+    }
+    return true;
+}
+
 bool kr_onnx_is_only_cast_to_float(const kr_onnx_node *node, int output)
 {
-    const kr_proto_node *cast =
-        kr_onnx_wants_output(node, output) ? node->proto->outputs[output]->sole_reader : NULL;
-    for (int i = 0; cast && strcmp(cast->op, "Cast") == 0 && i < cast->attributes.count; i++) {
-        const kr_proto_attribute *to = cast->attributes.items[i];
-        kr_dtype dtype;
-        if (strcmp(to->name, "to") == 0)
-            return kr_proto_has_dtype(to->integer, &dtype) && kr_is_float(dtype) && dtype != KR_F64;
-    }
-    return false;
+    int64_t to = 0;
+    kr_dtype dtype;
+    return kr_onnx_is_only_read_by(node, output, "Cast", "to", &to) &&
+           kr_proto_has_dtype(to, &dtype) && kr_is_float(dtype) && dtype != KR_F64;
 }
 
 int kr_onnx_output_count(const kr_onnx_node *node)
@@ -107,8 +121,11 @@ void kr_onnx_set_items(kr_onnx_node *node, kr_items items)
 
 void kr_onnx_set_output(kr_onnx_node *node, int index, kr_value *value)
 {
-    if (value)
-        kr_onnx_set_item(node, index, kr_tensor_item(value));
+    if (!value)
+        return;
+    int held_type = kr_scope_get(node->scope, definition_of(node, 0)).held_type;
+    kr_onnx_set_held_output(node, index, value,
+                            held_type && kr_passes_held_type(node) ? held_type : 0);
 }
 
 int kr_onnx_axis(kr_builder *b, int64_t axis, int rank)

@@ -32,12 +32,13 @@ int kr_onnx_input_count(const kr_onnx_node *node);
 kr_value *kr_onnx_input(kr_onnx_node *node, int index);
 kr_value *kr_onnx_optional_input(kr_onnx_node *node, int index); /* NULL if omitted */
 
-/* As kr_onnx_optional_input, but an initializer of 2 or 4 bits is taken too, as one of 8. */
-kr_value *kr_onnx_codes_input(kr_onnx_node *node, int index);
-
 /* What the neighbouring nodes are, for operators that quantizers write in a fixed sequence. */
 bool kr_onnx_comes_from(const kr_onnx_node *node, int input, const char *op);
 bool kr_onnx_is_only_cast_to_float(const kr_onnx_node *node, int output);
+
+/* Also stores an integer attribute of that reader, if it has it. */
+bool kr_onnx_is_only_read_by(const kr_onnx_node *node, int output, const char *op,
+                             const char *attribute, int64_t *value);
 
 /* An output that something reads, and that the import function leaves unset, is refused. */
 int kr_onnx_output_count(const kr_onnx_node *node);

@@ -3,6 +3,7 @@
 #ifndef KR_IMPORT_ONNX_PROTO_H
 #define KR_IMPORT_ONNX_PROTO_H
 
+#include "formulas/narrow_floats.h"
 #include "import/onnx/wire.h"
 #include "import/reader.h"
 
@@ -21,7 +22,7 @@ typedef struct kr_proto_tensor {
     /* Loading sets one of these. */
     const kr_constant *constant;
     const char *refusal;
-    const kr_constant *packed; /* beside the refusal, for integers of 2 or 4 bits */
+    const kr_constant *held; /* beside the refusal, if held.h has a way to hold it */
 } kr_proto_tensor;
 
 typedef struct kr_proto_dim {
@@ -79,6 +80,7 @@ typedef struct kr_definition {
     kr_proto_graph *graph;
     int slot; /* its index among the graph's definitions */
     bool used;
+    int use_count;
     kr_proto_node *producer;
     const kr_proto_node *sole_reader; /* if it is used just once, and by a node */
     kr_proto_tensor *initializer;
@@ -87,11 +89,6 @@ typedef struct kr_definition {
 } kr_definition;
 
 typedef KR_LIST(kr_definition *) kr_definitions;
-
-static inline const kr_constant *kr_packed_initializer(const kr_definition *definition)
-{
-    return definition && definition->initializer ? definition->initializer->packed : NULL;
-}
 
 struct kr_proto_node {
     const char *name; /* its own, or else that of its first output */
@@ -193,7 +190,22 @@ const kr_constant *kr_proto_constant(kr_context *ctx, const kr_proto_tensor *ten
 /* ---- element_type.c ---- */
 
 bool kr_proto_has_dtype(int64_t element_type, kr_dtype *dtype);
-kr_packing kr_proto_packing(int64_t element_type); /* no bits, unless it is a narrow integer */
+
+enum { KR_PROTO_STRING = 8 };
+
+/* A narrow number has no dtype and a packing, and a narrow float a format too. */
+kr_packing kr_proto_packing(int64_t element_type);
+kr_float_format kr_proto_float_format(int64_t element_type);
+
+static inline bool kr_proto_is_narrow(int64_t element_type)
+{
+    return kr_proto_packing(element_type).bits;
+}
+
+static inline bool kr_proto_is_narrow_float(int64_t element_type)
+{
+    return kr_proto_float_format(element_type).exponent_bits;
+}
 
 /* Why `what` cannot have an element type for which there is no dtype. */
 const char *kr_proto_type_refusal(kr_arena *arena, const char *what, int64_t element_type);

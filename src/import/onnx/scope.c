@@ -28,10 +28,9 @@ kr_item kr_scope_get(kr_scope *scope, const kr_definition *definition)
     if (!definition)
         return (kr_item){KR_ITEM_OMITTED};
     kr_item *item = kr_scope_slot(scope, definition);
-    if (item->kind == KR_ITEM_UNSET && definition->initializer) {
-        const kr_constant *c = kr_proto_constant(scope->builder.ctx, definition->initializer);
-        *item = kr_tensor_item(kr_constant_value(&scope_of(scope, definition->graph)->builder, c));
-    }
+    if (item->kind == KR_ITEM_UNSET && definition->initializer)
+        *item =
+            kr_constant_item(&scope_of(scope, definition->graph)->builder, definition->initializer);
     return *item;
 }
 

@@ -21,10 +21,12 @@ typedef KR_LIST(kr_value *) kr_value_list;
 typedef struct kr_item {
     kr_item_kind kind;
     kr_value *tensor;
+    int held_type; /* see held.h */
 
     /* A sequence is the start of a list that longer ones may share, so appending is cheap. */
     kr_value_list *elements;
     int length;
+    bool is_stacked; /* its elements already have the axis that its only reader would add */
 
     bool guessed; /* it rests on value_info, in place of a node that failed */
 } kr_item;
@@ -47,7 +49,10 @@ static inline kr_items kr_items_new(kr_builder *b, int count)
 kr_item kr_empty_sequence(kr_builder *b);
 kr_item kr_sequence_append(kr_builder *b, kr_item sequence, kr_value *tensor);
 
-/* These fail if the item, which `what` names, is of another kind. */
+/* Of a loaded tensor. Fails if kerf cannot hold it. */
+kr_item kr_constant_item(kr_builder *b, const kr_proto_tensor *tensor);
+
+/* These fail if the item, which `what` names, is of another kind, or of a held type. */
 kr_value *kr_item_tensor(kr_builder *b, kr_item item, const char *what);
 kr_values kr_item_elements(kr_builder *b, kr_item item, const char *what);
 
@@ -79,6 +84,22 @@ void kr_onnx_roll_back(kr_onnx_node *node, kr_checkpoint checkpoint);
 /* Runs body(argument) to build code that may not run, and so teaches nothing about sizes. Returns
  * how that ended, leaving any problems recorded. KR_INVALID_MODEL means that it could never run. */
 kr_status kr_onnx_attempt(kr_onnx_node *node, void (*body)(void *), void *argument);
+
+/* A node in whose regions code can be tried out. Nothing uses it, so it is swept away. */
+static inline kr_node *kr_onnx_begin_trial(kr_builder *b)
+{
+    return kr_begin_if(b, kr_scalar(b, KR_BOOL, 1));
+}
+
+/* One of the things that a node may do at run time. */
+typedef struct kr_outcome {
+    void (*build)(kr_builder *b, kr_onnx_node *node, const void *argument); /* sets the outputs */
+    const void *argument;
+    bool heeds_declarations; /* the graph's outputs must then have the ranks that it declares */
+} kr_outcome;
+
+/* Whether the nodes that follow could never run after that outcome. */
+bool kr_onnx_rules_out(kr_onnx_node *node, kr_outcome outcome);
 
 /* Fails a node whose problems are already recorded. */
 _Noreturn void kr_onnx_give_up(kr_onnx_node *node, kr_status status);

@@ -8,6 +8,7 @@ enum {
     ELEMENT_TYPE = 2,
     FLOAT_DATA = 4,
     INT32_DATA = 5,
+    STRING_DATA = 6,
     INT64_DATA = 7,
     NAME = 8,
     RAW_DATA = 9,
@@ -240,7 +241,7 @@ static const kr_constant *load(const loader *l)
                             kept ? NULL : file);
 }
 
-/* Narrow integers are stored as their bytes would be. */
+/* Narrow numbers are stored as their bytes would be. */
 static const kr_constant *load_packed(loader *l, kr_packing packing)
 {
     l->dtype = KR_U8;
@@ -249,7 +250,21 @@ static const kr_constant *load_packed(loader *l, kr_packing packing)
     int64_t per_byte = 8 / packing.bits;
     l->size = l->size / per_byte + (l->size % per_byte != 0);
     l->shape = KR_SHAPE(l->size);
-    return kr_constant_unpack(&l->ctx->arena, load(l), shape, packing);
+    const kr_constant *codes = kr_constant_unpack(&l->ctx->arena, load(l), shape, packing);
+    kr_float_format format = kr_proto_float_format(l->tensor->element_type);
+    return format.exponent_bits ? kr_decode_narrow_floats(&l->ctx->arena, codes, format) : codes;
+}
+
+/* 0, 1, ... for a list of strings, which may be the labels that a classifier picks from. */
+static const kr_constant *number_strings(const loader *l)
+{
+    kr_int_list places = {0};
+    for (kr_wire m = l->tensor->message; kr_wire_next(&m);)
+        if (m.field == STRING_DATA)
+            KR_PUSH(&l->ctx->arena, places, places.count);
+    if (!places.count || places.count != l->tensor->dims.items[0])
+        return NULL;
+    return kr_constant_view(&l->ctx->arena, KR_I64, KR_SHAPE(places.count), places.items, NULL);
 }
 
 void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor)
@@ -262,7 +277,9 @@ void kr_proto_load_tensor(kr_proto_model *model, kr_proto_tensor *tensor)
     if (!refusal)
         tensor->constant = load(&l);
     else if (packing.bits && !tensor->values && tensor->dims.count <= KR_MAX_RANK)
-        tensor->packed = load_packed(&l, packing);
+        tensor->held = load_packed(&l, packing);
+    else if (tensor->element_type == KR_PROTO_STRING && !tensor->values && tensor->dims.count == 1)
+        tensor->held = number_strings(&l);
     tensor->refusal = refusal;
 }
 

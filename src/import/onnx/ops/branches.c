@@ -16,7 +16,7 @@ static void build_branch(void *argument)
     side->results = kr_onnx_inline(&side->builder, side->node, side->graph, (kr_items){0});
 }
 
-static void take_branch(kr_builder *b, kr_onnx_node *node, const kr_proto_graph *graph)
+static void take_branch(kr_builder *b, kr_onnx_node *node, const void *graph)
 {
     kr_onnx_set_items(node, kr_onnx_inline(b, node, graph, (kr_items){0}));
 }
@@ -28,6 +28,13 @@ static kr_values tensors_in(kr_builder *b, kr_item *item)
     return (kr_values){item->tensor != NULL, &item->tensor};
 }
 
+static bool ranks_differ(const branch *sides, int index)
+{
+    const kr_value *then = sides[KR_THEN].results.items[index].tensor;
+    const kr_value *otherwise = sides[KR_ELSE].results.items[index].tensor;
+    return then && otherwise && kr_rank(then) != kr_rank(otherwise);
+}
+
 static void return_result(kr_builder *b, branch *sides, int index)
 {
     kr_item *then = &sides[KR_THEN].results.items[index];
@@ -36,7 +43,8 @@ static void return_result(kr_builder *b, branch *sides, int index)
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "the branch taken at run time decides the length of a sequence, or whether an "
                 "optional is empty");
-    if (then->tensor && kr_rank(then->tensor) != kr_rank(otherwise->tensor))
+    KR_REQUIRE(b, then->held_type == otherwise->held_type, "its branches give different types");
+    if (ranks_differ(sides, index))
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "its output %d has rank %d or %d, depending on the branch taken at run time\n"
                 "if the condition depends on a dynamic size, fix that with --dim or --shape",
@@ -57,13 +65,30 @@ static void join_branches(kr_builder *b, kr_onnx_node *node, kr_node *choice, br
     for (int i = 0; i < models.count; i++) {
         if (!kr_onnx_wants_output(node, i))
             continue;
-        kr_item model = models.items[i], joined = {model.kind, model.tensor ? *next++ : NULL};
+        kr_item model = models.items[i],
+                joined = {model.kind, model.tensor ? *next++ : NULL, model.held_type};
         if (model.kind == KR_ITEM_SEQUENCE)
             joined = kr_empty_sequence(b);
         while (joined.length < model.length)
             joined = kr_sequence_append(b, joined, *next++);
         kr_onnx_set_item(node, i, joined);
     }
+}
+
+/* PyTorch's squeeze(dim) is an If whose branches differ in rank, and what follows often takes only
+ * one of the ranks. */
+static void look_past_branches(kr_onnx_node *node, const branch *sides, kr_status *status)
+{
+    bool can_join = true;
+    for (int i = 0; i < sides->results.count; i++)
+        can_join &= !kr_onnx_wants_output(node, i) || !ranks_differ(sides, i);
+    if (can_join)
+        return;
+    bool fails[2];
+    for (int side = 0; side < 2; side++)
+        fails[side] = kr_onnx_rules_out(node, (kr_outcome){take_branch, sides[side].graph});
+    if (fails[KR_THEN] != fails[KR_ELSE])
+        status[fails[KR_THEN] ? KR_THEN : KR_ELSE] = KR_INVALID_MODEL;
 }
 
 static void choose_at_run_time(kr_builder *b, kr_onnx_node *node, kr_value *condition,
@@ -76,6 +101,8 @@ static void choose_at_run_time(kr_builder *b, kr_onnx_node *node, kr_value *cond
         sides[side].builder = kr_region(b, choice, side);
         status[side] = kr_onnx_attempt(node, build_branch, &sides[side]);
     }
+    if (status[KR_THEN] == KR_OK && status[KR_ELSE] == KR_OK)
+        look_past_branches(node, sides, status);
     for (int side = 0; side < 2; side++) {
         if (status[side] != KR_INVALID_MODEL || status[!side] == KR_INVALID_MODEL)
             continue;
@@ -111,7 +138,7 @@ static void import_if(kr_builder *b, kr_onnx_node *node)
 
 const kr_onnx_op kr_onnx_branches_ops[] = {
     {"If", import_if,
-     .limits = "unless the condition is known at conversion, the branches must agree on each "
-               "output's rank and each sequence's length"},
+     .limits = "unless the condition is known at conversion, or what follows fits only one branch, "
+               "the branches must agree on each output's rank and each sequence's length"},
     {0},
 };

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "import/onnx/held.h"
+
 /* A scale or zero point that broadcasts to x: one number, a vector along the axis (which may be
  * negative), or already a tensor. */
 static kr_value *lined_up(kr_builder *b, kr_value *parameter, const kr_value *x, int64_t axis)
@@ -18,10 +20,13 @@ static kr_value *lined_up(kr_builder *b, kr_value *parameter, const kr_value *x,
     return parameter;
 }
 
+/* Codes that are floats have no zero point; for them `op` is div or mul. */
 static kr_value *convert(kr_builder *b, kr_op op, kr_value *x, kr_value *scale, kr_value *zero,
                          int64_t axis)
 {
     scale = lined_up(b, kr_cast(b, scale, KR_F32), x, axis);
+    if (op == KR_OP_DIV || op == KR_OP_MUL)
+        return kr_binary(b, op, x, scale);
     return kr_build_broadcasting(b, op, KR_VALUES(x, scale, lined_up(b, zero, x, axis)));
 }
 
@@ -82,7 +87,8 @@ static kr_value *convert_blocks(kr_builder *b, kr_op op, kr_value *x, kr_value *
 static kr_value *convert_as_told(kr_builder *b, kr_onnx_node *node, kr_op op, kr_value *x,
                                  kr_value *zero)
 {
-    kr_value *scale = kr_onnx_input(node, 1);
+    kr_value *scale = kr_onnx_numbers_input(node, 1);
+    KR_REQUIRE(b, scale, "its input 1 is missing");
     int64_t axis = kr_rank(x) == 1 ? 0 : kr_onnx_int(node, "axis", 1);
     kr_onnx_has(node, "axis");
     if (kr_onnx_int(node, "block_size", 0) && !kr_shape_is_all(scale->shape, 1)) {
@@ -94,28 +100,55 @@ static kr_value *convert_as_told(kr_builder *b, kr_onnx_node *node, kr_op op, kr
     return convert(b, op, x, scale, zero, axis);
 }
 
+static kr_value *quantize_to_floats(kr_builder *b, kr_onnx_node *node, kr_value *x, int held_type)
+{
+    kr_float_format format = kr_proto_float_format(held_type);
+    KR_REQUIRE(b, format.mantissa_bits, "codes cannot be of the type float8e8m0");
+    x = convert_as_told(b, node, KR_OP_DIV, x, kr_scalar(b, KR_F32, 0));
+    return kr_round_to_narrow_floats(b, x, format, kr_onnx_int(node, "saturate", 1));
+}
+
+static kr_value *quantize_to_integers(kr_builder *b, kr_onnx_node *node, kr_value *x,
+                                      kr_value *zero, int held_type)
+{
+    kr_packing packing = kr_proto_packing(held_type);
+    bool is_signed = packing.sign == KR_TWOS_COMPLEMENT;
+    kr_dtype dtype = held_type ? (is_signed ? KR_I8 : KR_U8)
+                               : kr_onnx_dtype(node, "output_dtype", zero ? zero->dtype : KR_U8);
+    zero = zero ? zero : kr_scalar(b, dtype, 0);
+    KR_REQUIRE(b, zero->dtype == dtype, "output_dtype must be the type of the zero point");
+    kr_value *codes = convert_as_told(b, node, KR_OP_QUANTIZE, x, zero);
+    double count = ldexp(1, packing.bits), least = is_signed ? -count / 2 : 0;
+    return held_type ? kr_clamp(b, codes, least, least + count - 1) : codes;
+}
+
 /* As in ONNX Runtime, the division is in float32 whatever the types. */
 static void import_quantize(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_cast(b, kr_onnx_input(node, 0), KR_F32);
-    kr_value *zero = kr_onnx_optional_input(node, 2);
-    kr_dtype dtype = kr_onnx_dtype(node, "output_dtype", zero ? zero->dtype : KR_U8);
-    zero = zero ? zero : kr_scalar(b, dtype, 0);
-    KR_REQUIRE(b, zero->dtype == dtype, "output_dtype must be the type of the zero point");
-    kr_onnx_has(node, "saturate"); /* only for float8 */
+    kr_value *x = kr_cast(b, kr_onnx_input(node, 0), KR_F32),
+             *zero = kr_onnx_numbers_input(node, 2);
+    int stated = kr_onnx_narrow_type(node, "output_dtype");
+    int held_type = zero ? kr_onnx_held_type(node, 2) : stated;
+    KR_REQUIRE(b, stated == held_type || !kr_onnx_int(node, "output_dtype", 0),
+               "output_dtype must be the type of the zero point");
+    kr_onnx_has(node, "saturate"); /* only for floats */
     kr_onnx_has(node, "precision");
-    kr_onnx_set_output(node, 0, convert_as_told(b, node, KR_OP_QUANTIZE, x, zero));
+    kr_value *codes = kr_proto_is_narrow_float(held_type)
+                          ? quantize_to_floats(b, node, x, held_type)
+                          : quantize_to_integers(b, node, x, zero, held_type);
+    kr_onnx_set_held_output(node, 0, codes, held_type);
 }
 
 static void import_dequantize(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *codes = kr_onnx_codes_input(node, 0), *zero = kr_onnx_codes_input(node, 2);
-    KR_REQUIRE(b, codes, "its input 0 is missing");
+    kr_value *codes = kr_onnx_numbers_input(node, 0), *zero = kr_onnx_numbers_input(node, 2);
+    const kr_value *scale = kr_onnx_numbers_input(node, 1);
+    KR_REQUIRE(b, codes && scale, "its input %d is missing", codes != NULL);
     zero = zero ? zero : kr_scalar(b, codes->dtype, 0);
-    kr_dtype dtype = kr_onnx_dtype(node, "output_dtype", kr_onnx_input(node, 1)->dtype);
+    kr_dtype dtype = kr_onnx_dtype(node, "output_dtype", scale->dtype);
     KR_REQUIRE(b, kr_is_float(dtype), "the result must be of a float type");
-    kr_value *y = convert_as_told(b, node, KR_OP_DEQUANTIZE, codes, zero);
-    kr_onnx_set_output(node, 0, kr_cast(b, y, dtype));
+    kr_op op = kr_proto_is_narrow_float(kr_onnx_held_type(node, 0)) ? KR_OP_MUL : KR_OP_DEQUANTIZE;
+    kr_onnx_set_output(node, 0, kr_cast(b, convert_as_told(b, node, op, codes, zero), dtype));
 }
 
 /* ---- DynamicQuantizeLinear ---- */
@@ -146,14 +179,11 @@ static void import_dynamic_quantize(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 2, y.zero);
 }
 
-#define QUANTIZE_LIMITS "codes of fewer than 8 bits, or of a float type"
-#define DEQUANTIZE_LIMITS "codes of a float type, or of fewer than 8 bits unless an initializer"
-
 const kr_onnx_op kr_onnx_codes_ops[] = {
-    {"DequantizeLinear", import_dequantize, .limits = DEQUANTIZE_LIMITS},
+    {"DequantizeLinear", import_dequantize},
     {"DynamicQuantizeLinear", import_dynamic_quantize},
-    {"QuantizeLinear", import_quantize, .limits = QUANTIZE_LIMITS},
-    {"com.microsoft.DequantizeLinear", import_dequantize, .limits = DEQUANTIZE_LIMITS},
-    {"com.microsoft.QuantizeLinear", import_quantize, .limits = QUANTIZE_LIMITS},
+    {"QuantizeLinear", import_quantize},
+    {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.QuantizeLinear", import_quantize},
     {0},
 };

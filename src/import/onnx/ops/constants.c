@@ -33,7 +33,10 @@ static kr_value *constant_of(kr_builder *b, kr_onnx_node *node)
 
 static void import_constant(kr_builder *b, kr_onnx_node *node)
 {
-    kr_onnx_set_output(node, 0, constant_of(b, node));
+    const kr_proto_attribute *value = kr_onnx_any_attribute(node, "value");
+    kr_onnx_set_item(node, 0,
+                     value && value->tensor ? kr_constant_item(b, value->tensor)
+                                            : kr_tensor_item(constant_of(b, node)));
 }
 
 static void import_identity(kr_builder *b, kr_onnx_node *node)

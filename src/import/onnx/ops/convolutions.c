@@ -1,12 +1,45 @@
+#include "formulas/products.h"
 #include "import/onnx/ops/layers.h"
 #include "import/onnx/ops/window.h"
+
+/* With SAME padding, ONNX Runtime shifts windows that are shorter than a stride of more than this.
+ */
+enum { MAX_UNSHIFTED_STRIDE = 3 };
+
+static kr_window dynamic_window(kr_builder *b, kr_onnx_node *node, const kr_value *x,
+                                const kr_value *filter)
+{
+    kr_dims *dims = b->dims;
+    kr_window window = kr_onnx_window_steps(b, node, kr_rank(x) - 2);
+    kr_require_rank(dims, filter, "the filter", kr_rank(x));
+    kr_onnx_has(node, "kernel_shape"); /* the filter tells */
+    kr_auto_pad mode = kr_onnx_auto_pad(node);
+    for (int i = 0; i < kr_rank(x) - 2 && (mode == KR_SAME_UPPER || mode == KR_SAME_LOWER); i++) {
+        kr_dim taps = kr_size(filter, i + 2), stride = window.stride[i];
+        KR_REQUIRE(b, stride >= 1, "strides must be positive");
+        if (stride > MAX_UNSHIFTED_STRIDE)
+            kr_fail(b->ctx, KR_UNSUPPORTED,
+                    "with SAME padding and so long a stride, the filter's "
+                    "size must be known at conversion\nfix it with --dim or --shape");
+        kr_dim reach = kr_dim_mul(dims, kr_dim_sub(dims, taps, 1), window.dilation[i]);
+        kr_dim room = kr_dim_mod(dims, kr_dim_sub(dims, kr_size(x, i + 2), 1), stride);
+        kr_share_padding(dims, &window, i, kr_dim_max(dims, kr_dim_sub(dims, reach, room), 0),
+                         mode);
+    }
+    return window;
+}
 
 kr_value *kr_onnx_convolve(kr_builder *b, kr_onnx_node *node, kr_value *x, kr_value *filter,
                            kr_value *bias)
 {
-    kr_conv_attrs attrs = {kr_onnx_window(b, node, &x, filter), .out_axis = 0, .in_axis = 1};
+    bool is_sized = kr_shape_is_static(kr_shape_between(filter->shape, 2, kr_rank(filter)));
+    kr_conv_attrs attrs = {.out_axis = 0, .in_axis = 1};
+    attrs.window =
+        is_sized ? kr_onnx_window(b, node, &x, filter) : dynamic_window(b, node, x, filter);
     attrs.groups = kr_onnx_count_or_one(b, node, "group");
-    kr_value *y = kr_conv(b, KR_OP_CONV, x, filter, bias, attrs);
+    kr_value *y = kr_shape_is_static(filter->shape)
+                      ? kr_conv(b, KR_OP_CONV, x, filter, bias, attrs)
+                      : kr_dynamic_conv(b, x, filter, bias, attrs.window, attrs.groups);
     for (int axis = 2; axis < kr_rank(y); axis++) /* or ONNX Runtime fails */
         kr_dim_assume_positive(b->dims, kr_size(y, axis));
     return y;
@@ -72,10 +105,11 @@ static void import_conv_transpose(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_conv(b, KR_OP_CONV_TRANSPOSE, x, filter, bias, attrs));
 }
 
-#define WINDOW_LIMITS "more than three spatial axes, or a filter of dynamic shape"
+#define WINDOW_LIMITS "more than three spatial axes"
 
 const kr_onnx_op kr_onnx_convolutions_ops[] = {
     {"Conv", import_conv, .limits = WINDOW_LIMITS},
-    {"ConvTranspose", import_conv_transpose, .limits = WINDOW_LIMITS},
+    {"ConvTranspose", import_conv_transpose,
+     .limits = WINDOW_LIMITS ", or a filter of dynamic shape"},
     {0},
 };

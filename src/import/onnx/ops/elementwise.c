@@ -1,6 +1,7 @@
 /* Arithmetic, comparisons, logic and casts. */
 #include <math.h>
 
+#include "import/onnx/held.h"
 #include "import/onnx/ops/operands.h"
 
 static void import_unary(kr_builder *b, kr_onnx_node *node)
@@ -144,23 +145,36 @@ static void import_clip(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, apply_bound(b, node, KR_OP_MIN, x));
 }
 
-static void cast_input(kr_builder *b, kr_onnx_node *node, kr_dtype dtype)
+static void cast_input(kr_builder *b, kr_onnx_node *node, kr_dtype dtype, int held_type)
 {
-    /* These concern only the 8-bit floats. */
-    kr_onnx_has(node, "saturate");
-    kr_onnx_has(node, "round_mode");
-    kr_onnx_set_output(node, 0, kr_cast(b, kr_onnx_input(node, 0), dtype));
+    bool saturates = kr_onnx_int(node, "saturate", 1);
+    kr_onnx_has(node, "round_mode"); /* only for float8e8m0 */
+    kr_value *x = kr_onnx_numbers_input(node, 0);
+    KR_REQUIRE(b, x, "its input 0 is missing");
+    kr_float_format format = kr_proto_float_format(held_type);
+    if (held_type && !format.mantissa_bits)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "%s",
+                kr_proto_type_refusal(b->arena, "its result", held_type));
+    x = held_type ? kr_round_to_narrow_floats(b, x, format, saturates) : kr_cast(b, x, dtype);
+    kr_onnx_set_held_output(node, 0, x, held_type);
 }
 
 static void import_cast(kr_builder *b, kr_onnx_node *node)
 {
-    kr_onnx_required_int(node, "to");
-    cast_input(b, node, kr_onnx_dtype(node, "to", KR_F32));
+    /* skl2onnx casts labels to the strings that they are. */
+    if (kr_onnx_required_int(node, "to") == KR_PROTO_STRING &&
+        kr_onnx_held_type(node, 0) == KR_PROTO_STRING) {
+        kr_onnx_set_item(node, 0, kr_onnx_item(node, 0));
+        return;
+    }
+    int held_type = kr_onnx_narrow_type(node, "to");
+    cast_input(b, node, held_type ? KR_F32 : kr_onnx_dtype(node, "to", KR_F32), held_type);
 }
 
 static void import_cast_like(kr_builder *b, kr_onnx_node *node)
 {
-    cast_input(b, node, kr_onnx_input(node, 1)->dtype);
+    int held_type = kr_onnx_held_type(node, 1);
+    cast_input(b, node, held_type ? KR_F32 : kr_onnx_input(node, 1)->dtype, held_type);
 }
 
 static void import_is_nan(kr_builder *b, kr_onnx_node *node)
@@ -183,6 +197,8 @@ static void import_is_inf(kr_builder *b, kr_onnx_node *node)
                            : kr_full(b, KR_BOOL, x->shape, 0));
 }
 
+#define CAST_LIMITS "to float8e8m0, or to integers of fewer than 8 bits"
+
 const kr_onnx_op kr_onnx_elementwise_ops[] = {
     {"Abs", import_unary, KR_OP_ABS},
     {"Add", import_binary, KR_OP_ADD},
@@ -192,8 +208,8 @@ const kr_onnx_op kr_onnx_elementwise_ops[] = {
     {"BitwiseNot", import_unary, KR_OP_NOT},
     {"BitwiseOr", import_binary, KR_OP_OR},
     {"BitwiseXor", import_binary, KR_OP_XOR},
-    {"Cast", import_cast, .since = 6},
-    {"CastLike", import_cast_like},
+    {"Cast", import_cast, .limits = CAST_LIMITS, .since = 6},
+    {"CastLike", import_cast_like, .limits = CAST_LIMITS},
     {"Ceil", import_unary, KR_OP_CEIL},
     {"Clip", import_clip},
     {"Cos", import_unary, KR_OP_COS},

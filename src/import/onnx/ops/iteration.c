@@ -32,12 +32,6 @@ static bool takes_trip(unrolling *u, int index, const kr_value *again)
     return true;
 }
 
-/* A node in whose regions code can be tried out. Nothing uses it, so it is swept away. */
-static kr_node *begin_trial(kr_builder *b)
-{
-    return kr_begin_if(b, kr_scalar(b, KR_BOOL, 1));
-}
-
 typedef struct sample {
     kr_builder builder;
     const kr_iteration *iteration;
@@ -55,7 +49,7 @@ static void build_sample(void *argument)
 static kr_value *stack_of_none(kr_builder *b, const kr_iteration *iteration, int index)
 {
     kr_checkpoint start = kr_onnx_checkpoint(iteration->node);
-    kr_node *trial = begin_trial(b);
+    kr_node *trial = kr_onnx_begin_trial(b);
     sample s = {kr_region(b, trial, KR_THEN), iteration};
     if (kr_onnx_attempt(iteration->node, build_sample, &s) != KR_OK)
         kr_onnx_give_up(iteration->node, KR_UNSUPPORTED);
@@ -96,10 +90,10 @@ static kr_items unrolled(kr_builder *b, const kr_iteration *iteration)
     return u.results;
 }
 
-static bool unrolls_within(kr_builder *b, const kr_iteration *iteration, int trip_limit)
+bool kr_unrolls_within(kr_builder *b, const kr_iteration *iteration, int trip_limit)
 {
     kr_checkpoint start = kr_onnx_checkpoint(iteration->node);
-    unrolling u = {kr_region(b, begin_trial(b), KR_THEN), iteration, trip_limit};
+    unrolling u = {kr_region(b, kr_onnx_begin_trial(b), KR_THEN), iteration, trip_limit};
     kr_status status = kr_onnx_attempt(iteration->node, unroll, &u);
     kr_onnx_roll_back(iteration->node, start);
     return status == KR_OK;
@@ -121,8 +115,9 @@ kr_items kr_iterate(kr_builder *b, const kr_iteration *iteration)
 {
     bool only_tensors = true;
     for (int i = 0; i < iteration->state.count; i++)
-        only_tensors &= iteration->state.items[i].kind == KR_ITEM_TENSOR;
-    if (!only_tensors || unrolls_within(b, iteration, SHORT_LOOP))
+        only_tensors &= iteration->state.items[i].kind == KR_ITEM_TENSOR &&
+                        !iteration->state.items[i].held_type;
+    if (!only_tensors || kr_unrolls_within(b, iteration, SHORT_LOOP))
         return unrolled(b, iteration);
 
     kr_checkpoint start = kr_onnx_checkpoint(iteration->node);
@@ -132,7 +127,7 @@ kr_items kr_iterate(kr_builder *b, const kr_iteration *iteration)
 
     /* The body may need its index to be constant, or change the rank of its state. Otherwise it is
      * at fault, but the loop is not invalid for that: it might take no trips. */
-    if (!unrolls_within(b, iteration, KR_MAX_UNROLLED))
+    if (!kr_unrolls_within(b, iteration, KR_MAX_UNROLLED))
         kr_onnx_give_up(iteration->node, KR_UNSUPPORTED);
     kr_onnx_roll_back(iteration->node, start);
     return unrolled(b, iteration);

@@ -70,7 +70,8 @@ static void import_loop(kr_builder *b, kr_onnx_node *node)
                            : kr_item_scalar(b, condition, KR_ONLY(KR_BOOL), "the condition");
     iteration.state = inputs_between(b, node, FIRST_CARRIED, kr_onnx_input_count(node));
     iteration.yield_count = count_yields(b, l.body, 1 + iteration.state.count);
-    kr_onnx_set_items(node, kr_iterate(b, &iteration));
+    if (!kr_import_collecting_loop(b, &iteration, l.body))
+        kr_onnx_set_items(node, kr_iterate(b, &iteration));
 }
 
 /* ---- Scan ---- */
@@ -203,8 +204,9 @@ static void import_scan(kr_builder *b, kr_onnx_node *node)
 
 const kr_onnx_op kr_onnx_loops_ops[] = {
     {"Loop", import_loop,
-     .limits = "a loop that carries a sequence or changes a rank is unrolled, so its number of "
-               "trips must be known at conversion, and at most 4096"},
+     .limits = "a loop that changes a rank, or does more with a sequence than collect it for "
+               "ConcatFromSequence, is unrolled, so its number of trips must be known at "
+               "conversion, and at most 4096"},
     {"Scan", import_scan,
      .limits = "in opset 8, the batch size must be static and sequence_lens is refused"},
     {0},

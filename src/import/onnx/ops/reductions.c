@@ -5,15 +5,38 @@
 #include "import/onnx/ops/layers.h"
 #include "import/onnx/ops/operands.h"
 
+/* 1 for each axis in a list whose length is dynamic, and 0 for the others. */
+static kr_shape flags_of_list(kr_builder *b, kr_value *list, int rank, bool empty_means_all)
+{
+    list = kr_cast(b, kr_merge_axes(b, list, 0, kr_rank(list)), KR_I32);
+    kr_value *listed = kr_unsqueeze(b, kr_wrap_axis_indices(b, list, rank), 1);
+    kr_value *matches = kr_cast(b, kr_binary(b, KR_OP_EQUAL, listed, kr_iota(b, rank)), KR_I32);
+    kr_value *counts = kr_reduce(b, KR_OP_REDUCE_SUM, matches, KR_AXIS(0));
+    kr_dim all = empty_means_all ? kr_dim_is(b->dims, kr_size(list, 0), 0) : 0;
+    kr_shape flags = {rank};
+    for (int axis = 0; axis < rank; axis++)
+        flags.dims[axis] = kr_dim_clamp(b->dims, kr_element_as_dim(b, counts, axis), all, 1);
+    return flags;
+}
+
 static void import_reduce(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
     kr_reduction kind = kr_onnx_variant(node);
-    kr_shape axes = kr_onnx_axis_list(b, node, kind == KR_REDUCE_SUM ? 13 : 18, 1, kr_rank(x));
-    if (!kr_onnx_int(node, "noop_with_empty_axes", 0) && axes.rank == 0)
+    int since = kind == KR_REDUCE_SUM ? 13 : 18;
+    bool empty_means_all = !kr_onnx_int(node, "noop_with_empty_axes", 0);
+    bool keeps_axes = kr_onnx_int(node, "keepdims", 1);
+    kr_value *list = kr_onnx_opset(node) >= since ? kr_onnx_optional_input(node, 1) : NULL;
+    if (list && !kr_shape_is_static(list->shape) && keeps_axes) {
+        kr_shape flags = flags_of_list(b, list, kr_rank(x), empty_means_all);
+        kr_onnx_set_output(node, 0, kr_reduce_flagged(b, kind, x, flags));
+        return;
+    }
+    kr_shape axes = kr_onnx_axis_list(b, node, since, 1, kr_rank(x));
+    if (empty_means_all && axes.rank == 0)
         axes = kr_leading_axes(kr_rank(x));
     kr_value *y = kr_reduce_flagged(b, kind, x, kr_axis_flags(b, axes, kr_rank(x)));
-    if (!kr_onnx_int(node, "keepdims", 1))
+    if (!keeps_axes)
         y = kr_reshape(b, y, kr_shape_without_listed(b, x->shape, axes));
     kr_onnx_set_output(node, 0, y);
 }

@@ -2,6 +2,7 @@
 #include "formulas/images.h"
 #include "formulas/shapes.h"
 #include "import/onnx/ops/operands.h"
+#include "import/onnx/structure.h"
 
 static int clamped_axis(int64_t axis, int rank)
 {
@@ -101,24 +102,70 @@ static void import_flatten(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_reshape(b, x, KR_SHAPE(rows, columns)));
 }
 
-static kr_axes axes_to_squeeze(kr_builder *b, kr_shape shape, kr_shape listed)
+static void squeeze_axes(kr_builder *b, kr_onnx_node *node, const void *axes)
 {
-    if (listed.rank)
-        return kr_axis_set(listed);
+    kr_onnx_set_output(node, 0, kr_squeeze(b, kr_onnx_input(node, 0), *(const kr_axes *)axes));
+}
+
+/* Whether each size counts what some operator found, as NonZero's does. No option can fix those. */
+static bool are_counts(const kr_dims *dims, kr_shape shape, kr_axes axes)
+{
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const kr_expr *expr = kr_has_axis(axes, axis) ? kr_dim_expr(dims, shape.dims[axis]) : NULL;
+        if (expr && (expr->kind != KR_EXPR_SYMBOL || expr->declared))
+            return false;
+    }
+    return true;
+}
+
+/* Which of the dynamic axes a Squeeze without axes is meant to drop: those that suit what follows.
+ * Counts are kept if they can be, since they are 1 only by chance. */
+static kr_axes settle_dynamic_axes(kr_builder *b, kr_onnx_node *node, kr_shape shape, kr_axes open)
+{
+    enum { MAX_OPEN_AXES = 3 };
+    int fits = 0;
+    kr_axes chosen = 0, subset = 0;
+    while (__builtin_popcount(open) <= MAX_OPEN_AXES) {
+        kr_axes axes = kr_unit_axes(shape) | subset;
+        if (!kr_onnx_rules_out(node, (kr_outcome){squeeze_axes, &axes, true})) {
+            fits++;
+            chosen = subset;
+            if (!subset && are_counts(b->dims, shape, open))
+                break;
+        }
+        subset = (subset - open) & open;
+        if (!subset)
+            break;
+    }
+    if (fits != 1)
+        kr_require_static(b->dims, shape.dims[__builtin_ctz(open)],
+                          "a size that decides the result's rank");
+    if (chosen != open)
+        kr_notify(b->ctx,
+                  "the Squeeze \"%s\" names no axes; it keeps a dynamic axis even when "
+                  "that has size 1, where ONNX Runtime would drop it",
+                  kr_printable(b->arena, b->origin->name));
+    return chosen;
+}
+
+static kr_axes unit_axes(kr_builder *b, kr_onnx_node *node, kr_shape shape)
+{
+    kr_axes open = 0;
     for (int axis = 0; axis < shape.rank; axis++)
-        if (!kr_dim_differ(b->dims, shape.dims[axis], 1))
-            kr_require_static(b->dims, shape.dims[axis], "a size that decides the result's rank");
-    return kr_unit_axes(shape);
+        if (!kr_is_static(shape.dims[axis]) && !kr_dim_differ(b->dims, shape.dims[axis], 1))
+            open |= KR_AXIS(axis);
+    return kr_unit_axes(shape) | (open ? settle_dynamic_axes(b, node, shape, open) : 0);
 }
 
 static void import_squeeze(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
     kr_shape axes = kr_onnx_axis_list(b, node, 13, 1, kr_rank(x));
-    kr_onnx_set_output(node, 0,
-                       kr_shape_is_static(axes)
-                           ? kr_squeeze(b, x, axes_to_squeeze(b, x->shape, axes))
-                           : kr_reshape(b, x, kr_shape_without_listed(b, x->shape, axes)));
+    if (kr_shape_is_static(axes))
+        x = kr_squeeze(b, x, axes.rank ? kr_axis_set(axes) : unit_axes(b, node, x->shape));
+    else
+        x = kr_reshape(b, x, kr_shape_without_listed(b, x->shape, axes));
+    kr_onnx_set_output(node, 0, x);
 }
 
 static void import_unsqueeze(kr_builder *b, kr_onnx_node *node)
@@ -180,7 +227,9 @@ const kr_onnx_op kr_onnx_reshaping_ops[] = {
     {"Shape", import_shape},
     {"Size", import_size},
     {"SpaceToDepth", import_shuffle, TO_DEPTH},
-    {"Squeeze", import_squeeze, .limits = "no axes and a dynamic size, since the rank is unknown"},
+    {"Squeeze", import_squeeze,
+     .limits = "no axes and a dynamic input size, unless what follows or the outputs' declared "
+               "ranks tell whether it is 1"},
     {"Tile", import_tile, .since = 6},
     {"Transpose", import_transpose},
     {"Unsqueeze", import_unsqueeze},

@@ -8,6 +8,7 @@ enum { INDEX, AGAIN, FIRST_STATE };
 typedef struct stack {
     int yield;
     bool full_size; /* it has a row for every trip from the start, so its shape never changes */
+    bool is_ragged; /* each trip yields any number of rows */
 } stack;
 
 typedef struct rolled_loop {
@@ -46,7 +47,7 @@ static void build_condition(kr_builder *b, const rolled_loop *loop)
 /* A growing stack starts with no rows, whose sizes may not be the element's. */
 static kr_value *push(kr_builder *b, stack s, kr_value *rows, kr_value *element)
 {
-    kr_value *row = kr_unsqueeze(b, element, 0);
+    kr_value *row = s.is_ragged ? element : kr_unsqueeze(b, element, 0);
     if (s.full_size)
         return kr_push_row(b, rows, row, 0);
     rows = kr_reshape(b, rows, kr_shape_with(row->shape, 0, kr_size(rows, 0)));
@@ -120,9 +121,15 @@ static void add_stack(kr_builder *b, rolled_loop *loop, int yield)
     kr_axes local = kr_local_axes(b, loop->node, element->shape);
     bool counted = iteration->most_trips != KR_MAX_SIZE && kr_is_splat(b, iteration->enters, 1) &&
                    kr_is_splat(b, loop->trip.again, 1);
-    stack s = {yield, .full_size = counted && !local};
+    int collection = yield - (iteration->yield_count - iteration->collection_count);
+    bool is_ragged = collection >= 0 && !iteration->is_one_row[collection];
+    stack s = {yield, .full_size = counted && !local && !is_ragged, is_ragged};
     KR_PUSH(b->arena, loop->stacks, s);
-    if (s.full_size) {
+    if (is_ragged) {
+        loop->varying[loop->initial.count] = local | KR_AXIS(0);
+        KR_PUSH(b->arena, loop->initial,
+                kr_merge_axes(b, kr_empty_stack(b, loop->node, element), 0, 2));
+    } else if (s.full_size) {
         kr_shape shape = kr_shape_insert(b->ctx, element->shape, 0, iteration->most_trips);
         KR_PUSH(b->arena, loop->initial, kr_full(b, element->dtype, shape, 0));
     } else {

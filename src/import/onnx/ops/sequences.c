@@ -99,7 +99,7 @@ static void import_concat(kr_builder *b, kr_onnx_node *node)
     kr_values elements = input_sequence(b, node);
     if (!elements.count)
         kr_fail(b->ctx, KR_INVALID_MODEL, "the sequence is empty");
-    bool new_axis = kr_onnx_int(node, "new_axis", 0) != 0;
+    bool new_axis = kr_onnx_int(node, "new_axis", 0) && !kr_onnx_item(node, 0).is_stacked;
     int axis =
         kr_onnx_axis(b, kr_onnx_required_int(node, "axis"), kr_rank(elements.items[0]) + new_axis);
     kr_onnx_set_output(node, 0, (new_axis ? kr_stack : kr_concat)(b, elements, axis));
