@@ -48,6 +48,7 @@ class Graph:
         self.folder = None if isinstance(model, bytes) else Path(model).absolute().parent
         self.model = _parse(model)
         graph = self.model.graph
+        _unzip_maps(graph)
         self.nodes = list(_all_nodes(graph))
         self.makers = {name: node for node in graph.node for name in node.output if name}
         self.initializers = {tensor.name: tensor for tensor in graph.initializer}
@@ -167,9 +168,8 @@ class Graph:
         types |= {attribute(node, "to", 0) for node in self.nodes if node.op_type == "Cast"}
         if types & {TensorProto.FLOAT16, TensorProto.BFLOAT16}:
             yield "fp16"
-        if ops & {"DequantizeLinear", "DynamicQuantizeLinear"} or any(
-            map(self._decodes, self.nodes)
-        ):
+        dynamic = {"DequantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeLSTM"}
+        if ops & dynamic or any(map(self._decodes, self.nodes)):
             yield "dynamic"
         if "QuantizeLinear" in ops or any(op.startswith("QLinear") for op in ops):
             yield "int8"
@@ -230,6 +230,17 @@ def _parse(model: str | bytes) -> ModelProto:
     if not parsed.graph.output:
         raise InvalidModelError(f"{name} is not an ONNX model")
     return parsed
+
+
+def _unzip_maps(graph: GraphProto) -> None:
+    """A converted file gives the tensor of scores where the source gives a list of maps."""
+    for node in graph.node:
+        if (node.domain, node.op_type) == ("ai.onnx.ml", "ZipMap"):
+            node.domain, node.op_type = "", "Identity"
+            del node.attribute[:]
+    for value in graph.output:
+        if value.type.sequence_type.elem_type.HasField("map_type"):
+            value.ClearField("type")
 
 
 def _port(value: ValueInfoProto) -> Port | None:

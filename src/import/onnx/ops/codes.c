@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "import/onnx/held.h"
+#include "ir/encoding.h"
 
 /* A scale or zero point that broadcasts to x: one number, a vector along the axis (which may be
  * negative), or already a tensor. */
@@ -51,6 +52,15 @@ void kr_onnx_set_coded_output(kr_builder *b, kr_onnx_node *node, kr_value *y, in
     zero = kr_as_scalar(b, zero, "the result's zero point");
     kr_value *step = kr_as_scalar(b, kr_onnx_input(node, scale), "the result's scale");
     kr_onnx_set_output(node, 0, convert(b, KR_OP_QUANTIZE, y, step, zero, 0));
+}
+
+kr_value *kr_onnx_allow_hybrid(kr_builder *b, kr_value *weights)
+{
+    if (!kr_is_coded(weights))
+        return weights;
+    kr_constant *c = KR_COPY(b->arena, kr_constant, kr_constant_of(weights), 1);
+    c->allows_hybrid = true;
+    return kr_constant_value(b, c);
 }
 
 /* ---- QuantizeLinear and DequantizeLinear ---- */

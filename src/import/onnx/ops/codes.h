@@ -16,6 +16,10 @@ kr_value *kr_onnx_real_input(kr_builder *b, kr_onnx_node *node, int first, int64
  * are of the type of input 0. */
 void kr_onnx_set_coded_output(kr_builder *b, kr_onnx_node *node, kr_value *y, int scale);
 
+/* For a source that rounds a layer's input too: lets a target multiply these weights as integers.
+ */
+kr_value *kr_onnx_allow_hybrid(kr_builder *b, kr_value *weights);
+
 typedef struct kr_onnx_coded {
     kr_value *codes, *scale, *zero;
 } kr_onnx_coded;

@@ -75,7 +75,8 @@ static void import_range(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *start = kr_as_scalar(b, kr_onnx_input(node, 0), "start");
     kr_value *limit = kr_as_scalar(b, kr_onnx_input(node, 1), "limit");
-    kr_value *delta = kr_as_scalar(b, kr_onnx_input(node, 2), "delta");
+    kr_value *delta = kr_onnx_optional_input(node, 2); /* optional only in com.microsoft */
+    delta = delta ? kr_as_scalar(b, delta, "delta") : kr_scalar(b, start->dtype, 1);
     KR_REQUIRE(b, !kr_is_splat(b, delta, 0), "delta must not be 0");
     kr_value *steps = kr_iota(b, kr_dim_max(b->dims, range_length(b, start, limit, delta), 0));
 
@@ -135,5 +136,7 @@ const kr_onnx_op kr_onnx_generators_ops[] = {
     {"OneHot", import_one_hot},
     {"Range", import_range},
     {"Trilu", import_trilu},
+    {"com.microsoft.Range", import_range},
+    {"com.microsoft.Trilu", import_trilu},
     {0},
 };

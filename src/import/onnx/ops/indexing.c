@@ -127,5 +127,6 @@ const kr_onnx_op kr_onnx_indexing_ops[] = {
     {"ScatterND", import_scatter_nd},
     {"TopK", import_top_k},
     {"Unique", import_unique},
+    {"com.microsoft.GatherND", import_gather_nd},
     {0},
 };

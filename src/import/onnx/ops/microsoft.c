@@ -4,8 +4,10 @@
 #include "formulas/indexing.h"
 #include "formulas/norms.h"
 #include "formulas/products.h"
+#include "formulas/shapes.h"
+#include "formulas/svm.h"
+#include "import/onnx/ops/codes.h"
 #include "import/onnx/ops/layers.h"
-#include "import/onnx/ops/operands.h"
 
 static kr_value *add_optional(kr_builder *b, kr_onnx_node *node, kr_value *x, int index)
 {
@@ -77,16 +79,28 @@ static void import_fused_matmul(kr_builder *b, kr_onnx_node *node)
 
 /* ---- Sums that are normalized along their last axis ---- */
 
-enum { CENTRED, SIMPLIFIED };
+enum { CENTRED, SIMPLIFIED, QUANTIZED };
+
+/* The quantized operator has codes for inputs 2 to 6, and then their scales and zero points. */
+static kr_value *weights_input(kr_builder *b, kr_onnx_node *node, int index)
+{
+    enum { TO_SCALE = 6, TO_ZERO = 11 };
+    kr_value *x = kr_onnx_input(node, index);
+    if (kr_onnx_variant(node) != QUANTIZED)
+        return x;
+    kr_value *scale = kr_onnx_input(node, index + TO_SCALE);
+    return kr_onnx_dequantize(b, x, scale, kr_onnx_input(node, index + TO_ZERO), 0);
+}
 
 /* The scale is input `gamma`, and any shift follows it. */
 static kr_value *normalize(kr_builder *b, kr_onnx_node *node, kr_value *x, int gamma)
 {
     kr_axes last = KR_AXIS(kr_rank(x) - 1);
-    kr_norm norm = {kr_onnx_input(node, gamma), .epsilon = kr_onnx_float(node, "epsilon", 1e-12F)};
+    kr_norm norm = {weights_input(b, node, gamma),
+                    .epsilon = kr_onnx_float(node, "epsilon", 1e-12F)};
     if (kr_onnx_variant(node) == SIMPLIFIED)
         return kr_rms_norm(b, x, norm, last);
-    norm.shift = kr_onnx_optional_input(node, gamma + 1);
+    norm.shift = kr_onnx_optional_input(node, gamma + 1) ? weights_input(b, node, gamma + 1) : NULL;
     return kr_layer_norm(b, x, norm, last);
 }
 
@@ -97,13 +111,23 @@ static void import_skip_norm(kr_builder *b, kr_onnx_node *node)
     sum = add_optional(b, node, sum, kr_onnx_variant(node) == CENTRED ? 4 : 3);
     kr_onnx_set_output(node, 0, normalize(b, node, sum, 2));
     kr_onnx_set_output(node, 3, sum);
+    if (!kr_onnx_wants_output(node, 1) && !kr_onnx_wants_output(node, 2))
+        return;
+    kr_axes last = KR_AXIS(kr_rank(sum) - 1);
+    sum = kr_cast(b, sum, KR_F32);
+    kr_value *mean = kr_reduce(b, KR_OP_REDUCE_MEAN, sum, last);
+    if (kr_onnx_variant(node) == SIMPLIFIED)
+        mean = kr_full(b, KR_F32, mean->shape, 0);
+    kr_onnx_set_output(node, 1, mean);
+    double epsilon = kr_onnx_float(node, "epsilon", 1e-12F);
+    kr_onnx_set_output(node, 2, kr_inverse_rms(b, kr_sub(b, sum, mean), last, epsilon));
 }
 
 static kr_value *look_up(kr_builder *b, kr_onnx_node *node, int table, kr_value *ids)
 {
     kr_require_rank(b->dims, ids, "each list of ids", 2);
     kr_require_rank(b->dims, kr_onnx_input(node, table), "each embedding", 2);
-    return kr_gather(b, kr_onnx_input(node, table), ids, 0);
+    return kr_gather(b, weights_input(b, node, table), ids, 0);
 }
 
 /* How many tokens of each sample the mask keeps; without a mask, zeros. */
@@ -120,7 +144,8 @@ static void import_embed_norm(kr_builder *b, kr_onnx_node *node)
 {
     enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
     kr_value *ids = kr_onnx_input(node, IDS), *sum = look_up(b, node, WORDS, ids);
-    kr_value *positions = kr_onnx_optional_input(node, POSITION_IDS);
+    kr_value *positions =
+        kr_onnx_variant(node) == QUANTIZED ? NULL : kr_onnx_optional_input(node, POSITION_IDS);
     kr_value *segments = kr_onnx_optional_input(node, SEGMENT_IDS);
     positions = positions ? positions : kr_positions(b, KR_I32, ids->shape, 1);
     sum = kr_binary_onto(b, KR_OP_ADD, sum, look_up(b, node, POSITIONS, positions));
@@ -132,19 +157,37 @@ static void import_embed_norm(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 2, sum);
 }
 
-#define TRAINING_OUTPUTS "the statistics that it saves for training"
+/* ---- Operators that never became standard ---- */
+
+static void import_distances(kr_builder *b, kr_onnx_node *node)
+{
+    bool takes_root = kr_onnx_choice(node, "metric", KR_CHOICES("sqeuclidean", "euclidean"));
+    kr_value *x = kr_onnx_input(node, 0), *y = kr_squared_distances(b, x, kr_onnx_input(node, 1));
+    kr_onnx_set_output(node, 0, takes_root ? kr_unary(b, KR_OP_SQRT, y) : y);
+}
+
+static void import_expand_dims(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0);
+    kr_shape axes = kr_onnx_axis_list(b, node, 0, 1, kr_rank(x) + 1);
+    KR_REQUIRE(b, axes.rank == 1, "there must be one axis");
+    kr_onnx_set_output(node, 0, kr_reshape(b, x, kr_shape_with_listed(b, x->shape, axes)));
+}
 
 const kr_onnx_op kr_onnx_microsoft_ops[] = {
     {"com.microsoft.BiasGelu", import_gelu, KR_OP_GELU},
+    {"com.microsoft.CDist", import_distances},
     {"com.microsoft.EmbedLayerNormalization", import_embed_norm, CENTRED},
+    {"com.microsoft.ExpandDims", import_expand_dims},
     {"com.microsoft.FastGelu", import_gelu, KR_OP_GELU_TANH},
     {"com.microsoft.FusedConv", import_fused_conv, .limits = "what Conv refuses"},
     {"com.microsoft.FusedGemm", import_fused_gemm},
     {"com.microsoft.FusedMatMul", import_fused_matmul},
     {"com.microsoft.Gelu", import_gelu, KR_OP_GELU},
+    {"com.microsoft.QEmbedLayerNormalization", import_embed_norm, QUANTIZED},
     {"com.microsoft.QuickGelu", import_quick_gelu},
-    {"com.microsoft.SkipLayerNormalization", import_skip_norm, CENTRED, TRAINING_OUTPUTS},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", import_skip_norm, SIMPLIFIED,
-     TRAINING_OUTPUTS},
+    {"com.microsoft.SkipLayerNormalization", import_skip_norm, CENTRED},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", import_skip_norm, SIMPLIFIED},
+    {"com.microsoft.TransposeMatMul", import_fused_matmul},
     {0},
 };

@@ -1,7 +1,7 @@
 /* ONNX Runtime's own attention operators. Padding is not hidden from a query, only lowered by
  * mask_filter_value, so a query that has nothing else attends to the padding. */
 #include "formulas/attention.h"
-#include "import/onnx/ops/operands.h"
+#include "import/onnx/ops/codes.h"
 
 /* A list has each sample's end, and may go on to give each sample's start. */
 static kr_value *within_bounds(kr_builder *b, const kr_attention *a, kr_value *bounds)
@@ -50,7 +50,6 @@ static void attend(kr_builder *b, kr_onnx_node *node, kr_attention a, kr_value *
 {
     double filter = kr_onnx_float(node, "mask_filter_value", -10000);
     a.scale = kr_onnx_float(node, "scale", 0);
-    a.bias = kr_onnx_optional_input(node, 5);
     if (mask) {
         kr_value *zero = kr_scalar(b, KR_F32, 0), *low = kr_scalar(b, KR_F32, filter);
         kr_value *penalty = kr_select(b, kept_keys(b, &a, mask), zero, low);
@@ -93,20 +92,24 @@ static void read_hidden_sizes(kr_builder *b, kr_onnx_node *node, kr_dim total, k
     }
 }
 
-/* Projects its own Q, K and V. Its cache has the keys and the values stacked on a first axis. */
-static void import_attention(kr_builder *b, kr_onnx_node *node)
+/* The operands of an operator that projects its own Q, K and V. The last four may be NULL. */
+typedef struct projecting {
+    kr_value *x, *weights, *bias, *mask, *past, *score_bias;
+} projecting;
+
+/* Its cache has the keys and the values stacked on a first axis. */
+static void project_and_attend(kr_builder *b, kr_onnx_node *node, projecting in)
 {
-    kr_value *x = kr_onnx_input(node, 0), *weights = kr_onnx_input(node, 1);
-    kr_value *past = kr_onnx_optional_input(node, 4), *parts[3];
+    kr_value *past = in.past, *parts[3];
     if (kr_onnx_int(node, "do_rotary", 0) || kr_onnx_int(node, "past_present_share_buffer", 0))
         kr_fail(b->ctx, KR_UNSUPPORTED, "it has do_rotary or past_present_share_buffer set");
     kr_onnx_has(node, "rotary_embedding_dim");
-    kr_require_rank(b->dims, weights, "the weights", 2);
+    kr_require_rank(b->dims, in.weights, "the weights", 2);
     kr_dim sizes[3];
-    read_hidden_sizes(b, node, kr_size(weights, 1), sizes);
+    read_hidden_sizes(b, node, kr_size(in.weights, 1), sizes);
     for (int i = 0; i < 3; i++) {
-        parts[i] = kr_matmul(b, x, part_of(b, weights, sizes, i));
-        parts[i] = add_bias(b, parts[i], kr_onnx_optional_input(node, 2), sizes, i);
+        parts[i] = kr_matmul(b, in.x, part_of(b, in.weights, sizes, i));
+        parts[i] = add_bias(b, parts[i], in.bias, sizes, i);
         parts[i] = kr_split_heads(b, parts[i], kr_onnx_count(b, node, "num_heads"));
     }
 
@@ -117,11 +120,34 @@ static void import_attention(kr_builder *b, kr_onnx_node *node)
         kr_value *key = kr_gather(b, past, kr_scalar(b, KR_I32, 0), 0);
         kr_prepend_cache(b, &a, key, kr_gather(b, past, kr_scalar(b, KR_I32, 1), 0));
     }
-    attend(b, node, a, kr_onnx_optional_input(node, 3));
+    a.bias = in.score_bias;
+    attend(b, node, a, in.mask);
     if (kr_onnx_wants_output(node, 1)) {
         kr_value *key = kr_unsqueeze(b, a.key, 0), *value = kr_unsqueeze(b, a.value, 0);
         kr_onnx_set_output(node, 1, kr_concat(b, KR_VALUES(key, value), 0));
     }
+}
+
+static void import_attention(kr_builder *b, kr_onnx_node *node)
+{
+    kr_roles given = kr_onnx_roles(node, 2, 6);
+    kr_value **in = given.items;
+    project_and_attend(b, node, (projecting){in[0], in[1], in[2], in[3], in[4], in[5]});
+}
+
+/* What ONNX Runtime's quantizer makes of Attention: the input and the weights are codes. */
+static void import_quantized_attention(kr_builder *b, kr_onnx_node *node)
+{
+    enum { X, WEIGHTS, BIAS, X_SCALE, SCALE, MASK, X_ZERO, ZERO, PAST };
+    kr_roles given = kr_onnx_roles(node, SCALE + 1, ZERO + 1);
+    kr_value **in = given.items;
+    projecting reals = {kr_onnx_dequantize(b, in[X], in[X_SCALE], in[X_ZERO], -1), .bias = in[BIAS],
+                        in[MASK]};
+    reals.weights = kr_onnx_dequantize(b, in[WEIGHTS], in[SCALE], in[ZERO], -1);
+    if (kr_onnx_comes_from(node, X, "DynamicQuantizeLinear"))
+        reals.weights = kr_onnx_allow_hybrid(b, reals.weights);
+    reals.past = kr_onnx_optional_input(node, PAST);
+    project_and_attend(b, node, reals);
 }
 
 /* Keys and values that come split into heads are from a cache, and already have their bias. */
@@ -144,6 +170,7 @@ static void import_multi_head_attention(kr_builder *b, kr_onnx_node *node)
 
     kr_attention a = {parts[0], parts[1], parts[2]};
     kr_prepend_cache(b, &a, kr_onnx_optional_input(node, 6), kr_onnx_optional_input(node, 7));
+    a.bias = kr_onnx_optional_input(node, 5);
     attend(b, node, a, kr_onnx_optional_input(node, 4));
     kr_onnx_set_output(node, 1, a.key);
     kr_onnx_set_output(node, 2, a.value);
@@ -155,5 +182,6 @@ const kr_onnx_op kr_onnx_microsoft_attention_ops[] = {
     {"com.microsoft.Attention", import_attention, .limits = SHARED_LIMITS ", or do_rotary"},
     {"com.microsoft.MultiHeadAttention", import_multi_head_attention,
      .limits = SHARED_LIMITS ", packed keys and values, or the qk output"},
+    {"com.microsoft.QAttention", import_quantized_attention, .limits = "what Attention refuses"},
     {0},
 };

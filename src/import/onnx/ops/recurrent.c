@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "formulas/cells.h"
-#include "import/onnx/ops/operands.h"
+#include "import/onnx/ops/codes.h"
 
 static void read_functions(kr_builder *b, kr_onnx_node *node, kr_recurrent_attrs *form)
 {
@@ -19,7 +19,7 @@ static void read_functions(kr_builder *b, kr_onnx_node *node, kr_recurrent_attrs
     form->functions = functions;
 }
 
-static void import_recurrent(kr_builder *b, kr_onnx_node *node)
+static kr_composite_attrs read_form(kr_builder *b, kr_onnx_node *node)
 {
     kr_composite_kind kind = kr_onnx_variant(node);
     kr_direction direction =
@@ -36,13 +36,53 @@ static void import_recurrent(kr_builder *b, kr_onnx_node *node)
     form->linear_before_reset =
         kind == KR_COMPOSITE_GRU && kr_onnx_int(node, "linear_before_reset", 0);
     read_functions(b, node, form);
-    int last = kind == KR_COMPOSITE_LSTM ? KR_RNN_PEEPHOLES : KR_RNN_H;
+    return attrs;
+}
+
+static void import_recurrent(kr_builder *b, kr_onnx_node *node)
+{
+    kr_composite_attrs attrs = read_form(b, node);
+    int last = attrs.kind == KR_COMPOSITE_LSTM ? KR_RNN_PEEPHOLES : KR_RNN_H;
     kr_onnx_composite(b, node, attrs, kr_onnx_roles(node, KR_RNN_R + 1, last + 1));
+}
+
+/* A scale or zero point is one for each direction, or for each of its columns. */
+static kr_value *per_column(kr_builder *b, kr_value *parameter)
+{
+    KR_REQUIRE(b, kr_rank(parameter) == 1 || kr_rank(parameter) == 2,
+               "each scale and zero point must have rank 1 or 2");
+    return kr_unsqueeze(
+        b, kr_merge_axes(b, kr_unsqueeze(b, parameter, 1), 1, kr_rank(parameter) + 1), 2);
+}
+
+/* The codes are the transpose of an LSTM's weights. */
+static kr_value *real_weights(kr_builder *b, kr_onnx_node *node, kr_value *codes, int scale)
+{
+    kr_require_rank(b->dims, codes, "W and R", 3);
+    codes = kr_move_axis(b, codes, 2, 1);
+    kr_value *step = per_column(b, kr_onnx_input(node, scale));
+    kr_value *zero = per_column(b, kr_onnx_input(node, scale + 1));
+    return kr_onnx_allow_hybrid(b, kr_onnx_dequantize(b, codes, step, zero, 0));
+}
+
+/* ONNX Runtime also rounds the input and each step's state to 8 bits, in groups of rows that depend
+ * on its threads. That is left to the targets that multiply integers. */
+static void import_quantized_lstm(kr_builder *b, kr_onnx_node *node)
+{
+    enum { W_SCALE = KR_RNN_PEEPHOLES + 1, R_SCALE = W_SCALE + 2 };
+    kr_composite_attrs attrs = read_form(b, node);
+    kr_roles in = kr_onnx_roles(node, KR_RNN_R + 1, KR_RNN_PEEPHOLES + 1);
+    in.items[KR_RNN_W] = real_weights(b, node, in.items[KR_RNN_W], W_SCALE);
+    in.items[KR_RNN_R] = real_weights(b, node, in.items[KR_RNN_R], R_SCALE);
+    kr_notify(b->ctx, "DynamicQuantizeLSTM keeps its 8-bit weights, but does not round its "
+                      "activations as ONNX Runtime does, so results differ by that rounding");
+    kr_onnx_composite(b, node, attrs, in);
 }
 
 const kr_onnx_op kr_onnx_recurrent_ops[] = {
     {"GRU", import_recurrent, KR_COMPOSITE_GRU},
     {"LSTM", import_recurrent, KR_COMPOSITE_LSTM},
     {"RNN", import_recurrent, KR_COMPOSITE_RNN},
+    {"com.microsoft.DynamicQuantizeLSTM", import_quantized_lstm, KR_COMPOSITE_LSTM},
     {0},
 };

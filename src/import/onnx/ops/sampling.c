@@ -82,5 +82,6 @@ const kr_onnx_op kr_onnx_sampling_ops[] = {
     {"GridSample", import_grid_sample, .limits = "more than three spatial axes"},
     {"MaxRoiPool", import_max_roi_pool},
     {"RoiAlign", import_roi_align},
+    {"com.microsoft.GridSample", import_grid_sample},
     {0},
 };
