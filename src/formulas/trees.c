@@ -219,10 +219,10 @@ static int *targets_of_trees(kr_builder *b, const kr_forest *forest, kr_votes vo
     bool *has_voted = KR_NEW(b->arena, bool, forest->roots.count);
     for (int i = 0; i < votes.all.count; i++) {
         kr_vote vote = votes.all.items[i];
-        if (vote.tree < 0 || (has_voted[vote.tree] && targets[vote.tree] != vote.target))
+        if (vote.tree < 0 || (has_voted[vote.tree] && targets[vote.tree] != vote.column))
             return NULL;
         has_voted[vote.tree] = true;
-        targets[vote.tree] = vote.target;
+        targets[vote.tree] = vote.column;
     }
     return targets;
 }
@@ -285,7 +285,7 @@ static kr_value *combine_rows(kr_builder *b, const kr_forest *forest, kr_votes v
         rows[i] = op == KR_OP_REDUCE_MIN ? INFINITY : -INFINITY;
     for (int i = 0; i < votes.all.count; i++) {
         kr_vote vote = votes.all.items[i];
-        double *to = &rows[(int64_t)vote.leaf * width + vote.target];
+        double *to = &rows[(int64_t)vote.leaf * width + vote.column];
         *to = op == KR_OP_REDUCE_SUM ? *to + vote.weight
                                      : (op == KR_OP_REDUCE_MIN ? fmin : fmax)(*to, vote.weight);
     }
@@ -303,8 +303,8 @@ kr_value *kr_combine_votes(kr_builder *b, const kr_forest *forest, kr_votes vote
     KR_REQUIRE(b, votes.target_count > 0, "there must be a target");
     for (int i = 0; i < votes.all.count; i++)
         KR_REQUIRE(b,
-                   votes.all.items[i].target >= 0 && votes.all.items[i].target < votes.target_count,
-                   "a leaf votes for target %d, but there are %d", votes.all.items[i].target,
+                   votes.all.items[i].column >= 0 && votes.all.items[i].column < votes.target_count,
+                   "a leaf votes for target %d, but there are %d", votes.all.items[i].column,
                    votes.target_count);
     const int *targets = op == KR_OP_REDUCE_SUM ? targets_of_trees(b, forest, votes) : NULL;
     return targets ? sum_by_tree(b, forest, votes, targets, leaves, dtype)

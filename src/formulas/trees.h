@@ -37,7 +37,8 @@ kr_value *kr_reach_leaves(kr_builder *b, const kr_forest *forest, kr_value *x);
 
 /* What a leaf adds to one target. */
 typedef struct kr_vote {
-    int leaf, tree, target; /* the tree is -1 if it is not known */
+    int leaf, tree; /* the tree is -1 if it is not known */
+    int column;     /* of the result: the target's */
     double weight;
 } kr_vote;
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support import kerf
+from support import kerf, oracle
 from support.check import assert_refused, check
 from support.models import build, random
 
@@ -136,6 +136,16 @@ def test_rank_that_a_fixed_size_decides(size):
 
 def test_rank_decided_at_run_time_is_refused():
     assert_refused(build(SQUEEZE_IF_UNIT, {"one": [1]}), "rank 1 or 2", "--dim")
+
+
+def test_rank_that_what_follows_decides():
+    def transposing(order):
+        text = SQUEEZE_IF_UNIT.replace("ReduceSum<keepdims = 0>", f"Transpose<perm = {order}>")
+        return build(text.replace("(float y)", "(y)"), {"one": [1]})
+
+    check(transposing([1, 0]), [{"x": random(2, size)} for size in (2, 5)])
+    x = random(2, 1)
+    oracle.assert_close(kerf.evaluate(transposing([0]), {"x": x})[0], x[:, 0])
 
 
 def test_branch_that_cannot_run_is_dropped(tmp_path):

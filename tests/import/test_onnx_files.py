@@ -137,7 +137,9 @@ def test_lacking_type_is_refused_only_when_used(name, value):
     model.graph.initializer.append(tensor)
     assert kerf.convert(model) == kerf.convert(dense_layer())
     tensor.name = "w"
-    assert_refused(with_initializer(tensor), '"w"', name.lower())
+    model = with_initializer(tensor)
+    model.graph.node[0].CopyFrom(helper.make_node("Neg", ["w"], ["f"]))
+    assert_refused(model, '"w"', name.lower())
 
 
 @pytest.mark.parametrize(
@@ -278,11 +280,28 @@ def test_external_data_that_is_a_pointer(tmp_path):
     assert_refused(path, "weights.bin", "Git LFS pointer")
 
 
-@pytest.mark.parametrize("opset", [6, 30])
-def test_opset_out_of_range(opset):
+def test_opset_out_of_range():
     model = dense_layer()
-    model.opset_import[0].version = opset
-    assert_refused(model, f"opset {opset}", "7 to 29")
+    model.opset_import[0].version = 30
+    assert_refused(model, "opset 30", "1 to 29")
+
+
+def test_domains_that_are_not_imported():
+    model = dense_layer()
+    text = """g (float[N,2] x) => (float[N,2] y) {
+        g = com.microsoft.Gelu(x)
+        y = ai.onnx.ml.Scaler<offset = [1.0], scale = [2.0]>(g)
+    }"""
+    model.graph.CopyFrom(onnx.parser.parse_graph(text))
+    check(model)
+
+
+def test_misspelt_attribute_is_ignored_with_a_notice(tmp_path):
+    text = "(float[2,4] x) => (float[2,4] y) { y = LayerNormalization<epsion = 9.0>(x, g) }"
+    model = build(text, {"g": random(4)})
+    check(model)
+    result = kerf.run("convert", kerf.on_disk(model, tmp_path), "-o", tmp_path / "out.tflite")
+    assert 'no attribute "epsion"' in result.stderr
 
 
 def test_deep_nesting_is_refused(tmp_path):
@@ -339,7 +358,8 @@ def test_unsorted_nodes_and_captures():
         ("a = Add(x, y) y = Neg(a)", "cycle"),
         ("y = Add(x, ghost)", '"ghost"'),
         ("y = Neg(x) y = Abs(x)", "defined twice"),
-        ("y = Relu<slope = 2.0>(x)", 'attribute "slope"'),
+        ("y = Clip<min = 2.0>(x)", 'attribute "min"'),
+        ("y = com.microsoft.Gelu<slope = 2.0>(x)", 'attribute "slope"'),
         ("y = Relu(x, x)", "input 1"),
         ("y = Add(x)", "input 1"),
         ("a, y = Relu(x)", "output 1"),
@@ -393,9 +413,9 @@ def test_problems_are_listed_without_their_consequences(tmp_path):
     model.graph.CopyFrom(
         onnx.parser.parse_graph("""g (float[2] x, bool c) => (float[2] y) {
         a = Mystery(x)
-        b = Relu<odd = 1>(a)
+        b = Relu<axis = 1>(a)
         d = Enigma(b)
-        e = Relu<odd = 1>(x)
+        e = Relu<axis = 1>(x)
         f = If(c) <then_branch = t () => (p) { p = Riddle(d) },
                    else_branch = e () => (q) { q = Neg(e) }>
         y = Add(f, e)
@@ -411,7 +431,7 @@ def test_value_info_lets_later_nodes_be_tried(tmp_path):
         onnx.parser.parse_graph("""g (float[N,2] x) => (float[2] y, float[2] z)
             <float[N,2] a, float[7,7] stale> {
         a = Mystery(x)
-        y = Relu<odd = 1>(a)
+        y = Relu<axis = 1>(a)
         stale = Enigma(x)
         z = MatMul(x, stale)
     }""")

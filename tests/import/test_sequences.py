@@ -136,7 +136,7 @@ def test_map():
     check(build(text))
 
 
-def collection(inputs, initializers):
+def collection(inputs, initializers, last="y = ConcatFromSequence<axis = 0, new_axis = 1>(all)"):
     return build(
         f"""(float[2] x{inputs}) => (float[?,2] y) {{
         none = SequenceEmpty()
@@ -147,7 +147,7 @@ def collection(inputs, initializers):
             v = Add(x, f)
             t = SequenceInsert(s, v)
         }}>
-        y = ConcatFromSequence<axis = 0, new_axis = 1>(all)
+        {last}
         }}""",
         initializers,
     )
@@ -158,8 +158,42 @@ def test_loop_that_carries_a_sequence_is_unrolled():
 
 
 def test_loop_that_cannot_be_unrolled_is_refused():
-    assert_refused(collection(", int64 n", {}), "number of trips")
-    assert_refused(collection("", {"n": 10**9}), "4096")
+    last = "y = SequenceAt(all, n)"
+    assert_refused(collection(", int64 n", {}, last), "number of trips")
+    assert_refused(collection("", {"n": 10**9}, last), "4096")
+
+
+@pytest.mark.parametrize("target", ["litert", "onnx"])
+@pytest.mark.parametrize(("axis", "new_axis"), [(0, 1), (-1, 1), (1, 0)])
+def test_loop_that_collects_a_sequence(axis, new_axis, target):
+    """Without a new axis, its elements differ in length, as those of repeat_interleave do."""
+    model = build(
+        f"""(float[2,3] x, int64 n) => (y, last) {{
+        first = SequenceConstruct(x)
+        all, last = Loop(n, "", first, x) <body = body
+            (int64 i, bool go, seq(float[]) s, float[2,3] v) => (bool again, t, w) {{
+            again = Identity(go)
+            w = Sin(v)
+            count = Unsqueeze(i, zero)
+            repeats = Concat<axis = 0>(one, {"one" if new_axis else "count"})
+            piece = Tile(w, repeats)
+            t = SequenceInsert(s, piece)
+        }}>
+        y = ConcatFromSequence<axis = {axis}, new_axis = {new_axis}>(all)
+        }}""",
+        {"zero": [0], "one": [1]},
+    )
+    check(model, [{"n": np.array(n)} for n in (3, 0, 40)], target=target)
+
+
+def test_loop_that_also_reads_its_sequence_is_refused():
+    model = collection(", int64 n", {})
+    body = model.graph.node[1].attribute[0].g
+    body.node.add(op_type="SequenceLength", input=["t"], output=["length"])
+    body.output.add(name="length")
+    model.graph.node[1].output.append("lengths")
+    model.graph.output.add(name="lengths")
+    assert_refused(model, "number of trips")
 
 
 def test_long_loop_that_indexes_a_ragged_sequence():

@@ -54,3 +54,17 @@ def test_conv_transpose(attributes, group):
 def test_output_shape(shape, auto_pad):
     operands = IMAGES[0], random(4, 3, 3, 2), random(3)
     check_node("ConvTranspose", *operands, strides=[2, 2], output_shape=shape, auto_pad=auto_pad)
+
+
+@pytest.mark.parametrize(
+    ("filters", "attributes"),
+    [
+        (shapes((3, 4, 1, 1), (1, 4, 1, 1)), {}),
+        (shapes((4, 2, 3, 2), (2, 2, 3, 2)), {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1]}),
+        (shapes((2, 4, 3, 2), (2, 4, 1, 3)), {"dilations": [1, 2]}),
+        (shapes((2, 4, 3, 2), (2, 4, 2, 1)), {"auto_pad": "SAME_LOWER", "strides": [2, 3]}),
+    ],
+)
+def test_filter_of_dynamic_shape(filters, attributes):
+    biases = tuple(random(len(each)) for each in filters)
+    check_node("Conv", random(2, 4, 7, 6), filters, biases, **attributes)

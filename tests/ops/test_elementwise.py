@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from support import kerf
 from support.models import random
-from support.nodes import build_node, check_evaluation, check_node, formula, reference, shapes
+from support.nodes import check_evaluation, check_node, formula, reference, shapes
 
 EDGES = np.array([-np.inf, -2.5, -1, -0.0, 0.5, 1.5, 7, np.inf, np.nan], np.float32)
 SIGNED = np.array([-7, -4, -1, 0, 3, 8])
@@ -121,5 +120,4 @@ def test_celu_with_a_negative_alpha():
 def test_dropout():
     check_node("Dropout", shapes((2, 3), (4, 3)), 0.5, False, outputs=2)
     check_node("Dropout", random(5), ratio=0.5, outputs=2, opset=7)
-    with pytest.raises(kerf.Refused, match="training mode"):
-        kerf.convert(build_node("Dropout", random(5), 0.5, True)[0])
+    check_node("Dropout", random(5), 0.5, (False,), outputs=2)

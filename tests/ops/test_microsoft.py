@@ -7,10 +7,11 @@ import onnx
 import onnxruntime
 import pytest
 
-from support import kerf, models, nodes
+from support import kerf, litert, models, nodes, oracle, tflite
 from support.check import check
 from support.models import random
 from support.nodes import shapes
+from support.quantized import snr
 
 build_node = partial(nodes.build_node, domain="com.microsoft")
 check_node = partial(nodes.check_node, domain="com.microsoft")
@@ -218,3 +219,78 @@ def test_a_transformer_after_the_optimizer(tmp_path):
     fused = {node.op_type for node in optimized.graph.node if node.domain == "com.microsoft"}
     assert fused >= {"Attention", "BiasGelu", "EmbedLayerNormalization", "SkipLayerNormalization"}
     check(optimized, [{"mask": np.array(mask)} for mask in ([[1, 1, 0, 0], [1] * 4], [[1, 1]])])
+
+
+@pytest.mark.parametrize("op", ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"])
+def test_statistics_of_a_skip_norm(op):
+    check_node(op, TOKENS, shapes((2, 5, 8), (1, 3, 8), seed=1), random(8), outputs=4)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes"),
+    [
+        ("CDist", (random(3, 4), random(5, 4)), {"metric": "euclidean"}),
+        ("CDist", (random(3, 4), random(5, 4)), {"metric": "sqeuclidean"}),
+        ("ExpandDims", (random(3, 4), np.int32(-2)), {}),
+        ("GatherND", (random(3, 4), [[2, 1], [0, -1]]), {}),
+        ("GridSample", (random(1, 2, 3, 4), random(1, 2, 2, 2)), {"mode": "bilinear"}),
+        ("Range", (np.int32(2), np.int32(6)), {}),
+        ("TransposeMatMul", (random(3, 4), random(3, 2)), {"transA": 1}),
+        ("Trilu", (random(3, 4),), {"upper": 0}),
+    ],
+)
+def test_small_operators(op, operands, attributes):
+    check_node(op, *operands, **attributes)
+
+
+def bytes_of(*shape, dtype=np.uint8):
+    """int8 has seven bits: ONNX Runtime's products with uint8 saturate on some processors."""
+    low, high = (0, 256) if dtype == np.uint8 else (-64, 64)
+    return np.random.default_rng(shape).integers(low, high, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_bnb4(quant_type):
+    operands = random(2, 3, 23), bytes_of(58), abs(random(8))
+    check_node("MatMulBnb4", *operands, K=23, N=5, block_size=16, quant_type=quant_type)
+
+
+@pytest.mark.parametrize("zeros", [None, bytes_of(6, 2)])
+def test_packed_weights_that_are_inputs(zeros):
+    operands = random(2, 40), bytes_of(6, 3, 8), random(6, 3), zeros
+    check_node("MatMulNBits", *operands, K=40, N=6, block_size=16, fed=4)
+
+
+def test_quantized_attention():
+    x, weights = bytes_of(2, 5, 8), bytes_of(8, 24, dtype=np.int8)
+    zeros = np.uint8(120), np.zeros(24, np.int8)
+    operands = x, weights, random(24), 0.01, abs(random(24)) / 99, np.int32([5, 3]), *zeros
+    check_node("QAttention", *operands, num_heads=2)
+
+
+def test_quantized_embeddings():
+    tables = bytes_of(10, 8), bytes_of(5, 8), bytes_of(11, 8), bytes_of(8), bytes_of(9)[1:]
+    scales, zeros = np.float32([1, 2, 3, 4, 5]) / 100, np.uint8([100, 110, 120, 130, 140])
+    check_node("QEmbedLayerNormalization", ids(), ids(), *tables, ids(), *scales, *zeros, outputs=2)
+
+
+@pytest.mark.parametrize(("columns", "dtype"), [((), np.uint8), ((24,), np.int8)])
+def test_quantized_lstm(columns, dtype):
+    """The oracle is ONNX Runtime's LSTM on the real weights; its quantized one must be near."""
+    x, bias = random(4, 2, 5), random(2, 48)
+    codes = bytes_of(2, 5, 24, dtype=dtype), bytes_of(2, 6, 24, dtype=dtype)
+    scales = [abs(random(2, *columns, seed=seed)) / 300 + 0.001 for seed in (1, 2)]
+    zero = np.full((2, *columns), 125 if dtype == np.uint8 else 0, dtype)
+    options = {"outputs": 3, "hidden_size": 6, "direction": "bidirectional"}
+    operands = x, *codes, bias, None, None, None, None, scales[0], zero, scales[1], zero
+    model, (feeds,) = build_node("DynamicQuantizeLSTM", *operands, **options)
+
+    weights = [
+        ((np.float32(c) - zero.reshape(2, 1, -1)) * scale.reshape(2, 1, -1)).transpose(0, 2, 1)
+        for c, scale in zip(codes, scales, strict=True)
+    ]
+    exact = oracle.run(nodes.build_node("LSTM", x, *weights, bias, **options)[0], feeds)
+    check(model, feeds, target="onnx", expect=lambda *_: exact)
+    file = tflite.describe(kerf.convert(model))
+    for results in oracle.run(model, feeds), litert.run(file, feeds):
+        assert snr(results, exact) > 35

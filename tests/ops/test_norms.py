@@ -21,6 +21,13 @@ def test_batch_norm_per_element():
     check_node("BatchNormalization", random(2, 3, 4), *parameters(4, 3, 4), spatial=0, opset=7)
 
 
+@pytest.mark.parametrize(
+    "options", [{"outputs": 3, "training_mode": 1, "momentum": 0.7}, {"outputs": 5, "opset": 9}]
+)
+def test_batch_norm_in_training(options):
+    check_node("BatchNormalization", IMAGES[0] + 3, *parameters(4, 6), **options)
+
+
 @pytest.mark.parametrize("x", [random(2, 6, 5), IMAGES])
 def test_instance_norm(x):
     check_node("InstanceNormalization", x, *parameters(2, 6), epsilon=0.1)
@@ -51,9 +58,17 @@ def test_lp_norm(p):
     check_node("LpNormalization", [[3.0, -4.0], [0.0, 0.0]], p=p)
 
 
-@pytest.mark.parametrize("axes", [{}, {"axes": [1, -1]}])
-def test_mean_variance_norm(axes):
-    check_node("MeanVarianceNormalization", IMAGES, **axes)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"axes": [1, -1]},
+        {"opset": 8, "across_channels": 1},
+        {"opset": 8, "normalize_variance": 0},
+    ],
+)
+def test_mean_variance_norm(options):
+    check_node("MeanVarianceNormalization", IMAGES, **options)
 
 
 @pytest.mark.parametrize("size", [1, 3, 9])

@@ -155,6 +155,13 @@ def test_blocks_of_four_bits_stay_packed(element_type):
     assert any(tensor.is_packed and tensor.block_size == 32 for tensor in file.tensors[0])
 
 
+@pytest.mark.parametrize("element_type", [TensorProto.INT4, TensorProto.UINT4])
+def test_activations_of_four_bits(element_type):
+    constants = {"s": np.float32(0.15), "z": nibbles(element_type)}
+    nodes = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
+    check_exactly(nodes, {"x": random(7, 9)}, constants)
+
+
 @pytest.mark.parametrize(
     ("nodes", "constants", "phrase"),
     [

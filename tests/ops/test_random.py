@@ -87,6 +87,14 @@ def test_bernoulli_before_opset_22_is_inverted_as_in_onnx_runtime():
     check_node("Bernoulli", np.float32([0, 1, 1, 0, 0]), opset=15)
 
 
+def test_dropout_in_training():
+    x = models.random(COUNT)
+    model, feeds = build_node("Dropout", x, 0.25, True, outputs=2, seed=3)
+    for y, kept in runs(model, feeds[0]):
+        assert abs(kept.mean() - 0.75) < DISTANCE
+        np.testing.assert_allclose(y, x * kept / 0.75, rtol=1e-6)
+
+
 def test_multinomial():
     chances = np.float32([[0.1, 0, 0.6, 0.3], [0, 0.5, 0.5, 0]])
     with np.errstate(divide="ignore"):

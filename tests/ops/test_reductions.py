@@ -90,3 +90,9 @@ def test_long_sums_stay_accurate(kind, sizes, axes):
 def test_only_long_means_are_staged(size, axes, stages):
     file = check_node("ReduceMean", random(*size), axes)
     assert file.ops["MEAN"] == stages
+
+
+@pytest.mark.parametrize("noop", [0, 1])
+def test_list_of_axes_of_dynamic_length(noop):
+    axes = np.int64([-1]), np.int64([2, 0]), np.int64([])
+    check_node("ReduceSum", random(2, 3, 4), axes, noop_with_empty_axes=noop)

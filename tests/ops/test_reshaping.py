@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from support import kerf, models
+from support import kerf, models, tflite
 from support.check import check
 from support.models import random
 from support.nodes import build_node, check_node, reference, shapes
@@ -62,6 +62,23 @@ def test_squeeze():
 def test_squeeze_of_unknown_rank_is_refused():
     with pytest.raises(kerf.Refused, match="decides the result's rank"):
         kerf.convert(build_node("Squeeze", BATCHES)[0])
+
+
+def test_squeeze_to_the_declared_rank():
+    text = "(float[N,1,3] x) => (float[{}] y) {{ s = Squeeze(x) y = Neg(s) }}"
+    check(models.build(text.format("N,3")), [{"x": random(size, 1, 3)} for size in (2, 4)])
+    file = tflite.describe(kerf.convert(models.build(text.format("3"))))
+    assert [port.shape for port in file.inputs + file.outputs] == [(1, 1, 3), (3,)]
+
+
+def test_squeeze_keeps_a_count():
+    text = """(float[6] x) => (y) {
+        mask = Greater(x, zero)
+        places = NonZero(mask)
+        list = Squeeze(places)
+        y = Gather(x, list)
+    }"""
+    check(models.build(text, {"zero": 0.0}), {"x": np.float32([1, -2, 3, 4, -5, -6])})
 
 
 def test_unsqueeze():

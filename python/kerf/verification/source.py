@@ -49,6 +49,7 @@ class Graph:
         self.model = _parse(model)
         graph = self.model.graph
         _unzip_maps(graph)
+        _number_labels(graph)
         self.nodes = list(_all_nodes(graph))
         self.makers = {name: node for node in graph.node for name in node.output if name}
         self.initializers = {tensor.name: tensor for tensor in graph.initializer}
@@ -241,6 +242,26 @@ def _unzip_maps(graph: GraphProto) -> None:
     for value in graph.output:
         if value.type.sequence_type.elem_type.HasField("map_type"):
             value.ClearField("type")
+
+
+def _number_labels(graph: GraphProto) -> None:
+    """A converted file gives a string label's place in the model's list of them."""
+    labels = [v for v in graph.output if v.type.tensor_type.elem_type == TensorProto.STRING]
+    if not labels:
+        return
+    for value in labels:
+        value.type.tensor_type.elem_type = TensorProto.INT64
+    for tensor in graph.initializer:
+        if tensor.data_type == TensorProto.STRING and len(tensor.dims) == 1:
+            places = np.arange(len(tensor.string_data), dtype=np.int64)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(places, tensor.name))
+    for node in graph.node:
+        for entry in node.attribute:
+            if entry.name == "classlabels_strings":
+                name = "classlabels_int64s" if "Tree" in node.op_type else "classlabels_ints"
+                entry.CopyFrom(helper.make_attribute(name, range(len(entry.strings))))
+            elif (node.op_type, entry.name, entry.i) == ("Cast", "to", TensorProto.STRING):
+                entry.i = TensorProto.INT64
 
 
 def _port(value: ValueInfoProto) -> Port | None:

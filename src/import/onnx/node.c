@@ -52,7 +52,11 @@ kr_value *kr_onnx_input(kr_onnx_node *node, int index)
     kr_item item = kr_onnx_item(node, index);
     if (item.tensor && (!item.held_type || (index == 0 && kr_passes_held_type(node))))
         return item.tensor;
-    return kr_item_tensor(b, item, kr_format(b->arena, "its input %d", index));
+    const char *name =
+        item.held_type ? kr_printable(b->arena, node->proto->inputs[index]->name) : NULL;
+    return kr_item_tensor(b, item,
+                          name ? kr_format(b->arena, "the tensor \"%s\"", name)
+                               : kr_format(b->arena, "its input %d", index));
 }
 
 kr_value *kr_onnx_optional_input(kr_onnx_node *node, int index)

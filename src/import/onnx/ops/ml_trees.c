@@ -34,21 +34,24 @@ static kr_value *where_voted(kr_builder *b, const prediction *p, kr_value *score
     return kr_select(b, voted, scores, kr_scalar(b, p->dtype, otherwise));
 }
 
-static kr_value *aggregated(kr_builder *b, const prediction *p, aggregate how)
-{
-    kr_op op = how == MIN ? KR_OP_REDUCE_MIN : how == MAX ? KR_OP_REDUCE_MAX : KR_OP_REDUCE_SUM;
-    kr_value *y = combine(b, p, p->ensemble.votes, op);
-    if (how == AVERAGE)
-        return kr_binary_scalar(b, KR_OP_DIV, y, p->ensemble.forest.roots.count);
-    return how == SUM ? y : where_voted(b, p, y, 0);
-}
-
 static kr_value *add_base(kr_builder *b, kr_value *y, kr_ml_reals base)
 {
     if (!base.count)
         return y;
     kr_same_size(b->dims, base.count, "the base values", kr_size(y, 1), "the targets");
     return kr_add(b, y, kr_reals(b, y->dtype, KR_SHAPE(base.count), base.items));
+}
+
+/* Of several targets, one without a vote gets 0 from ONNX Runtime, and not its base value. */
+static kr_value *aggregated(kr_builder *b, const prediction *p, aggregate how, kr_ml_reals base)
+{
+    kr_op op = how == MIN ? KR_OP_REDUCE_MIN : how == MAX ? KR_OP_REDUCE_MAX : KR_OP_REDUCE_SUM;
+    kr_value *y = combine(b, p, p->ensemble.votes, op);
+    if (how == AVERAGE)
+        y = kr_binary_scalar(b, KR_OP_DIV, y, p->ensemble.forest.roots.count);
+    if (base.count && kr_size(y, 1) > 1)
+        return where_voted(b, p, add_base(b, y, base), 0);
+    return add_base(b, op == KR_OP_REDUCE_SUM ? y : where_voted(b, p, y, 0), base);
 }
 
 static void import_regressor(kr_builder *b, kr_onnx_node *node)
@@ -59,7 +62,7 @@ static void import_regressor(kr_builder *b, kr_onnx_node *node)
     int how =
         kr_onnx_choice(node, "aggregate_function", KR_CHOICES("SUM", "AVERAGE", "MIN", "MAX"));
     kr_ml_reals base = kr_ml_read_reals(b, node, "base_values");
-    kr_value *y = kr_cast(b, add_base(b, aggregated(b, &p, named[how]), base), KR_F32);
+    kr_value *y = kr_cast(b, aggregated(b, &p, named[how], base), KR_F32);
     kr_onnx_set_output(node, 0, kr_ml_transform(b, kr_ml_post_transform(node), y));
 }
 
@@ -72,8 +75,8 @@ static void import_ensemble(kr_builder *b, kr_onnx_node *node)
                "post_transform must be from 0 to %d", KR_POST_PROBIT);
     int targets = (int)kr_onnx_count(b, node, "n_targets");
     prediction p = predict(b, node, kr_ml_read_listed_trees(b, node, targets));
-    kr_value *y =
-        kr_ml_transform(b, (kr_post_transform)transform, aggregated(b, &p, (aggregate)how));
+    kr_value *y = kr_ml_transform(b, (kr_post_transform)transform,
+                                  aggregated(b, &p, (aggregate)how, (kr_ml_reals){0}));
     kr_onnx_set_output(node, 0, kr_cast(b, y, kr_onnx_input(node, 0)->dtype));
 }
 
@@ -92,6 +95,11 @@ typedef struct classifier {
     bool has_negative_weights;
 } classifier;
 
+static kr_value *sum_votes(kr_builder *b, const prediction *p)
+{
+    return combine(b, p, p->ensemble.votes, KR_OP_REDUCE_SUM);
+}
+
 static kr_value *first_best(kr_builder *b, const classifier *c, kr_value *scores)
 {
     if (c->has_negative_weights && !c->base.count) /* a class without a vote cannot win */
@@ -105,7 +113,7 @@ static kr_value *first_best(kr_builder *b, const classifier *c, kr_value *scores
 
 static kr_value *classify_many(kr_builder *b, const classifier *c)
 {
-    kr_value *y = add_base(b, aggregated(b, &c->prediction, SUM), c->base);
+    kr_value *y = add_base(b, sum_votes(b, &c->prediction), c->base);
     kr_ml_set_labels(b, c->node, c->labels, first_best(b, c, y));
     return kr_ml_transform(b, c->transform, y);
 }
@@ -130,7 +138,7 @@ static kr_value *classify_by_one_score(kr_builder *b, const classifier *c)
 {
     prediction p = c->prediction;
     p.ensemble.votes.target_count = 1;
-    kr_value *y = kr_offset(b, aggregated(b, &p, SUM), c->base.count ? c->base.items[0] : 0);
+    kr_value *y = kr_offset(b, sum_votes(b, &p), c->base.count ? c->base.items[0] : 0);
     (c->labels.count == 2 ? label_by_score : label_by_sign)(b, c, y);
     if (c->labels.count == 2 && c->base.count < 2)
         return kr_ml_two_scores(b, c->transform, y, !c->has_negative_weights);
@@ -140,7 +148,7 @@ static kr_value *classify_by_one_score(kr_builder *b, const classifier *c)
 
 static kr_value *classify_by_two_scores(kr_builder *b, const classifier *c, bool votes_for_first)
 {
-    kr_value *y = aggregated(b, &c->prediction, SUM);
+    kr_value *y = sum_votes(b, &c->prediction);
     kr_value *first = kr_slice_axis(b, y, 1, 0, 1, 1), *second = kr_slice_axis(b, y, 1, 1, 1, 1);
     if (c->base.count == 2) {
         second = kr_offset(b, first, c->base.items[1]);
@@ -162,9 +170,9 @@ static kr_value *classify_two(kr_builder *b, const classifier *c)
     int seconding = 0;
     for (int i = 0; i < e->votes.all.count; i++) {
         kr_vote vote = e->votes.all.items[i];
-        votes_for_first |= vote.target == 0;
-        seconding += vote.target == 1 && !votes_for_second[vote.leaf];
-        votes_for_second[vote.leaf] |= vote.target == 1;
+        votes_for_first |= vote.column == 0;
+        seconding += vote.column == 1 && !votes_for_second[vote.leaf];
+        votes_for_second[vote.leaf] |= vote.column == 1;
     }
     if (!seconding || c->labels.count == 1)
         return classify_by_one_score(b, c);

@@ -112,40 +112,51 @@ static bool are_counts(const kr_dims *dims, kr_shape shape, kr_axes axes)
 {
     for (int axis = 0; axis < shape.rank; axis++) {
         const kr_expr *expr = kr_has_axis(axes, axis) ? kr_dim_expr(dims, shape.dims[axis]) : NULL;
-        if (expr && (expr->kind != KR_EXPR_SYMBOL || expr->declared))
+        if (expr && (expr->kind != KR_EXPR_SYMBOL || expr->declared ||
+                     comes_from_data(dims, shape.dims[axis])))
             return false;
     }
     return true;
 }
 
-/* Which of the dynamic axes a Squeeze without axes is meant to drop: those that suit what follows.
- * Counts are kept if they can be, since they are 1 only by chance. */
+/* Whether just one set of the open axes can be dropped, given what follows; and which. Counts are
+ * kept if they can be, since they are 1 only by chance. */
+static bool only_one_fits(kr_builder *b, kr_onnx_node *node, kr_shape shape, kr_axes open,
+                          kr_axes *dropped)
+{
+    bool counts = are_counts(b->dims, shape, open);
+    int fits = 0;
+    kr_axes subset = 0;
+    do {
+        kr_axes axes = kr_unit_axes(shape) | subset;
+        if (!kr_onnx_rules_out(node, (kr_outcome){squeeze_axes, &axes, !counts})) {
+            fits++;
+            *dropped = subset;
+        }
+        if (counts && fits && !subset)
+            return true;
+        subset = (subset - open) & open;
+    } while (subset && fits < 2);
+    return fits == 1;
+}
+
+/* The dynamic axes that a Squeeze without axes is meant to drop. */
 static kr_axes settle_dynamic_axes(kr_builder *b, kr_onnx_node *node, kr_shape shape, kr_axes open)
 {
     enum { MAX_OPEN_AXES = 3 };
-    int fits = 0;
-    kr_axes chosen = 0, subset = 0;
-    while (__builtin_popcount(open) <= MAX_OPEN_AXES) {
-        kr_axes axes = kr_unit_axes(shape) | subset;
-        if (!kr_onnx_rules_out(node, (kr_outcome){squeeze_axes, &axes, true})) {
-            fits++;
-            chosen = subset;
-            if (!subset && are_counts(b->dims, shape, open))
-                break;
-        }
-        subset = (subset - open) & open;
-        if (!subset)
-            break;
-    }
-    if (fits != 1)
+    kr_axes dropped = 0;
+    if (__builtin_popcount(open) > MAX_OPEN_AXES || !only_one_fits(b, node, shape, open, &dropped))
         kr_require_static(b->dims, shape.dims[__builtin_ctz(open)],
                           "a size that decides the result's rank");
-    if (chosen != open)
-        kr_notify(b->ctx,
-                  "the Squeeze \"%s\" names no axes; it keeps a dynamic axis even when "
-                  "that has size 1, where ONNX Runtime would drop it",
-                  kr_printable(b->arena, b->origin->name));
-    return chosen;
+    const char *name = kr_printable(b->arena, b->origin->name);
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (kr_has_axis(open, axis))
+            kr_notify(
+                b->ctx,
+                "the Squeeze \"%s\" names no axes, and a rank cannot vary, so it %s axis %d%s",
+                name, kr_has_axis(dropped, axis) ? "needs" : "keeps", axis,
+                kr_has_axis(dropped, axis) ? " to have size 1" : " even at size 1");
+    return dropped;
 }
 
 static kr_axes unit_axes(kr_builder *b, kr_onnx_node *node, kr_shape shape)
