@@ -74,7 +74,7 @@ static void import_quantized_lstm(kr_builder *b, kr_onnx_node *node)
     kr_roles in = kr_onnx_roles(node, KR_RNN_R + 1, KR_RNN_PEEPHOLES + 1);
     in.items[KR_RNN_W] = real_weights(b, node, in.items[KR_RNN_W], W_SCALE);
     in.items[KR_RNN_R] = real_weights(b, node, in.items[KR_RNN_R], R_SCALE);
-    kr_notify(b->ctx, "DynamicQuantizeLSTM keeps its 8-bit weights, but does not round its "
+    kr_notify(b->ctx, "DynamicQuantizeLSTM does not round its "
                       "activations as ONNX Runtime does, so results differ by that rounding");
     kr_onnx_composite(b, node, attrs, in);
 }
