@@ -199,6 +199,12 @@ CASES = {
         {"s": 0.0371, "z": np.uint8(101)},
         {"x": np.float32([-1, 0, 1, 2])},
     ),
+    "keep-clamp-after-dequantize": case(
+        """(float[3] x) => (y) {
+            q = QuantizeLinear(x, s, z) c = Clip(q, low, high) y = DequantizeLinear(c, s, z) }""",
+        {"s": 0.15, "z": np.int8(1), "low": np.int8(-8), "high": np.int8(7)},
+        {"x": np.float32([-20, 0, 20])},
+    ),
     "copy-swapped-loop-values": case(
         """(int64 n, float[2] x, float[2] y) => (float[2] p, float[2] q) {
             p, q = Loop(n, "", x, y) <body = trip (int64 i, bool go, float[2] a, float[2] b)

@@ -433,6 +433,23 @@ static kr_value *keep_codes_after_concat(kr_builder *b, const kr_node *barrier)
     return maker && maker->op == KR_OP_CONCAT ? kr_barrier(b, barrier_before(b, quantize)) : NULL;
 }
 
+/* It moves a Clamp from after a dequantize to before it, and rounds the bounds inward to codes. A
+ * bound that is a code but for rounding, as when 4-bit codes are kept in 8, then loses a step. */
+static kr_value *keep_clamp_after_dequantize(kr_builder *b, const kr_node *clamp)
+{
+    const kr_node *dequantize = kr_producer_if(clamp->inputs[0], KR_OP_DEQUANTIZE);
+    kr_encoding encoding = dequantize ? kr_encoding_of(dequantize) : (kr_encoding){0};
+    for (int side = 0; side < 2 && encoding.scale != 0; side++) {
+        double bound = side ? clamp->attrs.bounds.high : clamp->attrs.bounds.low;
+        double steps = bound / encoding.scale, code = round(steps) + encoding.zero;
+        bool is_inner =
+            code > kr_dtype_lowest(encoding.dtype) && code < kr_dtype_highest(encoding.dtype);
+        if (bound != 0 && is_inner && fabs(steps - round(steps)) < 1e-3)
+            return barrier_before(b, clamp);
+    }
+    return NULL;
+}
+
 /* ---- Results ----
  *
  * A return has no value to replace. So these edit it, and return the last barrier that they add. */
@@ -536,6 +553,7 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_TILE, keep_tile_channels_first),
     KR_RULE(KR_OP_DEQUANTIZE, keep_dequantized_zero_exact),
     KR_RULE(KR_OP_BARRIER, keep_codes_after_concat),
+    KR_RULE(KR_OP_CLAMP, keep_clamp_after_dequantize),
     KR_RULE(KR_OP_IF, keep_dynamic_results_alive),
     KR_RULE(KR_OP_WHILE, keep_dynamic_results_alive),
     KR_RULE(KR_OP_RETURN, copy_swapped_loop_values),
