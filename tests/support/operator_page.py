@@ -21,7 +21,15 @@ INTRODUCTION = """# Operators
 
 kerf reads ONNX opsets {} to {}, on numeric and boolean tensors. An operator that is not on this
 page converts only if the model defines it as a function. `kerf inspect MODEL.onnx --to TARGET`
-lists every node of a model that will not convert.
+lists every node of a model that will not convert. [classical-models.md](classical-models.md) has
+more on `ai.onnx.ml`.
+
+Floats of 8 or 4 bits, and integers of 4 or 2, may be weights, or lie between a `QuantizeLinear` and
+its `DequantizeLinear`. `Cast` and the operators that only rearrange a tensor take them too. They
+cannot be a model's inputs or outputs.
+
+An attribute that a standard operator does not have is ignored, with a notice; but it is refused if,
+like `axes`, it is an input in this opset and an attribute in another.
 
 A target's column tells how many of ONNX's own tests of the operator are right on its runtime, with
 the inputs after the first made constant: ✓ for all, and nothing if ONNX has no test that applies.
