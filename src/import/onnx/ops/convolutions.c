@@ -14,7 +14,9 @@ static kr_window dynamic_window(kr_builder *b, kr_onnx_node *node, const kr_valu
     kr_require_rank(dims, filter, "the filter", kr_rank(x));
     kr_onnx_has(node, "kernel_shape"); /* the filter tells */
     kr_auto_pad mode = kr_onnx_auto_pad(node);
-    for (int i = 0; i < kr_rank(x) - 2 && (mode == KR_SAME_UPPER || mode == KR_SAME_LOWER); i++) {
+    if (mode != KR_SAME_UPPER && mode != KR_SAME_LOWER)
+        return window;
+    for (int i = 0; i < KR_MAX_SPATIAL && i + 2 < kr_rank(x); i++) {
         kr_dim taps = kr_size(filter, i + 2), stride = window.stride[i];
         KR_REQUIRE(b, stride >= 1, "strides must be positive");
         if (stride > MAX_UNSHIFTED_STRIDE)
