@@ -182,9 +182,8 @@ class Graph:
         types |= {attribute(node, "to", 0) for node in self.nodes if node.op_type == "Cast"}
         if types & {TensorProto.FLOAT16, TensorProto.BFLOAT16}:
             yield "fp16"
-        if ops & {"DequantizeLinear", "DynamicQuantizeLinear"} or any(
-            map(self._decodes, self.nodes)
-        ):
+        dynamic = {"DequantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeLSTM"}
+        if ops & dynamic or any(map(self._decodes, self.nodes)):
             yield "dynamic"
         if "QuantizeLinear" in ops or any(op.startswith("QLinear") for op in ops):
             yield "int8"

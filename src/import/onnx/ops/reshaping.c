@@ -2,6 +2,7 @@
 #include "formulas/images.h"
 #include "formulas/shapes.h"
 #include "import/onnx/ops/operands.h"
+#include "import/onnx/structure.h"
 
 static int clamped_axis(int64_t axis, int rank)
 {
@@ -51,11 +52,20 @@ static kr_dim replace_if(kr_dims *dims, kr_dim flag, kr_dim entry, kr_dim replac
     return kr_dim_max(dims, entry, kr_dim_mul(dims, flag, replacement));
 }
 
+static kr_value *new_shape(kr_builder *b, kr_onnx_node *node)
+{
+    if (kr_onnx_opset(node) >= 5)
+        return kr_onnx_input(node, 1);
+    KR_REQUIRE(b, kr_onnx_has(node, "shape"), "the attribute shape is missing");
+    kr_onnx_ints sizes = kr_onnx_int_list(node, "shape");
+    return kr_ints(b, KR_I64, KR_SHAPE(sizes.count), sizes.items);
+}
+
 /* An entry of 0 copies the input's size, and one of -1 takes what is left. */
 static void import_reshape(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
-    kr_shape shape = kr_sizes_of(b, kr_onnx_input(node, 1));
+    kr_shape shape = kr_sizes_of(b, new_shape(b, node));
     bool zero_copies = !kr_onnx_int(node, "allowzero", 0);
     kr_shape open = shape, known = shape;
     int open_count = 0;
@@ -92,24 +102,81 @@ static void import_flatten(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_reshape(b, x, KR_SHAPE(rows, columns)));
 }
 
-static kr_axes axes_to_squeeze(kr_builder *b, kr_shape shape, kr_shape listed)
+static void squeeze_axes(kr_builder *b, kr_onnx_node *node, const void *axes)
 {
-    if (listed.rank)
-        return kr_axis_set(listed);
+    kr_onnx_set_output(node, 0, kr_squeeze(b, kr_onnx_input(node, 0), *(const kr_axes *)axes));
+}
+
+/* Whether each size counts what some operator found, as NonZero's does. No option can fix those. */
+static bool are_counts(const kr_dims *dims, kr_shape shape, kr_axes axes)
+{
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const kr_expr *expr = kr_has_axis(axes, axis) ? kr_dim_expr(dims, shape.dims[axis]) : NULL;
+        if (expr && (expr->kind != KR_EXPR_SYMBOL || expr->declared ||
+                     comes_from_data(dims, shape.dims[axis])))
+            return false;
+    }
+    return true;
+}
+
+/* Whether just one set of the open axes can be dropped, given what follows; and which. Counts are
+ * kept if they can be, since they are 1 only by chance. */
+static bool only_one_fits(kr_builder *b, kr_onnx_node *node, kr_shape shape, kr_axes open,
+                          kr_axes *dropped)
+{
+    bool counts = are_counts(b->dims, shape, open);
+    int fits = 0;
+    kr_axes subset = 0;
+    do {
+        kr_axes axes = kr_unit_axes(shape) | subset;
+        if (!kr_onnx_rules_out(node, (kr_outcome){squeeze_axes, &axes, !counts})) {
+            fits++;
+            *dropped = subset;
+        }
+        if (counts && fits && !subset)
+            return true;
+        subset = (subset - open) & open;
+    } while (subset && fits < 2);
+    return fits == 1;
+}
+
+/* The dynamic axes that a Squeeze without axes is meant to drop. */
+static kr_axes settle_dynamic_axes(kr_builder *b, kr_onnx_node *node, kr_shape shape, kr_axes open)
+{
+    enum { MAX_OPEN_AXES = 3 };
+    kr_axes dropped = 0;
+    if (__builtin_popcount(open) > MAX_OPEN_AXES || !only_one_fits(b, node, shape, open, &dropped))
+        kr_require_static(b->dims, shape.dims[__builtin_ctz(open)],
+                          "a size that decides the result's rank");
+    const char *name = kr_printable(b->arena, b->origin->name);
     for (int axis = 0; axis < shape.rank; axis++)
-        if (!kr_dim_differ(b->dims, shape.dims[axis], 1))
-            kr_require_static(b->dims, shape.dims[axis], "a size that decides the result's rank");
-    return kr_unit_axes(shape);
+        if (kr_has_axis(open, axis))
+            kr_notify(
+                b->ctx,
+                "the Squeeze \"%s\" names no axes, and a rank cannot vary, so it %s axis %d%s",
+                name, kr_has_axis(dropped, axis) ? "needs" : "keeps", axis,
+                kr_has_axis(dropped, axis) ? " to have size 1" : " even at size 1");
+    return dropped;
+}
+
+static kr_axes unit_axes(kr_builder *b, kr_onnx_node *node, kr_shape shape)
+{
+    kr_axes open = 0;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (!kr_is_static(shape.dims[axis]) && !kr_dim_differ(b->dims, shape.dims[axis], 1))
+            open |= KR_AXIS(axis);
+    return kr_unit_axes(shape) | (open ? settle_dynamic_axes(b, node, shape, open) : 0);
 }
 
 static void import_squeeze(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0);
     kr_shape axes = kr_onnx_axis_list(b, node, 13, 1, kr_rank(x));
-    kr_onnx_set_output(node, 0,
-                       kr_shape_is_static(axes)
-                           ? kr_squeeze(b, x, axes_to_squeeze(b, x->shape, axes))
-                           : kr_reshape(b, x, kr_shape_without_listed(b, x->shape, axes)));
+    if (kr_shape_is_static(axes))
+        x = kr_squeeze(b, x, axes.rank ? kr_axis_set(axes) : unit_axes(b, node, x->shape));
+    else
+        x = kr_reshape(b, x, kr_shape_without_listed(b, x->shape, axes));
+    kr_onnx_set_output(node, 0, x);
 }
 
 static void import_unsqueeze(kr_builder *b, kr_onnx_node *node)
@@ -171,8 +238,10 @@ const kr_onnx_op kr_onnx_reshaping_ops[] = {
     {"Shape", import_shape},
     {"Size", import_size},
     {"SpaceToDepth", import_shuffle, TO_DEPTH},
-    {"Squeeze", import_squeeze, .limits = "no axes and a dynamic size, since the rank is unknown"},
-    {"Tile", import_tile},
+    {"Squeeze", import_squeeze,
+     .limits = "no axes and a dynamic input size, unless what follows or the outputs' declared "
+               "ranks tell whether it is 1"},
+    {"Tile", import_tile, .since = 6},
     {"Transpose", import_transpose},
     {"Unsqueeze", import_unsqueeze},
     {0},
