@@ -258,7 +258,7 @@ UNDEFINED = {
     "copy-dynamic-input-to-output",
 }
 # No small model is known that shows these faults.
-NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand"}
+NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand", "keep-wide-pad-out-of-pool"}
 WITHOUT_VNNI = {"split-saturating-weights"}
 
 

@@ -121,15 +121,15 @@ kr_value *kr_write_into_view(kr_aten_node *node, void (*view)(kr_builder *, kr_a
 
 /* A size that is declared static may be so only while the dynamic ones are at least 2, as that of
  * x[:2] is. So shapes are only checked. A number that data decides does get its declared range. */
-static kr_value *as_declared(kr_builder *b, kr_value *value, const kr_flow_tensor *tensor)
+static kr_value *as_declared(kr_builder *b, const kr_program *program, kr_value *value,
+                             const kr_flow_tensor *tensor)
 {
     const kr_tensor_spec *spec = &tensor->spec;
     if (spec->refusal)
         kr_fail(b->ctx, KR_UNSUPPORTED, "%s", spec->refusal);
     bool fits = kr_rank(value) == spec->rank || spec->rank < 0;
-    for (int axis = 0; fits && axis < spec->rank; axis++)
-        fits = spec->symbols[axis] ||
-               !kr_dim_differ(b->dims, kr_size(value, axis), spec->sizes[axis].low);
+    for (int axis = 0; fits && axis < spec->rank && !program->symbols.count; axis++)
+        fits = !kr_dim_differ(b->dims, kr_size(value, axis), spec->sizes[axis].low);
     KR_REQUIRE(b, fits,
                "its result \"%s\" would be %s, which is not the shape that the program declares",
                kr_printable(b->arena, spec->name), kr_value_type_text(b->dims, value));
@@ -180,8 +180,8 @@ static void import_node(kr_builder *b, kr_flow_scope *scope, const kr_flow_node 
     for (int i = 0; i < node.output_count; i++) {
         int slot = flow->writes.items[i];
         if (slot != KR_OMITTED && node.outputs[i] && scope->graph->tensors.items[slot].is_needed)
-            scope->values[slot] =
-                as_declared(b, node.outputs[i], &scope->graph->tensors.items[slot]);
+            scope->values[slot] = as_declared(b, (const kr_program *)scope->model, node.outputs[i],
+                                              &scope->graph->tensors.items[slot]);
     }
 }
 

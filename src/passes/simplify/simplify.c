@@ -15,11 +15,24 @@ static bool has_exact_weights(const kr_compilation *c)
            !kr_has_op(c->module->main, KR_OP_QUANTIZE);
 }
 
+/* A batch norm is folded before any rule takes its convolution apart, or looks along a chain. */
+static kr_value *fold_into_conv(kr_builder *b, const kr_node *node, void *rules)
+{
+    bool is_affine =
+        (node->op == KR_OP_MUL || node->op == KR_OP_ADD) && kr_constant_of(node->inputs[1]);
+    return is_affine && kr_private_producer_if(node->inputs[0], KR_OP_CONV)
+               ? kr_apply_rules(b, node, rules)
+               : NULL;
+}
+
 static void simplify(kr_compilation *c)
 {
     if (c->module->rounding.weights != KR_EXACT_WEIGHTS)
         kr_tie_weights(c);
-    kr_run_rules(c);
+    kr_rule_set *rules = kr_rules_of_pass(c);
+    if (kr_has_op(c->module->main, KR_OP_CONV))
+        kr_rewrite(c, fold_into_conv, rules);
+    kr_rewrite(c, kr_apply_rules, rules);
 }
 
 const kr_pass kr_pass_simplify = {

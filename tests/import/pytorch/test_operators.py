@@ -1,5 +1,7 @@
 """Each operator, as exported and as Core ATen, against what PyTorch computed."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -49,9 +51,35 @@ def test_the_converted_file(name, target, tmp_path):
         check(recorded, target, recorded.save(tmp_path))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("target", ["openvino", "saved_model", "stablehlo"])
-@pytest.mark.parametrize("name", AS_EXPORTED)
+REFUSED = {
+    ("openvino", "bytes_as_other_types"): "cannot run this bitcast",
+    ("openvino", "conversions"): "holds int64 in 32 bits",
+    ("openvino", "dynamic_interpolations"): "bound the sizes with --dim",
+    ("openvino", "views_that_may_be_copies"): "is float64",
+    **{
+        ("stablehlo", name): "needs static shapes"
+        for name in ("distinct_elements", "numbers_from_data", "sizes_from_data", "suppression")
+    },
+}
+# These showed faults of OpenVINO's plugin.
+QUICK = {("openvino", name) for name in ("last_states", "loops", "recurrent_layers")}
+FALSE_REMAINDER = pytest.mark.xfail(reason="its 1 % 0.1 is 0", raises=AssertionError)
+
+
+def _case(target, name):
+    marks = [] if (target, name) in QUICK else [pytest.mark.slow]
+    marks += [FALSE_REMAINDER] * ((target, name) == ("openvino", "division"))
+    return pytest.param(name, target, marks=marks)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        _case(target, name)
+        for target in ("openvino", "saved_model", "stablehlo")
+        for name in AS_EXPORTED
+    ],
+)
 def test_the_other_targets(name, target, tmp_path):
     recorded = pytorch.load(name)
     integers = [{k: x for k, x in run.items() if x.dtype == np.int64} for run, _ in recorded.runs]
@@ -61,7 +89,9 @@ def test_the_other_targets(name, target, tmp_path):
         sized = {name: x for name, x in feeds.items() if x.ndim and is_static}
         return range_flags(integers) + shape_flags(sized)
 
-    check(recorded, target, recorded.save(tmp_path), flags_for)
+    reason = REFUSED.get((target, name))
+    with pytest.raises(kerf.Refused, match=reason) if reason else nullcontext():
+        check(recorded, target, recorded.save(tmp_path), flags_for)
 
 
 def test_random_numbers_have_their_distributions(tmp_path):

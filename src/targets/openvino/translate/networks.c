@@ -56,12 +56,24 @@ static kr_out_graph *loop_body(kr_emitter *e, kr_symbols sizes)
     return e->graph;
 }
 
+/* A constant gets layers for each user, since the plugin may rewrite those that feed one, or move
+ * them into a body. */
+static void forget_constants(kr_emitter *e, const kr_node *node)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (kr_constant_of(node->inputs[i]))
+            e->tensors[node->inputs[i]->id] = NULL;
+}
+
 /* The plugin's Loop has no results unless it makes a trip, so an If asks first. */
 kr_out_tensor *kr_ov_translate_while(kr_emitter *e, const kr_node *node)
 {
     kr_symbols sizes = kr_free_symbols(e->arena, e->model->module, node);
+    kr_out_op *guard =
+        kr_ov_new_layer(e, "If-8", inline_region(e, KR_CONDITION, arguments_of(e, sizes)));
+    forget_constants(e, node);
+    e->operands = KR_NEW(e->arena, kr_out_tensor *, node->input_count);
     kr_out_tensors values = arguments_of(e, sizes);
-    kr_out_op *guard = kr_ov_new_layer(e, "If-8", inline_region(e, KR_CONDITION, values));
 
     kr_emitter *runs = kr_begin_region(e), *skips = kr_begin_region(e);
     kr_out_tensor *no_limit = kr_emit_scalar(runs, KR_I64, -1);
@@ -87,10 +99,7 @@ static kr_out_tensor *translate_node(kr_emitter *e, const kr_node *node)
 {
     kr_out_tensor *y = e->row->translate ? e->row->translate(e, node)
                                          : kr_ov_finish(e, e->row->type, kr_operands(e));
-    /* A constant gets layers for each user, since the plugin may rewrite those that feed one. */
-    for (int i = 0; i < node->input_count; i++)
-        if (kr_constant_of(node->inputs[i]))
-            e->tensors[node->inputs[i]->id] = NULL;
+    forget_constants(e, node);
     return node->activation ? kr_ov_clamp(e, y, *node->activation) : y;
 }
 

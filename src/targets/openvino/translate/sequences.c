@@ -31,6 +31,20 @@ static bool has_usual_functions(const kr_node *node)
     return true;
 }
 
+/* The CPU plugin (seen in 2026.5) may replace the Transpose before a sequence by a Reshape, also
+ * for the other layers that read it. */
+static bool may_share_transpose(const kr_node *node)
+{
+    KR_FOR_USES (use, node->inputs[KR_RNN_X]) {
+        const kr_node *user = use->user;
+        bool is_sequence =
+            user->op == KR_OP_COMPOSITE && user->attrs.composite.kind <= KR_COMPOSITE_LSTM;
+        if (user != node && (is_sequence || user->op == KR_OP_TRANSPOSE))
+            return !node->attrs.composite.recurrent.batch_first;
+    }
+    return false;
+}
+
 /* The plugin turns the other forms into loops itself, or gets them wrong. */
 const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node)
 {
@@ -42,6 +56,8 @@ const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node)
     for (int role = KR_RNN_W; role <= KR_RNN_B; role++)
         if (in.items[role] && !kr_constant_of(in.items[role]))
             return "the weights are not constant";
+    if (may_share_transpose(node))
+        return "another layer transposes its input too";
     kr_dim steps = kr_size(in.items[KR_RNN_X], attrs->batch_first);
     const kr_value *lengths = in.items[KR_RNN_LENGTHS];
     if (lengths && !(kr_is_static(steps) && kr_is_splat(b, lengths, (double)steps)))

@@ -212,7 +212,7 @@ static kr_value *keep_wide_pad_out_of_conv(kr_builder *b, const kr_node *conv)
     return has_wide_pad(b, conv) ? barrier_before(b, conv) : NULL;
 }
 
-/* It merges one into an AvgPool too, whose kernel skips such a window. */
+/* It merges one into an AvgPool too, whose kernel may then give wrong values. */
 static kr_value *keep_wide_pad_out_of_pool(kr_builder *b, const kr_node *pool)
 {
     return has_wide_pad(b, pool) ? barrier_before(b, pool) : NULL;

@@ -84,7 +84,8 @@ static kr_value *wrap_before_narrowing(kr_builder *b, const kr_node *cast)
 {
     kr_value *x = cast->inputs[0];
     kr_dtype to = cast->outputs->dtype;
-    if (!kr_dtype_in(to, KR_CODES) || kr_fits_dtype(b, x, to))
+    if (!kr_dtype_in(to, KR_CODES) || kr_rank(x) != kr_rank(cast->outputs) ||
+        kr_fits_dtype(b, x, to))
         return NULL;
     if (kr_rank(x) > KR_OV_ELEMENTWISE_RANK) /* as a bitcast's may be */
         x = kr_merge_axes(b, x, 0, kr_rank(x));
