@@ -15,7 +15,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
     trained bench-quantization fuzz test-aarch64 coverage node-tests operators screenshot wheel \
-    parity packages tools configure lavapipe old-runtimes
+    parity packages tools configure lavapipe old-runtimes pytorch-cases sample
 .NOTPARALLEL:
 
 all: packages
@@ -81,6 +81,11 @@ format: tools
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
 
+# What PyTorch computes for the small programs of the quick tests; CASES limits it to some.
+pytorch-cases:
+	@scripts/make-corpus.sh --environment-only
+	PYTHONPATH=tests .corpus-env/bin/python -m support.pytorch.record $(CASES)
+
 # These two rewrite files that the tests compare with the code.
 node-tests: all tools
 	PYTHONPATH=tests $(BIN)/python -m support.node_survey
@@ -96,6 +101,11 @@ screenshot: all tools corpus
 
 corpus:
 	@scripts/make-corpus.sh
+
+# 150 architectures of timm and transformers, which the tests marked `corpus` then convert too.
+sample:
+	@scripts/make-corpus.sh --environment-only
+	.corpus-env/bin/python bench/export_sample.py .corpus/sample
 
 published:
 	@scripts/make-corpus.sh --environment-only

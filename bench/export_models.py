@@ -1,6 +1,6 @@
-"""Export real architectures, with seeded random weights, to ONNX.
+"""Export real architectures, with seeded random weights, to ONNX and with torch.export.
 
-Beside each OUT_DIR/NAME.onnx goes NAME.npz: one set of inputs and PyTorch's outputs for it, keyed
+Beside each OUT_DIR/NAME.onnx go NAME.pt2 and NAME.npz: some inputs and PyTorch's outputs, keyed
 by ONNX name. Nothing is downloaded. `make corpus` builds the environment and runs this.
 """
 

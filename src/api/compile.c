@@ -8,10 +8,11 @@ kr_import kr_import_job(kr_job *job)
     options.batch.labels = &job->options.passes.interface;
     if (!job->function)
         return kr_import_source(&job->work, job->model, &options);
-    if (options.onnx_option && !job->function->model.path)
+    const char *for_files = options.fixed_nms ? "nms" : options.onnx_option;
+    if (for_files && !job->function->model.path)
         kr_fail(&job->work, KR_BAD_USAGE,
                 "--%s is for an ONNX model, not a traced function\nchange the function instead",
-                options.onnx_option);
+                for_files);
     return kr_import_function(&job->work, job->function, &options);
 }
 
@@ -58,6 +59,22 @@ kr_compilation kr_compile(kr_job *job)
     return c;
 }
 
+/* A line with the operators of the other problems, so that one run shows all that is missing. */
+static const char *other_operators(kr_arena *arena, kr_problems problems)
+{
+    enum { MOST = 40 };
+    const kr_origin *first = problems.items[0].origin;
+    kr_names seen = {0};
+    KR_PUSH(arena, seen, first ? first->op : "");
+    for (int i = 1; i < problems.count && seen.count <= MOST; i++) {
+        const kr_origin *origin = problems.items[i].origin;
+        if (origin && !kr_has_name(seen, origin->op))
+            KR_PUSH(arena, seen, origin->op);
+    }
+    const char *list = kr_names_text(arena, (kr_names){seen.items + 1, seen.count - 1});
+    return seen.count > 1 ? kr_format(arena, "\n  other operators that fail: %s", list) : "";
+}
+
 void kr_require_no_problems(kr_job *job, kr_problems problems)
 {
     if (problems.count == 0)
@@ -67,5 +84,6 @@ void kr_require_no_problems(kr_job *job, kr_problems problems)
     if (problems.count > 1)
         others = kr_format(&job->work.arena, "%s`kerf inspect` lists all %d problems",
                            first->advice[0] ? "; " : "", problems.count);
-    kr_fail(&job->work, first->status, "%s\n%s%s", first->cause, first->advice, others);
+    kr_fail(&job->work, first->status, "%s%s\n%s%s", first->cause,
+            other_operators(&job->work.arena, problems), first->advice, others);
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from support.kerf import ROOT
 
-from . import seeds
+from . import programs, seeds
 
 FOLDER = ROOT / "build" / "sanitize" / "fuzz"
 SAMPLED_MODELS = 200
@@ -36,6 +36,7 @@ SEEDS = {
     "onnx": models,
     "npy": lambda _: seeds.arrays(),
     "options": lambda _: seeds.options(),
+    "pytorch": programs.seeds,
     "replace": lambda _: seeds.replacements(),
 }
 

@@ -1,6 +1,7 @@
 """Print docs/operators.md, from the importer's registry and the results of the node tests."""
 
 import subprocess
+import textwrap
 from collections import defaultdict
 
 import onnx
@@ -36,6 +37,13 @@ the inputs after the first made constant: ✓ for all, and nothing if ONNX has n
 `tests/node_tests/` gives the reason for each of the others. `make operators` writes this page.
 """
 
+PYTORCH = """
+## PyTorch
+
+These are the operators of an [exported program](pytorch.md). A name stands for all its overloads,
+and for its in-place and `_copy` forms.
+"""
+
 
 def _cases_by_operator():
     found = defaultdict(list)
@@ -58,9 +66,26 @@ def _table(title, headings, rows):
     return f"\n## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def _listing(*source):
+    listing = subprocess.check_output(
+        [kerf.PROGRAM.with_name("list_operators"), *source], text=True
+    )
+    return [line.split("\t") for line in listing.splitlines()]
+
+
+def _pytorch():
+    operators, limited = sorted(_listing("pytorch")), defaultdict(list)
+    for name, limits in operators:
+        limited[limits].append(f"`{name}`")
+    names = textwrap.fill(", ".join(f"`{name}`" for name, _ in operators) + ".", 120)
+    rows = [[", ".join(group), limits] for limits, group in limited.items() if limits]
+    return f"{PYTORCH}\n{names}\n" + _table(
+        "PyTorch's forms that are refused", ["Operator", "With"], rows
+    )
+
+
 def page():
-    listing = subprocess.check_output([kerf.PROGRAM.with_name("list_operators")], text=True)
-    opsets, *operators = (line.split("\t") for line in listing.splitlines())
+    opsets, *operators = _listing()
     tests = _cases_by_operator()
     not_right = [{*read_list("refused_constant", t), *read_list("inexact", t)} for t in TITLES]
     standard, others, refused = [], [], []
@@ -76,6 +101,7 @@ def page():
         + _table("Converted", ["Operator", *TITLES.values(), "Refused on every target"], standard)
         + _table("Converted, from other domains", ["Operator", "Refused on every target"], others)
         + _table("Refused", ["Operator", "Why"], refused)
+        + _pytorch()
     )
 
 

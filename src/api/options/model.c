@@ -107,8 +107,8 @@ const kr_option_row kr_model_rows[] = {
      .help = "float32 (the default) or epsilon"},
     {"replace", "FILE.json", KR_IMPORTING, set_replace, .edits_onnx = true,
      .help = "change nodes' parameters, given in onnx2tf's format"},
-    {"nms", "fixed", KR_IMPORTING, set_nms, .trims = true, .edits_onnx = true,
-     .help = "give a model with NonMaxSuppression outputs of a fixed size,\n"
+    {"nms", "fixed", KR_IMPORTING, set_nms, .trims = true,
+     .help = "give a model with non-max suppression outputs of a fixed size,\n"
              "and add outputs with their counts"},
     {"pad-outputs", NULL, KR_IMPORTING, KR_TURNS_ON(import.pads_outputs),
      .help = "likewise for any output whose size depends on data"},

@@ -61,7 +61,9 @@ kr_import kr_import_part(const kr_part *part, kr_dims *dims)
         if (!finished)
             kr_rethrow(part->ctx);
         kr_module *module = a.import.module;
-        module->pads_outputs |= part->options.pads_outputs;
+        /* Only ONNX's reader has a form of its own for --nms fixed. */
+        module->pads_outputs |=
+            part->options.pads_outputs || (part->options.fixed_nms && part->model->format);
         if (module->pads_outputs && !part->is_probe && !a.import.problems.count)
             kr_pad_outputs(module, !part->options.omits_counts);
         if (kr_is_cut(part) && !part->is_probe)

@@ -36,7 +36,6 @@ static void import_nms(kr_builder *b, kr_aten_node *node)
     in.items[KR_NMS_SCORES] = kr_with_rank(b, kr_cast(b, kr_aten_input(node, 1), KR_F32), 3);
     in.items[KR_NMS_LIMIT] = kr_full(b, KR_I64, KR_SHAPE(1), KR_MAX_RUNTIME_DIM);
     in.items[KR_NMS_OVERLAP] = kr_with_rank(b, kr_cast(b, kr_aten_input(node, 2), KR_F32), 1);
-    b->module->pads_outputs |= node->scope->options->fixed_nms;
     kr_value *rows =
         kr_composite_result(b, (kr_composite_attrs){.kind = KR_COMPOSITE_NON_MAX_SUPPRESSION}, in);
     kr_aten_set(node, kr_pick(b, rows, 1, 2));
