@@ -122,5 +122,7 @@ def test_a_sample_of_architectures(path):
             raise
         ours, theirs = (np.array(quantized.snrs(side, exact)) for side in (actual, expected))
         print(f"against float64: {ours.round(1)} dB, and PyTorch {theirs.round(1)}")
+        if min(theirs) < 60:
+            pytest.skip("PyTorch does not agree with itself, so nothing can be judged")
         if not all(ours >= theirs - MARGIN_DB):
             raise

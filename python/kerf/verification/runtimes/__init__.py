@@ -25,6 +25,7 @@ INSTALL = {
     "tensorflow": "pip install tensorflow-cpu",
     "torch": "pip install torch",
     "torchvision": "pip install torchvision",
+    "transformers": "pip install transformers",
     "jax": "pip install jax",
 }
 C_ARRAYS = (".h", ".c", ".cc", ".cpp")

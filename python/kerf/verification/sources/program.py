@@ -26,7 +26,12 @@ DTYPES = {
     28: torch.uint16,
 }
 FORMATS = {1: "contiguous_format", 2: "channels_last", 3: "channels_last_3d", 4: "preserve_format"}
-NAMESPACES = ("aten", "quantized_decomposed", "torchvision")
+NAMESPACES = {  # and the module that registers the operators of each
+    "aten": "torch",
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "torchvision": "torchvision",
+    "transformers": "transformers.integrations.moe",
+}
 USE_FILES = ("from_file", "save")
 ARITHMETIC = (
     *("abs", "add", "and_", "ceil", "eq", "floor", "floordiv", "ge", "gt", "le", "lshift", "lt"),
@@ -187,12 +192,7 @@ def _function(target: str) -> Any:
         case ["torch", "ops", space, name, overload] if (
             space in NAMESPACES and name not in USE_FILES
         ):
-            if space != "aten":
-                require(
-                    "torchvision"
-                    if space == "torchvision"
-                    else "torch.ao.quantization.fx._decomposed"
-                )
+            require(NAMESPACES[space])
             return getattr(getattr(getattr(torch.ops, space), name), overload)
         case ["_operator" | "math" as module, name] if name in ARITHMETIC:
             return getattr(math if module == "math" else operator, name)

@@ -135,6 +135,25 @@ static void import_trilinear(kr_builder *b, kr_aten_node *node)
     kr_aten_set(node, kr_einsum(b, kr_text_string(&equation), operands));
 }
 
+/* The experts of a mixture. Rows come in order of their group, and each offset ends one. */
+static void import_grouped(kr_builder *b, kr_aten_node *node)
+{
+    kr_value *x = kr_aten_operand(node, 0), *weights = kr_aten_operand(node, 1),
+             *ends = kr_aten_optional(node, "offs");
+    if (kr_rank(x) != 2 || kr_rank(weights) != 3 || !ends)
+        kr_fail(b->ctx, KR_UNSUPPORTED,
+                "kerf converts it only for a matrix, a stack of weights and offsets");
+    kr_require_shape(b, ends, "the offsets", KR_SHAPE(kr_size(weights, 0)));
+    kr_value *rows = kr_positions(b, ends->dtype, x->shape, 0);
+    kr_value *passed = kr_cast(b, kr_binary(b, KR_OP_LESS_EQUAL, ends, rows), KR_I32);
+    passed = kr_reduce(b, KR_OP_REDUCE_SUM, passed, KR_AXIS(1));
+    kr_value *last = kr_dim_scalar(b, KR_I32, kr_dim_sub(b->dims, kr_size(weights, 0), 1));
+    kr_value *y = kr_squeeze(
+        b, kr_grouped_matmul(b, x, weights, kr_binary(b, KR_OP_MIN, passed, last)), KR_AXIS(1));
+    kr_value *has_group = kr_binary(b, KR_OP_LESS_EQUAL, passed, last);
+    kr_aten_set(node, kr_select(b, has_group, y, kr_scalar(b, y->dtype, 0)));
+}
+
 static void import_cross(kr_builder *b, kr_aten_node *node)
 {
     kr_value *x = kr_aten_operand(node, 0), *y = kr_aten_operand(node, 1);
@@ -248,6 +267,8 @@ static void import_cosine_similarity(kr_builder *b, kr_aten_node *node)
 }
 
 const kr_aten_op kr_aten_products_ops[] = {
+    {"_grouped_mm transformers.grouped_mm_fallback", import_grouped,
+     .limits = "a bias, or operands other than a matrix and a stack of them"},
     {"_trilinear", import_trilinear},
     {"addbmm", import_add_product, SUMMED},
     {"addmm addmv baddbmm", import_add_product, EACH},

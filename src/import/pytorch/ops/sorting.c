@@ -120,11 +120,38 @@ static void import_bincount(kr_builder *b, kr_aten_node *node)
     kr_aten_set(node, kr_sum_by_place(b, weights, kr_cast(b, x, KR_I32), count));
 }
 
+/* Equal bounds stand for the data's own. What lies outside goes to a further bin, which is cut off.
+ */
+static void import_histogram(kr_builder *b, kr_aten_node *node)
+{
+    kr_value *x = kr_aten_input(node, 0);
+    x = kr_cast(b, kr_merge_axes(b, x, 0, kr_rank(x)), x->dtype == KR_F64 ? KR_F64 : KR_F32);
+    int64_t bins = kr_aten_int(node, "bins", 100);
+    double least = kr_aten_real(node, "min", 0), most = kr_aten_real(node, "max", 0);
+    KR_REQUIRE(b, bins > 0 && least <= most, "it needs a bin, and bounds in order");
+    kr_value *low = kr_scalar(b, x->dtype, least), *high = kr_scalar(b, x->dtype, most);
+    if (least == most) {
+        low = kr_reduce(b, KR_OP_REDUCE_MIN, x, KR_AXIS(0));
+        high = kr_reduce(b, KR_OP_REDUCE_MAX, x, KR_AXIS(0));
+        kr_value *margin = kr_cast(b, kr_binary(b, KR_OP_EQUAL, low, high), x->dtype);
+        low = kr_sub(b, low, margin);
+        high = kr_add(b, high, margin);
+    }
+    kr_value *inside = kr_binary(b, KR_OP_LESS_EQUAL, low, x);
+    inside = kr_binary(b, KR_OP_AND, inside, kr_binary(b, KR_OP_LESS_EQUAL, x, high));
+    kr_value *places = kr_scale(b, kr_sub(b, x, low), (double)bins);
+    places = kr_clamp(b, kr_div(b, places, kr_sub(b, high, low)), 0, (double)bins - 1);
+    places = kr_cast(b, kr_select(b, inside, places, kr_scalar(b, x->dtype, (double)bins)), KR_I32);
+    kr_value *counts = kr_sum_by_place(b, kr_full(b, KR_I32, x->shape, 1), places, bins + 1);
+    kr_aten_set(node, kr_slice_axis(b, counts, 0, 0, bins, 1));
+}
+
 const kr_aten_op kr_aten_sorting_ops[] = {
     {"_unique2 _unique unique_dim", import_unique},
     {"argsort", import_sort, INDICES},
     {"bincount", import_bincount},
     {"bucketize", import_search, 1},
+    {"histc", import_histogram},
     {"kthvalue", import_kth, KTH},
     {"median", import_kth, MEDIAN},
     {"searchsorted", import_search, 0, .limits = "a sorter"},

@@ -90,6 +90,14 @@ def products(x, y, v, w):
     return plain, added, general, layers, crosses, v[:3].addbmm(x, x.mT)
 
 
+@case(reals("n", 4), reals(3, 4, 2), fixed([1, 1, 3]), decomposes=False)
+def experts(x, weights, ends):
+    import transformers.integrations.moe  # noqa: F401
+
+    histograms = x.histc(5, -1, 1), x.histc(4), ends.float().histc(3, 0, 2)
+    return torch.ops.transformers.grouped_mm_fallback(x, weights, ends.int()), histograms
+
+
 @case(reals(2, 4, 4), decomposes=False)
 def inverses(x):
     return torch.linalg.inv(x), torch.linalg.det(x), x[0].inverse()
