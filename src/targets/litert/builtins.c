@@ -1,18 +1,8 @@
-/* The numbers by which the file names operators, their versions and types. */
+/* The versions of the operators that kerf writes. */
 #include "targets/litert/model.h"
 
-#define DESCRIBE(name, code, options_tag) {#name, code, options_tag},
+#define DESCRIBE(name) {#name, KR_TFL_CODE_##name},
 const kr_tfl_builtin_info kr_tfl_builtins[KR_TFL_BUILTIN_COUNT] = {KR_TFL_BUILTINS(DESCRIBE)};
-
-int kr_tfl_type_code(kr_dtype dtype)
-{
-    static const int codes[KR_DTYPE_COUNT] = {
-        [KR_F32] = 0,  [KR_F16] = 1,  [KR_I32] = 2,   [KR_U8] = 3,   [KR_I64] = 4,
-        [KR_BOOL] = 6, [KR_I16] = 7,  [KR_I8] = 9,    [KR_F64] = 10, [KR_U64] = 12,
-        [KR_U32] = 15, [KR_U16] = 16, [KR_BF16] = 18,
-    };
-    return codes[dtype];
-}
 
 /* The version that a dtype of the first operand calls for, where that is above 1. */
 static const unsigned char by_dtype[KR_TFL_BUILTIN_COUNT][KR_DTYPE_COUNT] = {

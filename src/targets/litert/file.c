@@ -2,24 +2,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "formats/litert_fields.h"
 #include "targets/common/nibbles.h"
 #include "targets/litert/model.h"
 
-/* Field ids. */
-enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS };
-enum { MODEL_METADATA = 6, MODEL_SIGNATURES };
-enum { CODE_SHORT = 0, CODE_VERSION = 2, CODE_FULL = 3 };
-enum { GRAPH_TENSORS, GRAPH_INPUTS, GRAPH_OUTPUTS, GRAPH_OPERATORS, GRAPH_NAME };
-enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTIZATION };
-enum { TENSOR_SIGNATURE = 7, TENSOR_HAS_RANK };
-enum { AFFINE_SCALES = 2, AFFINE_ZEROS, DETAILS_TAG, DETAILS, AFFINE_AXIS };
-enum { BLOCK_SCALES, BLOCK_ZEROS, BLOCK_SIZE };
-enum { OP_CODE, OP_INPUTS, OP_OUTPUTS, OP_OPTIONS_TAG, OP_OPTIONS };
-enum { BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE };
-enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY };
-enum { NAMED_NAME, NAMED_INDEX }; /* of both a signature's entry and a piece of metadata */
-
-enum { SCHEMA_VERSION = 3, LAST_SHORT_CODE = 127, ALIGNMENT = 64, TYPE_INT4 = 17, BLOCKWISE = 2 };
+enum { LAST_SHORT_CODE = 127, ALIGNMENT = 64 };
 
 /* XNNPACK may read this far past the end of a weight. */
 enum { SLACK = 16 };
@@ -91,7 +78,8 @@ static void write_tensor(writer *w, kr_fb_slot slot, kr_out_tensor *tensor)
     bool is_dynamic = !kr_shape_is_static(tensor->shape);
     kr_fb_table table = {{
         [TENSOR_SHAPE] = KR_FB_REFERENCE,
-        [TENSOR_TYPE] = KR_FB_BYTE(tensor->is_packed ? TYPE_INT4 : kr_tfl_type_code(tensor->dtype)),
+        [TENSOR_TYPE] =
+            KR_FB_BYTE(tensor->is_packed ? KR_TFL_INT4 : kr_tfl_type_code(tensor->dtype)),
         [TENSOR_BUFFER] = KR_FB_INT(buffer_index(w, tensor)),
         [TENSOR_NAME] = KR_FB_REFERENCE,
         [TENSOR_QUANTIZATION] = KR_FB_REFERENCE_IF(tensor->detail),
@@ -121,11 +109,12 @@ static void write_indices(writer *w, kr_fb_slot slot, kr_out_tensors tensors)
 
 static void write_operator(writer *w, kr_fb_slot slot, const kr_out_op *op)
 {
+    kr_tfl_code code = kr_tfl_builtins[op->code].code;
     kr_fb_table table = {{
         [OP_CODE] = KR_FB_INT(opcode_index(w, (opcode){op->code, kr_tfl_version(op)})),
         [OP_INPUTS] = KR_FB_REFERENCE,
         [OP_OUTPUTS] = KR_FB_REFERENCE,
-        [OP_OPTIONS_TAG] = KR_FB_BYTE(op->detail ? kr_tfl_builtins[op->code].options_tag : 0),
+        [OP_OPTIONS_TAG] = KR_FB_BYTE(op->detail ? kr_tfl_operators[code].options_tag : 0),
         [OP_OPTIONS] = KR_FB_REFERENCE_IF(op->detail),
     }};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
@@ -210,15 +199,7 @@ static void write_signature(writer *w, kr_fb_slot slot)
 /* The source's metadata is text, and must not pass for an instruction to the runtime. */
 static const char *metadata_name(writer *w, const char *key)
 {
-    static const char *const reserved[] = {
-        "min_runtime_version", "reduced_precision_support", "model_control_dependencies",
-        "buffer_location",     "OfflineMemoryAllocation",   "TFLITE_METADATA",
-        "CONVERSION_METADATA", "odml_infra_build_stamp",    "LiteRtStamp",
-    };
-    for (int i = 0; i < KR_COUNT_OF(reserved); i++)
-        if (strcmp(key, reserved[i]) == 0)
-            return kr_format(w->arena, "source.%s", key);
-    return key;
+    return kr_tfl_is_reserved_key(key) ? kr_format(w->arena, "source.%s", key) : key;
 }
 
 /* Places each buffer after the FlatBuffer, with room for its length before it. Returns the end. */
@@ -254,7 +235,7 @@ static void write_metadata(writer *w, kr_fb_slot slot)
             KR_PUSH(w->arena, all, (kr_property){metadata_name(w, property.key), property.value});
     }
     if (detail->allows_fp16_sums)
-        KR_PUSH(w->arena, all, (kr_property){"reduced_precision_support", "fp16accfp16"});
+        KR_PUSH(w->arena, all, (kr_property){KR_TFL_PRECISION_KEY, "fp16accfp16"});
     char *version = KR_NEW(w->arena, char, VERSION_SIZE);
     if (detail->min_runtime) {
         snprintf(version, VERSION_SIZE, "%s.0", detail->min_runtime);
@@ -305,7 +286,7 @@ static int64_t write_buffer_tables(writer *w, kr_fb_slot slot)
 static int64_t write_model(writer *w)
 {
     kr_fb_table table = {{
-        [MODEL_VERSION] = KR_FB_INT(SCHEMA_VERSION),
+        [MODEL_VERSION] = KR_FB_INT(KR_TFL_SCHEMA_VERSION),
         [MODEL_CODES] = KR_FB_REFERENCE,
         [MODEL_SUBGRAPHS] = KR_FB_REFERENCE,
         [MODEL_DESCRIPTION] = KR_FB_REFERENCE,
@@ -315,7 +296,7 @@ static int64_t write_model(writer *w)
     }};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     w->buffers.module = w->model->module;
-    kr_fb_write_table(&w->fb, kr_fb_begin(&w->fb, "TFL3"), &table, at);
+    kr_fb_write_table(&w->fb, kr_fb_begin(&w->fb, KR_TFL_IDENTIFIER), &table, at);
     kr_fb_write_string(&w->fb, at[MODEL_DESCRIPTION], "Converted by kerf");
     kr_fb_slot slot = kr_fb_write_slots(&w->fb, at[MODEL_SUBGRAPHS], w->model->graphs.count);
     for (int i = 0; i < w->model->graphs.count; i++, slot += 4)

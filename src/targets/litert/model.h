@@ -2,6 +2,7 @@
 #ifndef KR_TARGETS_LITERT_MODEL_H
 #define KR_TARGETS_LITERT_MODEL_H
 
+#include "formats/litert.h"
 #include "targets/common/flatbuffer.h"
 #include "targets/common/graph.h"
 #include "targets/litert/builtins.h"
@@ -43,12 +44,10 @@ typedef struct kr_tfl_model {
 
 typedef struct kr_tfl_builtin_info {
     const char *name;
-    int code, options_tag;
+    kr_tfl_code code;
 } kr_tfl_builtin_info;
 
 extern const kr_tfl_builtin_info kr_tfl_builtins[KR_TFL_BUILTIN_COUNT];
-
-int kr_tfl_type_code(kr_dtype dtype);
 
 /* The operator that a core op mostly becomes; KR_TFL_BUILTIN_COUNT if there is none. */
 kr_tfl_builtin kr_tfl_usual_builtin(kr_op op, kr_dtype dtype);

@@ -7,9 +7,6 @@
 #include "targets/common/strided_slice.h"
 #include "targets/litert/workarounds/workarounds.h"
 
-enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
-enum { PADDING_SAME, PADDING_VALID };
-
 static void add_result(kr_emitter *e, kr_out_tensor *result)
 {
     result->producer = kr_last_op(e);
@@ -61,10 +58,10 @@ kr_out_tensor *kr_tfl_reshape(kr_emitter *e, kr_out_tensor *x, kr_shape shape)
 static int activation_code(const kr_bounds *activation)
 {
     if (!activation)
-        return ACTIVATION_NONE;
-    return activation->high == INFINITY ? ACTIVATION_RELU
-           : activation->high == 6      ? ACTIVATION_RELU6
-                                        : ACTIVATION_RELU_N1_TO_1;
+        return KR_TFL_NO_ACTIVATION;
+    return activation->high == INFINITY ? KR_TFL_FUSED_RELU
+           : activation->high == 6      ? KR_TFL_FUSED_RELU6
+                                        : KR_TFL_FUSED_RELU_N1_TO_1;
 }
 
 #define ACTIVATION(node) KR_FB_BYTE(activation_code((node)->activation))
@@ -178,9 +175,8 @@ static kr_out_tensor *emit_dense(kr_emitter *e, const kr_node *node)
 /* Widths come before heights. */
 #define PAIR(pair) KR_FB_INT((pair)[1]), KR_FB_INT((pair)[0])
 #define PADDING_AND_STRIDES(e, node)                                                               \
-    KR_FB_BYTE(kr_classify_padding((e)->builder->dims, (node)) == KR_PADDING_SAME                  \
-                   ? PADDING_SAME                                                                  \
-                   : PADDING_VALID),                                                               \
+    KR_FB_BYTE(kr_classify_padding((e)->builder->dims, (node)) == KR_PADDING_SAME ? KR_TFL_SAME    \
+                                                                                  : KR_TFL_VALID), \
         PAIR((node)->attrs.window.stride)
 
 static kr_out_tensor *emit_conv(kr_emitter *e, const kr_node *node)
@@ -431,9 +427,9 @@ kr_tfl_builtin kr_tfl_usual_builtin(kr_op op, kr_dtype dtype)
 
 kr_tfl_builtin kr_tfl_builtin_for(kr_builder *b, const kr_node *node)
 {
-    static const kr_tfl_builtin clamps[] = {[ACTIVATION_RELU] = KR_TFL_RELU,
-                                            [ACTIVATION_RELU_N1_TO_1] = KR_TFL_RELU_N1_TO_1,
-                                            [ACTIVATION_RELU6] = KR_TFL_RELU6};
+    static const kr_tfl_builtin clamps[] = {[KR_TFL_FUSED_RELU] = KR_TFL_RELU,
+                                            [KR_TFL_FUSED_RELU_N1_TO_1] = KR_TFL_RELU_N1_TO_1,
+                                            [KR_TFL_FUSED_RELU6] = KR_TFL_RELU6};
     if (node->op == KR_OP_CLAMP)
         return clamps[activation_code(&node->attrs.bounds)];
     if (node->op == KR_OP_PRELU && kr_splat_of(b, node->inputs[1], &(double){0}))
