@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "import/litert.h"
 #include "import/onnx.h"
 #include "import/surgery/surgery.h"
 
@@ -11,6 +12,8 @@ kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_optio
     const kr_mapping *file =
         source.bytes ? KR_COPY(&ctx->arena, kr_mapping, &memory, 1) : kr_map_file(ctx, source.path);
     ctx->input_size += (int64_t)source.size;
+    if (kr_is_litert(file))
+        return kr_open_litert(ctx, source.path, file, options->signature);
     /* ONNX has no magic number, so it is what any other content is taken for. */
     return kr_open_onnx(ctx, source.path, file, options->replacements);
 }
@@ -20,11 +23,14 @@ kr_import kr_import_model(kr_context *ctx, kr_model *model, const kr_import_opti
     if (model->format && options->onnx_option)
         kr_fail(ctx, KR_BAD_USAGE, "--%s is for an ONNX model, and this is a %s model",
                 options->onnx_option, model->format);
+    if (options->signature && !model->interface)
+        kr_fail(ctx, KR_BAD_USAGE, "--signature is for a LiteRT model");
     kr_part part = kr_cut(ctx, model, options);
     kr_import import =
         options->batch.symbol ? kr_import_batch(part) : kr_import_part(&part, kr_dims_new(ctx));
     import.output_names = part.outputs;
     import.format = model->format;
+    import.module->source_interface = model->interface;
     if (model->reader->describe)
         model->reader->describe(model, kr_is_cut(&part), &import);
     return import;

@@ -50,6 +50,7 @@ typedef struct kr_import_options {
     kr_batch_option batch;
     bool pads_outputs; /* to sizes that do not depend on data, with an output for each count */
     bool omits_counts;
+    const char *signature; /* the key of a LiteRT model's; or NULL */
 
     /* About ONNX's nodes: */
     const char *onnx_option;  /* the last that was set of those that no other source takes */

@@ -16,7 +16,6 @@ static const file_kind lfs_pointer = {0, "version https://git-lfs", "a Git LFS p
                                       "fetch the real file with `git lfs pull`"};
 
 static const file_kind kinds[] = {
-    {4, "TFL3", "already a LiteRT (.tflite) model", "give kerf the .onnx file"},
     {4, "ORTM", "in ONNX Runtime's own .ort format", "give kerf the .onnx file that it came from"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch or Keras checkpoint", EXPORT_IT},
     {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", EXPORT_IT},

@@ -45,7 +45,8 @@ typedef struct kr_model {
     kr_tensor_specs inputs;
     kr_names outputs;
     KR_LIST(kr_property) metadata;
-    KR_LIST(const kr_mapping *) files; /* that have been read so far; its own comes first */
+    KR_LIST(const kr_mapping *) files;     /* that have been read so far; its own comes first */
+    struct kr_source_interface *interface; /* or NULL */
     bool is_traced; /* so a static size must stay: the program may have computed with it */
 } kr_model;
 

@@ -136,6 +136,7 @@ struct kr_module {
 
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;
+    struct kr_source_interface *source_interface; /* or NULL */
     kr_rounding rounding;
     int onnx_opset;  /* of the source, if it has one */
     bool is_lowered; /* for a target, so that no list of sizes is still needed as a shape */

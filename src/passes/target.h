@@ -123,6 +123,7 @@ typedef struct kr_target {
     const kr_bounds *activations; /* the clamps that it can fuse */
     int activation_count;
     kr_filter_axes filter, depthwise_filter, transposed_filter; /* all 0 if any order will do */
+    bool keeps_interface;     /* a source's: see ir/source_interface.h */
     bool has_channels_last;   /* its windows want them there; otherwise they stay where they are */
     bool needs_static_shapes; /* though offsets may still be computed while running */
     bool defaults_to_half;    /* it computes all floats in float16, unless the app forbids that */

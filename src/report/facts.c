@@ -1,6 +1,7 @@
 #include "report/facts.h"
 
 #include "ir/schedule.h"
+#include "ir/source_interface.h"
 
 static kr_port port_for(const char *name, const kr_value *value, const kr_encoding *encodings,
                         int index)
@@ -15,15 +16,17 @@ void kr_note_interface(kr_facts *facts)
     const kr_module *module = import->module;
     kr_arena *arena = &module->ctx->arena;
     for (int i = 0; i < import->input_count; i++)
-        KR_PUSH(arena, facts->inputs,
-                port_for(module->input_names.items[i], module->main->parameters.items[i],
-                         module->input_encodings, i));
+        if (!kr_is_variable(module, false, module->input_names.items[i]))
+            KR_PUSH(arena, facts->inputs,
+                    port_for(module->input_names.items[i], module->main->parameters.items[i],
+                             module->input_encodings, i));
     for (int i = 0; import->problems.count && i < import->output_names.count; i++)
         KR_PUSH(arena, facts->outputs, (kr_port){import->output_names.items[i]});
     for (int i = 0; !import->problems.count && i < module->output_names.count; i++)
-        KR_PUSH(arena, facts->outputs,
-                port_for(module->output_names.items[i], module->main->result->inputs[i],
-                         module->output_encodings, i));
+        if (!kr_is_variable(module, true, module->output_names.items[i]))
+            KR_PUSH(arena, facts->outputs,
+                    port_for(module->output_names.items[i], module->main->result->inputs[i],
+                             module->output_encodings, i));
 }
 
 void kr_note_unwritten(kr_facts *facts)

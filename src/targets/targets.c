@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "targets/common/source_interface.h"
 #include "targets/litert/litert.h"
 #include "targets/onnx/onnx.h"
 #include "targets/openvino/openvino.h"
@@ -60,7 +61,9 @@ static void translate_and_audit(void *argument)
 {
     const translating *t = argument;
     const kr_target *target = t->c->target;
+    kr_narrow_source_interface(t->c);
     t->c->translation = target->translate(target, t->c->module, t->path);
+    kr_tell_of_states(t->c->module);
     if (target->audit)
         target->audit(target, t->c->translation, &t->c->problems);
 }

@@ -260,7 +260,6 @@ MISTAKEN_FILES = {
     "truncated": lambda: dense_layer().SerializeToString()[:100],
     "zip archive": zip_archive,
     "pickle": lambda: pickle.dumps({"weight": [1.0]}, protocol=2),
-    ".tflite": lambda: kerf.convert(dense_layer()),
     "HTML": lambda: b"\n<!DOCTYPE html><html></html>",
     "safetensors": lambda: (20).to_bytes(8, "little") + b'{"__metadata__":{}} ',
     "not an ONNX model": lambda: b"graph (float x) => (float y) {}",

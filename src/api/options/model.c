@@ -93,6 +93,11 @@ static void set_nms(const kr_setting *s)
         kr_read_choice(s, "the result", KR_NAMES("fixed", "dynamic"), "fixed") == 0;
 }
 
+static void set_signature(const kr_setting *s)
+{
+    s->options->import.signature = kr_read_nonempty(s, "the name", "serving_default");
+}
+
 /* clang-format off */
 const kr_option_row kr_model_rows[] = {
     {"to", "TARGET", KR_COMPILING, set_target, .trims = true,
@@ -103,6 +108,8 @@ const kr_option_row kr_model_rows[] = {
      .help = "fix an input's shape; ? keeps an axis as it is"},
     {"dim", "NAME=1", KR_IMPORTING ", verify", set_dim,
      .help = "fix a symbolic dimension, or bound it: 1..8, 1.. or ..8"},
+    {"signature", "NAME", KR_IMPORTING, set_signature,
+     .help = "the signature to take, of a .tflite model that has several"},
     {"resize-size-rule", "RULE", KR_IMPORTING, set_resize_size_rule, .edits_onnx = true,
      .help = "float32 (the default) or epsilon"},
     {"replace", "FILE.json", KR_IMPORTING, set_replace, .edits_onnx = true,

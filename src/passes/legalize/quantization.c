@@ -1,5 +1,6 @@
 /* quantize and dequantize in plain arithmetic. */
 #include "ir/schedule.h"
+#include "ir/source_interface.h"
 #include "passes/legalize/lowering.h"
 #include "passes/rewrite.h"
 
@@ -38,11 +39,18 @@ const kr_lowering kr_quantization_lowerings[] = {
  * A runtime's own quantize may multiply by a reciprocal and round ties its own way. That is noise
  * in the reals that the codes stand for, but an error where they are taken as integers. */
 
-static bool shows_codes(const kr_node *quantize)
+/* A source may declare that an output's codes stand for reals. */
+static kr_encoding encoding_read_by(const kr_module *module, const kr_use *use)
+{
+    return use->user == module->main->result ? kr_declared_encoding(module, true, kr_use_index(use))
+                                             : kr_encoding_of(use->user);
+}
+
+static bool shows_codes(const kr_module *module, const kr_node *quantize)
 {
     KR_FOR_USES (use, quantize->outputs)
         if (use->user->op != KR_OP_BIND &&
-            !kr_encoding_equal(kr_encoding_of(use->user), kr_encoding_of(quantize)))
+            !kr_encoding_equal(encoding_read_by(module, use), kr_encoding_of(quantize)))
             return true;
     return false;
 }
@@ -64,22 +72,22 @@ static bool ends_integer_op(const kr_node *quantize)
     return op->input_count && source_of(op->inputs[0])->op == KR_OP_DEQUANTIZE;
 }
 
-static bool must_be_exact(const kr_node *node, const void *argument)
+static bool must_be_exact(const kr_node *node, const void *module)
 {
-    (void)argument;
-    return node->op == KR_OP_QUANTIZE && shows_codes(node) && !ends_integer_op(node);
+    return node->op == KR_OP_QUANTIZE && shows_codes(module, node) && !ends_integer_op(node);
 }
 
 static kr_value *round_exactly(kr_builder *b, const kr_node *node, void *argument)
 {
+    (void)argument;
     b->reason = "round as the model does";
-    return must_be_exact(node, argument) ? spell_quantize(b, node) : NULL;
+    return must_be_exact(node, b->module) ? spell_quantize(b, node) : NULL;
 }
 
 static bool is_needed(const kr_compilation *c)
 {
     return !c->target->keeps_quantization && !c->options.quantize.integer_only &&
-           kr_any_node(c->module->main, must_be_exact, NULL);
+           kr_any_node(c->module->main, must_be_exact, c->module);
 }
 
 static void keep_codes(kr_compilation *c)

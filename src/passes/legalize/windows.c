@@ -69,6 +69,19 @@ kr_value *kr_pad_for_window(kr_builder *b, kr_value *x, kr_window *window, doubl
     return kr_pad(b, x, before, after, KR_PAD_CONSTANT, kr_scalar(b, x->dtype, fill));
 }
 
+const char kr_channels_are_last[] = "its channels are last";
+
+static kr_value *to_channels_first(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    if (demand.objection.form != kr_channels_are_last)
+        return NULL;
+    kr_window window = node->attrs.window;
+    int last = kr_rank(node->outputs) - 1;
+    window.channels_last = false;
+    kr_value *x = kr_move_axis(b, node->inputs[0], last, 1);
+    return kr_move_axis(b, kr_rewindow(b, node, x, window), 1, last);
+}
+
 static kr_value *to_channels_last(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     kr_window window = node->attrs.window;
@@ -203,6 +216,7 @@ static kr_value *convolve_volume(kr_builder *b, const kr_node *node, kr_demand d
 const kr_lowering kr_windows_lowerings[] = {
     LOWER("order a filter's axes", CONV, order_filter),
     LOWER("order a filter's axes", CONV_TRANSPOSE, order_filter),
+    LOWER_ALL("put the channels first", to_channels_first),
     LOWER_ALL("put the channels last", to_channels_last),
     LOWER_ALL("treat a line as an image", line_as_plane),
     LOWER("pool a volume as images", MAX_POOL, pool_volume),

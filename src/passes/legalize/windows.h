@@ -19,6 +19,9 @@ bool kr_is_depthwise(const kr_node *conv);
 /* An objection that has the padding spelled out, whatever its name. */
 extern const char kr_lacks_padding[];
 
+/* An objection that has the channels moved to axis 1. */
+extern const char kr_channels_are_last[];
+
 /* An objection that has a convolution split into one for each group. */
 extern const char kr_has_groups[];
 

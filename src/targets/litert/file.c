@@ -1,8 +1,10 @@
 /* The .tflite file: a FlatBuffer that describes the model, and then the weights. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "formats/litert_fields.h"
+#include "ir/source_interface.h"
 #include "targets/common/nibbles.h"
 #include "targets/litert/model.h"
 
@@ -24,6 +26,8 @@ typedef struct writer {
     KR_LIST(opcode) opcodes;
     kr_out_model buffers;     /* its constants are the model's, and then the metadata */
     bool has_outside_buffers; /* which give an offset instead of a reference */
+    kr_appended_zip files;    /* the source's, which end the file */
+    int64_t files_position;
 } writer;
 
 /* Buffer 0 is the empty one. */
@@ -73,13 +77,33 @@ static void write_quantization(writer *w, kr_fb_slot slot, const kr_tfl_quantiza
     kr_fb_share_vector(&w->fb, at[AFFINE_ZEROS], q->zeros, q->count, sizeof *q->zeros);
 }
 
+static int type_of(const kr_out_tensor *tensor)
+{
+    if (tensor->producer && tensor->producer->code == KR_TFL_VAR_HANDLE)
+        return KR_TFL_RESOURCE;
+    return tensor->is_packed ? KR_TFL_INT4 : kr_tfl_type_code(tensor->dtype);
+}
+
+/* An app that never resizes an input counts on the sizes that the source gave it. */
+static kr_shape first_shape(const writer *w, const kr_out_tensor *tensor)
+{
+    kr_shape shape = tensor->shape;
+    const kr_source_port *port =
+        tensor->name && !tensor->producer
+            ? kr_source_port_at(w->model->module, false, tensor->index, tensor->name)
+            : NULL;
+    for (int axis = 0; port && port->shape.rank == shape.rank && axis < shape.rank; axis++)
+        if (!kr_is_static(shape.dims[axis]) && kr_has_axis(port->dynamic, axis))
+            shape.dims[axis] = port->shape.dims[axis];
+    return shape;
+}
+
 static void write_tensor(writer *w, kr_fb_slot slot, kr_out_tensor *tensor)
 {
     bool is_dynamic = !kr_shape_is_static(tensor->shape);
     kr_fb_table table = {{
         [TENSOR_SHAPE] = KR_FB_REFERENCE,
-        [TENSOR_TYPE] =
-            KR_FB_BYTE(tensor->is_packed ? KR_TFL_INT4 : kr_tfl_type_code(tensor->dtype)),
+        [TENSOR_TYPE] = KR_FB_BYTE(type_of(tensor)),
         [TENSOR_BUFFER] = KR_FB_INT(buffer_index(w, tensor)),
         [TENSOR_NAME] = KR_FB_REFERENCE,
         [TENSOR_QUANTIZATION] = KR_FB_REFERENCE_IF(tensor->detail),
@@ -88,7 +112,7 @@ static void write_tensor(writer *w, kr_fb_slot slot, kr_out_tensor *tensor)
     }};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_write_table(&w->fb, slot, &table, at);
-    write_shape(w, at[TENSOR_SHAPE], tensor->shape, 1);
+    write_shape(w, at[TENSOR_SHAPE], first_shape(w, tensor), 1);
     if (is_dynamic)
         write_shape(w, at[TENSOR_SIGNATURE], tensor->shape, -1);
     const char *origin = tensor->origin ? tensor->origin->name : "";
@@ -122,7 +146,9 @@ static void write_operator(writer *w, kr_fb_slot slot, const kr_out_op *op)
     write_indices(w, at[OP_INPUTS], op->inputs);
     write_indices(w, at[OP_OUTPUTS], op->outputs);
     if (op->detail)
-        kr_fb_write_table(&w->fb, at[OP_OPTIONS], op->detail, NULL);
+        kr_fb_write_table(&w->fb, at[OP_OPTIONS], op->detail, at);
+    if (op->code == KR_TFL_VAR_HANDLE)
+        kr_fb_write_string(&w->fb, at[HANDLE_NAME], op->name);
 }
 
 static void write_subgraph(writer *w, kr_fb_slot slot, int index)
@@ -166,24 +192,48 @@ static void write_named_index(writer *w, kr_fb_slot slot, const char *name, int 
     kr_fb_write_string(&w->fb, at[NAMED_NAME], name);
 }
 
+typedef struct signature_entry {
+    const char *name;
+    int tensor;
+    int64_t place;
+    bool is_named;
+} signature_entry;
+
+static int by_place(const void *a, const void *b)
+{
+    int64_t x = ((const signature_entry *)a)->place, y = ((const signature_entry *)b)->place;
+    return (x > y) - (x < y);
+}
+
+/* The source's entries keep their names and their order, and come first. */
+static signature_entry entry_for(const writer *w, bool is_output, const kr_out_tensor *tensor,
+                                 int index)
+{
+    const kr_source_port *port =
+        kr_source_port_at(w->model->module, is_output, index, tensor->name);
+    if (port && port->alias)
+        return (signature_entry){port->alias, tensor->index,
+                                 ((int64_t)port->place - INT32_MAX) * INT32_MAX + index};
+    return (signature_entry){tensor->name, tensor->index, index};
+}
+
 /* CompiledModel wants an entry for every tensor. A signature is a map, so an output that is listed
  * twice gets a number the second time, after all the others have taken their names. */
-static void write_signature_side(writer *w, kr_fb_slot slot, kr_out_tensors tensors)
+static void write_signature_side(writer *w, kr_fb_slot slot, bool is_output)
 {
-    kr_table firsts = {0}, taken = {0};
-    for (int i = 0; i < tensors.count; i++) {
-        const char *name = tensors.items[i]->name;
-        if (!kr_map_get(&firsts, name))
-            kr_map_set(w->arena, &firsts, kr_unique_name(w->arena, &taken, name), tensors.items[i]);
-    }
+    kr_out_tensors tensors = is_output ? w->model->main->outputs : w->model->main->inputs;
+    signature_entry *entries = KR_NEW(w->arena, signature_entry, tensors.count);
+    for (int i = 0; i < tensors.count; i++)
+        entries[i] = entry_for(w, is_output, tensors.items[i], i);
+    qsort(entries, (size_t)tensors.count, sizeof *entries, by_place);
+    kr_table taken = {0};
+    for (int i = 0; i < tensors.count; i++)
+        if (!kr_map_get(&taken, entries[i].name))
+            entries[i].is_named = kr_unique_name(w->arena, &taken, entries[i].name) != NULL;
     slot = kr_fb_write_slots(&w->fb, slot, tensors.count);
-    for (int i = 0; i < tensors.count; i++, slot += 4) {
-        const kr_out_tensor *tensor = tensors.items[i];
-        bool is_first = kr_map_get(&firsts, tensor->name) == tensor;
-        write_named_index(w, slot,
-                          is_first ? tensor->name : kr_unique_name(w->arena, &taken, tensor->name),
-                          tensor->index);
-    }
+    for (const signature_entry *e = entries; e < entries + tensors.count; e++, slot += 4)
+        write_named_index(
+            w, slot, e->is_named ? e->name : kr_unique_name(w->arena, &taken, e->name), e->tensor);
 }
 
 static void write_signature(writer *w, kr_fb_slot slot)
@@ -191,9 +241,11 @@ static void write_signature(writer *w, kr_fb_slot slot)
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_table table = {{KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
     kr_fb_write_table(&w->fb, kr_fb_write_slots(&w->fb, slot, 1), &table, at);
-    write_signature_side(w, at[SIGNATURE_INPUTS], w->model->main->inputs);
-    write_signature_side(w, at[SIGNATURE_OUTPUTS], w->model->main->outputs);
-    kr_fb_write_string(&w->fb, at[SIGNATURE_KEY], "serving_default");
+    write_signature_side(w, at[SIGNATURE_INPUTS], false);
+    write_signature_side(w, at[SIGNATURE_OUTPUTS], true);
+    const kr_source_interface *source = w->model->module->source_interface;
+    kr_fb_write_string(&w->fb, at[SIGNATURE_KEY],
+                       source && source->signature ? source->signature : "serving_default");
 }
 
 /* The source's metadata is text, and must not pass for an instruction to the runtime. */
@@ -213,44 +265,66 @@ static int64_t place_buffers(writer *w, int64_t position)
     return position + SLACK;
 }
 
+typedef struct metadata_entry {
+    const char *key;
+    const kr_constant *bytes;
+} metadata_entry;
+
 /* Whether the file may pass the 2 GB that a FlatBuffer reaches, once this metadata is added. */
-static bool outgrows_flatbuffer(writer *w, const kr_property *metadata, int count)
+static bool outgrows_flatbuffer(writer *w, const metadata_entry *metadata, int count)
 {
     enum { MAX_TABLE_SIZE = 48, MAX_ENTRY_SIZE = 2 * (MAX_TABLE_SIZE + ALIGNMENT) };
     int64_t most = (int64_t)w->fb.size + (int64_t)(w->buffers.constants.count + 1) * MAX_TABLE_SIZE;
     for (int i = 0; i < count; i++)
-        most += MAX_ENTRY_SIZE + (int64_t)(strlen(metadata[i].key) + strlen(metadata[i].value));
+        most +=
+            MAX_ENTRY_SIZE + (int64_t)strlen(metadata[i].key) + kr_constant_size(metadata[i].bytes);
     return place_buffers(w, most) > INT32_MAX;
+}
+
+static metadata_entry text_entry(writer *w, const char *key, const char *text)
+{
+    return (metadata_entry){
+        key, kr_constant_view(w->arena, KR_U8, KR_SHAPE((kr_dim)strlen(text)), text, NULL)};
+}
+
+static metadata_entry version_entry(writer *w, const char *release)
+{
+    enum { SIZE = 16 }; /* readers expect three numbers, and then zeros */
+    char *text = KR_NEW(w->arena, char, SIZE);
+    snprintf(text, SIZE, "%s.0", release);
+    return (metadata_entry){"min_runtime_version",
+                            kr_constant_view(w->arena, KR_U8, KR_SHAPE(SIZE), text, NULL)};
 }
 
 static void write_metadata(writer *w, kr_fb_slot slot)
 {
-    enum { VERSION_SIZE = 16 }; /* readers expect three numbers, and then zeros */
     const kr_module *module = w->model->module;
+    const kr_source_interface *source = module->source_interface;
     const kr_tfl_model *detail = w->model->detail;
-    KR_LIST(kr_property) all = {0};
+    KR_LIST(metadata_entry) all = {0};
     for (int i = 0; i < module->metadata.count; i++) {
         kr_property property = module->metadata.items[i];
         if (property.value[0]) /* the runtime rejects an entry without bytes */
-            KR_PUSH(w->arena, all, (kr_property){metadata_name(w, property.key), property.value});
+            KR_PUSH(w->arena, all, text_entry(w, metadata_name(w, property.key), property.value));
     }
-    if (detail->allows_fp16_sums)
-        KR_PUSH(w->arena, all, (kr_property){KR_TFL_PRECISION_KEY, "fp16accfp16"});
-    char *version = KR_NEW(w->arena, char, VERSION_SIZE);
-    if (detail->min_runtime) {
-        snprintf(version, VERSION_SIZE, "%s.0", detail->min_runtime);
-        KR_PUSH(w->arena, all, (kr_property){"min_runtime_version", version});
-    }
+    if (source && source->attachments.description)
+        KR_PUSH(w->arena, all,
+                (metadata_entry){KR_TFL_DESCRIPTION_KEY, source->attachments.description});
+    const char *precision = detail->allows_fp16_sums ? "fp16accfp16"
+                            : source                 ? source->precision
+                                                     : NULL;
+    if (precision)
+        KR_PUSH(w->arena, all, text_entry(w, KR_TFL_PRECISION_KEY, precision));
+    if (detail->min_runtime)
+        KR_PUSH(w->arena, all, version_entry(w, detail->min_runtime));
     w->has_outside_buffers = outgrows_flatbuffer(w, all.items, all.count);
     if (w->has_outside_buffers) /* so that a loader that is given only the FlatBuffer refuses it */
-        KR_PUSH(w->arena, all, (kr_property){"buffer_location", "outside flatbuffers"});
+        KR_PUSH(w->arena, all, text_entry(w, "buffer_location", "outside flatbuffers"));
     slot = kr_fb_write_slots(&w->fb, slot, all.count);
     for (int i = 0; i < all.count; i++, slot += 4) {
-        const char *value = all.items[i].value;
-        kr_shape size = KR_SHAPE(value == version ? VERSION_SIZE : (kr_dim)strlen(value));
-        kr_out_tensor *text = KR_NEW(w->arena, kr_out_tensor, 1);
-        text->data = kr_constant_view(w->arena, KR_U8, size, value, NULL);
-        write_named_index(w, slot, all.items[i].key, buffer_index(w, text));
+        kr_out_tensor *holder = KR_NEW(w->arena, kr_out_tensor, 1);
+        holder->data = all.items[i].bytes;
+        write_named_index(w, slot, all.items[i].key, buffer_index(w, holder));
     }
 }
 
@@ -306,7 +380,10 @@ static int64_t write_model(writer *w)
     write_opcodes(w, at[MODEL_CODES]);
     write_signature(w, at[MODEL_SIGNATURES]);
     write_metadata(w, at[MODEL_METADATA]);
-    return write_buffer_tables(w, at[MODEL_BUFFERS]);
+    w->files_position = write_buffer_tables(w, at[MODEL_BUFFERS]);
+    if (w->model->module->source_interface)
+        w->files = w->model->module->source_interface->attachments.files;
+    return w->files_position + (int64_t)w->files.size;
 }
 
 int64_t kr_tfl_file_size(kr_out_model *model)
@@ -338,6 +415,9 @@ int64_t kr_tfl_write_file(kr_out_model *model, const char *path)
         end = b->offset + b->size;
     }
     kr_output_write(output, end, zeros, SLACK);
+    if (w.files.bytes)
+        kr_output_write(output, w.files_position,
+                        kr_move_appended_zip(&scratch, w.files, w.files_position), w.files.size);
     kr_output_commit(output);
     kr_arena_clear(&scratch);
     return size;
@@ -355,5 +435,8 @@ int64_t kr_tfl_write_bytes(kr_out_model *model, kr_arena *arena, unsigned char *
         memcpy(*bytes + b->offset - 4, &length, sizeof length);
         kr_constant_read(w.ctx, b->tensor->data, *bytes + b->offset);
     }
+    if (w.files.bytes)
+        memcpy(*bytes + w.files_position, kr_move_appended_zip(arena, w.files, w.files_position),
+               w.files.size);
     return size;
 }

@@ -37,6 +37,7 @@ typedef struct kr_tfl_model {
     kr_tfl_runtime runtime;
     const char *min_runtime; /* such as "2.4", for the metadata; or NULL */
     bool allows_fp16_sums;
+    bool has_variables;        /* for the states of the source */
     bool has_old_xnnpack;      /* which crashes on a result that nothing reads */
     bool prepares_sizes;       /* with operators that run while preparing: see translate/sizes.c */
     const kr_encoding *labels; /* by value id, or NULL for none at all; see translate/labels.c */
@@ -48,6 +49,12 @@ typedef struct kr_tfl_builtin_info {
 } kr_tfl_builtin_info;
 
 extern const kr_tfl_builtin_info kr_tfl_builtins[KR_TFL_BUILTIN_COUNT];
+
+static inline bool kr_tfl_serves_variables(const kr_out_op *op)
+{
+    return op->code == KR_TFL_CALL_ONCE || op->code == KR_TFL_VAR_HANDLE ||
+           op->code == KR_TFL_READ_VARIABLE || op->code == KR_TFL_ASSIGN_VARIABLE;
+}
 
 /* The operator that a core op mostly becomes; KR_TFL_BUILTIN_COUNT if there is none. */
 kr_tfl_builtin kr_tfl_usual_builtin(kr_op op, kr_dtype dtype);

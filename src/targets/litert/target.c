@@ -249,12 +249,24 @@ static bool may_lack_only_a_batch(const kr_module *module)
     return count <= 1 && !kr_has_op(graph, KR_OP_IF) && !kr_has_op(graph, KR_OP_WHILE);
 }
 
+/* They run only on a CPU. */
+static bool has_variables(const kr_target *target)
+{
+    const kr_device *device = kr_as_device(target);
+    const bool *avoided = device->options.avoided;
+    return device->options.profile->runtime != KR_TFL_GPU && !kr_lacks_floats(target) &&
+           !kr_is_before(device, KR_RELEASE(2, 8)) && !avoided[KR_TFL_CALL_ONCE] &&
+           !avoided[KR_TFL_VAR_HANDLE] && !avoided[KR_TFL_READ_VARIABLE] &&
+           !avoided[KR_TFL_ASSIGN_VARIABLE];
+}
+
 static kr_out_model *translate(const kr_target *target, kr_module *module, const char *path)
 {
     (void)path;
     const kr_device_options *device = &kr_as_device(target)->options;
     kr_tfl_model detail = {device->profile->runtime, .allows_fp16_sums = device->sums_in_fp16};
     detail.has_old_xnnpack = kr_is_before(kr_as_device(target), KR_RELEASE(2, 12));
+    detail.has_variables = has_variables(target);
     detail.prepares_sizes = !target->veto && may_lack_only_a_batch(module);
     if (device->release)
         detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);
@@ -287,6 +299,7 @@ const kr_target kr_target_litert = {
     .filter = {0, -1},
     .depthwise_filter = {-1, 0},
     .transposed_filter = {0, -1},
+    .keeps_interface = true,
     .has_channels_last = true,
     .quantized = &kr_litert_quantized,
     .passes = (const kr_pass *const[]){&kr_pass_retype_interface, &kr_pass_integers_as_floats,

@@ -11,9 +11,6 @@ extern const kr_rule kr_ov_sorting_rules[];
 
 #define KR_OV_EXACT_LIMIT 0x1p24 /* of the integers that survive float32 */
 
-/* An objection that a lowering of this target answers. */
-extern const char kr_ov_channels_last[];
-
 bool kr_ov_is_short_sum(kr_builder *b, const kr_value *x, kr_axes axes);
 
 extern const kr_quantized_support kr_ov_quantized;

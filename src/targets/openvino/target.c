@@ -16,8 +16,6 @@
 
 #define ELEMENTWISE .max_rank = KR_OV_ELEMENTWISE_RANK
 
-const char kr_ov_channels_last[] = "its channels are last";
-
 /* They are layers of their own, but no rounding comes before them. */
 static const kr_bounds activations[] = {{0, INFINITY}, {0, 6}};
 
@@ -87,7 +85,7 @@ static const char *check_pool(kr_builder *b, const kr_node *node)
 {
     const kr_window *w = &node->attrs.window;
     if (w->channels_last)
-        return kr_ov_channels_last;
+        return kr_channels_are_last;
     for (int i = 0; i < KR_MAX_SPATIAL; i++)
         if (w->dilation[i] > 1)
             return "it is dilated";
@@ -109,7 +107,7 @@ static const char *check_conv(kr_builder *b, const kr_node *node)
 {
     const kr_conv_attrs *conv = &node->attrs.conv;
     if (conv->window.channels_last)
-        return kr_ov_channels_last;
+        return kr_channels_are_last;
     if (node->op == KR_OP_CONV_TRANSPOSE)
         return check_cuts(node);
     int last = kr_rank(node->outputs) - 1;

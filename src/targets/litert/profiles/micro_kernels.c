@@ -13,9 +13,11 @@ const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT] = {
     KERNEL(ADD, "Add", REALS | I32),
     KERNEL(ARG_MAX, "ArgMax", F32 | I8),
     KERNEL(ARG_MIN, "ArgMin", F32 | I8),
+    KERNEL(ASSIGN_VARIABLE, "AssignVariable", KR_ANY_DTYPE),
     KERNEL(AVERAGE_POOL_2D, "AveragePool2D", REALS),
     KERNEL(BATCH_MATMUL, "BatchMatMul", REALS, 4),
     KERNEL(BROADCAST_TO, "BroadcastTo", DATA | U8),
+    KERNEL(CALL_ONCE, "CallOnce", KR_ANY_DTYPE),
     KERNEL(CAST, "Cast", DATA | KR_ONLY(KR_U32)),
     KERNEL(CEIL, "Ceil", F32),
     KERNEL(CONCATENATION, "Concatenation", DATA),
@@ -55,6 +57,7 @@ const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT] = {
     KERNEL(PADV2, "PadV2", REALS | I32),
     KERNEL(PRELU, "Prelu", F32 | I8, 4),
     KERNEL(QUANTIZE, "Quantize", REALS | U8, 6),
+    KERNEL(READ_VARIABLE, "ReadVariable", KR_ANY_DTYPE),
     KERNEL(REDUCE_MAX, "ReduceMax", F32 | I8),
     KERNEL(REDUCE_MIN, "ReduceMin", F32 | I8),
     KERNEL(RELU, "Relu", REALS),
@@ -77,6 +80,7 @@ const kr_micro_kernel kr_micro_kernels[KR_TFL_BUILTIN_COUNT] = {
     KERNEL(TANH, "Tanh", REALS),
     KERNEL(TRANSPOSE, "Transpose", REALS),
     KERNEL(TRANSPOSE_CONV, "TransposeConv", REALS),
+    KERNEL(VAR_HANDLE, "VarHandle", KR_ANY_DTYPE),
     KERNEL(WHILE, "While", KR_ANY_DTYPE, KR_MAX_RANK),
 };
 

@@ -75,7 +75,7 @@ static void audit(const kr_target *target, const kr_out_model *model, kr_problem
     for (int g = 0; g < model->graphs.count; g++) {
         for (int i = 0; i < model->graphs.items[g]->ops.count; i++) {
             site.op = model->graphs.items[g]->ops.items[i];
-            if (!kr_try(site.dims->ctx, audit_operator, &site))
+            if (!kr_tfl_serves_variables(site.op) && !kr_try(site.dims->ctx, audit_operator, &site))
                 kr_record_problem(site.dims, problems, site.op->node->origin,
                                   site.op->node->reason);
         }

@@ -5,6 +5,7 @@
  * zero, CONCATENATION compares it, and XNNPACK takes no tensor without one. So each value gets the
  * label that suits it best, and a reader that needs another gets a relabelled alias. */
 #include "ir/schedule.h"
+#include "ir/source_interface.h"
 #include "targets/litert/translate/translate.h"
 
 bool kr_tfl_passes_label(const kr_node *node, int operand)
@@ -47,15 +48,18 @@ static bool is_coding(const kr_node *node, const void *unused)
 const kr_encoding *kr_tfl_choose_labels(kr_module *module)
 {
     const kr_encoding *inputs = module->input_encodings;
-    if (!inputs && !kr_any_node(module->main, is_coding, NULL))
+    if (!inputs && !module->source_interface && !kr_any_node(module->main, is_coding, NULL))
         return NULL;
     kr_encoding *labels = KR_NEW(&module->ctx->arena, kr_encoding, module->value_count);
     kr_nodes order = kr_schedule_module(&module->ctx->arena, module);
     for (int i = order.count - 1; i >= 0; i--)
         request(labels, order.items[i]);
-    for (int i = 0; inputs && i < module->main->parameters.count; i++)
-        if (inputs[i].scale)
-            labels[module->main->parameters.items[i]->id] = inputs[i];
+    for (int i = 0; i < module->main->parameters.count; i++) {
+        kr_encoding own =
+            inputs && inputs[i].scale ? inputs[i] : kr_declared_encoding(module, false, i);
+        if (own.scale)
+            labels[module->main->parameters.items[i]->id] = own;
+    }
     for (int i = 0; i < order.count; i++)
         settle(labels, order.items[i]);
     return labels;

@@ -1,10 +1,15 @@
 /* Graphs as subgraphs: the entry, and the regions of IF and WHILE. */
+#include "ir/source_interface.h"
 #include "targets/litert/workarounds/workarounds.h"
 
 /* An output needs a tensor of its own, which some operator writes. */
-static void add_output(kr_emitter *e, const kr_value *value)
+static void add_output(kr_emitter *e, const kr_graph *graph, int index)
 {
-    kr_out_tensor *tensor = kr_tfl_labelled(e, value, kr_tfl_output_label(e, value));
+    const kr_value *value = graph->result->inputs[index];
+    kr_encoding label =
+        graph->owner ? (kr_encoding){0} : kr_declared_encoding(e->model->module, true, index);
+    kr_out_tensor *tensor =
+        kr_tfl_labelled(e, value, label.scale ? label : kr_tfl_output_label(e, value));
     if (kr_op_is(value->node->op, KR_PLUMBING) || value->node->op == KR_OP_DIMS ||
         tensor->is_output)
         tensor = kr_tfl_reshape(e, tensor, value->shape);
@@ -70,7 +75,7 @@ static kr_out_graph *emit_graph(kr_emitter *e, const kr_graph *graph, kr_symbols
         stop_preparing(e);
     kr_emit_graph(e, graph, inputs.items);
     for (int i = 0; i < graph->result->input_count; i++)
-        add_output(e, graph->result->inputs[i]);
+        add_output(e, graph, i);
     if (kr_tfl_model_of(e)->runtime == KR_TFL_GPU) /* an unused result would be one more output */
         kr_out_sweep(e->graph);
     if (kr_tfl_model_of(e)->runtime == KR_TFL_LITERT && !graph->owner)
@@ -185,6 +190,8 @@ kr_out_model *kr_tfl_translate(kr_module *module, kr_tfl_model detail)
     emit_graph(e, module->main, (kr_symbols){0}, false);
     for (int i = 0; i < e->graph->outputs.count; i++)
         e->graph->outputs.items[i]->name = module->output_names.items[i];
+    if (detail.has_variables)
+        kr_tfl_add_variables(e);
     for (int i = 0; i < e->model->graphs.count; i++)
         require_small_sizes(module->dims, e->model->graphs.items[i]);
     kr_tfl_tell_of_data_sizes(module);

@@ -60,6 +60,11 @@ kr_out_tensor *kr_tfl_hybrid_weights(kr_emitter *e, const kr_value *constant);
 /* Any constant in its own dtype, though the file holds its codes if it can. */
 kr_out_tensor *kr_tfl_decoded(kr_emitter *e, const kr_constant *constant);
 
+/* ---- Variables (variables.c) ---- */
+
+/* Takes the ports of the source's states from the finished main graph, and makes variables. */
+void kr_tfl_add_variables(kr_emitter *e);
+
 /* ---- The tensors of values (values.c) ---- */
 
 kr_translator kr_tfl_translate_node, kr_tfl_translate_quantize;

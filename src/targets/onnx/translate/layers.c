@@ -90,6 +90,8 @@ static bool can_list_padding(kr_op op, const kr_window *window, int spatial)
 const char *kr_onnx_check_window(kr_builder *b, const kr_node *node)
 {
     const kr_window *window = &node->attrs.window;
+    if (window->channels_last)
+        return kr_channels_are_last;
     if (!has_static_padding(window))
         return can_pad_itself(b, node) ? NULL : kr_lacks_padding;
     for (int i = 0; i < kr_rank(node->outputs) - 2; i++)

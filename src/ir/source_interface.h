@@ -1,0 +1,59 @@
+/* What an app that runs the source relies on, beyond the names and types of the module's ports. A
+ * target of the source's own format keeps it, so that the new file can take the old one's place. */
+#ifndef KR_IR_SOURCE_INTERFACE_H
+#define KR_IR_SOURCE_INTERFACE_H
+
+#include "formats/appended_zip.h"
+#include "ir/encoding.h"
+
+typedef struct kr_source_port {
+    const char *name;
+    const char *alias; /* its name in the signature; or NULL */
+    int place;         /* among the signature's entries */
+    kr_dtype dtype;
+    kr_shape shape; /* that it has until an app resizes it */
+    kr_axes dynamic;
+    kr_encoding encoding;
+} kr_source_port;
+
+typedef KR_LIST(kr_source_port) kr_source_ports;
+
+/* A variable of the source. The module takes its value as an input, and gives the next. */
+typedef struct kr_state {
+    const char *input, *output;
+    const kr_constant *initial;
+    const char *initial_name; /* of the source's tensor that has that value */
+    kr_encoding encoding;
+    bool is_intact;   /* no option has changed its ports */
+    bool is_variable; /* in the output, which so lacks those ports */
+} kr_state;
+
+/* What is true only of a model with the source's inputs and outputs. */
+typedef struct kr_attachments {
+    const kr_constant *description; /* the bytes of TFLITE_METADATA; or NULL */
+    kr_appended_zip files;
+} kr_attachments;
+
+typedef struct kr_source_interface {
+    const char *signature;           /* its key; or NULL */
+    kr_source_ports inputs, outputs; /* without the states */
+    KR_LIST(kr_state) states;
+    kr_attachments attachments;
+    const char *precision; /* in which the source lets its runtime compute; or NULL */
+} kr_source_interface;
+
+/* The source's own port that has this name; or NULL. The one at `index` is tried first, since an
+ * output may be listed twice. */
+const kr_source_port *kr_source_port_at(const kr_module *module, bool is_output, int index,
+                                        const char *name);
+
+/* The encoding that the source declares for one of the module's ports, if it is of that dtype. */
+kr_encoding kr_declared_encoding(const kr_module *module, bool is_output, int index);
+
+/* Whether the port is a state's, of which the output has made a variable. */
+bool kr_is_variable(const kr_module *module, bool is_output, const char *name);
+
+/* Whether the module still has both the state's ports, and of the variable's type. */
+bool kr_has_state(const kr_module *module, const kr_state *state);
+
+#endif
