@@ -13,7 +13,7 @@ def _names(enum):
     return {value: name for name, value in vars(enum).items() if name.isupper()}
 
 
-_OPERATORS = _names(schema.BuiltinOperator)
+OPERATORS = _names(schema.BuiltinOperator)
 _TYPES = _names(schema.TensorType)
 
 
@@ -113,7 +113,7 @@ def _tensor(index, tensor):
     return Tensor(
         index,
         name,
-        np.dtype("int8" if kind == "int4" else kind),
+        np.dtype({"int4": "int8", "resource": "object"}.get(kind, kind)),
         shape,
         is_constant=tensor.Buffer() > 0,
         is_packed=kind == "int4",
@@ -124,7 +124,7 @@ def _tensor(index, tensor):
 def _operator(operator, codes, tensors):
     code = codes[operator.OpcodeIndex()]
     return Operator(
-        name=_OPERATORS[max(code.builtinCode, code.deprecatedBuiltinCode)],
+        name=OPERATORS[max(code.builtinCode, code.deprecatedBuiltinCode)],
         version=code.version,
         inputs=[tensors[i] if i >= 0 else None for i in _numbers(operator.InputsAsNumpy())],
         outputs=[tensors[i] for i in _numbers(operator.OutputsAsNumpy())],
