@@ -23,7 +23,7 @@ kr_import kr_import_model(kr_context *ctx, kr_model *model, const kr_import_opti
     if (model->format && options->onnx_option)
         kr_fail(ctx, KR_BAD_USAGE, "--%s is for an ONNX model, and this is a %s model",
                 options->onnx_option, model->format);
-    if (options->signature && !model->interface)
+    if (options->signature && !(model->format && strcmp(model->format, "LiteRT") == 0))
         kr_fail(ctx, KR_BAD_USAGE, "--signature is for a LiteRT model");
     kr_part part = kr_cut(ctx, model, options);
     kr_import import =

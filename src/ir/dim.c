@@ -226,8 +226,12 @@ static bool absorbs(kr_dims *dims, kr_dim a, kr_dim b)
     const kr_expr *e = expr_if(dims, a, KR_EXPR_BROADCAST);
     if (e && (e->operands[0] == b || e->operands[1] == b))
         return true;
-    /* These are 1 whenever a is: a positive size that is no greater, and min(a, c). */
+    /* These are 1 whenever a is: a positive size that is no greater, max(a, 1) and min(a, c). */
     if (kr_dim_range(dims, b).low >= 1 && kr_dim_at_most(dims, b, a))
+        return true;
+    e = expr_if(dims, b, KR_EXPR_MAX);
+    if (e && ((e->operands[0] == a && e->operands[1] == 1) ||
+              (e->operands[1] == a && e->operands[0] == 1)))
         return true;
     e = expr_if(dims, b, KR_EXPR_MIN);
     return e && ((e->operands[0] == a && kr_dim_range(dims, e->operands[1]).low >= 1) ||

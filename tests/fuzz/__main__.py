@@ -34,6 +34,7 @@ def models(is_short):
 SEEDS = {
     "graphs": models,
     "onnx": models,
+    "litert": lambda _: seeds.litert_models(),
     "npy": lambda _: seeds.arrays(),
     "options": lambda _: seeds.options(),
     "replace": lambda _: seeds.replacements(),

@@ -1,4 +1,4 @@
-"""What the fuzzers of arrays, replacements and options start from, and the models that they use."""
+"""What the fuzzers of .tflite files, arrays, replacements and options start from, and the models that they use."""
 
 import io
 import json
@@ -6,6 +6,7 @@ import json
 import numpy as np
 import onnx
 
+from support import tflite_cases
 from support.models import build, random
 
 NETWORK = """(float[N,3,H,4] image, int64[N,2] ids, float gain) => (labels, scores, halves, kept) {
@@ -96,6 +97,15 @@ def _npy(array, version):
     content = io.BytesIO()
     np.lib.format.write_array(content, array, version)
     return content.getvalue()
+
+
+def litert_models():
+    for make in (
+        *(tflite_cases.CASES | tflite_cases.STATEFUL).values(),
+        tflite_cases.transposed_with_bias,
+    ):
+        yield make().content()
+    yield tflite_cases.described()
 
 
 def arrays():

@@ -3,13 +3,15 @@
 Each case is a function that returns a Graph. Those in STATEFUL have variables.
 """
 
+import io
 import struct
+import zipfile
 from functools import partial
 
 import numpy as np
 from flatbuffers import flexbuffers
 
-from .tflite_builder import Fed, Graph, Type, Weight, single, table
+from .tflite_builder import Fed, Graph, Tensor, Type, Weight, single, table
 
 CASES, STATEFUL = {}, {}
 SAME, VALID = 0, 1
@@ -75,7 +77,13 @@ case("LEAKY_RELU", x(9), kind="LeakyRelu", alpha=1.5)
 case("PRELU", x(1, 3, 3, 4), reals(1, 1, 4))
 for name in ("MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "FLOOR_DIV", "FLOOR_MOD"):
     case(name, x(3, 1, 4), x(2, 1))
-for name in ("ATAN2", "STABLEHLO_ADD", "STABLEHLO_MAXIMUM", "STABLEHLO_MINIMUM", "STABLEHLO_MULTIPLY"):
+for name in (
+    "ATAN2",
+    "STABLEHLO_ADD",
+    "STABLEHLO_MAXIMUM",
+    "STABLEHLO_MINIMUM",
+    "STABLEHLO_MULTIPLY",
+):
     case(name, x(3, 4), x(3, 4))
 for name, activation in {"ADD": RELU, "SUB": RELU6, "MUL": RELU_N1_TO_1, "DIV": RELU6}.items():
     case(name, x(4, 5, high=9), x(5), kind=name.title(), fusedActivationFunction=activation)
@@ -93,10 +101,18 @@ case("RIGHT_SHIFT", Fed(ints(5, 1, low=-999, high=999)), Fed([0, 1, 3, 31]))
 case("STABLEHLO_SHIFT_LEFT", Fed([1, -3, 77, 5]), Fed([0, 4, 9, 30]))
 case("SELECT", Fed([True, False, True]), x(3, 3), x(3, 3), out=np.float32)
 case("SELECT_V2", Fed([True, False, True]), x(3, 3), x(3, 1), out=np.float32)
-case("BUCKETIZE", Fed([-5.0, 0.0, 0.5, 1.0, 7.0]), kind="Bucketize", boundaries=[0, 1, 2], out=np.int32)
+case(
+    "BUCKETIZE",
+    Fed([-5.0, 0.0, 0.5, 1.0, 7.0]),
+    kind="Bucketize",
+    boundaries=[0, 1, 2],
+    out=np.int32,
+)
 case("CAST", x(9, low=-9, high=9), out=np.int32)
 case("CAST", Fed(ints(9)), out=bool)
 case("BITCAST", x(3), out=np.int32)
+case("BITCAST", Fed(np.int64([-(2**40) - 3, 2**62 + 5])), out=np.int16)
+case("BITCAST", Fed(codes(3, 4)), out=np.int32)
 case("FAKE_QUANT", x(40), kind="FakeQuant", min=-1.1, max=1.4, numBits=4)
 
 # ---- Layers ----
@@ -106,17 +122,64 @@ for padding, strides, dilation in [(SAME, (2, 3), 1), (VALID, (1, 2), 1), (SAME,
     dilated = window | {"dilationHFactor": dilation, "fusedActivationFunction": RELU6}
     image = Fed(reals(2, 8, 7, 4), dynamic=(0, 1) if padding == SAME else ())
     case("CONV_2D", image, reals(6, 3, 2, 4), reals(6), kind="Conv2D", **dilated)
-    case("DEPTHWISE_CONV_2D", image, reals(1, 3, 2, 8), reals(8), kind="DepthwiseConv2D", depthMultiplier=2, **dilated)
+    case(
+        "DEPTHWISE_CONV_2D",
+        image,
+        reals(1, 3, 2, 8),
+        reals(8),
+        kind="DepthwiseConv2D",
+        depthMultiplier=2,
+        **dilated,
+    )
     for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"):
         case(name, image, kind="Pool2D", filterHeight=3, filterWidth=2 + dilation, **window)
-    case("CONV_3D", x(1, 5, 6, 7, 2), reals(2, 3, 2, 2, 3), reals(3), kind="Conv3D", strideD=2, **dilated)
+    case(
+        "CONV_3D",
+        x(1, 5, 6, 7, 2),
+        reals(2, 3, 2, 2, 3),
+        reals(3),
+        kind="Conv3D",
+        strideD=2,
+        **dilated,
+    )
 case("CONV_2D", x(1, 4, 4, 4), reals(6, 2, 2, 2), reals(6), kind="Conv2D", strideH=1, strideW=1)
 for padding, shape in [(SAME, [1, 6, 12, 2]), (SAME, [1, 5, 10, 2]), (VALID, [1, 8, 13, 2])]:
-    case("TRANSPOSE_CONV", shape, reals(2, 3, 4, 5), x(1, 3, 4, 5), reals(2), out=np.float32, kind="TransposeConv", padding=padding, strideH=2, strideW=3, fusedActivationFunction=RELU)
-case("CONV_3D_TRANSPOSE", [1, 4, 3, 9, 2], reals(3, 2, 4, 2, 3), x(1, 2, 3, 3, 3), reals(2), out=np.float32, kind="Conv3D", strideD=2, strideH=1, strideW=3)
+    case(
+        "TRANSPOSE_CONV",
+        shape,
+        reals(2, 3, 4, 5),
+        x(1, 3, 4, 5),
+        reals(2),
+        out=np.float32,
+        kind="TransposeConv",
+        padding=padding,
+        strideH=2,
+        strideW=3,
+        fusedActivationFunction=RELU,
+    )
+case(
+    "CONV_3D_TRANSPOSE",
+    [1, 4, 3, 9, 2],
+    reals(3, 2, 4, 2, 3),
+    x(1, 2, 3, 3, 3),
+    reals(2),
+    out=np.float32,
+    kind="Conv3D",
+    strideD=2,
+    strideH=1,
+    strideW=3,
+)
 case("FULLY_CONNECTED", x(2, 3, 4), reals(5, 6), None, kind="FullyConnected")
 case("FULLY_CONNECTED", x(2, 3, 4), reals(5, 4), reals(5), kind="FullyConnected")
-case("FULLY_CONNECTED", x(2, 3, 4), x(5, 4), reals(5), kind="FullyConnected", keepNumDims=True, fusedActivationFunction=RELU)
+case(
+    "FULLY_CONNECTED",
+    x(2, 3, 4),
+    x(5, 4),
+    reals(5),
+    kind="FullyConnected",
+    keepNumDims=True,
+    fusedActivationFunction=RELU,
+)
 case("BATCH_MATMUL", x(2, 1, 4, 3), x(3, 4, 5), kind="BatchMatMul", adjX=True)
 case("BATCH_MATMUL", x(2, 3, 4), reals(5, 4), kind="BatchMatMul", adjY=True)
 
@@ -141,7 +204,15 @@ case("CUMSUM", x(3, 4), -1, kind="Cumsum", exclusive=True)
 case("CUMSUM", x(3, 4), 0, kind="Cumsum", reverse=True)
 case("SOFTMAX", x(2, 5), kind="Softmax", beta=0.3)
 case("L2_NORMALIZATION", Fed([[3.0, 4.0], [0.0, 0.0], [3e-7, 4e-7]]), kind="L2Norm")
-case("LOCAL_RESPONSE_NORMALIZATION", x(1, 2, 2, 7), kind="LocalResponseNormalization", radius=2, bias=1.5, alpha=0.3, beta=0.6)
+case(
+    "LOCAL_RESPONSE_NORMALIZATION",
+    x(1, 2, 2, 7),
+    kind="LocalResponseNormalization",
+    radius=2,
+    bias=1.5,
+    alpha=0.3,
+    beta=0.6,
+)
 case("TOPK_V2", Fed(ints(3, 9, high=0)), 4, out=[np.int32, np.int32])
 case("UNIQUE", Fed([4, 1, 4, 7, 1, 0]), kind="Unique", out=[np.int32, np.int32])
 
@@ -169,7 +240,12 @@ for start, end, step, masks in [
     ([1, -1, -9], [9, 0, 3], [2, -2, 1], {}),
     ([0, -9], [3, -20], [1, -1], {}),
     ([1, 1, 1], [2, 2, 2], [-1, 1, -2], {"beginMask": 5, "endMask": 6}),
-    ([-1, 0, 0, 1], [0, 0, 0, 4], [1] * 4, {"shrinkAxisMask": 1, "ellipsisMask": 2, "newAxisMask": 4}),
+    (
+        [-1, 0, 0, 1],
+        [0, 0, 0, 4],
+        [1] * 4,
+        {"shrinkAxisMask": 1, "ellipsisMask": 2, "newAxisMask": 4},
+    ),
     ([1, 2, 0], [2, 3, 4], [1, 1, 1], {"offset": True}),
 ]:
     case("STRIDED_SLICE", x(4, 5, 6), start, end, step, kind="StridedSlice", **masks)
@@ -202,6 +278,8 @@ case("BATCH_TO_SPACE_ND", x(12, 2, 2, 2), [2, 3], [[1, 0], [0, 2]])
 
 case("GATHER", x(3, 4, 2), Fed([[3, 0]]), kind="Gather", axis=-2)
 case("GATHER", x(2, 3, 4, 2), Fed(ints(2, 5, 2, low=0, high=4)), kind="Gather", axis=2, batchDims=1)
+for order in ([0, 3, 1, 4, 2, 5], [0, 3, 1, 4, 5, 2]):
+    case("GATHER", x(2, 6, 2), order, kind="Gather", axis=1)
 case("GATHER_ND", x(3, 4, 2), Fed(np.int64([[2, 3], [0, 1]])))
 case("EMBEDDING_LOOKUP", Fed([2, 0, 2]), reals(3, 4), out=np.float32)
 case("EMBEDDING_LOOKUP", Fed([2, 0]), Weight(codes(3, 4), [0.1, 0.2, 0.3]), out=np.float32)
@@ -234,14 +312,30 @@ CORNERS = reals(12, 2, low=0, high=1)
 BOXES = Fed(np.hstack([CORNERS, CORNERS + reals(12, 2, low=0.5, high=1)]))
 for least in (0.3, -1.0):
     case("NON_MAX_SUPPRESSION_V4", BOXES, x(12), 9, 0.3, least, out=[np.int32, np.int32])
-case("NON_MAX_SUPPRESSION_V5", BOXES, x(12), 9, 0.3, Fed(0.1), 0.0, out=[np.int32, np.float32, np.int32])
+case(
+    "NON_MAX_SUPPRESSION_V5",
+    BOXES,
+    x(12),
+    9,
+    0.3,
+    Fed(0.1),
+    0.0,
+    out=[np.int32, np.float32, np.int32],
+)
 for regular, most, least in [(False, 3, 0.2), (True, 4, 0.2), (True, 20, 0.7)]:
     options = {"max_detections": most, "max_classes_per_detection": 1, "num_classes": 3}
     options |= {"use_regular_nms": regular, "detections_per_class": 2}
     options |= {"nms_score_threshold": least, "nms_iou_threshold": 0.3}
     options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
     anchors = np.hstack([CORNERS, reals(12, 2, low=0.4, high=0.8)])
-    case("TFLite_Detection_PostProcess", x(1, 12, 4), x(1, 12, 4, low=0, high=1), anchors, kind=bytes(flexbuffers.Dumps(options)), out=[np.float32] * 4)
+    case(
+        "TFLite_Detection_PostProcess",
+        x(1, 12, 4),
+        x(1, 12, 4, low=0, high=1),
+        anchors,
+        kind=bytes(flexbuffers.Dumps(options)),
+        out=[np.float32] * 4,
+    )
 
 # ---- StableHLO ----
 
@@ -253,9 +347,35 @@ def combiner(g, name, dtype=np.float32):
 
 
 case("DILATE", x(2, 3), [2, 3], 5.0)
-case("STABLEHLO_PAD", x(3, 4), 5.0, kind="StablehloPad", edgePaddingLow=[1, -2], edgePaddingHigh=[-1, 2], interiorPadding=[0, 1])
-case("REDUCE_WINDOW", x(5, 6), 1.0, *np.int64([[2, 3], [1, 2], [2, 1]]), kind="ReduceWindow", reduceFunction=1)
-case("STABLEHLO_GATHER", x(3, 4, 2), Fed([[[0, 0], [1, 0], [2, 1]], [[0, 1], [1, 1], [9, 2]]]), kind="StablehloGather", offsetDims=[2, 3], collapsedSliceDims=[0], startIndexMap=[1, 0], indexVectorDim=2, sliceSizes=[1, 2, 2], out=Type(shape=(2, 3, 2, 2)))
+case(
+    "STABLEHLO_PAD",
+    x(3, 4),
+    5.0,
+    kind="StablehloPad",
+    edgePaddingLow=[1, -2],
+    edgePaddingHigh=[-1, 2],
+    interiorPadding=[0, 1],
+)
+case(
+    "REDUCE_WINDOW",
+    x(5, 6),
+    1.0,
+    *np.int64([[2, 3], [1, 2], [2, 1]]),
+    kind="ReduceWindow",
+    reduceFunction=1,
+)
+case(
+    "STABLEHLO_GATHER",
+    x(3, 4, 2),
+    Fed([[[0, 0], [1, 0], [2, 1]], [[0, 1], [1, 1], [9, 2]]]),
+    kind="StablehloGather",
+    offsetDims=[2, 3],
+    collapsedSliceDims=[0],
+    startIndexMap=[1, 0],
+    indexVectorDim=2,
+    sliceSizes=[1, 2, 2],
+    out=Type(shape=(2, 3, 2, 2)),
+)
 
 
 @model("STABLEHLO_REDUCE_WINDOW", ("STABLEHLO_MAXIMUM", -np.inf), ("STABLEHLO_ADD", 0.5))
@@ -337,17 +457,41 @@ def growing_loop():
 
 for dtype, zero in [(np.int8, -7), (np.uint8, 120), (np.int16, 0)]:
     step = 5 / np.iinfo(dtype).max
-    image, result = Fed(codes(1, 5, 5, 4, dtype=dtype), (step, zero)), Type(dtype, scale=(3 * step, zero))
+    image, result = (
+        Fed(codes(1, 5, 5, 4, dtype=dtype), (step, zero)),
+        Type(dtype, scale=(3 * step, zero)),
+    )
     if dtype == np.uint8:
         weights = Weight(codes(3, 2, 2, 4, dtype=dtype), (0.005, 130))
     else:
         weights = Weight(codes(3, 2, 2, 4), [0.002, 0.005, 0.003])
     bias = ints(3, low=-9999, high=9999, dtype=np.int64 if dtype == np.int16 else np.int32)
-    bias = Weight(bias, np.float32(0.005 if dtype == np.uint8 else weights.scale) * np.float32(step))
-    case("CONV_2D", image, weights, bias, out=result, kind="Conv2D", strideH=2, strideW=1, fusedActivationFunction=RELU6)
-    case("ADD", image, Weight(codes(4, dtype=dtype), step), out=result, kind="Add", potScaleInt16=False)
+    bias = Weight(
+        bias, np.float32(0.005 if dtype == np.uint8 else weights.scale) * np.float32(step)
+    )
+    case(
+        "CONV_2D",
+        image,
+        weights,
+        bias,
+        out=result,
+        kind="Conv2D",
+        strideH=2,
+        strideW=1,
+        fusedActivationFunction=RELU6,
+    )
+    case(
+        "ADD",
+        image,
+        Weight(codes(4, dtype=dtype), step),
+        out=result,
+        kind="Add",
+        potScaleInt16=False,
+    )
     case("PAD", image, [[0, 0], [1, 0], [0, 2], [0, 0]])
-    case("AVERAGE_POOL_2D", image, kind="Pool2D", strideH=1, strideW=2, filterHeight=3, filterWidth=3)
+    case(
+        "AVERAGE_POOL_2D", image, kind="Pool2D", strideH=1, strideW=2, filterHeight=3, filterWidth=3
+    )
     case("QUANTIZE", x(20, low=-20, high=20), out=result)
     case("DEQUANTIZE", image, out=np.float32)
 BYTES = Fed(codes(4, 6), (0.05, 3))
@@ -357,15 +501,35 @@ case("RESHAPE", BYTES, [6, 4], out=Type(np.int8, scale=(0.05, 3)))
 case("SOFTMAX", BYTES, kind="Softmax", beta=1.0, out=Type(np.int8, scale=(1 / 256, -128)))
 case("MEAN", BYTES, [1], kind="Reducer", out=Type(np.int8, scale=(0.02, 9)))
 case("LESS", BYTES, Fed(codes(6), (0.03, -20)), out=bool)
-case("FULLY_CONNECTED", BYTES, Weight(codes(3, 6), 0.01), Weight(ints(3) * 99, 0.0005), out=Type(np.int8, scale=(0.1, 5)))
-case("BATCH_MATMUL", BYTES, Fed(codes(6, 2), 0.01), kind="BatchMatMul", out=Type(np.int8, scale=(0.1, 5)))
-case("CONCATENATION", *(Fed(codes(5, dtype=np.uint8), (step, 99)) for step in (0.1, 0.04)), kind="Concatenation")
+case(
+    "FULLY_CONNECTED",
+    BYTES,
+    Weight(codes(3, 6), 0.01),
+    Weight(ints(3) * 99, 0.0005),
+    out=Type(np.int8, scale=(0.1, 5)),
+)
+case(
+    "BATCH_MATMUL",
+    BYTES,
+    Fed(codes(6, 2), 0.01),
+    kind="BatchMatMul",
+    out=Type(np.int8, scale=(0.1, 5)),
+)
+case(
+    "CONCATENATION",
+    *(Fed(codes(5, dtype=np.uint8), (step, 99)) for step in (0.1, 0.04)),
+    kind="Concatenation",
+)
 
 
-@model("DEQUANTIZE", (reals(4, 3).astype(np.float16),), (Weight(codes(4, 3), ([0.1, 0.2, 0.3], 0, 1)),))
+@model(
+    "DEQUANTIZE", (reals(4, 3).astype(np.float16),), (Weight(codes(4, 3), ([0.1, 0.2, 0.3], 0, 1)),)
+)
 def stored_narrow(weights):
     g = Graph()
-    return g.give(g.op("FULLY_CONNECTED", x(2, 3), g.op("DEQUANTIZE", weights, out=np.float32), None))
+    return g.give(
+        g.op("FULLY_CONNECTED", x(2, 3), g.op("DEQUANTIZE", weights, out=np.float32), None)
+    )
 
 
 def nibbles(values):
@@ -380,21 +544,30 @@ def four_bits():
     return g.give(g.op("MUL", x(3, 4), g.op("DEQUANTIZE", weights, out=np.float32)))
 
 
-def _level(size=0, segments=None, indices=None):
+def level(size=0, segments=None, indices=None):
     if segments is None:
         return table("DimensionMetadata", denseSize=size)
     lists = table("Int32Vector", values=segments), table("Uint8Vector", values=indices)
-    return table("DimensionMetadata", format=1, arraySegmentsType=1, arraySegments=lists[0], arrayIndicesType=3, arrayIndices=lists[1])
+    return table(
+        "DimensionMetadata",
+        format=1,
+        arraySegmentsType=1,
+        arraySegments=lists[0],
+        arrayIndicesType=3,
+        arrayIndices=lists[1],
+    )
 
 
-ROWS = [0, 1], [], [_level(4), _level(0, [0, 2, 2, 3, 6], [0, 5, 1, 0, 2, 3])], 6
-BLOCKS = [0, 1, 2, 3], [0, 1], [_level(2), _level(0, [0, 1, 3], [1, 0, 1]), _level(2), _level(3)], 18
+ROWS = [0, 1], [], [level(4), level(0, [0, 2, 2, 3, 6], [0, 5, 1, 0, 2, 3])], 6
+BLOCKS = [0, 1, 2, 3], [0, 1], [level(2), level(0, [0, 1, 3], [1, 0, 1]), level(2), level(3)], 18
 
 
 @model("DENSIFY", ROWS, BLOCKS)
 def sparse(order, block_axes, levels, count):
     g = Graph()
-    sparsity = table("SparsityParameters", traversalOrder=order, blockMap=block_axes, dimMetadata=levels)
+    sparsity = table(
+        "SparsityParameters", traversalOrder=order, blockMap=block_axes, dimMetadata=levels
+    )
     weights = g.declare(Type(shape=(4, 6), fields={"sparsity": sparsity}), reals(count).tobytes())
     return g.give(g.op("ADD", x(4, 6), g.op("DENSIFY", weights)))
 
@@ -420,21 +593,63 @@ def rnn_inputs():
 
 
 recurrent = partial(case, cases=STATEFUL, fusedActivationFunction=TANH)
-sequence_lstm = partial(recurrent, "UNIDIRECTIONAL_SEQUENCE_LSTM", kind="UnidirectionalSequenceLSTM")
+sequence_lstm = partial(
+    recurrent, "UNIDIRECTIONAL_SEQUENCE_LSTM", kind="UnidirectionalSequenceLSTM"
+)
 sequence_lstm(x(2, 5, 3), *lstm_weights(), state(2, 4), state(2, 4))
-sequence_lstm(x(20, 2, 3), *lstm_weights(coupled=True), state(2, 4), state(2, 4), timeMajor=True, cellClip=0.5)
-recurrent("LSTM", x(2, 3), *lstm_weights(outputs=5, peepholes=True), state(2, 5), state(2, 4), *reals(4, 4), kind="LSTM", projClip=1.5)
+sequence_lstm(
+    x(20, 2, 3), *lstm_weights(coupled=True), state(2, 4), state(2, 4), timeMajor=True, cellClip=0.5
+)
+recurrent(
+    "LSTM",
+    x(2, 3),
+    *lstm_weights(outputs=5, peepholes=True),
+    state(2, 5),
+    state(2, 4),
+    *reals(4, 4),
+    kind="LSTM",
+    projClip=1.5,
+)
 for merges, clip in [(True, 0), (False, 0.5)]:
     both = [*lstm_weights(), *lstm_weights(), *[state(2, 4)] * 4, *[None] * 9]
-    recurrent("BIDIRECTIONAL_SEQUENCE_LSTM", x(5, 2, 3), *both, kind="BidirectionalSequenceLSTM", mergeOutputs=merges, cellClip=clip, out=[np.float32] * (2 - merges))
+    recurrent(
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        x(5, 2, 3),
+        *both,
+        kind="BidirectionalSequenceLSTM",
+        mergeOutputs=merges,
+        cellClip=clip,
+        out=[np.float32] * (2 - merges),
+    )
 recurrent("RNN", x(2, 3), *rnn_inputs(), kind="RNN", fusedActivationFunction=RELU6)
-recurrent("UNIDIRECTIONAL_SEQUENCE_RNN", x(2, 3, 3), *rnn_inputs(), kind="SequenceRNN", fusedActivationFunction=RELU)
-recurrent("BIDIRECTIONAL_SEQUENCE_RNN", x(3, 2, 3), *rnn_inputs(), *rnn_inputs(), x(3, 2, 3), None, None, kind="BidirectionalSequenceRNN", timeMajor=True, mergeOutputs=True)
+recurrent(
+    "UNIDIRECTIONAL_SEQUENCE_RNN",
+    x(2, 3, 3),
+    *rnn_inputs(),
+    kind="SequenceRNN",
+    fusedActivationFunction=RELU,
+)
+recurrent(
+    "BIDIRECTIONAL_SEQUENCE_RNN",
+    x(3, 2, 3),
+    *rnn_inputs(),
+    *rnn_inputs(),
+    x(3, 2, 3),
+    None,
+    None,
+    kind="BidirectionalSequenceRNN",
+    timeMajor=True,
+    mergeOutputs=True,
+)
 recurrent("SVDF", x(2, 3), reals(6, 3), reals(6, 4), reals(3), state(2, 24), kind="SVDF", rank=2)
 
 
 def handle(g, name="total"):
-    return g.op("VAR_HANDLE", options=table("VarHandleOptions", sharedName=name, container=""), out="RESOURCE")
+    return g.op(
+        "VAR_HANDLE",
+        options=table("VarHandleOptions", sharedName=name, container=""),
+        out="RESOURCE",
+    )
 
 
 def initialize(g, **values):
@@ -469,3 +684,31 @@ def total_in_a_loop(passes_handle):
     initialize(g, total=[0.0, 0.0, 0.0])
     counted_loop(g, 4, [x(3), *[handle(g)] * passes_handle], step)
     return g.give(g.op("READ_VARIABLE", handle(g), out=Type(shape=(3,))))
+
+
+# ---- A whole file ----
+
+DESCRIPTION = b"\x1c\0\0\0M001" + bytes(range(200))
+
+
+def network():
+    """Its inner tensors are t3 and t4."""
+    g = Graph()
+    options = table("Conv2DOptions", strideH=1, strideW=1)
+    features = g.op("CONV_2D", x(1, 6, 6, 3), reals(64, 3, 3, 3), reals(64), options=options)
+    return g.give(g.op("MEAN", g.op("TANH", features), [1, 2], options=table("ReducerOptions")))
+
+
+def described():
+    """The bytes of the network, with a signature, metadata and labels."""
+    g = network()
+    g.sign("classify", {"image": Tensor(g.table.inputs[0], Type())}, {})
+    g.note("TFLITE_METADATA", DESCRIPTION)
+    g.note("licence", b"CC0")
+    g.note("vendor", b"\xff\0")
+    g.note("OfflineMemoryAllocation", bytes(12))
+    file = io.BytesIO(g.content())
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("labels.txt", "cat\ndog\n")
+        archive.writestr("labels_fr.txt", "chat\nchien\n")
+    return file.getvalue()

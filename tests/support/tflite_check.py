@@ -57,8 +57,14 @@ def check(graph, *flags, feeds=None, xnnpack=False, others=("onnx",)):
     for kernels in (False, True):
         converted = LiteRT(file.content, kernels)
         assert_alike(converted.run(feeds), expected, source.outputs, "LiteRT")
-        for ours, theirs in zip(converted.inputs + converted.outputs, source.inputs + source.outputs, strict=True):
-            assert (ours.name, ours.dtype, ours.encoding) == (theirs.name, theirs.dtype, theirs.encoding)
+        for ours, theirs in zip(
+            converted.inputs + converted.outputs, source.inputs + source.outputs, strict=True
+        ):
+            assert (ours.name, ours.dtype, ours.encoding) == (
+                theirs.name,
+                theirs.dtype,
+                theirs.encoding,
+            )
     return file
 
 

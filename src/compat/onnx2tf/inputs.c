@@ -132,6 +132,10 @@ static bool look_at_model(kr_request *r)
 {
     r->ctx->limits_memory = true;
     kr_model *model = kr_open_model(r->ctx, (kr_source){r->model}, &r->options.import);
+    if (model->format)
+        kr_fail(r->ctx, KR_BAD_USAGE,
+                "onnx2tf reads only ONNX, and this is a %s model\nuse `kerf convert`",
+                model->format);
     kr_import import = kr_import_model(r->ctx, model, &r->options.import);
     r->graph = ((const kr_proto_model *)model)->main;
     r->probe = import.module;

@@ -135,6 +135,17 @@ void kr_lite_set_output(const kr_lite_node *node, int index, kr_value *value)
     node->scope->values[node->flow->writes.items[index]] = value;
 }
 
+/* What is learned counts as an equality, so that the import runs again. The guards against an empty
+ * batch that onnx2tf writes before a layer then fold away. */
+void kr_lite_assume_filled(kr_builder *b, const kr_value *x)
+{
+    for (int axis = 0; axis < kr_rank(x); axis++) {
+        bool was_open = kr_dim_may_be_zero(b->dims, kr_size(x, axis));
+        kr_dim_assume_positive(b->dims, kr_size(x, axis));
+        b->dims->equality_count += was_open && !kr_dim_may_be_zero(b->dims, kr_size(x, axis));
+    }
+}
+
 /* ---- Options ---- */
 
 int kr_lite_int(const kr_lite_node *node, int field, int absent)

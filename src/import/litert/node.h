@@ -83,6 +83,9 @@ int kr_lite_axis(kr_builder *b, int64_t axis, int rank);
 /* Quantizes the value if the tensor is quantized. Fails if it then has another type. */
 void kr_lite_set_output(const kr_lite_node *node, int index, kr_value *value);
 
+/* For the data of a layer: XNNPACK fails on one that is empty, or gives a wrong shape. */
+void kr_lite_assume_filled(kr_builder *b, const kr_value *x);
+
 /* ---- Options (node.c), by the ids of their fields ---- */
 
 int kr_lite_int(const kr_lite_node *node, int field, int absent);

@@ -70,7 +70,7 @@ static void add_callee(kr_lite_model *model, kr_lite_operator *op, int64_t index
 static kr_lite_operator read_operator(kr_lite_model *model, const kr_flow_graph *graph,
                                       kr_flat_table table, int depth)
 {
-    kr_lite_operator op = {0};
+    kr_lite_operator op = {.model = model};
     read_code(model, table, &op);
     op.inputs = read_slots(graph, table, OP_INPUTS, true);
     op.outputs = read_slots(graph, table, OP_OUTPUTS, true);
@@ -94,8 +94,8 @@ static void mark(bool *flags, kr_slots slots)
             flags[slots.items[i]] = true;
 }
 
-/* A weight without elements has no bytes to show that it is one. */
-static void find_empty_weights(kr_context *ctx, kr_lite_subgraph *graph)
+/* Bytes do not tell: a weight without elements has none, and onnx2tf gives some to results. */
+static void settle_weights(kr_context *ctx, kr_lite_subgraph *graph)
 {
     bool *is_written = KR_NEW(&ctx->arena, bool, graph->flow.tensors.count);
     mark(is_written, graph->flow.parameters);
@@ -105,7 +105,9 @@ static void find_empty_weights(kr_context *ctx, kr_lite_subgraph *graph)
         kr_flow_tensor *tensor = &graph->flow.tensors.items[slot];
         kr_lite_tensor *declared = kr_lite_declaration(&graph->flow, slot);
         declared->is_variable &= !is_written[slot] && !tensor->spec.refusal;
-        if (!is_written[slot] && !tensor->spec.refusal && kr_shape_is_empty(declared->shape)) {
+        if (is_written[slot]) {
+            tensor->constant = NULL;
+        } else if (!tensor->spec.refusal && kr_shape_is_empty(declared->shape)) {
             kr_shape_check(&(kr_dims){ctx}, declared->shape);
             tensor->constant =
                 kr_constant_view(&ctx->arena, tensor->spec.dtype, declared->shape, "", NULL);
@@ -136,7 +138,7 @@ kr_lite_subgraph *kr_lite_read_subgraph(kr_lite_model *model, int64_t index, int
             read_operator(model, &graph->flow, kr_flat_table_at(operators, i), depth);
         KR_PUSH(&ctx->arena, graph->operators, op);
     }
-    find_empty_weights(ctx, graph);
+    settle_weights(ctx, graph);
     graph->is_read = true;
     return graph;
 }

@@ -12,7 +12,7 @@ extern const kr_target kr_target_onnx;
 extern const kr_pass kr_pass_adapt_to_onnx;
 extern const kr_rule kr_onnx_workarounds[], kr_onnx_sum_rules[], kr_onnx_empty_rules[];
 extern const kr_op_support kr_onnx_composites_support[KR_COMPOSITE_COUNT];
-extern const kr_lowering kr_onnx_lowerings[];
+extern const kr_lowering kr_onnx_lowerings[], kr_onnx_bitcast_lowerings[];
 extern const kr_quantized_support kr_onnx_quantized_support;
 
 kr_out_model *kr_onnx_translate(const kr_target *target, kr_module *module, const char *path);

@@ -183,7 +183,7 @@ const kr_target kr_target_onnx = {
                        {kr_norm_fusions, KR_REQUIRED_RULE, .joins = &kr_pass_fuse_composites},
                        {kr_hard_sigmoid_fusions, .joins = &kr_pass_fuse_composites},
                        {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
-    .lowerings = (const kr_lowering *const[]){kr_onnx_lowerings, NULL},
+    .lowerings = (const kr_lowering *const[]){kr_onnx_lowerings, kr_onnx_bitcast_lowerings, NULL},
     .translate = kr_onnx_translate,
     .serialize = kr_onnx_serialize,
 };

@@ -68,6 +68,8 @@ def test_the_manual_lists_the_operators():
 
 
 def test_the_operator_codes_are_the_schemas():
-    rows = re.findall(r"X\((\w+), (\d+),", (kerf.ROOT / "src/formats/litert_operators.h").read_text())
+    rows = re.findall(
+        r"X\((\w+), (\d+),", (kerf.ROOT / "src/formats/litert_operators.h").read_text()
+    )
     assert len(rows) > 200
     assert {int(code): name for name, code in rows}.items() <= tflite.OPERATORS.items()

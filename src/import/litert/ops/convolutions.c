@@ -19,6 +19,7 @@ static kr_window strided_window(kr_builder *b, const kr_lite_node *node, const k
                                 int count)
 {
     kr_require_rank(b->dims, x, "the input", count + 2);
+    kr_lite_assume_filled(b, x);
     kr_window window = kr_unit_window();
     window.channels_last = true;
     read_spatial(node, PADDING + 1, count, 0, window.stride);
@@ -69,6 +70,26 @@ static const convolution convolutions[] = {
     [VOLUME] = {3, 4, 5, 4, 3},
 };
 
+/* It follows from the input's channels. If only running reveals those, the file may declare them.
+ * If not, a depthwise convolution's options tell, and any other has one group. */
+static int64_t group_count(kr_builder *b, const kr_lite_node *node, const kr_value *x,
+                           const kr_value *filter, const kr_conv_attrs *conv)
+{
+    enum { MULTIPLIER = 3 };
+    const kr_tensor_spec *declared =
+        &node->scope->graph->tensors.items[node->flow->reads.items[0]].spec;
+    kr_dim channels = kr_size(x, -1);
+    if (!kr_is_static(channels) && declared->rank == kr_rank(x) &&
+        !declared->symbols[declared->rank - 1])
+        channels = declared->sizes[declared->rank - 1].low;
+    if (kr_is_static(channels))
+        return kr_max64(channels / kr_size(filter, conv->in_axis), 1);
+    if (node->row->variant != DEPTHWISE)
+        return 1;
+    KR_REQUIRE(b, kr_lite_int(node, MULTIPLIER, 0) > 0, "its depth multiplier must be positive");
+    return kr_size(filter, conv->out_axis) / kr_lite_int(node, MULTIPLIER, 0);
+}
+
 static kr_value *import_conv(kr_builder *b, kr_lite_node *node)
 {
     enum { DATA, FILTER, BIAS };
@@ -78,11 +99,7 @@ static kr_value *import_conv(kr_builder *b, kr_lite_node *node)
                           kind->in_axis};
     read_spatial(node, kind->dilations, kind->spatial_count, 1, conv.window.dilation);
     take_size_from_filter(b, &conv, filter, kr_rank(x));
-    if (kr_is_static(kr_size(x, -1)))
-        conv.groups = kr_max64(kr_size(x, -1) / kr_size(filter, conv.in_axis), 1);
-    else if (node->row->variant == DEPTHWISE)
-        conv.groups = kr_size(filter, conv.out_axis) /
-                      kr_max64(kr_lite_int(node, kind->activation - 1, 1), 1);
+    conv.groups = group_count(b, node, x, filter, &conv);
     if (pads_to_same(node))
         pad_to_same(b->dims, &conv.window, x->shape);
     kr_value *y = kr_conv(b, KR_OP_CONV, x, filter, kr_lite_bias(node, DATA, FILTER, BIAS), conv);

@@ -1,18 +1,45 @@
 /* Reading and writing elements by their indices. LiteRT fails on one that is out of range. */
 #include "formulas/indexing.h"
+#include "formulas/images.h"
 #include "import/litert/ops/families.h"
 
-/* The first axes of the indices are those of x, and each of their elements picks from its own. */
+/* The first axes of the indices are those of x, and each of their elements picks from its own rows.
+ * With all the rows laid end to end that is a plain gather, which is quicker than a gather_nd. */
 static kr_value *gather_in_batches(kr_builder *b, kr_value *x, kr_value *indices, int axis,
                                    int batch_rank)
 {
+    kr_shape batch = kr_shape_between(x->shape, 0, batch_rank);
     int own = kr_rank(indices) - batch_rank;
-    x = kr_move_axis(b, x, axis, batch_rank);
-    kr_value *y =
-        kr_batched_gather_nd(b, x, kr_unsqueeze(b, indices, kr_rank(indices)), batch_rank);
+    kr_require_shape(b, indices, "the indices",
+                     kr_shape_join(b->ctx, batch,
+                                   kr_shape_between(indices->shape, batch_rank, kr_rank(indices))));
+    kr_value *numbers =
+        kr_reshape(b, kr_numbered(b, batch), kr_shape_join(b->ctx, batch, kr_shape_filled(own, 1)));
+    kr_value *firsts = kr_mul(b, numbers, kr_dim_scalar(b, KR_I32, kr_size(x, axis)));
+    indices = kr_add(b, kr_cast(b, indices, KR_I32), firsts);
+    x = kr_merge_axes(b, kr_move_axis(b, x, axis, batch_rank), 0, batch_rank + 1);
+    kr_value *y = kr_gather(b, x, indices, 0);
     for (int i = 0; i < own; i++)
         y = kr_move_axis(b, y, batch_rank, axis + own - 1);
     return y;
+}
+
+/* Indices that interleave equal groups, as in a channel shuffle, make a transpose, which the passes
+ * understand. NULL for any others. */
+static kr_value *as_shuffle(kr_builder *b, kr_value *x, const kr_value *indices, int axis)
+{
+    enum { MAX_COUNT = 4096 };
+    kr_dim count = kr_size(x, axis);
+    if (!kr_constant_of(indices) || !kr_shape_equal(indices->shape, KR_SHAPE(count)) || count < 4 ||
+        count > MAX_COUNT || kr_rank(x) == KR_MAX_RANK)
+        return NULL;
+    const int64_t *order = kr_constant_ints(b->arena, kr_constant_of(indices));
+    int64_t size = order[1], groups = size > 1 && count % size == 0 ? count / size : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (!groups || order[i] != i % groups * size + i / groups)
+            return NULL;
+    x = kr_split_axis(b, x, axis, KR_SHAPE(groups, size));
+    return kr_merge_axes(b, kr_move_axis(b, x, axis, axis + 1), axis, axis + 2);
 }
 
 static kr_value *import_gather(kr_builder *b, kr_lite_node *node)
@@ -24,8 +51,10 @@ static kr_value *import_gather(kr_builder *b, kr_lite_node *node)
     batch_rank += batch_rank < 0 ? kr_rank(indices) : 0;
     KR_REQUIRE(b, batch_rank >= 0 && batch_rank <= axis && batch_rank <= kr_rank(indices),
                "it has too many batch axes");
-    return batch_rank ? gather_in_batches(b, x, indices, axis, batch_rank)
-                      : kr_gather(b, x, indices, axis);
+    if (batch_rank)
+        return gather_in_batches(b, x, indices, axis, batch_rank);
+    kr_value *shuffled = as_shuffle(b, x, indices, axis);
+    return shuffled ? shuffled : kr_gather(b, x, indices, axis);
 }
 
 static kr_value *import_gather_nd(kr_builder *b, kr_lite_node *node)

@@ -13,14 +13,36 @@ static kr_value *integer_mean(kr_builder *b, kr_value *x, kr_axes axes)
     return kr_cast(b, kr_div(b, sum, kr_dim_scalar(b, KR_I64, count)), x->dtype);
 }
 
+/* kerf's own files say "this size, or 1 if that one is 0" by the product of a list that may be
+ * empty. NULL for any other product. */
+static kr_value *optional_size(kr_builder *b, const kr_value *x)
+{
+    const kr_node *slice = kr_rank(x) == 1 ? kr_producer_if(x, KR_OP_SLICE) : NULL;
+    if (!slice || kr_size(slice->inputs[0], 0) != 1 || !kr_dim_elements(b, slice->inputs[0]))
+        return NULL;
+    kr_dim size = kr_element_as_dim(b, slice->inputs[0], 0), length = kr_size(x, 0);
+    size = length == kr_dim_min(b->dims, size, 1) ? kr_dim_max(b->dims, size, 1)
+                                                  : kr_dim_if_less(b->dims, 0, length, size, 1);
+    return kr_dims_value(b, x->dtype, KR_SHAPE(1), &size);
+}
+
+/* LiteRT does not define what a product of integers does if it overflows. */
+static kr_value *reduce(kr_builder *b, kr_op op, kr_value *x, kr_axes axes)
+{
+    if (op == KR_OP_REDUCE_MEAN && !kr_is_float(x->dtype))
+        return integer_mean(b, x, axes);
+    if (op != KR_OP_REDUCE_PROD)
+        return kr_reduce(b, op, x, axes);
+    kr_value *size = axes ? optional_size(b, x) : NULL;
+    return size ? size : kr_reduce_may_saturate(b, op, x, axes);
+}
+
 static kr_value *import_reduction(kr_builder *b, kr_lite_node *node)
 {
     enum { KEEPS_AXES };
-    kr_op op = node->row->variant;
     kr_value *x = kr_lite_input(node, 0);
     kr_axes axes = kr_rank(x) ? kr_lite_axes_input(node, 1, kr_rank(x)) : 0;
-    kr_value *y = op == KR_OP_REDUCE_MEAN && !kr_is_float(x->dtype) ? integer_mean(b, x, axes)
-                                                                    : kr_reduce(b, op, x, axes);
+    kr_value *y = reduce(b, node->row->variant, x, axes);
     return kr_lite_byte(node, KEEPS_AXES) ? y : kr_squeeze(b, y, axes);
 }
 

@@ -30,6 +30,13 @@ static kr_value *import_next_state(kr_builder *b, kr_lite_node *node)
     const kr_constant *initial = kr_constant_of(filled ? filled->inputs[0] : first);
     if (!initial || !kr_shape_is_static(first->shape))
         kr_fail(b->ctx, KR_UNSUPPORTED, "the variable's first value is not a constant");
+    const kr_tensor_spec *declared = &node->op->variable->like.spec;
+    bool fits = declared->rank == kr_rank(first) && declared->dtype == first->dtype;
+    for (int axis = 0; fits && axis < declared->rank; axis++)
+        fits = declared->symbols[axis] || declared->sizes[axis].low == kr_size(first, axis);
+    if (!fits)
+        kr_fail(b->ctx, KR_UNSUPPORTED,
+                "the variable's first value is not of the type that it is read as");
     kr_state *state = node->op->variable->state;
     state->initial = filled ? kr_constant_broadcast(b->arena, initial, first->shape) : initial;
     state->initial_name = node->scope->graph->tensors.items[slots[FIRST]].spec.name;

@@ -187,6 +187,9 @@ static kr_out_tensor *emit_conv(kr_emitter *e, const kr_node *node)
                              KR_TFL_OPTIONS(PADDING_AND_STRIDES(e, node),
                                             KR_FB_INT(kr_size(node->outputs, 3) / conv->groups),
                                             ACTIVATION(node), PAIR(conv->window.dilation)));
+    kr_out_tensor *data = kr_operand(e, 0);
+    if (conv->groups > 1 && data->producer) /* only its channels tell a reader of the groups */
+        data->shape.dims[3] = conv->groups * kr_size(node->inputs[1], conv->in_axis);
     return with_options(e, KR_TFL_OPTIONS(PADDING_AND_STRIDES(e, node), ACTIVATION(node),
                                           PAIR(conv->window.dilation)));
 }

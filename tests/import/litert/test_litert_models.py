@@ -1,0 +1,88 @@
+"""Whole models: kerf's own files for random graphs, its peers' files, and published ones."""
+
+import numpy as np
+import pytest
+
+from kerf.verification.runtimes.litert import LiteRT
+from random_graphs import round_trip
+from support import kerf, oracle, targets, tflite
+from support.tflite_check import assert_alike
+
+PEERS = sorted((kerf.ROOT / ".peers" / "out").glob("*/*.tflite"))
+PUBLISHED = sorted((kerf.ROOT / ".published").glob("tflite-*/*.tflite"))
+DYNAMIC_SIZE = {"melspectrogram": 1760}  # of any axis but the first; 64 for the others
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        range(80),
+        *(pytest.param(range(n, n + 500), marks=pytest.mark.slow) for n in range(0, 20_500, 500)),
+    ],
+    ids=str,
+)
+def test_random_graphs_come_back(seeds):
+    reports = list(round_trip.run(seeds))
+    assert not any(reports), "\n".join(filter(None, reports))
+    assert len(reports) >= 0.98 * len(seeds), "the oracle refuses too many graphs"
+
+
+def feed_for(port, path, random):
+    length = DYNAMIC_SIZE.get(path.stem, 64)
+    shape = [n if n != "?" else length if axis else 1 for axis, n in enumerate(port.shape)]
+    if port.dtype.kind == "f":
+        return random.random(shape, port.dtype)
+    return random.integers(*(-128, 0) if port.encoding else (0, 2), shape, port.dtype)
+
+
+def assert_near(actual, expected, other, label):
+    """Within the tolerance of LiteRT's result, beyond the gap between its two sets of kernels.
+
+    ONNX Runtime's sigmoid is exact only to about 1e-7, which is all there is of a low probability.
+    """
+    for got, want, theirs in zip(actual, expected, other, strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), label
+        gap = np.abs(want.astype(float) - theirs).max(initial=0)
+        allowed = max(oracle.TOLERANCE * np.ptp(want) + gap, 2e-7) if want.size else 0
+        np.testing.assert_allclose(got, want, 0, allowed, err_msg=label)
+
+
+def check_file(path):
+    source, builtin = LiteRT(path), LiteRT(path, xnnpack=False)
+    random = np.random.default_rng(0)
+    feeds = [feed_for(port, path, random) for port in source.inputs]
+    try:
+        expected = source.run(feeds)
+    except RuntimeError as error:
+        assert "unresolved custom op" in str(error)
+        with pytest.raises(kerf.Refused, match="custom operator"):
+            kerf.convert(path)
+        return
+    content = kerf.convert(path)
+    converted = LiteRT(content)
+    assert converted.inputs == source.inputs
+    assert_alike(converted.run(feeds), expected, source.outputs, "LiteRT")
+    if tflite.describe(content).ops["VAR_HANDLE"]:
+        assert_alike(converted.run(feeds), source.run(feeds), source.outputs, "a second run")
+
+    pure = targets.load("onnx").convert(path)
+    states = [
+        np.full(x.shape, -128 * (x.dtype == np.int8), x.dtype) for x in pure.inputs[len(feeds) :]
+    ]
+    named = dict(zip([x.name for x in pure.inputs], feeds + states, strict=True))
+    actual = targets.load("onnx").run(pure, named, "as written")[: len(expected)]
+    only_xnnpack = b"Convolution2DTransposeBias" in path.read_bytes()
+    assert_near(actual, expected, expected if only_xnnpack else builtin.run(feeds), "ONNX")
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("path", PEERS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_the_peers_files(path):
+    """`make bench` leaves them."""
+    check_file(path)
+
+
+@pytest.mark.published
+@pytest.mark.parametrize("path", PUBLISHED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_published_files(path):
+    check_file(path)
