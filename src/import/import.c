@@ -4,6 +4,7 @@
 
 #include "import/litert.h"
 #include "import/onnx.h"
+#include "import/pytorch.h"
 #include "import/surgery/surgery.h"
 
 kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_options *options)
@@ -14,6 +15,8 @@ kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_optio
     ctx->input_size += (int64_t)source.size;
     if (kr_is_litert(file))
         return kr_open_litert(ctx, source.path, file, options->signature);
+    if (kr_may_be_pytorch(file))
+        return kr_open_pytorch(ctx, source.path, file);
     /* ONNX has no magic number, so it is what any other content is taken for. */
     return kr_open_onnx(ctx, source.path, file, options->replacements);
 }
