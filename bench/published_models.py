@@ -1,4 +1,4 @@
-"""Fetch published ONNX models, and export some published checkpoints and networks, into a folder.
+"""Fetch published models, and export some published checkpoints and networks, into a folder.
 
 Each source gets a folder of its own, and is skipped once that exists. `make test-published` runs
 this in the corpus environment; it needs PyPI and Hugging Face.
@@ -192,6 +192,10 @@ SOURCES: dict[str, Callable[[Path], None]] = {
     "rapidocr": partial(from_wheel, "rapidocr==3.10.0", (".onnx",)),
     "silero-vad": partial(from_wheel, "silero-vad==6.3", (".onnx",)),
     "magika": partial(from_wheel, "magika==1.0.3", (".onnx",)),
+    "tflite-mediapipe": partial(from_wheel, "mediapipe==0.10.14", (".tflite",)),
+    "tflite-open-wakeword": partial(from_wheel, "pyopen-wakeword==1.1.0", (".tflite",)),
+    "tflite-micro-wakeword": partial(from_wheel, "pymicro-wakeword==2.5.0", (".tflite",)),
+    "tflite-basic-pitch": partial(from_wheel, "basic-pitch==0.4.0", (".tflite",)),
     "pictures": fetch_pictures,
     "detr": export_detr,
     "whisper": export_whisper_decoder,

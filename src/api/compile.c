@@ -6,6 +6,7 @@ kr_import kr_import_job(kr_job *job)
 {
     kr_import_options options = job->options.import;
     options.batch.labels = &job->options.passes.interface;
+    options.will_quantize = job->options.passes.quantize.scheme != KR_UNQUANTIZED;
     if (!job->function)
         return kr_import_source(&job->work, job->model, &options);
     if (options.onnx_option && !job->function->model.path)

@@ -50,6 +50,7 @@ typedef struct kr_import_options {
     kr_batch_option batch;
     bool pads_outputs; /* to sizes that do not depend on data, with an output for each count */
     bool omits_counts;
+    bool will_quantize;    /* so weights of float16 had better come as plain floats */
     const char *signature; /* the key of a LiteRT model's; or NULL */
 
     /* About ONNX's nodes: */

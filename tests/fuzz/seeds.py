@@ -1,4 +1,4 @@
-"""What the fuzzers of .tflite files, arrays, replacements and options start from, and the models that they use."""
+"""What the fuzzers start from, but for those of ONNX files, and the models that they use."""
 
 import io
 import json

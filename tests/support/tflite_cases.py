@@ -65,8 +65,11 @@ def model(name, *arguments, cases=CASES):
 
 # ---- Elementwise ----
 
-for name in """ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC NEG RELU RELU6 RELU_0_TO_1
-               RELU_N1_TO_1 SIGN SIN SQUARE TANH ZEROS_LIKE LOG_SOFTMAX""".split():
+for name in ("ABS", "CEIL", "COS", "EXP", "FLOOR", "NEG", "SIGN", "SIN", "SQUARE", "ZEROS_LIKE"):
+    case(name, x(3, 8))
+for name in ("ELU", "HARD_SWISH", "LOGISTIC", "LOG_SOFTMAX", "TANH"):
+    case(name, x(3, 8, low=-8, high=8))
+for name in ("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"):
     case(name, x(3, 8, low=-8, high=8))
 for name in ("LOG", "RSQRT", "SQRT"):
     case(name, x(3, 4, low=0.1))

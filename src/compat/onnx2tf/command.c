@@ -87,7 +87,8 @@ static void serve(void *request)
     follow_backend(r);
     r->options.import.nms_of_best_class = kr_find_given(r, "-onwa");
     r->options.import.unrolls_recurrences = kr_find_given(r, "-eru");
-    r->source = kr_proto_read(r->ctx, r->model, kr_map_file(r->ctx, r->model))->main;
+    r->source = kr_require_onnx_graph(
+        r, kr_open_model(r->ctx, (kr_source){r->model}, &(kr_import_options){0}));
     for (const kr_given_flag *given = r->given.items; given < r->given.items + r->given.count;
          given++)
         if (given->flag->apply)

@@ -127,17 +127,22 @@ static void require_data(const kr_request *r, const char *input)
                 name);
 }
 
+const kr_proto_graph *kr_require_onnx_graph(const kr_request *r, const kr_model *model)
+{
+    if (model->format)
+        kr_fail(r->ctx, KR_BAD_USAGE,
+                "onnx2tf reads only ONNX, and this is a %s model\nuse `kerf convert`",
+                model->format);
+    return ((const kr_proto_model *)model)->main;
+}
+
 /* Returns whether all of it can be imported. If not, the first conversion will say why. */
 static bool look_at_model(kr_request *r)
 {
     r->ctx->limits_memory = true;
     kr_model *model = kr_open_model(r->ctx, (kr_source){r->model}, &r->options.import);
-    if (model->format)
-        kr_fail(r->ctx, KR_BAD_USAGE,
-                "onnx2tf reads only ONNX, and this is a %s model\nuse `kerf convert`",
-                model->format);
+    r->graph = kr_require_onnx_graph(r, model);
     kr_import import = kr_import_model(r->ctx, model, &r->options.import);
-    r->graph = ((const kr_proto_model *)model)->main;
     r->probe = import.module;
     return import.problems.count == 0;
 }

@@ -109,6 +109,9 @@ const kr_pass *kr_onnx2tf_pass(const kr_request *r);
 /* Looks at the model, and settles the flags that depend on its inputs. */
 void kr_fit_to_inputs(kr_request *r);
 
+/* The main graph. Fails if the model is of another format. */
+const kr_proto_graph *kr_require_onnx_graph(const kr_request *r, const kr_model *model);
+
 /* ---- files.c ---- */
 
 /* `kind` is what follows the stem, such as "float16.tflite". */

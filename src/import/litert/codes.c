@@ -14,13 +14,13 @@ static kr_value *lined_up(kr_builder *b, const kr_constant *c, const kr_value *x
 static kr_value *dequantize_blocks(kr_builder *b, kr_value *codes, const kr_lite_tensor *declared)
 {
     kr_require_shape(b, codes, "a tensor that is quantized in blocks", declared->shape);
-    kr_value *blocks =
-        kr_split_axis(b, codes, 1, KR_SHAPE(declared->scales->shape.dims[1], declared->block_size));
-    kr_value *scales =
-        kr_unsqueeze(b, kr_cast(b, kr_constant_value(b, declared->scales), KR_F32), 2);
-    kr_value *zeros =
-        kr_unsqueeze(b, kr_cast(b, kr_constant_value(b, declared->zeros), codes->dtype), 2);
-    return kr_reshape(b, kr_dequantize(b, blocks, scales, zeros), codes->shape);
+    const kr_constant *stored = kr_constant_of(codes);
+    KR_REQUIRE(b, stored, "only weights can be quantized in blocks");
+    kr_coded coded = {
+        stored, stored->kind == KR_CONSTANT_PACKED ? stored->codes : kr_codes_of(stored->dtype),
+        kr_constant_cast(b->arena, declared->scales, KR_F32),
+        kr_constant_cast(b->arena, declared->zeros, KR_F32)};
+    return kr_constant_value(b, kr_constant_decode(b->arena, coded));
 }
 
 kr_value *kr_lite_dequantize(kr_builder *b, kr_value *codes, const kr_lite_tensor *declared)

@@ -210,8 +210,8 @@ static void read_blocks(const reading *r, const kr_flow_graph *graph, kr_flat_ta
     kr_lite_tensor *declared = r->declared;
     kr_shape shape = declared->shape;
     int64_t size = kr_flat_int(blocks, BLOCK_SIZE, KR_I32, 0);
-    if (!r->tensor->constant || shape.rank != 2 || size < 1 || shape.dims[1] % size ||
-        kr_flat_numbers(blocks, BLOCK_SHAPE, KR_I32).count) {
+    if (!r->tensor->constant || shape.rank != 2 || kr_shape_is_empty(shape) || size < 1 ||
+        shape.dims[1] % size || kr_flat_numbers(blocks, BLOCK_SHAPE, KR_I32).count) {
         refuse_later(r, "is quantized in blocks other than equal parts of a matrix's rows");
         return;
     }

@@ -47,7 +47,8 @@ def two_signatures():
 def test_several_signatures_are_listed(tmp_path):
     assert "predict, wave" in refusal(two_signatures())
     result = kerf.run("inspect", saved(two_signatures().content(), tmp_path), "--signature=none")
-    assert result.returncode == 2 and "predict, wave" in result.stderr
+    assert result.returncode == 2
+    assert "predict, wave" in result.stderr
 
 
 @pytest.mark.parametrize("key", ["predict", "wave"])
@@ -73,7 +74,10 @@ def test_an_output_may_be_an_input_or_come_twice():
     g = Graph()
     given = g.tensor(x(2))
     result = g.op("NEG", given)
-    file = check(g.give(result, given, result), others=[])
+    file = convert(g.give(result, given, result).content())
+    np.testing.assert_array_equal(
+        LiteRT(file.content).run(g.feeds), LiteRT(g.content()).run(g.feeds)
+    )
     assert [y.name for y in file.outputs] == ["t1", "t0", "t1"]
 
 
@@ -84,7 +88,8 @@ def metadata_of(content):
 
 def test_metadata_and_labels_are_kept(tmp_path):
     said = notices(described(), tmp_path, "--quantize=fp16")
-    assert "not text is dropped: vendor" in said and "TFLITE_METADATA" not in said
+    assert "not text is dropped: vendor" in said
+    assert "TFLITE_METADATA" not in said
     content = (tmp_path / "out.tflite").read_bytes()
     assert metadata_of(content) == {b"TFLITE_METADATA": DESCRIPTION, b"licence": b"CC0"}
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -195,7 +200,8 @@ def test_a_hybrid_layer_stays_hybrid(weights):
     options = table("FullyConnectedOptions", asymmetricQuantizeInputs=True)
     g.give(g.op("FULLY_CONNECTED", x(4, 64), weights(g), reals(8), options=options))
     file = convert(g.content())
-    assert file.ops == {"FULLY_CONNECTED": 1} and weights_of(file).dtype == np.int8
+    assert file.ops == {"FULLY_CONNECTED": 1}
+    assert weights_of(file).dtype == np.int8
     assert weights_of(file).is_packed == (weights is blocks)
     oracle.assert_close(LiteRT(file.content).run(g.feeds)[0], LiteRT(g.content()).run(g.feeds)[0])
 
@@ -232,10 +238,13 @@ def test_a_variable_starts_with_its_first_value(tmp_path):
     graph = cases.running_total(first)
     file = check_with_state(graph, initial=[first])
     assert (len(file.inputs), len(file.outputs), file.ops["VAR_HANDLE"]) == (1, 1, 2)
-    assert "total" not in kerf.output("inspect", saved(graph.content(), tmp_path))
+    assert "total" not in kerf.output(
+        "convert", saved(graph.content(), tmp_path), "-o", tmp_path / "out.tflite"
+    )
 
     said = notices(graph.content(), tmp_path, to="out.onnx")
-    assert '"total_next"' in said and "--output total_initial" in said
+    assert '"total_next"' in said
+    assert "--output total_initial" in said
     (given,) = kerf.evaluate(tmp_path / "source.bin", {}, "--output=total_initial")
     np.testing.assert_array_equal(given, first)
 
@@ -309,14 +318,21 @@ def damaged(content, count):
         yield words.tobytes()
 
 
+def error_for(content, output):
+    try:
+        library.convert(content, output)
+    except library.Error as error:
+        return str(error)
+    return ""
+
+
+@pytest.mark.filterwarnings("ignore::kerf.Notice")
 @pytest.mark.parametrize("count", [8, pytest.param(400, marks=pytest.mark.slow)])
 def test_damage_is_refused_or_harmless(count, tmp_path):
     refused = 0
     for name, build in (cases.CASES | cases.STATEFUL).items():
         for content in damaged(build().content(), count):
-            try:
-                library.convert(content, tmp_path / "out.tflite")
-            except library.Error as error:
-                assert "bug in kerf" not in str(error), name
-                refused += 1
+            error = error_for(content, tmp_path / "out.tflite")
+            assert "bug in kerf" not in error, name
+            refused += bool(error)
     assert refused > 50 * count

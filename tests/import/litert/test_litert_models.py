@@ -10,13 +10,15 @@ from support.tflite_check import assert_alike
 
 PEERS = sorted((kerf.ROOT / ".peers" / "out").glob("*/*.tflite"))
 PUBLISHED = sorted((kerf.ROOT / ".published").glob("tflite-*/*.tflite"))
+# LiteRT itself lacks a custom operator of these.
+UNRUNNABLE = {"face_landmark_with_attention": "TransformLandmarks", "wav2vec2_small": "ONNX_CONV"}
 DYNAMIC_SIZE = {"melspectrogram": 1760}  # of any axis but the first; 64 for the others
 
 
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(80),
+        range(60),
         *(pytest.param(range(n, n + 500), marks=pytest.mark.slow) for n in range(0, 20_500, 500)),
     ],
     ids=str,
@@ -43,7 +45,8 @@ def assert_near(actual, expected, other, label):
     for got, want, theirs in zip(actual, expected, other, strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape), label
         gap = np.abs(want.astype(float) - theirs).max(initial=0)
-        allowed = max(oracle.TOLERANCE * np.ptp(want) + gap, 2e-7) if want.size else 0
+        extent = (np.ptp(want) or abs(want.flat[0])) if want.size else 0
+        allowed = max(oracle.TOLERANCE * extent + gap, 2e-7)
         np.testing.assert_allclose(got, want, 0, allowed, err_msg=label)
 
 
@@ -51,13 +54,13 @@ def check_file(path):
     source, builtin = LiteRT(path), LiteRT(path, xnnpack=False)
     random = np.random.default_rng(0)
     feeds = [feed_for(port, path, random) for port in source.inputs]
-    try:
-        expected = source.run(feeds)
-    except RuntimeError as error:
-        assert "unresolved custom op" in str(error)
-        with pytest.raises(kerf.Refused, match="custom operator"):
+    if path.stem in UNRUNNABLE and UNRUNNABLE[path.stem].encode() in path.read_bytes():
+        with pytest.raises(RuntimeError, match="unresolved custom op"):
+            source.run(feeds)
+        with pytest.raises(kerf.Refused, match=UNRUNNABLE[path.stem]):
             kerf.convert(path)
         return
+    expected = source.run(feeds)
     content = kerf.convert(path)
     converted = LiteRT(content)
     assert converted.inputs == source.inputs

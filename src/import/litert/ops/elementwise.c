@@ -1,6 +1,7 @@
 /* Arithmetic, comparisons and activations. */
 #include <math.h>
 
+#include "formulas/shifts.h"
 #include "import/litert/ops/families.h"
 
 static kr_value *import_unary(kr_builder *b, kr_lite_node *node)
@@ -104,26 +105,14 @@ static kr_value *import_add_n(kr_builder *b, kr_lite_node *node)
     return sum;
 }
 
-/* 2 to the power of each amount, as int64. Amounts are confined to the width of x's elements. */
-static kr_value *shift_factors(kr_builder *b, const kr_lite_node *node, const kr_value *x)
-{
-    int bits = 8 * kr_dtype_size(x->dtype);
-    KR_REQUIRE(b, kr_dtype_in(x->dtype, KR_INTEGERS) && bits <= 32,
-               "it shifts integers of up to 32 bits");
-    int64_t powers[32];
-    for (int i = 0; i < bits; i++)
-        powers[i] = INT64_C(1) << i;
-    kr_value *amounts = kr_clamp(b, kr_lite_indices(node, 1), 0, bits - 1);
-    return kr_gather(b, kr_ints(b, KR_I64, KR_SHAPE(bits), powers), amounts, 0);
-}
-
+/* The kernel for the right confines its amounts to the width of an element. */
 static kr_value *import_shift(kr_builder *b, kr_lite_node *node)
 {
-    kr_value *x = kr_lite_raw_input(node, 0), *factors = shift_factors(b, node, x);
-    kr_value *wide = kr_cast(b, x, KR_I64);
-    if (node->row->variant == KR_OP_DIV) /* which then rounds down */
-        wide = kr_sub(b, wide, kr_binary(b, KR_OP_MOD, wide, factors));
-    return kr_cast(b, kr_binary(b, node->row->variant, wide, factors), x->dtype);
+    bool is_right = node->op->code == KR_TFL_CODE_RIGHT_SHIFT;
+    kr_value *x = kr_lite_raw_input(node, 0), *amounts = kr_lite_raw_input(node, 1);
+    if (is_right)
+        amounts = kr_clamp(b, amounts, 0, 8 * kr_dtype_size(x->dtype) - 1);
+    return kr_shift_bits(b, x, amounts, is_right);
 }
 
 /* ---- Others ---- */
@@ -193,7 +182,7 @@ const kr_lite_op kr_lite_elementwise_ops[] = {
     KR_LITE_OP(RELU6, import_clamp, RELU6),
     KR_LITE_OP(RELU_0_TO_1, import_clamp, RELU_0_TO_1),
     KR_LITE_OP(RELU_N1_TO_1, import_clamp, RELU_N1_TO_1),
-    KR_LITE_OP(RIGHT_SHIFT, import_shift, KR_OP_DIV),
+    KR_LITE_OP(RIGHT_SHIFT, import_shift),
     KR_LITE_OP(ROUND, import_unary, KR_OP_ROUND),
     KR_LITE_OP(RSQRT, import_unary, KR_OP_RSQRT),
     KR_LITE_OP(SELECT, import_select, .traits = KR_KEEPS_CODES),
@@ -208,7 +197,7 @@ const kr_lite_op kr_lite_elementwise_ops[] = {
     KR_LITE_OP(STABLEHLO_MAXIMUM, import_binary, KR_OP_MAX),
     KR_LITE_OP(STABLEHLO_MINIMUM, import_binary, KR_OP_MIN),
     KR_LITE_OP(STABLEHLO_MULTIPLY, import_binary, KR_OP_MUL),
-    KR_LITE_OP(STABLEHLO_SHIFT_LEFT, import_shift, KR_OP_MUL),
+    KR_LITE_OP(STABLEHLO_SHIFT_LEFT, import_shift),
     KR_LITE_OP(SUB, import_arithmetic, KR_OP_SUB),
     KR_LITE_OP(TANH, import_unary, KR_OP_TANH),
     {0},

@@ -14,29 +14,12 @@ static kr_value *import_zeros_like(kr_builder *b, kr_lite_node *node)
     return kr_full(b, x->dtype, x->shape, 0);
 }
 
-static kr_dim range_length(kr_builder *b, kr_value *start, kr_value *end, kr_value *step)
-{
-    kr_dims *dims = b->dims;
-    if (kr_is_float(start->dtype)) {
-        kr_value *steps = kr_unary(b, KR_OP_CEIL, kr_div(b, kr_sub(b, end, start), step));
-        return kr_element_as_dim(b, kr_cast(b, kr_clamp(b, steps, 0, KR_MAX_RUNTIME_DIM), KR_I32),
-                                 0);
-    }
-    kr_dim distance = kr_element_as_dim(b, kr_sub(b, end, start), 0);
-    kr_dim stride = kr_element_as_dim(b, step, 0);
-    KR_REQUIRE(b, stride != 0, "its step is 0");
-    return kr_dim_max(
-        dims, kr_dim_sub(dims, 0, kr_dim_floor_div(dims, kr_dim_sub(dims, 0, distance), stride)),
-        0);
-}
-
 static kr_value *import_range(kr_builder *b, kr_lite_node *node)
 {
     kr_value *start = kr_as_scalar(b, kr_lite_input(node, 0), "the start");
     kr_value *end = kr_as_scalar(b, kr_lite_input(node, 1), "the limit");
     kr_value *step = kr_as_scalar(b, kr_lite_input(node, 2), "the step");
-    kr_value *counts = kr_cast(b, kr_iota(b, range_length(b, start, end, step)), start->dtype);
-    return kr_add(b, kr_mul(b, counts, step), start);
+    return kr_arange(b, start, end, step, start->dtype);
 }
 
 static kr_value *import_one_hot(kr_builder *b, kr_lite_node *node)

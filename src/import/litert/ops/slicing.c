@@ -15,6 +15,10 @@ static kr_value *import_slice(kr_builder *b, kr_lite_node *node)
         KR_REQUIRE(b, kr_dim_range(dims, size.dims[axis]).high >= -1, "a size must be -1 or more");
         size.dims[axis] = kr_dim_if_less(dims, size.dims[axis], 0, rest, size.dims[axis]);
     }
+    /* onnx2tf guards against an empty batch by joining a sample to it, and cutting that off. */
+    const kr_node *joined = kr_producer_if(x, KR_OP_CONCAT);
+    if (joined && kr_shape_is_all(start, 0) && kr_shape_equal(size, joined->inputs[0]->shape))
+        return joined->inputs[0];
     return kr_slice(b, x, start, size, kr_shape_filled(size.rank, 1));
 }
 
