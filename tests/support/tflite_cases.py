@@ -456,6 +456,20 @@ def growing_loop():
     return g.give(*counted_loop(g, 3, [x(1, 2), reals(2)], step))
 
 
+@model("CONCATENATION", (1,), (2,))
+def row_replaced(gap=1):
+    """With a gap of 1, as TensorFlow sets an item of a list."""
+    g = Graph()
+    rows, index = g.tensor(x(5, 2)), g.tensor(Fed(2))
+
+    def sizes(first, other):
+        return g.op("CONCATENATION", g.op("RESHAPE", first, [1]), [other])
+
+    head = g.op("SLICE", rows, [0, 0], sizes(index, -1))
+    tail = g.op("SLICE", rows, sizes(g.op("ADD", index, gap), 0), [-1, -1])
+    return g.give(g.op("CONCATENATION", head, x(1, 2), tail))
+
+
 # ---- Quantized ----
 
 for dtype, zero in [(np.int8, -7), (np.uint8, 120), (np.int16, 0)]:
@@ -503,6 +517,7 @@ case("QUANTIZE", BYTES, out=Type(np.int8, scale=(0.02, -9)))
 case("RESHAPE", BYTES, [6, 4], out=Type(np.int8, scale=(0.05, 3)))
 case("SOFTMAX", BYTES, kind="Softmax", beta=1.0, out=Type(np.int8, scale=(1 / 256, -128)))
 case("MEAN", BYTES, [1], kind="Reducer", out=Type(np.int8, scale=(0.02, 9)))
+case("RSQRT", Fed(codes(9), (0.01, -128)), out=Type(np.int8, scale=(0.02, -128)))
 case("LESS", BYTES, Fed(codes(6), (0.03, -20)), out=bool)
 case(
     "FULLY_CONNECTED",

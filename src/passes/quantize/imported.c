@@ -163,7 +163,10 @@ static const char *plan_arithmetic(planner *p, kr_step *step, kr_encoding result
     const char *objection = kr_is_layer(node) && step->operands->encoding.scale
                                 ? kr_read_integer_weights(&p->plan, step)
                                 : NULL;
-    if (!objection && !p->plan.c->options.quantize.integer_only &&
+    /* A .tflite has chosen its kernels already, perhaps for a device that has no others. */
+    const kr_compilation *c = p->plan.c;
+    bool is_chosen = c->module->source_interface && c->target->keeps_interface;
+    if (!objection && !c->options.quantize.integer_only && !is_chosen &&
         kr_is_slow(kr_integer_support_for(&p->plan, node), &p->plan.builder, node, dtype))
         return "its integer kernel is slower";
     return objection ? objection : kr_integer_objection(&p->plan, step);

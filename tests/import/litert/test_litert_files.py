@@ -127,6 +127,10 @@ def test_a_shape_is_changed_as_litert_resizes():
     oracle.assert_close(actual, source.get_tensor(source.get_output_details()[0]["index"]))
 
 
+def test_setting_an_item_of_a_list_keeps_its_size_static():
+    assert convert(cases.row_replaced().content()).outputs[0].shape == (5, 2)
+
+
 def test_custom_operators_are_all_named_and_can_be_cut_away():
     g = Graph()
     middle = g.op("TANH", g.op("Mystery", x(3), out=Type(shape=(3,))))
@@ -217,6 +221,10 @@ def test_a_full_integer_file_stays_so(io_type, tmp_path):
     ours, theirs = LiteRT(file.content), LiteRT(source.content)
     assert (ours.inputs, ours.outputs) == (theirs.inputs, theirs.outputs)
     np.testing.assert_array_equal(ours.run(feeds)[0], theirs.run(feeds)[0])
+
+
+def test_a_slow_integer_kernel_stays_too():
+    assert convert(cases.CASES["RSQRT-1"]().content()).ops == {"RSQRT": 1}
 
 
 def test_weights_outside_the_flatbuffer():

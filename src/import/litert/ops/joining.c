@@ -1,4 +1,5 @@
 /* Joining, splitting and padding. */
+#include "formulas/indexing.h"
 #include "formulas/shapes.h"
 #include "import/litert/ops/families.h"
 
@@ -23,6 +24,41 @@ static kr_values parts_to_join(kr_builder *b, const kr_lite_node *node)
     return parts;
 }
 
+/* The i of a dimension that was read from the number i + 1; or NULL. */
+static kr_value *number_before(kr_builder *b, kr_dim dim)
+{
+    const kr_node *binder = kr_is_static(dim) ? NULL : kr_dim_expr(b->dims, dim)->binder;
+    if (!binder || binder->attrs.bind.axis >= 0)
+        return NULL;
+    kr_value *number = binder->inputs[0];
+    while (number->node->op == KR_OP_MIN || number->node->op == KR_OP_MAX) /* that confine it */
+        number = number->node->inputs[kr_constant_of(number->node->inputs[0]) != NULL];
+    const kr_node *sum = kr_producer_if(number, KR_OP_ADD);
+    bool matches =
+        sum && kr_is_splat(b, sum->inputs[1], 1) && kr_element_as_dim(b, number, 0) == dim;
+    return matches ? sum->inputs[0] : NULL;
+}
+
+/* TensorFlow's loops set row i of a list by joining the rows before it, the new one and those after
+ * it. As a select, that has no size that depends on i. NULL for any other parts. */
+static kr_value *with_row_replaced(kr_builder *b, kr_values parts)
+{
+    const kr_node *tail = parts.count == 3 ? kr_producer_if(parts.items[2], KR_OP_SLICE) : NULL;
+    kr_value *index = tail ? number_before(b, tail->attrs.slice.start.dims[0]) : NULL;
+    if (!index)
+        return NULL;
+    kr_value *list = tail->inputs[0], *row = parts.items[1];
+    kr_dim count = kr_size(list, 0), place = kr_element_as_dim(b, index, 0),
+           next = tail->attrs.slice.start.dims[0];
+    if (!kr_shape_equal(row->shape, kr_shape_with(list->shape, 0, 1)) ||
+        parts.items[0] !=
+            kr_slice_axis(b, list, 0, 0, kr_dim_if_less(b->dims, place, 0, count, place), 1) ||
+        parts.items[2] != kr_slice_axis(b, list, 0, next, kr_dim_sub(b->dims, count, next), 1))
+        return NULL;
+    kr_value *rows = kr_positions(b, index->dtype, list->shape, 0);
+    return kr_select(b, kr_binary(b, KR_OP_EQUAL, rows, index), row, list);
+}
+
 static kr_value *import_concatenation(kr_builder *b, kr_lite_node *node)
 {
     enum { AXIS, ACTIVATION };
@@ -30,8 +66,9 @@ static kr_value *import_concatenation(kr_builder *b, kr_lite_node *node)
     kr_values parts = parts_to_join(b, node);
     if (!kr_rank(parts.items[0])) /* scalars make a vector */
         return kr_stack(b, parts, 0);
-    return kr_concat(b, parts,
-                     kr_lite_axis(b, kr_lite_int(node, AXIS, 0), kr_rank(parts.items[0])));
+    int axis = kr_lite_axis(b, kr_lite_int(node, AXIS, 0), kr_rank(parts.items[0]));
+    kr_value *list = axis == 0 ? with_row_replaced(b, parts) : NULL;
+    return list ? list : kr_concat(b, parts, axis);
 }
 
 static kr_value *import_pack(kr_builder *b, kr_lite_node *node)
