@@ -54,6 +54,19 @@ static void visit_access(kr_lite_model *model, const kr_lite_subgraph *graph, kr
         use(model, op->variable, graph->flow.tensors.items[slots.items[assigns]], assigns);
 }
 
+/* An operator that kerf does not know may assign to a variable whose handle it gets. So it must not
+ * pass for unused, though it has no outputs. */
+static void visit_other(const kr_lite_subgraph *graph, kr_lite_operator *op)
+{
+    for (int i = 0; i < op->inputs.count; i++) {
+        kr_lite_variable *variable = handle_at(graph, op->inputs, i);
+        if (variable) {
+            op->variable = op->variable && op->variable->is_used ? op->variable : variable;
+            variable->is_assigned |= !graph->is_initializer;
+        }
+    }
+}
+
 static void visit_variable_tensors(kr_lite_model *model, const kr_lite_subgraph *graph,
                                    const kr_lite_operator *op)
 {
@@ -120,6 +133,8 @@ static void visit(kr_lite_model *model, kr_lite_subgraph *graph)
             declaration_at(graph, op->outputs, 0)->variable = variable_named(model, op->options);
         if (op->code == KR_TFL_CODE_READ_VARIABLE || op->code == KR_TFL_CODE_ASSIGN_VARIABLE)
             visit_access(model, graph, op);
+        else if (!op->callees.count)
+            visit_other(graph, op);
         if (op->code == KR_TFL_CODE_WHILE)
             pass_handles_on(model, graph, op);
     }

@@ -9,7 +9,9 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import kerf as library
+from kerf.verification.runtimes.compiled_model import CompiledModel
 from kerf.verification.runtimes.litert import LiteRT
+from kerf.verification.runtimes.micro import Micro
 from support import kerf, oracle, profiles, tflite
 from support import tflite_cases as cases
 from support.tflite_builder import Fed, Graph, Type, Weight, single, table
@@ -257,6 +259,17 @@ def test_a_variable_starts_with_its_first_value(tmp_path):
     np.testing.assert_array_equal(given, first)
 
 
+def test_variables_on_the_other_runtimes():
+    graph = cases.running_total()
+    source = LiteRT(graph.content())
+    on_micro = convert(graph.content(), "--profile=micro")
+    runtimes = CompiledModel(convert(graph.content()).content), Micro(on_micro.content)
+    for _ in range(3):
+        (expected,) = source.run(graph.feeds)
+        for runtime in runtimes:
+            oracle.assert_close(runtime.run(graph.feeds)[0], expected)
+
+
 def test_a_variable_is_a_pair_where_the_runtime_has_none(tmp_path):
     content = cases.running_total().content()
     assert "start it filled with 0" in notices(content, tmp_path, "--avoid=VAR_HANDLE")
@@ -283,7 +296,15 @@ def sparse_beyond_its_shape():
     return cases.sparse([0, 1], [], levels, 1)
 
 
+def assigning_by_flex():
+    g = Graph()
+    cases.initialize(g, total=[0.0])
+    g.op("FlexAssignAddVariableOp", cases.handle(g), x(1), out=[])
+    return g.give(g.op("READ_VARIABLE", cases.handle(g), out=Type(shape=(1,))))
+
+
 REFUSED = {
+    "FlexAssignAddVariableOp": assigning_by_flex(),
     "fewer bytes than its shape needs": altered(
         lambda g: setattr(g.table.tensors[1], "shape", [5])
     ),
