@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ def export(architecture: Architecture, path: Path) -> None:
     program = torch.export.export(model, tuple(runs[0].values()), dynamic_shapes=shapes)
     torch.export.save(program, path)
 
-    arrays = {}
+    arrays: dict[str, Any] = {}
     with torch.no_grad():
         with suppress(Exception):  # the export may have fixed the length
             if architecture.other:

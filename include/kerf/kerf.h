@@ -1,4 +1,4 @@
-/* kerf: compiles ONNX models for the runtimes that devices have.
+/* kerf: compiles ONNX, PyTorch and LiteRT models for the runtimes that devices have.
  *
  * A job holds options, runs commands, and keeps what the last command had to say. The library
  * never prints or exits, and has no global state: separate jobs may run on separate threads.

@@ -106,8 +106,9 @@ kr_function *kr_function_new(kr_trace *trace, int input_count, kr_tensor *const 
                              int output_count, kr_tensor *const *outputs,
                              const char *const *output_names);
 
-/* An ONNX model, whose file must stay in place: evaluating or converting a call fails if it has
- * changed. Given `bytes`, which are copied, `path` only names it and places its external data. */
+/* A model of any format that kerf reads. Its file must stay in place: evaluating or converting a
+ * call fails if it has changed. Given `bytes`, which are copied, `path` only names it and places
+ * its external data. */
 kr_function *kr_function_load(kr_trace *trace, const char *path, const void *bytes, size_t size);
 
 /* NULL past the last. */

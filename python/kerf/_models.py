@@ -42,10 +42,10 @@ def serialized(model: bytes | bytearray | memoryview | ModelProto | Program) -> 
     if _is_program(model):
         _torch().export.save(model, content := io.BytesIO())
         return content.getvalue()
-    if not hasattr(model, "SerializeToString"):
+    if not (serialize := getattr(model, "SerializeToString", None)):
         kinds = "a path, bytes, a ModelProto or an ExportedProgram"
         raise TypeError(f"a model is {kinds}, not {type(model).__name__}")
-    return model.SerializeToString()
+    return bytes(serialize())
 
 
 def _exported(module: Any, given: dict[str, object]) -> Any:

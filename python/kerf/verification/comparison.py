@@ -26,6 +26,7 @@ from kerf.verification.findings import (
     describe_shapes,
     show_shape,
 )
+from kerf.verification.frames import Frames
 from kerf.verification.interface import Interface
 from kerf.verification.isolation import memory_limit
 from kerf.verification.measures import Tolerance, is_float, measure
@@ -58,8 +59,9 @@ class Attempt:
 def compare(
     model: str | bytes, converted: str, settings: Settings, begin: Callable[[Stage], None]
 ) -> Verification:
-    graph = sources.load(model)
-    runtime = runtimes.load(Path(converted), settings.profile, settings.assume_float32)
+    graph = sources.load(model, settings.signature)
+    load = partial(runtimes.load, Path(converted), settings.profile, settings.assume_float32)
+    runtime = load() if graph.variables is None else Frames(load, graph)
     return Comparison(graph, runtime, settings, begin).run()
 
 

@@ -55,6 +55,7 @@ class Graph:
     """
 
     oracle, oracle_version = "ONNX Runtime", ort.VERSION
+    variables: dict[str, Array] | None = None  # if it has any: the first values that are not 0
 
     def __init__(self, model: ModelProto, folder: Path | None = None) -> None:
         self.model, self.folder = model, folder

@@ -79,6 +79,8 @@ static void put_import(kr_text *json, const kr_import_options *o)
             frozen->path ? quoted(arena, frozen->path) : array(arena, frozen->value));
     if (o->batch.symbol)
         put(json, NULL, quoted(arena, o->batch.symbol));
+    if (o->signature)
+        put(json, NULL, quoted(arena, o->signature));
     put_names(json, o->inputs);
     put_names(json, o->outputs);
 }

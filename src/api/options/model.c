@@ -108,7 +108,7 @@ const kr_option_row kr_model_rows[] = {
      .help = "fix an input's shape; ? keeps an axis as it is"},
     {"dim", "NAME=1", KR_IMPORTING ", verify", set_dim,
      .help = "fix a symbolic dimension, or bound it: 1..8, 1.. or ..8"},
-    {"signature", "NAME", KR_IMPORTING, set_signature,
+    {"signature", "NAME", KR_IMPORTING ", verify", set_signature,
      .help = "the signature to take, of a .tflite model that has several"},
     {"resize-size-rule", "RULE", KR_IMPORTING, set_resize_size_rule, .edits_onnx = true,
      .help = "float32 (the default) or epsilon"},

@@ -186,7 +186,7 @@ static void pair_states(interface *f)
             graph->tensors.items[state->slot].constant = NULL;
             KR_PUSH(arena, graph->parameters, state->slot);
         }
-        add_output(f, kr_format(arena, "%s_out", state->name),
+        add_output(f, kr_format(arena, "%s_next", state->name),
                    state->update ? state->update : state->variable);
         KR_PUSH(arena, paired, state->name);
     }

@@ -42,7 +42,7 @@ def test_a_buffer_that_changes_is_an_input_paired_with_an_output(name, saved):
     file = LITERT.convert(path := saved(name))
     states = ["layers.0.total", "layers.0.cache"]
     assert [port.name for port in file.inputs[2:]] == states
-    assert [port.name for port in file.outputs] == ["output", *(f"{s}_out" for s in states)]
+    assert [port.name for port in file.outputs] == ["output", *(f"{s}_next" for s in states)]
     assert "writes to layers.0.total, layers.0.cache" in kerf.run("inspect", path).stderr
 
 

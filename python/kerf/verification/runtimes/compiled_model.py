@@ -11,6 +11,7 @@ from ai_edge_litert.environment import Environment
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import CpuOptions, GpuOptions, Options
 
+from kerf.verification.runtimes import Runtime
 from kerf.verification.runtimes.litert import VERSION, Flatbuffer
 from kerf.verification.settings import Array
 
@@ -24,7 +25,7 @@ def _environment() -> Any:
     return Environment.create()
 
 
-class CompiledModel(Flatbuffer):
+class CompiledModel(Flatbuffer, Runtime):
     """It keeps its buffers from run to run, as applications do. It cannot give an output whose
     size depends on data. The GPU computes in float16, unless `enforces_float32`."""
 

@@ -55,7 +55,7 @@ def port_of(tensor: Any, name: str) -> Port:
     return Port(name, np.dtype(TYPES[tensor.Type()]), shape, encoding=encoding)
 
 
-class Flatbuffer(Runtime):
+class Flatbuffer:
     """What a .tflite file says, whichever interpreter runs it."""
 
     def __init__(self, content: bytes | mmap.mmap) -> None:

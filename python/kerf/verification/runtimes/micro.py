@@ -16,7 +16,7 @@ ARENA_PER_TENSOR = 4096  # for its record, and its kernel's scratch
 ARENA_PER_ELEMENT = 8
 
 
-class Micro(Flatbuffer):
+class Micro(Flatbuffer, Runtime):
     version = f"TensorFlow Lite Micro {metadata.version('tflite-micro')}"
 
     def __init__(self, content: bytes) -> None:

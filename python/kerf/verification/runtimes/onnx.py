@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from onnx import NodeProto
 
-from kerf.verification import source
 from kerf.verification.runtimes import Encoding, Port, Runtime, ort
 from kerf.verification.settings import Array
+from kerf.verification.source import Graph
+from kerf.verification.sources.onnx import parse
 
 MOVES = ("Transpose", "Reshape", "Identity")
 
@@ -17,7 +18,7 @@ MOVES = ("Transpose", "Reshape", "Identity")
 class Onnx(Runtime):
     def __init__(self, path: Path) -> None:
         self.version = ort.VERSION
-        self._graph = source.Graph(str(path))
+        self._graph = Graph(parse(path.read_bytes(), str(path)), path.absolute().parent)
         self._session = ort.start(path, optimized=True)
         self.inputs = [self._input(name) for name in self._graph.inputs]
         self.outputs = [self._output(name) for name in self._graph.outputs]

@@ -5,13 +5,13 @@ import struct
 from pathlib import Path
 from zipfile import BadZipFile
 
-from kerf.errors import FileError, InvalidModelError
+from kerf.errors import Error, FileError, InvalidModelError
 from kerf.verification.runtimes import gist, require
 from kerf.verification.source import Graph
 from kerf.verification.sources.onnx import parse
 
 
-def load(model: str | bytes) -> Graph:
+def load(model: str | bytes, signature: str | None = None) -> Graph:
     """Knows the format by the content."""
     name = "the model" if isinstance(model, bytes) else model
     try:
@@ -31,7 +31,9 @@ def load(model: str | bytes) -> Graph:
             require("ai_edge_litert")
             from kerf.verification.sources.litert import LiteRTGraph
 
-            return LiteRTGraph(content)
+            return LiteRTGraph(content, signature)
+    except Error:
+        raise
     except (LookupError, ValueError, TypeError, StopIteration, BadZipFile, struct.error) as error:
         raise InvalidModelError(f"cannot read {name}: {gist(error)}") from None
     return Graph(

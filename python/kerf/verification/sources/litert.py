@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import flatbuffers
@@ -10,9 +11,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from onnx import NodeProto
 
-from kerf.errors import UnsupportedError
+from kerf.errors import UnsupportedError, UsageError
+from kerf.verification.frames import Frames
 from kerf.verification.runtimes import Port, gist, litert
-from kerf.verification.settings import Array
+from kerf.verification.settings import Array, check_names
 from kerf.verification.source import RefusedError, Session
 from kerf.verification.sources.outline import OTHER, Outline, node
 
@@ -34,9 +36,9 @@ class LiteRTGraph(Outline):
 
     oracle, oracle_version = "LiteRT", litert.VERSION
 
-    def __init__(self, content: bytes) -> None:
-        self.file, self.tree = litert.Flatbuffer(content), schema.ModelT.InitFromPackedBuf(content)
-        self.main = self.tree.subgraphs[0]
+    def __init__(self, content: bytes, signature: str | None) -> None:
+        self.tree = _with_signature(_unpacked(content), signature)
+        self.file, self.main = litert.Flatbuffer(_packed(self.tree)), self.tree.subgraphs[0]
         ends = [*self.main.inputs, *self.main.outputs]
         given = dict(zip(ends, [*self.file.inputs, *self.file.outputs], strict=True))
         self.indices = {port.name: int(index) for index, port in given.items()}
@@ -56,6 +58,26 @@ class LiteRTGraph(Outline):
             nodes, inputs, outputs, {name: _as_reals(port) for name, port in ports.items()}
         )
         self.encodings = {name: port.encoding for name, port in ports.items() if port.encoding}
+        has_states = any(tensor.isVariable for tensor in self.main.tensors)
+        if has_states or litert.OPS.ASSIGN_VARIABLE in self.file.codes:
+            self.variables = dict(self._first_values())
+
+    def _first_values(self) -> Iterator[tuple[str, Array]]:
+        """What the subgraphs that run once assign."""
+        for call in self.main.operators:
+            if self.file.codes[call.opcodeIndex] != litert.OPS.CALL_ONCE:
+                continue
+            graph, names = self.tree.subgraphs[call.builtinOptions.initSubgraphIndex], {}
+            for op in graph.operators:
+                code, options = self.file.codes[op.opcodeIndex], op.builtinOptions
+                if code == litert.OPS.VAR_HANDLE:
+                    parts = filter(None, [options.container, options.sharedName])
+                    names[op.outputs[0]] = "/".join(map(litert.text, parts))
+                elif code == litert.OPS.ASSIGN_VARIABLE:
+                    value = graph.tensors[op.inputs[1]]
+                    if (data := self.tree.buffers[value.buffer].data) is not None:
+                        elements = data.view(litert.TYPES[value.type])
+                        yield names[op.inputs[0]], elements.reshape(_indices(value.shape))
 
     def _node(self, op: Any) -> NodeProto:
         name = OP_NAMES.get(self.file.codes[op.opcodeIndex], "CUSTOM")
@@ -93,32 +115,68 @@ class LiteRTGraph(Outline):
             if is_whole or any(self.names[i] in needed for i in _indices(op.outputs))
         ]
         tree.subgraphs, tree.signatureDefs = [graph, *tree.subgraphs[1:]], None
-        builder = flatbuffers.Builder()
-        builder.Finish(tree.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return _packed(tree)
 
 
 class LiteRTSession:
+    """The builtin kernels give the results, unless only XNNPACK has a custom operator.
+
+    XNNPACK runs in any case: the source does not take what it refuses, such as data that is shorter
+    than a window.
+    """
+
     def __init__(self, graph: LiteRTGraph, inputs: list[str], outputs: list[str]) -> None:
         self._inputs, self._outputs = inputs, outputs
+        part, has_custom = graph.part(inputs, outputs), litert.OPS.CUSTOM in graph.file.codes
+        loads = [partial(litert.LiteRT, part, xnnpack) for xnnpack in sorted({has_custom, True})]
         try:
-            self._runtime = litert.LiteRT(graph.part(inputs, outputs), xnnpack=False)
+            self._runtimes = [f() if graph.variables is None else Frames(f, graph) for f in loads]
         except Exception as error:
             raise UnsupportedError(f"LiteRT cannot load the source: {gist(error)}") from None
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        ports = zip(self._inputs, self._runtime.inputs, strict=True)
+        first = self._runtimes[0]
+        ports = zip(self._inputs, first.inputs, strict=True)
         arrays = [
             p.encoding.encode(feeds[n], p.dtype) if p.encoding else feeds[n] for n, p in ports
         ]
         try:
-            results = self._runtime.run(arrays)
+            results, *_ = [runtime.run(arrays) for runtime in self._runtimes]
         except Exception as error:
             raise RefusedError(gist(error)) from None
         return {
             name: port.encoding.decode(x).astype(np.float32) if port.encoding else x
-            for name, port, x in zip(self._outputs, self._runtime.outputs, results, strict=True)
+            for name, port, x in zip(self._outputs, first.outputs, results, strict=True)
         }
+
+
+def _unpacked(content: bytes) -> Any:
+    """With the weights that lie after the flatbuffer put into it."""
+    tree = schema.ModelT.InitFromPackedBuf(content)
+    for buffer in tree.buffers or []:
+        if buffer.offset > 1:
+            buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+    return tree
+
+
+def _packed(tree: Any) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(tree.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def _with_signature(tree: Any, key: str | None) -> Any:
+    """Makes its subgraph the first, which is the one that an interpreter runs."""
+    signatures = {litert.text(entry.signatureKey): entry for entry in tree.signatureDefs or []}
+    check_names("signature", [key] if key else [], signatures, "signature of the source")
+    if not key and len(signatures) > 1:
+        listed = ", ".join(signatures)
+        raise UsageError(f"the source has the signatures {listed}\n  try: --signature NAME")
+    if chosen := signatures.get(key or next(iter(signatures), "")):
+        tree.subgraphs[0] = tree.subgraphs[chosen.subgraphIndex]
+        tree.signatureDefs, chosen.subgraphIndex = [chosen], 0
+    return tree
 
 
 def _indices(listed: Sequence[int] | None) -> list[int]:

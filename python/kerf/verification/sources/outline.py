@@ -29,8 +29,8 @@ class Outline(Graph):
         outputs: Sequence[str],
         ports: Mapping[str, Port],
     ) -> None:
-        ends = ([ValueInfoProto(name=name) for name in names] for names in (inputs, outputs))
-        super().__init__(helper.make_model(helper.make_graph(nodes, "outline", *ends)))
+        given, taken = ([ValueInfoProto(name=n) for n in names] for names in (inputs, outputs))
+        super().__init__(helper.make_model(helper.make_graph(nodes, "outline", given, taken)))
         self._ports = ports
 
     def port(self, name: str) -> Port | None:

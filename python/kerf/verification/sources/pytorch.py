@@ -55,7 +55,7 @@ class PyTorchGraph(Outline):
         self.results = dict(self._results())  # each output's argument
         self.states = {program.targets.get(name, name): name for name in self._written()}
         for name, own in self.states.items():
-            self.results.setdefault(f"{name}_out", {"name": own})
+            self.results.setdefault(f"{name}_next", {"name": own})
         inputs = list(dict.fromkeys([*program.inputs, *self.states]))
 
         declared = program.graph["tensor_values"]
@@ -92,7 +92,7 @@ class PyTorchGraph(Outline):
             target = next(
                 value for key, value in entry.items() if key != "arg" or kind == "user_output"
             )
-            name = next(names) if kind == "user_output" else f"{target}_out"
+            name = next(names) if kind == "user_output" else f"{target}_next"
             if "as_none" not in result:
                 yield name, result
 
@@ -121,7 +121,7 @@ class PyTorchGraph(Outline):
         follow(program.graph, owners)
         listed = [*program.weights, *program.inputs]
         return [
-            n for n in listed if n in written or f"{program.targets.get(n, n)}_out" in self.results
+            n for n in listed if n in written or f"{program.targets.get(n, n)}_next" in self.results
         ]
 
     def _port(self, name: str, meta: Json) -> Port:
@@ -227,7 +227,7 @@ class PyTorchSession:
 
 def _alias_of_result(each: Json) -> Any:
     """What the operator's schema says of the memory of its first result; or None."""
-    *_, space, name, overload = ["", "", *each["target"].split(".")]
+    space, name, overload = f"..{each['target']}".split(".")[-3:]
     op = getattr(getattr(torch.ops.aten, name, None), overload, None) if space == "aten" else None
     if not op or not op._schema.returns or not op._schema.arguments[0].alias_info or name == "to":
         return None

@@ -99,7 +99,8 @@ static kr_values states_of(kr_builder *b, kr_aten_node *node)
 
 static void import_layers(kr_builder *b, kr_aten_node *node)
 {
-    if (kr_aten_flag(node, "train") & (kr_aten_real(node, "dropout", 0) != 0))
+    bool trains = kr_aten_flag(node, "train"), drops = kr_aten_real(node, "dropout", 0) != 0;
+    if (trains && drops)
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "it is in training mode, and drops at random\n" KR_EVAL_ADVICE);
     kr_values states = states_of(b, node), all = kr_aten_values(node, kr_aten_at(node, 2));
