@@ -1,4 +1,6 @@
 /* Evaluation of dimensions, given values for their symbols. */
+#include <math.h>
+
 #include "ir/dim.h"
 
 typedef struct memo {
@@ -41,6 +43,15 @@ void kr_dim_values_set(kr_dim_values *values, kr_dim symbol, int64_t value)
     *memo_of(values, symbol) = (memo){value, ++values->version};
 }
 
+/* total + a * b. Nominal sizes are only a guess, so they saturate where real ones fail. */
+static int64_t add_product(const kr_dim_values *values, int64_t total, int64_t a, int64_t b)
+{
+    double rough = (double)total + (double)a * (double)b;
+    if (values->nominal && fabs((double)total) + fabs((double)a * (double)b) > 0x1p62)
+        return (int64_t)fmax(fmin(rough, 0x1p62), -0x1p62);
+    return kr_checked_add(values->dims->ctx, total, kr_checked_mul(values->dims->ctx, a, b));
+}
+
 static int64_t compute(kr_dim_values *values, const kr_expr *expr)
 {
     kr_context *ctx = values->dims->ctx;
@@ -49,9 +60,8 @@ static int64_t compute(kr_dim_values *values, const kr_expr *expr)
         for (int i = 0; i < expr->count; i++) {
             int64_t operand = kr_dim_evaluate(values, expr->operands[i]);
             total = expr->kind == KR_EXPR_PRODUCT
-                        ? kr_checked_mul(ctx, total, operand)
-                        : kr_checked_add(ctx, total,
-                                         kr_checked_mul(ctx, expr->coefficients[i], operand));
+                        ? add_product(values, 0, total, operand)
+                        : add_product(values, total, expr->coefficients[i], operand);
         }
         return total;
     }

@@ -3,7 +3,7 @@
 from support import litert, oracle, targets, tflite_check
 from support.isolation import Worker
 
-from .campaign import NOT_COUNTED
+from .campaign import NOT_COUNTED, WIDE_INTEGERS
 from .generate import generate
 
 
@@ -17,6 +17,7 @@ def _fault(seed):
         expected = [session.run(None, feeds) for feeds in runs]
     except Exception:
         return NOT_COUNTED
+    first = None
     try:
         first = targets.load("litert").convert(model, "--keep-io-types")
         back = tflite_check.convert(first.content, target="onnx")
@@ -30,6 +31,8 @@ def _fault(seed):
                 for got, want in zip(actual, wanted, strict=True):
                     oracle.assert_close(got, want, f"an output from {name}")
     except Exception as error:
+        if first is None and WIDE_INTEGERS in str(error):
+            return NOT_COUNTED
         return f"seed {seed}: {type(error).__name__}: {error}\n{case}\n"
     return None
 

@@ -12,16 +12,17 @@ PEERS = sorted((kerf.ROOT / ".peers" / "out").glob("*/*.tflite"))
 PUBLISHED = sorted((kerf.ROOT / ".published").glob("tflite-*/*.tflite"))
 # LiteRT itself lacks a custom operator of these.
 UNRUNNABLE = {"face_landmark_with_attention": "TransformLandmarks", "wav2vec2_small": "ONNX_CONV"}
+FOUND = [130, 569, 1076, 2225]  # groups without static channels, a bitcast, and six computed sizes
 DYNAMIC_SIZE = {"melspectrogram": 1760}  # of any axis but the first; 64 for the others
 
 
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(60),
+        [*range(50), *FOUND],
         *(pytest.param(range(n, n + 500), marks=pytest.mark.slow) for n in range(0, 20_500, 500)),
     ],
-    ids=str,
+    ids=lambda seeds: f"{len(seeds)} from {seeds[0]}",
 )
 def test_random_graphs_come_back(seeds):
     reports = list(round_trip.run(seeds))
