@@ -16,4 +16,9 @@ kr_value *kr_einsum(kr_builder *b, const char *written, kr_values operands);
 /* Of each matrix along the last two axes. A singular one gives infinities or NaN. */
 kr_value *kr_inverse(kr_builder *b, kr_value *x);
 
+/* A convolution of channels-first images, for a filter[outputs, inputs, size...] whose shape may be
+ * dynamic. The window's size is not read, and the bias may be NULL. */
+kr_value *kr_dynamic_conv(kr_builder *b, kr_value *x, kr_value *filter, kr_value *bias,
+                          kr_window window, int64_t groups);
+
 #endif

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from support.kerf import ROOT
 
-from . import seeds
+from . import programs, seeds
 
 FOLDER = ROOT / "build" / "sanitize" / "fuzz"
 SAMPLED_MODELS = 200
@@ -37,6 +37,7 @@ SEEDS = {
     "litert": lambda _: seeds.litert_models(),
     "npy": lambda _: seeds.arrays(),
     "options": lambda _: seeds.options(),
+    "pytorch": programs.seeds,
     "replace": lambda _: seeds.replacements(),
 }
 

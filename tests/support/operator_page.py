@@ -1,6 +1,7 @@
 """Print docs/operators.md, from the importer's registry and the results of the node tests."""
 
 import subprocess
+import textwrap
 from collections import defaultdict
 
 import onnx
@@ -21,11 +22,26 @@ INTRODUCTION = """# Operators
 
 kerf reads ONNX opsets {} to {}, on numeric and boolean tensors. An operator that is not on this
 page converts only if the model defines it as a function. `kerf inspect MODEL.onnx --to TARGET`
-lists every node of a model that will not convert.
+lists every node of a model that will not convert. [classical-models.md](classical-models.md) has
+more on `ai.onnx.ml`.
+
+Floats of 8 or 4 bits, and integers of 4 or 2, may be weights, or lie between a `QuantizeLinear` and
+its `DequantizeLinear`. `Cast` and the operators that only rearrange a tensor take them too. They
+cannot be a model's inputs or outputs.
+
+An attribute that a standard operator does not have is ignored, with a notice; but it is refused if,
+like `axes`, it is an input in this opset and an attribute in another.
 
 A target's column tells how many of ONNX's own tests of the operator are right on its runtime, with
 the inputs after the first made constant: ✓ for all, and nothing if ONNX has no test that applies.
 `tests/node_tests/` gives the reason for each of the others. `make operators` writes this page.
+"""
+
+PYTORCH = """
+## PyTorch
+
+These are the operators of an [exported program](pytorch.md). A name stands for all its overloads,
+and for its in-place and `_copy` forms.
 """
 
 
@@ -50,9 +66,26 @@ def _table(title, headings, rows):
     return f"\n## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def _listing(*source):
+    listing = subprocess.check_output(
+        [kerf.PROGRAM.with_name("list_operators"), *source], text=True
+    )
+    return [line.split("\t") for line in listing.splitlines()]
+
+
+def _pytorch():
+    operators, limited = sorted(_listing("pytorch")), defaultdict(list)
+    for name, limits in operators:
+        limited[limits].append(f"`{name}`")
+    names = textwrap.fill(", ".join(f"`{name}`" for name, _ in operators) + ".", 120)
+    rows = [[", ".join(group), limits] for limits, group in limited.items() if limits]
+    return f"{PYTORCH}\n{names}\n" + _table(
+        "PyTorch's forms that are refused", ["Operator", "With"], rows
+    )
+
+
 def page():
-    listing = subprocess.check_output([kerf.PROGRAM.with_name("list_operators")], text=True)
-    opsets, *operators = (line.split("\t") for line in listing.splitlines())
+    opsets, *operators = _listing()
     tests = _cases_by_operator()
     not_right = [{*read_list("refused_constant", t), *read_list("inexact", t)} for t in TITLES]
     standard, others, refused = [], [], []
@@ -68,6 +101,7 @@ def page():
         + _table("Converted", ["Operator", *TITLES.values(), "Refused on every target"], standard)
         + _table("Converted, from other domains", ["Operator", "Refused on every target"], others)
         + _table("Refused", ["Operator", "Why"], refused)
+        + _pytorch()
     )
 
 

@@ -13,6 +13,7 @@ typedef struct kr_onnx_op {
     void (*import)(kr_builder *b, kr_onnx_node *node); /* NULL for an operator that is refused */
     int variant; /* for operators that share an import function; often a kr_op or a composite */
     const char *limits; /* for the manual and the refusal: the forms that are refused, and why */
+    int since;          /* the first opset that is read, if an earlier one has another form */
 } kr_onnx_op;
 
 #define KR_ONNX_FAMILY(name) extern const kr_onnx_op kr_onnx_##name##_ops[];
@@ -31,12 +32,13 @@ int kr_onnx_input_count(const kr_onnx_node *node);
 kr_value *kr_onnx_input(kr_onnx_node *node, int index);
 kr_value *kr_onnx_optional_input(kr_onnx_node *node, int index); /* NULL if omitted */
 
-/* As kr_onnx_optional_input, but an initializer of 2 or 4 bits is taken too, as one of 8. */
-kr_value *kr_onnx_codes_input(kr_onnx_node *node, int index);
-
 /* What the neighbouring nodes are, for operators that quantizers write in a fixed sequence. */
 bool kr_onnx_comes_from(const kr_onnx_node *node, int input, const char *op);
 bool kr_onnx_is_only_cast_to_float(const kr_onnx_node *node, int output);
+
+/* Also stores an integer attribute of that reader, if it has it. */
+bool kr_onnx_is_only_read_by(const kr_onnx_node *node, int output, const char *op,
+                             const char *attribute, int64_t *value);
 
 /* An output that something reads, and that the import function leaves unset, is refused. */
 int kr_onnx_output_count(const kr_onnx_node *node);
@@ -49,8 +51,8 @@ void kr_onnx_add_model_output(kr_onnx_node *node, const char *suffix, kr_value *
 
 /* ---- Attributes ----
  *
- * An attribute that the import function never asks about is refused, since it may change the
- * meaning. kr_onnx_has counts as asking. */
+ * An attribute that the import function never asks about is ignored with a notice in the default
+ * domain, and refused in the others. kr_onnx_has counts as asking. */
 
 typedef struct kr_onnx_ints {
     int count;

@@ -1,15 +1,14 @@
-"""The sources that are not ONNX. A module here is imported only when needed."""
+"""Opening a source. PyTorch and LiteRT are imported only when needed."""
 
 import io
 import struct
 from pathlib import Path
 from zipfile import BadZipFile
 
-from onnx import ModelProto
-
 from kerf.errors import FileError, InvalidModelError
 from kerf.verification.runtimes import gist, require
 from kerf.verification.source import Graph
+from kerf.verification.sources.onnx import parse
 
 
 def load(model: str | bytes) -> Graph:
@@ -36,15 +35,5 @@ def load(model: str | bytes) -> Graph:
     except (LookupError, ValueError, TypeError, StopIteration, BadZipFile, struct.error) as error:
         raise InvalidModelError(f"cannot read {name}: {gist(error)}") from None
     return Graph(
-        _parsed(content, name), None if isinstance(model, bytes) else Path(model).absolute().parent
+        parse(content, name), None if isinstance(model, bytes) else Path(model).absolute().parent
     )
-
-
-def _parsed(content: bytes, name: str) -> ModelProto:
-    try:
-        parsed: ModelProto = ModelProto.FromString(content)
-    except Exception:
-        parsed = ModelProto()
-    if not parsed.graph.output:
-        raise InvalidModelError(f"{name} is not an ONNX model")
-    return parsed

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formulas/shifts.h"
+#include "import/onnx/held.h"
 #include "import/onnx/ops/operands.h"
 
 static void import_unary(kr_builder *b, kr_onnx_node *node)
@@ -9,15 +10,31 @@ static void import_unary(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, kr_unary(b, kr_onnx_variant(node), kr_onnx_input(node, 0)));
 }
 
+/* Before opset 7, the second operand lines up with the first from `axis` on; and PRelu's slope, if
+ * it is a vector, with the channels. */
+static kr_value *second_operand(kr_builder *b, kr_onnx_node *node)
+{
+    const kr_value *x = kr_onnx_input(node, 0);
+    kr_value *y = kr_onnx_input(node, 1);
+    if (kr_onnx_opset(node) >= 7)
+        return y;
+    bool is_slopes = kr_onnx_variant(node) == KR_OP_PRELU && kr_rank(y) == 1 && kr_rank(x) > 1;
+    if ((!kr_onnx_has(node, "axis") && !is_slopes) || kr_shape_is_all(y->shape, 1))
+        return y;
+    int later = kr_rank(x) - kr_rank(y) - kr_onnx_axis(b, kr_onnx_int(node, "axis", 1), kr_rank(x));
+    KR_REQUIRE(b, later >= 0, "from that axis on, the second operand does not fit in the first");
+    return kr_reshape(b, y, kr_shape_join(b->ctx, y->shape, kr_shape_filled(later, 1)));
+}
+
 static void import_binary(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0), *y = kr_onnx_input(node, 1);
+    kr_value *x = kr_onnx_input(node, 0), *y = second_operand(b, node);
     kr_onnx_set_output(node, 0, kr_binary(b, kr_onnx_variant(node), x, y));
 }
 
 static void import_swapped(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0), *y = kr_onnx_input(node, 1);
+    kr_value *x = kr_onnx_input(node, 0), *y = second_operand(b, node);
     kr_onnx_set_output(node, 0, kr_binary(b, kr_onnx_variant(node), y, x));
 }
 
@@ -54,7 +71,7 @@ static void import_mod(kr_builder *b, kr_onnx_node *node)
 /* The exponent may have any type; the result has the base's. */
 static void import_pow(kr_builder *b, kr_onnx_node *node)
 {
-    kr_value *x = kr_onnx_input(node, 0), *exponent = kr_onnx_input(node, 1), *base = x;
+    kr_value *x = kr_onnx_input(node, 0), *exponent = second_operand(b, node), *base = x;
     if (exponent->dtype != x->dtype && (kr_is_float(x->dtype) || kr_is_float(exponent->dtype)))
         base = kr_widen(b, x);
     kr_value *power = kr_binary(b, KR_OP_POW, base, kr_cast(b, exponent, base->dtype));
@@ -98,23 +115,36 @@ static void import_clip(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 0, apply_bound(b, node, KR_OP_MIN, x));
 }
 
-static void cast_input(kr_builder *b, kr_onnx_node *node, kr_dtype dtype)
+static void cast_input(kr_builder *b, kr_onnx_node *node, kr_dtype dtype, int held_type)
 {
-    /* These concern only the 8-bit floats. */
-    kr_onnx_has(node, "saturate");
-    kr_onnx_has(node, "round_mode");
-    kr_onnx_set_output(node, 0, kr_cast(b, kr_onnx_input(node, 0), dtype));
+    bool saturates = kr_onnx_int(node, "saturate", 1);
+    kr_onnx_has(node, "round_mode"); /* only for float8e8m0 */
+    kr_value *x = kr_onnx_numbers_input(node, 0);
+    KR_REQUIRE(b, x, "its input 0 is missing");
+    kr_float_format format = kr_proto_float_format(held_type);
+    if (held_type && !format.mantissa_bits)
+        kr_fail(b->ctx, KR_UNSUPPORTED, "%s",
+                kr_proto_type_refusal(b->arena, "its result", held_type));
+    x = held_type ? kr_round_to_narrow_floats(b, x, format, saturates) : kr_cast(b, x, dtype);
+    kr_onnx_set_held_output(node, 0, x, held_type);
 }
 
 static void import_cast(kr_builder *b, kr_onnx_node *node)
 {
-    kr_onnx_required_int(node, "to");
-    cast_input(b, node, kr_onnx_dtype(node, "to", KR_F32));
+    /* skl2onnx casts labels to the strings that they are. */
+    if (kr_onnx_required_int(node, "to") == KR_PROTO_STRING &&
+        kr_onnx_held_type(node, 0) == KR_PROTO_STRING) {
+        kr_onnx_set_item(node, 0, kr_onnx_item(node, 0));
+        return;
+    }
+    int held_type = kr_onnx_narrow_type(node, "to");
+    cast_input(b, node, held_type ? KR_F32 : kr_onnx_dtype(node, "to", KR_F32), held_type);
 }
 
 static void import_cast_like(kr_builder *b, kr_onnx_node *node)
 {
-    cast_input(b, node, kr_onnx_input(node, 1)->dtype);
+    int held_type = kr_onnx_held_type(node, 1);
+    cast_input(b, node, held_type ? KR_F32 : kr_onnx_input(node, 1)->dtype, held_type);
 }
 
 static void import_is_nan(kr_builder *b, kr_onnx_node *node)
@@ -137,23 +167,7 @@ static void import_is_inf(kr_builder *b, kr_onnx_node *node)
                            : kr_full(b, KR_BOOL, x->shape, 0));
 }
 
-static void import_dropout(kr_builder *b, kr_onnx_node *node)
-{
-    kr_value *x = kr_onnx_input(node, 0);
-    const kr_value *ratio = kr_onnx_optional_input(node, 1);
-    const kr_value *training = kr_onnx_optional_input(node, 2);
-    kr_onnx_has(node, "ratio");
-    kr_onnx_has(node, "seed");
-    if (training && !kr_is_splat(b, training, 0) && !(ratio && kr_is_splat(b, ratio, 0)))
-        kr_fail(b->ctx, KR_UNSUPPORTED,
-                "it may run in training mode\nexport the model in inference mode");
-    kr_onnx_set_output(node, 0, x);
-    /* Before opset 12 the mask means nothing in inference, and ONNX Runtime clears it. */
-    int opset = kr_onnx_opset(node);
-    if (kr_onnx_wants_output(node, 1))
-        kr_onnx_set_output(node, 1,
-                           kr_full(b, opset < 10 ? x->dtype : KR_BOOL, x->shape, opset >= 12));
-}
+#define CAST_LIMITS "to float8e8m0, or to integers of fewer than 8 bits"
 
 const kr_onnx_op kr_onnx_elementwise_ops[] = {
     {"Abs", import_unary, KR_OP_ABS},
@@ -164,13 +178,12 @@ const kr_onnx_op kr_onnx_elementwise_ops[] = {
     {"BitwiseNot", import_unary, KR_OP_NOT},
     {"BitwiseOr", import_binary, KR_OP_OR},
     {"BitwiseXor", import_binary, KR_OP_XOR},
-    {"Cast", import_cast},
-    {"CastLike", import_cast_like},
+    {"Cast", import_cast, .limits = CAST_LIMITS, .since = 6},
+    {"CastLike", import_cast_like, .limits = CAST_LIMITS},
     {"Ceil", import_unary, KR_OP_CEIL},
     {"Clip", import_clip},
     {"Cos", import_unary, KR_OP_COS},
     {"Div", import_binary, KR_OP_DIV},
-    {"Dropout", import_dropout, .limits = "training mode, which drops at random"},
     {"Equal", import_binary, KR_OP_EQUAL},
     {"Exp", import_unary, KR_OP_EXP},
     {"Floor", import_unary, KR_OP_FLOOR},
