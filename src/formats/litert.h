@@ -10,11 +10,11 @@ enum { KR_TFL_SCHEMA_VERSION = 3 };
 
 /* ---- Operators ---- */
 
-typedef enum kr_tfl_code {
+typedef enum kr_tfl_code { /* NOLINT(cert-int09-c): the count follows the last code */
 #define KR_ENUMERATE(name, code, tag) KR_TFL_CODE_##name = (code),
-    KR_TFL_OPERATORS(KR_ENUMERATE)
+                           KR_TFL_OPERATORS(KR_ENUMERATE)
 #undef KR_ENUMERATE
-        KR_TFL_CODE_COUNT
+                               KR_TFL_CODE_COUNT
 } kr_tfl_code;
 
 typedef struct kr_tfl_operator {

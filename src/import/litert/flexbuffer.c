@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-enum { TYPE_NULL, TYPE_INT, TYPE_UINT, TYPE_FLOAT, TYPE_MAP = 9, TYPE_BOOL = 26 };
+enum { TYPE_NULL, TYPE_INT, TYPE_UINT, TYPE_FLOAT };
+enum { TYPE_MAP = 9, TYPE_BOOL = 26 };
 
 static _Noreturn void refuse(kr_flat_vector buffer)
 {

@@ -153,7 +153,7 @@ def test_from_python_and_as_a_function(tmp_path):
 
 def test_what_is_only_for_onnx_says_so(tmp_path):
     path = saved(network().content(), tmp_path)
-    assert "is for an ONNX model" in kerf.run("inspect", path, "--nms=fixed").stderr
+    assert "is for an ONNX model" in kerf.run("inspect", path, "--resize-size-rule=epsilon").stderr
     assert "only ONNX" in kerf.run("onnx2tf", "-i", path, "-o", tmp_path / "out").stderr
 
 

@@ -6,6 +6,7 @@ import pytest
 from kerf.verification.runtimes.litert import LiteRT
 from random_graphs import round_trip
 from support import kerf, oracle, targets, tflite
+from support.conditioning import MARGIN_DB
 from support.tflite_check import assert_alike
 
 PEERS = sorted((kerf.ROOT / ".peers" / "out").glob("*/*.tflite"))
@@ -38,21 +39,29 @@ def feed_for(port, path, random):
     return random.integers(*(-128, 0) if port.encoding else (0, 2), shape, port.dtype)
 
 
-def assert_near(actual, expected, other, label):
-    """Within the tolerance of LiteRT's result, beyond the gap between its two sets of kernels.
+def nudged(x, random):
+    """Floats move by one unit in the last place."""
+    if x.dtype.kind != "f":
+        return x
+    return np.nextafter(x, random.choice([-np.inf, np.inf], x.shape).astype(x.dtype))
+
+
+def assert_near(actual, expected, path, feeds):
+    """Within the tolerance, beyond what rounding the inputs another way does to the source.
 
     ONNX Runtime's sigmoid is exact only to about 1e-7, which is all there is of a low probability.
     """
-    for got, want, theirs in zip(actual, expected, other, strict=True):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape), label
-        gap = np.abs(want.astype(float) - theirs).max(initial=0)
+    random = np.random.default_rng(1)
+    others = [LiteRT(path).run([nudged(x, random) for x in feeds]) for _ in range(2)]
+    for got, want, *theirs in zip(actual, expected, *others, strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        noise = 10 ** (MARGIN_DB / 20) * np.abs(want.astype(float) - theirs).max(initial=0)
         extent = (np.ptp(want) or abs(want.flat[0])) if want.size else 0
-        allowed = max(oracle.TOLERANCE * extent + gap, 2e-7)
-        np.testing.assert_allclose(got, want, 0, allowed, err_msg=label)
+        np.testing.assert_allclose(got, want, 0, max(oracle.TOLERANCE * extent + noise, 2e-7))
 
 
 def check_file(path):
-    source, builtin = LiteRT(path), LiteRT(path, xnnpack=False)
+    source = LiteRT(path)
     random = np.random.default_rng(0)
     feeds = [feed_for(port, path, random) for port in source.inputs]
     if path.stem in UNRUNNABLE and UNRUNNABLE[path.stem].encode() in path.read_bytes():
@@ -75,8 +84,7 @@ def check_file(path):
     ]
     named = dict(zip([x.name for x in pure.inputs], feeds + states, strict=True))
     actual = targets.load("onnx").run(pure, named, "as written")[: len(expected)]
-    only_xnnpack = b"Convolution2DTransposeBias" in path.read_bytes()
-    assert_near(actual, expected, expected if only_xnnpack else builtin.run(feeds), "ONNX")
+    assert_near(actual, expected, path, feeds)
 
 
 @pytest.mark.corpus

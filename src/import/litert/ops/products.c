@@ -5,7 +5,7 @@
 /* Unless it keeps the axes, the input is read as rows of the weights' length. */
 static kr_value *import_fully_connected(kr_builder *b, kr_lite_node *node)
 {
-    enum { ACTIVATION, WEIGHTS_FORMAT, KEEPS_AXES, QUANTIZATION_SPEC = 5 };
+    enum { ACTIVATION = 0, WEIGHTS_FORMAT = 1, KEEPS_AXES = 2, QUANTIZATION_SPEC = 5 };
     enum { DATA, WEIGHTS, BIAS };
     if (kr_lite_byte(node, WEIGHTS_FORMAT) ||
         kr_flat_numbers(node->op->options, QUANTIZATION_SPEC, KR_U8).count)

@@ -12,15 +12,8 @@ enum { INPUT_GATE, FORGET_GATE, CANDIDATE, OUTPUT_GATE, GATE_COUNT };
 
 /* The inputs of one direction of an LSTM, from the first of its weights. The candidate has no
  * peephole. */
-enum {
-    WEIGHTS = 0,
-    RECURRENT = 4,
-    PEEPHOLES = 8,
-    BIASES = 11,
-    PROJECTION = 15,
-    PROJECTION_BIAS,
-    PER_DIRECTION
-};
+enum { WEIGHTS = 0, RECURRENT = 4, PEEPHOLES = 8, BIASES = 11 };
+enum { PROJECTION = 15, PROJECTION_BIAS, PER_DIRECTION };
 
 /* One direction's pass over the sequence. An RNN has only a candidate. */
 typedef struct sweep {
@@ -276,7 +269,8 @@ enum { ONE_STEP, SEQUENCE, BOTH_WAYS };
 
 static kr_value *import_lstm(kr_builder *b, kr_lite_node *node)
 {
-    enum { KERNEL = 3, IS_TIME_MAJOR = 3, STATES = 1 + PER_DIRECTION, NORMS = STATES + 2 };
+    enum { KERNEL = 3, IS_TIME_MAJOR = 3 };
+    enum { STATES = 1 + PER_DIRECTION, NORMS = STATES + 2 };
     if (node->row->variant == ONE_STEP && kr_lite_byte(node, KERNEL))
         kr_fail(b->ctx, KR_UNSUPPORTED,
                 "it is of the basic kind, and kerf reads only the full one");
@@ -288,7 +282,8 @@ static kr_value *import_lstm(kr_builder *b, kr_lite_node *node)
 
 static kr_value *import_bidirectional_lstm(kr_builder *b, kr_lite_node *node)
 {
-    enum { MERGES = 3, IS_TIME_MAJOR, STATES = 1 + 2 * PER_DIRECTION, AUXILIARY = STATES + 4 };
+    enum { MERGES = 3, IS_TIME_MAJOR };
+    enum { STATES = 1 + 2 * PER_DIRECTION, AUXILIARY = STATES + 4 };
     sweep sweeps[2];
     for (int i = 0; i < 2; i++)
         sweeps[i] = read_lstm(node, 1 + i * PER_DIRECTION, STATES + 2 * i, ABSENT);
@@ -298,7 +293,8 @@ static kr_value *import_bidirectional_lstm(kr_builder *b, kr_lite_node *node)
 
 static kr_value *import_rnn(kr_builder *b, kr_lite_node *node)
 {
-    enum { IS_TIME_MAJOR, ACTIVATION, MERGES, SECOND_DIRECTION = 5, AUXILIARY = 9 };
+    enum { IS_TIME_MAJOR, ACTIVATION, MERGES };
+    enum { SECOND_DIRECTION = 5, AUXILIARY = 9 };
     sweep sweeps[2] = {read_rnn(node, 1, node->row->variant == ONE_STEP ? 0 : ACTIVATION)};
     if (node->row->variant == ONE_STEP)
         return run_one_step(b, sweeps);

@@ -110,7 +110,7 @@ static kr_value *import_top_k(kr_builder *b, kr_lite_node *node)
 
 static kr_value *import_unique(kr_builder *b, kr_lite_node *node)
 {
-    enum { DISTINCT, PLACES = 2 };
+    enum { DISTINCT = 0, PLACES = 2 };
     kr_value *x = kr_lite_input(node, 0);
     kr_require_rank(b->dims, x, "the input", 1);
     kr_composite_attrs attrs = {

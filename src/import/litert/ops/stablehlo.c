@@ -323,7 +323,7 @@ static int addressed_rank(const pairing *p, const kr_value *x, kr_shape sizes)
 
 static kr_value *import_gather(kr_builder *b, kr_lite_node *node)
 {
-    enum { PAIRING, SIZES = 4 };
+    enum { PAIRING = 0, SIZES = 4 };
     kr_value *x = kr_lite_input(node, 0);
     kr_require_least_rank(b, x, 1);
     pairing p = read_pairing(b, node, PAIRING, x);
