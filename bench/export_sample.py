@@ -24,9 +24,8 @@ def export(architecture: Architecture, path: Path) -> None:
     model, runs = architecture.build(), [architecture.sample()]
     with torch.no_grad():
         enliven(model, Spec(architecture.build, architecture.sample, 0))
-        outputs = [run(model, runs[0])]
-    if not all(x.isfinite().all() for x in outputs[0]):
-        raise ValueError("its results are not finite")
+        if not all(x.isfinite().all() for x in run(model, runs[0])):
+            raise ValueError("its results are not finite")
     axes = tuple({1: torch.export.Dim.AUTO} for _ in runs[0])
     shapes = (axes,) if architecture.other else None
     program = torch.export.export(model, tuple(runs[0].values()), dynamic_shapes=shapes)
@@ -34,10 +33,11 @@ def export(architecture: Architecture, path: Path) -> None:
 
     arrays: dict[str, Any] = {}
     with torch.no_grad():
+        # Not the model's results: some, such as UMT5, compute otherwise while they are exported.
+        outputs = [run(program.module(), runs[0])]
         with suppress(Exception):  # the export may have fixed the length
             if architecture.other:
-                program.module()(*(other := architecture.other()).values())
-                outputs.append(run(model, other))
+                outputs.append(run(program.module(), other := architecture.other()))
                 runs.append(other)
         for number, (inputs, results) in enumerate(zip(runs, outputs, strict=True)):
             arrays |= {f"{number} in {i}": x.numpy() for i, x in enumerate(inputs.values())}

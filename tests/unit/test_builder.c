@@ -203,6 +203,15 @@ static void a_growing_loop_value_is_noticed(fixture *f)
     assert_false(kr_while_widens(f->b, loop, &varying));
 }
 
+static void a_loop_value_keeps_its_dtype(fixture *f)
+{
+    kr_node *loop = kr_begin_while(f->b, KR_VALUES(floats(f, KR_SHAPE(3))), NULL);
+    kr_builder test = kr_region(f->b, loop, KR_CONDITION), body = kr_region(f->b, loop, KR_BODY);
+    kr_return(&test, KR_VALUES(kr_scalar(&test, KR_BOOL, 0)));
+    kr_return(&body, KR_VALUES(kr_cast(&body, body.graph->parameters.items[0], KR_I16)));
+    ASSERT_FAILS(f, KR_INVALID_MODEL, "must have one type", kr_end_while(f->b, loop));
+}
+
 static void operands_that_do_not_fit_are_refused(fixture *f)
 {
     kr_builder *b = f->b;
@@ -236,6 +245,7 @@ int main(void)
         UNIT_TEST(a_computed_size_is_bound_once),
         UNIT_TEST(outer_values_become_arguments_at_each_level),
         UNIT_TEST(a_growing_loop_value_is_noticed),
+        UNIT_TEST(a_loop_value_keeps_its_dtype),
         UNIT_TEST(operands_that_do_not_fit_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -49,14 +49,19 @@ kr_axes kr_local_axes(const kr_builder *b, const kr_node *owner, kr_shape shape)
     return axes;
 }
 
-/* The axes whose sizes differ, or mean nothing outside the node's regions. */
-static kr_axes unsettled_axes(kr_builder *b, const kr_node *node, const kr_value *x,
-                              const kr_value *y, const char *what)
+static void require_alike(kr_builder *b, const kr_value *x, const kr_value *y, const char *what)
 {
     if (x->dtype != y->dtype || kr_rank(x) != kr_rank(y))
         kr_fail(b->ctx, x->dtype != y->dtype ? KR_INVALID_MODEL : KR_UNSUPPORTED,
                 "%s must have one type and rank, not %s and %s", what,
                 kr_value_type_text(b->dims, x), kr_value_type_text(b->dims, y));
+}
+
+/* The axes whose sizes differ, or mean nothing outside the node's regions. */
+static kr_axes unsettled_axes(kr_builder *b, const kr_node *node, const kr_value *x,
+                              const kr_value *y, const char *what)
+{
+    require_alike(b, x, y, what);
     kr_axes axes = kr_local_axes(b, node, x->shape);
     for (int axis = 0; axis < kr_rank(x); axis++)
         if (kr_size(x, axis) != kr_size(y, axis))
@@ -153,7 +158,8 @@ bool kr_while_widens(kr_builder *b, const kr_node *node, kr_axes *varying)
 static void require_fixed_sizes(kr_builder *b, const kr_value *initial, const kr_value *parameter,
                                 const kr_value *next)
 {
-    for (int axis = 0; axis < kr_rank(initial) && axis < kr_rank(next); axis++)
+    require_alike(b, initial, next, carried_values);
+    for (int axis = 0; axis < kr_rank(initial); axis++)
         KR_REQUIRE(b,
                    kr_size(parameter, axis) != kr_size(initial, axis) ||
                        !kr_dim_differ(b->dims, kr_size(initial, axis), kr_size(next, axis)),

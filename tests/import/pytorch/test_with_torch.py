@@ -102,6 +102,17 @@ def test_the_corpus(name, target, request):
         oracle.assert_close(got, want)
 
 
+@pytest.mark.parametrize("name", ["bert_mini", "regnet_y_400mf"])
+def test_the_corpus_at_other_sizes(name, tmp_path):
+    script = f"""
+for file in ("model.tflite", "model.onnx"):
+    kerf.convert(source := {str(corpus.CORPUS / name)!r} + ".pt2", file)
+    assert (found := kerf.verify(source, file)), str(found)
+    assert len({{str(shapes) for shapes in found.runs}}) > 1
+"""
+    run_with_torch(tmp_path, script)
+
+
 def recorded_runs(path, role):
     with np.load(path.with_suffix(".npz")) as arrays:
         runs = sorted({key.split()[0] for key in arrays})
