@@ -132,7 +132,8 @@ def test_an_error_names_the_node_its_operands_the_cause_and_what_to_try(model, t
     assert result.stderr.splitlines()[-2:] == [
         'kerf: error: node "stem" (Conv) of float32[1,5,8,8], float32[4,3,3,3]: the input\'s'
         " channels (5) and those that the filter expects (3) must be equal",
-        "  try: check any sizes given with --shape or --dim, and that its own runtime runs the model",
+        "  try: check any sizes given with --shape or --dim, and that its own runtime runs the"
+        " model",
     ]
     assert files_in(tmp_path) == before
 

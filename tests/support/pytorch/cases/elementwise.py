@@ -135,7 +135,7 @@ def conversions(x, u):
     return x.int(), x.long(), x.bool(), x.double(), u.type_as(x), u.to(x), x.clone()
 
 
-@case(reals(2, 4), integers(0, 255, 2, 4, dtype=torch.uint8), notes={"onnx": "differ in size"})
+@case(reals(2, 4), integers(0, 255, 2, 4, dtype=torch.uint8))
 def bytes_as_other_types(x, u):
     return x.view(torch.int32), u.view(torch.int32), x.view(torch.uint8)
 
