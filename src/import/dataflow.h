@@ -59,9 +59,6 @@ typedef struct kr_flow_reader {
 
     /* Gives scope->values the node's results. One that is needed and left NULL is refused. */
     void (*import)(kr_builder *b, kr_flow_scope *scope, const kr_flow_node *node);
-
-    /* Called before the main graph's nodes, with the inputs' values in place. May be NULL. */
-    void (*begin)(kr_builder *b, kr_flow_scope *scope);
 } kr_flow_reader;
 
 /* It is the first member of its reader's own state. */
@@ -92,5 +89,10 @@ kr_value *kr_flow_value(kr_flow_scope *scope, int slot);
 /* Builds one of a node's subgraphs with `b`, and returns its results. */
 kr_values kr_flow_inline(kr_builder *b, kr_flow_scope *outer, const kr_flow_graph *graph,
                          kr_values arguments);
+
+/* The same for one that may never run, so that what it needs of sizes is no fact about the model.
+ */
+kr_values kr_flow_inline_region(kr_builder *b, kr_flow_scope *outer, const kr_flow_graph *graph,
+                                kr_values arguments);
 
 #endif

@@ -223,12 +223,36 @@ kr_named_values kr_flow_build(const kr_model *base, kr_builder *b, const kr_impo
     enter(&scope, b);
     for (int i = 0; i < inputs.count; i++)
         scope.values[kr_flow_slot(model, inputs.items[i].name)] = inputs.items[i].value;
-    if (model->reader->begin)
-        model->reader->begin(&scope.builder, &scope);
     import_nodes(&scope);
     if (problems)
         *problems = import.problems;
     else if (import.problems.count)
         kr_fail_with(b->ctx, import.problems.items);
     return outputs_of(&scope);
+}
+
+typedef struct region {
+    kr_builder *b;
+    kr_flow_scope *outer;
+    const kr_flow_graph *graph;
+    kr_values values; /* its arguments, and then its results */
+} region;
+
+static void build_region(void *argument)
+{
+    region *r = argument;
+    r->values = kr_flow_inline(r->b, r->outer, r->graph, r->values);
+}
+
+kr_values kr_flow_inline_region(kr_builder *b, kr_flow_scope *outer, const kr_flow_graph *graph,
+                                kr_values arguments)
+{
+    region r = {b, outer, graph, arguments};
+    bool learning = b->dims->learning;
+    b->dims->learning = false;
+    bool is_built = kr_try(b->ctx, build_region, &r);
+    b->dims->learning = learning;
+    if (!is_built)
+        kr_rethrow(b->ctx);
+    return r.values;
 }

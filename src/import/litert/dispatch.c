@@ -16,26 +16,6 @@ static const kr_lite_op *row_for(const kr_lite_operator *op)
     return NULL;
 }
 
-static void list_unknown(kr_builder *b, kr_flow_scope *scope)
-{
-    kr_lite_model *model = (kr_lite_model *)scope->model;
-    kr_names names = {0};
-    kr_table seen = {0};
-    for (int g = 0; g < model->flow.graphs.count; g++) {
-        const kr_flow_graph *graph = model->flow.graphs.items[g];
-        for (int i = 0; i < graph->nodes.count; i++) {
-            const kr_flow_node *node = &graph->nodes.items[i];
-            if (!node->is_live || row_for(node->definition) || kr_map_get(&seen, node->op))
-                continue;
-            kr_map_set(b->arena, &seen, node->op, model);
-            KR_PUSH(b->arena, names, node->op);
-        }
-    }
-    model->unknown = names.count > 1 ? kr_format(b->arena, "; all that kerf lacks: %s",
-                                                 kr_names_text(b->arena, names))
-                                     : "";
-}
-
 static void require_known(kr_context *ctx, const kr_flow_node *node)
 {
     const kr_lite_operator *op = node->definition;
@@ -46,8 +26,7 @@ static void require_known(kr_context *ctx, const kr_flow_node *node)
                             ? "it is one of TensorFlow's operators"
                             : "it is a custom operator, whose meaning is not in the file";
     kr_fail(ctx, KR_UNSUPPORTED,
-            "%s%.2000s\ncut the model before it with --output, or after it with --input", cause,
-            op->model->unknown);
+            "%s\ncut the model before it with --output, or after it with --input", cause);
 }
 
 static bool moves_complex(const kr_lite_node *node)
@@ -76,4 +55,4 @@ static void import(kr_builder *b, kr_flow_scope *scope, const kr_flow_node *flow
     kr_lite_set_output(&node, 0, result);
 }
 
-const kr_flow_reader kr_lite_reader = {require_known, import, list_unknown};
+const kr_flow_reader kr_lite_reader = {require_known, import};

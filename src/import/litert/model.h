@@ -37,7 +37,6 @@ typedef struct kr_lite_operator {
     kr_flat_vector custom_options;
     KR_LIST(kr_lite_subgraph *) callees;
     kr_lite_variable *variable; /* that it reads or assigns */
-    const struct kr_lite_model *model;
 } kr_lite_operator;
 
 /* A flow graph's first tensors are the subgraph's own, in order. */
@@ -68,8 +67,6 @@ typedef struct kr_lite_model {
     KR_LIST(kr_lite_variable *) variables; /* those that are used */
     kr_table variables_by_name;
     kr_source_interface interface;
-    const char
-        *unknown; /* for messages: the operators that the import lacks, if they are several */
 } kr_lite_model;
 
 static inline kr_lite_tensor *kr_lite_declaration(const kr_flow_graph *graph, int slot)

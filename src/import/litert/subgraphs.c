@@ -70,7 +70,7 @@ static void add_callee(kr_lite_model *model, kr_lite_operator *op, int64_t index
 static kr_lite_operator read_operator(kr_lite_model *model, const kr_flow_graph *graph,
                                       kr_flat_table table, int depth)
 {
-    kr_lite_operator op = {.model = model};
+    kr_lite_operator op = {0};
     read_code(model, table, &op);
     op.inputs = read_slots(graph, table, OP_INPUTS, true);
     op.outputs = read_slots(graph, table, OP_OUTPUTS, true);

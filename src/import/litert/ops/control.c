@@ -28,15 +28,11 @@ static kr_values call(kr_builder *b, const kr_lite_node *node, int callee, kr_va
     return kr_flow_inline(b, node->scope, node->flow->subgraphs.items[callee], arguments);
 }
 
-/* What a region needs of its sizes is no fact about the model, since it may never run. */
 static kr_values call_in_region(kr_builder *region, const kr_lite_node *node, int callee,
                                 kr_values arguments)
 {
-    bool was_learning = region->dims->learning;
-    region->dims->learning = false;
-    kr_values results = call(region, node, callee, arguments);
-    region->dims->learning = was_learning;
-    return results;
+    return kr_flow_inline_region(region, node->scope, node->flow->subgraphs.items[callee],
+                                 arguments);
 }
 
 /* A composite is what its decomposition computes, which is also what LiteRT runs on a CPU. */

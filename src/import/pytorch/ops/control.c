@@ -24,30 +24,9 @@ static kr_values joined(kr_builder *b, kr_values first, kr_values second)
     return both;
 }
 
-/* What a region needs of sizes is no fact, since it may never run. */
-typedef struct region {
-    kr_builder *b;
-    kr_aten_node *node;
-    const kr_flow_graph *graph;
-    kr_values values; /* its arguments, and then its results */
-} region;
-
-static void build_region(void *argument)
-{
-    region *r = argument;
-    r->values = kr_flow_inline(r->b, r->node->scope, r->graph, r->values);
-}
-
 static kr_values call(kr_builder *b, kr_aten_node *node, int position, kr_values arguments)
 {
-    region r = {b, node, graph_at(node, position), arguments};
-    bool learning = b->dims->learning;
-    b->dims->learning = false;
-    bool is_built = kr_try(b->ctx, build_region, &r);
-    b->dims->learning = learning;
-    if (!is_built)
-        kr_rethrow(b->ctx);
-    return r.values;
+    return kr_flow_inline_region(b, node->scope, graph_at(node, position), arguments);
 }
 
 static void set_outputs(kr_aten_node *node, kr_values results)
