@@ -128,7 +128,7 @@ static const kr_constant *view_of(kr_program *p, const kr_mapping *entry, const 
     if (!layout.is_known || layout.rank + parts - 1 != spec->rank)
         return NULL;
     kr_shape shape = kr_shape_filled(spec->rank, parts);
-    int64_t last = layout.offset, strides[KR_MAX_RANK];
+    int64_t last = layout.offset, strides[KR_MAX_RANK] = {0};
     for (int axis = 0; axis < spec->rank; axis++) {
         strides[axis] = axis < layout.rank ? layout.strides[axis] * parts : 1;
         if (axis == layout.rank)

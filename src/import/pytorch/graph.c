@@ -197,6 +197,13 @@ static void bind_results(kr_graph_reader *r, const kr_json *json, const kr_aten_
     }
 }
 
+/* NULL unless the argument is there, and is one tensor. */
+static kr_variable *variable_of(const kr_aten_argument *argument, kr_variables variables)
+{
+    bool is_read = argument && argument->kind == KR_ATEN_VALUE && variables.items;
+    return is_read ? variables.items[argument->read] : NULL;
+}
+
 static void read_node(kr_graph_reader *r, const kr_json *json)
 {
     kr_program *p = r->program;
@@ -233,13 +240,11 @@ static void read_node(kr_graph_reader *r, const kr_json *json)
     KR_PUSH(p->arena, r->graph->nodes, node);
 
     const kr_aten_argument *out = kr_call_argument(call, "out");
-    if (out && out->kind == KR_ATEN_VALUE) {
+    if (variable_of(out, variables))
         bind_results(r, json, &(kr_aten_target){.is_in_place = true}, names,
-                     variables.items[out->read]);
-        return;
-    }
-    bool has_operand = call->arguments.count && call->arguments.items[0].kind == KR_ATEN_VALUE;
-    bind_results(r, json, target, names, has_operand ? variables.items[0] : NULL);
+                     variable_of(out, variables));
+    else
+        bind_results(r, json, target, names, variable_of(call->arguments.items, variables));
 }
 
 void kr_read_nodes(kr_graph_reader *r)

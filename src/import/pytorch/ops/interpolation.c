@@ -10,7 +10,7 @@ enum { NEAREST, NEAREST_EXACT, LINEAR, CUBIC, SMOOTH_LINEAR, SMOOTH_CUBIC };
 static kr_dim scaled_size(kr_builder *b, kr_dim size, double factor)
 {
     enum { FINEST = 64 };
-    KR_REQUIRE(b, factor > 0 && factor < KR_MAX_RUNTIME_DIM / FINEST,
+    KR_REQUIRE(b, factor > 0 && factor * FINEST < KR_MAX_RUNTIME_DIM,
                "a scale factor must be positive, and modest");
     for (int64_t divisor = 1; divisor <= FINEST; divisor *= 2)
         if (factor * (double)divisor == floor(factor * (double)divisor))
@@ -79,7 +79,7 @@ static void import_interpolation(kr_builder *b, kr_aten_node *node)
     int mode = node->variant;
     kr_value *x = kr_aten_input(node, 0);
     kr_resize_attrs attrs = {.grid = KR_GRID_HALF_PIXEL, .size = x->shape};
-    double factors[KR_MAX_RANK];
+    double factors[KR_MAX_RANK] = {0};
     read_sizes(node, x, &attrs, factors);
     if (mode == NEAREST || mode == NEAREST_EXACT) {
         attrs.grid = mode == NEAREST ? KR_GRID_ASYMMETRIC : KR_GRID_HALF_PIXEL;

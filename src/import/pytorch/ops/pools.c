@@ -188,9 +188,9 @@ static void import_adaptive_max(kr_builder *b, kr_aten_node *node)
     kr_value *places =
         kr_with_rank(b, kr_numbered(b, kr_shape_between(x->shape, 2, kr_rank(x))), kr_rank(x));
     kr_axes taps = 0;
-    for (int i = to.rank - 1; i >= 0; i--) {
-        x = gather_bins(b, x, i + 2, to.dims[i]);
-        places = gather_bins(b, places, i + 2, to.dims[i]);
+    for (int i = 0; i < to.rank; i++) {
+        x = gather_bins(b, x, 2 * i + 2, to.dims[i]);
+        places = gather_bins(b, places, 2 * i + 2, to.dims[i]);
         taps |= KR_AXIS(2 * i + 3);
     }
     kr_value *beaten = kr_binary(b, KR_OP_LESS, x, kr_reduce(b, KR_OP_REDUCE_MAX, x, taps));

@@ -42,12 +42,12 @@ static void import_kth(kr_builder *b, kr_aten_node *node)
     if (node->variant == MEDIAN && !kr_aten_named(node, "dim"))
         x = kr_merge_axes(b, x, 0, kr_rank(x));
     int axis = kr_aten_axis(node, "dim", -1, kr_rank(x));
+    kr_axes dropped = kr_aten_flag(node, "keepdim") ? 0 : KR_AXIS(axis);
     kr_dim k = kr_aten_dim(node, "k", kr_dim_ceil_div(b->dims, kr_size(x, axis), 2));
     kr_values least = kr_top_k_along(b, x, axis, k, false);
     for (int i = 0; i < 2; i++) {
         kr_value *y = kr_slice_axis(b, least.items[i], axis, kr_dim_sub(b->dims, k, 1), 1, 1);
-        kr_aten_set_output(node, i,
-                           kr_aten_flag(node, "keepdim") ? y : kr_squeeze(b, y, KR_AXIS(axis)));
+        kr_aten_set_output(node, i, kr_squeeze(b, y, dropped));
     }
 }
 

@@ -30,10 +30,11 @@ static void import_transpose(kr_builder *b, kr_aten_node *node)
     for (int i = 0; i < 2 && node->variant == GIVEN_AXES; i++)
         pair[i] = kr_aten_wrap_axis(node, kr_aten_int_of(node, kr_aten_at(node, 1 + i)), rank);
     kr_perm perm = kr_perm_identity(rank);
-    perm.axes[pair[0]] = (uint16_t)pair[1];
-    perm.axes[pair[1]] = (uint16_t)pair[0];
-    for (int axis = 0; axis < rank && node->variant == ALL_AXES; axis++)
-        perm.axes[axis] = (uint16_t)(rank - 1 - axis);
+    for (int axis = 0; axis < rank; axis++)
+        if (node->variant == ALL_AXES)
+            perm.axes[axis] = (uint16_t)(rank - 1 - axis);
+        else if (axis == pair[0] || axis == pair[1])
+            perm.axes[axis] = (uint16_t)(pair[0] + pair[1] - axis);
     set_transposed(b, node, x, perm);
 }
 
@@ -165,28 +166,32 @@ static void import_narrow(kr_builder *b, kr_aten_node *node)
     take_run(node, 0, x, (kr_placement){.axis = axis, start, kr_aten_dim(node, "length", 0)});
 }
 
+static kr_value *take_one(kr_aten_node *node, int output, kr_value *x, int axis, kr_dim index)
+{
+    kr_axes dropped = KR_AXIS(axis);
+    return kr_squeeze(node->b, take_run(node, output, x, (kr_placement){.axis = axis, index, 1}),
+                      dropped);
+}
+
 void kr_aten_select(kr_builder *b, kr_aten_node *node)
 {
     int axis;
     kr_value *x = sliced_input(node, &axis);
-    kr_dim_assume_positive(b->dims, kr_size(x, axis));
-    kr_dim start = from_start(b, kr_aten_dim(node, "index", 0), kr_size(x, axis));
-    kr_aten_set(node, kr_squeeze(b, take_run(node, 0, x, (kr_placement){.axis = axis, start, 1}),
-                                 KR_AXIS(axis)));
+    kr_dim size = x->shape.dims[axis];
+    kr_dim_assume_positive(b->dims, size);
+    kr_dim index = from_start(b, kr_aten_dim(node, "index", 0), size);
+    kr_aten_set(node, take_one(node, 0, x, axis, index));
 }
 
 static void import_unbind(kr_builder *b, kr_aten_node *node)
 {
     int axis;
     kr_value *x = sliced_input(node, &axis);
-    kr_same_size(b->dims, kr_size(x, axis), "the size of the axis", node->output_count,
+    kr_same_size(b->dims, x->shape.dims[axis], "the size of the axis", node->output_count,
                  "the number of results");
     for (int i = 0; i < node->output_count; i++)
         if (kr_aten_wants(node, i))
-            kr_aten_set_output(node, i,
-                               kr_squeeze(b,
-                                          take_run(node, i, x, (kr_placement){.axis = axis, i, 1}),
-                                          KR_AXIS(axis)));
+            kr_aten_set_output(node, i, take_one(node, i, x, axis, i));
 }
 
 enum { BY_SIZE, BY_COUNT, EVENLY };

@@ -68,7 +68,8 @@ static void import_roi_pool(kr_builder *b, kr_aten_node *node)
 
 static void import_deform_conv(kr_builder *b, kr_aten_node *node)
 {
-    enum { INPUT, FILTER, OFFSETS, MASK, BIAS, STRIDES, PADS = 7, DILATIONS = 9, GROUPS = 11 };
+    enum { INPUT, FILTER, OFFSETS, MASK, BIAS };
+    enum { STRIDES = 5, PADS = 7, DILATIONS = 9, GROUPS = 11 };
     static const int order[] = {INPUT, FILTER, OFFSETS, BIAS, MASK};
     kr_roles in = {0};
     for (int i = 0; i < KR_COUNT_OF(order); i++)
