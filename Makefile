@@ -126,6 +126,7 @@ bench: all corpus tools bench-quantization
 	@scripts/make-peers.sh
 	$(BENCH) bench/convert_speed.py
 	$(BENCH) bench/latency.py
+	$(BENCH) bench/sources.py
 	$(BENCH) bench/fastest_files.py
 	$(BENCH) bench/openvino_speed.py
 	$(BENCH) bench/scale.py

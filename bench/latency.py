@@ -15,11 +15,10 @@ import numpy as np
 import onnx
 
 from common import CORPUS, KERF, hardware, peer_output, print_header, print_row, run
-from runner import Array, Runner, channels_last, error_share
+from runner import Array, Runner, channels_last, error_share, in_turns
 
 PEER_NAMES = ("onnx2tf", "litert-torch")
 MAX_ERROR = 1e-3  # of the output's range, against PyTorch; a file that is further off is wrong
-MIN_RUNS = 15
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Sample:
 @dataclass(frozen=True)
 class Race:
     kerf_ms: float
-    ratio: float  # the median over pairs of runs, which a slow spell leaves alone
+    ratio: float
     peer_is_right: bool
 
 
@@ -72,11 +71,7 @@ def race(model: Path, sample: Sample, peer: Path, seconds: float, folder: Path) 
     if turned_outputs(ours, sample)[1] > MAX_ERROR:
         raise SystemExit(f"{model.stem}: kerf's output is wrong")
 
-    runs = max(MIN_RUNS, int(1000 * seconds / (ours.run_ms() + theirs.run_ms())))
-    times = [(ours.run_ms(), theirs.run_ms()) for _ in range(runs)]
-    kerf_ms = statistics.median(first for first, _ in times)
-    ratio = statistics.median(first / second for first, second in times)
-    return Race(kerf_ms, ratio, peer_error <= MAX_ERROR)
+    return Race(*in_turns(ours, theirs, seconds), peer_error <= MAX_ERROR)
 
 
 def print_races(races: dict[str, dict[str, Race | None]]) -> None:

@@ -1,5 +1,6 @@
 """Timed runs of a .tflite file, which is fed in the layout that it asks for."""
 
+import statistics
 import time
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from kerf.verification.runtimes.litert import LiteRT
 
 Array = NDArray[Any]
+MIN_RUNS = 15
 
 
 def channels_last(array: Array) -> Array:
@@ -48,3 +50,10 @@ class Runner:
         """On other inputs, which must be in the file's own layout."""
         self.feeds = list(inputs.values())
         return self.runtime.run(self.feeds)
+
+
+def in_turns(ours: Runner, theirs: Runner, seconds: float) -> tuple[float, float]:
+    """Our time, and the median ratio over pairs of runs, which a slow spell leaves alone."""
+    runs = max(MIN_RUNS, int(1000 * seconds / (ours.run_ms() + theirs.run_ms())))
+    times = [(ours.run_ms(), theirs.run_ms()) for _ in range(runs)]
+    return statistics.median(a for a, _ in times), statistics.median(a / b for a, b in times)

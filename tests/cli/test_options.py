@@ -110,6 +110,7 @@ SPELLINGS = {
     "reverse-channels": [([""], None), (["x"], "x")],
     "input": [(["c"], "c")],
     "output": [(["c"], "c")],
+    "signature": [],  # only a .tflite source has one
     "batch": [("2", "2", " 2\r"), ("batch", "?", "-1", "batch")],
     "feed": [({"x": PIXELS}, "x=x.npy", "x=a=b.npy", os.fsdecode(b"x=\xff.npy"))],
     "quantize": [("fp16", "fp16", "FP16", " fp16 ")],
@@ -133,6 +134,7 @@ MISSPELLINGS = {
     "reverse-channels": [","],
     "input": [""],
     "output": [""],
+    "signature": [""],
     "batch": ["0", "2.5"],
     "feed": ["=x.npy"],
     "quantize": ["int3"],

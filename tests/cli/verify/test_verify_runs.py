@@ -15,7 +15,7 @@ from kerf import verification
 from kerf.verification import isolation
 from kerf.verification.runtimes.compiled_model import CompiledModel
 from kerf.verification.runtimes.litert import LiteRT
-from kerf.verification.source import Session
+from kerf.verification.source import OnnxSession
 from support import webgpu
 from support.models import build, random
 
@@ -186,7 +186,7 @@ def source_crashes(run, self, feeds):
 
 
 def test_an_empty_input_on_which_the_source_crashes_is_left_out(plant, tmp_path):
-    plant(Session, source_crashes)
+    plant(OnnxSession, source_crashes)
     found = kerf.verify(*convert(build(ROWS), tmp_path))
     assert (found.verdict, found.further_runs) == ("match", ["run 1 again"])
 

@@ -1,6 +1,7 @@
 """What a .tflite file holds besides its operators, and what happens when it is damaged."""
 
 import io
+import re
 import struct
 import zipfile
 
@@ -137,7 +138,7 @@ def test_custom_operators_are_all_named_and_can_be_cut_away():
     g = Graph()
     middle = g.op("TANH", g.op("Mystery", x(3), out=Type(shape=(3,))))
     g.give(g.op("HASHTABLE_SIZE", g.op("FlexErf", middle)))
-    assert "Mystery, FlexErf, HASHTABLE_SIZE" in refusal(g)
+    assert re.search(r"\(Mystery\).*\n.*that fail: FlexErf, HASHTABLE_SIZE\n", refusal(g))
     file = convert(g.content(), "--input=t1", "--output=t2")
     oracle.assert_close(LiteRT(file.content).run(g.feeds)[0], np.tanh(g.feeds[0]))
 

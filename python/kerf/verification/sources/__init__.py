@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 from zipfile import BadZipFile
 
-from kerf.errors import Error, FileError, InvalidModelError
+from kerf.errors import Error, FileError, InvalidModelError, UsageError
 from kerf.verification.runtimes import gist, require
 from kerf.verification.source import Graph
 from kerf.verification.sources.onnx import parse
@@ -21,6 +21,8 @@ def load(model: str | bytes, signature: str | None = None) -> Graph:
                 content = start + file.read()
     except OSError as error:
         raise FileError(f"cannot read {name}: {error.strerror}") from None
+    if signature and start[4:] != b"TFL3":
+        raise UsageError("--signature is for a LiteRT model")
     try:
         if start.startswith(b"PK\3\4"):
             require("torch")
