@@ -5,10 +5,10 @@
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
-enum { CHANNELS = 1, MAX_CHANNELS = 4096, MAX_STEPS = 256, MAX_CHAIN = 4, MAX_RUNS = 16 };
+enum { MAX_CHANNELS = 4096, MAX_STEPS = 256, MAX_CHAIN = 4, MAX_RUNS = 16 };
 
-/* If the node is the transpose in the middle of a shuffle, the reshape that ends it. */
-static const kr_node *shuffle_end(const kr_node *node)
+/* If the node is the transpose in the middle of a shuffle along the axis, the reshape after it. */
+static const kr_node *shuffle_end(const kr_node *node, int axis)
 {
     const kr_node *split =
         node->op == KR_OP_TRANSPOSE ? kr_private_producer_if(node->inputs[0], KR_OP_RESHAPE) : NULL;
@@ -17,61 +17,70 @@ static const kr_node *shuffle_end(const kr_node *node)
     const kr_node *merge = node->outputs->uses->user;
     kr_shape whole = split->inputs[0]->shape, groups = split->outputs->shape;
     bool matches =
-        merge->op == KR_OP_RESHAPE && whole.rank > CHANNELS && groups.rank > CHANNELS + 1 &&
-        kr_shape_equal(merge->outputs->shape, whole) && groups.dims[0] == whole.dims[0] &&
-        kr_shape_is_static(kr_shape_between(groups, CHANNELS, CHANNELS + 2)) &&
-        groups.dims[CHANNELS] * groups.dims[CHANNELS + 1] == whole.dims[CHANNELS] &&
+        merge->op == KR_OP_RESHAPE && whole.rank > axis && groups.rank > axis + 1 &&
+        kr_shape_equal(merge->outputs->shape, whole) &&
+        kr_shape_equal(kr_shape_between(groups, 0, axis), kr_shape_between(whole, 0, axis)) &&
+        kr_shape_is_static(kr_shape_between(groups, axis, axis + 2)) &&
+        groups.dims[axis] * groups.dims[axis + 1] == whole.dims[axis] &&
         kr_perm_is_identity(
-            kr_perm_compose(node->attrs.perm, kr_perm_move(groups.rank, CHANNELS, CHANNELS + 1)));
+            kr_perm_compose(node->attrs.perm, kr_perm_move(groups.rank, axis, axis + 1)));
     return matches ? merge : NULL;
 }
 
-static bool picks_channels(const kr_node *node)
+static bool picks_channels(const kr_node *node, int axis)
 {
     if (node->op != KR_OP_CONCAT && node->op != KR_OP_SLICE)
         return false;
     kr_shape shape = node->inputs[0]->shape;
-    if (shape.rank <= CHANNELS || !kr_is_static(shape.dims[CHANNELS]) ||
-        !kr_is_static(kr_size(node->outputs, CHANNELS)))
+    if (shape.rank <= axis || !kr_is_static(shape.dims[axis]) ||
+        !kr_is_static(kr_size(node->outputs, axis)))
         return false;
     if (node->op == KR_OP_CONCAT)
-        return node->attrs.axis == CHANNELS;
-    return kr_is_static(node->attrs.slice.start.dims[CHANNELS]) &&
-           kr_shape_equal(kr_shape_with(shape, CHANNELS, 0),
-                          kr_shape_with(node->outputs->shape, CHANNELS, 0));
+        return node->attrs.axis == axis;
+    return kr_is_static(node->attrs.slice.start.dims[axis]) &&
+           kr_shape_equal(kr_shape_with(shape, axis, 0),
+                          kr_shape_with(node->outputs->shape, axis, 0));
 }
 
-static bool is_plain_conv(const kr_node *node)
+static bool is_plain_conv(const kr_node *node, int axis)
 {
-    return node->op == KR_OP_CONV && !node->attrs.window.channels_last && kr_owns_weights(node);
+    return node->op == KR_OP_CONV && kr_layer_channel_axis(node) == axis && kr_owns_weights(node);
 }
 
 /* Whether the op treats each channel by itself. */
-static bool is_channelwise(const kr_node *node)
+static bool is_channelwise(const kr_node *node, int axis)
 {
-    if (is_plain_conv(node))
+    if (is_plain_conv(node, axis))
         return node->attrs.conv.groups > 1 &&
-               node->attrs.conv.groups == kr_size(node->outputs, CHANNELS) &&
+               node->attrs.conv.groups == kr_size(node->outputs, axis) &&
                kr_size(node->inputs[1], node->attrs.conv.in_axis) == 1;
+    if (node->op == KR_OP_PAD)
+        return node->attrs.pad.before.dims[axis] == 0 && node->attrs.pad.after.dims[axis] == 0;
     return node->input_count == 1 && kr_op_is(node->op, KR_ELEMENTWISE);
 }
 
-static bool reaches_conv(const kr_node *node)
+static bool reaches_conv(const kr_node *node, int axis)
 {
-    for (int i = 0; i < MAX_CHAIN && is_channelwise(node) && node->outputs->use_count == 1; i++)
+    for (int i = 0; i < MAX_CHAIN && is_channelwise(node, axis) && node->outputs->use_count == 1;
+         i++)
         node = node->outputs->uses->user;
-    return is_plain_conv(node) && node->attrs.conv.groups == 1;
+    return is_plain_conv(node, axis) && node->attrs.conv.groups == 1;
 }
 
 /* Whether all that reads the value will be rewritten too. If not, the shuffle would stay. */
-static bool only_feeds_convs(const kr_value *value, int *steps)
+static bool only_feeds_convs(const kr_value *value, int axis, int *steps)
 {
     KR_FOR_USES (use, value) {
-        const kr_node *user = use->user, *next = picks_channels(user) ? user : NULL;
-        if (user->op == KR_OP_RESHAPE && user->outputs->use_count == 1)
-            next = shuffle_end(user->outputs->uses->user);
+        const kr_node *user = use->user, *next = picks_channels(user, axis) ? user : NULL;
+        int next_axis = axis;
+        if (user->op == KR_OP_RESHAPE && user->outputs->use_count == 1) {
+            next = shuffle_end(user->outputs->uses->user, axis);
+        } else if (user->op == KR_OP_TRANSPOSE) {
+            next = user;
+            next_axis = kr_perm_invert(user->attrs.perm).axes[axis];
+        }
         if (++*steps > MAX_STEPS ||
-            !(next ? only_feeds_convs(next->outputs, steps) : reaches_conv(user)))
+            !(next ? only_feeds_convs(next->outputs, next_axis, steps) : reaches_conv(user, axis)))
             return false;
     }
     return true;
@@ -79,33 +88,43 @@ static bool only_feeds_convs(const kr_value *value, int *steps)
 
 typedef struct channel {
     kr_value *source;
+    kr_perm turn; /* that gives the source the convolution's layout */
     int64_t index;
     int64_t position; /* among the convolution's inputs */
 } channel;
 
-/* Follows a channel back through slices, concatenations and shuffles. Notes the earliest shuffle.
- */
-static void trace(channel *c, const kr_node **earliest)
+typedef struct shuffle {
+    const kr_node *end;
+    int axis;
+} shuffle;
+
+/* Follows a channel back through slices, concatenations, shuffles and changes of layout. Notes the
+ * earliest shuffle. */
+static void trace(channel *c, int conv_axis, shuffle *earliest)
 {
     for (int steps = 0; steps < MAX_STEPS; steps++) {
+        int axis = c->turn.axes[conv_axis];
         const kr_node *node = c->source->node;
         const kr_node *swap = node->op == KR_OP_RESHAPE ? node->inputs[0]->node : NULL;
-        if (swap && shuffle_end(swap)) {
-            int64_t groups = kr_size(swap->inputs[0], CHANNELS),
-                    size = kr_size(swap->outputs, CHANNELS);
+        if (swap && shuffle_end(swap, axis)) {
+            int64_t groups = kr_size(swap->inputs[0], axis), size = kr_size(swap->outputs, axis);
             c->index = c->index % groups * size + c->index / groups;
             c->source = swap->inputs[0]->node->inputs[0];
-            *earliest = !*earliest || node->id < (*earliest)->id ? node : *earliest;
-        } else if (!picks_channels(node)) {
+            if (!earliest->end || node->id < earliest->end->id)
+                *earliest = (shuffle){node, axis};
+        } else if (node->op == KR_OP_TRANSPOSE) {
+            c->turn = kr_perm_compose(node->attrs.perm, c->turn);
+            c->source = node->inputs[0];
+        } else if (!picks_channels(node, axis)) {
             return;
         } else if (node->op == KR_OP_SLICE) {
-            c->index = node->attrs.slice.start.dims[CHANNELS] +
-                       c->index * node->attrs.slice.step.dims[CHANNELS];
+            c->index =
+                node->attrs.slice.start.dims[axis] + c->index * node->attrs.slice.step.dims[axis];
             c->source = node->inputs[0];
         } else {
             kr_value **part = node->inputs;
-            for (; c->index >= kr_size(*part, CHANNELS); part++)
-                c->index -= kr_size(*part, CHANNELS);
+            for (; c->index >= kr_size(*part, axis); part++)
+                c->index -= kr_size(*part, axis);
             c->source = *part;
         }
     }
@@ -120,14 +139,19 @@ static int by_source(const void *left, const void *right)
     return (order > 0) - (order < 0);
 }
 
+static bool follows(const channel *c, const channel *previous)
+{
+    return c->source == previous->source && c->index == previous->index + 1 &&
+           kr_perm_is_identity(kr_perm_compose(c->turn, kr_perm_invert(previous->turn)));
+}
+
 /* The channels as a concatenation of whole runs, or NULL if they are too scattered. */
-static kr_value *join_runs(kr_builder *b, const channel *channels, int64_t count)
+static kr_value *join_runs(kr_builder *b, const channel *channels, int64_t count, int axis)
 {
     int64_t starts[MAX_RUNS + 1] = {0};
     int runs = 1;
     for (int64_t i = 1; i < count; i++) {
-        if (channels[i].source == channels[i - 1].source &&
-            channels[i].index == channels[i - 1].index + 1)
+        if (follows(&channels[i], &channels[i - 1]))
             continue;
         if (runs == MAX_RUNS)
             return NULL;
@@ -135,10 +159,12 @@ static kr_value *join_runs(kr_builder *b, const channel *channels, int64_t count
     }
     starts[runs] = count;
     kr_value *parts[MAX_RUNS];
-    for (int i = 0; i < runs; i++)
-        parts[i] = kr_slice_axis(b, channels[starts[i]].source, CHANNELS, channels[starts[i]].index,
+    for (int i = 0; i < runs; i++) {
+        const channel *first = &channels[starts[i]];
+        parts[i] = kr_slice_axis(b, kr_transpose(b, first->source, first->turn), axis, first->index,
                                  starts[i + 1] - starts[i], 1);
-    return kr_concat(b, (kr_values){runs, parts}, CHANNELS);
+    }
+    return kr_concat(b, (kr_values){runs, parts}, axis);
 }
 
 /* The node over channels that come in the given order. */
@@ -157,28 +183,31 @@ static kr_value *reorder(kr_builder *b, const kr_node *node, kr_value *x, kr_val
 
 static kr_value *shuffle_filter(kr_builder *b, const kr_node *node)
 {
-    const kr_node *chain[MAX_CHAIN + 1] = {node}, *earliest = NULL;
+    const kr_node *chain[MAX_CHAIN + 1] = {node};
     kr_value *x = node->inputs[0];
-    int length = 1, steps = 0;
-    for (; length <= MAX_CHAIN && x->use_count == 1 && is_channelwise(x->node);
+    int axis = kr_layer_channel_axis(node), length = 1, steps = 0;
+    for (; length <= MAX_CHAIN && x->use_count == 1 && is_channelwise(x->node, axis);
          x = x->node->inputs[0])
         chain[length++] = x->node;
-    kr_dim count = kr_size(x, CHANNELS);
-    if (!is_plain_conv(node) || node->attrs.conv.groups > 1 || !kr_is_static(count) ||
-        count > MAX_CHANNELS || (x->node->op != KR_OP_RESHAPE && !picks_channels(x->node)))
+    kr_dim count = kr_size(x, axis);
+    bool is_moved = x->node->op == KR_OP_RESHAPE || x->node->op == KR_OP_TRANSPOSE ||
+                    picks_channels(x->node, axis);
+    if (!is_plain_conv(node, axis) || node->attrs.conv.groups > 1 || !kr_is_static(count) ||
+        count > MAX_CHANNELS || !is_moved)
         return NULL;
 
+    shuffle earliest = {0};
     kr_arena scratch = {b->ctx};
     channel *channels = KR_NEW(&scratch, channel, count);
     int64_t *order = KR_NEW(&scratch, int64_t, count);
     for (int64_t i = 0; i < count; i++) {
-        channels[i] = (channel){x, i, i};
-        trace(&channels[i], &earliest);
+        channels[i] = (channel){x, kr_perm_identity(kr_rank(x)), i, i};
+        trace(&channels[i], axis, &earliest);
     }
     kr_value *result = NULL;
-    if (earliest && only_feeds_convs(earliest->outputs, &steps)) {
+    if (earliest.end && only_feeds_convs(earliest.end->outputs, earliest.axis, &steps)) {
         qsort(channels, (size_t)count, sizeof *channels, by_source);
-        result = join_runs(b, channels, count);
+        result = join_runs(b, channels, count, axis);
     }
     for (int64_t i = 0; i < count; i++)
         order[i] = channels[i].position;

@@ -226,6 +226,27 @@ def test_a_full_integer_file_stays_so(io_type, tmp_path):
     np.testing.assert_array_equal(ours.run(feeds)[0], theirs.run(feeds)[0])
 
 
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_channel_shuffle_folds_into_filters(is_turned):
+    """In either layout. One part has its rows and columns swapped, which no shape shows."""
+    g, steps = Graph(), {"strideH": 2, "strideW": 2, "padding": cases.VALID}
+    part = g.tensor(x(1, 5, 5, 6))
+    swapped = g.op("TRANSPOSE", part, [0, 2, 1, 3])
+    y = g.op("CONCATENATION", part, swapped, options=table("ConcatenationOptions", axis=3))
+    if is_turned:
+        y = g.op("RESHAPE", g.op("TRANSPOSE", y, [0, 3, 1, 2]), [1, 2, 6, 5, 5])
+        y = g.op("RESHAPE", g.op("TRANSPOSE", y, [0, 2, 1, 3, 4]), [1, 12, 5, 5])
+        y = g.op("TRANSPOSE", y, [0, 2, 3, 1])
+    else:
+        y = g.op("TRANSPOSE", g.op("RESHAPE", y, [1, 5, 5, 2, 6]), [0, 1, 2, 4, 3])
+        y = g.op("RESHAPE", y, [1, 5, 5, 12])
+    y = g.op("PAD", y, [[0, 0], [1, 1], [1, 1], [0, 0]])
+    options = table("DepthwiseConv2DOptions", depthMultiplier=1, **steps)
+    y = g.op("DEPTHWISE_CONV_2D", y, reals(1, 3, 3, 12), reals(12), options=options)
+    y = g.op("CONV_2D", y, reals(7, 1, 1, 12), reals(7), options=table("Conv2DOptions", **steps))
+    assert check(g.give(y)).ops["TRANSPOSE"] == 1
+
+
 def test_a_slow_integer_kernel_stays_too():
     assert convert(cases.CASES["RSQRT-1"]().content()).ops == {"RSQRT": 1}
 
