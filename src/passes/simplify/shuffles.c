@@ -32,7 +32,7 @@ static bool picks_channels(const kr_node *node, int axis)
     if (node->op != KR_OP_CONCAT && node->op != KR_OP_SLICE)
         return false;
     kr_shape shape = node->inputs[0]->shape;
-    if (shape.rank <= axis || !kr_is_static(shape.dims[axis]) ||
+    if (axis < 0 || axis >= shape.rank || !kr_is_static(shape.dims[axis]) ||
         !kr_is_static(kr_size(node->outputs, axis)))
         return false;
     if (node->op == KR_OP_CONCAT)
