@@ -64,21 +64,31 @@ def test_squeeze_of_unknown_rank_is_refused():
         kerf.convert(build_node("Squeeze", BATCHES)[0])
 
 
-def test_squeeze_to_the_declared_rank():
-    text = "(float[N,1,3] x) => (float[{}] y) {{ s = Squeeze(x) y = Neg(s) }}"
-    check(models.build(text.format("N,3")), [{"x": random(size, 1, 3)} for size in (2, 4)])
-    file = tflite.describe(kerf.convert(models.build(text.format("3"))))
-    assert [port.shape for port in file.inputs + file.outputs] == [(1, 1, 3), (3,)]
+@pytest.mark.parametrize("declared", ["N,3", "3"])
+def test_a_declared_rank_does_not_settle_a_squeeze(declared):
+    """ONNX Runtime gives the other rank all the same."""
+    text = f"(float[N,1,3] x) => (float[{declared}] y) {{ s = Squeeze(x) y = Neg(s) }}"
+    with pytest.raises(kerf.Refused, match="decides the result's rank"):
+        kerf.convert(models.build(text))
 
 
-def test_squeeze_keeps_a_count():
+def test_squeeze_of_a_count_is_refused():
+    """With one element found, the result is a scalar."""
     text = """(float[6] x) => (y) {
         mask = Greater(x, zero)
         places = NonZero(mask)
         list = Squeeze(places)
         y = Gather(x, list)
     }"""
-    check(models.build(text, {"zero": 0.0}), {"x": np.float32([1, -2, 3, 4, -5, -6])})
+    with pytest.raises(kerf.Refused, match="decides the result's rank"):
+        kerf.convert(models.build(text, {"zero": 0.0}))
+
+
+def test_squeeze_to_the_only_rank_that_runs():
+    text = "(float[N,1,3] x) => (y) {{ s = Squeeze(x) y = Transpose<perm={}>(s) }}"
+    check(models.build(text.format([1, 0])), [{"x": random(size, 1, 3)} for size in (2, 4)])
+    file = tflite.describe(kerf.convert(models.build(text.format([0]))))
+    assert [port.shape for port in file.inputs + file.outputs] == [(1, 1, 3), (3,)]
 
 
 def test_unsqueeze():

@@ -9,17 +9,6 @@ typedef struct trial {
     const kr_outcome *outcome;
 } trial;
 
-static void require_declared_ranks(kr_scope *scope)
-{
-    for (int i = 0; i < scope->graph->results.count; i++) {
-        const kr_definition *result = scope->graph->results.items[i];
-        const kr_value *value = kr_scope_slot(scope, result)->tensor;
-        if (value && result->info && result->info->has_rank &&
-            result->info->dims.count != kr_rank(value))
-            kr_fail(scope->builder.ctx, KR_INVALID_MODEL, "an output has another rank");
-    }
-}
-
 static void run_trial(void *argument)
 {
     trial *t = argument;
@@ -32,8 +21,6 @@ static void run_trial(void *argument)
         kr_import_node(scope, scope->graph->order.items[scope->position]);
     if (scope->status == KR_INVALID_MODEL)
         kr_onnx_give_up(&t->node, KR_INVALID_MODEL);
-    if (t->outcome->heeds_declarations)
-        require_declared_ranks(scope);
 }
 
 bool kr_onnx_rules_out(kr_onnx_node *node, kr_outcome outcome)

@@ -95,7 +95,6 @@ static inline kr_node *kr_onnx_begin_trial(kr_builder *b)
 typedef struct kr_outcome {
     void (*build)(kr_builder *b, kr_onnx_node *node, const void *argument); /* sets the outputs */
     const void *argument;
-    bool heeds_declarations; /* the graph's outputs must then have the ranks that it declares */
 } kr_outcome;
 
 /* Whether the nodes that follow could never run after that outcome. */

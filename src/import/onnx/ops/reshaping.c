@@ -107,34 +107,17 @@ static void squeeze_axes(kr_builder *b, kr_onnx_node *node, const void *axes)
     kr_onnx_set_output(node, 0, kr_squeeze(b, kr_onnx_input(node, 0), *(const kr_axes *)axes));
 }
 
-/* Whether each size counts what some operator found, as NonZero's does. No option can fix those. */
-static bool are_counts(const kr_dims *dims, kr_shape shape, kr_axes axes)
+/* Whether what follows can run after dropping just one set of the open axes; and which. */
+static bool only_one_fits(kr_onnx_node *node, kr_shape shape, kr_axes open, kr_axes *dropped)
 {
-    for (int axis = 0; axis < shape.rank; axis++) {
-        const kr_expr *expr = kr_has_axis(axes, axis) ? kr_dim_expr(dims, shape.dims[axis]) : NULL;
-        if (expr && (expr->kind != KR_EXPR_SYMBOL || expr->declared ||
-                     comes_from_data(dims, shape.dims[axis])))
-            return false;
-    }
-    return true;
-}
-
-/* Whether just one set of the open axes can be dropped, given what follows; and which. Counts are
- * kept if they can be, since they are 1 only by chance. */
-static bool only_one_fits(kr_builder *b, kr_onnx_node *node, kr_shape shape, kr_axes open,
-                          kr_axes *dropped)
-{
-    bool counts = are_counts(b->dims, shape, open);
     int fits = 0;
     kr_axes subset = 0;
     do {
         kr_axes axes = kr_unit_axes(shape) | subset;
-        if (!kr_onnx_rules_out(node, (kr_outcome){squeeze_axes, &axes, !counts})) {
+        if (!kr_onnx_rules_out(node, (kr_outcome){squeeze_axes, &axes})) {
             fits++;
             *dropped = subset;
         }
-        if (counts && fits && !subset)
-            return true;
         subset = (subset - open) & open;
     } while (subset && fits < 2);
     return fits == 1;
@@ -145,7 +128,7 @@ static kr_axes settle_dynamic_axes(kr_builder *b, kr_onnx_node *node, kr_shape s
 {
     enum { MAX_OPEN_AXES = 3 };
     kr_axes dropped = 0;
-    if (__builtin_popcount(open) > MAX_OPEN_AXES || !only_one_fits(b, node, shape, open, &dropped))
+    if (__builtin_popcount(open) > MAX_OPEN_AXES || !only_one_fits(node, shape, open, &dropped))
         kr_require_static(b->dims, shape.dims[__builtin_ctz(open)],
                           "a size that decides the result's rank");
     const char *name = kr_printable(b->arena, b->origin->name);
@@ -239,8 +222,7 @@ const kr_onnx_op kr_onnx_reshaping_ops[] = {
     {"Size", import_size},
     {"SpaceToDepth", import_shuffle, TO_DEPTH},
     {"Squeeze", import_squeeze,
-     .limits = "no axes and a dynamic input size, unless what follows or the outputs' declared "
-               "ranks tell whether it is 1"},
+     .limits = "no axes and a dynamic size, unless what follows can run on only one rank"},
     {"Tile", import_tile, .since = 6},
     {"Transpose", import_transpose},
     {"Unsqueeze", import_unsqueeze},
