@@ -11,6 +11,20 @@ kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate)
     return module;
 }
 
+kr_module *kr_add_entry(kr_module *module, const char *name)
+{
+    kr_arena *arena = &module->ctx->arena;
+    kr_module *entry = kr_module_new(module->dims, module->evaluate), *last = module;
+    entry->entry_name = name;
+    entry->rounding = module->rounding;
+    entry->label_count = module->label_count;
+    for (int i = 0; i < module->origins.count; i++)
+        KR_PUSH(arena, entry->origins, module->origins.items[i]);
+    while (last->next_entry)
+        last = last->next_entry;
+    return last->next_entry = entry;
+}
+
 kr_graph *kr_graph_new(kr_module *module, kr_node *owner)
 {
     kr_graph *graph = KR_NEW(&module->ctx->arena, kr_graph, 1);

@@ -134,6 +134,10 @@ struct kr_module {
     kr_graph *main;
     kr_names input_names, output_names;
 
+    /* A file may have several entries. Each is a module, and they share equal constants. */
+    const char *entry_name; /* or NULL, for the target's usual one */
+    kr_module *next_entry;
+
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;
     struct kr_source_interface *source_interface; /* or NULL */
@@ -161,6 +165,11 @@ struct kr_module {
 #define KR_FOR_USES(use, value) for (const kr_use *(use) = (value)->uses; use; (use) = (use)->next)
 
 kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate);
+
+/* Appends an entry with an empty graph. It shares the module's symbols and origins, so that parts
+ * of the module can be copied into it. */
+kr_module *kr_add_entry(kr_module *module, const char *name);
+
 kr_graph *kr_graph_new(kr_module *module, kr_node *owner);
 kr_origin *kr_origin_new(kr_module *module, const char *name, const char *op);
 

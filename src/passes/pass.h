@@ -4,6 +4,7 @@
 
 #include "eval/samples.h"
 #include "ir/problem.h"
+#include "passes/decoder/options.h"
 #include "passes/interface/options.h"
 #include "passes/quantize/options.h"
 #include "passes/target.h"
@@ -26,6 +27,7 @@ typedef struct kr_pass_options {
     kr_passes own; /* that the program has added, each with the one that it must precede */
     bool verify;   /* after each pass */
     kr_quantize_options quantize;
+    kr_decoder_options decoder;
 } kr_pass_options;
 
 /* Told, on the caller's thread, how far a long step has come. `tell` may be NULL. */
@@ -64,9 +66,10 @@ typedef struct kr_compilation {
     kr_pass_options options;
     kr_problems problems; /* the passes go on after one, so as to find the others */
 
-    const kr_pass *pass; /* that is running */
-    kr_passes finished;  /* those that have run */
-    kr_samples *samples; /* for calibration; or NULL */
+    const kr_pass *pass;                      /* that is running */
+    kr_passes finished;                       /* those that have run */
+    kr_samples *samples;                      /* for calibration; or NULL */
+    const struct kr_cache_peaks *cache_peaks; /* by layer, of a decoder that has run; or NULL */
     kr_progress progress;
     kr_text *report; /* for what a pass has to tell, in whole lines */
     kr_findings findings;
