@@ -164,6 +164,9 @@ struct kr_module {
 
 #define KR_FOR_USES(use, value) for (const kr_use *(use) = (value)->uses; use; (use) = (use)->next)
 
+#define KR_FOR_ENTRIES(entry, first)                                                               \
+    for (kr_module * (entry) = (first); entry; (entry) = (entry)->next_entry)
+
 kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate);
 
 /* Appends an entry with an empty graph. It shares the module's symbols and origins, so that parts

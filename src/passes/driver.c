@@ -88,9 +88,11 @@ static const int *count_ops(const kr_compilation *c)
         return NULL;
     kr_arena scratch = {c->module->ctx};
     int *counts = KR_NEW(&c->module->ctx->arena, int, KR_OP_COUNT);
-    kr_nodes nodes = kr_schedule_module(&scratch, c->module);
-    for (int i = 0; i < nodes.count; i++)
-        counts[nodes.items[i]->op] += !(kr_ops[nodes.items[i]->op].traits & KR_PLUMBING);
+    KR_FOR_ENTRIES (entry, c->module) {
+        kr_nodes nodes = kr_schedule_module(&scratch, entry);
+        for (int i = 0; i < nodes.count; i++)
+            counts[nodes.items[i]->op] += !(kr_ops[nodes.items[i]->op].traits & KR_PLUMBING);
+    }
     kr_arena_clear(&scratch);
     return counts;
 }
@@ -116,16 +118,62 @@ void kr_count_rule(kr_compilation *c, const char *function)
     c->applied.items[at].count++;
 }
 
-static void run_pass(kr_compilation *c, const kr_pass *pass)
+static bool run_on_entry(kr_compilation *c, const kr_pass *pass)
+{
+    if (pass->applies && !pass->applies(c))
+        return false;
+    c->pass = pass;
+    pass->run(c);
+    if (pass->needs_cleanup)
+        kr_rewrite(c, NULL, NULL);
+    return true;
+}
+
+/* The samples fit only the first entry, and what has been told of one is not told again. */
+static bool run_on_later_entry(kr_compilation *c, const kr_pass *pass, kr_module *entry)
+{
+    kr_module *first = c->module;
+    kr_samples *samples = c->samples;
+    kr_text *report = c->report, told = {&entry->ctx->arena};
+    c->module = entry;
+    c->samples = NULL;
+    c->report = &told;
+    bool has_run = run_on_entry(c, pass);
+    c->module = first;
+    c->samples = samples;
+    c->report = report;
+    if (told.length && !strstr(kr_text_string(report), told.chars))
+        kr_text_append(report, "%s", told.chars);
+    return has_run;
+}
+
+/* An entry that the pass appends waits for the next pass. Returns whether it applied to any. */
+static bool run_on_entries(kr_compilation *c, const kr_pass *pass)
+{
+    kr_module *entry = c->module, *last = entry;
+    while (last->next_entry)
+        last = last->next_entry;
+    bool has_run = run_on_entry(c, pass);
+    while (entry != last)
+        has_run |= run_on_later_entry(c, pass, entry = entry->next_entry);
+    return has_run;
+}
+
+static void verify_if_asked(const kr_compilation *c)
+{
+    if (c->options.verify)
+        KR_FOR_ENTRIES (entry, c->module)
+            kr_verify(entry);
+}
+
+static bool run_pass(kr_compilation *c, const kr_pass *pass)
 {
     int done = c->findings.passes.count;
     kr_pass_record record = {pass, .before = done ? c->findings.passes.items[done - 1].after
                                                   : count_ops(c)};
     double start = kr_milliseconds();
-    c->pass = pass;
-    pass->run(c);
-    if (pass->needs_cleanup)
-        kr_rewrite(c, NULL, NULL);
+    if (!run_on_entries(c, pass))
+        return false;
     KR_PUSH(&c->module->ctx->arena, c->finished, pass);
     record.milliseconds = kr_milliseconds() - start;
     record.after = count_ops(c);
@@ -137,8 +185,8 @@ static void run_pass(kr_compilation *c, const kr_pass *pass)
                        kr_rule_name(c->report->arena, c->applied.items[i].name), pass->name,
                        c->applied.items[i].count);
     c->applied.count = 0;
-    if (c->options.verify)
-        kr_verify(c->module);
+    verify_if_asked(c);
+    return true;
 }
 
 static void run_step(void *argument)
@@ -146,13 +194,14 @@ static void run_step(void *argument)
     kr_compilation *c = ((const step *)argument)->c;
     const kr_pass *pass = ((const step *)argument)->pass;
     bool is_foreign = pass->target && strcmp(pass->target->name, c->target->name) != 0;
-    bool runs = !is_foreign && !kr_is_among(pass, c->options.skipped) &&
-                (!pass->applies || pass->applies(c));
-    if (runs)
-        run_pass(c, pass);
-    if (kr_is_among(pass, c->options.printed)) {
-        kr_text_append(c->report, "after %s%s:\n", pass->name, runs ? "" : ", which did not run");
-        kr_print_module(c->report, c->module);
+    bool has_run = !is_foreign && !kr_is_among(pass, c->options.skipped) && run_pass(c, pass);
+    if (!kr_is_among(pass, c->options.printed))
+        return;
+    kr_text_append(c->report, "after %s%s:\n", pass->name, has_run ? "" : ", which did not run");
+    KR_FOR_ENTRIES (entry, c->module) {
+        if (c->module->next_entry && entry->entry_name)
+            kr_text_append(c->report, "entry %s:\n", entry->entry_name);
+        kr_print_module(c->report, entry);
     }
 }
 
@@ -160,8 +209,7 @@ void kr_run_passes(kr_compilation *c, kr_passes passes)
 {
     kr_context *ctx = c->module->ctx;
     c->module->rounding = kr_foresee_rounding(c);
-    if (c->options.verify)
-        kr_verify(c->module);
+    verify_if_asked(c);
     for (int i = 0; i < passes.count; i++) {
         if (kr_try(ctx, run_step, &(step){c, passes.items[i]}))
             continue;

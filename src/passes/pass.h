@@ -61,7 +61,7 @@ typedef struct kr_findings {
 } kr_findings;
 
 typedef struct kr_compilation {
-    kr_module *module;
+    kr_module *module; /* the first entry; but while a pass runs, each in turn */
     const kr_target *target;
     kr_pass_options options;
     kr_problems problems; /* the passes go on after one, so as to find the others */

@@ -155,6 +155,10 @@ typedef struct kr_target {
     void (*audit)(const struct kr_target *target, const struct kr_out_model *model,
                   kr_problems *problems);
     int64_t (*serialize)(struct kr_out_model *model, const char *path);
+
+    /* Fails unless one file can hold these entries, each of which has been translated and audited.
+     * NULL if a file never has more than one. */
+    void (*audit_entries)(const struct kr_target *target, struct kr_out_model *first);
 } kr_target;
 
 /* In the order in which they are mended. */

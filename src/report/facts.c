@@ -15,7 +15,8 @@ void kr_note_interface(kr_facts *facts)
     const kr_import *import = &facts->import;
     const kr_module *module = import->module;
     kr_arena *arena = &module->ctx->arena;
-    for (int i = 0; i < import->input_count; i++)
+    int input_count = import->problems.count ? import->input_count : module->input_names.count;
+    for (int i = 0; i < input_count; i++)
         if (!kr_is_variable(module, false, module->input_names.items[i]))
             KR_PUSH(arena, facts->inputs,
                     port_for(module->input_names.items[i], module->main->parameters.items[i],

@@ -57,15 +57,35 @@ typedef struct translating {
     const char *path;
 } translating;
 
+void kr_join_entry(const kr_target *target, kr_out_model *first, kr_out_model *entry)
+{
+    if (!target->audit_entries)
+        kr_fail(first->module->ctx, KR_UNSUPPORTED,
+                "a file for %s has only one entry\nconvert each on its own, or write a .tflite",
+                target->title);
+    kr_out_model *last = first;
+    while (last->next_entry)
+        last = last->next_entry;
+    last->next_entry = entry;
+    target->audit_entries(target, first);
+}
+
 static void translate_and_audit(void *argument)
 {
     const translating *t = argument;
-    const kr_target *target = t->c->target;
-    kr_narrow_source_interface(t->c);
-    t->c->translation = target->translate(target, t->c->module, t->path);
-    kr_tell_of_states(t->c->module);
-    if (target->audit)
-        target->audit(target, t->c->translation, &t->c->problems);
+    kr_compilation *c = t->c;
+    const kr_target *target = c->target;
+    kr_narrow_source_interface(c);
+    KR_FOR_ENTRIES (entry, c->module) {
+        kr_out_model *model = target->translate(target, entry, t->path);
+        kr_tell_of_states(entry);
+        if (target->audit)
+            target->audit(target, model, &c->problems);
+        if (entry == c->module)
+            c->translation = model;
+        else
+            kr_join_entry(target, c->translation, model);
+    }
 }
 
 void kr_translate(kr_compilation *c, const char *path)

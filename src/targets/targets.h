@@ -19,6 +19,9 @@ kr_passes kr_all_passes(kr_context *ctx, kr_passes own);
  * path may be NULL. */
 void kr_translate(kr_compilation *c, const char *path);
 
+/* Adds a translated entry to the file that `first` begins. Fails if that cannot hold it. */
+void kr_join_entry(const kr_target *target, kr_out_model *first, kr_out_model *entry);
+
 /* Writes a compilation that has no problems. */
 kr_written kr_write(const kr_compilation *c, const char *path);
 

@@ -107,7 +107,8 @@ static void list_ops(const kr_out_model *model, const kr_out_graph *graph, kr_wr
 kr_written kr_out_summary(const kr_out_model *model)
 {
     kr_written written = {0};
-    list_ops(model, model->main, &written);
+    for (const kr_out_model *entry = model; entry; entry = entry->next_entry)
+        list_ops(entry, entry->main, &written);
     for (int i = 0; i < model->constants.count; i++) {
         const kr_out_tensor *c = model->constants.items[i]->tensor;
         KR_PUSH(&model->module->ctx->arena, written.constants,

@@ -78,6 +78,7 @@ typedef struct kr_out_model {
     kr_table constants_by_content;
     int version;  /* the oldest of the format that has all the ops, if it has versions */
     void *detail; /* the target's own */
+    struct kr_out_model *next_entry; /* in the same file; the first has the constants of all */
 } kr_out_model;
 
 /* Drops the ops that no output needs, in the graph and its regions, and marks the used tensors. */
@@ -92,7 +93,7 @@ void kr_out_write_constants(const kr_out_model *model, kr_output *output);
 /* The name, with a number after it if it is among those taken; which it then joins. */
 const char *kr_unique_name(kr_arena *arena, kr_table *taken, const char *name);
 
-/* The ops and the stored constants, for reports. */
+/* The ops and the stored constants of all entries, for reports. */
 kr_written kr_out_summary(const kr_out_model *model);
 
 #endif

@@ -23,6 +23,8 @@ typedef struct writer {
     kr_arena *arena;
     kr_out_model *model;
     kr_flatbuffer fb;
+    const kr_out_model *entry; /* that is being written */
+    int first_subgraph;        /* its own */
     KR_LIST(opcode) opcodes;
     kr_out_model buffers;     /* its constants are the model's, and then the metadata */
     bool has_outside_buffers; /* which give an offset instead of a reference */
@@ -90,7 +92,7 @@ static kr_shape first_shape(const writer *w, const kr_out_tensor *tensor)
     kr_shape shape = tensor->shape;
     const kr_source_port *port =
         tensor->name && !tensor->producer
-            ? kr_source_port_at(w->model->module, false, tensor->index, tensor->name)
+            ? kr_source_port_at(w->entry->module, false, tensor->index, tensor->name)
             : NULL;
     for (int axis = 0; port && port->shape.rank == shape.rank && axis < shape.rank; axis++)
         if (!kr_is_static(shape.dims[axis]) && kr_has_axis(port->dynamic, axis))
@@ -131,6 +133,16 @@ static void write_indices(writer *w, kr_fb_slot slot, kr_out_tensors tensors)
     kr_fb_write_ints(&w->fb, slot, indices, tensors.count);
 }
 
+/* An entry numbers its subgraphs from 0, and options that name any have them first. */
+static void write_options(writer *w, kr_fb_slot slot, const kr_out_op *op, kr_fb_slot *at)
+{
+    kr_fb_table options = *(const kr_fb_table *)op->detail;
+    int subgraphs = op->regions[0] ? 2 : op->code == KR_TFL_CALL_ONCE;
+    for (int i = 0; i < subgraphs; i++)
+        options.fields[i].bits += (uint64_t)w->first_subgraph;
+    kr_fb_write_table(&w->fb, slot, &options, at);
+}
+
 static void write_operator(writer *w, kr_fb_slot slot, const kr_out_op *op)
 {
     kr_tfl_code code = kr_tfl_builtins[op->code].code;
@@ -146,20 +158,34 @@ static void write_operator(writer *w, kr_fb_slot slot, const kr_out_op *op)
     write_indices(w, at[OP_INPUTS], op->inputs);
     write_indices(w, at[OP_OUTPUTS], op->outputs);
     if (op->detail)
-        kr_fb_write_table(&w->fb, at[OP_OPTIONS], op->detail, at);
+        write_options(w, at[OP_OPTIONS], op, at);
     if (op->code == KR_TFL_VAR_HANDLE)
         kr_fb_write_string(&w->fb, at[HANDLE_NAME], op->name);
 }
 
+static const char *signature_key(const kr_module *entry)
+{
+    const kr_source_interface *source = entry->source_interface;
+    return entry->entry_name             ? entry->entry_name
+           : source && source->signature ? source->signature
+                                         : "serving_default";
+}
+
+static const char *subgraph_name(const writer *w, int index)
+{
+    if (index)
+        return kr_format(w->arena, "region %d", w->first_subgraph + index);
+    return w->model->next_entry ? signature_key(w->entry->module) : "main";
+}
+
 static void write_subgraph(writer *w, kr_fb_slot slot, int index)
 {
-    const kr_out_graph *graph = w->model->graphs.items[index];
+    const kr_out_graph *graph = w->entry->graphs.items[index];
     kr_fb_table table = {
         {KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_write_table(&w->fb, slot, &table, at);
-    kr_fb_write_string(&w->fb, at[GRAPH_NAME],
-                       index ? kr_format(w->arena, "region %d", index) : "main");
+    kr_fb_write_string(&w->fb, at[GRAPH_NAME], subgraph_name(w, index));
     write_indices(w, at[GRAPH_INPUTS], graph->inputs);
     write_indices(w, at[GRAPH_OUTPUTS], graph->outputs);
     slot = kr_fb_write_slots(&w->fb, at[GRAPH_TENSORS], graph->tensors.count);
@@ -168,6 +194,19 @@ static void write_subgraph(writer *w, kr_fb_slot slot, int index)
     slot = kr_fb_write_slots(&w->fb, at[GRAPH_OPERATORS], graph->ops.count);
     for (int i = 0; i < graph->ops.count; i++, slot += 4)
         write_operator(w, slot, graph->ops.items[i]);
+}
+
+static void write_subgraphs(writer *w, kr_fb_slot slot)
+{
+    int count = 0;
+    for (const kr_out_model *entry = w->model; entry; entry = entry->next_entry)
+        count += entry->graphs.count;
+    slot = kr_fb_write_slots(&w->fb, slot, count);
+    for (w->entry = w->model; w->entry; w->entry = w->entry->next_entry) {
+        for (int i = 0; i < w->entry->graphs.count; i++, slot += 4)
+            write_subgraph(w, slot, i);
+        w->first_subgraph += w->entry->graphs.count;
+    }
 }
 
 static void write_opcodes(writer *w, kr_fb_slot slot)
@@ -210,7 +249,7 @@ static signature_entry entry_for(const writer *w, bool is_output, const kr_out_t
                                  int index)
 {
     const kr_source_port *port =
-        kr_source_port_at(w->model->module, is_output, index, tensor->name);
+        kr_source_port_at(w->entry->module, is_output, index, tensor->name);
     if (port && port->alias)
         return (signature_entry){port->alias, tensor->index,
                                  ((int64_t)port->place - INT32_MAX) * INT32_MAX + index};
@@ -221,7 +260,7 @@ static signature_entry entry_for(const writer *w, bool is_output, const kr_out_t
  * twice gets a number the second time, after all the others have taken their names. */
 static void write_signature_side(writer *w, kr_fb_slot slot, bool is_output)
 {
-    kr_out_tensors tensors = is_output ? w->model->main->outputs : w->model->main->inputs;
+    kr_out_tensors tensors = is_output ? w->entry->main->outputs : w->entry->main->inputs;
     signature_entry *entries = KR_NEW(w->arena, signature_entry, tensors.count);
     for (int i = 0; i < tensors.count; i++)
         entries[i] = entry_for(w, is_output, tensors.items[i], i);
@@ -236,16 +275,26 @@ static void write_signature_side(writer *w, kr_fb_slot slot, bool is_output)
             w, slot, e->is_named ? e->name : kr_unique_name(w->arena, &taken, e->name), e->tensor);
 }
 
-static void write_signature(writer *w, kr_fb_slot slot)
+static void write_signatures(writer *w, kr_fb_slot slot)
 {
-    kr_fb_slot at[KR_FB_MAX_FIELDS];
-    kr_fb_table table = {{KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
-    kr_fb_write_table(&w->fb, kr_fb_write_slots(&w->fb, slot, 1), &table, at);
-    write_signature_side(w, at[SIGNATURE_INPUTS], false);
-    write_signature_side(w, at[SIGNATURE_OUTPUTS], true);
-    const kr_source_interface *source = w->model->module->source_interface;
-    kr_fb_write_string(&w->fb, at[SIGNATURE_KEY],
-                       source && source->signature ? source->signature : "serving_default");
+    int count = 0, subgraph = 0;
+    for (const kr_out_model *entry = w->model; entry; entry = entry->next_entry)
+        count++;
+    slot = kr_fb_write_slots(&w->fb, slot, count);
+    for (w->entry = w->model; w->entry; w->entry = w->entry->next_entry, slot += 4) {
+        kr_fb_slot at[KR_FB_MAX_FIELDS];
+        kr_fb_table table = {{
+            [SIGNATURE_INPUTS] = KR_FB_REFERENCE,
+            [SIGNATURE_OUTPUTS] = KR_FB_REFERENCE,
+            [SIGNATURE_KEY] = KR_FB_REFERENCE,
+            [SIGNATURE_SUBGRAPH] = {subgraph ? 4 : 0, (uint64_t)subgraph},
+        }};
+        kr_fb_write_table(&w->fb, slot, &table, at);
+        write_signature_side(w, at[SIGNATURE_INPUTS], false);
+        write_signature_side(w, at[SIGNATURE_OUTPUTS], true);
+        kr_fb_write_string(&w->fb, at[SIGNATURE_KEY], signature_key(w->entry->module));
+        subgraph += w->entry->graphs.count;
+    }
 }
 
 /* The source's metadata is text, and must not pass for an instruction to the runtime. */
@@ -372,13 +421,11 @@ static int64_t write_model(writer *w)
     w->buffers.module = w->model->module;
     kr_fb_write_table(&w->fb, kr_fb_begin(&w->fb, KR_TFL_IDENTIFIER), &table, at);
     kr_fb_write_string(&w->fb, at[MODEL_DESCRIPTION], "Converted by kerf");
-    kr_fb_slot slot = kr_fb_write_slots(&w->fb, at[MODEL_SUBGRAPHS], w->model->graphs.count);
-    for (int i = 0; i < w->model->graphs.count; i++, slot += 4)
-        write_subgraph(w, slot, i);
+    write_subgraphs(w, at[MODEL_SUBGRAPHS]);
     w->model->constants = w->buffers.constants;
     kr_fb_write_shared(&w->fb);
     write_opcodes(w, at[MODEL_CODES]);
-    write_signature(w, at[MODEL_SIGNATURES]);
+    write_signatures(w, at[MODEL_SIGNATURES]);
     write_metadata(w, at[MODEL_METADATA]);
     w->files_position = write_buffer_tables(w, at[MODEL_BUFFERS]);
     if (w->model->module->source_interface)
@@ -394,32 +441,43 @@ int64_t kr_tfl_file_size(kr_out_model *model)
     return size;
 }
 
-int64_t kr_tfl_write_file(kr_out_model *model, const char *path)
+static void stream_model(const writer *w, kr_output *output, int64_t start)
+{
+    static const char zeros[ALIGNMENT];
+    kr_output_write(output, start, w->fb.bytes, w->fb.size);
+    int64_t end = start + (int64_t)w->fb.size;
+    for (int i = 0; i < w->buffers.constants.count; i++) {
+        const kr_out_constant *b = w->buffers.constants.items[i];
+        int64_t position = start + b->offset;
+        uint32_t length = (uint32_t)b->size;
+        kr_output_write(output, end, zeros, (size_t)(position - 4 - end));
+        kr_output_write(output, position - 4, &length, sizeof length);
+        (b->tensor->is_packed ? kr_write_nibbles : kr_constant_write)(w->ctx, b->tensor->data,
+                                                                      output, position);
+        end = position + b->size;
+    }
+    kr_output_write(output, end, zeros, SLACK);
+    if (w->files.bytes)
+        kr_output_write(output, start + w->files_position,
+                        kr_move_appended_zip(w->arena, w->files, w->files_position), w->files.size);
+}
+
+int64_t kr_tfl_write_at(kr_out_model *model, kr_output *output, int64_t start)
 {
     kr_arena scratch = {model->module->ctx};
     writer w = {scratch.ctx, &scratch, model, {&scratch}};
     int64_t size = write_model(&w);
-
-    kr_output *output = kr_output_open(w.ctx, path);
-    kr_output_reserve(output, size);
-    kr_output_write(output, 0, w.fb.bytes, w.fb.size);
-    static const char zeros[ALIGNMENT];
-    int64_t end = (int64_t)w.fb.size;
-    for (int i = 0; i < w.buffers.constants.count; i++) {
-        const kr_out_constant *b = w.buffers.constants.items[i];
-        uint32_t length = (uint32_t)b->size;
-        kr_output_write(output, end, zeros, (size_t)(b->offset - 4 - end));
-        kr_output_write(output, b->offset - 4, &length, sizeof length);
-        (b->tensor->is_packed ? kr_write_nibbles : kr_constant_write)(w.ctx, b->tensor->data,
-                                                                      output, b->offset);
-        end = b->offset + b->size;
-    }
-    kr_output_write(output, end, zeros, SLACK);
-    if (w.files.bytes)
-        kr_output_write(output, w.files_position,
-                        kr_move_appended_zip(&scratch, w.files, w.files_position), w.files.size);
-    kr_output_commit(output);
+    kr_output_reserve(output, start + size);
+    stream_model(&w, output, start);
     kr_arena_clear(&scratch);
+    return size;
+}
+
+int64_t kr_tfl_write_file(kr_out_model *model, const char *path)
+{
+    kr_output *output = kr_output_open(model->module->ctx, path);
+    int64_t size = kr_tfl_write_at(model, output, 0);
+    kr_output_commit(output);
     return size;
 }
 

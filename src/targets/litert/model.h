@@ -71,8 +71,10 @@ int kr_tfl_version(const kr_out_op *op);
 
 kr_out_model *kr_tfl_translate(kr_module *module, kr_tfl_model detail);
 
-/* Each returns the file's size. The last is for a model that has no packed tensors. */
+/* Each returns the size of the model with all its entries. In a larger file it should start at a
+ * multiple of 64, from which its own offsets count. The last takes no packed tensors. */
 int64_t kr_tfl_file_size(kr_out_model *model);
+int64_t kr_tfl_write_at(kr_out_model *model, kr_output *output, int64_t start);
 int64_t kr_tfl_write_file(kr_out_model *model, const char *path);
 int64_t kr_tfl_write_bytes(kr_out_model *model, kr_arena *arena, unsigned char **bytes);
 

@@ -260,6 +260,19 @@ static bool has_variables(const kr_target *target)
            !avoided[KR_TFL_ASSIGN_VARIABLE];
 }
 
+static void require_readable_size(const kr_target *target, kr_out_model *model)
+{
+    kr_context *ctx = model->module->ctx;
+    const kr_device *device = kr_as_device(target);
+    if (device->options.profile->runtime == KR_TFL_MICRO && kr_tfl_file_size(model) > INT32_MAX)
+        kr_fail(ctx, KR_UNSUPPORTED, "%s cannot read a file of over 2 GB", target->title);
+    if (kr_is_before(device, KR_LARGE_FILE_RELEASE) && kr_tfl_file_size(model) > INT32_MAX)
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "a file of over 2 GB needs TensorFlow Lite %s\n"
+                "raise --litert-version, or make the file smaller with --quantize",
+                kr_release_text(&ctx->arena, KR_LARGE_FILE_RELEASE));
+}
+
 static kr_out_model *translate(const kr_target *target, kr_module *module, const char *path)
 {
     (void)path;
@@ -271,15 +284,22 @@ static kr_out_model *translate(const kr_target *target, kr_module *module, const
     if (device->release)
         detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);
     kr_out_model *model = kr_tfl_translate(module, detail);
-    if (detail.runtime == KR_TFL_MICRO && kr_tfl_file_size(model) > INT32_MAX)
-        kr_fail(module->ctx, KR_UNSUPPORTED, "%s cannot read a file of over 2 GB", target->title);
-    if (kr_is_before(kr_as_device(target), KR_LARGE_FILE_RELEASE) &&
-        kr_tfl_file_size(model) > INT32_MAX)
-        kr_fail(module->ctx, KR_UNSUPPORTED,
-                "a file of over 2 GB needs TensorFlow Lite %s\n"
-                "raise --litert-version, or make the file smaller with --quantize",
-                kr_release_text(&module->ctx->arena, KR_LARGE_FILE_RELEASE));
+    require_readable_size(target, model);
     return model;
+}
+
+static void audit_entries(const kr_target *target, kr_out_model *first)
+{
+    kr_context *ctx = first->module->ctx;
+    const kr_device *device = kr_as_device(target);
+    if (device->options.profile->runtime == KR_TFL_MICRO)
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "%s runs only the first entry of a file\nconvert each on its own", target->title);
+    if (kr_is_before(device, KR_RELEASE(2, 7)))
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "a file with several entries needs TensorFlow Lite 2.7\n"
+                "raise --litert-version, or convert each on its own");
+    require_readable_size(target, first);
 }
 
 static int64_t serialize(kr_out_model *model, const char *path)
@@ -331,4 +351,5 @@ const kr_target kr_target_litert = {
     .lowerings = (const kr_lowering *const[]){kr_litert_lowerings, kr_image_resize_lowerings, NULL},
     .translate = translate,
     .serialize = serialize,
+    .audit_entries = audit_entries,
 };
