@@ -42,6 +42,20 @@ void kr_prepend_cache(kr_builder *b, kr_attention *a, kr_value *key, kr_value *v
     a->past = kr_size(key, KR_TOKEN_AXIS);
 }
 
+kr_value *kr_write_cache(kr_builder *b, kr_value *cache, kr_value *fresh, kr_value *starts,
+                         int axis, bool circular)
+{
+    kr_shape grid = kr_shape_between(fresh->shape, 0, axis + 1);
+    starts = kr_along_axis(b, starts, 0, grid.rank);
+    kr_value *places = kr_add(b, starts, kr_positions(b, starts->dtype, grid, axis));
+    if (circular) {
+        kr_value *room = kr_dim_scalar(b, places->dtype, kr_size(cache, axis));
+        places = kr_binary(b, KR_OP_MOD, places, room);
+    }
+    kr_value *coordinates = kr_element_coordinates(b, kr_broadcast(b, places, grid), axis);
+    return kr_scatter_nd(b, cache, coordinates, fresh, KR_SCATTER_REPLACE);
+}
+
 void kr_restrict_attention(kr_builder *b, kr_attention *a, kr_value *mask)
 {
     a->visible = a->visible ? kr_binary(b, KR_OP_AND, a->visible, mask) : mask;

@@ -27,6 +27,10 @@ kr_roles kr_attend(kr_builder *b, const kr_attention *a, unsigned results);
 /* Puts cached keys and values, which may both be NULL, before the new ones. */
 void kr_prepend_cache(kr_builder *b, kr_attention *a, kr_value *key, kr_value *value);
 
+/* Writes fresh tokens into a cache along an axis, from a start for each sample, in one node. */
+kr_value *kr_write_cache(kr_builder *b, kr_value *cache, kr_value *fresh, kr_value *starts,
+                         int axis, bool circular);
+
 /* Narrows what is visible to where a mask is true. */
 void kr_restrict_attention(kr_builder *b, kr_attention *a, kr_value *mask);
 

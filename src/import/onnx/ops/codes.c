@@ -54,6 +54,13 @@ void kr_onnx_set_coded_output(kr_builder *b, kr_onnx_node *node, kr_value *y, in
     kr_onnx_set_output(node, 0, convert(b, KR_OP_QUANTIZE, y, step, zero, 0));
 }
 
+void kr_onnx_set_biased_output(kr_builder *b, kr_onnx_node *node, kr_value *y, int bias)
+{
+    kr_value *addend = kr_onnx_optional_input(node, bias);
+    y = addend ? kr_binary_onto(b, KR_OP_ADD, y, kr_cast(b, addend, KR_F32)) : y;
+    kr_onnx_set_output(node, 0, kr_cast(b, y, kr_onnx_input(node, 2)->dtype));
+}
+
 kr_value *kr_onnx_allow_hybrid(kr_builder *b, kr_value *weights)
 {
     if (!kr_is_coded(weights))
@@ -92,6 +99,13 @@ static kr_value *convert_blocks(kr_builder *b, kr_op op, kr_value *x, kr_value *
     scale = kr_unsqueeze(b, scale, axis + 1);
     zero = kr_unsqueeze(b, zero, axis + 1);
     return kr_reshape(b, convert(b, op, blocks, scale, zero, axis), x->shape);
+}
+
+kr_value *kr_onnx_dequantize_blocks(kr_builder *b, kr_value *codes, kr_value *scale, kr_value *zero,
+                                    int axis, int64_t block)
+{
+    zero = zero ? zero : kr_scalar(b, codes->dtype, 0);
+    return convert_blocks(b, KR_OP_DEQUANTIZE, codes, scale, zero, axis, block);
 }
 
 static kr_value *convert_as_told(kr_builder *b, kr_onnx_node *node, kr_op op, kr_value *x,

@@ -16,6 +16,14 @@ kr_value *kr_onnx_real_input(kr_builder *b, kr_onnx_node *node, int first, int64
  * are of the type of input 0. */
 void kr_onnx_set_coded_output(kr_builder *b, kr_onnx_node *node, kr_value *y, int scale);
 
+/* Adds input `bias`, if any, to a float32 product, and gives it the type of the scale in input 2.
+ */
+void kr_onnx_set_biased_output(kr_builder *b, kr_onnx_node *node, kr_value *y, int bias);
+
+/* As kr_onnx_dequantize, with a scale and a zero point for each block of elements along an axis. */
+kr_value *kr_onnx_dequantize_blocks(kr_builder *b, kr_value *codes, kr_value *scale, kr_value *zero,
+                                    int axis, int64_t block);
+
 /* For a source that rounds a layer's input too: lets a target multiply these weights as integers.
  */
 kr_value *kr_onnx_allow_hybrid(kr_builder *b, kr_value *weights);

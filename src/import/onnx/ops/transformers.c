@@ -134,13 +134,7 @@ static void import_tensor_scatter(kr_builder *b, kr_onnx_node *node)
     }
 
     kr_require_shape(b, starts, "write_indices", KR_SHAPE(kr_size(cache, 0)));
-    kr_shape grid = kr_shape_between(update->shape, 0, axis + 1);
-    starts = kr_along_axis(b, starts, 0, grid.rank);
-    kr_value *places = kr_add(b, starts, kr_positions(b, starts->dtype, grid, axis));
-    if (circular)
-        places = kr_binary(b, KR_OP_MOD, places, kr_dim_scalar(b, places->dtype, room));
-    kr_value *coordinates = kr_element_coordinates(b, kr_broadcast(b, places, grid), axis);
-    kr_onnx_set_output(node, 0, kr_scatter_nd(b, cache, coordinates, update, KR_SCATTER_REPLACE));
+    kr_onnx_set_output(node, 0, kr_write_cache(b, cache, update, starts, axis, circular));
 }
 
 static void import_grouped_matmul(kr_builder *b, kr_onnx_node *node)
