@@ -15,7 +15,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
     trained bench-quantization fuzz test-aarch64 coverage node-tests operators screenshot wheel \
-    parity packages tools configure lavapipe old-runtimes pytorch-cases sample
+    parity packages tools configure lavapipe old-runtimes pytorch-cases sample decoders
 .NOTPARALLEL:
 
 all: packages
@@ -41,7 +41,7 @@ test: all unit-tests lint lavapipe
 test-all: test test-aarch64 coverage
 
 # Every test, on a build that counts the lines that run.
-coverage: all unit-tests tools lavapipe old-runtimes corpus published trained
+coverage: all unit-tests tools lavapipe old-runtimes corpus decoders published trained
 	@scripts/install-packages.sh llvm
 	$(CONFIGURE) coverage
 	$(BUILD) coverage
@@ -106,6 +106,10 @@ corpus:
 sample:
 	@scripts/make-corpus.sh --environment-only
 	.corpus-env/bin/python bench/export_sample.py .corpus/sample
+
+# Small language models from each exporter, which the tests marked `corpus` then convert too.
+decoders:
+	@scripts/make-decoders.sh
 
 published:
 	@scripts/make-corpus.sh --environment-only

@@ -6,14 +6,7 @@ cd "$(dirname "$0")/.."
 . scripts/digests.sh
 
 scripts/make-onnx2tf.sh
-
-# On top of the corpus's environment, so that it converts the same models with the same PyTorch.
-wanted=$(digest requirements/litert-torch.txt .corpus-env/digest)
-if ! is_current .peers/litert-torch "$wanted"; then
-    .corpus-env/bin/python -m venv --clear --system-site-packages .peers/litert-torch
-    .peers/litert-torch/bin/python -m pip install --quiet -r requirements/litert-torch.txt
-    echo "$wanted" >.peers/litert-torch/digest
-fi
+scripts/make-peer.sh litert-torch
 
 wanted=$(digest .peers/litert-torch/digest .corpus/digest bench/export_litert_torch.py)
 if ! is_current .peers/out/litert-torch "$wanted"; then
