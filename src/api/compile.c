@@ -53,6 +53,7 @@ kr_compilation kr_compile(kr_job *job)
                         .progress = job->progress};
     c.options.quantize.integer_only |= kr_lacks_floats(target);
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
+    kr_read_chat_files(job, &c);
     c.samples = open_samples(job, import);
     kr_run_passes(&c, kr_all_passes(&job->work, c.options.own));
     kr_translate(&c, job->output);

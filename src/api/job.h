@@ -19,7 +19,8 @@ typedef struct kr_options {
     const struct kr_device_options *device; /* see options/device.h; or NULL */
     KR_LIST(kr_feed) feeds;
     bool verbose, checks, json;
-    const char *page; /* where --report writes; or NULL */
+    const char *page;        /* where --report writes; or NULL */
+    const char *chat_folder; /* that --tokenizer names; or NULL */
 } kr_options;
 
 struct kr_job {
@@ -61,6 +62,9 @@ kr_import kr_import_job(kr_job *job);
 /* Runs the passes on the facts' import. The problems are the import's and then the passes', one
  * for each source node. What the passes have to tell is in a report of its own. */
 kr_compilation kr_compile(kr_job *job);
+
+/* Adds what the files beside a language model say to the compilation's options. */
+void kr_read_chat_files(kr_job *job, kr_compilation *c);
 
 /* By input; NULL where there is none. */
 const kr_constant **kr_read_feeds(kr_job *job, kr_module *module);

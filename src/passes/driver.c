@@ -193,7 +193,8 @@ static void run_step(void *argument)
 {
     kr_compilation *c = ((const step *)argument)->c;
     const kr_pass *pass = ((const step *)argument)->pass;
-    bool is_foreign = pass->target && strcmp(pass->target->name, c->target->name) != 0;
+    /* A target that is made from another has that one's list of passes. */
+    bool is_foreign = pass->target && pass->target->passes != c->target->passes;
     bool has_run = !is_foreign && !kr_is_among(pass, c->options.skipped) && run_pass(c, pass);
     if (!kr_is_among(pass, c->options.printed))
         return;

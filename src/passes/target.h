@@ -128,6 +128,7 @@ typedef struct kr_target {
     bool needs_static_shapes; /* though offsets may still be computed while running */
     bool defaults_to_half;    /* it computes all floats in float16, unless the app forbids that */
     bool mixes_precisions;    /* it may compute in 16 bits, but for the nodes that are precise */
+    bool chats; /* its runtime takes a decoder as the entries `decode` and `prefill_N` */
 
     /* Its files have int64, uint32 and uint64, but its runtime holds them in int32. It keeps the
      * low half of such an input, though a cast reads all of one, and it saturates a constant. */

@@ -5,14 +5,20 @@
 
 #include "targets/common/source_interface.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/lm/lm.h"
 #include "targets/onnx/onnx.h"
 #include "targets/openvino/openvino.h"
 #include "targets/saved_model/saved_model.h"
 #include "targets/stablehlo/stablehlo.h"
 
 const kr_target *const kr_targets[] = {
-    &kr_target_litert,      &kr_target_onnx,      &kr_target_openvino,
-    &kr_target_saved_model, &kr_target_stablehlo, NULL,
+    &kr_target_litert,
+    &kr_target_onnx,
+    &kr_target_openvino,
+    &kr_target_saved_model,
+    &kr_target_stablehlo,
+    &kr_target_litert_lm,
+    NULL,
 };
 
 static bool is_named_by(const kr_target *target, const char *path)
@@ -86,6 +92,8 @@ static void translate_and_audit(void *argument)
         else
             kr_join_entry(target, c->translation, model);
     }
+    c->translation->decoder =
+        KR_COPY(&c->module->ctx->arena, kr_decoder_options, &c->options.decoder, 1);
 }
 
 void kr_translate(kr_compilation *c, const char *path)

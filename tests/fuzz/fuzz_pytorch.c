@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "harness.h"
+#include "import/json.h"
 #include "import/pytorch.h"
-#include "import/pytorch/json.h"
 
 static const char *const names[] = {"models/model.json", "data/weights/model_weights_config.json",
                                     "data/weights/all", "archive_format"};

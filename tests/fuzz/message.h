@@ -2,7 +2,7 @@
 #ifndef KR_FUZZ_MESSAGE_H
 #define KR_FUZZ_MESSAGE_H
 
-#include "import/onnx/wire.h"
+#include "import/wire.h"
 
 typedef enum role {
     /* Messages */

@@ -1,6 +1,7 @@
 """Language models: a small one that is built here, and those that `make decoders` exports."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -23,8 +24,8 @@ POSITIONS = 512
 _PROLOGUE = """
     x0 = Gather(table, input_ids)
     count = Shape<start=1>(input_ids)
-    total = Shape<start=1>(attention_mask)
     past = Shape<start=2, end=3>("past_key_values.0.key")
+    total = Add(past, count)
     batch = Shape<end=1>(input_ids)
     first = Squeeze(past)
     end = Squeeze(total)
@@ -117,10 +118,13 @@ def _layer(i, mask):
 """
 
 
-def build(layers=2, heads=4, kv_heads=2, width=16, window=None, tokens=vocabulary.SIZE, seed=0):
+def build(
+    layers=2, heads=4, kv_heads=2, width=16, window=None, tokens=vocabulary.SIZE, seed=0, stop=None
+):
     """A Llama with a tied table, as Optimum exports it. A window holds for its even layers.
 
-    Greedily it generates varied tokens that depend on the context, all among vocabulary.SPOKEN."""
+    Greedily it generates varied tokens that depend on the context, all among vocabulary.SPOKEN;
+    and every so often the token `stop`, if there is one."""
     generator = np.random.default_rng(seed)
     size = heads * width
 
@@ -129,6 +133,8 @@ def build(layers=2, heads=4, kv_heads=2, width=16, window=None, tokens=vocabular
 
     table = normal(tokens, size, deviation=3 / size**0.5)
     table[np.setdiff1d(np.arange(tokens), vocabulary.SPOKEN)] *= 0.1
+    if stop is not None:
+        table[stop] *= 20
     frequencies = (10000 ** -np.linspace(0, 1, width // 2, endpoint=False)).astype(np.float32)
     constants = {
         "table": table,
@@ -182,6 +188,18 @@ def save(folder, model=None, style=templates.LLAMA):
     return folder / "model.onnx"
 
 
+def encode(text, style):
+    """As the tokenizer of `save` does, without a start token."""
+    ids = vocabulary.special_ids(style) | {c: 256 + i for i, c in enumerate(vocabulary.LETTERS)}
+    pieces = re.findall("|".join([*map(re.escape, ids), "."]), text, re.DOTALL)
+    return [id for piece in pieces for id in ([ids[piece]] if piece in ids else piece.encode())]
+
+
+def decode(tokens):
+    """Of those in vocabulary.SPOKEN."""
+    return "".join(chr(id) if id < 256 else vocabulary.LETTERS[id - 256] for id in tokens)
+
+
 class Oracle:
     """ONNX Runtime on a model in Optimum's style. It never uses the cache."""
 
@@ -205,9 +223,11 @@ class Oracle:
         }
         return self._session.run(["logits"], feeds)[0][0]
 
-    def generate(self, prompt, count):
-        """The `count` greedy tokens that follow the prompt."""
+    def generate(self, prompt, count, stop=None):
+        """The `count` greedy tokens that follow the prompt, or those up to and with `stop`."""
         tokens = list(prompt)
         for _ in range(count):
             tokens.append(int(self.logits(tokens)[-1].argmax()))
+            if tokens[-1] == stop:
+                break
         return tokens[len(prompt) :]

@@ -8,12 +8,13 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from kerf._models import Model, stored
 from kerf.errors import UnsupportedError
 from kerf.verification.findings import NOT_COMPARED, Stage, Verification
 from kerf.verification.isolation import EndedError, in_worker
-from kerf.verification.runtimes import require
+from kerf.verification.runtimes import chat, require
 from kerf.verification.settings import Settings
 
 __all__ = ["Verification", "verify"]
@@ -65,6 +66,8 @@ def _compare_here(
 ) -> Verification:
     begin(Stage("loading the models"))
     require("onnx", "onnxruntime")
-    from kerf.verification import comparison
+    from kerf.verification import comparison, generation
 
-    return comparison.compare(model, converted, settings, begin)
+    method = generation if chat.kind_of(Path(converted)) else comparison
+    found: Verification = method.compare(model, converted, settings, begin)
+    return found

@@ -16,6 +16,7 @@ Usage: kerf verify MODEL OUT [OPTION...]
 
 Runs MODEL on ONNX Runtime, PyTorch or LiteRT, and OUT on its own runtime, and compares them. OUT is
 .tflite or a C array, OpenVINO's .xml, a SavedModel or a frozen .pb, StableHLO's .mlir, or .onnx.
+Of a .litertlm file or an OpenVINO GenAI folder, the tokens that it generates are compared.
 
 Inputs:
   --feed [NAME=]FILE.npy       an input's data, instead of generated values

@@ -7,6 +7,7 @@
 
 #include "api/options/option.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/lm/lm.h"
 #include "targets/litert/profiles/allowed_ops.h"
 #include "targets/litert/profiles/micro.h"
 
@@ -120,6 +121,9 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
         kr_fail(ctx, KR_BAD_USAGE,
                 "--tile-form single-axis gives tiles rank 4, which --max-rank forbids\n"
                 "leave one of them out");
+    if (target == &kr_target_litert_lm)
+        return kr_litert_lm_on(&ctx->arena,
+                               kr_device_target(&ctx->arena, device, &options->passes));
     if (target == &kr_target_litert)
         return kr_device_target(&ctx->arena, device_for(ctx, device, path), &options->passes);
     const char *flag = flag_for_litert(&device);

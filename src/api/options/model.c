@@ -103,7 +103,8 @@ const kr_option_row kr_model_rows[] = {
     {"to", "TARGET", KR_COMPILING, set_target, .trims = true,
      .help = "litert (.tflite), openvino (.xml), saved-model (a folder,\n"
              "or .pb), stablehlo (.mlir) or onnx; by default, OUT decides;\n"
-             ".h or .c is LiteRT as a C array"},
+             ".h or .c is LiteRT as a C array;\n"
+             "litert-lm (.litertlm) is a language model for LiteRT-LM"},
     {"shape", "NAME=1,3,224,224", KR_IMPORTING ", verify", set_shape,
      .help = "fix an input's shape; ? keeps an axis as it is"},
     {"dim", "NAME=1", KR_IMPORTING ", verify", set_dim,

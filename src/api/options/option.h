@@ -28,7 +28,7 @@ typedef struct kr_option_row {
 
 /* The table's parts, each of which ends with a row of zeros. */
 extern const kr_option_row kr_model_rows[], kr_report_rows[], kr_cut_rows[], kr_device_rows[],
-    kr_interface_rows[], kr_quantize_rows[];
+    kr_interface_rows[], kr_quantize_rows[], kr_decoder_rows[];
 
 /* ---- table.c ---- */
 

@@ -14,6 +14,7 @@ static const struct {
     {kr_device_rows, "Devices, for convert and inspect"},
     {kr_interface_rows, "Preprocessing and layout, for convert, inspect and run"},
     {kr_quantize_rows, "Quantization, for convert and inspect"},
+    {kr_decoder_rows, "Language models, for convert and inspect"},
 };
 
 kr_option kr_option_at(int index)

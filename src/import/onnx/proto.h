@@ -4,8 +4,8 @@
 #define KR_IMPORT_ONNX_PROTO_H
 
 #include "formulas/narrow_floats.h"
-#include "import/onnx/wire.h"
 #include "import/reader.h"
+#include "import/wire.h"
 
 enum { KR_OLDEST_OPSET = 1, KR_NEWEST_OPSET = 29, KR_NEWEST_ML_OPSET = 5 };
 

@@ -6,8 +6,8 @@
 #define KR_IMPORT_PYTORCH_PROGRAM_H
 
 #include "import/dataflow.h"
+#include "import/json.h"
 #include "import/pytorch.h"
-#include "import/pytorch/json.h"
 #include "import/pytorch/zip.h"
 
 /* The `declaration` of a tensor. */

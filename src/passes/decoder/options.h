@@ -12,7 +12,8 @@ typedef struct kr_decoder_options {
     enum { KR_USUAL_CACHE, KR_FLOAT_CACHE, KR_BYTE_CACHE } cache;
     bool skips_sampling; /* so without --calibration, weights are rounded with no data */
 
-    kr_tokens special_tokens; /* that begin or end a text or a turn */
+    kr_tokens special_tokens;   /* that begin or end a text or a turn */
+    const struct kr_chat *chat; /* see import/chat/chat.h; or NULL */
 } kr_decoder_options;
 
 #endif

@@ -78,6 +78,7 @@ typedef struct kr_out_model {
     kr_table constants_by_content;
     int version;  /* the oldest of the format that has all the ops, if it has versions */
     void *detail; /* the target's own */
+    const struct kr_decoder_options *decoder; /* for a serializer that packs a language model */
     struct kr_out_model *next_entry; /* in the same file; the first has the constants of all */
 } kr_out_model;
 

@@ -118,7 +118,7 @@ int64_t kr_pb_size(kr_pb *root)
     return size;
 }
 
-static void write_fields(const kr_pb *message, kr_output *output, int64_t position)
+void kr_pb_write_at(const kr_pb *message, kr_output *output, int64_t position)
 {
     for (const field *f = message->first; f; f = f->next) {
         pb_byte_t head[MAX_HEAD_SIZE];
@@ -126,7 +126,7 @@ static void write_fields(const kr_pb *message, kr_output *output, int64_t positi
         kr_output_write(output, position, head, head_size);
         position += (int64_t)head_size;
         if (f->message)
-            write_fields(f->message, output, position);
+            kr_pb_write_at(f->message, output, position);
         else if (f->is_packed)
             kr_write_nibbles(message->arena->ctx, f->constant, output, position);
         else if (f->constant)
@@ -140,5 +140,5 @@ static void write_fields(const kr_pb *message, kr_output *output, int64_t positi
 void kr_pb_write(kr_pb *root, kr_output *output)
 {
     kr_output_reserve(output, kr_pb_size(root));
-    write_fields(root, output, 0);
+    kr_pb_write_at(root, output, 0);
 }

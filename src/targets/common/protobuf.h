@@ -31,4 +31,7 @@ int64_t kr_pb_size(kr_pb *root);
 /* Fills the output; the caller commits it. */
 void kr_pb_write(kr_pb *root, kr_output *output);
 
+/* Writes a part of it. The message must have been measured. */
+void kr_pb_write_at(const kr_pb *message, kr_output *output, int64_t position);
+
 #endif

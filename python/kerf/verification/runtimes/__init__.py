@@ -20,6 +20,8 @@ INSTALL = {
     "onnx": EXTRA,
     "onnxruntime": EXTRA,
     "ai_edge_litert": EXTRA,
+    "litert_lm": "pip install litert-lm-api",
+    "openvino_genai": "pip install openvino-genai",
     "tflite_micro": "pip install tflite-micro",
     "openvino": "pip install --no-deps openvino  # which leaves out its telemetry",
     "tensorflow": "pip install tensorflow-cpu",
@@ -140,7 +142,7 @@ def load(path: Path, profile: str | None, in_float32: bool = False) -> Runtime:
         raise FileError(f"{path} is no SavedModel: it has no saved_model.pb")
     kind = TENSORFLOW if path.is_dir() else BY_SUFFIX.get(path.suffix.lower())
     if not kind:
-        known = ", ".join(BY_SUFFIX)
+        known = ", ".join([*BY_SUFFIX, ".litertlm"])
         raise UsageError(f"{path} must be a SavedModel's folder, or end in one of {known}")
     module, *packages = BY_PROFILE.get(profile or "", kind) if kind[0] == "litert" else kind
     require(*packages)

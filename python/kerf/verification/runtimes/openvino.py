@@ -83,6 +83,22 @@ def _output(output: Any) -> Port:
     return replace(port, encoding=Encoding(scale, ends[2] - ends[0] / scale))
 
 
+def precisions(model: ov.Model) -> Iterator[str]:
+    for node in model.get_ops():
+        if _is(node, "FakeQuantize"):
+            yield "int8"
+        elif _is(node, "Constant", "Parameter"):
+            kind, reader = node.get_output_element_type(0), _reader(node)
+            reader = _reader(reader) if _is(reader, "Gather") else reader  # of an embedding
+            is_scaled = _is(reader, "Convert") and _is(_reader(reader), "Multiply", "Subtract")
+            if kind in (ov.Type.f16, ov.Type.bf16):
+                yield "fp16"
+            elif kind in (ov.Type.i4, ov.Type.u4, ov.Type.nf4):
+                yield "int4"
+            elif kind in (ov.Type.i8, ov.Type.u8) and is_scaled and _is(node, "Constant"):
+                yield from ["dynamic"] * reader.get_output_element_type(0).is_real()
+
+
 class OpenVINO(Runtime):
     version = f"OpenVINO {ov.get_version().partition('-')[0]}"
 
@@ -95,19 +111,7 @@ class OpenVINO(Runtime):
         self.outputs = [_output(port) for port in self._model.outputs]
 
     def precisions(self) -> Iterator[str]:
-        for node in self._model.get_ops():
-            if _is(node, "FakeQuantize"):
-                yield "int8"
-            elif _is(node, "Constant", "Parameter"):
-                kind, reader = node.get_output_element_type(0), _reader(node)
-                reader = _reader(reader) if _is(reader, "Gather") else reader  # of an embedding
-                is_scaled = _is(reader, "Convert") and _is(_reader(reader), "Multiply", "Subtract")
-                if kind in (ov.Type.f16, ov.Type.bf16):
-                    yield "fp16"
-                elif kind in (ov.Type.i4, ov.Type.u4, ov.Type.nf4):
-                    yield "int4"
-                elif kind in (ov.Type.i8, ov.Type.u8) and is_scaled and _is(node, "Constant"):
-                    yield from ["dynamic"] * reader.get_output_element_type(0).is_real()
+        return precisions(self._model)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         for index, array in enumerate(arrays):

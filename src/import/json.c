@@ -1,4 +1,4 @@
-#include "import/pytorch/json.h"
+#include "import/json.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -168,7 +168,7 @@ static _Noreturn void refuse_kind(kr_context *ctx, const kr_json *value, const c
     kr_arena *arena = &ctx->arena;
     const char *found =
         value ? kr_string_from(arena, value->text, (size_t)kr_min64(value->length, 40)) : "nothing";
-    kr_fail(ctx, KR_INVALID_MODEL, "the archive is damaged: it has %s where %s should be",
+    kr_fail(ctx, KR_INVALID_MODEL, "the file is damaged: it has %s where %s should be",
             kr_printable(arena, found), kind);
 }
 

@@ -4,8 +4,8 @@
  *         if (message.field == NAME)
  *             name = kr_wire_name(&message);
  */
-#ifndef KR_IMPORT_ONNX_WIRE_H
-#define KR_IMPORT_ONNX_WIRE_H
+#ifndef KR_IMPORT_WIRE_H
+#define KR_IMPORT_WIRE_H
 
 #include <pb_decode.h>
 

@@ -1,9 +1,9 @@
 /* JSON that is indexed where it lies, in the mapped file.
  *
- * A graph is up to megabytes of it, mostly stack traces and types that are seldom read. Building a
- * tree with Jansson took longer than all the rest of a conversion. */
-#ifndef KR_IMPORT_PYTORCH_JSON_H
-#define KR_IMPORT_PYTORCH_JSON_H
+ * PyTorch's graphs and a tokenizer's vocabulary are megabytes of it that are seldom read. Building
+ * a tree with Jansson took longer than all the rest of a conversion. */
+#ifndef KR_IMPORT_JSON_H
+#define KR_IMPORT_JSON_H
 
 #include "base/table.h"
 #include "base/text.h"

@@ -1,0 +1,45 @@
+/* Finding the files beside a language model. */
+#include "import/chat/chat.h"
+#include "api/job.h"
+#include "import/trace/record.h"
+
+typedef struct reading {
+    kr_compilation *c;
+    const char *folder;
+} reading;
+
+static void read_files(void *argument)
+{
+    const reading *r = argument;
+    kr_module *module = r->c->module;
+    kr_decoder_options *options = &r->c->options.decoder;
+    kr_chat *chat = kr_read_chat_config(module, r->folder);
+    if (r->c->target->chats)
+        kr_read_chat_text(module, chat);
+    options->chat = chat;
+    options->special_tokens = kr_special_tokens(&module->ctx->arena, chat);
+    if (r->c->target->chats && !options->context)
+        options->context = chat->positions ? kr_min64(chat->positions, 4096) : 4096;
+}
+
+/* Where nothing asks for them, the files beside a model may be anyone's. They then serve only
+ * quantization, and are passed over if they make no sense. */
+void kr_read_chat_files(kr_job *job, kr_compilation *c)
+{
+    kr_context *ctx = &job->work;
+    const char *model = job->function ? job->function->model.path : job->model.path;
+    reading r = {c, job->options.chat_folder};
+    bool is_needed = r.folder || c->target->chats;
+    if (!is_needed && (!model || c->options.quantize.scheme == KR_UNQUANTIZED))
+        return;
+    if (r.folder && !kr_entry_at(r.folder).is_folder)
+        kr_fail(ctx, KR_FILE_ERROR,
+                "--tokenizer %s is not a folder\nname the one that has tokenizer.json",
+                kr_printable(&ctx->arena, r.folder));
+    if (!r.folder)
+        r.folder = model ? kr_chat_folder_of(ctx, model) : ".";
+    if (!kr_try(ctx, read_files, &r) && (is_needed || kr_is_fatal(&ctx->error)))
+        kr_rethrow(ctx);
+    if (job->output)
+        kr_protect_sources(c->module, job->output);
+}
