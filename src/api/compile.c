@@ -1,8 +1,9 @@
 /* The steps that the commands share. */
 #include "api/job.h"
 #include "import/trace/record.h"
+#include "targets/common/states.h"
 
-kr_import kr_import_job(kr_job *job)
+static kr_import import_source_or_function(kr_job *job)
 {
     kr_import_options options = job->options.import;
     options.batch.labels = &job->options.passes.interface;
@@ -15,6 +16,13 @@ kr_import kr_import_job(kr_job *job)
                 "--%s is for an ONNX model, not a traced function\nchange the function instead",
                 for_files);
     return kr_import_function(&job->work, job->function, &options);
+}
+
+kr_import kr_import_job(kr_job *job)
+{
+    kr_import import = import_source_or_function(job);
+    kr_declare_states(&import, job->options.import.states);
+    return import;
 }
 
 static kr_problems one_for_each_origin(const kr_module *module, kr_problems all)
@@ -54,6 +62,7 @@ kr_compilation kr_compile(kr_job *job)
     c.options.quantize.integer_only |= kr_lacks_floats(target);
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
     kr_read_chat_files(job, &c);
+    kr_require_variables(&c);
     c.samples = open_samples(job, import);
     kr_run_passes(&c, kr_all_passes(&job->work, c.options.own));
     kr_translate(&c, job->output);

@@ -1,12 +1,13 @@
 /* The data that --feed gives. */
 #include "api/job.h"
 #include "eval/npy.h"
+#include "ir/state.h"
 
 static int input_fed_by(const kr_module *module, kr_feed feed)
 {
-    int input = feed.name ? kr_name_index(module->input_names, feed.name) : -1;
-    if (input >= 0 || (!feed.name && module->input_names.count == 1))
-        return feed.name ? input : 0;
+    int input = feed.name ? kr_name_index(module->input_names, feed.name) : kr_only_input(module);
+    if (input >= 0)
+        return input;
     kr_fail(module->ctx, KR_BAD_USAGE,
             "--feed %s names no input\nwrite it like --feed NAME=FILE.npy; the inputs are: %s",
             kr_printable(&module->ctx->arena, feed.name ? feed.name : feed.path),

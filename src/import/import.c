@@ -34,6 +34,7 @@ kr_import kr_import_model(kr_context *ctx, kr_model *model, const kr_import_opti
     import.output_names = part.outputs;
     import.format = model->format;
     import.module->source_interface = model->interface;
+    import.module->states = model->states;
     if (model->reader->describe)
         model->reader->describe(model, kr_is_cut(&part), &import);
     return import;

@@ -37,6 +37,11 @@ typedef struct kr_batch_option {
     const struct kr_interface_options *labels; /* whose layouts may put it on another axis than 0 */
 } kr_batch_option;
 
+typedef struct kr_state_option {
+    const char *input, *output;
+} kr_state_option;
+
+typedef KR_LIST(kr_state_option) kr_state_options;
 typedef KR_LIST(kr_shape_option) kr_shape_options;
 typedef KR_LIST(kr_dim_option) kr_dim_options;
 typedef KR_LIST(kr_freeze_option) kr_freeze_options;
@@ -48,6 +53,7 @@ typedef struct kr_import_options {
     kr_names inputs, outputs; /* where to cut */
     kr_freeze_options frozen;
     kr_batch_option batch;
+    kr_state_options states;
     bool pads_outputs; /* to sizes that do not depend on data, with an output for each count */
     bool omits_counts;
     bool will_quantize;    /* so weights of float16 had better come as plain floats */
@@ -95,5 +101,8 @@ kr_import kr_import_source(kr_context *ctx, kr_source source, const kr_import_op
 struct kr_function;
 kr_import kr_import_function(kr_context *ctx, const struct kr_function *function,
                              const kr_import_options *options);
+
+/* The last step for either (surgery/states.c). */
+void kr_declare_states(const kr_import *import, kr_state_options states);
 
 #endif

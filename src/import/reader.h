@@ -47,6 +47,7 @@ typedef struct kr_model {
     KR_LIST(kr_property) metadata;
     KR_LIST(const kr_mapping *) files;     /* that have been read so far; its own comes first */
     struct kr_source_interface *interface; /* or NULL */
+    kr_states states;
     bool is_traced; /* so a static size must stay: the program may have computed with it */
 } kr_model;
 

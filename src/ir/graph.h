@@ -123,6 +123,8 @@ typedef struct kr_promise {
     kr_bounds bounds;
 } kr_promise;
 
+typedef KR_LIST(struct kr_state) kr_states; /* see ir/state.h */
+
 /* Computes a node's outputs in the arena. The builder cannot name the evaluator, which is built
  * on it, so it is handed this. */
 typedef void kr_node_evaluator(kr_arena *arena, const kr_node *node,
@@ -137,6 +139,8 @@ struct kr_module {
     /* A file may have several entries. Each is a module, and they share equal constants. */
     const char *entry_name; /* or NULL, for the target's usual one */
     kr_module *next_entry;
+
+    kr_states states;
 
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;

@@ -18,16 +18,6 @@ typedef struct kr_source_port {
 
 typedef KR_LIST(kr_source_port) kr_source_ports;
 
-/* A variable of the source. The module takes its value as an input, and gives the next. */
-typedef struct kr_state {
-    const char *input, *output;
-    const kr_constant *initial;
-    const char *initial_name; /* of the source's tensor that has that value */
-    kr_encoding encoding;
-    bool is_intact;   /* no option has changed its ports */
-    bool is_variable; /* in the output, which so lacks those ports */
-} kr_state;
-
 /* What is true only of a model with the source's inputs and outputs. */
 typedef struct kr_attachments {
     const kr_constant *description; /* the bytes of TFLITE_METADATA; or NULL */
@@ -37,7 +27,6 @@ typedef struct kr_attachments {
 typedef struct kr_source_interface {
     const char *signature;           /* its key; or NULL */
     kr_source_ports inputs, outputs; /* without the states */
-    KR_LIST(kr_state) states;
     kr_attachments attachments;
     const char *precision; /* in which the source lets its runtime compute; or NULL */
 } kr_source_interface;
@@ -49,11 +38,5 @@ const kr_source_port *kr_source_port_at(const kr_module *module, bool is_output,
 
 /* The encoding that the source declares for one of the module's ports, if it is of that dtype. */
 kr_encoding kr_declared_encoding(const kr_module *module, bool is_output, int index);
-
-/* Whether the port is a state's, of which the output has made a variable. */
-bool kr_is_variable(const kr_module *module, bool is_output, const char *name);
-
-/* Whether the module still has both the state's ports, and of the variable's type. */
-bool kr_has_state(const kr_module *module, const kr_state *state);
 
 #endif

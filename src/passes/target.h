@@ -138,6 +138,11 @@ typedef struct kr_target {
      * quantize and dequantize around them itself. So a quantized model is left as it comes. */
     bool keeps_quantization;
 
+    /* Whether its runtime can hold a state (ir/state.h); NULL if not. And whether such a variable
+     * may start as a computed value, and change its size. */
+    bool (*has_variables)(const struct kr_target *target);
+    bool resizes_variables;
+
     const kr_quantized_support *quantized;
 
     /* Its own lowerings, tried before the shared ones; see passes/legalize/lowering.h. */

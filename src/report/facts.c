@@ -1,7 +1,7 @@
 #include "report/facts.h"
 
 #include "ir/schedule.h"
-#include "ir/source_interface.h"
+#include "ir/state.h"
 
 static kr_port port_for(const char *name, const kr_value *value, const kr_encoding *encodings,
                         int index)

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "targets/common/source_interface.h"
+#include "targets/common/states.h"
 #include "targets/litert/litert.h"
 #include "targets/litert/lm/lm.h"
 #include "targets/onnx/onnx.h"
@@ -83,8 +84,8 @@ static void translate_and_audit(void *argument)
     const kr_target *target = c->target;
     kr_narrow_source_interface(c);
     KR_FOR_ENTRIES (entry, c->module) {
+        kr_choose_variables(c, entry);
         kr_out_model *model = target->translate(target, entry, t->path);
-        kr_tell_of_states(entry);
         if (target->audit)
             target->audit(target, model, &c->problems);
         if (entry == c->module)

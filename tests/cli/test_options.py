@@ -110,6 +110,7 @@ SPELLINGS = {
     "reverse-channels": [([""], None), (["x"], "x")],
     "input": [(["c"], "c")],
     "output": [(["c"], "c")],
+    "state": [],  # only a streaming model has one
     "signature": [],  # only a .tflite source has one
     "batch": [("2", "2", " 2\r"), ("batch", "?", "-1", "batch")],
     "feed": [({"x": PIXELS}, "x=x.npy", "x=a=b.npy", os.fsdecode(b"x=\xff.npy"))],
@@ -134,6 +135,7 @@ MISSPELLINGS = {
     "reverse-channels": [","],
     "input": [""],
     "output": [""],
+    "state": ["k", "k=", "=y"],
     "signature": [""],
     "batch": ["0", "2.5"],
     "feed": ["=x.npy"],

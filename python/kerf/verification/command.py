@@ -31,7 +31,7 @@ Tolerance; by default 1e-4 of an output's range, or a floor in dB that suits the
   --quantize SCHEME            take the tolerance of this scheme, or of float32
 
 As they were given to convert, since the file cannot tell:
-  --mean, --scale, --reverse-channels, --freeze, --range, --signature
+  --mean, --scale, --reverse-channels, --freeze, --range, --signature, --state
 As for convert, to settle what would otherwise be found from the file:
   --layout, --channels-last, --input, --output, --batch
 

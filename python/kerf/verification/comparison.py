@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import cast
 
@@ -26,7 +26,7 @@ from kerf.verification.findings import (
     describe_shapes,
     show_shape,
 )
-from kerf.verification.frames import Frames
+from kerf.verification.frames import FedBack, Frames
 from kerf.verification.interface import Interface
 from kerf.verification.isolation import memory_limit
 from kerf.verification.measures import Tolerance, is_float, measure
@@ -36,6 +36,7 @@ from kerf.verification.settings import SCHEMES, UNNAMED, Array, Settings, by_nam
 from kerf.verification.source import Graph, RefusedError, Session
 
 TIMED_RUNS, TIMED_SECONDS = 9, 0.3
+STREAM_FRAMES = 32
 NUDGE = 2**-22  # two steps of a float32
 NUDGE_MARGIN = 4
 
@@ -61,7 +62,7 @@ def compare(
 ) -> Verification:
     graph = sources.load(model, settings.signature)
     load = partial(runtimes.load, Path(converted), settings.profile, settings.assume_float32)
-    runtime = load() if graph.variables is None else Frames(load, graph)
+    runtime = Frames(load, graph) if graph.variables is not None or settings.state else load()
     return Comparison(graph, runtime, settings, begin).run()
 
 
@@ -78,7 +79,7 @@ class Comparison:
         self.judge = Judge(self.interface, self.tolerance, self.settings)
         if not self.interface.computed:
             raise UnsupportedError("no output of the file is like one of the source's")
-        self.session = graph.session(self.interface.dtypes, self.judge.needed())
+        self.session = self.interface.session(self.judge.needed())
 
     def run(self) -> Verification:
         best = self._best_attempt()
@@ -208,6 +209,25 @@ class Comparison:
             for run, case in chain(ordinary, *series):
                 self._rerun(f"{run} in {api}", attempt, case, other)
             found.further_runs.append(f"all those in {api}")
+        if isinstance(self.runtime, Frames) and isinstance(self.session, FedBack):
+            self._stream(attempt, self.runtime, self.session)
+
+    def _stream(self, attempt: Attempt, runtime: Frames, session: FedBack) -> None:
+        """The runs that have the first one's shapes, one after another, and again."""
+        shapes = [[x.shape for x in case.fed] for case in attempt.cases]
+        alike = [case for case, own in zip(attempt.cases, shapes, strict=True) if own == shapes[0]]
+        frames = list(islice(cycle(alike), max(len(alike), STREAM_FRAMES)))
+        if attempt.finder.reading.groups or self.graph.variables is not None:
+            return
+        try:
+            expected = attempt.finder.guarded(partial(session.stream, [x.feeds for x in frames]))
+        except RefusedError:  # as when a cache is full
+            return
+        with self._trying(run := f"a stream of {len(frames)} frames", attempt.found):
+            results = runtime.stream(case.fed for case in frames)
+        cases = [replace(case, expected=y) for case, y in zip(frames, expected, strict=True)]
+        self._judge_again(run, attempt, cases, results)
+        attempt.found.further_runs.append(run)
 
     def _rerun(self, run: str, attempt: Attempt, case: Case, runtime: Runtime) -> None:
         """It is judged among the ordinary runs, which give the range and tell the layouts."""
@@ -216,6 +236,11 @@ class Comparison:
         others = [i for i, other in enumerate(attempt.cases) if other is not case]
         cases = [case, *(attempt.cases[i] for i in others)]
         results = [result, *(attempt.results[i] for i in others)]
+        self._judge_again(run, attempt, cases, results)
+
+    def _judge_again(
+        self, run: str, attempt: Attempt, cases: list[Case], results: list[list[Array]]
+    ) -> None:
         found = replace(attempt.found, outputs=self.judge(cases, results)[0], failed_run=run)
         found.verdict = _overall(found)
         self._excuse_instability(replace(attempt, cases=cases, results=results, found=found))
@@ -304,7 +329,7 @@ class Comparison:
     def _is_firm(self, step: Step, attempt: Attempt) -> bool:
         """Not an index, which may be another at a tie, nor random, nor at the mercy of rounding."""
         name = step.tensor.name
-        session = self.graph.session(self.interface.dtypes, [name])
+        session = self.interface.session([name])
         first, second = (session.run(attempt.cases[0].feeds)[name] for _ in range(2))
         if not is_float(first.dtype) or first.tobytes() != second.tobytes():
             return False
@@ -346,10 +371,11 @@ def _with_names(settings: Settings, interface: Interface) -> Settings:
     check_names("range", settings.range, names + interface.computed, "input or output")
     check_names("layout", settings.layout, names + interface.computed, "input or output")
     unnamed = {name: sides for name, sides in settings.layout.items() if name == UNNAMED}
+    shapes = {name: shape for name, shape in settings.shape.items() if name not in settings.state}
     return replace(
         settings,
         feed=by_name("feed", settings.feed, names, "input"),
-        shape=by_name("shape", settings.shape, names, "input"),
+        shape=by_name("shape", shapes, names, "input"),
         mean=by_name("mean", settings.mean, floats, "input of floats"),
         scale=by_name("scale", settings.scale, floats, "input of floats"),
         layout=settings.layout | by_name("layout", unnamed, names, "input"),

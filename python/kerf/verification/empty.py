@@ -75,7 +75,7 @@ def _finding_nothing(finder: Cases, ordinary: Sequence[Case], needed: list[str])
     nodes = (node for node in finder.sized_by_values if node.op_type not in CONTROL)
     inner = [node.output[0] for node in nodes if node.output[0] in interface.graph.makers]
     inner = [] if finder.reading.groups else inner
-    session = interface.graph.session(interface.dtypes, needed + inner)
+    session = interface.session(needed + inner)
 
     def emptiness(case: Case) -> tuple[int, int]:
         return _count_empty(case, interface.computed), _count_empty(case, inner)

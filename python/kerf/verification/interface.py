@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from kerf.errors import InvalidModelError
+from kerf.verification.frames import FedBack
 from kerf.verification.runtimes import Port, Runtime
 from kerf.verification.settings import Settings, check_names
-from kerf.verification.source import Graph
+from kerf.verification.source import Graph, Session
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Interface:
         self.graph, self.notices = graph, list[str]()
         for flag in ("input", "output", "freeze"):
             check_names(flag, getattr(settings, flag), graph.tensors, "tensor of the source")
-        wanted = settings.output or graph.outputs
+        self._settings, self._states = settings, self._find_states(settings)
+        wanted = [name for name in settings.output or graph.outputs if name not in self._states]
         outputs = (self._output(port, wanted) for port in runtime.outputs)
         self.outputs = [replace(o, file=self._coded(o.name, o.file)) for o in outputs]
         named = [output.name for output in self.outputs if output.name]
@@ -43,16 +45,35 @@ class Interface:
 
         names = self._input_names(runtime.inputs, settings)
         self.inputs = [self._input(*pair) for pair in zip(names, runtime.inputs, strict=True)]
-        needed = graph.needs(self.computed, [*names, *settings.freeze])
+        needed = graph.needs(
+            [*self.computed, *self._states], [*names, *settings.freeze, *settings.state]
+        )
         for name in dict.fromkeys([*graph.inputs, *settings.freeze]):
-            if name in needed and name not in names:
+            if name in needed and name not in names and name not in settings.state:
                 self.inputs.append(self._input(name, None))
                 if name not in settings.freeze:
                     self.notices.append(
                         f'the file lacks the input "{name}", so the source gets generated values;'
-                        " if it was frozen, give the same --freeze"
+                        " if it was frozen, give the same --freeze, and for a state --state"
                     )
         self.dtypes = {entry.name: entry.source.dtype for entry in self.inputs}
+
+    def session(self, outputs: Sequence[str]) -> Session:
+        """The source, from these inputs to those outputs."""
+        if not self._states:
+            return self.graph.session(self.dtypes, outputs)
+        dtypes = self.dtypes | {port.name: port.dtype for port in self._states.values()}
+        session = self.graph.session(dtypes, [*outputs, *self._states])
+        return FedBack(session, [x.source for x in self.inputs], self._states, self._settings)
+
+    def _find_states(self, settings: Settings) -> dict[str, Port]:
+        """The input of each, by its output. The source's own variables are not tensors."""
+        pairs = settings.state.items()
+        if self.graph.variables is not None:
+            pairs = {name: to for name, to in pairs if name in self.graph.inputs}.items()
+        names = [name for pair in pairs for name in pair]
+        check_names("state", names, self.graph.tensors, "tensor of the source")
+        return {output: self._input(name, None).source for name, output in pairs}
 
     def _find(self, name: str, likely: Iterable[str]) -> str | None:
         """Converters mend names, each in its own way."""

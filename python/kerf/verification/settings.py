@@ -45,6 +45,7 @@ class Settings:
     channels_last: list[str] = field(default_factory=list)
     input: list[str] = field(default_factory=list)
     output: list[str] = field(default_factory=list)
+    state: dict[str, str] = field(default_factory=dict)
     signature: str | None = None
     batch: str | None = None
     quantize: str | None = None

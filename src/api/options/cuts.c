@@ -155,6 +155,16 @@ static void set_batch(const kr_setting *s)
     s->options->import.batch = batch;
 }
 
+static void set_state(const kr_setting *s)
+{
+    static const char example[] = "h=next_h";
+    kr_state_option state;
+    state.output = kr_split_setting(s, strchr(s->value, '='), &state.input, example);
+    if (!*state.output)
+        kr_reject_setting(s, "the output's name is missing", example);
+    KR_PUSH(&s->ctx->arena, s->options->import.states, state);
+}
+
 /* clang-format off */
 const kr_option_row kr_cut_rows[] = {
     {"input", "NAME", KR_IMPORTING ", verify", set_input,
@@ -165,6 +175,9 @@ const kr_option_row kr_cut_rows[] = {
      .help = "make a tensor a constant: 0.5, true, [1,2,3] or FILE.npy"},
     {"batch", "N", KR_IMPORTING ", verify", set_batch, .trims = true,
      .help = "set axis 0 of the inputs to a size, or to a dynamic one by name"},
+    {"state", "IN=OUT", KR_COMPILING ", verify", set_state,
+     .help = "let the runtime feed this output back to this input, starting\n"
+             "from zeros; may be repeated"},
     {0},
 };
 /* clang-format on */

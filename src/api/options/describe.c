@@ -77,6 +77,8 @@ static void put_import(kr_text *json, const kr_import_options *o)
     if (frozen)
         put(json, frozen->tensor,
             frozen->path ? quoted(arena, frozen->path) : array(arena, frozen->value));
+    if (o->states.count)
+        put(json, o->states.items->input, quoted(arena, o->states.items->output));
     if (o->batch.symbol)
         put(json, NULL, quoted(arena, o->batch.symbol));
     if (o->signature)

@@ -6,6 +6,7 @@
 #include "import/dataflow.h"
 #include "import/litert/flatbuffer.h"
 #include "ir/source_interface.h"
+#include "ir/state.h"
 
 typedef struct kr_lite_variable kr_lite_variable;
 typedef struct kr_lite_subgraph kr_lite_subgraph;

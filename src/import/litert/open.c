@@ -72,20 +72,20 @@ static kr_source_ports read_ports(const kr_lite_model *model, kr_slots slots,
 static void name_ports(kr_lite_model *model)
 {
     kr_arena *arena = &model->flow.ctx->arena;
-    const kr_model *base = &model->flow.base;
+    kr_model *base = &model->flow.base;
     kr_source_interface *interface = &model->interface;
     int input = 0, output = 0;
     for (; input < interface->inputs.count; input++)
         interface->inputs.items[input].name = base->inputs.items[input].name;
     for (; output < interface->outputs.count; output++)
         interface->outputs.items[output].name = base->outputs.items[output];
-    interface->states.items = KR_NEW(arena, kr_state, model->variables.count);
+    base->states.items = KR_NEW(arena, kr_state, model->variables.count);
     for (int i = 0; i < model->variables.count; i++) {
         kr_lite_variable *variable = model->variables.items[i];
         const kr_lite_tensor *declared = variable->like.declaration;
         if (!variable->is_assigned)
             continue;
-        variable->state = &interface->states.items[interface->states.count++];
+        variable->state = &base->states.items[base->states.count++];
         *variable->state =
             (kr_state){base->inputs.items[input++].name, base->outputs.items[output++],
                        .encoding = declared->encoding};

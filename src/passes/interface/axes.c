@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/schedule.h"
+#include "ir/state.h"
 #include "passes/interface/ports.h"
 #include "passes/simplify/match.h"
 
@@ -15,9 +16,10 @@ static const kr_layout_option *option_for(const kr_module *module,
         const kr_layout_option *option = &options->layouts.items[i];
         if (option->name)
             kr_require_port(module, "layout", option->name);
-        else if (module->input_names.count != 1)
+        else if (kr_only_input(module) < 0)
             kr_ask_for_input(module, "layout");
-        if (strcmp(name, option->name ? option->name : module->input_names.items[0]) != 0)
+        if (strcmp(name, option->name ? option->name
+                                      : module->input_names.items[kr_only_input(module)]) != 0)
             continue;
         if (found)
             kr_fail(module->ctx, KR_BAD_USAGE, "--layout is given twice for \"%s\"\nkeep one",

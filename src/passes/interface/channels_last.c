@@ -1,4 +1,5 @@
 /* Changes the interface's layout, by transposes that the layout solver then moves or cancels. */
+#include "ir/state.h"
 #include "passes/interface/ports.h"
 
 static bool is_wanted(const kr_compilation *c)
@@ -58,7 +59,7 @@ static void turn_interface(kr_compilation *c)
     for (int i = 0; i < module->input_names.count; i++) {
         kr_perm turn =
             kr_turn_of_port(c, module->input_names.items[i], module->main->parameters.items[i]);
-        if (kr_perm_is_identity(turn))
+        if (kr_perm_is_identity(turn) || kr_is_required_state(module, false, i))
             continue;
         kr_turn_input(&b, i, turn);
         if (c->samples)
@@ -67,7 +68,7 @@ static void turn_interface(kr_compilation *c)
     kr_node *result = module->main->result;
     for (int i = 0; i < module->output_names.count; i++) {
         kr_perm turn = kr_turn_of_port(c, module->output_names.items[i], result->inputs[i]);
-        if (!kr_perm_is_identity(turn))
+        if (!kr_perm_is_identity(turn) && !kr_is_required_state(module, true, i))
             kr_node_set_input(module, result, i, kr_transpose(&b, result->inputs[i], turn));
     }
 }

@@ -1,4 +1,5 @@
 /* Pairs --input-type, --reverse-channels, --mean and --scale with the model's inputs. */
+#include "ir/state.h"
 #include "passes/interface/ports.h"
 
 enum { COLOURS = 3 };
@@ -7,13 +8,18 @@ typedef struct planner {
     kr_module *module;
     const kr_interface_options *options;
     kr_value **inputs;
-    int count;
+    int count, only; /* as kr_only_input has it */
     kr_preprocessing *plans;
 } planner;
 
 static const char *described(const planner *p, int input)
 {
     return kr_port_text(p->module, p->module->input_names.items[input], p->inputs[input]);
+}
+
+static bool is_fed(const planner *p, int input)
+{
+    return !kr_is_required_state(p->module, false, input);
 }
 
 static void refuse_repeat(const planner *p, bool is_repeated, const char *flag, int input)
@@ -30,7 +36,7 @@ static int input_meant(const planner *p, const char *flag, const char *name)
         return kr_input_named(p->module, flag, name);
     int found = 0, candidates = 0;
     for (int i = 0; i < p->count; i++) {
-        if (p->count == 1 || kr_is_float(p->inputs[i]->dtype)) {
+        if (i == p->only || (is_fed(p, i) && kr_is_float(p->inputs[i]->dtype))) {
             found = i;
             candidates++;
         }
@@ -98,7 +104,7 @@ static void plan_reversals(const planner *p)
         return;
     bool is_used = false;
     for (int i = 0; i < p->count; i++) {
-        if (p->count == 1 || may_have_colours(p, i))
+        if (i == p->only || (is_fed(p, i) && may_have_colours(p, i)))
             reverse(p, i);
         is_used |= p->plans[i].reverses;
     }
@@ -143,12 +149,14 @@ static bool retype_like_inputs(const planner *p, kr_dtype dtype)
     bool is_used = false;
     for (int i = 0; i < p->count; i++) {
         kr_dtype own = p->inputs[i]->dtype;
-        if (kr_is_float(dtype) ? kr_is_float(own) : dtype == KR_I32 && own == KR_I64) {
+        bool is_like = kr_is_float(dtype) ? kr_is_float(own) : dtype == KR_I32 && own == KR_I64;
+        if (is_like && is_fed(p, i)) {
             p->plans[i].dtype = dtype;
             is_used = true;
         }
     }
-    if (!is_used && p->count > 1 && kr_dtype_size(dtype) >= 4) /* which is not for pixels */
+    if (!is_used && p->only < 0 && p->count &&
+        kr_dtype_size(dtype) >= 4) /* which is not for pixels */
         kr_ask_for_input(p->module, "input-type");
     return is_used;
 }
@@ -177,7 +185,11 @@ const kr_preprocessing *kr_plan_preprocessing(kr_module *module,
                                               const kr_interface_options *options)
 {
     int count = module->input_names.count;
-    planner p = {module, options, module->main->parameters.items, count,
+    planner p = {module,
+                 options,
+                 module->main->parameters.items,
+                 count,
+                 kr_only_input(module),
                  KR_NEW(&module->ctx->arena, kr_preprocessing, count)};
     for (int i = 0; i < count; i++)
         p.plans[i].dtype = p.inputs[i]->dtype;

@@ -4,24 +4,22 @@
 
 #include "ir/source_interface.h"
 
-/* An option without a name may be for any port. */
-static bool may_mean(const char *given, const char *name)
+static bool may_mean(const char *given, const char *name, bool counts_unnamed)
 {
-    return !given || strcmp(given, name) == 0;
+    return given ? strcmp(given, name) == 0 : counts_unnamed;
 }
 
-/* Whether the options may change what a port's elements mean, though not its type. */
-static bool is_reinterpreted(const kr_pass_options *options, const char *name)
+bool kr_is_reinterpreted(const kr_pass_options *options, const char *name, bool counts_unnamed)
 {
     const kr_interface_options *o = &options->interface;
-    bool is = options->all_channels_last || kr_has_name(options->channels_last, name) ||
-              o->reverses_all || kr_has_name(o->reversed, name);
+    bool is = (counts_unnamed && (options->all_channels_last || o->reverses_all)) ||
+              kr_has_name(options->channels_last, name) || kr_has_name(o->reversed, name);
     for (int i = 0; i < o->layouts.count; i++)
-        is |= o->layouts.items[i].to && may_mean(o->layouts.items[i].name, name);
+        is |= o->layouts.items[i].to && may_mean(o->layouts.items[i].name, name, counts_unnamed);
     for (int i = 0; i < o->means.count; i++)
-        is |= may_mean(o->means.items[i].input, name);
+        is |= may_mean(o->means.items[i].input, name, counts_unnamed);
     for (int i = 0; i < o->scales.count; i++)
-        is |= may_mean(o->scales.items[i].input, name);
+        is |= may_mean(o->scales.items[i].input, name, counts_unnamed);
     return is;
 }
 
@@ -34,19 +32,19 @@ static bool has_shape_of(const kr_value *value, const kr_source_port *port)
 }
 
 /* Outputs follow from the inputs, and the shapes that files declare for them are often stale. */
-static bool keeps_ports(const kr_compilation *c, bool are_outputs, int state_count)
+static bool keeps_ports(const kr_compilation *c, bool are_outputs)
 {
     const kr_module *module = c->module;
     kr_source_ports ports =
         are_outputs ? module->source_interface->outputs : module->source_interface->inputs;
     kr_names names = are_outputs ? module->output_names : module->input_names;
     kr_value **values = are_outputs ? module->main->result->inputs : module->main->parameters.items;
-    bool keeps = names.count == ports.count + state_count;
+    bool keeps = names.count == ports.count + module->states.count;
     for (int i = 0; keeps && i < ports.count; i++)
         keeps = strcmp(names.items[i], ports.items[i].name) == 0 &&
                 values[i]->dtype == ports.items[i].dtype &&
                 (are_outputs || has_shape_of(values[i], &ports.items[i])) &&
-                !is_reinterpreted(&c->options, names.items[i]);
+                !kr_is_reinterpreted(&c->options, names.items[i], true);
     return keeps;
 }
 
@@ -68,44 +66,9 @@ void kr_narrow_source_interface(const kr_compilation *c)
     kr_source_interface *source = module->source_interface;
     if (!source)
         return;
-    for (int i = 0; i < source->states.count; i++) {
-        kr_state *state = &source->states.items[i];
-        state->is_intact = kr_has_state(module, state) &&
-                           !is_reinterpreted(&c->options, state->input) &&
-                           !is_reinterpreted(&c->options, state->output);
-    }
     if (!c->target->keeps_interface)
         drop_attachments(module->ctx, &source->attachments,
                          "only a .tflite file has a place for that");
-    else if (!keeps_ports(c, false, source->states.count) ||
-             !keeps_ports(c, true, source->states.count))
+    else if (!keeps_ports(c, false) || !keeps_ports(c, true))
         drop_attachments(module->ctx, &source->attachments, "its inputs or outputs have changed");
-}
-
-static const char *initial_text(kr_arena *arena, const kr_state *state)
-{
-    const kr_constant *all = state->initial, *first = all;
-    if (kr_shape_is_empty(all->shape))
-        return "empty";
-    for (int axis = 0; axis < all->shape.rank; axis++)
-        first = kr_constant_slice(arena, first, axis, 0, 1, 1);
-    if (kr_constant_equal(arena->ctx, all, kr_constant_broadcast(arena, first, all->shape)))
-        return kr_format(arena, "filled with %.9g", *kr_constant_reals(arena, first));
-    return kr_format(arena, "as the tensor that `kerf run --output %s` gives",
-                     kr_printable(arena, state->initial_name));
-}
-
-void kr_tell_of_states(const kr_module *module)
-{
-    kr_arena *arena = &module->ctx->arena;
-    const kr_source_interface *source = module->source_interface;
-    for (int i = 0; source && i < source->states.count; i++) {
-        const kr_state *state = &source->states.items[i];
-        if (!state->is_variable && state->initial && kr_has_name(module->input_names, state->input))
-            kr_notify(module->ctx,
-                      "the variable \"%s\" becomes an input; feed it the last run's output \"%s\", "
-                      "and start it %s",
-                      kr_printable(arena, state->input), kr_printable(arena, state->output),
-                      initial_text(arena, state));
-    }
 }

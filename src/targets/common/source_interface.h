@@ -8,7 +8,8 @@
  * or the target cannot hold, and says so. */
 void kr_narrow_source_interface(const kr_compilation *c);
 
-/* Afterwards: tells of the states that have not become variables. */
-void kr_tell_of_states(const kr_module *module);
+/* Whether the options may change what a port's elements mean, though not its type. One that names
+ * no port may be for any, and counts if `counts_unnamed`. */
+bool kr_is_reinterpreted(const kr_pass_options *options, const char *name, bool counts_unnamed);
 
 #endif

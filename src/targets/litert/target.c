@@ -279,7 +279,6 @@ static kr_out_model *translate(const kr_target *target, kr_module *module, const
     const kr_device_options *device = &kr_as_device(target)->options;
     kr_tfl_model detail = {device->profile->runtime, .allows_fp16_sums = device->sums_in_fp16};
     detail.has_old_xnnpack = kr_is_before(kr_as_device(target), KR_RELEASE(2, 12));
-    detail.has_variables = has_variables(target);
     detail.prepares_sizes = !target->veto && may_lack_only_a_batch(module);
     if (device->release)
         detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);
@@ -321,6 +320,7 @@ const kr_target kr_target_litert = {
     .transposed_filter = {0, -1},
     .keeps_interface = true,
     .has_channels_last = true,
+    .has_variables = has_variables,
     .quantized = &kr_litert_quantized,
     .passes = (const kr_pass *const[]){&kr_pass_retype_interface, &kr_pass_integers_as_floats,
                                        &kr_pass_winograd, &kr_pass_narrow_interface,

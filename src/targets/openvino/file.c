@@ -67,9 +67,9 @@ static void put_attribute(writer *w, const char *name, const char *text, bool is
     kr_text_append(&w->xml, "\"");
 }
 
-static void put_shape(writer *w, kr_shape shape, bool has_bounds)
+static void put_shape(writer *w, const char *name, kr_shape shape, bool has_bounds)
 {
-    kr_text_append(&w->xml, " shape=\"");
+    kr_text_append(&w->xml, " %s=\"", name);
     for (int axis = 0; axis < shape.rank; axis++) {
         kr_range range = kr_dim_range(w->model->module->dims, shape.dims[axis]);
         if (!kr_is_static(shape.dims[axis]))
@@ -115,11 +115,24 @@ static void put_source_data(writer *w, kr_out_tensor *source)
     const char *nibbles = source->dtype == KR_I8 ? "i4" : "u4";
     kr_text_append(&w->xml, "  <data element_type=\"%s\"",
                    source->is_packed ? nibbles : dtype_names[source->dtype].element);
-    put_shape(w, source->shape, source->name != NULL);
+    put_shape(w, "shape", source->shape, source->name != NULL);
     if (source->data) {
         const kr_out_constant *c = place(w, source);
         kr_text_append(&w->xml, " offset=\"%lld\" size=\"%lld\"", (long long)c->offset,
                        (long long)c->size);
+    }
+    kr_text_append(&w->xml, "/>\n");
+}
+
+/* Of a ReadValue or an Assign, which have its name. */
+static void put_variable(writer *w, const kr_out_op *layer)
+{
+    const kr_out_tensor *value = layer->outputs.items[0];
+    kr_text_append(&w->xml, "  <data");
+    put_attribute(w, "variable_id", layer->name, false);
+    if (strcmp(layer->type, "ReadValue") == 0) {
+        kr_text_append(&w->xml, " variable_type=\"%s\"", dtype_names[value->dtype].element);
+        put_shape(w, "variable_shape", value->shape, false);
     }
     kr_text_append(&w->xml, "/>\n");
 }
@@ -211,6 +224,8 @@ static void put_layer(writer *w, const kr_out_op *layer, int id)
     kr_text_append(&w->xml, " type=\"%s\" version=\"opset%d\">\n", layer->type, layer->code);
     if (!layer->inputs.count)
         put_source_data(w, layer->outputs.items[0]);
+    else if (layer->name)
+        put_variable(w, layer);
     else if (layer->attributes.count)
         put_data(w, layer);
     if (decompresses(layer))

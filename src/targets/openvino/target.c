@@ -228,6 +228,12 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_NONZERO] = {BOOL},
 };
 
+static bool has_variables(const kr_target *target)
+{
+    (void)target;
+    return true;
+}
+
 const kr_target kr_target_openvino = {
     .name = "openvino",
     .title = "OpenVINO",
@@ -242,6 +248,8 @@ const kr_target kr_target_openvino = {
     .transposed_filter = {1, 0},
     .holds_integers_in_int32 = true,
     .mixes_precisions = true,
+    .has_variables = has_variables,
+    .resizes_variables = true,
     .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
                                               kr_ov_integer_lowerings, NULL},

@@ -190,8 +190,7 @@ kr_out_model *kr_tfl_translate(kr_module *module, kr_tfl_model detail)
     emit_graph(e, module->main, (kr_symbols){0}, false);
     for (int i = 0; i < e->graph->outputs.count; i++)
         e->graph->outputs.items[i]->name = module->output_names.items[i];
-    if (detail.has_variables)
-        kr_tfl_add_variables(e);
+    kr_tfl_add_variables(e);
     for (int i = 0; i < e->model->graphs.count; i++)
         require_small_sizes(module->dims, e->model->graphs.items[i]);
     kr_tfl_tell_of_data_sizes(module);

@@ -62,7 +62,7 @@ kr_out_tensor *kr_tfl_decoded(kr_emitter *e, const kr_constant *constant);
 
 /* ---- Variables (variables.c) ---- */
 
-/* Takes the ports of the source's states from the finished main graph, and makes variables. */
+/* Takes the ports of states from the finished main graph, and makes variables. */
 void kr_tfl_add_variables(kr_emitter *e);
 
 /* ---- The tensors of values (values.c) ---- */

@@ -1,8 +1,6 @@
-/* A source's states as resource variables. The main graph reads them all first and assigns them all
+/* States as resource variables. The main graph reads them all first and assigns them all
  * last, and a subgraph that CALL_ONCE runs gives them their first values. */
-#include <string.h>
-
-#include "ir/source_interface.h"
+#include "targets/common/states.h"
 #include "targets/litert/translate/translate.h"
 
 static kr_out_tensor *add_handle(kr_emitter *e, const kr_state *state)
@@ -14,33 +12,16 @@ static kr_out_tensor *add_handle(kr_emitter *e, const kr_state *state)
     return handle;
 }
 
-static void remove_at(kr_out_tensors *list, int index)
-{
-    for (list->count--; index < list->count; index++)
-        list->items[index] = list->items[index + 1];
-}
-
-/* The last of that name, since the states follow the model's own ports. */
-static kr_out_tensor *take_port(kr_out_tensors *ports, const char *name)
-{
-    int index = ports->count - 1;
-    while (strcmp(ports->items[index]->name, name) != 0)
-        index--;
-    kr_out_tensor *port = ports->items[index];
-    remove_at(ports, index);
-    return port;
-}
-
 void kr_tfl_add_variables(kr_emitter *e)
 {
-    const kr_source_interface *source = e->model->module->source_interface;
+    const kr_module *module = e->model->module;
     kr_out_graph *graph = e->graph;
     kr_out_graph old = *graph;
     kr_emitter *initializer = NULL;
     kr_out_tensors assignments = {0}; /* a handle and a value for each */
-    for (int i = 0; source && i < source->states.count; i++) {
-        kr_state *state = &source->states.items[i];
-        if (!state->is_intact || kr_shape_is_empty(state->initial->shape))
+    for (int i = 0; i < module->states.count; i++) {
+        const kr_state *state = &module->states.items[i];
+        if (!state->is_variable)
             continue;
         if (!initializer) {
             graph->ops.items = NULL;
@@ -50,15 +31,14 @@ void kr_tfl_add_variables(kr_emitter *e)
             initializer = kr_begin_region(e);
             initializer->node = e->node;
         }
-        state->is_variable = true;
         kr_out_tensor *handle = add_handle(e, state),
-                      *value = take_port(&graph->inputs, state->input);
+                      *value = kr_take_port(&graph->inputs, state->input);
         kr_tfl_add(e, KR_TFL_READ_VARIABLE, KR_TENSORS(handle), NULL, value);
         KR_PUSH(e->arena, assignments, handle);
-        kr_out_tensor *next = take_port(&graph->outputs, state->output);
+        kr_out_tensor *next = kr_take_port(&graph->outputs, state->output);
         KR_PUSH(e->arena, assignments, next);
 
-        kr_out_tensor *initial = kr_emit_constant(initializer, state->initial);
+        kr_out_tensor *initial = kr_emit_constant(initializer, kr_initial_state(module, state));
         initial->detail = value->detail;
         kr_tfl_add(initializer, KR_TFL_ASSIGN_VARIABLE,
                    KR_TENSORS(add_handle(initializer, state), initial), NULL, NULL);

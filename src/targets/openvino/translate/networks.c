@@ -1,5 +1,6 @@
 /* Graphs as networks: the main one, and the bodies of If and Loop. */
 #include "ir/print.h"
+#include "targets/common/states.h"
 #include "targets/openvino/translate/translate.h"
 
 /* ---- Control flow ----
@@ -134,6 +135,21 @@ static void add_output(kr_emitter *e, kr_table *named, const char *name, kr_out_
     kr_add_output(e, known);
 }
 
+/* The file need not order its layers, so a ReadValue can take the place of an input afterwards. */
+static void add_variable(kr_emitter *e, const kr_state *state)
+{
+    kr_out_tensor *initial = state->initial_output
+                                 ? kr_take_port(&e->graph->outputs, state->initial_output)
+                                 : kr_emit_constant(e, kr_initial_state(e->model->module, state));
+    kr_out_tensor *value = kr_take_port(&e->graph->inputs, state->input);
+    kr_out_tensor *next = kr_take_port(&e->graph->outputs, state->output);
+    initial->is_used = true;
+    value->producer = kr_ov_new_layer(e, "ReadValue-6", KR_TENSORS(initial));
+    value->producer->name = state->input;
+    KR_PUSH(e->arena, value->producer->outputs, value);
+    kr_ov_apply(e, "Assign-6", KR_TENSORS(next))->producer->name = state->input;
+}
+
 kr_out_model *kr_ov_translate(const kr_target *target, kr_module *module, const char *path)
 {
     (void)target;
@@ -147,5 +163,8 @@ kr_out_model *kr_ov_translate(const kr_target *target, kr_module *module, const 
     for (int i = 0; i < results.count; i++)
         add_output(e, &named, module->output_names.items[i], results.items[i]);
     kr_out_sweep(e->graph);
+    for (int i = 0; i < module->states.count; i++)
+        if (module->states.items[i].is_variable)
+            add_variable(e, &module->states.items[i]);
     return e->model;
 }

@@ -1,5 +1,6 @@
 /* Barriers between the layers that OpenVINO's CPU plugin (seen in 2026.5) would fuse, reorder or
  * drop wrongly. Each rule ends because it does not match where its barrier already stands. */
+#include "ir/state.h"
 #include "passes/legalize/ranges.h"
 #include "passes/legalize/real_ranges.h"
 #include "passes/simplify/match.h"
@@ -519,16 +520,22 @@ static kr_value *barrier_before_result(kr_builder *b, int index)
     return barrier;
 }
 
+/* The value of which this may be only a view. */
+static const kr_value *memory_of(const kr_value *x)
+{
+    while (x->node->op == KR_OP_CAST || x->node->op == KR_OP_BITCAST ||
+           (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1))
+        x = x->node->inputs[0];
+    return x;
+}
+
 /* After a trip, the plugin copies a loop's results to its parameters one by one. A result that
  * shares the memory of another parameter, as when two values swap, may be overwritten by then. */
 static kr_value *copy_swapped_loop_values(kr_builder *b, const kr_node *result)
 {
     kr_value *last = NULL;
     for (int i = 0; b->graph->owner && i < result->input_count; i++) {
-        const kr_value *x = result->inputs[i];
-        while (x->node->op == KR_OP_CAST || x->node->op == KR_OP_BITCAST ||
-               (kr_op_is(x->node->op, KR_MOVES_DATA) && x->node->input_count == 1))
-            x = x->node->inputs[0];
+        const kr_value *x = memory_of(result->inputs[i]);
         if (x->node->op == KR_OP_PARAMETER && x != b->graph->parameters.items[i])
             last = barrier_before_result(b, i);
     }
@@ -548,6 +555,33 @@ static kr_value *copy_dynamic_input_to_output(kr_builder *b, const kr_node *resu
         if (y->node->op == KR_OP_PARAMETER && !kr_shape_is_static(y->shape) &&
             kr_map_get(&inputs, b->module->output_names.items[i]) != y)
             last = barrier_before_result(b, i);
+    }
+    return last;
+}
+
+/* A variable that is assigned an input shares the app's memory, so the next input overwrites it. */
+static kr_value *copy_input_to_state(kr_builder *b, const kr_node *result)
+{
+    kr_value *last = NULL;
+    for (int i = 0; !b->graph->owner && i < result->input_count; i++)
+        if (kr_is_required_state(b->module, true, i) &&
+            memory_of(result->inputs[i])->node->op == KR_OP_PARAMETER)
+            last = barrier_before_result(b, i);
+    return last;
+}
+
+/* The plugin fails to load a variable whose first value is computed, if a Concat reads it. */
+static kr_value *keep_state_from_concat(kr_builder *b, const kr_node *result)
+{
+    kr_value *last = NULL;
+    for (int i = 0; !result->graph->owner && i < b->module->states.count; i++) {
+        const kr_state *state = &b->module->states.items[i];
+        kr_value *x = state->initial_output ? kr_state_input(b->module, state) : NULL;
+        for (const kr_use *use = x ? x->uses : NULL, *next; use; use = next) {
+            next = use->next;
+            if (use->user->op == KR_OP_CONCAT)
+                kr_node_set_input(b->module, use->user, kr_use_index(use), last = kr_barrier(b, x));
+        }
     }
     return last;
 }
@@ -620,6 +654,8 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_WHILE, keep_dynamic_results_alive),
     KR_RULE(KR_OP_RETURN, copy_swapped_loop_values),
     KR_RULE(KR_OP_RETURN, copy_dynamic_input_to_output),
+    KR_RULE(KR_OP_RETURN, copy_input_to_state),
+    KR_RULE(KR_OP_RETURN, keep_state_from_concat),
     {0},
 };
 
@@ -641,7 +677,8 @@ static void separate_layers(kr_compilation *c)
     kr_rule_set *rule_set = kr_rules_of_pass(c);
     kr_builder b = kr_builder_for(c->module);
     kr_rewrite(c, separate, rule_set);
-    kr_apply_rules(&b, b.graph->result, rule_set);
+    while (kr_apply_rules(&b, b.graph->result, rule_set)) {
+    } /* it stops at the first that applies */
 }
 
 const kr_pass kr_ov_pass_barriers = {
