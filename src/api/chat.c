@@ -18,8 +18,6 @@ static void read_files(void *argument)
         kr_read_chat_text(module, chat);
     options->chat = chat;
     options->special_tokens = kr_special_tokens(&module->ctx->arena, chat);
-    if (r->c->target->chats && !options->context)
-        options->context = chat->positions ? kr_min64(chat->positions, 4096) : 4096;
 }
 
 /* Where nothing asks for them, the files beside a model may be anyone's. They then serve only

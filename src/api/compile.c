@@ -8,6 +8,7 @@ static kr_import import_source_or_function(kr_job *job)
     kr_import_options options = job->options.import;
     options.batch.labels = &job->options.passes.interface;
     options.will_quantize = job->options.passes.quantize.scheme != KR_UNQUANTIZED;
+    options.will_chat = job->facts.target && job->facts.target->chats;
     if (!job->function)
         return kr_import_source(&job->work, job->model, &options);
     const char *for_files = options.fixed_nms ? "nms" : options.onnx_option;

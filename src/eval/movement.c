@@ -84,6 +84,12 @@ static void copy_within(const kr_array *y, kr_shape extents, int axis, int64_t t
                     kr_dtype_size(y->dtype));
 }
 
+void kr_eval_update_slice(const kr_call *call)
+{
+    kr_eval_reshape(call);
+    place(call->outputs, call->attrs->slice.start, &call->inputs[1]);
+}
+
 void kr_eval_concat(const kr_call *call)
 {
     kr_shape corner = kr_shape_filled(call->outputs->shape.rank, 0);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "import/litert.h"
+#include "import/merged.h"
 #include "import/onnx.h"
 #include "import/pytorch.h"
 #include "import/surgery/surgery.h"
@@ -28,7 +29,10 @@ kr_import kr_import_model(kr_context *ctx, kr_model *model, const kr_import_opti
                 options->onnx_option, model->format);
     if (options->signature && !(model->format && strcmp(model->format, "LiteRT") == 0))
         kr_fail(ctx, KR_BAD_USAGE, "--signature is for a LiteRT model");
-    kr_part part = kr_cut(ctx, model, options);
+    kr_free_merged_mask(&ctx->arena, model);
+    kr_import_options settled =
+        options->will_chat ? kr_with_cached_branch(&ctx->arena, model, *options) : *options;
+    kr_part part = kr_cut(ctx, model, &settled);
     kr_import import =
         options->batch.symbol ? kr_import_batch(part) : kr_import_part(&part, kr_dims_new(ctx));
     import.output_names = part.outputs;

@@ -226,6 +226,10 @@ kr_value *kr_reverse(kr_builder *b, kr_value *x, kr_axes axes);
 kr_value *kr_slice(kr_builder *b, kr_value *x, kr_shape start, kr_shape size, kr_shape step);
 kr_value *kr_slice_axis(kr_builder *b, kr_value *x, int axis, kr_dim start, kr_dim size,
                         int64_t step);
+
+/* x, with `update` in place of the slice that begins at `start`. That lies within x. */
+kr_value *kr_update_slice(kr_builder *b, kr_value *x, kr_value *update, kr_shape start);
+
 kr_value *kr_concat(kr_builder *b, kr_values parts, int axis);
 
 /* Amounts are not negative, and may exceed the size in any mode. `fill` is a scalar; NULL is 0. */

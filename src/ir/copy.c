@@ -4,26 +4,28 @@
 #include "ir/composite.h"
 #include "ir/label.h"
 #include "ir/schedule.h"
-#include "ir/substitution.h"
 
-/* Hash tables, so that the cost follows the graph's size and not the module's. */
-typedef struct copier {
-    kr_arena *arena;
-    kr_table values; /* from the original to its copy */
-    kr_substitution sizes;
-} copier;
+void kr_set_copy(kr_copier *c, const kr_value *original, kr_value *copy)
+{
+    kr_pointer_map_set(c->sizes.arena, &c->values, original, copy);
+}
 
-static kr_values copy_graph(copier *c, kr_builder b, const kr_graph *graph, kr_values arguments);
+kr_value *kr_copy_of(const kr_copier *c, const kr_value *original)
+{
+    return kr_pointer_map_get(&c->values, original);
+}
 
-static kr_values copied_inputs(copier *c, const kr_builder *b, const kr_node *node)
+static kr_values copy_graph(kr_copier *c, kr_builder b, const kr_graph *graph, kr_values arguments);
+
+static kr_values copied_inputs(kr_copier *c, const kr_builder *b, const kr_node *node)
 {
     kr_values inputs = kr_copy_inputs(b->arena, node);
     for (int i = 0; i < inputs.count; i++)
-        inputs.items[i] = kr_pointer_map_get(&c->values, inputs.items[i]);
+        inputs.items[i] = kr_copy_of(c, inputs.items[i]);
     return inputs;
 }
 
-static void copy_binder(copier *c, kr_builder *b, const kr_node *binder, kr_value *x)
+static void copy_binder(kr_copier *c, kr_builder *b, const kr_node *binder, kr_value *x)
 {
     kr_dim symbol = binder->attrs.bind.symbol;
     int axis = binder->attrs.bind.axis;
@@ -32,7 +34,7 @@ static void copy_binder(copier *c, kr_builder *b, const kr_node *binder, kr_valu
                                 : kr_scalar_as_dim(b, x, kr_dim_range(b->dims, symbol)));
 }
 
-static void copy_region(copier *c, kr_builder *b, const kr_node *node, const kr_node *copy,
+static void copy_region(kr_copier *c, kr_builder *b, const kr_node *node, const kr_node *copy,
                         int region, kr_values arguments)
 {
     kr_builder inner = kr_region(b, copy, region);
@@ -41,7 +43,7 @@ static void copy_region(copier *c, kr_builder *b, const kr_node *node, const kr_
     kr_return(&inner, copy_graph(c, inner, node->regions[region], arguments));
 }
 
-static kr_values copy_if(copier *c, kr_builder *b, const kr_node *node, kr_values inputs)
+static kr_values copy_if(kr_copier *c, kr_builder *b, const kr_node *node, kr_values inputs)
 {
     kr_values arguments = {inputs.count - 1, inputs.items + 1};
     double truth;
@@ -53,10 +55,10 @@ static kr_values copy_if(copier *c, kr_builder *b, const kr_node *node, kr_value
     return kr_end_if(b, copy);
 }
 
-static kr_values copy_while(copier *c, kr_builder *b, const kr_node *node, kr_values inputs)
+static kr_values copy_while(kr_copier *c, kr_builder *b, const kr_node *node, kr_values inputs)
 {
     kr_values initial = {node->attrs.control.carried, inputs.items};
-    kr_axes *varying = KR_NEW(c->arena, kr_axes, initial.count);
+    kr_axes *varying = KR_NEW(c->sizes.arena, kr_axes, initial.count);
     for (int i = 0; i < initial.count; i++)
         varying[i] = kr_varying_axes(node, i);
     kr_node *copy = kr_begin_while(b, initial, varying);
@@ -65,7 +67,7 @@ static kr_values copy_while(copier *c, kr_builder *b, const kr_node *node, kr_va
     return kr_end_while(b, copy);
 }
 
-static kr_values copy_composite(copier *c, kr_builder *b, const kr_node *node, kr_values inputs)
+static kr_values copy_composite(kr_copier *c, kr_builder *b, const kr_node *node, kr_values inputs)
 {
     kr_composite_attrs attrs = node->attrs.composite;
     kr_builder inner;
@@ -77,7 +79,7 @@ static kr_values copy_composite(copier *c, kr_builder *b, const kr_node *node, k
                       kr_end_composite(&inner, copy, kr_in_roles(results, attrs.result_roles)));
 }
 
-static kr_values copy_node(copier *c, kr_builder *b, const kr_node *node)
+static kr_values build_copy(kr_copier *c, kr_builder *b, const kr_node *node)
 {
     kr_values inputs = copied_inputs(c, b, node);
     kr_attrs attrs = node->attrs;
@@ -97,32 +99,37 @@ static kr_values copy_node(copier *c, kr_builder *b, const kr_node *node)
         break;
     default: return kr_build_all(b, node->op, inputs, &attrs);
     }
-    return (kr_values){1, KR_COPY(c->arena, kr_value *, (const void *)&result, 1)};
+    return (kr_values){1, KR_COPY(c->sizes.arena, kr_value *, (const void *)&result, 1)};
 }
 
-static kr_values copy_graph(copier *c, kr_builder b, const kr_graph *graph, kr_values arguments)
+kr_values kr_copy_node(kr_copier *c, const kr_builder *b, const kr_node *node)
+{
+    kr_builder like = *b;
+    like.origin = node->origin;
+    like.reason = node->reason;
+    kr_values copies = build_copy(c, &like, node);
+    for (int j = 0; j < node->output_count && j < copies.count; j++) {
+        kr_hand_on_labels(b->module, &node->outputs[j], copies.items[j]);
+        kr_set_copy(c, &node->outputs[j], copies.items[j]);
+    }
+    return copies;
+}
+
+static kr_values copy_graph(kr_copier *c, kr_builder b, const kr_graph *graph, kr_values arguments)
 {
     for (int i = 0; i < graph->parameters.count; i++)
-        kr_pointer_map_set(c->arena, &c->values, graph->parameters.items[i], arguments.items[i]);
-    kr_nodes order = kr_schedule(c->arena, b.module, graph);
+        kr_set_copy(c, graph->parameters.items[i], arguments.items[i]);
+    kr_nodes order = kr_schedule(c->sizes.arena, c->source, graph);
     kr_values copies = {0};
-    for (int i = graph->parameters.count; i < order.count; i++) {
-        const kr_node *node = order.items[i];
-        b.origin = node->origin;
-        b.reason = node->reason;
-        copies = copy_node(c, &b, node);
-        for (int j = 0; j < node->output_count && j < copies.count; j++) {
-            kr_hand_on_labels(b.module, &node->outputs[j], copies.items[j]);
-            kr_pointer_map_set(c->arena, &c->values, &node->outputs[j], copies.items[j]);
-        }
-    }
+    for (int i = graph->parameters.count; i < order.count; i++)
+        copies = kr_copy_node(c, &b, order.items[i]);
     return copies; /* the return comes last */
 }
 
 kr_values kr_copy_graph(kr_builder *b, const kr_graph *graph, kr_values arguments)
 {
     kr_arena scratch = {b->ctx};
-    copier c = {&scratch, .sizes = {b->dims, &scratch}};
+    kr_copier c = {b->module, {b->dims, &scratch}};
     kr_values results = copy_graph(&c, *b, graph, arguments);
     kr_arena_clear(&scratch);
     return results;

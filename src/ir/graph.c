@@ -25,6 +25,14 @@ kr_module *kr_add_entry(kr_module *module, const char *name)
     return last->next_entry = entry;
 }
 
+void kr_drop_first_entry(kr_module *module)
+{
+    kr_module second = *module->next_entry;
+    second.metadata = module->metadata;
+    second.sources = module->sources;
+    *module = second;
+}
+
 kr_graph *kr_graph_new(kr_module *module, kr_node *owner)
 {
     kr_graph *graph = KR_NEW(&module->ctx->arena, kr_graph, 1);

@@ -177,6 +177,9 @@ kr_module *kr_module_new(kr_dims *dims, kr_node_evaluator *evaluate);
  * of the module can be copied into it. */
 kr_module *kr_add_entry(kr_module *module, const char *name);
 
+/* Puts the second entry in the place of the first, which keeps what it says of the whole file. */
+void kr_drop_first_entry(kr_module *module);
+
 kr_graph *kr_graph_new(kr_module *module, kr_node *owner);
 kr_origin *kr_origin_new(kr_module *module, const char *name, const char *op);
 

@@ -94,6 +94,7 @@
     X(TILE_AXIS,      tile_axis,      tile_axis,      KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(REVERSE,        reverse,        reverse,        KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(SLICE,          slice,          slice,          KR_ANY_DTYPE, KR_MOVES_DATA) \
+    X(UPDATE_SLICE,   update_slice,   update_slice,   KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(CONCAT,         concat,         concat,         KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(PAD,            pad,            pad,            KR_ANY_DTYPE, KR_MOVES_DATA) \
     X(GATHER,         gather,         gather,         KR_ANY_DTYPE, KR_MOVES_DATA) \

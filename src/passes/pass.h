@@ -133,6 +133,7 @@ bool kr_is_among(const kr_pass *pass, kr_passes passes);
 void kr_run_passes(kr_compilation *c, kr_passes passes);
 void kr_print_pass(kr_text *text, const kr_pass *pass);
 
+extern const kr_pass kr_pass_fuse_attention;
 extern const kr_pass kr_pass_inline_composites; /* without a target, it spells out all of them */
 extern const kr_pass kr_pass_unroll_loops, kr_pass_nest_loops, kr_pass_fuse_argmax,
     kr_pass_preprocess;

@@ -1,4 +1,4 @@
-/* Ops that cut tensors and join them: slice, concat and pad. */
+/* Ops that cut tensors and join them: slice, update_slice, concat and pad. */
 #include "ir/ops/rules.h"
 
 static void check_slice_axis(kr_dims *dims, kr_dim extent, kr_dim start, kr_dim size, int64_t step)
@@ -74,6 +74,37 @@ kr_value *kr_slice_axis(kr_builder *b, kr_value *x, int axis, kr_dim start, kr_d
     return kr_slice(b, x, kr_shape_with(kr_shape_filled(kr_rank(x), 0), axis, start),
                     kr_shape_with(x->shape, axis, size),
                     kr_shape_with(kr_shape_filled(kr_rank(x), 1), axis, step));
+}
+
+static void infer_update_slice(kr_dims *dims, kr_node *node)
+{
+    const kr_value *x = node->inputs[0], *update = node->inputs[1];
+    kr_shape start = node->attrs.slice.start;
+    kr_require_rank(dims, x, "the updated tensor", start.rank);
+    kr_require_rank(dims, update, "the update", start.rank);
+    for (int axis = 0; axis < start.rank; axis++)
+        check_slice_axis(dims, kr_size(x, axis), start.dims[axis], kr_size(update, axis), 1);
+    node->outputs->shape = x->shape;
+}
+
+static kr_value *fold_update_slice(kr_builder *b, const kr_node *node)
+{
+    (void)b;
+    kr_value *x = node->inputs[0], *update = node->inputs[1];
+    return kr_shape_is_empty(update->shape)          ? x
+           : kr_shape_equal(update->shape, x->shape) ? update
+                                                     : NULL;
+}
+
+const kr_family kr_family_update_slice = {
+    .fields = KR_FIELDS(KR_FIELD("start", SHAPE, slice.start)),
+    .infer = infer_update_slice,
+    .fold = fold_update_slice,
+};
+
+kr_value *kr_update_slice(kr_builder *b, kr_value *x, kr_value *update, kr_shape start)
+{
+    return kr_build(b, KR_OP_UPDATE_SLICE, KR_VALUES(x, update), &(kr_attrs){.slice = {start}});
 }
 
 static void infer_concat(kr_dims *dims, kr_node *node)

@@ -34,6 +34,8 @@ typedef struct kr_decoder {
     int64_t vocabulary;
     kr_range batch, count; /* of sequences, and of new tokens in each, that one call takes */
     int64_t capacity;      /* the most tokens that its cache and its tables have room for */
+    bool
+        aligns_sequences; /* it takes all of a batch to be at one position, so none may be padded */
     KR_LIST(kr_decoder_layer) layers;
     kr_table positional; /* from a value that only restates the tokens' positions, to how */
 } kr_decoder;
@@ -42,6 +44,9 @@ typedef struct kr_decoder {
  * understood; *why then completes "this is not a decoder that kerf understands: ...". Windows
  * of `context` tokens or more count as none. */
 const kr_decoder *kr_find_decoder(kr_module *module, int64_t context, const char **why);
+
+/* The same, but it fails with the reason. */
+const kr_decoder *kr_require_decoder(kr_module *module, int64_t context);
 
 /* The module's inputs for the evaluator. The tokens, int32 [batch, count], follow `past` others in
  * each sequence. `previous` has the outputs of the run that ended there; or is NULL, for a cache

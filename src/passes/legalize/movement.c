@@ -1,4 +1,6 @@
 /* Padding, scattering and reversing in simpler terms. */
+#include <math.h>
+
 #include "passes/legalize/forms.h"
 #include "passes/legalize/lowering.h"
 #include "passes/legalize/ranges.h"
@@ -201,6 +203,30 @@ static kr_value *scatter_by_selecting(kr_builder *b, const kr_node *node, kr_dem
     return kr_reshape(b, rows, x->shape);
 }
 
+/* The update is stretched to the whole shape and chosen where it belongs, so that no size depends
+ * on the start. */
+static kr_value *update_by_selecting(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    (void)demand;
+    kr_value *x = node->inputs[0], *update = node->inputs[1];
+    kr_value *is_updated = kr_scalar(b, KR_BOOL, true);
+    for (int axis = 0; axis < kr_rank(x); axis++) {
+        kr_dim size = kr_size(update, axis);
+        if (size == kr_size(x, axis))
+            continue;
+        kr_value *start = kr_dim_scalar(b, KR_I32, node->attrs.slice.start.dims[axis]);
+        kr_value *offsets = kr_sub(b, kr_iota(b, kr_size(x, axis)), start);
+        kr_value *last = kr_dim_scalar(b, KR_I32, kr_dim_sub(b->dims, size, 1));
+        kr_value *nearest = kr_clamp(b, kr_binary(b, KR_OP_MIN, offsets, last), 0, INFINITY);
+        if (size != 1)
+            update = kr_gather(b, update, nearest, axis);
+        kr_value *is_within =
+            kr_along_axis(b, kr_binary(b, KR_OP_EQUAL, nearest, offsets), axis, kr_rank(x));
+        is_updated = kr_binary(b, KR_OP_AND, is_updated, is_within);
+    }
+    return kr_select(b, is_updated, update, x);
+}
+
 static kr_value *reverse_one_axis(kr_builder *b, const kr_node *node, kr_demand demand)
 {
     (void)demand;
@@ -228,6 +254,8 @@ const kr_lowering kr_movement_lowerings[] = {
                 scatter_by_rows),
     KR_LOWERING("scatter one update at a time", KR_OP_SCATTER_ND, KR_LACKS_OP,
                 scatter_by_selecting),
+    KR_LOWERING("update a slice", KR_OP_UPDATE_SLICE, KR_LACKS_OP | KR_LACKS_DTYPE | KR_LACKS_RANK,
+                update_by_selecting),
     KR_LOWERING("reverse one axis at a time", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,
                 reverse_one_axis),
     KR_LOWERING("reverse an axis by its indices", KR_OP_REVERSE, KR_LACKS_OP | KR_LACKS_FORM,

@@ -14,6 +14,7 @@
 #include "passes/special_values.h"
 #include "targets/litert/dtypes.h"
 #include "targets/litert/litert.h"
+#include "targets/litert/lm/lm.h"
 #include "targets/litert/passes/passes.h"
 #include "targets/litert/profiles/allowed_ops.h"
 #include "targets/litert/profiles/ethos_u.h"
@@ -185,6 +186,7 @@ static const kr_op_support ops[KR_OP_COUNT] = {
     [KR_OP_TILE] = {DATA | NARROW},
     [KR_OP_REVERSE] = {DATA | NARROW, .check = check_reverse},
     [KR_OP_SLICE] = {DATA | NARROW, 5},
+    [KR_OP_UPDATE_SLICE] = {F32 | I32 | KR_ONLY(KR_I8)},
     [KR_OP_CONCAT] = {DATA | NARROW},
     [KR_OP_PAD] = {NUMBERS | NARROW, 5, .check = check_pad},
     [KR_OP_GATHER] = {DATA | NARROW | KR_ONLY(KR_F16)},
@@ -322,10 +324,10 @@ const kr_target kr_target_litert = {
     .has_channels_last = true,
     .has_variables = has_variables,
     .quantized = &kr_litert_quantized,
-    .passes = (const kr_pass *const[]){&kr_pass_retype_interface, &kr_pass_integers_as_floats,
-                                       &kr_pass_winograd, &kr_pass_narrow_interface,
-                                       &kr_pass_litert_kernels, &kr_pass_large_angles,
-                                       &kr_pass_gpu_forms, NULL},
+    .passes = (const kr_pass *const[]){&kr_pass_chat_entries, &kr_pass_retype_interface,
+                                       &kr_pass_integers_as_floats, &kr_pass_winograd,
+                                       &kr_pass_narrow_interface, &kr_pass_litert_kernels,
+                                       &kr_pass_large_angles, &kr_pass_gpu_forms, NULL},
     .rules = KR_RULE_GROUPS(
         {kr_block_rules, .applies = has_dynamic_shapes, .joins = &kr_pass_nest_loops},
         {kr_stem_rules, .applies = has_integer_stems, .joins = &kr_pass_decompose},

@@ -84,34 +84,19 @@ static kr_value *import_strided_slice(kr_builder *b, kr_lite_node *node)
     return x;
 }
 
-/* Starts are moved so that the update fits. It is stretched to the whole shape and chosen where it
- * belongs, so that no size depends on them. */
+/* Starts are moved so that the update fits. */
 static kr_value *import_update_slice(kr_builder *b, kr_lite_node *node)
 {
     kr_value *x = kr_lite_input(node, 0), *update = kr_lite_input(node, 1);
     kr_shape starts = kr_lite_sizes(node, 2);
     kr_require_rank(b->dims, update, "the update", kr_rank(x));
     KR_REQUIRE(b, starts.rank == kr_rank(x), "it needs a start for each axis");
-    if (kr_shape_is_empty(update->shape))
-        return x;
-    kr_value *is_updated = kr_scalar(b, KR_BOOL, true);
     for (int axis = 0; axis < starts.rank; axis++) {
-        kr_dim size = kr_size(update, axis), room = kr_dim_sub(b->dims, kr_size(x, axis), size);
+        kr_dim room = kr_dim_sub(b->dims, kr_size(x, axis), kr_size(update, axis));
         KR_REQUIRE(b, kr_dim_range(b->dims, room).high >= 0, "the update is larger than the input");
-        if (room == 0)
-            continue;
-        kr_value *start =
-            kr_dim_scalar(b, KR_I32, kr_dim_clamp(b->dims, starts.dims[axis], 0, room));
-        kr_value *offsets = kr_sub(b, kr_iota(b, kr_size(x, axis)), start);
-        kr_value *last = kr_dim_scalar(b, KR_I32, kr_dim_sub(b->dims, size, 1));
-        kr_value *nearest = kr_clamp(b, kr_binary(b, KR_OP_MIN, offsets, last), 0, INFINITY);
-        if (size != 1)
-            update = kr_gather(b, update, nearest, axis);
-        kr_value *is_within =
-            kr_along_axis(b, kr_binary(b, KR_OP_EQUAL, nearest, offsets), axis, starts.rank);
-        is_updated = kr_binary(b, KR_OP_AND, is_updated, is_within);
+        starts.dims[axis] = room == 0 ? 0 : kr_dim_clamp(b->dims, starts.dims[axis], 0, room);
     }
-    return kr_select(b, is_updated, update, x);
+    return kr_update_slice(b, x, update, starts);
 }
 
 const kr_lite_op kr_lite_slicing_ops[] = {

@@ -12,6 +12,10 @@
 extern const kr_target kr_target_litert_lm;
 const kr_target *kr_litert_lm_on(kr_arena *arena, const kr_target *device);
 
+/* ---- entries.c ---- */
+
+extern const struct kr_pass kr_pass_chat_entries;
+
 /* ---- template.c ---- */
 
 /* What the runtime is to put before the first text; or KR_NO_TOKEN. */

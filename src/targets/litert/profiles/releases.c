@@ -25,6 +25,7 @@ static const unsigned char minors[KR_TFL_BUILTIN_COUNT][MOST_VERSIONS] = {
     [KR_TFL_DEPTHWISE_CONV_2D] = {0, 0, 0, 2, 3, 3, 13},
     [KR_TFL_DEQUANTIZE] = {0, 0, 0, 2, 7, 18, 21, 22, 23},
     [KR_TFL_DIV] = {0, 3},
+    [KR_TFL_DYNAMIC_UPDATE_SLICE] = {9},
     [KR_TFL_EQUAL] = {0, 0, 3, 13, 21},
     [KR_TFL_EXP] = {0, 13},
     [KR_TFL_FLOOR_DIV] = {0, 0, 13},

@@ -273,6 +273,12 @@ static kr_out_tensor *emit_slice(kr_emitter *e, const kr_node *node)
                          KR_TFL_OPTIONS(KR_FB_INT(0), KR_FB_INT(bounds.open_ends)));
 }
 
+static kr_out_tensor *emit_update_slice(kr_emitter *e, const kr_node *node)
+{
+    kr_out_tensor *start = kr_emit_size_list(e, node->attrs.slice.start);
+    return finish(e, KR_TENSORS(kr_operand(e, 0), kr_operand(e, 1), start), NULL);
+}
+
 static kr_out_tensor *emit_along_axis(kr_emitter *e, const kr_node *node)
 {
     return with_options(e, KR_TFL_OPTIONS(KR_FB_INT(node->attrs.axis)));
@@ -407,6 +413,7 @@ const kr_translation kr_tfl_translations[KR_OP_COUNT] = {
     AS(TILE, with_shape, TILE),
     AS(REVERSE, reverse, REVERSE_V2),
     AS(SLICE, slice, SLICE),
+    AS(UPDATE_SLICE, update_slice, DYNAMIC_UPDATE_SLICE),
     AS(CONCAT, along_axis, CONCATENATION),
     AS(PAD, pad, PAD),
     AS(GATHER, along_axis, GATHER),
