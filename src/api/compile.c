@@ -91,6 +91,7 @@ void kr_require_no_problems(kr_job *job, kr_problems problems)
 {
     if (problems.count == 0)
         return;
+    problems = kr_group_problems(&job->work.arena, problems);
     const kr_problem *first = &problems.items[0];
     const char *others = "";
     if (problems.count > 1)

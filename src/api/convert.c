@@ -5,8 +5,9 @@
 
 static void fail_with_all(kr_job *job, kr_problems problems)
 {
-    for (int i = 0; i < problems.count; i++) {
-        const kr_problem *problem = &problems.items[i];
+    kr_problems grouped = kr_group_problems(&job->work.arena, problems);
+    for (int i = 0; i < grouped.count; i++) {
+        const kr_problem *problem = &grouped.items[i];
         kr_text_append(&job->details, "  %s\n", problem->cause);
         if (problem->advice[0])
             kr_text_append(&job->details, "    try: %s\n", problem->advice);

@@ -84,11 +84,15 @@ static void describe(const kr_model *base, bool is_cut, kr_import *import)
         const kr_flow_graph *graph = model->graphs.items[g];
         for (int i = 0; i < graph->tensors.count; i++) {
             const kr_constant *c = graph->tensors.items[i].constant;
-            /* Tied weights count once. */
-            if (!c || !graph->tensors.items[i].is_needed || kr_pointer_map_get(&counted, c))
+            if (!c || !graph->tensors.items[i].is_needed)
                 continue;
-            kr_pointer_map_set(arena, &counted, c, import);
-            kr_count_parameters(import, c);
+            /* Tied weights count once. */
+            const void *place = c->bytes ? (const void *)c->bytes : c;
+            const kr_constant *earlier = kr_pointer_map_get(&counted, place);
+            if (earlier && kr_constant_size(earlier) >= kr_constant_size(c))
+                continue;
+            kr_pointer_map_set(arena, &counted, place, (void *)c);
+            kr_count_parameters(import, c, graph->tensors.items[i].role);
         }
         for (int i = 0; i < graph->nodes.count; i++) {
             const kr_flow_node *node = &graph->nodes.items[i];

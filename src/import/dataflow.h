@@ -17,7 +17,8 @@ typedef struct kr_flow_tensor {
     kr_tensor_spec spec;         /* a weight with a refusal is refused when it is read */
     const kr_constant *constant; /* of a weight; else NULL */
     const void *declaration;     /* the reader's own */
-    bool is_needed;              /* in the main graph, by the selection */
+    kr_tensor_role role;
+    bool is_needed; /* in the main graph, by the selection */
 } kr_flow_tensor;
 
 typedef struct kr_flow_node {

@@ -92,12 +92,19 @@ void kr_count_op(kr_import *import, kr_table *places, const char *op)
     import->op_counts.items[*place].count++;
 }
 
-void kr_count_parameters(kr_import *import, const kr_constant *weights)
+void kr_count_parameters(kr_import *import, const kr_constant *c, kr_tensor_role role)
 {
-    if (!kr_is_float(weights->dtype))
+    if (role.kind == KR_ANY_TENSOR && !kr_is_float(c->dtype) &&
+        !kr_dtype_in(c->dtype, KR_ONLY(KR_I8) | KR_ONLY(KR_U8)))
         return;
-    import->parameter_count += kr_static_count(weights->shape);
-    import->parameter_bytes += kr_constant_size(weights);
+    int64_t count = kr_static_count(c->shape);
+    int bits = role.stored_bits                ? role.stored_bits
+               : c->kind == KR_CONSTANT_PACKED ? c->packing.bits
+                                               : 8 * kr_dtype_size(c->dtype);
+    import->parameter_bytes +=
+        (count * bits + 7) / 8 + (role.scales ? kr_constant_size(role.scales) : 0);
+    if (role.kind != KR_SCALES_OR_ZEROS)
+        import->parameter_count += role.field_bits ? count * bits / role.field_bits : count;
 }
 
 void kr_refuse_tensor_name(kr_context *ctx, const char *option, const char *name, kr_names tensors)

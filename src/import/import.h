@@ -90,7 +90,7 @@ typedef struct kr_import {
     kr_names output_names;
     const char *producer;
     KR_LIST(kr_op_count) op_counts; /* in order of first appearance */
-    int64_t parameter_count;        /* elements of floating-point initializers and constants */
+    int64_t parameter_count;        /* see kr_count_parameters */
     int64_t parameter_bytes;
 } kr_import;
 

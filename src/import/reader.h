@@ -90,7 +90,17 @@ const kr_tensor_spec *kr_spec_named(kr_tensor_specs specs, const char *name);
 
 /* For `describe`. `places` starts empty, and maps each op to its index among the counts. */
 void kr_count_op(kr_import *import, kr_table *places, const char *op);
-void kr_count_parameters(kr_import *import, const kr_constant *weights);
+
+/* What a stored tensor is to the count of parameters. */
+typedef struct kr_tensor_role {
+    enum { KR_ANY_TENSOR, KR_WEIGHT_CODES, KR_SCALES_OR_ZEROS } kind;
+    int stored_bits;           /* of an element, if the file has fewer than its dtype does */
+    int field_bits;            /* of a weight, if several lie in each element */
+    const kr_constant *scales; /* if they are stored with it, and not as an operand; or NULL */
+} kr_tensor_role;
+
+/* Floats, bytes and codes are parameters. Scales and zero points add only to their size. */
+void kr_count_parameters(kr_import *import, const kr_constant *c, kr_tensor_role role);
 
 /* For a `find` that finds nothing among the names. */
 _Noreturn void kr_refuse_tensor_name(kr_context *ctx, const char *option, const char *name,

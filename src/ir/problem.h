@@ -8,6 +8,7 @@ typedef struct kr_problem {
     const kr_origin *origin;
     kr_status status;
     const char *cause, *advice; /* as kr_blame leaves them */
+    const char *bare_cause;     /* without the node */
 } kr_problem;
 
 typedef KR_LIST(kr_problem) kr_problems;
@@ -16,6 +17,9 @@ typedef KR_LIST(kr_problem) kr_problems;
  * recorded. Running out of memory is passed on instead. */
 void kr_record_problem(const kr_dims *dims, kr_problems *problems, const kr_origin *origin,
                        const char *reason);
+
+/* One for each operator, cause and advice, in which the cause goes on to name the other nodes. */
+kr_problems kr_group_problems(kr_arena *arena, kr_problems all);
 
 _Noreturn void kr_fail_with(kr_context *ctx, const kr_problem *problem);
 

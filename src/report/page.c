@@ -53,7 +53,7 @@ static void put_sizes(kr_text *page, const kr_facts *facts)
     put_figure(page, "Size", kr_amount_text(arena, (double)facts->written.size, "B"),
                kr_format(arena, "%lld bytes", (long long)facts->written.size));
     put_figure(page, "Weights", kr_amount_text(arena, (double)weights, "B"),
-               facts->import.parameter_bytes ? kr_format(arena, "from %s of floats", before) : "");
+               facts->import.parameter_bytes ? kr_format(arena, "from %s", before) : "");
 }
 
 static void put_figures(kr_text *page, const kr_facts *facts)

@@ -135,7 +135,7 @@ void kr_report_source(kr_text *report, const kr_facts *facts)
 
 void kr_report_compilation(kr_text *report, const kr_facts *facts)
 {
-    kr_problems problems = facts->compiled.problems;
+    kr_problems problems = kr_group_problems(report->arena, facts->compiled.problems);
     kr_text_append(report, "%s", kr_text_string(facts->compiled.report));
     if (facts->graph)
         kr_text_append(report, "\n%s\n", facts->graph);

@@ -191,6 +191,20 @@ def test_inspect_lists_every_problem_at_once(tmp_path):
         kerf.convert(path)
 
 
+def test_a_repeated_problem_is_told_once(tmp_path):
+    nodes = " ".join(f"[n{i}] t{i + 1} = acme.Wobble(t{i})" for i in range(30))
+    source = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 18, "acme": 1]>
+        model (float[2] t0) => (float[2] y) {{ {nodes} [last] y = acme.Jiggle(t30) }}""")
+    path = kerf.on_disk(source, tmp_path)
+    result = kerf.run("inspect", path)
+    assert re.findall(r'^problem node "(\w+)"', result.stdout, re.M) == ["n0", "last"]
+    assert 'likewise 29 other nodes: "n1", "n2", ...' in result.stdout
+    assert "31 nodes will not convert" in result.stderr
+    with pytest.raises(kerf.Refused, match=r"(?s)29 other nodes.*lists all 2 problems"):
+        kerf.convert(path)
+
+
 def test_names_reach_the_terminal_as_text(tmp_path):
     source = models.build("(float[2] x) => (y) { y = Tanh(x) }")
     source.graph.input[0].name = source.graph.node[0].input[0] = "x\x1b[2J\n"

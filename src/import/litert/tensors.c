@@ -257,8 +257,11 @@ void kr_lite_read_tensors(kr_lite_model *model, kr_flow_graph *graph, kr_flat_ve
         kr_flow_add_tensor(arena, graph, tensor);
     }
     /* The scales of blocks are other tensors. */
-    for (int i = 0; i < tables.count; i++)
-        read_quantization(&(reading){model, arena, kr_flat_table_at(tables, i),
-                                     &graph->tensors.items[i], kr_lite_declaration(graph, i)},
-                          graph);
+    for (int i = 0; i < tables.count; i++) {
+        reading r = {model, arena, kr_flat_table_at(tables, i), &graph->tensors.items[i],
+                     kr_lite_declaration(graph, i)};
+        read_quantization(&r, graph);
+        if (r.declared->scales)
+            r.tensor->role = (kr_tensor_role){KR_WEIGHT_CODES, .scales = r.declared->scales};
+    }
 }

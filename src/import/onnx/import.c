@@ -50,19 +50,6 @@ static kr_named_values build(const kr_model *base, kr_builder *b, const kr_impor
     return kr_import_outputs(&scope);
 }
 
-static void count_parameters(kr_import *import, const kr_proto_tensor *tensor)
-{
-    if (tensor && tensor->constant)
-        kr_count_parameters(import, tensor->constant);
-}
-
-static void count_node(kr_import *import, kr_table *places, const kr_proto_node *node)
-{
-    kr_count_op(import, places, node->op);
-    for (int i = 0; node->mark != KR_NODE_DEAD && i < node->attributes.count; i++)
-        count_parameters(import, node->attributes.items[i]->tensor);
-}
-
 static void describe(const kr_model *base, bool is_cut, kr_import *import)
 {
     const kr_proto_model *model = (const kr_proto_model *)base;
@@ -71,13 +58,11 @@ static void describe(const kr_model *base, bool is_cut, kr_import *import)
     kr_table places = {0};
     for (int g = 0; g < model->graphs.count; g++) {
         const kr_proto_graph *graph = model->graphs.items[g];
-        for (int i = 0; i < graph->definitions.count; i++)
-            if (graph->definitions.items[i]->used)
-                count_parameters(import, graph->definitions.items[i]->initializer);
         kr_proto_nodes nodes = is_cut ? graph->order : graph->nodes;
         for (int i = 0; i < nodes.count; i++)
-            count_node(import, &places, nodes.items[i]);
+            kr_count_op(import, &places, nodes.items[i]->op);
     }
+    kr_proto_count_parameters(model, import);
 }
 
 static const kr_reader reader = {kr_proto_find, select_nodes, needs, build, describe};

@@ -95,4 +95,7 @@ kr_named_values kr_import_outputs(kr_scope *scope);
  */
 kr_value *kr_stand_in_for(kr_scope *scope, const kr_definition *definition);
 
+/* Of the nodes that are needed (parameters.c). */
+void kr_proto_count_parameters(const kr_proto_model *model, kr_import *import);
+
 #endif

@@ -204,6 +204,15 @@ static kr_variable *variable_of(const kr_aten_argument *argument, kr_variables v
     return is_read ? variables.items[argument->read] : NULL;
 }
 
+/* Whatever quantizes or dequantizes takes the data, and then its scales and zero points. */
+static void note_roles(kr_flow_graph *graph, const kr_flow_node *node)
+{
+    for (int i = 0; i < node->reads.count && strstr(node->op, "quantize_per_"); i++)
+        if (node->reads.items[i] != KR_OMITTED)
+            graph->tensors.items[node->reads.items[i]].role.kind =
+                i ? KR_SCALES_OR_ZEROS : KR_WEIGHT_CODES;
+}
+
 static void read_node(kr_graph_reader *r, const kr_json *json)
 {
     kr_program *p = r->program;
@@ -223,6 +232,7 @@ static void read_node(kr_graph_reader *r, const kr_json *json)
         argument.name = kr_json_string(p->arena, kr_json_member(named, "name"));
         KR_PUSH(p->arena, call->arguments, argument);
     }
+    note_roles(r->graph, &node);
 
     outputs names = outputs_of(p->arena, json);
     const char *first_name = NULL;

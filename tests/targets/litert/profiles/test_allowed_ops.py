@@ -82,14 +82,15 @@ def test_names_as_users_type_them(names):
 
 
 def test_convert_lists_every_node_in_the_way(tmp_path):
-    count = 40  # more than one error has room for
+    count = 40
     body = " ".join(f"t{i + 1} = Sin(t{i})" for i in range(count))
     path = kerf.on_disk(applying(f"t0 = Relu(x) {body} y = Cos(t{count})"), tmp_path)
     result = kerf.run("convert", path, "-o", tmp_path / "m.tflite", "--avoid", "SIN,COS")
     assert result.returncode == 1
     assert not (tmp_path / "m.tflite").exists()
     assert f"{count + 1} nodes will not convert" in result.stderr
-    assert result.stderr.count("(Sin)") == count
+    assert result.stderr.count("(Sin)") == 1
+    assert f"{count - 1} other nodes" in result.stderr
     assert "has no cos" in result.stderr
 
 
