@@ -11,6 +11,11 @@ static bool has_blocks(const kr_constant *scales, kr_shape shape)
            scales->shape.dims[last] != shape.dims[last];
 }
 
+bool kr_has_blocks(const kr_coded *coded)
+{
+    return has_blocks(coded->scales, coded->codes->shape);
+}
+
 /* The last axis as so many blocks, unless it has size 1. */
 static kr_shape in_blocks(kr_context *ctx, kr_shape shape, kr_dim blocks)
 {
@@ -105,6 +110,38 @@ const kr_constant *kr_constant_before_cast(const kr_constant *c)
     c = c->kind == KR_CONSTANT_RESHAPED ? c->parts[0] : c;
     bool matches = c->kind == KR_CONSTANT_CAST && c->parts[0]->kind == KR_CONSTANT_DECODED;
     return matches ? c->parts[0] : NULL;
+}
+
+static const kr_constant *filled(kr_arena *arena, int rank, float number)
+{
+    const float *kept = KR_COPY(arena, float, &number, 1);
+    return kr_constant_view(arena, KR_F32, kr_shape_filled(rank, 1), kept, NULL);
+}
+
+kr_coded kr_shift_codes(kr_arena *arena, kr_coded coded, kr_dtype dtype, int64_t shift)
+{
+    int rank = coded.codes->shape.rank;
+    coded.range = (kr_range){coded.range.low + shift, coded.range.high + shift};
+    kr_coded up = {NULL, coded.range, filled(arena, rank, 1), filled(arena, rank, (float)shift)};
+    coded.codes =
+        kr_constant_encode(arena, kr_constant_cast(arena, coded.codes, KR_F32), dtype, up);
+    coded.zeros = kr_constant_decode(
+        arena, (kr_coded){coded.zeros, .scales = up.scales, filled(arena, rank, (float)-shift)});
+    coded.zeros = kr_constant_dense(arena, coded.zeros);
+    return coded;
+}
+
+const kr_constant *kr_constant_within(kr_arena *arena, const kr_constant *c, kr_range range)
+{
+    kr_constant *noted = KR_COPY(arena, kr_constant, c, 1);
+    noted->codes = range;
+    return noted;
+}
+
+bool kr_constant_is_exact_in(kr_arena *arena, const kr_constant *reals, kr_dtype dtype)
+{
+    const kr_constant *rounded = kr_constant_cast(arena, reals, dtype);
+    return kr_constant_equal(arena->ctx, reals, kr_constant_cast(arena, rounded, KR_F32));
 }
 
 /* ---- Reading ---- */

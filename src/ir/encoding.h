@@ -90,6 +90,8 @@ const kr_constant *kr_constant_decode(kr_arena *arena, kr_coded coded);
  * 1 there. */
 bool kr_constant_coded(kr_arena *arena, const kr_constant *c, kr_coded *coded);
 
+bool kr_has_blocks(const kr_coded *coded); /* which has scales */
+
 /* The scale of each element of a decoded constant that has scales. */
 const kr_constant *kr_constant_steps(const kr_constant *c);
 
@@ -100,6 +102,15 @@ const kr_constant *kr_constant_before_cast(const kr_constant *c);
  * has at most 16 bits. */
 const kr_constant *kr_constant_encode(kr_arena *arena, const kr_constant *reals, kr_dtype dtype,
                                       kr_coded coded);
+
+/* The same reals, with codes and zeros that are greater by `shift`, in a dtype of 8 bits. */
+kr_coded kr_shift_codes(kr_arena *arena, kr_coded coded, kr_dtype dtype, int64_t shift);
+
+/* The same integers, with a note in their `codes` that they keep to this range. */
+const kr_constant *kr_constant_within(kr_arena *arena, const kr_constant *c, kr_range range);
+
+/* Whether a dtype holds each of these float32 numbers. */
+bool kr_constant_is_exact_in(kr_arena *arena, const kr_constant *reals, kr_dtype dtype);
 
 /* What a quantize or dequantize node of this shape gives for constant operands. */
 const kr_constant *kr_constant_code(kr_arena *arena, kr_op op, kr_shape shape,

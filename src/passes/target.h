@@ -55,6 +55,9 @@ typedef struct kr_quantized_support {
      * zeros of 0. Their codes are not read. */
     bool (*takes_hybrid)(const kr_node *layer, const kr_coded *weights);
 
+    /* Its dense layers and lookups take blocks as they come, with any scales and zero points. */
+    bool decodes_blocks;
+
     bool gives_floats;     /* an integer layer need not round its result */
     bool prefers_unsigned; /* so --quantize int8 gives it uint8 */
 

@@ -355,7 +355,7 @@ def test_dynamic_products_are_hybrid(nodes, dtype):
         (4, 48, 16, False),
         (2, 96, 32, True),
         (8, 64, 64, True),
-        (8, 96, 32, False),
+        (8, 96, 32, True),
     ],
 )
 def test_matmul_n_bits(bits, depth, block, is_hybrid, zeros):
@@ -376,7 +376,7 @@ def test_matmul_n_bits(bits, depth, block, is_hybrid, zeros):
     file = check_noise(nodes, {"x": random(2, 3, depth)}, constants, 35)
     read = [op.inputs[1] for op in file.operators if op.name == "FULLY_CONNECTED"]
     assert any(weights.dtype == np.int8 for weights in read) == is_hybrid
-    assert any(weights.is_packed for weights in read) == (is_hybrid and bits < 8 and blocks > 1)
+    assert any(weights.is_packed for weights in read) == (is_hybrid and blocks > 1)
 
 
 def test_fractional_zero_points():

@@ -48,4 +48,8 @@ void kr_lower_again(struct kr_compilation *c);
 
 extern const kr_lowering *const kr_shared_lowerings[]; /* all of those, and then NULL */
 
+/* A matmul as one layer for each matrix on the right, or for each product if the two sides' batches
+ * differ. NULL if they are dynamic, or too many. */
+kr_value *kr_multiply_as_layers(kr_builder *b, const kr_node *node);
+
 #endif

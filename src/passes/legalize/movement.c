@@ -4,6 +4,7 @@
 #include "passes/legalize/forms.h"
 #include "passes/legalize/lowering.h"
 #include "passes/legalize/ranges.h"
+#include "passes/simplify/match.h"
 
 /* Where in an axis of the given size each of `count` positions, from `first` on, reads. */
 static kr_value *padding_sources(kr_builder *b, kr_pad_mode mode, kr_dim size, kr_dim first,
@@ -88,16 +89,56 @@ static kr_value *scatter_onto(kr_builder *b, kr_dim row_count, kr_value *numbers
                     &(kr_attrs){.segments = {mode, KR_ONLY(blank->dtype)}});
 }
 
+/* A tensor's rows, as picked from others. */
+typedef struct picked_rows {
+    kr_value *rows, *filler; /* the second is NULL, or one more row */
+    kr_value *numbers;
+} picked_rows;
+
+/* Rows that are only cleared and padded on their way here, as a cache's are, need not be copied for
+ * that: pad(select(mask, x, 0)) picks among the rows of x and one of zeros. */
+static picked_rows trace_rows(kr_builder *b, kr_value *x, int depth)
+{
+    kr_dim count = kr_shape_count(b->dims, kr_shape_between(x->shape, 0, depth));
+    int rank = kr_rank(x);
+    const kr_node *pad = kr_private_producer_if(x, KR_OP_PAD);
+    const kr_node *select = kr_private_producer_if(pad ? pad->inputs[0] : x, KR_OP_SELECT);
+    kr_value *source = select ? select->inputs[1] : NULL;
+    if (!select || !kr_is_splat(b, select->inputs[2], 0) || kr_rank(select->inputs[0]) != rank ||
+        !kr_shape_equal(source->shape, select->outputs->shape) ||
+        !kr_shape_is_all(kr_shape_between(select->inputs[0]->shape, depth, rank), 1) ||
+        !kr_shape_equal(kr_shape_between(source->shape, depth, rank),
+                        kr_shape_between(x->shape, depth, rank)) ||
+        (pad && (pad->attrs.pad.mode != KR_PAD_CONSTANT || !kr_is_splat(b, pad->inputs[1], 0))))
+        return (picked_rows){as_rows(b, x, depth), .numbers = kr_iota(b, count)};
+
+    picked_rows p = {as_rows(b, source, depth)};
+    p.filler = kr_full(b, x->dtype, kr_shape_with(p.rows->shape, 0, 1), 0);
+    kr_value *filler = kr_dim_scalar(b, KR_I32, kr_size(p.rows, 0));
+    kr_value *mask = kr_squeeze(b, select->inputs[0], kr_axes_between(depth, rank));
+    p.numbers =
+        kr_reshape(b, kr_iota(b, kr_size(p.rows, 0)), kr_shape_between(source->shape, 0, depth));
+    p.numbers = kr_select(b, mask, p.numbers, filler);
+    if (pad)
+        p.numbers =
+            kr_pad(b, p.numbers, kr_shape_between(pad->attrs.pad.before, 0, depth),
+                   kr_shape_between(pad->attrs.pad.after, 0, depth), KR_PAD_CONSTANT, filler);
+    p.numbers = kr_reshape(b, p.numbers, KR_SHAPE(count));
+    return p;
+}
+
 /* Finds the last update of each row, and gathers either that or the old row. With constant
  * coordinates only the gather is left. */
-static kr_value *replace_rows(kr_builder *b, kr_value *rows, kr_value *numbers, kr_value *updates)
+static kr_value *replace_rows(kr_builder *b, picked_rows old, kr_value *numbers, kr_value *updates)
 {
-    kr_dim row_count = kr_size(rows, 0);
-    kr_value *first_update = kr_dim_scalar(b, KR_I32, row_count);
-    kr_value *places = kr_add(b, kr_iota(b, kr_size(numbers, 0)), first_update);
-    kr_value *winners = scatter_onto(b, row_count, numbers, places, KR_SCATTER_MAX);
-    kr_value *sources = kr_binary(b, KR_OP_MAX, winners, kr_iota(b, row_count));
-    return kr_gather(b, kr_concat(b, KR_VALUES(rows, updates), 0), sources, 0);
+    kr_dim first_update = kr_dim_add(b->dims, kr_size(old.rows, 0), old.filler != NULL);
+    kr_value *first = kr_dim_scalar(b, KR_I32, first_update);
+    kr_value *places = kr_add(b, kr_iota(b, kr_size(numbers, 0)), first);
+    kr_value *winners = scatter_onto(b, kr_size(old.numbers, 0), numbers, places, KR_SCATTER_MAX);
+    kr_value *sources = kr_binary(b, KR_OP_MAX, winners, old.numbers);
+    kr_values all =
+        old.filler ? KR_VALUES(old.rows, old.filler, updates) : KR_VALUES(old.rows, updates);
+    return kr_gather(b, kr_concat(b, all, 0), sources, 0);
 }
 
 static const kr_op combiners[] = {[KR_SCATTER_ADD] = KR_OP_ADD,
@@ -116,10 +157,11 @@ static kr_value *scatter_by_rows(kr_builder *b, const kr_node *node, kr_demand d
     if (kr_dtype_in(x->dtype, node->attrs.segments.blank_in))
         return NULL;
     kr_value *numbers = row_numbers(b, x, coordinates);
-    kr_value *rows = as_rows(b, x, (int)kr_size(coordinates, -1));
+    int depth = (int)kr_size(coordinates, -1);
     kr_value *updates = as_rows(b, node->inputs[2], kr_rank(coordinates) - 1);
     if (mode == KR_SCATTER_REPLACE)
-        return kr_reshape(b, replace_rows(b, rows, numbers, updates), x->shape);
+        return kr_reshape(b, replace_rows(b, trace_rows(b, x, depth), numbers, updates), x->shape);
+    kr_value *rows = as_rows(b, x, depth);
     kr_value *combined = scatter_onto(b, kr_size(rows, 0), numbers, updates, mode);
     if (!kr_is_splat(b, x, kr_scatter_identity(mode, x->dtype)))
         combined = kr_binary(b, combiners[mode], rows, combined);

@@ -48,13 +48,12 @@ static bool is_static_stack(const kr_value *x)
     return kr_shape_is_static(kr_shape_between(x->shape, 0, kr_rank(x) - 2));
 }
 
-/* One layer for each matrix on the right, or for each product if the two sides' batches differ. */
-static kr_value *multiply_as_layers(kr_builder *b, const kr_node *node, kr_demand demand)
+kr_value *kr_multiply_as_layers(kr_builder *b, const kr_node *node)
 {
     kr_value *lhs = node->inputs[0], *rhs = node->inputs[1];
     kr_shape batch = kr_shape_between(node->outputs->shape, 0, kr_rank(rhs) - 2);
     bool is_shared = kr_shape_is_all(kr_shape_between(rhs->shape, 0, batch.rank), 1);
-    if (!kr_target_has(demand.target, KR_OP_DENSE, rhs->dtype) || !kr_shape_is_static(rhs->shape) ||
+    if (!kr_shape_is_static(rhs->shape) ||
         !(is_shared || (is_static_stack(lhs) && kr_static_count(batch) <= MOST_BATCHES)))
         return NULL;
     lhs = turned_if(b, lhs, node->attrs.matmul.transpose_lhs);
@@ -68,6 +67,12 @@ static kr_value *multiply_as_layers(kr_builder *b, const kr_node *node, kr_deman
         products.items[i] = kr_dense(b, rows, matrix_for(b, rhs, batch, i), NULL);
     }
     return kr_reshape(b, kr_concat(b, products, 0), node->outputs->shape);
+}
+
+static kr_value *multiply_as_layers(kr_builder *b, const kr_node *node, kr_demand demand)
+{
+    bool has_layers = kr_target_has(demand.target, KR_OP_DENSE, node->outputs->dtype);
+    return has_layers ? kr_multiply_as_layers(b, node) : NULL;
 }
 
 const kr_lowering kr_unfolding_lowerings[] = {

@@ -7,6 +7,8 @@
 #include "passes/quantize/imported.h"
 #include "passes/simplify/match.h"
 
+enum { LEAST_HALVES = 1024 }; /* fewer save less than their operator takes */
+
 /* Signed codes that stand for the same reals, with positive scales. */
 typedef struct recoding {
     kr_coded coded;
@@ -66,6 +68,10 @@ static kr_value *offsets_of(kr_builder *b, const kr_node *layer, const kr_coded 
     const kr_constant *products = kr_constant_scale(b->arena, weights->zeros, weights->scales);
     kr_value *offsets = kr_constant_value(b, products);
     if (layer->op == KR_OP_DENSE && kr_has_blocks(weights)) {
+        const kr_constant *halves = kr_static_count(products->shape) < LEAST_HALVES
+                                        ? NULL
+                                        : kr_code_as_halves(b->arena, products);
+        offsets = halves ? kr_constant_value(b, halves) : offsets; /* as the scales will be */
         int64_t blocks = kr_size(offsets, 1), block = weights->codes->shape.dims[1] / blocks;
         kr_axes within = KR_AXIS(kr_rank(x));
         kr_value *sums = kr_split_axis(b, x, kr_rank(x) - 1, KR_SHAPE(blocks, block));
@@ -83,12 +89,12 @@ static kr_value *offsets_of(kr_builder *b, const kr_node *layer, const kr_coded 
 
 /* Whether any zero points could be dealt with beside a hybrid kernel. */
 static bool could_be_hybrid(kr_builder *b, const kr_target *target, const kr_node *layer,
-                            kr_coded weights)
+                            kr_coded weights, kr_range range)
 {
     const kr_constant *none = kr_constant_of(kr_full(b, KR_I8, KR_SHAPE(1), 0));
     none = kr_constant_reshape(b->arena, none, kr_shape_filled(weights.codes->shape.rank, 1));
     weights.codes = kr_constant_broadcast(b->arena, none, weights.codes->shape);
-    weights.range = kr_centred_range(weights.range);
+    weights.range = kr_centred_range(range);
     return weights.allows_hybrid && (layer->op == KR_OP_DENSE || layer->attrs.conv.groups == 1) &&
            target->quantized->takes_hybrid(layer, &weights);
 }
@@ -100,29 +106,161 @@ static bool has_byte_weights(const kr_node *node, const void *argument)
            kr_dtype_size(kr_constant_of(node->inputs[1])->parts[0]->dtype) == 1;
 }
 
-static kr_value *centre(kr_builder *b, const kr_node *layer, void *compilation)
+/* Weights that add up to a model's own. Only the last may have zero points. */
+typedef struct terms {
+    kr_coded items[2];
+    int count; /* 0 if the weights are to stay as they are */
+    bool has_zeros;
+} terms;
+
+static const kr_constant *no_zeros(kr_builder *b, int rank)
 {
-    if (!has_byte_weights(layer, NULL))
-        return NULL;
+    return kr_constant_of(kr_full(b, KR_F32, kr_shape_filled(rank, 1), 0));
+}
+
+/* For a target whose blocks have only 4 bits: a byte is 16 times its signed high half, plus its low
+ * half, which is counted from the middle. */
+static terms split_bytes(kr_builder *b, kr_coded whole)
+{
+    kr_arena *arena = b->arena;
+    kr_shape shape = whole.codes->shape, pairs = KR_SHAPE(shape.dims[0], 2 * shape.dims[1]);
+    const void *data = kr_constant_dense(arena, whole.codes)->bytes;
+    const kr_constant *bytes = kr_constant_view(arena, KR_U8, shape, data, NULL);
+    terms t = {{whole, whole}, 2, .has_zeros = true};
+    for (int i = 0; i < 2; i++) {
+        kr_packing packing = {4, i ? KR_OFFSET_BINARY : KR_TWOS_COMPLEMENT};
+        const kr_constant *halves = kr_constant_unpack(arena, bytes, pairs, packing);
+        t.items[i].codes = kr_constant_slice(arena, halves, 1, !i, shape.dims[1], 2);
+        t.items[i].range = halves->codes;
+    }
+    t.items[0].scales = kr_constant_of(kr_scale(b, kr_constant_value(b, whole.scales), 16));
+    t.items[0].zeros = no_zeros(b, 2);
+    t.items[1].zeros = kr_constant_of(kr_offset(b, kr_constant_value(b, whole.zeros), -8));
+    return t;
+}
+
+static bool is_looked_up(const kr_value *weights)
+{
+    KR_FOR_USES (use, weights)
+        if (use->user->op == KR_OP_GATHER)
+            return true;
+    return false;
+}
+
+static terms find_terms(kr_builder *b, const kr_target *target, const kr_node *layer)
+{
     kr_coded old;
     kr_constant_coded(b->arena, kr_constant_of(layer->inputs[1]), &old);
-    bool is_hybrid = could_be_hybrid(b, ((const kr_compilation *)compilation)->target, layer, old);
-    if ((!is_hybrid && !kr_scales_follow_outputs(layer, &old)) ||
-        (kr_least_of(b->ctx, old.scales) >= KR_LEAST_HALF && kr_is_all(b->ctx, old.zeros, 0)))
-        return NULL;
+    bool has_blocks = kr_has_blocks(&old);
+    if (has_blocks && kr_decodes_blocks(target))
+        return (terms){0};
+    bool is_hybrid = could_be_hybrid(b, target, layer, old, old.range);
+    bool splits =
+        !is_hybrid && has_blocks && could_be_hybrid(b, target, layer, old, (kr_range){0, 15});
+    bool is_shared = is_hybrid && has_blocks && is_looked_up(layer->inputs[1]);
+    if (!splits && !is_shared &&
+        ((!is_hybrid && !kr_scales_follow_outputs(layer, &old)) ||
+         (kr_least_of(b->ctx, old.scales) >= KR_LEAST_HALF && kr_is_all(b->ctx, old.zeros, 0))))
+        return (terms){0};
     recoding r = find_recoding(b->arena, &old);
-    if (!r.is_needed || (r.has_zeros && !is_hybrid))
-        return NULL;
+    if (!r.coded.scales || (!splits && !is_shared && (!r.is_needed || (r.has_zeros && !is_hybrid))))
+        return (terms){0};
+    r.coded.codes =
+        r.is_needed || old.codes->dtype != KR_I8
+            ? kr_constant_encode(b->arena, kr_constant_of(layer->inputs[1]), KR_I8, r.coded)
+            : old.codes;
+    return splits ? split_bytes(b, r.coded) : (terms){{r.coded}, 1, r.has_zeros};
+}
 
-    r.coded.codes = kr_constant_encode(b->arena, kr_constant_of(layer->inputs[1]), KR_I8, r.coded);
-    kr_coded centred = r.coded;
-    centred.zeros =
-        kr_constant_of(kr_full(b, KR_F32, kr_shape_filled(old.codes->shape.rank, 1), 0));
+static kr_value *sum_layers(kr_builder *b, const kr_node *layer, const terms *t)
+{
     kr_values operands = kr_copy_inputs(b->arena, layer);
-    operands.items[1] = kr_constant_value(b, kr_constant_decode(b->arena, centred));
-    kr_value *y = kr_build(b, layer->op, operands, &layer->attrs);
+    kr_value *y = NULL;
+    for (int i = 0; i < t->count; i++) {
+        kr_coded centred = t->items[i];
+        centred.zeros = no_zeros(b, centred.codes->shape.rank);
+        operands.items[1] = kr_constant_value(b, kr_constant_decode(b->arena, centred));
+        y = y ? kr_add(b, y, kr_dense(b, operands.items[0], operands.items[1], NULL))
+              : kr_build(b, layer->op, operands, &layer->attrs);
+    }
     b->reason = "take the zero points out of the weights";
-    return r.has_zeros ? kr_sub(b, y, offsets_of(b, layer, &r.coded)) : y;
+    return t->has_zeros ? kr_sub(b, y, offsets_of(b, layer, &t->items[t->count > 1])) : y;
+}
+
+/* It reads the codes of the layer, and its scales, which are stored as float16. */
+static kr_value *sum_lookups(kr_builder *b, const kr_node *gather, const terms *t)
+{
+    kr_value *y = NULL;
+    for (int i = 0; i < t->count; i++) {
+        kr_coded table = t->items[i];
+        const kr_constant *halves = kr_code_as_halves(b->arena, table.scales);
+        table.scales = halves ? halves : table.scales;
+        if (!t->has_zeros)
+            table.zeros = no_zeros(b, 2);
+        kr_value *rows =
+            kr_reapply(b, gather, kr_constant_value(b, kr_constant_decode(b->arena, table)));
+        y = y ? kr_add(b, y, rows) : rows;
+    }
+    return y;
+}
+
+/* Whether two coded constants were made from the same tensors of the source. */
+static bool are_twins(kr_builder *b, const kr_value *x, const kr_value *y)
+{
+    kr_coded p, q;
+    return kr_shape_equal(x->shape, y->shape) &&
+           kr_constant_coded(b->arena, kr_constant_of(x), &p) &&
+           kr_constant_coded(b->arena, kr_constant_of(y), &q) && p.scales && q.scales &&
+           kr_constant_equal(b->ctx, p.scales, q.scales) &&
+           kr_constant_equal(b->ctx, p.zeros, q.zeros) &&
+           (kr_constant_same(p.codes, q.codes) || kr_constant_equal(b->ctx, p.codes, q.codes));
+}
+
+/* Each has decoded the scales for itself, so a table and a layer's weights may be two values. */
+static kr_value *look_up_in_layer(kr_builder *b, const kr_node *gather, void *nodes)
+{
+    if (gather->op != KR_OP_GATHER || !kr_is_coded(gather->inputs[0]))
+        return NULL;
+    KR_FOR_NODES (layer, *(const kr_nodes *)nodes)
+        if (layer->graph == gather->graph && layer->op == KR_OP_DENSE &&
+            are_twins(b, layer->inputs[1], gather->inputs[0]))
+            return layer->inputs[1] == gather->inputs[0] ? NULL
+                                                         : kr_reapply(b, gather, layer->inputs[1]);
+    return NULL;
+}
+
+typedef struct centring {
+    const kr_target *target;
+    int value_count;      /* before the pass, so what it builds is not looked at again */
+    const terms **shared; /* by value id */
+} centring;
+
+/* The lookups in a layer's blocks follow it, so that the file has the codes once. */
+static const terms *shared_terms(kr_builder *b, const centring *c, const kr_value *table)
+{
+    if (!c->shared[table->id] && is_looked_up(table))
+        KR_FOR_USES (use, table)
+            if (!c->shared[table->id] && use->user->op == KR_OP_DENSE &&
+                use->user->inputs[1] == table && has_byte_weights(use->user, NULL)) {
+                terms t = find_terms(b, c->target, use->user);
+                c->shared[table->id] = KR_COPY(b->arena, terms, &t, 1);
+            }
+    return c->shared[table->id];
+}
+
+static kr_value *centre(kr_builder *b, const kr_node *node, void *argument)
+{
+    const centring *c = argument;
+    bool is_lookup = node->op == KR_OP_GATHER;
+    if ((!is_lookup && !has_byte_weights(node, NULL)) ||
+        node->inputs[!is_lookup]->id >= c->value_count)
+        return NULL;
+    const terms *shared = shared_terms(b, c, node->inputs[!is_lookup]);
+    if (is_lookup && !(shared && shared->count && kr_has_blocks(shared->items)))
+        return NULL;
+    terms t = shared ? *shared : find_terms(b, c->target, node);
+    kr_value *y = t.count ? (is_lookup ? sum_lookups : sum_layers)(b, node, &t) : NULL;
+    return y == node->outputs ? NULL : y;
 }
 
 static bool is_needed(const kr_compilation *c)
@@ -133,7 +271,11 @@ static bool is_needed(const kr_compilation *c)
 
 static void centre_weights(kr_compilation *c)
 {
-    kr_rewrite(c, centre, c);
+    kr_nodes nodes = kr_schedule_module(&c->module->ctx->arena, c->module);
+    kr_rewrite(c, look_up_in_layer, &nodes);
+    int count = c->module->value_count;
+    kr_rewrite(c, centre,
+               &(centring){c->target, count, KR_NEW(&c->module->ctx->arena, const terms *, count)});
 }
 
 const kr_pass kr_pass_centre_weights = {

@@ -24,7 +24,11 @@ static inline kr_range kr_centred_range(kr_range range)
 }
 
 bool kr_has_least_code(kr_context *ctx, const kr_coded *coded); /* of its range */
-bool kr_has_blocks(const kr_coded *coded);
+
+static inline bool kr_decodes_blocks(const kr_target *target)
+{
+    return target->quantized && target->quantized->decodes_blocks;
+}
 
 /* Whether there is one scale and zero for all of a layer's weights, or one for each output. */
 bool kr_scales_follow_outputs(const kr_node *layer, const kr_coded *weights);

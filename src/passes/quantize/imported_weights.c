@@ -35,13 +35,6 @@ bool kr_has_least_code(kr_context *ctx, const kr_coded *coded)
     return has;
 }
 
-bool kr_has_blocks(const kr_coded *coded)
-{
-    int last = coded->codes->shape.rank - 1;
-    return coded->scales->shape.dims[last] != 1 &&
-           coded->scales->shape.dims[last] != coded->codes->shape.dims[last];
-}
-
 bool kr_scales_follow_outputs(const kr_node *layer, const kr_coded *weights)
 {
     int axis = kr_weights_out_axis(layer);
@@ -129,28 +122,35 @@ const char *kr_read_hybrid_weights(kr_plan *plan, kr_step *layer)
     kr_builder *b = &plan->builder;
     kr_reading *reading = &layer->operands[1];
     kr_coded weights;
-    if (!has_codes(b->arena, reading->value, &weights) || !is_symmetric(b->ctx, &weights) ||
-        !has_positive_scales(b->ctx, &weights))
+    if (!has_codes(b->arena, reading->value, &weights))
         return no_kernel;
-    if (kr_has_blocks(&weights) && !fits_halves(b->ctx, weights.scales))
-        return "its scales are beyond the range of float16";
-    reading->coded = as_signed(b, reading->value, weights);
-    kr_constant_coded(b->arena, reading->coded, &weights);
-    if (!plan->c->target->quantized->takes_hybrid(layer->node, &weights))
+    const kr_target *target = plan->c->target;
+    bool stay_as_they_are = kr_decodes_blocks(target) && kr_has_blocks(&weights);
+    if (!stay_as_they_are) {
+        if (!is_symmetric(b->ctx, &weights) || !has_positive_scales(b->ctx, &weights))
+            return no_kernel;
+        if (kr_has_blocks(&weights) && !fits_halves(b->ctx, weights.scales))
+            return "its scales are beyond the range of float16";
+        reading->coded = as_signed(b, reading->value, weights);
+        kr_constant_coded(b->arena, reading->coded, &weights);
+    }
+    if (!target->quantized->takes_hybrid(layer->node, &weights))
         return no_kernel;
     kr_notify(b->ctx,
               "%s rounds the input of each layer with integer weights to 8 bits, row by "
               "row, so results differ from the model's by rounding noise",
-              plan->c->target->title);
+              target->title);
+    if (stay_as_they_are)
+        return NULL;
     if (weights.range.low == INT8_MIN && kr_has_least_code(b->ctx, &weights)) {
         /* Hybrid kernels may negate the weights in 8 bits. */
         kr_notify(b->ctx, "weights with the least of 256 codes move up one step, as %s needs",
-                  plan->c->target->title);
+                  target->title);
         weights.range.low++;
         reading->coded = kr_recode(b->arena, reading->coded, KR_I8, weights);
     }
     if (kr_has_blocks(&weights))
-        kr_notify(b->ctx, "%s stores the scales of blocks as float16", plan->c->target->title);
+        kr_notify(b->ctx, "%s stores the scales of blocks as float16", target->title);
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 /* Telling which source nodes stay float. */
 #include <string.h>
 
-#include "passes/quantize/plan.h"
+#include "passes/quantize/schemes.h"
 #include "passes/simplify/match.h"
 
 enum { NAMED_NODES = 3 };
@@ -25,6 +25,22 @@ static group *group_for(kr_arena *arena, groups *all, const char *op, const char
     return &all->items[all->count - 1];
 }
 
+/* The schemes that serve to make weights small look only at layers and tables. */
+static const char *why_float(const kr_plan *plan, const kr_step *step)
+{
+    kr_scheme scheme = plan->c->options.quantize.scheme;
+    bool was_listed = plan->c->findings.why_float != NULL;
+    if (step->why_float || was_listed || (scheme != KR_SCHEME_DYNAMIC && scheme != KR_SCHEME_INT4))
+        return step->why_float;
+    for (int i = 0; i < step->node->input_count; i++) {
+        const kr_value *x = step->operands[i].value;
+        if (x->dtype == KR_F32 && kr_constant_of(x) && !kr_is_coded(x) &&
+            !step->operands[i].coded && kr_static_count(x->shape) >= KR_MANY_WEIGHTS)
+            return "it has many weights, but not as a layer or a table that has a form in integers";
+    }
+    return NULL;
+}
+
 /* Of the nodes that a source node became, the one with a reason of its own speaks for all. */
 static const char **reasons_by_origin(const kr_plan *plan)
 {
@@ -32,8 +48,8 @@ static const char **reasons_by_origin(const kr_plan *plan)
         KR_NEW(plan->builder.arena, const char *, plan->c->module->origins.count);
     KR_FOR_STEPS (step, plan) {
         const char **reason = step->node->origin ? &reasons[step->node->origin->index] : NULL;
-        if (reason && step->why_float && (!*reason || *reason == kr_among_floats))
-            *reason = step->why_float;
+        if (reason && why_float(plan, step) && (!*reason || *reason == kr_among_floats))
+            *reason = why_float(plan, step);
     }
     /* What was added around an integer layer does not make that float. */
     KR_FOR_STEPS (step, plan)

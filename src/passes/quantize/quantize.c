@@ -4,7 +4,6 @@
 #include "ir/schedule.h"
 #include "passes/quantize/schemes.h"
 #include "passes/simplify/match.h"
-#include "passes/simplify/quantization.h"
 
 const char kr_kept_float[] = "--keep-float names it";
 
@@ -39,20 +38,6 @@ static bool is_quantized(const kr_node *node, const void *argument)
            (node->op == KR_OP_CONSTANT && kr_is_coded(node->outputs));
 }
 
-/* A lookup in a coded table should decode only the entries that it finds. */
-static kr_value *look_up_codes(kr_builder *b, const kr_node *node, void *argument)
-{
-    const kr_target *target = ((const kr_compilation *)argument)->target;
-    kr_coded table;
-    if (node->op != KR_OP_GATHER || node->arithmetic ||
-        !kr_constant_coded(b->arena, kr_constant_of(node->inputs[0]), &table) ||
-        !kr_target_has(target, KR_OP_GATHER, table.codes->dtype))
-        return NULL;
-    if (table.scales)
-        return kr_gather_codes(b, node);
-    return kr_cast(b, kr_reapply(b, node, kr_constant_value(b, table.codes)), KR_F32);
-}
-
 /* An integer op that only bounds its operand has no work to do where the codes end at the bound. */
 static kr_value *skip_idle_bound(kr_builder *b, const kr_node *quantize)
 {
@@ -71,7 +56,7 @@ static kr_value *skip_idle_bound(kr_builder *b, const kr_node *quantize)
 static kr_value *tidy(kr_builder *b, const kr_node *node, void *compilation)
 {
     return node->op == KR_OP_QUANTIZE ? skip_idle_bound(b, node)
-                                      : look_up_codes(b, node, compilation);
+                                      : kr_look_up_codes(b, node, compilation);
 }
 
 static void quantize(kr_compilation *c)

@@ -31,4 +31,12 @@ const kr_constant *kr_code_table(kr_plan *plan, const kr_step *gather);
 
 void kr_make_bytes_unsigned(kr_compilation *c);
 
+/* So many that leaving them in float shows in the size of the file. */
+enum { KR_MANY_WEIGHTS = 1 << 16 };
+
+/* Makes a gather from a coded table decode only what it finds (lookups.c). It takes the
+ * compilation.
+ */
+kr_rewriter kr_look_up_codes;
+
 #endif

@@ -68,14 +68,28 @@ kr_value *kr_retype_pair(kr_builder *b, const kr_node *dequantize, kr_dtype dtyp
 
 /* ---- Tables ---- */
 
-/* The scales or zeros that go with the gathered codes. */
-static kr_value *gather_along(kr_builder *b, const kr_node *gather, const kr_constant *c)
+bool kr_is_packed_table(const kr_coded *table)
 {
-    kr_value *all = kr_constant_value(b, c), *indices = gather->inputs[1];
+    return table->scales && (kr_has_blocks(table) || kr_fits_nibbles(table->range));
+}
+
+/* The scales or zeros that go with the gathered codes. Those of blocks are many, so they are stored
+ * in a narrow dtype if that holds them. */
+static kr_value *gather_along(kr_builder *b, const kr_node *gather, const kr_constant *c,
+                              kr_dtype narrow)
+{
+    c = kr_constant_dense(b->arena, c);
+    kr_value *indices = gather->inputs[1];
     int axis = gather->attrs.axis;
-    return kr_size(all, axis) == 1
-               ? kr_split_axis(b, all, axis, kr_shape_filled(kr_rank(indices), 1))
-               : kr_gather(b, all, indices, axis);
+    if (c->shape.dims[axis] == 1)
+        return kr_split_axis(b, kr_constant_value(b, c), axis,
+                             kr_shape_filled(kr_rank(indices), 1));
+    if (narrow == KR_F32 || !kr_constant_is_exact_in(b->arena, c, narrow))
+        return kr_gather(b, kr_constant_value(b, c), indices, axis);
+    c = kr_constant_cast(b->arena, c, narrow);
+    if (narrow == KR_F16) /* not every target can gather these */
+        c = kr_constant_decode(b->arena, (kr_coded){c});
+    return kr_cast(b, kr_gather(b, kr_constant_value(b, c), indices, axis), KR_F32);
 }
 
 /* Gives each block of the last axis a row of its own. */
@@ -94,16 +108,22 @@ kr_value *kr_gather_codes(kr_builder *b, const kr_node *gather)
         return NULL;
     int last = table.codes->shape.rank - 1, axis = gather->attrs.axis;
     int64_t blocks = table.scales->shape.dims[last];
-    bool is_blocked = blocks != 1 && blocks != table.codes->shape.dims[last];
+    bool is_blocked = kr_has_blocks(&table);
     if ((is_blocked && axis == last) ||
         (table.zeros->shape.dims[last] != 1 && table.zeros->shape.dims[last] != blocks))
         return NULL;
 
-    kr_value *codes = kr_gather(b, kr_constant_value(b, table.codes), gather->inputs[1], axis);
-    kr_value *scale = gather_along(b, gather, kr_constant_dense(b->arena, table.scales));
-    kr_value *zero = gather_along(b, gather, kr_constant_dense(b->arena, table.zeros));
+    if (table.range.high == 15 && table.range.low == 0) /* only signed nibbles are packed */
+        table = kr_shift_codes(b->arena, table, KR_I8, -8);
+    bool has_nibbles = kr_fits_nibbles(table.range);
+    const kr_constant *stored =
+        has_nibbles ? kr_constant_within(b->arena, table.codes, table.range) : table.codes;
+    kr_value *codes = kr_gather(b, kr_constant_value(b, stored), gather->inputs[1], axis);
+    kr_value *scale = gather_along(b, gather, table.scales, is_blocked ? KR_F16 : KR_F32);
+    kr_value *zero = gather_along(b, gather, table.zeros, is_blocked ? codes->dtype : KR_F32);
     double step, middle;
-    if (kr_splat_of(b, scale, &step) && step >= FLT_MIN && kr_splat_of(b, zero, &middle))
+    if (!has_nibbles && kr_splat_of(b, scale, &step) && step >= FLT_MIN &&
+        kr_splat_of(b, zero, &middle))
         return kr_decode(b, codes, (kr_encoding){codes->dtype, (float)step, (int32_t)middle});
     kr_value *steps = kr_cast(b, codes, KR_F32);
     if (is_blocked) {
@@ -112,6 +132,15 @@ kr_value *kr_gather_codes(kr_builder *b, const kr_node *gather)
         zero = in_blocks(b, zero, blocks);
     }
     return kr_reshape(b, kr_mul(b, kr_sub(b, steps, zero), scale), gather->outputs->shape);
+}
+
+/* A packed table waits for look-up-codes, since a layer that shares it may need other codes. */
+static kr_value *gather_codes(kr_builder *b, const kr_node *gather)
+{
+    kr_coded table;
+    bool waits = kr_constant_coded(b->arena, kr_constant_of(gather->inputs[0]), &table) &&
+                 kr_is_packed_table(&table);
+    return waits ? NULL : kr_gather_codes(b, gather);
 }
 
 /* ---- Layers ---- */
@@ -217,7 +246,7 @@ static kr_value *skip_integer_sums(kr_builder *b, const kr_node *node)
 const kr_rule kr_quantization_rules[] = {
     KR_RULE(KR_OP_DEQUANTIZE, kr_hoist_dequantize),
     KR_RULE(KR_OP_DEQUANTIZE, make_signed),
-    KR_RULE(KR_OP_GATHER, kr_gather_codes),
+    KR_RULE(KR_OP_GATHER, gather_codes),
     KR_RULE(KR_OP_MUL, fold_into_scales),
     KR_RULE(KR_OP_DIV, fold_into_scales),
     KR_RULE(KR_OP_MUL, skip_integer_sums),

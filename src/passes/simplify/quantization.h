@@ -14,6 +14,9 @@ kr_value *kr_hoist_dequantize(kr_builder *b, const kr_node *node);
 /* dequantize(quantize(x)) with codes of another dtype of the same size; NULL for any other node. */
 kr_value *kr_retype_pair(kr_builder *b, const kr_node *dequantize, kr_dtype dtype);
 
+/* Whether it has blocks, or codes of 4 bits. */
+bool kr_is_packed_table(const kr_coded *table);
+
 /* For a gather from a table with integer codes of 8 or 16 bits: gathers the codes, and dequantizes
  * only those. NULL for any other. It builds only gathers, casts, reshapes, arithmetic of at most
  * one more axis than the result, and dequantize nodes that have an encoding. */

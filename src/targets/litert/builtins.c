@@ -83,12 +83,13 @@ static int by_form(const kr_out_op *op, const kr_out_tensor *input, const kr_out
     const kr_fb_table *options = op->detail;
     switch (op->code) {
     case KR_TFL_BROADCAST_TO: return 2;
-    case KR_TFL_CAST: return by_dtype[KR_TFL_CAST][output->dtype];
+    case KR_TFL_CAST: return input->is_packed ? 6 : by_dtype[KR_TFL_CAST][output->dtype];
     case KR_TFL_CONV_2D: return node->attrs.conv.groups > 1 ? 6 : 1;
     case KR_TFL_DEPTHWISE_CONV_2D:
         return node->attrs.window.dilation[0] > 1 || node->attrs.window.dilation[1] > 1 ? 2 : 1;
     case KR_TFL_DEQUANTIZE: return kr_tfl_is_per_axis(input) ? 5 : 1;
     case KR_TFL_FULLY_CONNECTED: return input->shape.rank != 2 ? 5 : 1;
+    case KR_TFL_GATHER: return input->is_packed ? 7 : 1;
     case KR_TFL_QUANTIZE: return output->dtype == KR_I16 ? 2 : 1;
     case KR_TFL_RESIZE_BILINEAR: return options->fields[3].bits ? 3 : 1;
     case KR_TFL_RESIZE_NEAREST_NEIGHBOR:

@@ -37,6 +37,7 @@ typedef struct kr_tfl_model {
     kr_tfl_runtime runtime;
     const char *min_runtime; /* such as "2.4", for the metadata; or NULL */
     bool allows_fp16_sums;
+    bool has_nibbles;          /* so a table of 4-bit codes is stored packed */
     bool has_old_xnnpack;      /* which crashes on a result that nothing reads */
     bool prepares_sizes;       /* with operators that run while preparing: see translate/sizes.c */
     const kr_encoding *labels; /* by value id, or NULL for none at all; see translate/labels.c */

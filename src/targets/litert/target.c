@@ -281,6 +281,8 @@ static kr_out_model *translate(const kr_target *target, kr_module *module, const
     const kr_device_options *device = &kr_as_device(target)->options;
     kr_tfl_model detail = {device->profile->runtime, .allows_fp16_sums = device->sums_in_fp16};
     detail.has_old_xnnpack = kr_is_before(kr_as_device(target), KR_RELEASE(2, 12));
+    detail.has_nibbles = detail.runtime != KR_TFL_GPU && detail.runtime != KR_TFL_MICRO &&
+                         !kr_is_before(kr_as_device(target), KR_LITERT_1);
     detail.prepares_sizes = !target->veto && may_lack_only_a_batch(module);
     if (device->release)
         detail.min_runtime = kr_release_text(&module->ctx->arena, device->release);

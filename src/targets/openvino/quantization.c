@@ -32,7 +32,8 @@ static int greatest_weight(const kr_node *layer)
     return is_depthwise ? INT8_MAX : SAFE_WEIGHT;
 }
 
-const kr_quantized_support kr_ov_quantized = {ops, takes_hybrid, .gives_floats = true,
+const kr_quantized_support kr_ov_quantized = {ops, takes_hybrid, .decodes_blocks = true,
+                                              .gives_floats = true,
                                               .greatest_weight = greatest_weight};
 
 static void find_large_code(void *found, int64_t offset, const void *bytes, size_t size)

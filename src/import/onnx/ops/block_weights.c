@@ -90,6 +90,18 @@ static kr_value *decode_at_run_time(kr_builder *b, kr_onnx_node *node, kr_shape 
     return kr_reshape(b, kr_mul(b, codes, kr_unsqueeze(b, scales, 2)), shape);
 }
 
+static kr_value *decode_blocks(kr_builder *b, kr_onnx_node *node, int index, kr_shape shape,
+                               kr_shape blocks, int bits)
+{
+    kr_coded weights = {unpacked_input(b, node, index, "the weights", shape, bits)};
+    weights.range = weights.codes->codes;
+    weights.scales =
+        kr_constant_cast(b->arena, constant_input(b, node, SCALES, "the scales", blocks), KR_F32);
+    weights.zeros = block_zeros(b, node, ZEROS, blocks, bits);
+    weights.allows_hybrid = true;
+    return kr_constant_value(b, kr_constant_decode(b->arena, weights));
+}
+
 static kr_value *block_weights(kr_builder *b, kr_onnx_node *node, kr_shape blocks, int64_t block,
                                int bits)
 {
@@ -97,13 +109,7 @@ static kr_value *block_weights(kr_builder *b, kr_onnx_node *node, kr_shape block
         if (kr_onnx_optional_input(node, i) && !kr_constant_of(kr_onnx_input(node, i)))
             return decode_at_run_time(b, node, blocks, block, bits);
     kr_shape shape = KR_SHAPE(blocks.dims[0], blocks.dims[1] * block);
-    kr_coded weights = {unpacked_input(b, node, WEIGHTS, "the weights", shape, bits)};
-    weights.range = weights.codes->codes;
-    weights.scales =
-        kr_constant_cast(b->arena, constant_input(b, node, SCALES, "the scales", blocks), KR_F32);
-    weights.zeros = block_zeros(b, node, ZEROS, blocks, bits);
-    weights.allows_hybrid = true;
-    return kr_constant_value(b, kr_constant_decode(b->arena, weights));
+    return decode_blocks(b, node, WEIGHTS, shape, blocks, bits);
 }
 
 static void import_bits_product(kr_builder *b, kr_onnx_node *node)
@@ -154,6 +160,9 @@ static kr_value *block_table(kr_builder *b, kr_onnx_node *node)
     if (!kr_onnx_held_type(node, 0)) {
         kr_require_rank(b->dims, scales, "the scales", last + 1);
         kr_shape shape = kr_shape_with(codes->shape, last, kr_size(codes, last) * BITS / bits);
+        if (axis == 1 && last == 1 && shape.dims[1] % block == 0) /* a layer may share this */
+            return decode_blocks(b, node, 0, shape, kr_shape_with(shape, 1, shape.dims[1] / block),
+                                 bits);
         codes = unpacked_tensor(b, node, 0, "the table", shape, bits);
         if (zeros)
             zeros = unpacked_tensor(b, node, ZEROS, "the zero points", scales->shape, bits);
@@ -168,7 +177,8 @@ static void import_block_lookup(kr_builder *b, kr_onnx_node *node)
     int axis = kr_onnx_axis(b, kr_onnx_int(node, "gather_axis", 0), kr_rank(table));
     kr_dim count = kr_size(table, axis);
     KR_REQUIRE(b, count > 0, "the table must not be empty");
-    kr_value *asked = kr_wrap_axis_indices(b, kr_onnx_input(node, 1), count);
+    kr_value *asked = kr_clamp(b, kr_onnx_input(node, 1), -(double)count - 1, (double)count);
+    asked = kr_wrap_axis_indices(b, kr_cast(b, asked, KR_I32), count);
     kr_value *indices = kr_clamp(b, asked, 0, (double)count - 1);
     kr_value *rows = kr_gather(b, table, indices, axis);
     kr_value *found = kr_binary(b, KR_OP_EQUAL, asked, indices);

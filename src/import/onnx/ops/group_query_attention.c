@@ -29,6 +29,9 @@ static step read_step(kr_builder *b, kr_onnx_node *node, const kr_value *query)
 {
     kr_dim batch = kr_size(query, 0);
     step s = {.total = kr_size_of(b, kr_onnx_input(node, TOTAL), "total_sequence_length")};
+    kr_dim_assume_positive(b->dims, batch);
+    kr_dim_assume_positive(b->dims, kr_size(query, KR_TOKEN_AXIS));
+    kr_dim_assume_positive(b->dims, s.total);
     s.last = for_each_sequence(b, kr_onnx_input(node, LAST_PLACES), "seqlens_k", batch);
     kr_value *counts = kr_onnx_optional_input(node, COUNTS);
     counts = counts ? for_each_sequence(b, counts, "query_seqlens", batch)

@@ -284,6 +284,13 @@ static kr_out_tensor *emit_along_axis(kr_emitter *e, const kr_node *node)
     return with_options(e, KR_TFL_OPTIONS(KR_FB_INT(node->attrs.axis)));
 }
 
+static kr_out_tensor *emit_gather(kr_emitter *e, const kr_node *node)
+{
+    kr_out_tensor *found = emit_along_axis(e, node);
+    found->is_packed = e->operands[0]->is_packed;
+    return found;
+}
+
 static kr_out_tensor *emit_pad(kr_emitter *e, const kr_node *node)
 {
     kr_dim amounts[KR_MAX_RANK][2];
@@ -416,7 +423,7 @@ const kr_translation kr_tfl_translations[KR_OP_COUNT] = {
     AS(UPDATE_SLICE, update_slice, DYNAMIC_UPDATE_SLICE),
     AS(CONCAT, along_axis, CONCATENATION),
     AS(PAD, pad, PAD),
-    AS(GATHER, along_axis, GATHER),
+    AS(GATHER, gather, GATHER),
     AS(GATHER_ND, plain, GATHER_ND),
     AS(SCATTER_ND, scatter, UNSORTED_SEGMENT_SUM),
     AS(NMS, nms, NON_MAX_SUPPRESSION_V4),

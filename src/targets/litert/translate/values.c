@@ -106,6 +106,22 @@ static kr_out_tensor *integer_operand(kr_emitter *e, const kr_node *node, int in
     return x->node->op == KR_OP_DEQUANTIZE ? codes_under(e, x->node) : kr_tfl_codes(e, x);
 }
 
+/* Whether its table can be stored packed. The kernel copies whole bytes, and only CAST can read
+ * what it has found. */
+static bool gathers_nibbles(const kr_emitter *e, const kr_node *node)
+{
+    const kr_constant *table = kr_constant_of(node->inputs[0]);
+    if (!table || !kr_tfl_model_of(e)->has_nibbles || table->dtype != KR_I8 ||
+        table->codes.low >= table->codes.high || !kr_fits_nibbles(table->codes) ||
+        kr_static_count(kr_shape_between(table->shape, node->attrs.axis + 1, table->shape.rank)) %
+            2)
+        return false;
+    KR_FOR_USES (use, node->outputs)
+        if (use->user->op != KR_OP_CAST || use->user->outputs->dtype != KR_F32)
+            return false;
+    return true;
+}
+
 static kr_out_tensor *operand(kr_emitter *e, const kr_node *node, int index)
 {
     const kr_value *x = node->inputs[index];
@@ -113,6 +129,11 @@ static kr_out_tensor *operand(kr_emitter *e, const kr_node *node, int index)
         return integer_operand(e, node, index);
     if (node->arithmetic == KR_HYBRID && index == 1)
         return kr_tfl_hybrid_weights(e, x);
+    if (node->op == KR_OP_GATHER && index == 0 && gathers_nibbles(e, node)) {
+        kr_out_tensor *table = kr_emit_constant(e, kr_constant_of(x));
+        table->is_packed = true;
+        return table;
+    }
     if (node->op == KR_OP_SELECT && kr_tfl_model_of(e)->runtime == KR_TFL_GPU &&
         kr_constant_of(x) &&
         kr_shape_is_all(x->shape, 1)) /* it broadcasts a number only from a scalar */

@@ -111,24 +111,6 @@ kr_out_tensor *kr_tfl_hybrid_weights(kr_emitter *e, const kr_value *constant)
 
 /* ---- Constants that float kernels read ---- */
 
-static const kr_constant *filled(kr_arena *arena, int rank, const float *value)
-{
-    return kr_constant_view(arena, KR_F32, kr_shape_filled(rank, 1), value, NULL);
-}
-
-/* XNNPACK dequantizes int8 once, on loading; after uint8 it would see a filter that varies. */
-static kr_coded as_signed(kr_arena *arena, kr_coded coded)
-{
-    static const float one = 1, least = INT8_MIN;
-    int rank = coded.codes->shape.rank;
-    kr_coded shift = {NULL, kr_codes_of(KR_I8), filled(arena, rank, &one),
-                      filled(arena, rank, &least)};
-    coded.codes =
-        kr_constant_encode(arena, kr_constant_cast(arena, coded.codes, KR_F32), KR_I8, shift);
-    coded.zeros = kr_constant_encode(arena, coded.zeros, KR_I8, shift);
-    return coded;
-}
-
 /* Whether the runtime turns the codes into reals on loading. If not, and that costs room, the user
  * is told. */
 static bool decodes_on_loading(kr_emitter *e, const kr_constant *constant, const kr_coded *coded)
@@ -164,9 +146,10 @@ kr_out_tensor *kr_tfl_decoded(kr_emitter *e, const kr_constant *constant)
         !decodes_on_loading(e, constant, &coded))
         return kr_emit_constant(e, constant);
     kr_dtype dtype = coded.codes->dtype;
-    kr_out_tensor *codes = dtype == KR_F16
-                               ? kr_emit_constant(e, coded.codes)
-                               : affine(e, dtype == KR_U8 ? as_signed(e->arena, coded) : coded);
+    /* XNNPACK dequantizes int8 once, on loading; after uint8 it would see a filter that varies. */
+    if (dtype == KR_U8)
+        coded = kr_shift_codes(e->arena, coded, KR_I8, INT8_MIN);
+    kr_out_tensor *codes = dtype == KR_F16 ? kr_emit_constant(e, coded.codes) : affine(e, coded);
     return kr_tfl_add(e, KR_TFL_DEQUANTIZE, KR_TENSORS(codes), NULL,
                       kr_new_tensor(e, KR_F32, constant->shape));
 }

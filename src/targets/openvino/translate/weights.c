@@ -9,12 +9,6 @@ static kr_out_tensor *as_reals(kr_emitter *e, const kr_constant *codes, bool is_
     return kr_ov_convert(e, stored, KR_F32);
 }
 
-static bool is_exact_in(kr_emitter *e, const kr_constant *reals, kr_dtype dtype)
-{
-    const kr_constant *rounded = kr_constant_cast(e->arena, reals, dtype);
-    return kr_constant_equal(e->builder->ctx, reals, kr_constant_cast(e->arena, rounded, KR_F32));
-}
-
 static bool is_all_zero(kr_emitter *e, const kr_constant *c)
 {
     static const float zero = 0;
@@ -45,20 +39,23 @@ static bool split_blocks(kr_emitter *e, kr_coded *coded)
 
 static kr_out_tensor *decoded(kr_emitter *e, kr_coded coded)
 {
-    kr_dtype dtype = coded.codes->dtype;
     bool has_blocks = split_blocks(e, &coded), has_zeros = !is_all_zero(e, coded.zeros);
+    /* The plugin multiplies integers beside zero points only if the codes are unsigned. */
+    if (has_blocks && has_zeros && coded.codes->dtype == KR_I8)
+        coded = kr_shift_codes(e->arena, coded, KR_U8, -coded.range.low);
+    kr_dtype dtype = coded.codes->dtype;
     bool is_packed =
         dtype == KR_I8 ? kr_fits_nibbles(coded.range) : dtype == KR_U8 && coded.range.high < 16;
     kr_out_tensor *steps = as_reals(e, coded.codes, is_packed);
     if (has_zeros) {
         kr_out_tensor *zeros =
-            is_exact_in(e, coded.zeros, dtype)
+            kr_constant_is_exact_in(e->arena, coded.zeros, dtype)
                 ? as_reals(e, kr_constant_cast(e->arena, coded.zeros, dtype), false)
                 : kr_emit_constant(e, coded.zeros);
         steps = kr_ov_binary(e, "Subtract-1", steps, zeros);
     }
     kr_out_tensor *scales =
-        has_blocks && is_exact_in(e, coded.scales, KR_F16)
+        has_blocks && kr_constant_is_exact_in(e->arena, coded.scales, KR_F16)
             ? as_reals(e, kr_constant_cast(e->arena, coded.scales, KR_F16), false)
             : kr_emit_constant(e, coded.scales);
     return kr_ov_binary(e, "Multiply-1", steps, scales);
