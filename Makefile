@@ -15,7 +15,8 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo test test-all test-published unit-tests lint format corpus published bench clean \
     trained bench-quantization fuzz test-aarch64 coverage node-tests operators screenshot wheel \
-    parity packages tools configure lavapipe old-runtimes pytorch-cases sample decoders
+    parity packages tools configure lavapipe old-runtimes pytorch-cases sample decoders \
+    bench-language-models
 .NOTPARALLEL:
 
 all: packages
@@ -141,6 +142,11 @@ bench-quantization: all trained tools
 	$(BENCH) bench/quantization.py
 	$(BENCH) bench/calibration_speed.py
 	$(BENCH) bench/kernel_rates.py
+
+bench-language-models: all tools
+	@scripts/make-language-peers.sh
+	$(BENCH) bench/language_models.py
+	$(BENCH) bench/language_models.py --billion dynamic int4
 
 parity: all corpus tools
 	@scripts/make-onnx2tf.sh

@@ -1,6 +1,6 @@
 """Export small language models, with seeded random weights, to OUT_DIR/EXPORTER/FAMILY.
 
-Beside each model go its tokenizer, its configuration, and greedy.json: what PyTorch generates.
+Beside each model go its tokenizer, its configuration, and greedy.json: the tokens to expect.
 The exporters read what `checkpoint` writes. Nothing is downloaded. `make decoders` runs each in
 the environment that it needs.
 """
@@ -13,7 +13,7 @@ import traceback
 from pathlib import Path
 
 from decoders import checkpoints
-from decoders.families import FAMILIES
+from decoders.families import FAMILIES, UNWRITTEN
 
 # Each is a function of that module.
 EXPORTERS = {
@@ -21,7 +21,6 @@ EXPORTERS = {
     **dict.fromkeys(["genai", "genai_int4"], "genai_exporters"),
     **dict.fromkeys(["pt2", "pt2_static", "attention", "scatter"], "torch_exporters"),
 }
-UNWRITTEN = {("genai", "gpt2"), ("genai_int4", "gpt2")}
 
 
 def export(out_dir: Path, exporter: str, family: str) -> None:

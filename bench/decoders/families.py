@@ -58,6 +58,7 @@ FAMILIES = {
         "phi3",
         templates.PHI,
         _config(
+            intermediate_size=192,  # GenAI's builder takes any layer of 512 outputs for the head
             partial_rotary_factor=0.5,
             sliding_window=2 * WINDOW,
             original_max_position_embeddings=POSITIONS,
@@ -67,3 +68,6 @@ FAMILIES = {
         "gpt2", templates.BASE, {"n_embd": 128, "n_layer": 2, "n_head": 4, "n_positions": POSITIONS}
     ),
 }
+
+# By exporter. The first branch of a merged Gemma would crop a cache that the second wants whole.
+UNWRITTEN = {("genai", "gpt2"), ("genai_int4", "gpt2"), ("merged", "gemma2"), ("merged", "gemma3")}

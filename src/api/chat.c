@@ -8,14 +8,31 @@ typedef struct reading {
     const char *folder;
 } reading;
 
+/* It comes before the passes, which may take minutes. No output of a decoder is as wide as its
+ * logits, and a model that is none is refused later. */
+static void check_chat(const kr_compilation *c, const kr_chat *chat)
+{
+    kr_values outputs = kr_graph_results(c->module->main);
+    int64_t vocabulary = 0;
+    for (int i = 0; !c->problems.count && i < outputs.count; i++) {
+        kr_shape shape = outputs.items[i]->shape;
+        if (shape.rank == 3 && kr_is_static(shape.dims[2]))
+            vocabulary = kr_max64(vocabulary, shape.dims[2]);
+    }
+    if (vocabulary)
+        kr_require_vocabulary(c->module->ctx, chat, vocabulary);
+}
+
 static void read_files(void *argument)
 {
     const reading *r = argument;
     kr_module *module = r->c->module;
     kr_decoder_options *options = &r->c->options.decoder;
     kr_chat *chat = kr_read_chat_config(module, r->folder);
-    if (r->c->target->chats)
+    if (r->c->target->chats) {
         kr_read_chat_text(module, chat);
+        check_chat(r->c, chat);
+    }
     options->chat = chat;
     options->special_tokens = kr_special_tokens(&module->ctx->arena, chat);
 }

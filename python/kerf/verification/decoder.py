@@ -8,9 +8,10 @@ import numpy as np
 from kerf.errors import UnsupportedError
 from kerf.verification.runtimes import Port
 from kerf.verification.settings import ANY_SIZE, Array
-from kerf.verification.source import Graph
+from kerf.verification.source import Graph, RefusedError, attribute
 
 CHUNK = 64  # tokens at a time, which bounds the logits' size
+WIDTHS = range(8, 513, 8)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,14 @@ class State:
 
 def _is_cache(port: Port) -> bool:
     return len(port.shape or ()) == 4 and "mask" not in port.name
+
+
+def _zeros(cache: Port, width: int, window: int) -> Array:
+    """[batch, heads, tokens, width]. A cache that slides is a buffer of any sufficient length."""
+    shape = cache.shape or ()
+    usual = (1, 1, window + CHUNK if "sliding" in str(shape[2]) else 0, width)
+    sizes = [size if isinstance(size, int) else n for size, n in zip(shape, usual, strict=True)]
+    return np.zeros(sizes, cache.dtype)
 
 
 def _has(port: Port, *words: str) -> bool:
@@ -63,17 +72,24 @@ class Decoder:
         self._chunk = self._width or min(
             CHUNK, self._tokens.bounds.get(len(shape) - 1, ANY_SIZE)[1]
         )
-        self.empty = State(
-            0, {p.name: self._zeros(p) for p in self._inputs if _is_cache(p)}, np.zeros(0)
-        )
-        self.room = self.empty.cache[caches[0]].shape[2]  # of a cache that does not grow
+        self._caches = [port for port in self._inputs if _is_cache(port)]
+        lengths = [(port.shape or ())[2] for port in self._caches]
+        self.room = max((n for n in lengths if isinstance(n, int)), default=0)  # if it cannot grow
+        self._window = max(attribute(node, "local_window_size", 0) for node in graph.nodes)
+        self.empty, self.vocabulary = self._start()
 
-    @staticmethod
-    def _zeros(cache: Port) -> Array:
-        sizes = [
-            n if isinstance(n, int) else int(axis == 0) for axis, n in enumerate(cache.shape or ())
-        ]
-        return np.zeros(sizes, cache.dtype)
+    def _start(self) -> tuple[State, int]:
+        """ONNX Runtime GenAI gives a head's width only a name, so each is tried until one runs."""
+        is_named = any(isinstance((port.shape or ())[-1], str) for port in self._caches)
+        refusals = []
+        for width in WIDTHS if is_named else [0]:
+            zeros = {port.name: _zeros(port, width, self._window) for port in self._caches}
+            empty = State(0, zeros, np.zeros(0))
+            try:
+                return empty, len(self._call(empty, [0]).logits)
+            except RefusedError as error:
+                refusals.append(error)
+        raise refusals[-1]
 
     def after(self, state: State, tokens: Sequence[int]) -> State:
         for start in range(0, len(tokens), self._chunk):

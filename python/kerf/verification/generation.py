@@ -72,7 +72,6 @@ def _compare(
     begin: Callable[[Stage], None],
 ) -> Verification:
     generator = np.random.default_rng(settings.seed)
-    vocabulary = len(source.after(source.empty, [0]).logits)
     room = min(filter(None, [runtime.context, source.room]), default=max(LENGTHS) + REPLY)
     count = min(REPLY, room // 2)
     for run in range(settings.runs):
@@ -82,7 +81,7 @@ def _compare(
         try:
             prompt = runtime.prompt(QUESTION, as_chat=True) if run == 0 else None
             if not prompt or len(prompt.tokens) > room - count:
-                prompt = _prompt(runtime, length, generator, vocabulary)
+                prompt = _prompt(runtime, length, generator, source.vocabulary)
             pieces = runtime.generate(prompt, count)
         except RuntimeError as error:
             return stage.failed(gist(error))
@@ -122,8 +121,11 @@ def _shortfalls(
         return float(logits.max() - max(known, default=-np.inf)), float(np.ptp(logits))
 
     state = source.after(source.empty, prompt.tokens)
-    for piece in pieces:
-        tokens = [piece] if isinstance(piece, int) else _tokens_of(piece, source, state, runtime)
+    for index, piece in enumerate(pieces):
+        if isinstance(piece, int):
+            tokens = [piece]
+        else:  # a reply's first space may be dropped
+            tokens = _tokens_of([piece, f" {piece}"][: 1 if index else 2], source, state, runtime)
         if not tokens:
             return
         for token in tokens:
@@ -135,19 +137,22 @@ def _shortfalls(
         yield shortfall(runtime.stops)
 
 
-def _tokens_of(piece: str, source: Decoder, state: State, runtime: ChatRuntime) -> list[int]:
+def _tokens_of(
+    texts: Sequence[str], source: Decoder, state: State, runtime: ChatRuntime
+) -> list[int]:
     """Several tokens may have one text, and the bytes of a character come together. The source's
     likeliest reading is taken. There is none of bytes that make no character."""
+    is_whole = "\ufffd" not in texts[0]
     for token in np.argsort(-state.logits)[:CANDIDATES].tolist():
-        if runtime.decode([token]) == piece and "\ufffd" not in piece:
+        if is_whole and runtime.decode([token]) in texts:
             return [token]
     tokens: list[int] = []
     while len(tokens) < LONGEST_PIECE and state.length < (source.room or np.inf):
         tokens.append(int(state.logits.argmax()))
-        if runtime.decode(tokens) == piece:
+        if runtime.decode(tokens) in texts:
             return tokens
         state = source.after(state, tokens[-1:])
-    return [] if "\ufffd" in piece else runtime.encode(piece)
+    return runtime.encode(texts[0]) if is_whole else []
 
 
 def _judge(name: str, steps: Sequence[tuple[float, float]], limit: float | None) -> Difference:

@@ -20,7 +20,7 @@ typedef struct kr_added_token {
 typedef struct kr_tokenizer {
     const kr_mapping *file;
     const kr_json *json; /* NULL for a SentencePiece model */
-    int64_t size;        /* its greatest id, and one */
+    int64_t size;        /* of its vocabulary, which added tokens may lie beyond */
     int32_t start;       /* the token that it puts before a text; or KR_NO_TOKEN */
     KR_LIST(kr_added_token) added;
 } kr_tokenizer;
@@ -52,6 +52,9 @@ kr_chat *kr_read_chat_config(kr_module *module, const char *folder);
 
 /* Adds the tokenizer, which must be there, and the template. */
 void kr_read_chat_text(kr_module *module, kr_chat *chat);
+
+/* Fails if the tokenizer or the configuration would give a model tokens that it does not have. */
+void kr_require_vocabulary(kr_context *ctx, const kr_chat *chat, int64_t size);
 
 /* The start token, if there is one, and then the stop tokens. */
 kr_tokens kr_special_tokens(kr_arena *arena, const kr_chat *chat);

@@ -280,3 +280,21 @@ void kr_read_chat_text(kr_module *module, kr_chat *chat)
     if (r.adds_start)
         chat->tokenizer.start = kr_json_is_true(r.adds_start) ? chat->start : KR_NO_TOKEN;
 }
+
+/* Some tokenizers add tokens that only a larger model of the family has, such as one for images. */
+void kr_require_vocabulary(kr_context *ctx, const kr_chat *chat, int64_t size)
+{
+    const kr_tokenizer *tokenizer = &chat->tokenizer;
+    int64_t needed = kr_max64(tokenizer->size, tokenizer->start + 1);
+    for (int i = 0; i < chat->stops.count; i++)
+        needed = kr_max64(needed, chat->stops.items[i] + 1);
+    for (int i = 0; chat->template && i < tokenizer->added.count; i++)
+        if (tokenizer->added.items[i].id >= needed &&
+            strstr(chat->template, tokenizer->added.items[i].text))
+            needed = tokenizer->added.items[i].id + 1;
+    if (needed > size)
+        kr_fail(ctx, KR_INVALID_MODEL,
+                "the files in %s use %lld tokens, but the model has only %lld\n"
+                "name the folder of its own tokenizer and configuration with --tokenizer DIR",
+                kr_printable(&ctx->arena, chat->folder), (long long)needed, (long long)size);
+}

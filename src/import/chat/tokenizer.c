@@ -44,7 +44,6 @@ kr_tokenizer kr_read_tokenizer_json(kr_arena *arena, const kr_mapping *file, con
                                 kr_json_token(ctx, kr_json_member(entry, "id")),
                                 kr_json_is_true(kr_json_member(entry, "rstrip"))};
         KR_PUSH(arena, t.added, token);
-        t.size = kr_max64(t.size, token.id + 1);
     }
     return t;
 }

@@ -75,7 +75,13 @@ class LiteRTLM(ChatRuntime):
         return list(self.engine.tokenize(piece))
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return str(self.engine.detokenize(list(tokens)))
+        """As in the middle of a text: at its start, some tokenizers drop a space."""
+        before = self.encode("a")
+        try:
+            text: str = self.engine.detokenize([*before, *tokens])
+        except RuntimeError:  # a model may have more tokens than its tokenizer
+            return ""
+        return text.removeprefix(self.engine.detokenize(before))
 
 
 load = LiteRTLM

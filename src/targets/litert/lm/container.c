@@ -153,6 +153,21 @@ static void write_header(kr_arena *arena, kr_output *output, const section *sect
     kr_output_write(output, sizeof head, fb.bytes, fb.size);
 }
 
+/* LiteRT-LM (0.20) keeps packed weights beside the file, in NAME_SECOND_SIZE.xnnpack_cache, and a
+ * process looks up that second only once. It would run a new file with the old one's weights. */
+static void remove_weight_caches(kr_context *ctx, const char *path)
+{
+    const char *folder = kr_folder_of(ctx, path), *name = kr_file_name(path);
+    kr_names files = kr_list_folder(ctx, folder);
+    for (int i = 0; i < files.count; i++) {
+        if (strncmp(files.items[i], name, strlen(name)) != 0)
+            continue;
+        const char *rest = files.items[i] + strlen(name);
+        if (*rest == '_' && strcmp(rest + strspn(rest, "_0123456789"), ".xnnpack_cache") == 0)
+            kr_remove_file(ctx, kr_format(&ctx->arena, "%s%s", folder, files.items[i]));
+    }
+}
+
 int64_t kr_lm_write_file(kr_out_model *model, const char *path)
 {
     kr_arena *arena = &model->module->ctx->arena;
@@ -177,6 +192,7 @@ int64_t kr_lm_write_file(kr_out_model *model, const char *path)
     kr_pb_write_at(metadata, output, sections[0].start);
     kr_output_write(output, sections[1].start, packed.first, packed.size);
     kr_tfl_write_at(model, output, sections[2].start);
+    remove_weight_caches(arena->ctx, path);
     kr_output_commit(output);
     return end;
 }

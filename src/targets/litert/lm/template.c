@@ -50,10 +50,15 @@ static void copy_string(translator *t)
 static bool respell(translator *t)
 {
     static const char *const spellings[][2] = {
-        {"is none", "is eq(none)"},  {"is not none", "is ne(none)"},
-        {". upper ( )", " | upper"}, {". lower ( )", " | lower"},
-        {". title ( )", " | title"}, {". capitalize ( )", " | capitalize"},
-        {". keys ( )", " | list"},   {". values ( )", " | items | map('last') | list"},
+        {"is none", "is eq(none)"},
+        {"is not none", "is ne(none)"},
+        {"tojson ( ensure_ascii = False )", "tojson"},
+        {". upper ( )", " | upper"},
+        {". lower ( )", " | lower"},
+        {". title ( )", " | title"},
+        {". capitalize ( )", " | capitalize"},
+        {". keys ( )", " | list"},
+        {". values ( )", " | items | map('last') | list"},
     };
     for (int i = 0; i < KR_COUNT_OF(spellings); i++) {
         size_t length = match(t->next, spellings[i][0]);
@@ -68,8 +73,8 @@ static bool respell(translator *t)
 
 static void translate_code(translator *t, const char *ends, int depth);
 
-/* m.get(key, usual) is m | attr(key) | default(usual). No subscript may follow a filter, so there
- * the key must be present. */
+/* m.get(key, usual), as filters; `default` cannot give none. No subscript may follow a filter, so
+ * there the key must be present. */
 static void translate_get(translator *t, int depth)
 {
     kr_text *out = t->out, key = {out->arena}, usual = {out->arena};
@@ -86,8 +91,9 @@ static void translate_get(translator *t, int depth)
     if (has_subscript)
         kr_text_append(out, "[%s]", kr_text_string(&key));
     else
-        kr_text_append(out, " | attr(%s) | default(%s)", kr_text_string(&key),
-                       usual.length ? usual.chars : "none");
+        kr_text_append(out,
+                       " | items | selectattr('0', 'eq', %s) | map('last') | chain([%s]) | first",
+                       kr_text_string(&key), usual.length ? usual.chars : "none");
 }
 
 /* Up to one of the characters `ends` that is outside all brackets. */
@@ -134,7 +140,11 @@ static void translate(kr_text *out, const char *template)
         if (match(t.next, "{#") && strstr(t.next, "#}")) {
             copy(&t, (size_t)(strstr(t.next, "#}") - t.next) + 2);
         } else if (match(t.next, "{{") || match(t.next, "{%")) {
-            copy(&t, 2);
+            copy(&t, 2 + strspn(t.next + 2, "+- \t\n"));
+            if (match(t.next, "break") || match(t.next, "continue"))
+                kr_fail(out->arena->ctx, KR_UNSUPPORTED,
+                        "LiteRT-LM cannot run a chat template that has `break` or `continue`\n"
+                        "write it without them, in chat_template.jinja");
             translate_code(&t, "}", 0);
         } else {
             copy(&t, 1 + strcspn(t.next + 1, "{"));
@@ -146,8 +156,8 @@ static void translate(kr_text *out, const char *template)
 
 /* A message's content comes as a list of parts, where templates expect a string. */
 static const char join_parts[] =
-    "{%- set tools = tools | default(none) %}\n"
-    "{%- set documents = documents | default(none) %}\n"
+    "{%- set tools = tools if tools is defined else none %}\n"
+    "{%- set documents = documents if documents is defined else none %}\n"
     "{%- set kerf = namespace(messages=[], calls=[], texts=[]) %}\n"
     "{%- for message in messages %}\n"
     "  {%- if message.content is sequence and message.content is not string\n"
