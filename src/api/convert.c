@@ -16,6 +16,16 @@ static void fail_with_all(kr_job *job, kr_problems problems)
             "%d nodes will not convert to %s:", problems.count, job->facts.target->title);
 }
 
+static void require_comparable(kr_job *job)
+{
+    if (job->facts.target->chats)
+        kr_fail(
+            &job->work, KR_BAD_USAGE,
+            "a file for %s has other inputs than its source, so their tensors cannot be compared\n"
+            "leave out --check: `kerf verify` compares the tokens that they generate",
+            job->facts.target->title);
+}
+
 static void compile(kr_job *job)
 {
     kr_facts *facts = &job->facts;
@@ -23,6 +33,8 @@ static void compile(kr_job *job)
     if (!target)
         target = kr_choose_target(&job->work, NULL, job->output);
     facts->target = kr_narrow_target(&job->work, &job->options, target, job->output);
+    if (job->options.checks)
+        require_comparable(job);
     facts->model = job->function ? NULL : job->model.path;
     kr_check_quantize_options(&job->work, &job->options, facts->target);
     facts->import = kr_import_job(job);
@@ -43,6 +55,7 @@ static kr_module *import_again(void *job)
 
 static kr_subject subject_of(kr_job *job)
 {
+    require_comparable(job);
     const kr_constant **feeds = kr_read_feeds(job, job->facts.compiled.module);
     kr_protect_sources(job->facts.compiled.module, job->output); /* now with the feeds */
     return (kr_subject){&job->facts.compiled, feeds, import_again, job};

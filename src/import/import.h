@@ -57,7 +57,7 @@ typedef struct kr_import_options {
     bool pads_outputs; /* to sizes that do not depend on data, with an output for each count */
     bool omits_counts;
     bool will_quantize;    /* so weights of float16 had better come as plain floats */
-    bool will_chat;        /* so of a merged decoder, only the branch with a cache is wanted */
+    bool will_chat;        /* so a decoder need only append to its cache */
     const char *signature; /* the key of a LiteRT model's; or NULL */
 
     /* About ONNX's nodes: */

@@ -29,6 +29,8 @@ static void report_ports(kr_text *report, const kr_dims *dims, const char *role,
 
 static void report_interface(kr_text *report, const kr_facts *facts)
 {
+    if (facts->output && facts->target->chats) /* only its runtime sees that */
+        return;
     kr_arena *arena = report->arena;
     int width = widest_name(arena, facts->outputs, widest_name(arena, facts->inputs, 0));
     report_ports(report, facts->import.module->dims, "input", facts->inputs, width);

@@ -84,9 +84,11 @@ static kr_value *round_exactly(kr_builder *b, const kr_node *node, void *argumen
     return must_be_exact(node, b->module) ? spell_quantize(b, node) : NULL;
 }
 
+/* The codes that a chat runtime is given back are only its cache. */
 static bool is_needed(const kr_compilation *c)
 {
-    return !c->target->keeps_quantization && !c->options.quantize.integer_only &&
+    return !c->target->keeps_quantization && !c->target->chats &&
+           !c->options.quantize.integer_only &&
            kr_any_node(c->module->main, must_be_exact, c->module);
 }
 

@@ -283,7 +283,8 @@ static void import_group_query_attention(kr_builder *b, kr_onnx_node *node)
     int64_t window = kr_onnx_int(node, "local_window_size", -1); /* counts the query's own token */
     KR_REQUIRE(b, window == -1 || window > 0, "local_window_size must be -1 or positive");
     window = window < KR_MAX_RUNTIME_DIM ? window : -1;
-    if (kr_onnx_int(node, "sliding_window_cache", 0)) {
+    /* A chat runtime keeps a cache of its own, so what would be dropped is only hidden. */
+    if (kr_onnx_int(node, "sliding_window_cache", 0) && !kr_onnx_options(node)->will_chat) {
         s = slide_caches(b, node, &a, s, window);
     } else {
         a.key = extend_cache(b, node, PAST_KEY, a.key, s);

@@ -104,15 +104,14 @@ static bytes compress_tokenizer(kr_arena *arena, const kr_json *json)
 
 /* ---- The header ---- */
 
-/* A list of one pair of strings. */
-static void write_pairs(kr_flatbuffer *fb, kr_fb_slot slot, const char *key, const char *value)
+static void write_pair(kr_flatbuffer *fb, kr_fb_slot slot, const char *key, const char *value)
 {
     enum { KEY, VALUE_TAG, VALUE };
     enum { STRING = 9 };
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_table pair = {
         {[KEY] = KR_FB_REFERENCE, [VALUE_TAG] = KR_FB_BYTE(STRING), [VALUE] = KR_FB_REFERENCE}};
-    kr_fb_write_table(fb, kr_fb_write_slots(fb, slot, 1), &pair, at);
+    kr_fb_write_table(fb, slot, &pair, at);
     kr_fb_write_string(fb, at[KEY], key);
     kr_fb_write_table(fb, at[VALUE], &(kr_fb_table){{KR_FB_REFERENCE}}, at);
     kr_fb_write_string(fb, at[0], value);
@@ -124,10 +123,11 @@ static void write_section(kr_flatbuffer *fb, kr_fb_slot slot, section s)
     kr_fb_table table = {
         {KR_FB_REFERENCE, KR_FB_LONG(s.start), KR_FB_LONG(s.start + s.size), KR_FB_BYTE(s.type)}};
     kr_fb_write_table(fb, slot, &table, at);
-    if (s.type == TFLITE)
-        write_pairs(fb, at[0], "model_type", "tf_lite_prefill_decode");
-    else
-        kr_fb_write_slots(fb, at[0], 0);
+    slot = kr_fb_write_slots(fb, at[0], s.type == TFLITE ? 2 : 0);
+    if (s.type != TFLITE)
+        return;
+    write_pair(fb, slot, "model_type", "tf_lite_prefill_decode");
+    write_pair(fb, slot + 4, "backend_constraint", "cpu"); /* no other takes dynamic sizes */
 }
 
 static void write_header(kr_arena *arena, kr_output *output, const section *sections, int count)
@@ -138,7 +138,7 @@ static void write_header(kr_arena *arena, kr_output *output, const section *sect
     kr_fb_write_table(&fb, kr_fb_begin(&fb, (char[4]){0}),
                       &(kr_fb_table){{KR_FB_REFERENCE, KR_FB_REFERENCE}}, root);
     kr_fb_write_table(&fb, root[SYSTEM], &(kr_fb_table){{KR_FB_REFERENCE}}, list);
-    write_pairs(&fb, list[0], "converter", "kerf");
+    write_pair(&fb, kr_fb_write_slots(&fb, list[0], 1), "converter", "kerf");
     kr_fb_write_table(&fb, root[SECTIONS], &(kr_fb_table){{KR_FB_REFERENCE}}, list);
     kr_fb_slot slot = kr_fb_write_slots(&fb, list[0], count);
     for (int i = 0; i < count; i++, slot += 4)

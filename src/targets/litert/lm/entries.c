@@ -37,9 +37,7 @@ static span span_for(kr_builder *b, const entry *e, int64_t window)
     int64_t count = kr_size(e->positions, 0);
     kr_dim end = kr_dim_add(dims, e->first, count);
     int64_t most = kr_min64(e->room, window ? whole_pages(dims, window + count - 1) : e->room);
-    span s = {0, b->module->rounding.computes_in_half
-                     ? most
-                     : kr_dim_min(dims, whole_pages(dims, end), most)};
+    span s = {0, kr_dim_min(dims, whole_pages(dims, end), most)};
     if (most < e->room)
         s.start = kr_dim_max(dims, kr_dim_sub(dims, end, most), 0);
     return s;
@@ -60,19 +58,19 @@ static kr_value *visible_keys(kr_builder *b, const entry *e, span s, int64_t win
     return kr_binary(b, KR_OP_AND, visible, is_near);
 }
 
-/* Adds to a cache, and returns the span of it as floats. */
-static kr_value *extend(kr_builder *b, const entry *e, kr_value **cache, kr_value *fresh, int axis,
-                        span s, double step)
+/* Adds to a cache, and returns the span of it as floats. The barriers keep the ops on either side
+ * in float, and leave any transposing to the matrix product. */
+static kr_value *extend(kr_builder *b, const entry *e, kr_value **cache, kr_value *fresh, span s,
+                        double step)
 {
     kr_encoding encoding = {KR_I8, (float)step};
-    fresh = kr_move_axis(b, kr_cast(b, fresh, KR_F32), KR_TOKEN_AXIS, axis);
-    *cache = kr_update_slice(b, *cache, e->steps ? kr_encode(b, fresh, encoding) : fresh,
-                             kr_shape_with(kr_shape_filled(4, 0), axis, e->first));
-    kr_value *used = kr_slice_axis(b, *cache, axis, s.start, s.length, 1);
-    return kr_move_axis(b, e->steps ? kr_decode(b, used, encoding) : used, axis, KR_TOKEN_AXIS);
+    fresh = kr_cast(b, fresh, KR_F32);
+    *cache =
+        kr_update_slice(b, *cache, e->steps ? kr_encode(b, kr_barrier(b, fresh), encoding) : fresh,
+                        kr_shape_with(kr_shape_filled(4, 0), KR_TOKEN_AXIS, e->first));
+    kr_value *used = kr_slice_axis(b, *cache, KR_TOKEN_AXIS, s.start, s.length, 1);
+    return kr_barrier(b, e->steps ? kr_decode(b, used, encoding) : used);
 }
-
-enum { KEY_AXIS = 2, VALUE_AXIS = 3 };
 
 static kr_value *attend(kr_builder *b, void *argument, int layer, kr_attention a)
 {
@@ -92,9 +90,8 @@ static kr_value *attend(kr_builder *b, void *argument, int layer, kr_attention a
     }
     span s = span_for(b, e, window);
     kr_value **caches = e->caches + 2 * (ptrdiff_t)layer;
-    a.key = extend(b, e, &caches[0], a.key, KEY_AXIS, s, 1);
-    a.value =
-        extend(b, e, &caches[1], a.value, VALUE_AXIS, s, e->steps ? e->steps[layer].values : 0);
+    a.key = extend(b, e, &caches[0], a.key, s, 1);
+    a.value = extend(b, e, &caches[1], a.value, s, e->steps ? e->steps[layer].values : 0);
     a.visible = visible_keys(b, e, s, window, group);
     return kr_reshape(b, kr_attend(b, &a, 1U << KR_ATTENDED).items[KR_ATTENDED], shape);
 }
@@ -128,13 +125,12 @@ static void build_entry(kr_module *module, entry e, int64_t count, bool gives_lo
         const kr_decoder_layer *layer = &e.decoder->layers.items[i / 2];
         kr_shape fresh = (i % 2 ? layer->values : layer->keys).fresh->shape;
         kr_shape shape = KR_SHAPE(1, fresh.dims[KR_HEAD_AXIS], e.room, fresh.dims[KR_WIDTH_AXIS]);
-        shape =
-            kr_shape_permute(shape, kr_perm_move(4, KR_TOKEN_AXIS, i % 2 ? VALUE_AXIS : KEY_AXIS));
         e.caches[i] = add_input(b, cache_name(b, i), e.steps ? KR_I8 : KR_F32, shape);
     }
     kr_value *first = kr_reshape(b, kr_slice_axis(b, e.positions, 0, 0, 1, 1), KR_SCALAR);
     call.past = e.first = kr_scalar_as_dim(b, first, (kr_range){0, e.room - count});
-    call.positions = kr_unsqueeze(b, e.positions, 0);
+    /* The bounds tell the passes that no angle is large and no table is overrun. */
+    call.positions = kr_unsqueeze(b, kr_clamp(b, e.positions, 0, (double)e.room - 1), 0);
 
     kr_value *logits = kr_call_decoder(b, e.decoder, &call);
     if (gives_logits)
@@ -150,9 +146,9 @@ static const kr_decoder *require_decoder(kr_compilation *c)
     int64_t usual = options->chat->positions ? kr_min64(options->chat->positions, USUAL_CONTEXT)
                                              : USUAL_CONTEXT;
     const kr_decoder *decoder =
-        kr_require_decoder(c->module, options->context ? options->context : usual);
+        kr_require_decoder(c->module, (options->context ? options->context : usual) + LONG_CHUNK);
     if (options->context > decoder->capacity)
-        kr_fail(ctx, KR_BAD_USAGE,
+        kr_fail(ctx, KR_UNSUPPORTED,
                 "--context %lld: the model has room for only %lld tokens\nask for no more, or "
                 "export it for more",
                 (long long)options->context, (long long)decoder->capacity);
@@ -180,6 +176,17 @@ static const kr_cache_steps *choose_steps(kr_compilation *c, const kr_decoder *d
     return steps;
 }
 
+static void report_cache(kr_compilation *c, const entry *e, const kr_graph *decode)
+{
+    int64_t size = 0;
+    for (int i = decode->parameters.count - 2 * e->decoder->layers.count;
+         i < decode->parameters.count; i++)
+        size += kr_static_count(decode->parameters.items[i]->shape) * (e->steps ? 1 : 4);
+    kr_text_append(
+        c->report, "cache   %s, %s, for a context of %lld tokens\n", e->steps ? "int8" : "float32",
+        kr_amount_text(c->report->arena, (double)size, "B"), (long long)c->options.decoder.context);
+}
+
 static void make_chat_entries(kr_compilation *c)
 {
     if (c->problems.count)
@@ -189,7 +196,7 @@ static void make_chat_entries(kr_compilation *c)
     int64_t longest = kr_min64(kr_min64(LONG_CHUNK, context), decoder->count.high);
 
     /* The last chunk of a prompt is padded, and must fit too. */
-    entry e = {decoder, choose_steps(c, decoder), context + longest};
+    entry e = {decoder, choose_steps(c, decoder), kr_min64(context + longest, decoder->capacity)};
     kr_module *decode = kr_add_entry(c->module, "decode");
     build_entry(decode, e, 1, true);
     for (int64_t count = kr_min64(SHORT_CHUNK, longest);; count = longest) {
@@ -198,6 +205,7 @@ static void make_chat_entries(kr_compilation *c)
         if (count == longest)
             break;
     }
+    report_cache(c, &e, decode->main);
     kr_drop_first_entry(c->module);
 }
 

@@ -19,6 +19,8 @@ static void request(kr_encoding *labels, const kr_node *node)
 {
     if (node->op == KR_OP_DEQUANTIZE)
         labels[node->inputs[0]->id] = kr_encoding_of(node);
+    if (node->op == KR_OP_UPDATE_SLICE && kr_producer_if(node->inputs[1], KR_OP_QUANTIZE))
+        labels[node->outputs->id] = kr_encoding_of(node->inputs[1]->node);
     for (int i = 0; i < node->input_count; i++)
         if (kr_tfl_passes_label(node, i) && !labels[node->inputs[i]->id].scale)
             labels[node->inputs[i]->id] = labels[node->outputs->id];
