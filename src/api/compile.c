@@ -1,4 +1,6 @@
 /* The steps that the commands share. */
+#include <string.h>
+
 #include "api/job.h"
 #include "import/trace/record.h"
 #include "targets/common/states.h"
@@ -54,6 +56,20 @@ static kr_samples *open_samples(kr_job *job, const kr_import *import)
     return samples;
 }
 
+/* One file for a model with several inputs can only be a language model's token ids. */
+static const char *text_for(kr_job *job, const kr_import *import)
+{
+    kr_names data = job->options.samples.data;
+    if (data.count != 1 || import->module->input_names.count < 2 ||
+        !kr_may_compress_decoder(&job->options.passes.quantize))
+        return NULL;
+    const char *equals = strchr(data.items[0], '=');
+    if (job->output && (kr_is_same_file(&job->work, data.items[0], job->output) ||
+                        (equals && kr_is_same_file(&job->work, equals + 1, job->output))))
+        kr_refuse_to_overwrite(&job->work, job->output);
+    return data.items[0];
+}
+
 kr_compilation kr_compile(kr_job *job)
 {
     const kr_import *import = &job->facts.import;
@@ -64,8 +80,11 @@ kr_compilation kr_compile(kr_job *job)
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
     kr_read_chat_files(job, &c);
     kr_require_variables(&c);
-    c.samples = open_samples(job, import);
+    c.options.decoder.text = text_for(job, import);
+    c.samples = c.options.decoder.text ? NULL : open_samples(job, import);
     kr_run_passes(&c, kr_all_passes(&job->work, c.options.own));
+    if (c.options.decoder.text && !kr_is_among(&kr_pass_compress_decoder, c.finished))
+        open_samples(job, import); /* which says what data is missing */
     kr_translate(&c, job->output);
     c.problems = one_for_each_origin(c.module, c.problems);
     return c;

@@ -19,9 +19,13 @@ kr_replay kr_start_replay(const kr_subject *subject)
     kr_passes surgery = kr_surgery_pipeline(ctx);
     kr_run_passes(&replay.c, surgery);
 
-    for (int i = 0; i < compiled->finished.count && !compiled->finished.items[i]->is_lossy; i++)
-        if (!kr_is_among(compiled->finished.items[i], surgery))
-            KR_PUSH(&ctx->arena, replay.passes, compiled->finished.items[i]);
+    for (int i = 0; i < compiled->finished.count; i++) {
+        const kr_pass *pass = compiled->finished.items[i];
+        if (pass->is_lossy && pass->phase != KR_FRONT) /* those after it work on its codes */
+            break;
+        if (!pass->is_lossy && !kr_is_among(pass, surgery))
+            KR_PUSH(&ctx->arena, replay.passes, pass);
+    }
     return replay;
 }
 

@@ -35,8 +35,27 @@ static void gather(const kr_call *call, int first, int end)
     kr_take_rows(call->outputs->bytes, x, v, offsets, kr_array_count(&call->inputs[1]) / axes.rank);
 }
 
+static void gather_streamed_rows(const kr_call *call)
+{
+    const kr_constant *table = call->streamed_weights;
+    const int64_t *rows = checked_offsets(call, KR_SHAPE(table->shape.dims[0]));
+    for (int64_t i = 0, count = kr_array_count(&call->inputs[1]); i < count; i++) {
+        kr_arena scratch = {call->ctx};
+        const kr_constant *row = kr_constant_slice(&scratch, table, 0, rows[i], 1, 1);
+        kr_constant_read(call->ctx, row, kr_array_at(call->outputs, i * table->shape.dims[1]));
+        if (call->releases_weights)
+            kr_constant_release(row);
+        kr_arena_clear(&scratch);
+    }
+}
+
 void kr_eval_gather(const kr_call *call)
 {
+    const kr_constant *table = call->streamed_weights;
+    if (table && (!kr_constant_bytes(table) || call->releases_weights)) {
+        gather_streamed_rows(call);
+        return;
+    }
     gather(call, call->attrs->axis, call->attrs->axis + 1);
 }
 

@@ -26,8 +26,10 @@ typedef struct kr_call {
     kr_array *outputs;
     uint64_t serial; /* how many random ops the run has called before */
 
-    /* If set, a product reads its second operand, one matrix, from here, a part at a time. */
+    /* If set, a product reads its second operand from here, and a gather its first: one matrix, a
+     * part at a time. */
     const kr_constant *streamed_weights;
+    bool releases_weights; /* see kr_observer */
 } kr_call;
 
 /* What is worth handing to another thread: multiplications, and elements of a function. */

@@ -187,7 +187,9 @@ static void run_kernel(machine *m, const kr_node *node)
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = operand(m, node, i)->tensor;
     kr_call call = kr_prepare_call(&m->scratch, node, inputs, m->symbols);
-    call.streamed_weights = node->input_count > 1 ? operand(m, node, 1)->streamed : NULL;
+    if (node->input_count > 1)
+        call.streamed_weights = operand(m, node, node->op != KR_OP_GATHER)->streamed;
+    call.releases_weights = m->observer && m->observer->releases_weights;
     call.serial = m->draws;
     m->draws += node->op == KR_OP_RANDOM_UNIFORM || node->op == KR_OP_RANDOM_NORMAL;
     if (!reuse_operand(m, node, &call))
@@ -195,13 +197,21 @@ static void run_kernel(machine *m, const kr_node *node)
     kr_arena_clear(&m->scratch);
 }
 
+static bool reads_in_parts(const kr_node *user, const kr_value *constant)
+{
+    if (user->op == KR_OP_GATHER)
+        return user->attrs.axis == 0 && kr_rank(constant) == 2 && user->inputs[1] != constant;
+    return constant->dtype == KR_F32 &&
+           kr_multiplies_rows(user->op, &user->attrs, constant->shape) &&
+           user->inputs[0] != constant && user->inputs[1] == constant;
+}
+
 static bool may_stream(const kr_value *constant)
 {
     const kr_constant *c = constant->node->attrs.constant;
-    bool may = c->kind == KR_CONSTANT_VIEW && c->dtype == KR_F32 && !kr_shape_is_empty(c->shape);
+    bool may = c->kind != KR_CONSTANT_RESHAPED && !kr_shape_is_empty(c->shape);
     KR_FOR_USES (use, constant)
-        may &= kr_multiplies_rows(use->user->op, &use->user->attrs, c->shape) &&
-               use->user->inputs[0] != constant && use->user->inputs[1] == constant;
+        may &= reads_in_parts(use->user, constant);
     return may;
 }
 
@@ -209,8 +219,9 @@ static void run_constant(machine *m, const kr_node *node)
 {
     const kr_constant *c = node->attrs.constant;
     const void *ready = m->program->elements[node->outputs->id];
+    const void *bytes = ready ? ready : kr_constant_bytes(c);
     bool streams = !ready && may_stream(node->outputs);
-    shared *s = share_constant(m, c, ready ? ready : streams ? c->bytes : kr_constant_bytes(c));
+    shared *s = share_constant(m, c, bytes ? bytes : streams ? "" : NULL);
     s->streamed = streams ? c : NULL;
     define(m, node->outputs, s);
 }

@@ -89,7 +89,7 @@ static void multiply_panel(kr_context *ctx, void *argument, int64_t first, int64
     const layer *l = argument;
     kr_arena scratch = {ctx};
     const kr_constant *panel = kr_constant_slice(&scratch, l->weights, 0, first, end - first, 1);
-    bool is_by_input = l->weights->strides[0] == 1;
+    bool is_by_input = l->weights->kind == KR_CONSTANT_VIEW && l->weights->strides[0] == 1;
     if (is_by_input)
         panel = kr_constant_permute(&scratch, panel, (kr_perm){2, {1, 0}});
     kr_array copy = {KR_F32, panel->shape, kr_copy_elements(&scratch, panel)};
@@ -106,6 +106,34 @@ static void multiply_in_panels(kr_context *ctx, layer l)
     int64_t width = kr_max64(CACHED_WEIGHTS / l.x.columns, kr_min64(4 * l.x.rows, MAX_WIDTH));
     int64_t count = (outputs - 1) / kr_max64(width, TILE) + 1;
     kr_share_work(ctx, outputs, ((outputs - 1) / count / TILE + 1) * TILE, multiply_panel, &l);
+}
+
+static bool is_mapped_by_input(const kr_constant *weights)
+{
+    while (weights->part_count && weights->kind != KR_CONSTANT_RESHAPED)
+        weights = weights->parts[0];
+    return weights->kind == KR_CONSTANT_VIEW && weights->file && weights->strides[0] == 1;
+}
+
+/* Goes through the weights in the order in which they lie in the file, and releases each band. */
+static void multiply_in_bands(kr_context *ctx, layer whole)
+{
+    enum { BAND_SIZE = 64 << 20 };
+    int axis = is_mapped_by_input(whole.weights);
+    int64_t extent = whole.weights->shape.dims[axis];
+    int64_t count = (kr_constant_size(whole.weights) - 1) / BAND_SIZE + 1;
+    for (int64_t first = 0, end; first < extent; first = end) {
+        kr_arena scratch = {ctx};
+        end = kr_min64(first + (extent - 1) / count + 1, extent);
+        layer band = whole;
+        band.weights = kr_constant_slice(&scratch, whole.weights, axis, first, end - first, 1);
+        kr_matrix *side = axis ? &band.x : &band.y;
+        *side = kr_matrix_columns(*side, first, end);
+        band.adds |= axis && first > 0;
+        multiply_in_panels(ctx, band);
+        kr_constant_release(band.weights);
+        kr_arena_clear(&scratch);
+    }
 }
 
 /* All rows of the first operand, times the second, which is one matrix. */
@@ -126,7 +154,8 @@ static void multiply_rows(const kr_call *call, kr_array y, bool transposes, bool
                             kr_shape_between(c->shape, c->shape.rank - 2, c->shape.rank));
     if (!transposes)
         c = kr_constant_permute(call->scratch, c, (kr_perm){2, {1, 0}});
-    multiply_in_panels(call->ctx, (layer){matrix_of(product), matrix_of(lhs), c, adds});
+    (call->releases_weights ? multiply_in_bands : multiply_in_panels)(
+        call->ctx, (layer){matrix_of(product), matrix_of(lhs), c, adds});
 }
 
 void kr_eval_dense(const kr_call *call)

@@ -20,6 +20,10 @@ typedef struct kr_observer {
 
     /* Gives an output its memory, aligned, in place of the arena. Either function may be NULL. */
     void *(*place)(void *argument, int output, int64_t size);
+
+    /* Without a program, the mapped pages of matrices and tables are given back as they are read.
+     * That takes time, but else the whole file ends up resident. */
+    bool releases_weights;
 } kr_observer;
 
 /* As kr_evaluate. It changes nothing but the arena and its context, which gets any failure, so

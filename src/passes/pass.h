@@ -53,11 +53,18 @@ typedef struct kr_accuracy {
     double figure; /* in decibels if so, else the share of equal elements; NaN if unknown */
 } kr_accuracy;
 
+/* Kullback-Leibler, of a compressed decoder's predictions from the float model's. */
+typedef struct kr_divergence {
+    double nats;    /* for each token */
+    int64_t tokens; /* 0 if it was not measured */
+} kr_divergence;
+
 /* What the passes have to tell, for reports that are not lines of text. */
 typedef struct kr_findings {
     KR_LIST(kr_pass_record) passes;
     KR_LIST(kr_accuracy) accuracy; /* for each output, if it was measured */
     const char **why_float;        /* by origin, if the model is quantized */
+    kr_divergence divergence;
 } kr_findings;
 
 typedef struct kr_compilation {
@@ -137,6 +144,7 @@ extern const kr_pass kr_pass_fuse_attention;
 extern const kr_pass kr_pass_inline_composites; /* without a target, it spells out all of them */
 extern const kr_pass kr_pass_unroll_loops, kr_pass_nest_loops, kr_pass_fuse_argmax,
     kr_pass_preprocess;
+extern const kr_pass kr_pass_compress_decoder;
 extern const kr_pass kr_pass_note_ranges, kr_pass_fit_integers;
 extern const kr_pass kr_pass_keep_halves, kr_pass_make_layers, kr_pass_look_up_codes;
 

@@ -58,6 +58,9 @@ typedef struct kr_quantized_support {
     /* Its dense layers and lookups take blocks as they come, with any scales and zero points. */
     bool decodes_blocks;
 
+    /* A language model's logits must come from one product, which its runtime looks for. */
+    bool keeps_logits_whole;
+
     bool gives_floats;     /* an integer layer need not round its result */
     bool prefers_unsigned; /* so --quantize int8 gives it uint8 */
 

@@ -124,6 +124,8 @@ static void put_quantization(const document *d, const kr_compilation *c)
         put_text(d, object, "name", module->output_names.items[i]);
         put_real(d, object, accuracy.is_real ? "snr_db" : "share_equal", accuracy.figure);
     }
+    if (findings->divergence.tokens)
+        put_real(d, quantization, "kl_divergence", findings->divergence.nats);
     json_t *floats = put(d, quantization, "float_nodes", json_array());
     for (int i = 0; i < module->origins.count; i++)
         if (findings->why_float[i])

@@ -44,7 +44,10 @@ static void set_keep_float(const kr_setting *s)
 static void set_calibration(const kr_setting *s)
 {
     const char *data = kr_read_nonempty(s, "the value", "input=samples.npy");
-    KR_PUSH(&s->ctx->arena, s->options->samples.data, data);
+    if (strcmp(data, "none") == 0)
+        s->options->passes.decoder.skips_sampling = true;
+    else
+        KR_PUSH(&s->ctx->arena, s->options->samples.data, data);
 }
 
 /* Reads [NAME=]LIST, where the list may be written as Python or NumPy prints one. */
@@ -111,7 +114,8 @@ const kr_option_row kr_quantize_rows[] = {
     {"calibration", "[NAME=]DATA", KR_COMPILING, set_calibration,
      .help = "an input's samples: a .npy file whose axis 0 counts them,\n"
              "or a folder of .npy files or of JPEG and PNG images;\n"
-             "for a GPU or OpenVINO, they also show what overflows float16"},
+             "for a GPU or OpenVINO, they also show what overflows float16;\n"
+             "for a language model, token ids, or none to keep it from sampling text"},
     {"calibration-mean", "[NAME=]M", KR_COMPILING, set_calibration_mean,
      .help = "the input gets (pixel - M) / S, for pixels from 0 to 255"},
     {"calibration-scale", "[NAME=]S", KR_COMPILING, set_calibration_scale,

@@ -136,10 +136,12 @@ const char *kr_read_hybrid_weights(kr_plan *plan, kr_step *layer)
     }
     if (!target->quantized->takes_hybrid(layer->node, &weights))
         return no_kernel;
-    kr_notify(b->ctx,
-              "%s rounds the input of each layer with integer weights to 8 bits, row by "
-              "row, so results differ from the model's by rounding noise",
-              target->title);
+    bool is_asked_for = kr_is_among(&kr_pass_compress_decoder, plan->c->finished);
+    if (!is_asked_for)
+        kr_notify(b->ctx,
+                  "%s rounds the input of each layer with integer weights to 8 bits, row by "
+                  "row, so results differ from the model's by rounding noise",
+                  target->title);
     if (stay_as_they_are)
         return NULL;
     if (weights.range.low == INT8_MIN && kr_has_least_code(b->ctx, &weights)) {
@@ -149,7 +151,7 @@ const char *kr_read_hybrid_weights(kr_plan *plan, kr_step *layer)
         weights.range.low++;
         reading->coded = kr_recode(b->arena, reading->coded, KR_I8, weights);
     }
-    if (kr_has_blocks(&weights))
+    if (kr_has_blocks(&weights) && !is_asked_for)
         kr_notify(b->ctx, "%s stores the scales of blocks as float16", target->title);
     return NULL;
 }

@@ -46,6 +46,13 @@ static inline bool kr_is_calibrated(kr_scheme scheme)
     return scheme >= KR_SCHEME_INT8;
 }
 
+/* A floor on the signal-to-noise ratio is for the quantize pass to meet, on whole samples. */
+static inline bool kr_may_compress_decoder(const kr_quantize_options *options)
+{
+    return (options->scheme == KR_SCHEME_DYNAMIC || options->scheme == KR_SCHEME_INT4) &&
+           options->min_snr <= 0;
+}
+
 /* The least signal-to-noise ratio that will do, in decibels; or minus infinity. A `min_snr` of 0
  * leaves it to the scheme. */
 static inline double kr_floor_of(const kr_quantize_options *options)

@@ -1,18 +1,10 @@
-/* Rounding a layer's weights so that its results change least, not each weight.
- *
- * The columns are rounded in turn, and each makes up for the errors so far, as far as its data
- * moves with theirs. That is GPTQ, in the form that needs one factorization and no inverse. The
- * bias then takes what is left in the mean. */
-#include <stdlib.h>
-#include <string.h>
-
+/* Rounding each layer's weights by GPTQ (gptq.h). The bias then takes what is left in the mean. */
 #include "base/parallel.h"
 #include "base/vector.h"
+#include "passes/quantize/gptq.h"
 #include "passes/quantize/study.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
-
-enum { TILE = 32 }; /* rows that are rounded side by side */
 
 /* Added to each variance, as a share of itself and of the mean one. It keeps errors out of
  * directions that only happened to be quiet. Eight bits can afford much more of this caution than
@@ -37,33 +29,21 @@ static double factor_at(const rounder *r, int64_t column)
     return r->factors ? r->factors[column / r->m->taps] : 1;
 }
 
-typedef struct column {
-    int64_t index; /* in its block */
-    double variance;
-} column;
-
-static int by_falling_variance(const void *left, const void *right)
-{
-    const column *a = left, *b = right;
-    return a->variance != b->variance ? (a->variance > b->variance ? -1 : 1)
-                                      : (a->index < b->index ? -1 : 1);
-}
-
 static double covariance(const rounder *r, int64_t first, int64_t i, int64_t j)
 {
     return kr_covariance(r->m, first, i, j) / (factor_at(r, first + i) * factor_at(r, first + j));
 }
 
-/* Factors the damped covariance as L' D L, and leaves L below the diagonal. From few rows, a
- * covariance is mostly chance, so it is also shrunk toward its diagonal. */
-KR_VECTORIZED static float *factor_covariance(const rounder *r, kr_arena *arena, int64_t first,
-                                              const column *order, int64_t side)
+/* Factors the damped covariance. From few rows, a covariance is mostly chance, so it is also shrunk
+ * toward its diagonal. */
+static float *factor_covariance(const rounder *r, kr_arena *arena, int64_t first,
+                                const kr_ranked *order, int64_t side)
 {
     double damping = kr_fits_nibbles(r->range) ? NIBBLE_DAMPING : BYTE_DAMPING;
     double mean = 0, shrinkage = damping + (double)side / (double)r->m->count;
     for (int64_t i = 0; i < side; i++)
         mean += order[i].variance / (double)side;
-    float *h = KR_NEW(arena, float, side *side), *pivots = KR_NEW(arena, float, side);
+    float *h = KR_NEW(arena, float, side *side);
     if (!isnormal(mean))
         return h;
     for (int64_t i = 0; i < side; i++) {
@@ -71,36 +51,24 @@ KR_VECTORIZED static float *factor_covariance(const rounder *r, kr_arena *arena,
             h[i * side + j] = (float)(covariance(r, first, order[i].index, order[j].index) / mean);
         h[i * side + i] = (float)(order[i].variance / mean * (1 + shrinkage) + damping);
     }
-    for (int64_t k = side - 1; k > 0; k--) {
-        float *row = h + k * side, pivot = fmaxf(row[k], (float)damping);
-        memcpy(pivots, row, (size_t)k * sizeof(float));
-        for (int64_t i = 0; i < k; i++) {
-            float share = row[i] = pivots[i] / pivot;
-            for (int64_t j = 0; j <= i; j++)
-                h[i * side + j] -= share * pivots[j];
-        }
-    }
+    kr_factor_covariance(arena->ctx, h, side, (float)damping);
     return h;
 }
 
 /* `at` is the tile's first weight. */
-KR_VECTORIZED static void round_tile(const rounder *r, int64_t at, int64_t rows,
-                                     const column *order, int64_t side, const float *feedback,
-                                     float (*errors)[TILE])
+static void round_tile(const rounder *r, int64_t at, int64_t rows, const kr_ranked *order,
+                       kr_tile_rounding *tile)
 {
-    for (int64_t k = 0; k < side; k++) {
-        float owed[TILE] = {0};
-        for (int64_t j = 0; j < k; j++)
-            for (int t = 0; t < TILE; t++)
-                owed[t] += feedback[k * side + j] * errors[j][t];
-        for (int64_t t = 0; t < rows; t++) {
+    for (int64_t t = 0; t < rows; t++)
+        for (int64_t k = 0; k < tile->side; k++) {
             int64_t i = at + t * r->m->width + order[k].index;
-            float code = kr_nearest_step((r->weights[i] + owed[t]) / r->steps[i],
-                                         (float)r->range.low, (float)r->range.high);
-            r->codes[i] = (int8_t)code;
-            errors[k][t] = r->weights[i] - code * r->steps[i];
+            tile->weights[k][t] = r->weights[i];
+            tile->steps[k][t] = r->steps[i];
         }
-    }
+    kr_round_tile(tile);
+    for (int64_t t = 0; t < rows; t++)
+        for (int64_t k = 0; k < tile->side; k++)
+            r->codes[at + t * r->m->width + order[k].index] = (int8_t)tile->codes[k][t];
 }
 
 static void round_block(const rounder *r, int64_t group, int64_t start)
@@ -108,15 +76,22 @@ static void round_block(const rounder *r, int64_t group, int64_t start)
     kr_arena scratch = {r->arena->ctx};
     int64_t width = r->m->width, side = kr_min64(r->m->block, width - start);
     int64_t first = group * width + start;
-    column *order = KR_NEW(&scratch, column, side);
+    kr_ranked *order = KR_NEW(&scratch, kr_ranked, side);
     for (int64_t i = 0; i < side; i++)
-        order[i] = (column){i, fmax(covariance(r, first, i, i), 0)};
-    qsort(order, (size_t)side, sizeof *order, by_falling_variance);
-    const float *feedback = factor_covariance(r, &scratch, first, order, side);
-    float (*errors)[TILE] = kr_arena_alloc(&scratch, side, sizeof *errors);
-    for (int64_t row = 0; row < r->rows; row += TILE)
-        round_tile(r, (group * r->rows + row) * width + start, kr_min64(TILE, r->rows - row), order,
-                   side, feedback, errors);
+        order[i] = (kr_ranked){i, fmax(covariance(r, first, i, i), 0)};
+    kr_sort_ranked(order, side);
+    kr_tile_column *columns = KR_NEW(&scratch, kr_tile_column, 4 * side);
+    kr_tile_rounding tile = {factor_covariance(r, &scratch, first, order, side),
+                             side,
+                             side,
+                             r->range,
+                             columns,
+                             columns + side,
+                             .codes = columns + 2 * side,
+                             .errors = columns + 3 * side};
+    for (int64_t row = 0; row < r->rows; row += KR_TILE)
+        round_tile(r, (group * r->rows + row) * width + start, kr_min64(KR_TILE, r->rows - row),
+                   order, &tile);
     kr_arena_clear(&scratch);
 }
 

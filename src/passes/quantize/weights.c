@@ -196,8 +196,7 @@ const float *kr_ratios(kr_arena *arena, const float *numerators, const float *de
 
 /* ---- Four bits ---- */
 
-/* Exact both as float16, in which it is stored, and as bfloat16, in which XNNPACK applies it. */
-static float storable_scale(float scale)
+float kr_storable_scale(float scale)
 {
     int exponent;
     frexpf(scale, &exponent);
@@ -235,7 +234,7 @@ static void find_block_scales(void *argument, int64_t index, const float *row, i
         float widest = (float)fmax(extremes.low / -8, extremes.high / 7), least_error = INFINITY;
         *scale = widest;
         for (int i = 0; i < KR_COUNT_OF(shrinkings) && isfinite(widest); i++) {
-            float candidate = storable_scale(widest * shrinkings[i]);
+            float candidate = kr_storable_scale(widest * shrinkings[i]);
             float error = nibble_error(block, s->block, candidate);
             *scale = error < least_error ? candidate : *scale;
             least_error = fminf(least_error, error);
@@ -244,7 +243,7 @@ static void find_block_scales(void *argument, int64_t index, const float *row, i
 }
 
 /* Below this, float16 has fewer than seven bits. */
-static bool suits_halves(double magnitude)
+bool kr_suits_halves(double magnitude)
 {
     return magnitude >= 0x1p-17 && magnitude <= kr_greatest_finite(KR_F16);
 }
@@ -254,7 +253,7 @@ const kr_constant *kr_code_as_nibbles(kr_arena *arena, const kr_constant *weight
     kr_shape grid = kr_shape_with(weights->shape, 1, weights->shape.dims[1] / block);
     block_scales s = {KR_NEW(arena, float, kr_static_count(grid)), block};
     kr_visit_rows(arena->ctx, weights, find_block_scales, &s);
-    if (!suits_halves(kr_extremes(s.scales, kr_static_count(grid)).high))
+    if (!kr_suits_halves(kr_extremes(s.scales, kr_static_count(grid)).high))
         return NULL;
     return kr_recode(arena, weights, KR_I8,
                      (kr_coded){NULL, {-8, 7}, floats(arena, grid, s.scales), no_zeros(arena, 2)});
@@ -264,7 +263,7 @@ const kr_constant *kr_code_as_nibbles(kr_arena *arena, const kr_constant *weight
 
 const kr_constant *kr_code_as_halves(kr_arena *arena, const kr_constant *weights)
 {
-    if (!suits_halves(kr_magnitude(kr_constant_extremes(arena->ctx, weights))))
+    if (!kr_suits_halves(kr_magnitude(kr_constant_extremes(arena->ctx, weights))))
         return NULL;
     return kr_constant_decode(arena, (kr_coded){kr_constant_cast(arena, weights, KR_F16)});
 }

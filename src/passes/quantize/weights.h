@@ -43,6 +43,13 @@ const kr_constant *kr_scale_along(kr_arena *arena, const kr_constant *c, int axi
 const float *kr_ratios(kr_arena *arena, const float *numerators, const float *denominators,
                        int64_t count);
 
+/* The nearest scale for a block that is exact both as float16, in which it is stored, and as
+ * bfloat16, in which XNNPACK applies it. */
+float kr_storable_scale(float scale);
+
+/* Whether float16 serves for numbers whose greatest magnitude is this. */
+bool kr_suits_halves(double magnitude);
+
 /* A matrix in 4 bits, with the scale that rounds each block of a row best. NULL if the scales
  * would not fit float16. */
 const kr_constant *kr_code_as_nibbles(kr_arena *arena, const kr_constant *weights, int64_t block);

@@ -1,4 +1,5 @@
 /* fp16, dynamic and int4: the schemes that change only weights, and need no data. */
+#include "passes/decoder/compress/compress.h"
 #include "passes/quantize/gauges.h"
 #include "passes/quantize/schemes.h"
 #include "passes/quantize/weights.h"
@@ -63,9 +64,24 @@ static const kr_constant *code_weights(kr_plan *plan, const kr_node *layer, cons
                : as_bytes(plan, weights, kr_weights_out_axis(layer));
 }
 
+/* compress-decoder has coded the tables of tokens, and all but the smallest matrices. The tables
+ * that remain are of positions, and the matrices are its own rotations. */
+static bool is_left_float(const kr_compilation *c, const kr_node *node)
+{
+    if (!kr_is_among(&kr_pass_compress_decoder, c->finished))
+        return false;
+    if (node->op == KR_OP_GATHER)
+        return kr_shape_is_all(
+            kr_shape_between(node->inputs[0]->shape, 1, kr_rank(node->inputs[0]) - 1), 1);
+    return node->op == KR_OP_DENSE && kr_constant_of(node->inputs[1]) &&
+           kr_static_count(node->inputs[1]->shape) <= (int64_t)KR_ROTATION * KR_ROTATION;
+}
+
 static void plan_integer_weights(kr_plan *plan, kr_step *step, const kr_step **coders)
 {
     const kr_node *node = step->node;
+    if (is_left_float(plan->c, node))
+        return;
     if (node->op == KR_OP_GATHER)
         step->operands->coded = kr_code_table(plan, step);
     if (!kr_has_constant_weights(node) || !large_constant(node->inputs[1]))
@@ -121,7 +137,8 @@ void kr_quantize_weights(kr_compilation *c)
     kr_apply_plan(&plan);
     kr_round_positions_apart(&plan);
     if (!gauges) {
-        kr_text_append(c->report, "snr     not measured: that takes --calibration data\n");
+        if (!kr_is_among(&kr_pass_compress_decoder, c->finished))
+            kr_text_append(c->report, "snr     not measured: that takes --calibration data\n");
         return;
     }
     kr_measurement own = kr_measure(gauges, "measuring", INT32_MAX, false);

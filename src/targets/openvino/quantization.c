@@ -32,7 +32,10 @@ static int greatest_weight(const kr_node *layer)
     return is_depthwise ? INT8_MAX : SAFE_WEIGHT;
 }
 
-const kr_quantized_support kr_ov_quantized = {ops, takes_hybrid, .decodes_blocks = true,
+const kr_quantized_support kr_ov_quantized = {ops,
+                                              takes_hybrid,
+                                              .decodes_blocks = true,
+                                              .keeps_logits_whole = true,
                                               .gives_floats = true,
                                               .greatest_weight = greatest_weight};
 
