@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-/* The end record, and an entry of the directory: their fixed sizes and the places of fields. */
-enum { END_SIZE = 22, END_DIRECTORY_SIZE = 12, END_DIRECTORY_OFFSET = 16, END_COMMENT_SIZE = 20 };
+#include "formats/zip_end.h"
+
+/* An entry of the directory: its fixed size and the places of fields. */
 enum { ENTRY_SIZE = 46, ENTRY_TEXT_SIZES = 28, ENTRY_OFFSET = 42 };
 
 static uint32_t number_at(const unsigned char *bytes, size_t size)
@@ -20,25 +21,15 @@ static size_t entry_size(const unsigned char *entry)
     return ENTRY_SIZE + number_at(sizes, 2) + number_at(sizes + 2, 2) + number_at(sizes + 4, 2);
 }
 
-/* NULL if there is none. */
-static const unsigned char *find_end_record(const kr_mapping *file)
-{
-    for (size_t comment = 0; comment <= UINT16_MAX && comment + END_SIZE <= file->size; comment++) {
-        const unsigned char *record = file->bytes + file->size - comment - END_SIZE;
-        if (memcmp(record, "PK\5\6", 4) == 0 && number_at(record + END_COMMENT_SIZE, 2) == comment)
-            return record;
-    }
-    return NULL;
-}
-
 kr_appended_zip kr_find_appended_zip(const kr_mapping *file)
 {
     const kr_appended_zip none = {0};
-    const unsigned char *end = find_end_record(file);
-    if (!end || number_at(end + END_DIRECTORY_SIZE, 4) > (size_t)(end - file->bytes))
+    const unsigned char *end = kr_find_zip_end(file);
+    if (!end || number_at(end + KR_ZIP_DIRECTORY_SIZE, 4) > (size_t)(end - file->bytes))
         return none;
-    const unsigned char *directory = end - number_at(end + END_DIRECTORY_SIZE, 4);
-    uint32_t directory_offset = number_at(end + END_DIRECTORY_OFFSET, 4), origin = directory_offset;
+    const unsigned char *directory = end - number_at(end + KR_ZIP_DIRECTORY_SIZE, 4);
+    uint32_t directory_offset = number_at(end + KR_ZIP_DIRECTORY_OFFSET, 4),
+             origin = directory_offset;
     for (const unsigned char *entry = directory; entry < end; entry += entry_size(entry)) {
         size_t room = (size_t)(end - entry);
         if (room < ENTRY_SIZE || room < entry_size(entry) || memcmp(entry, "PK\1\2", 4) != 0)
@@ -66,6 +57,6 @@ const unsigned char *kr_move_appended_zip(kr_arena *arena, kr_appended_zip zip, 
     unsigned char *copy = KR_COPY(arena, unsigned char, zip.bytes, (int64_t)zip.size);
     for (size_t at = zip.directory; at < zip.end_record; at += entry_size(copy + at))
         shift_offset(copy + at + ENTRY_OFFSET, origin - zip.origin);
-    shift_offset(copy + zip.end_record + END_DIRECTORY_OFFSET, origin - zip.origin);
+    shift_offset(copy + zip.end_record + KR_ZIP_DIRECTORY_OFFSET, origin - zip.origin);
     return copy;
 }

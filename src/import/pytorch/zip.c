@@ -3,9 +3,11 @@
 #include <limits.h>
 #include <zlib.h>
 
+#include "formats/zip_end.h"
+
 /* The signatures of the records, and their sizes up to any names. */
-enum { LOCAL = 0x04034b50, CENTRAL = 0x02014b50, END = 0x06054b50, LOCATOR_64 = 0x07064b50 };
-enum { LOCAL_SIZE = 30, CENTRAL_SIZE = 46, END_SIZE = 22, LOCATOR_64_SIZE = 20 };
+enum { LOCAL = 0x04034b50, CENTRAL = 0x02014b50, LOCATOR_64 = 0x07064b50 };
+enum { LOCAL_SIZE = 30, CENTRAL_SIZE = 46, LOCATOR_64_SIZE = 20 };
 enum { STORED = 0, DEFLATED = 8, ENCRYPTED_FLAG = 1, EXTRA_64 = 1 };
 
 typedef struct entry {
@@ -38,16 +40,16 @@ static uint64_t number_at(const kr_zip *zip, uint64_t offset, int size)
     return number;
 }
 
-/* Where the central directory starts. The record that tells may have a comment after it. */
+/* Where the central directory starts. */
 static uint64_t find_directory(const kr_zip *zip)
 {
-    uint64_t end = zip->file->size - END_SIZE;
-    for (int comment = 0; number_at(zip, end, 4) != END; end--)
-        if (++comment > UINT16_MAX)
-            refuse(zip);
+    const unsigned char *record = kr_find_zip_end(zip->file);
+    if (!record)
+        refuse(zip);
+    uint64_t end = (uint64_t)(record - zip->file->bytes);
     uint64_t locator = end - LOCATOR_64_SIZE;
     if (end < LOCATOR_64_SIZE || number_at(zip, locator, 4) != LOCATOR_64)
-        return number_at(zip, end + 16, 4);
+        return number_at(zip, end + KR_ZIP_DIRECTORY_OFFSET, 4);
     return number_at(zip, number_at(zip, locator + 8, 8) + 48, 8);
 }
 
