@@ -157,15 +157,9 @@ CASES = {
             c = Conv(x, w, b) p = MaxPool<kernel_shape=[2,2]>(c) y = HardSwish(p) }""",
         {"w": random(4, 3, 3, 3), "b": random(4)},
     ),
-    "keep-wide-pad-out-of-conv": case(
+    "keep-wide-pad-out-of-window": case(
         "(float[2,1,2,2] x) => (y) { y = Conv<pads=[3,7,2,5], strides=[2,3]>(x, w, b) }",
         {"w": random(2, 1, 2, 1), "b": random(2)},
-    ),
-    "keep-wide-pad-out-of-pool": case(
-        """(float[8,2,2,W] x) => (y) { s = Add(x, c) p = Pad(s, a)
-            m = AveragePool<kernel_shape=[1,1], strides=[1,2]>(p) y = Sub(one, m) }""",
-        {"c": random(1, 2, 1, 1), "a": [0, 0, 0, 1, 0, 0, 0, 1], "one": 1.0},
-        [{"x": random(8, 2, 2, width)} for width in (3, 1, 2)],
     ),
     "keep-stride-after-split": case(
         """(float[2,2,2,8] x) => (y, z) { a, b = Split<axis=3, num_outputs=2>(x)
@@ -252,13 +246,13 @@ UNDEFINED = {
     "keep-attentions-apart",
     "keep-broadcast-sum-out-of-conv",
     "split-dynamic-tile",
-    "keep-wide-pad-out-of-conv",
+    "keep-wide-pad-out-of-window",
     "keep-elementwise-after-reshape",
     "keep-dynamic-results-alive",
     "copy-dynamic-input-to-output",
 }
 # No small model is known that shows these faults.
-NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand", "keep-wide-pad-out-of-pool"}
+NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand"}
 WITHOUT_VNNI = {"split-saturating-weights"}
 
 
@@ -268,10 +262,24 @@ def test_every_workaround_has_a_case():
     assert set(re.findall(r"rule (\S+) +workaround", "".join(own))) == set(CASES)
 
 
+def assert_applies_rightly(rule, case):
+    without = targets.load(TARGET).convert(case["model"], "--skip-rule", rule)
+    assert check(**case, target=TARGET).ops != without.ops
+
+
 @pytest.mark.parametrize("rule", CASES)
 def test_the_rule_applies_and_the_result_is_right(rule):
-    without = targets.load(TARGET).convert(CASES[rule]["model"], "--skip-rule", rule)
-    assert check(**CASES[rule], target=TARGET).ops != without.ops
+    assert_applies_rightly(rule, CASES[rule])
+
+
+def test_a_wide_pad_before_a_pool():
+    pooled = case(
+        """(float[8,2,2,W] x) => (y) { s = Add(x, c) p = Pad(s, a)
+            m = AveragePool<kernel_shape=[1,1], strides=[1,2]>(p) y = Sub(one, m) }""",
+        {"c": random(1, 2, 1, 1), "a": [0, 0, 0, 1, 0, 0, 0, 1], "one": 1.0},
+        [{"x": random(8, 2, 2, width)} for width in (3, 1, 2)],
+    )
+    assert_applies_rightly("keep-wide-pad-out-of-window", pooled)
 
 
 @pytest.mark.parametrize("rule", sorted(CASES.keys() - UNDEFINED - NOT_SHOWN - WITHOUT_VNNI))

@@ -1,0 +1,100 @@
+/* Barriers around elementwise ops, and those that move data. */
+#include "passes/legalize/ranges.h"
+#include "targets/openvino/workarounds/barriers/barriers.h"
+
+/* OpenVINO replaces a formula by Gelu even if its numbers are a thousandth off. A true gelu has
+ * been recognised by now, so the 1 + tanh(...) or 1 + erf(...) of any other is broken up. */
+static kr_value *hide_near_gelu(kr_builder *b, const kr_node *gate)
+{
+    const kr_node *sum = gate->outputs->use_count == 1 ? gate->outputs->uses->user : NULL;
+    double addend;
+    bool is_like_gelu = sum && sum->op == KR_OP_ADD && kr_splat_of(b, sum->inputs[1], &addend) &&
+                        fabs(addend - 1) < 0.01;
+    return is_like_gelu ? kr_ov_barrier_after(b, gate) : NULL;
+}
+
+static bool is_elementwise(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return kr_op_is(user->op, KR_ELEMENTWISE);
+}
+
+/* It moves an elementwise layer from after a Reshape to before it, where there may be more dynamic
+ * axes than the elementwise kernel gets right. */
+static kr_value *keep_elementwise_after_reshape(kr_builder *b, const kr_node *reshape)
+{
+    kr_shape from = reshape->inputs[0]->shape;
+    bool is_at_risk = from.rank > KR_OV_ELEMENTWISE_RANK && !kr_shape_is_static(from) &&
+                      kr_ov_has_user(b, reshape, is_elementwise);
+    return is_at_risk ? kr_ov_barrier_after(b, reshape) : NULL;
+}
+
+/* A tensor of one channel is laid out alike with the channels first or last, so the plugin may run
+ * a dynamic Tile as channels-last, and then copies the wrong elements. A barrier fixes the layout.
+ */
+static kr_value *keep_tile_channels_first(kr_builder *b, const kr_node *tile)
+{
+    const kr_value *x = tile->inputs[0];
+    bool is_at_risk = kr_rank(x) > 3 && !kr_shape_is_static(tile->outputs->shape) &&
+                      !kr_dim_differ(b->dims, kr_size(x, 1), 1);
+    return is_at_risk ? kr_ov_barrier_before(b, tile) : NULL;
+}
+
+static bool gathers_elements(const kr_node *user, void *builder)
+{
+    return user->op == KR_OP_COMPOSITE &&
+           user->attrs.composite.kind == KR_COMPOSITE_GATHER_ELEMENTS &&
+           kr_integer_bounds(builder, user->inputs[1]).low < 0;
+}
+
+/* It drops a Slice from the start of a GatherElements' data, which moves what negative indices
+ * count back from. */
+static kr_value *keep_slice_before_gather(kr_builder *b, const kr_node *slice)
+{
+    return kr_is_float(slice->outputs->dtype) && kr_ov_has_user(b, slice, gathers_elements)
+               ? kr_ov_barrier_after(b, slice)
+               : NULL;
+}
+
+static bool is_concat(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return user->op == KR_OP_CONCAT;
+}
+
+/* A Concat that is part of another lives in that one's memory, and an elementwise layer that reads
+ * it last overwrites it there. */
+static kr_value *keep_shared_concat_apart(kr_builder *b, const kr_node *concat)
+{
+    bool is_at_risk =
+        kr_ov_has_user(b, concat, is_concat) && kr_ov_has_user(b, concat, is_elementwise);
+    return is_at_risk ? kr_ov_barrier_after(b, concat) : NULL;
+}
+
+static bool slides_window(const kr_node *user, void *builder)
+{
+    (void)builder;
+    return kr_ops[user->op].family == &kr_family_pool || user->op == KR_OP_CONV ||
+           user->op == KR_OP_CONV_TRANSPOSE || user->op == KR_OP_RESIZE;
+}
+
+/* It merges a Transpose, a Reshape that splits an axis, and the change of layout for the next
+ * layer. A new unit axis is taken for part of the wrong neighbour. */
+static kr_value *keep_unit_axis_after_transpose(kr_builder *b, const kr_node *reshape)
+{
+    const kr_value *x = reshape->inputs[0], *y = reshape->outputs;
+    bool is_at_risk = kr_producer_if(x, KR_OP_TRANSPOSE) && kr_rank(y) == kr_rank(x) + 1 &&
+                      kr_size(y, 1) == 1 && kr_ov_has_in_chain(b, reshape, slides_window);
+    return is_at_risk ? kr_ov_barrier_before(b, reshape) : NULL;
+}
+
+const kr_rule kr_ov_movement_barriers[] = {
+    KR_RULE(KR_OP_TANH, hide_near_gelu),
+    KR_RULE(KR_OP_ERF, hide_near_gelu),
+    KR_RULE(KR_OP_RESHAPE, keep_elementwise_after_reshape),
+    KR_RULE(KR_OP_RESHAPE, keep_unit_axis_after_transpose),
+    KR_RULE(KR_OP_SLICE, keep_slice_before_gather),
+    KR_RULE(KR_OP_CONCAT, keep_shared_concat_apart),
+    KR_RULE(KR_OP_TILE, keep_tile_channels_first),
+    {0},
+};
