@@ -6,8 +6,10 @@ import json
 import numpy as np
 import onnx
 
-from support import tflite_cases
 from support.models import build, random
+from support.tflite_cases import CASES, STATEFUL
+from support.tflite_cases.arithmetic import transposed_with_bias
+from support.tflite_cases.whole_file import described
 
 NETWORK = """(float[N,3,H,4] image, int64[N,2] ids, float gain) => (labels, scores, halves, kept) {
     [conv] c = Conv<pads=[1,1,1,1], strides=[1,1]>(image, w)
@@ -101,11 +103,11 @@ def _npy(array, version):
 
 def litert_models():
     for make in (
-        *(tflite_cases.CASES | tflite_cases.STATEFUL).values(),
-        tflite_cases.transposed_with_bias,
+        *(CASES | STATEFUL).values(),
+        transposed_with_bias,
     ):
         yield make().content()
-    yield tflite_cases.described()
+    yield described()
 
 
 def arrays():

@@ -14,9 +14,13 @@ from kerf.verification.runtimes.compiled_model import CompiledModel
 from kerf.verification.runtimes.litert import LiteRT
 from kerf.verification.runtimes.micro import Micro
 from support import kerf, oracle, profiles, tflite
-from support import tflite_cases as cases
 from support.tflite_builder import Fed, Graph, Type, Weight, single, table
-from support.tflite_cases import DESCRIPTION, codes, described, network, reals, x
+from support.tflite_cases import CASES, STATEFUL
+from support.tflite_cases.making import VALID, codes, ints, reals, x
+from support.tflite_cases.nested import row_replaced
+from support.tflite_cases.quantized import level, nibbles, sparse
+from support.tflite_cases.variables import handle, initialize, running_total
+from support.tflite_cases.whole_file import DESCRIPTION, described, network
 from support.tflite_check import check, check_with_state, convert, saved
 
 
@@ -131,7 +135,7 @@ def test_a_shape_is_changed_as_litert_resizes():
 
 
 def test_setting_an_item_of_a_list_keeps_its_size_static():
-    assert convert(cases.row_replaced().content()).outputs[0].shape == (5, 2)
+    assert convert(row_replaced().content()).outputs[0].shape == (5, 2)
 
 
 def test_custom_operators_are_all_named_and_can_be_cut_away():
@@ -198,7 +202,7 @@ def blocks(g):
     details = table("BlockwiseQuantization", scales=scales.index, zeroPoints=-1, blockSize=32)
     quantization = table("QuantizationParameters", detailsType=2, details=details)
     kind = Type("INT4", (8, 64), fields={"quantization": quantization})
-    return g.declare(kind, cases.nibbles(cases.ints(8, 64, low=-8, high=8)))
+    return g.declare(kind, nibbles(ints(8, 64, low=-8, high=8)))
 
 
 @pytest.mark.parametrize("weights", [lambda _: Weight(codes(8, 64), reals(8, low=1)), blocks])
@@ -229,7 +233,7 @@ def test_a_full_integer_file_stays_so(io_type, tmp_path):
 @pytest.mark.parametrize("is_turned", [False, True])
 def test_a_channel_shuffle_folds_into_filters(is_turned):
     """In either layout. One part has its rows and columns swapped, which no shape shows."""
-    g, steps = Graph(), {"strideH": 2, "strideW": 2, "padding": cases.VALID}
+    g, steps = Graph(), {"strideH": 2, "strideW": 2, "padding": VALID}
     part = g.tensor(x(1, 5, 5, 6))
     swapped = g.op("TRANSPOSE", part, [0, 2, 1, 3])
     y = g.op("CONCATENATION", part, swapped, options=table("ConcatenationOptions", axis=3))
@@ -248,7 +252,7 @@ def test_a_channel_shuffle_folds_into_filters(is_turned):
 
 
 def test_a_slow_integer_kernel_stays_too():
-    assert convert(cases.CASES["RSQRT-1"]().content()).ops == {"RSQRT": 1}
+    assert convert(CASES["RSQRT-1"]().content()).ops == {"RSQRT": 1}
 
 
 def test_weights_outside_the_flatbuffer():
@@ -267,7 +271,7 @@ def test_weights_outside_the_flatbuffer():
 
 def test_a_variable_starts_with_its_first_value(tmp_path):
     first = np.float32([1, 2, 3])
-    graph = cases.running_total(first)
+    graph = running_total(first)
     file = check_with_state(graph, initial=[first])
     assert (len(file.inputs), len(file.outputs), file.ops["VAR_HANDLE"]) == (1, 1, 2)
     assert "total" not in kerf.output(
@@ -282,7 +286,7 @@ def test_a_variable_starts_with_its_first_value(tmp_path):
 
 
 def test_variables_on_the_other_runtimes():
-    graph = cases.running_total()
+    graph = running_total()
     source = LiteRT(graph.content())
     on_micro = convert(graph.content(), "--profile=micro")
     runtimes = CompiledModel(convert(graph.content()).content), Micro(on_micro.content)
@@ -293,7 +297,7 @@ def test_variables_on_the_other_runtimes():
 
 
 def test_a_variable_is_a_pair_where_the_runtime_has_none(tmp_path):
-    content = cases.running_total().content()
+    content = running_total().content()
     assert "start it filled with 0" in notices(content, tmp_path, "--avoid=VAR_HANDLE")
     file = tflite.describe((tmp_path / "out.tflite").read_bytes())
     assert (file.inputs[-1].name, file.outputs[-1].name) == ("total", "total_next")
@@ -314,15 +318,15 @@ def calling_itself():
 
 
 def sparse_beyond_its_shape():
-    levels = [cases.level(4), cases.level(0, [0, 1, 1, 1, 1], [6])]
-    return cases.sparse([0, 1], [], levels, 1)
+    levels = [level(4), level(0, [0, 1, 1, 1, 1], [6])]
+    return sparse([0, 1], [], levels, 1)
 
 
 def assigning_by_flex():
     g = Graph()
-    cases.initialize(g, total=[0.0])
-    g.op("FlexAssignAddVariableOp", cases.handle(g), x(1), out=[])
-    return g.give(g.op("READ_VARIABLE", cases.handle(g), out=Type(shape=(1,))))
+    initialize(g, total=[0.0])
+    g.op("FlexAssignAddVariableOp", handle(g), x(1), out=[])
+    return g.give(g.op("READ_VARIABLE", handle(g), out=Type(shape=(1,))))
 
 
 REFUSED = {
@@ -381,7 +385,7 @@ def error_for(content, output):
 @pytest.mark.parametrize("count", [8, pytest.param(400, marks=pytest.mark.slow)])
 def test_damage_is_refused_or_harmless(count, tmp_path):
     refused = 0
-    for name, build in (cases.CASES | cases.STATEFUL).items():
+    for name, build in (CASES | STATEFUL).items():
         for content in damaged(build().content(), count):
             error = error_for(content, tmp_path / "out.tflite")
             assert "bug in kerf" not in error, name

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from kerf.verification.runtimes.litert import LiteRT
-from support import kerf, targets, tflite, tflite_cases
+from support import kerf, targets, tflite
 from support.tflite_builder import single, table
 from support.tflite_cases import CASES, STATEFUL
+from support.tflite_cases.arithmetic import transposed_with_bias
 from support.tflite_check import check, check_with_state, convert
 
 RANDOM = {"RANDOM_UNIFORM": (0.5, 12**-0.5), "RANDOM_STANDARD_NORMAL": (0, 1)}
@@ -26,7 +27,7 @@ def test_operator_with_variables(name):
 
 @pytest.mark.parametrize("size", [2, 3])
 def test_mediapipes_transposed_convolution(size):
-    check(tflite_cases.transposed_with_bias(size), xnnpack=True)
+    check(transposed_with_bias(size), xnnpack=True)
 
 
 @pytest.mark.parametrize("name", RANDOM)

@@ -5,9 +5,12 @@ import onnx
 import pytest
 
 import kerf
-from support import tflite_cases as cases
 from support.tflite_builder import Graph, single
-from support.tflite_cases import CASES, STATEFUL, network, reals, x
+from support.tflite_cases import CASES, STATEFUL
+from support.tflite_cases.arithmetic import transposed_with_bias
+from support.tflite_cases.making import reals, x
+from support.tflite_cases.variables import running_total
+from support.tflite_cases.whole_file import network
 from support.tflite_check import saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::kerf.Notice")
@@ -21,7 +24,7 @@ def converted(graph, folder, suffix, **options):
 
 @SUFFIXES
 @pytest.mark.parametrize(
-    "build", [network, CASES["RSQRT-1"], cases.transposed_with_bias, *STATEFUL.values()]
+    "build", [network, CASES["RSQRT-1"], transposed_with_bias, *STATEFUL.values()]
 )
 def test_a_right_file_matches(build, suffix, tmp_path):
     graph = build()
@@ -38,14 +41,14 @@ def test_other_weights_do_not(suffix, tmp_path):
 
 
 def test_another_first_value_does_not(tmp_path):
-    other = converted(cases.running_total(np.float32([1, 2, 4])), tmp_path, ".tflite")
-    source = cases.running_total(np.float32([1, 2, 3])).content()
+    other = converted(running_total(np.float32([1, 2, 4])), tmp_path, ".tflite")
+    source = running_total(np.float32([1, 2, 3])).content()
     assert kerf.verify(source, other).verdict == "mismatch"
 
 
 def test_a_file_that_forgets_does_not(tmp_path):
     """Its first frame is right."""
-    source = cases.running_total().content()
+    source = running_total().content()
     kerf.convert(source, pure := tmp_path / "pure.onnx")
     kept = {"freeze": {"total": [0, 0, 0]}, "output": onnx.load(pure).graph.output[0].name}
     kerf.convert(pure, forgetful := tmp_path / "forgetful.onnx", **kept)
@@ -54,7 +57,7 @@ def test_a_file_that_forgets_does_not(tmp_path):
 
 @SUFFIXES
 def test_a_first_value_is_fed(suffix, tmp_path):
-    graph = cases.running_total(np.float32([1, 2, 3]))
+    graph = running_total(np.float32([1, 2, 3]))
     assert kerf.verify(graph.content(), converted(graph, tmp_path, suffix))
 
 
