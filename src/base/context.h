@@ -69,6 +69,8 @@ struct kr_context {
     char **blas_buffer; /* where base/blas.c keeps what it takes from malloc */
     bool avoids_blas;   /* see eval/folding.c */
 
+    struct kr_thunks *thunks; /* see ir/constant_computed.c */
+
     /* See base/slabs.h. A run uses them, and frees them afterwards unless they are kept. */
     kr_slab *slabs;
     bool uses_slabs, keeps_slabs;

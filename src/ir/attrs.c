@@ -54,7 +54,7 @@ static uint64_t hash_field(kr_context *ctx, uint64_t seed, const kr_field *field
     while (c->part_count)
         c = c->parts[0];
     seed = kr_hash_bytes(seed, c->shape.dims, (size_t)c->shape.rank * sizeof(kr_dim));
-    return kr_hash_int(seed, (uintptr_t)c->bytes);
+    return kr_hash_int(seed, (uintptr_t)c->bytes + (uintptr_t)c->thunk + (uint64_t)c->offset);
 }
 
 uint64_t kr_attrs_hash(kr_context *ctx, const kr_field *fields, const kr_attrs *attrs)

@@ -204,13 +204,14 @@ const kr_constant *kr_constant_slice(kr_arena *arena, const kr_constant *c, int 
     kr_constant *result = copy_of(arena, c, shape);
     if (c->kind == KR_CONSTANT_VIEW) {
         result->bytes += start * c->strides[axis] * kr_dtype_size(c->dtype);
-        result->strides[axis] *= step;
     } else if (c->kind == KR_CONSTANT_PACKED) {
         int64_t bit = c->first_bit + start * c->strides[axis] * c->packing.bits;
         result->bytes += bit / 8;
         result->first_bit = (int)(bit % 8);
-        result->strides[axis] *= step;
+    } else if (c->kind == KR_CONSTANT_COMPUTED) {
+        result->offset += start * c->strides[axis];
     }
+    result->strides[axis] *= step;
     for (int i = 0; i < c->part_count; i++)
         result->parts[i] = kr_constant_slice(arena, c->parts[i], axis, start, size, step);
     return result;

@@ -18,7 +18,16 @@ typedef enum kr_constant_kind {
     KR_CONSTANT_ENCODED,  /* parts[0] quantized by the scales and zeros after it; ir/encoding.h */
     KR_CONSTANT_DECODED,  /* likewise dequantized */
     KR_CONSTANT_PACKED,   /* a view whose elements are fields of bytes, from the low bits up */
+    KR_CONSTANT_COMPUTED, /* a view of what a thunk gives */
 } kr_constant_kind;
+
+/* Weights that are cheaper to compute together than one by one, and too large to keep. */
+typedef struct kr_thunk {
+    void (*compute)(kr_context *ctx, const struct kr_thunk *thunk, float *to);
+    const struct kr_constant *source;
+    kr_shape parameters; /* for `compute` */
+    kr_shape shape;      /* of the result */
+} kr_thunk;
 
 typedef struct kr_packing {
     int bits; /* of a field: 2, 4 or 8 */
@@ -43,6 +52,9 @@ typedef struct kr_constant {
 
     kr_packing packing;
     int first_bit; /* in the first byte */
+
+    const kr_thunk *thunk;
+    int64_t offset; /* in its result, in elements */
 } kr_constant;
 
 /* Borrows row-major bytes, which must outlive it. */
@@ -52,6 +64,13 @@ const kr_constant *kr_constant_view(kr_arena *arena, kr_dtype dtype, kr_shape sh
 /* The row-major fields of some bytes, as uint8 or int8. Its `codes` are all that a field holds. */
 const kr_constant *kr_constant_unpack(kr_arena *arena, const kr_constant *bytes, kr_shape shape,
                                       kr_packing packing);
+
+/* Reading any part computes the whole, and a context keeps only the last, so parts are best read
+ * one after another. Equal thunks give the same constant. */
+const kr_constant *kr_constant_compute(kr_context *ctx, kr_thunk thunk);
+
+/* A computed constant as a view, which lasts until the context reads another. */
+kr_constant kr_computed_view(kr_context *ctx, const kr_constant *c);
 
 /* The draft, with these parts. */
 const kr_constant *kr_constant_combine(kr_arena *arena, kr_constant draft,
@@ -99,9 +118,12 @@ void kr_constant_write(kr_context *ctx, const kr_constant *c, kr_output *output,
 void kr_constant_release(const kr_constant *c);
 
 /* Equal constants have one dtype, shape and bytes. Hashing reads only a sample, and large constants
- * that were reshaped differently may be missed. */
+ * that were reshaped or computed differently may be missed. */
 uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c);
 bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant *b);
+
+/* Whether a cast to the dtype and back changes nothing. */
+bool kr_constant_is_exact_in(kr_arena *arena, const kr_constant *c, kr_dtype dtype);
 
 /* Whether two constants are one expression over the same bytes; nothing is read. */
 bool kr_constant_same(const kr_constant *a, const kr_constant *b);

@@ -39,6 +39,8 @@ static const kr_constant *sample_of(kr_arena *arena, const kr_constant *c)
 uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c)
 {
     uint64_t hash = kr_hash_bytes(c->dtype, c->shape.dims, (size_t)c->shape.rank * sizeof(kr_dim));
+    if (c->thunk && kr_constant_size(c) > SMALL_SIZE)
+        return kr_hash_int(kr_hash_int(hash, (uintptr_t)c->thunk), (uint64_t)c->offset);
     kr_arena scratch = {ctx};
     const kr_constant *sample = kr_constant_dense(&scratch, sample_of(&scratch, c));
     hash = kr_hash_bytes(hash, sample->bytes, (size_t)kr_constant_size(sample));
@@ -87,6 +89,12 @@ bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant 
     return equal;
 }
 
+bool kr_constant_is_exact_in(kr_arena *arena, const kr_constant *c, kr_dtype dtype)
+{
+    const kr_constant *rounded = kr_constant_cast(arena, c, dtype);
+    return kr_constant_equal(arena->ctx, c, kr_constant_cast(arena, rounded, c->dtype));
+}
+
 bool kr_constant_same(const kr_constant *a, const kr_constant *b)
 {
     bool same = a->kind == b->kind && a->dtype == b->dtype && kr_shape_equal(a->shape, b->shape) &&
@@ -94,7 +102,8 @@ bool kr_constant_same(const kr_constant *a, const kr_constant *b)
                 (a->kind != KR_CONSTANT_CONCAT || a->axis == b->axis) &&
                 a->codes.low == b->codes.low && a->codes.high == b->codes.high &&
                 a->allows_hybrid == b->allows_hybrid && a->first_bit == b->first_bit &&
-                a->packing.sign == b->packing.sign;
+                a->packing.sign == b->packing.sign && a->thunk == b->thunk &&
+                a->offset == b->offset;
     for (int axis = 0; same && axis < a->shape.rank; axis++)
         same = a->strides[axis] == b->strides[axis];
     for (int i = 0; same && i < a->part_count; i++)

@@ -1,6 +1,7 @@
 /* Computing the elements of a lazy constant. */
 #include <string.h>
 
+#include "base/vector.h"
 #include "ir/encoding.h"
 
 int64_t kr_constant_size(const kr_constant *c)
@@ -20,14 +21,14 @@ const void *kr_constant_bytes(const kr_constant *c)
     return c->bytes;
 }
 
-static float load_float(const unsigned char *bytes, int64_t index)
+KR_INLINE float load_float(const unsigned char *bytes, int64_t index)
 {
     float value;
     memcpy(&value, bytes + index * (int64_t)sizeof value, sizeof value);
     return value;
 }
 
-static void scale_in_place(float *elements, const kr_constant *factor)
+KR_VECTORIZED static void scale_in_place(float *elements, const kr_constant *factor)
 {
     kr_shape shape = factor->shape;
     kr_walk walk = kr_walk_rows(shape.rank, shape.dims, 1, (const int64_t *[]){factor->strides});
@@ -91,13 +92,17 @@ void kr_constant_read(kr_context *ctx, const kr_constant *c, void *to)
     case KR_CONSTANT_ENCODED: kr_read_encoded(ctx, c, to); break;
     case KR_CONSTANT_PACKED: kr_read_packed(c, to); break;
     case KR_CONSTANT_DECODED: kr_read_decoded(ctx, c, to); break;
+    case KR_CONSTANT_COMPUTED: {
+        kr_constant view = kr_computed_view(ctx, c);
+        kr_constant_read(ctx, &view, to);
+    }
     }
     kr_heap_free(ctx, temporary);
 }
 
 static void *read_into_arena(kr_arena *arena, const kr_constant *c)
 {
-    void *bytes = KR_NEW(arena, char, kr_constant_size(c));
+    void *bytes = kr_arena_reserve(arena, kr_constant_size(c), 1);
     kr_constant_read(arena->ctx, c, bytes);
     return bytes;
 }

@@ -136,7 +136,8 @@ void kr_constant_stream(kr_context *ctx, const kr_constant *c, kr_constant_sink 
     if (kr_shape_is_empty(c->shape))
         return;
     stream s = {ctx, sink, argument};
-    stream_tiles(&s, c, 0);
+    kr_constant whole = c->thunk ? kr_computed_view(ctx, c) : *c;
+    stream_tiles(&s, &whole, 0);
     kr_heap_free(ctx, s.buffer);
     if (kr_constant_size(c) > TILE_SIZE / 4)
         kr_constant_release(c);

@@ -29,7 +29,7 @@ kr_cost kr_copy_cost(double count);
 kr_cost kr_cost_with_outputs(kr_builder *b, const kr_node *layer, int64_t outputs);
 
 /* A faster form may need more weights. All such forms together may add only so many bytes to a
- * model, and to the memory that converting it takes; a rule adds its own to module->added_bytes. */
+ * model; a rule adds its own to module->added_bytes. */
 bool kr_may_add_bytes(const kr_module *module, double bytes);
 
 /* *total += times * part */

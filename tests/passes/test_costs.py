@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from common import peak_bytes
 from support import kerf, tflite
 from support.check import check
 from support.models import build, random
@@ -145,3 +146,22 @@ def test_few_outputs_are_computed_for_several_pixels(outputs, width, attributes,
     model = build(text, {"w": scaled(outputs, 16, 5, 5), "b": random(outputs)})
     [layer] = [op for op in check(model).operators if op.name == "CONV_2D"]
     assert layer.outputs[0].shape[-1] == channels
+
+
+def test_winograds_filters_are_not_all_held_at_once(tmp_path):
+    layers = " ".join(f"x{i + 1} = Conv<pads=[1,1,1,1]>(x{i}, w{i})" for i in range(12))
+    weights = {f"w{i}": scaled(128, 128, 3, 3, seed=i) for i in range(12)}
+    model = build(f"(float[1,128,28,28] x0) => (x12) {{ {layers} }}", weights)
+    output = tmp_path / "model.tflite"
+    convert = [kerf.PROGRAM, "convert", kerf.on_disk(model, tmp_path), "-o", output]
+    plain = peak_bytes([*convert, "--skip-pass=winograd"], tmp_path)
+    assert peak_bytes(convert, tmp_path) - plain < 0.7 * output.stat().st_size
+
+
+def test_winograd_with_a_filter_that_the_file_has_twice():
+    text = """(float[1,128,16,20] x) => (y) {
+        a = Conv<pads=[1,1,1,1]>(x, u) b = Conv<pads=[1,1,1,1]>(a, v)
+        y = Conv<pads=[1,1,1,1]>(b, w) }"""
+    filters = {name: scaled(128, 128, 3, 3) for name in "uvw"}
+    filters["v"][1, 0, 0, 0] = 9
+    assert len(check(build(text, filters)).content) < 8.2 * filters["u"].nbytes

@@ -25,7 +25,7 @@ typedef struct tiling {
 
 typedef struct convolution {
     kr_value *x, *bias;
-    const kr_constant *filter; /* dense, as [outputs, spatial..., inputs] */
+    const kr_constant *filter; /* [outputs, spatial..., inputs], for one product after another */
     kr_window window;          /* channels-last */
 } convolution;
 
@@ -85,9 +85,9 @@ static kr_value *combine_data(kr_builder *b, const convolution *c, int spatial, 
                       shape);
 }
 
-/* The filter's polynomial at a point, over the vanishing one's there. */
-static const kr_constant *combine_filter(kr_arena *arena, const kr_constant *filter, int axis,
-                                         int rows, int product)
+/* The filter's polynomial at a point, over the vanishing one's there. `shape` is the result's. */
+KR_VECTORIZED static void combine_taps(float *restrict sums, const kr_loose_float *restrict taps,
+                                       kr_shape shape, int axis, int rows, int product)
 {
     double weights[TAPS] = {0, 0, 1};
     if (product <= rows) {
@@ -97,16 +97,67 @@ static const kr_constant *combine_filter(kr_arena *arena, const kr_constant *fil
         for (int i = 0; i < TAPS; i++)
             weights[i] = i ? weights[i - 1] * p : 1 / divisor;
     }
-    kr_shape shape = kr_shape_with(filter->shape, axis, 1);
     int64_t count = kr_static_count(shape);
     int64_t run = kr_static_count(kr_shape_between(shape, axis, shape.rank));
     const float w[] = {(float)weights[0], (float)weights[1], (float)weights[2]};
-    const kr_loose_float *taps = (const kr_loose_float *)filter->bytes;
-    float *sums = kr_arena_reserve(arena, count, sizeof(float));
     for (float *sum = sums; sum < sums + count; sum += run, taps += TAPS * run)
         for (int64_t i = 0; i < run; i++)
             sum[i] = w[0] * taps[i] + w[1] * taps[run + i] + w[2] * taps[2 * run + i];
-    return kr_constant_view(arena, KR_F32, shape, sums, NULL);
+}
+
+/* The first axis from this one on that is tiled; or -1. */
+static int next_tiled(tiling t, int spatial)
+{
+    while (spatial < KR_MAX_SPATIAL && t.rows[spatial] == 1)
+        spatial++;
+    return spatial < KR_MAX_SPATIAL ? spatial : -1;
+}
+
+/* Writes each product's filter, `pitch` elements after the last, and returns the next place. */
+static float *combine_filter(kr_arena *scratch, const kr_constant *filter, tiling t, int spatial,
+                             float *to, int64_t pitch)
+{
+    int axis = spatial + 1, rows = t.rows[spatial], next = next_tiled(t, spatial + 1);
+    kr_shape shape = kr_shape_with(filter->shape, axis, 1);
+    float *partial =
+        next < 0 ? NULL : kr_arena_reserve(scratch, kr_static_count(shape), sizeof *to);
+    const kr_constant *rest = kr_constant_view(scratch, KR_F32, shape, partial, NULL);
+    for (int i = 0; i < rows + TAPS - 1; i++) {
+        combine_taps(partial ? partial : to, (const void *)filter->bytes, shape, axis, rows, i);
+        to = partial ? combine_filter(scratch, rest, t, next, to, pitch) : to + pitch;
+    }
+    return to;
+}
+
+/* A few outputs at a time, whose taps then stay in the cache. */
+static void compute_filters(kr_context *ctx, const kr_thunk *thunk, float *to)
+{
+    enum { BAND_SIZE = 64 << 10 };
+    const kr_dim *rows = thunk->parameters.dims;
+    tiling t = {{(int)rows[0], (int)rows[1], (int)rows[2]}};
+    int64_t outputs = thunk->source->shape.dims[0];
+    int64_t band = kr_max64(BAND_SIZE * outputs / kr_constant_size(thunk->source), 1);
+    int64_t each = kr_static_count(kr_shape_with(thunk->shape, 0, 1));
+    kr_arena scratch = {ctx};
+    for (int64_t first = 0; first < outputs; first += band) {
+        const kr_constant *part = kr_constant_slice(&scratch, thunk->source, 0, first,
+                                                    kr_min64(band, outputs - first), 1);
+        combine_filter(&scratch, kr_constant_dense(&scratch, part), t, next_tiled(t, 0),
+                       to + first * each, outputs * each);
+        kr_arena_clear(&scratch);
+    }
+}
+
+/* They are several times the size of the filter, so they are computed only as they are written. */
+static const kr_constant *filters_of_products(kr_context *ctx, const kr_constant *filter, tiling t)
+{
+    kr_thunk thunk = {compute_filters, filter, KR_SHAPE(t.rows[0], t.rows[1], t.rows[2]),
+                      filter->shape};
+    for (int i = next_tiled(t, 0); i >= 0; i = next_tiled(t, i + 1)) {
+        thunk.shape.dims[0] *= t.rows[i] + TAPS - 1;
+        thunk.shape.dims[i + 1] = 1;
+    }
+    return kr_constant_compute(ctx, thunk);
 }
 
 /* Row r of the result is the sum of each product times its point to the r. */
@@ -127,14 +178,6 @@ static void combine_products(kr_builder *b, kr_value *const *m, int rows, kr_val
 
 /* ---- A convolution in a tiling ---- */
 
-/* The first axis from this one on that is tiled; or -1. */
-static int next_tiled(tiling t, int spatial)
-{
-    while (spatial < KR_MAX_SPATIAL && t.rows[spatial] == 1)
-        spatial++;
-    return spatial < KR_MAX_SPATIAL ? spatial : -1;
-}
-
 static kr_value *convolve(kr_builder *b, convolution c, tiling t, int spatial)
 {
     if (spatial < 0)
@@ -142,15 +185,14 @@ static kr_value *convolve(kr_builder *b, convolution c, tiling t, int spatial)
                        (kr_conv_attrs){c.window, 1, 0, kr_rank(c.x) - 1});
 
     int axis = spatial + 1, rows = t.rows[spatial], next = next_tiled(t, spatial + 1);
-    kr_arena scratch = {b->ctx};
+    int64_t share = c.filter->shape.dims[0] / (rows + TAPS - 1);
     kr_value *products[MAX_PRODUCTS] = {0}, *y[MAX_ROWS] = {0};
     for (int i = 0; i < rows + TAPS - 1; i++) {
         convolution part = {combine_data(b, &c, spatial, rows, i), .window = c.window};
-        part.filter = combine_filter(next < 0 ? b->arena : &scratch, c.filter, axis, rows, i);
+        part.filter = kr_constant_slice(b->arena, c.filter, 0, i * share, share, 1);
         part.bias = i == 1 ? c.bias : NULL; /* every row has the product at 1 once */
         part.window.before[spatial] = part.window.after[spatial] = 0;
         products[i] = convolve(b, part, t, next);
-        kr_arena_clear(&scratch);
     }
     combine_products(b, products, rows, y);
 
@@ -255,14 +297,10 @@ static kr_value *tile_if_cheaper(kr_builder *b, const kr_node *node, int rank)
         return NULL;
     b->reason = reason;
     b->module->added_bytes += added_bytes(node, t);
-    kr_arena scratch = {b->ctx};
     const kr_constant *filter = kr_constant_of(kr_filter_inputs_last(b, node));
-    convolution c = {node->inputs[0], node->inputs[2], kr_constant_dense(&scratch, filter),
+    convolution c = {node->inputs[0], node->inputs[2], filters_of_products(b->ctx, filter, t),
                      node->attrs.window};
-    kr_value *y = convolve(b, c, t, next_tiled(t, 0));
-    kr_constant_release(filter);
-    kr_arena_clear(&scratch);
-    return y;
+    return convolve(b, c, t, next_tiled(t, 0));
 }
 
 static kr_value *winograd_for_images(kr_builder *b, const kr_node *node)
