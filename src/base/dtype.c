@@ -166,7 +166,8 @@ KR_VECTORIZED void kr_load_reals(double *to, kr_dtype dtype, const void *from, i
     }
 }
 
-void kr_load_ints(int64_t *to, kr_dtype dtype, const void *from, int64_t stride, int64_t count)
+KR_VECTORIZED void kr_load_ints(int64_t *to, kr_dtype dtype, const void *from, int64_t stride,
+                                int64_t count)
 {
     switch (dtype) {
     case KR_F32: LOAD(float, truncate_real(x)); break;
@@ -204,7 +205,7 @@ KR_VECTORIZED void kr_store_reals(void *to, kr_dtype dtype, const double *from, 
     }
 }
 
-void kr_store_ints(void *to, kr_dtype dtype, const int64_t *from, int64_t count)
+KR_VECTORIZED void kr_store_ints(void *to, kr_dtype dtype, const int64_t *from, int64_t count)
 {
     switch (dtype) {
     case KR_F32: STORE(float, from[i]) break;

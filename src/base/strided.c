@@ -5,10 +5,12 @@
 #include "base/vector.h"
 
 /* A block of this many rows and columns reads and writes whole cache lines. */
-enum { BLOCK = 16, LANES = 4, PREFETCHED_ROWS = 256 };
+enum { BLOCK = 16, LANES = 4, PREFETCHED_ROWS = 256, PREFETCH_DISTANCE = 8 << 10 };
 
 /* Compiles to SSE2 or NEON. */
 typedef uint32_t quad __attribute__((vector_size(LANES * sizeof(uint32_t))));
+
+typedef uint32_t word __attribute__((aligned(1), may_alias));
 
 kr_walk kr_walk_rows(int rank, const int64_t *extents, int operands, const int64_t *const *strides)
 {
@@ -118,17 +120,45 @@ static inline void transpose_quads(char *to, int64_t to_pitch, const char *from,
     memcpy(to + 3 * to_pitch, &d, sizeof d);
 }
 
+/* The processor cannot foresee reads that are a page or more apart. Nor does it keep up with short
+ * columns that lie together, as a filter's taps do, where the next filters come after the last. */
+KR_INLINE void prefetch_columns(const char *from, int64_t pitch, int64_t rows, int64_t columns)
+{
+    if (pitch < KR_CACHE_LINE) {
+        for (int64_t offset = 0; offset < BLOCK * pitch; offset += KR_CACHE_LINE)
+            __builtin_prefetch(from + PREFETCH_DISTANCE + offset);
+        return;
+    }
+    for (int64_t column = 0; column < columns; column++)
+        for (int64_t row = 0; row < kr_min64(rows + BLOCK - 1, PREFETCHED_ROWS); row += BLOCK)
+            __builtin_prefetch(from + column * pitch + kr_min64(row, rows - 1) * 4);
+}
+
+/* As in a filter of three taps. */
+KR_VECTORIZED static void split_triples(word *restrict first, word *restrict second,
+                                        word *restrict third, const word *restrict from,
+                                        int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        first[i] = from[3 * i];
+        second[i] = from[3 * i + 1];
+        third[i] = from[3 * i + 2];
+    }
+}
+
 /* to[row][column] = from[column][row], for 4-byte elements. Pitches are in bytes. */
 static void transpose_words(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
                             int64_t rows, int64_t columns)
 {
+    if (rows == 3 && from_pitch == 3 * sizeof(word)) {
+        split_triples((word *)to, (word *)(to + to_pitch), (word *)(to + 2 * to_pitch),
+                      (const word *)from, columns);
+        return;
+    }
     int64_t quad_rows = rows - rows % LANES, quad_columns = columns - columns % LANES;
     for (int64_t first = 0; first < quad_columns; first += BLOCK) {
         int64_t end = kr_min64(first + BLOCK, quad_columns);
-        /* The processor cannot foresee reads that are a page or more apart. */
-        for (int64_t column = end; column < kr_min64(end + BLOCK, columns); column++)
-            for (int64_t row = 0; row < kr_min64(rows + BLOCK - 1, PREFETCHED_ROWS); row += BLOCK)
-                __builtin_prefetch(from + column * from_pitch + kr_min64(row, rows - 1) * 4);
+        prefetch_columns(from + end * from_pitch, from_pitch, rows, kr_min64(BLOCK, columns - end));
         for (int64_t row = 0; row < quad_rows; row += LANES)
             for (int64_t column = first; column < end; column += LANES)
                 transpose_quads(to + row * to_pitch + column * 4, to_pitch,

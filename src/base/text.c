@@ -8,9 +8,10 @@
 __attribute__((format(printf, 2, 0))) static void append(kr_text *text, const char *format,
                                                          va_list arguments)
 {
+    char attempt[256]; /* most texts fit, and are then formatted only once */
     va_list measured;
     va_copy(measured, arguments);
-    int length = vsnprintf(NULL, 0, format, measured);
+    int length = vsnprintf(attempt, sizeof attempt, format, measured);
     va_end(measured);
     if (length < 0)
         kr_fail(text->arena->ctx, KR_OUT_OF_MEMORY, "a text is too long");
@@ -21,7 +22,10 @@ __attribute__((format(printf, 2, 0))) static void append(kr_text *text, const ch
         char *moved = KR_NEW(text->arena, char, (int64_t)text->capacity);
         text->chars = memcpy(moved, kr_text_string(text), text->length);
     }
-    vsnprintf(text->chars + text->length, (size_t)length + 1, format, arguments);
+    if ((size_t)length < sizeof attempt)
+        memcpy(text->chars + text->length, attempt, (size_t)length + 1);
+    else
+        vsnprintf(text->chars + text->length, (size_t)length + 1, format, arguments);
     text->length += (size_t)length;
 }
 

@@ -22,6 +22,7 @@ enum {
 
 static const float members[] = {-INFINITY, -FLT_MAX, -1000, -64,  -1,      -0.5F,    0,
                                 0.5F,      1,        64,    1000, FLT_MAX, INFINITY, NAN};
+enum { MEMBER_COUNT = KR_COUNT_OF(members) };
 
 static inline unsigned class_of(float x)
 {
@@ -69,13 +70,20 @@ static unsigned integer_classes(kr_bounds bounds)
 
 /* ---- One op ---- */
 
+/* Returns how many there are. */
+static int members_of(unsigned classes, double found[MEMBER_COUNT])
+{
+    int count = 0;
+    for (int i = 0; i < MEMBER_COUNT; i++)
+        if (classes & class_of(members[i]))
+            found[count++] = members[i];
+    return count;
+}
+
 static unsigned unary_classes(const kr_node *node, unsigned x)
 {
-    double results[KR_COUNT_OF(members)];
-    int count = 0;
-    for (int i = 0; i < KR_COUNT_OF(members); i++)
-        if (x & class_of(members[i]))
-            results[count++] = members[i];
+    double results[MEMBER_COUNT];
+    int count = members_of(x, results);
     kr_array array = {KR_F64, KR_SHAPE(count), results};
     kr_call call = {.op = node->op, .attrs = &node->attrs, .inputs = &array, .outputs = &array};
     (node->op == KR_OP_CLAMP ? kr_eval_clamp : kr_eval_unary)(&call);
@@ -85,20 +93,27 @@ static unsigned unary_classes(const kr_node *node, unsigned x)
     return classes;
 }
 
-static unsigned class_of_pair(kr_op op, double x, double y)
+KR_VECTORIZED static unsigned combined_classes(kr_op op, kr_number *x, const kr_number *y,
+                                               int count)
 {
-    kr_number result = {x};
-    kr_combine(NULL, op, KR_F64, &result, &(kr_number){y}, 1);
-    return class_of((float)result.real);
+    kr_combine(NULL, op, KR_F64, x, y, count);
+    unsigned classes = 0;
+    for (int i = 0; i < count; i++)
+        classes |= class_of((float)x[i].real);
+    return classes;
 }
 
 static unsigned pair_classes(kr_op op, unsigned x, unsigned y)
 {
-    unsigned classes = (x | y) & PAST_LAYER;
-    for (int i = 0; i < KR_COUNT_OF(members); i++)
-        for (int j = 0; j < KR_COUNT_OF(members) && x & class_of(members[i]); j++)
-            classes |= y & class_of(members[j]) ? class_of_pair(op, members[i], members[j]) : 0;
-    return classes;
+    double firsts[MEMBER_COUNT], seconds[MEMBER_COUNT];
+    kr_number left[MEMBER_COUNT * MEMBER_COUNT], right[MEMBER_COUNT * MEMBER_COUNT];
+    int rows = members_of(x, firsts), columns = members_of(y, seconds), count = 0;
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < columns; j++, count++) {
+            left[count].real = firsts[i];
+            right[count].real = seconds[j];
+        }
+    return ((x | y) & PAST_LAYER) | (count ? combined_classes(op, left, right, count) : 0);
 }
 
 static unsigned binary_classes(kr_builder *b, const kr_node *node, unsigned x, unsigned y)
@@ -108,9 +123,10 @@ static unsigned binary_classes(kr_builder *b, const kr_node *node, unsigned x, u
     if (!is_power && node->inputs[0] != node->inputs[1])
         return pair_classes(node->op, x, y);
     unsigned classes = x & PAST_LAYER;
-    for (int i = 0; i < KR_COUNT_OF(members); i++)
+    for (int i = 0; i < MEMBER_COUNT; i++)
         if (x & class_of(members[i]))
-            classes |= class_of_pair(node->op, members[i], is_power ? exponent : members[i]);
+            classes |= combined_classes(node->op, &(kr_number){members[i]},
+                                        &(kr_number){is_power ? exponent : members[i]}, 1);
     return classes;
 }
 
