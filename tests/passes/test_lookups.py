@@ -43,3 +43,34 @@ def test_buffers_of_positions_and_types(buffer):
 def test_positions_are_not_negative():
     test = "i = Range(zero, columns, one) k = GreaterOrEqual(i, zero)"
     assert "RANGE" not in convert(f"{test} z = Neg(x) y = Where(k, x, z)")
+
+
+def picks(size, *shape):
+    return np.random.default_rng(size).integers(size, size=shape)
+
+
+def gather_at(*coordinates):
+    table = np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+    return check(build("(float[7,90,3,2] x) => (y) { y = GatherND(x, at) }", {"at": table}))
+
+
+@pytest.mark.parametrize(
+    "coordinates",
+    [
+        (picks(7, 80, 1), picks(90, 70)),
+        (picks(7, 80), picks(90, 100, 1)),
+        (picks(7, 9, 1, 8), picks(90, 70, 1), picks(3, 1)),
+        (picks(7, 20, 1, 1), np.broadcast_to(picks(90, 40), (9, 40))),
+    ],
+    ids=["in order", "transposed", "interleaved", "repeated"],
+)
+def test_a_table_of_separate_coordinates_is_not_stored(coordinates):
+    file = gather_at(*coordinates)
+    assert "GATHER_ND" not in file.ops
+    assert len(file.content) < 4000
+
+
+def test_a_table_with_one_exception_stays():
+    columns = np.tile(picks(90, 70), (80, 1))
+    columns[77, 1] = (columns[77, 1] + 1) % 90
+    assert "GATHER_ND" in gather_at(picks(7, 80, 1), columns).ops

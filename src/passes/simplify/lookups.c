@@ -1,5 +1,5 @@
-/* Gathers whose indices only count, or are all the same. Exporters write them for a mask that is
- * indexed by ranges, and for learned positions. */
+/* Gathers whose indices only count, or repeat. Exporters write them for a mask that is indexed by
+ * ranges, for learned positions, and for a resize. */
 #include "passes/simplify/match.h"
 #include "passes/simplify/rules.h"
 
@@ -108,9 +108,74 @@ static kr_value *gather_nd_as_slice(kr_builder *b, const kr_node *node)
     return kr_broadcast(b, kr_reshape(b, x, spread), shape);
 }
 
+/* The constant, with one element left of each axis along which it only repeats. */
+static const kr_constant *without_repeats(kr_arena *arena, const kr_constant *c)
+{
+    kr_context *ctx = arena->ctx;
+    for (int axis = 0; axis < c->shape.rank; axis++) {
+        const kr_constant *first = kr_constant_slice(arena, c, axis, 0, 1, 1);
+        const kr_constant *repeated = kr_constant_broadcast(arena, first, c->shape);
+        if (kr_constant_same(c, repeated) ||
+            (kr_constant_hash(ctx, c) == kr_constant_hash(ctx, repeated) &&
+             kr_constant_equal(ctx, c, repeated)))
+            c = first;
+    }
+    return c;
+}
+
+/* Gathers along each leading axis. Those that may shrink x come first, so that no step is larger
+ * than both ends. The others go from the inside out, so that the largest moves the longest rows. */
+static kr_value *gather_each(kr_builder *b, kr_value *x, const kr_constant *const *lists, int count)
+{
+    kr_shape from = x->shape;
+    for (int round = 0; round < 2; round++)
+        for (int axis = count - 1; axis >= 0; axis--) {
+            int64_t length = kr_static_count(lists[axis]->shape);
+            if (kr_dim_at_most(b->dims, from.dims[axis], length) != round)
+                continue;
+            kr_value *list = kr_reshape(b, kr_constant_value(b, lists[axis]), KR_SHAPE(length));
+            x = kr_gather(b, x, list, axis);
+        }
+    return x;
+}
+
+/* x[i[:, None], j] = x[:, j][i], if no two coordinates vary along one axis. Their table is as large
+ * as the result, and a bicubic resize has sixteen. */
+static kr_value *gather_axis_by_axis(kr_builder *b, const kr_node *node)
+{
+    enum { LEAST_SIZE = 16 << 10 };
+    const kr_constant *table = kr_constant_of(node->inputs[1]);
+    if (!table || kr_constant_size(table) < LEAST_SIZE)
+        return NULL;
+    int last = table->shape.rank - 1, count = (int)table->shape.dims[last];
+    const kr_constant **lists = KR_NEW(b->arena, const kr_constant *, count);
+    kr_shape shape = node->outputs->shape, spread = shape;
+    kr_perm order = {0}; /* of the result's axes, as the gathers leave them */
+    kr_axes taken = 0;
+    for (int i = 0; i < count; i++) {
+        lists[i] = without_repeats(b->arena, kr_constant_slice(b->arena, table, last, i, 1, 1));
+        kr_axes own = kr_axes_between(0, last) & ~kr_unit_axes(lists[i]->shape);
+        if (own & taken)
+            return NULL;
+        taken |= own;
+        for (int axis = 0; axis < last; axis++)
+            if (kr_has_axis(own, axis))
+                order.axes[order.rank++] = axis;
+    }
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (!kr_has_axis(taken, axis)) {
+            order.axes[order.rank++] = axis;
+            spread.dims[axis] = axis < last ? 1 : shape.dims[axis];
+        }
+    kr_value *y = gather_each(b, node->inputs[0], lists, count);
+    y = kr_transpose(b, kr_reshape(b, y, kr_shape_permute(spread, order)), kr_perm_invert(order));
+    return kr_broadcast(b, y, shape);
+}
+
 const kr_rule kr_lookup_rules[] = {
     KR_RULE(KR_OP_GATHER, gather_as_slice),
     KR_RULE(KR_OP_GATHER, gather_as_broadcast),
     KR_RULE(KR_OP_GATHER_ND, gather_nd_as_slice),
+    KR_RULE(KR_OP_GATHER_ND, gather_axis_by_axis),
     {0},
 };
