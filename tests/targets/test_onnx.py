@@ -11,6 +11,7 @@ from support import kerf, oracle, quantized
 from support.check import check as check_on
 from support.models import build, random
 from support.targets import onnx as target
+from support.tflite_builder import Fed, Graph
 from synthetic import write_heavy_model
 
 
@@ -272,3 +273,26 @@ def test_a_tied_embedding_is_stored_once(head, ids, quantize):
     model = build(text, {"table": table, "copy": table.T.copy()})
     file = target.convert(model, *quantize) if quantize else check(model)
     assert sum(np.prod(t.dims) >= table.size for t in file.model.graph.initializer) == 1
+
+
+@pytest.mark.parametrize("then", ["TRANSPOSE", "LOG"])
+def test_small_probabilities_of_another_source_keep_their_digits(then, tmp_path):
+    logits = np.float32([[-80, -30, -18, -15], [-12, -9, -1, 2]])
+    g = Graph()
+    operands = [g.op("LOGISTIC", Fed(logits)), *([[1, 0]] if then == "TRANSPOSE" else [])]
+    source = tmp_path / "model.tflite"
+    source.write_bytes(g.give(g.op(then, *operands)).content())
+    exact = 1 / (1 + np.exp(-logits.astype(float)))
+
+    def check_with(*flags):
+        file = target.convert(source, *flags)
+        (y,) = target.run(file, {file.inputs[0].name: logits}, "optimized")
+        np.testing.assert_allclose(y, exact.T if then == "TRANSPOSE" else np.log(exact), 1e-5)
+
+    check_with()
+    with pytest.raises(AssertionError, match="Not equal"):
+        check_with("--skip-rule=keep-small-sigmoid-exact")
+
+
+def test_an_onnx_models_sigmoid_stays():
+    assert check(build("(float[4] x) => (y) { y = Sigmoid(x) }")).ops == {"Sigmoid": 1}

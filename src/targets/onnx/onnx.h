@@ -10,7 +10,8 @@ enum { KR_ONNX_GELU_OPSET = 20 };
 
 extern const kr_target kr_target_onnx;
 extern const kr_pass kr_pass_adapt_to_onnx;
-extern const kr_rule kr_onnx_workarounds[], kr_onnx_sum_rules[], kr_onnx_empty_rules[];
+extern const kr_rule kr_onnx_workarounds[], kr_onnx_sum_rules[], kr_onnx_empty_rules[],
+    kr_onnx_sigmoid_rules[];
 extern const kr_op_support kr_onnx_composites_support[KR_COMPOSITE_COUNT];
 extern const kr_lowering kr_onnx_lowerings[], kr_onnx_bitcast_lowerings[];
 extern const kr_quantized_support kr_onnx_quantized_support;

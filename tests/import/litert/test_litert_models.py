@@ -13,6 +13,8 @@ PEERS = sorted((kerf.ROOT / ".peers" / "out").glob("*/*.tflite"))
 PUBLISHED = sorted((kerf.ROOT / ".published").glob("tflite-*/*.tflite"))
 # LiteRT itself lacks a custom operator of these.
 UNRUNNABLE = {"face_landmark_with_attention": "TransformLandmarks", "wav2vec2_small": "ONNX_CONV"}
+# LiteRT's own result is up to 4e-4 of the range from the model computed in float64.
+MAGNIFYING = {"pose_landmark_full"}
 FOUND = [130, 569, 1076, 2225]  # groups without static channels, a bitcast, and six computed sizes
 DYNAMIC_SIZE = {"melspectrogram": 1760}  # of any axis but the first; 64 for the others
 
@@ -47,17 +49,17 @@ def nudged(x, random):
 
 
 def assert_near(actual, expected, path, feeds):
-    """Within the tolerance, beyond what rounding the inputs another way does to the source.
-
-    ONNX Runtime's sigmoid is exact only to about 1e-7, which is all there is of a low probability.
-    """
+    """A source that magnifies rounding is also allowed what nudging its inputs does to it."""
     random = np.random.default_rng(1)
-    others = [LiteRT(path).run([nudged(x, random) for x in feeds]) for _ in range(2)]
+    magnifies = path.stem in MAGNIFYING or path in PEERS
+    others = [LiteRT(path).run([nudged(x, random) for x in feeds]) for _ in range(2 * magnifies)]
     for got, want, *theirs in zip(actual, expected, *others, strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        noise = 10 ** (MARGIN_DB / 20) * np.abs(want.astype(float) - theirs).max(initial=0)
+        noise = 10 ** (MARGIN_DB / 20) * np.max(
+            [np.abs(want.astype(float) - other) for other in theirs], initial=0
+        )
         extent = (np.ptp(want) or abs(want.flat[0])) if want.size else 0
-        np.testing.assert_allclose(got, want, 0, max(oracle.TOLERANCE * extent + noise, 2e-7))
+        np.testing.assert_allclose(got, want, 0, oracle.TOLERANCE * extent + noise)
 
 
 def check_file(path):

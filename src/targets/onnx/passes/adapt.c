@@ -57,5 +57,6 @@ const kr_pass kr_pass_adapt_to_onnx = {
     .order = KR_ORDER({KR_BEFORE, &kr_pass_fuse_composites, "it reads the layers' neighbours"}),
     .run = kr_run_rules,
     .rules = KR_RULE_GROUPS({spellings, KR_REQUIRED_RULE}, {savings},
-                            {kr_onnx_workarounds, KR_WORKAROUND}),
+                            {kr_onnx_workarounds, KR_WORKAROUND},
+                            {kr_onnx_sigmoid_rules, KR_WORKAROUND}),
 };
