@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { CODE_COUNT = 256 };
+enum { CODE_COUNT = 256, HALF_EXPONENT_BITS = 5 };
 
 static double value_of(kr_float_format format, int code)
 {
@@ -22,9 +22,10 @@ static double value_of(kr_float_format format, int code)
 const kr_constant *kr_decode_narrow_floats(kr_arena *arena, const kr_constant *codes,
                                            kr_float_format format)
 {
+    kr_dtype dtype = format.exponent_bits <= HALF_EXPONENT_BITS ? KR_F16 : KR_BF16;
     uint16_t table[CODE_COUNT];
     for (int code = 0; code < CODE_COUNT; code++)
-        kr_store_reals(&table[code], KR_BF16, &(double){value_of(format, code)}, 1);
+        kr_store_reals(&table[code], dtype, &(double){value_of(format, code)}, 1);
     int64_t count = kr_static_count(codes->shape);
     uint16_t *numbers = KR_NEW(arena, uint16_t, count);
     /* The codes are read into the front of the same memory, and spread out from the back. */
@@ -33,8 +34,7 @@ const kr_constant *kr_decode_narrow_floats(kr_arena *arena, const kr_constant *c
     kr_constant_release(codes);
     for (int64_t i = count - 1; i >= 0; i--)
         numbers[i] = table[bytes[i]];
-    return kr_constant_cast(arena, kr_constant_view(arena, KR_BF16, codes->shape, numbers, NULL),
-                            KR_F32);
+    return kr_constant_view(arena, dtype, codes->shape, numbers, NULL);
 }
 
 static double greatest_of(kr_float_format format)

@@ -1,5 +1,5 @@
-/* Floats of 8 bits or fewer. The core has no such dtypes, but bfloat16 and float32 hold all their
- * values. */
+/* Floats of 8 bits or fewer. The core has no such dtypes, but 16-bit floats hold all their values.
+ */
 #ifndef KR_FORMULAS_NARROW_FLOATS_H
 #define KR_FORMULAS_NARROW_FLOATS_H
 
@@ -15,7 +15,7 @@ typedef struct kr_float_format {
     } specials;
 } kr_float_format;
 
-/* The float32 numbers that uint8 codes stand for. */
+/* The numbers that uint8 codes stand for: as float16 if that holds the format, else bfloat16. */
 const kr_constant *kr_decode_narrow_floats(kr_arena *arena, const kr_constant *codes,
                                            kr_float_format format);
 

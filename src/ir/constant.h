@@ -122,9 +122,6 @@ void kr_constant_release(const kr_constant *c);
 uint64_t kr_constant_hash(kr_context *ctx, const kr_constant *c);
 bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant *b);
 
-/* Whether a cast to the dtype and back changes nothing. */
-bool kr_constant_is_exact_in(kr_arena *arena, const kr_constant *c, kr_dtype dtype);
-
 /* Whether two constants are one expression over the same bytes; nothing is read. */
 bool kr_constant_same(const kr_constant *a, const kr_constant *b);
 

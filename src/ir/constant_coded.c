@@ -105,10 +105,18 @@ const kr_constant *kr_constant_steps(const kr_constant *c)
     return c->parts[SCALES];
 }
 
+const kr_constant *kr_constant_halves(const kr_constant *c)
+{
+    while (c->kind == KR_CONSTANT_SCALED)
+        c = c->parts[0];
+    return c->kind == KR_CONSTANT_DECODED && c->part_count < PART_COUNT ? c : NULL;
+}
+
 const kr_constant *kr_constant_before_cast(const kr_constant *c)
 {
     c = c->kind == KR_CONSTANT_RESHAPED ? c->parts[0] : c;
-    bool matches = c->kind == KR_CONSTANT_CAST && c->parts[0]->kind == KR_CONSTANT_DECODED;
+    bool matches = c->kind == KR_CONSTANT_CAST &&
+                   (c->parts[0]->kind == KR_CONSTANT_DECODED || kr_constant_halves(c->parts[0]));
     return matches ? c->parts[0] : NULL;
 }
 

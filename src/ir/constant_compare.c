@@ -89,12 +89,6 @@ bool kr_constant_equal(kr_context *ctx, const kr_constant *a, const kr_constant 
     return equal;
 }
 
-bool kr_constant_is_exact_in(kr_arena *arena, const kr_constant *c, kr_dtype dtype)
-{
-    const kr_constant *rounded = kr_constant_cast(arena, c, dtype);
-    return kr_constant_equal(arena->ctx, c, kr_constant_cast(arena, rounded, c->dtype));
-}
-
 bool kr_constant_same(const kr_constant *a, const kr_constant *b)
 {
     bool same = a->kind == b->kind && a->dtype == b->dtype && kr_shape_equal(a->shape, b->shape) &&

@@ -95,7 +95,11 @@ bool kr_has_blocks(const kr_coded *coded); /* which has scales */
 /* The scale of each element of a decoded constant that has scales. */
 const kr_constant *kr_constant_steps(const kr_constant *c);
 
-/* The decoded constant that this one is only a cast of, and perhaps a reshape; or NULL. */
+/* The decoded float16 that a constant is, or is a scaling of; or NULL. */
+const kr_constant *kr_constant_halves(const kr_constant *c);
+
+/* The decoded constant or scaled float16 that this one is only a cast of, and perhaps a reshape; or
+ * NULL. */
 const kr_constant *kr_constant_before_cast(const kr_constant *c);
 
 /* The codes nearest to float32 reals, ties to even, given all of `coded` but its codes. The dtype

@@ -1,6 +1,7 @@
 /* Tensors, sequences and optionals as the values of names. */
 #include "formulas/repeat.h"
 #include "import/onnx/structure.h"
+#include "import/weights.h"
 
 static void require_kind(kr_builder *b, kr_item item, kr_item_kind kind, const char *what)
 {
@@ -16,11 +17,15 @@ static void require_kind(kr_builder *b, kr_item item, kr_item_kind kind, const c
                 names[item.kind]);
 }
 
-kr_item kr_constant_item(kr_builder *b, const kr_proto_tensor *tensor)
+kr_item kr_constant_item(kr_builder *b, const kr_proto_tensor *tensor,
+                         const kr_import_options *options)
 {
     if (!tensor->held)
         return kr_tensor_item(kr_constant_value(b, kr_proto_constant(b->ctx, tensor)));
-    return (kr_item){KR_ITEM_TENSOR, kr_constant_value(b, tensor->held), (int)tensor->element_type};
+    kr_value *held = kr_constant_value(b, tensor->held);
+    if (kr_is_float(held->dtype))
+        held = kr_widen_weights(b, held, options);
+    return (kr_item){KR_ITEM_TENSOR, held, (int)tensor->element_type};
 }
 
 kr_value *kr_item_tensor(kr_builder *b, kr_item item, const char *what)

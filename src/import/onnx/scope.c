@@ -29,8 +29,8 @@ kr_item kr_scope_get(kr_scope *scope, const kr_definition *definition)
         return (kr_item){KR_ITEM_OMITTED};
     kr_item *item = kr_scope_slot(scope, definition);
     if (item->kind == KR_ITEM_UNSET && definition->initializer)
-        *item =
-            kr_constant_item(&scope_of(scope, definition->graph)->builder, definition->initializer);
+        *item = kr_constant_item(&scope_of(scope, definition->graph)->builder,
+                                 definition->initializer, scope->importer->options);
     return *item;
 }
 

@@ -50,7 +50,8 @@ kr_item kr_empty_sequence(kr_builder *b);
 kr_item kr_sequence_append(kr_builder *b, kr_item sequence, kr_value *tensor);
 
 /* Of a loaded tensor. Fails if kerf cannot hold it. */
-kr_item kr_constant_item(kr_builder *b, const kr_proto_tensor *tensor);
+kr_item kr_constant_item(kr_builder *b, const kr_proto_tensor *tensor,
+                         const kr_import_options *options);
 
 /* These fail if the item, which `what` names, is of another kind, or of a held type. */
 kr_value *kr_item_tensor(kr_builder *b, kr_item item, const char *what);

@@ -127,14 +127,16 @@ static const kr_constant *without_repeats(kr_arena *arena, const kr_constant *c)
  * than both ends. The others go from the inside out, so that the largest moves the longest rows. */
 static kr_value *gather_each(kr_builder *b, kr_value *x, const kr_constant *const *lists, int count)
 {
-    kr_shape from = x->shape;
+    kr_axes growing = 0;
+    for (int axis = 0; axis < count; axis++)
+        if (kr_dim_at_most(b->dims, kr_size(x, axis), kr_static_count(lists[axis]->shape)))
+            growing |= KR_AXIS(axis);
     for (int round = 0; round < 2; round++)
-        for (int axis = count - 1; axis >= 0; axis--) {
-            int64_t length = kr_static_count(lists[axis]->shape);
-            if (kr_dim_at_most(b->dims, from.dims[axis], length) != round)
+        for (int axis = count; axis-- > 0;) {
+            if (kr_has_axis(growing, axis) != round)
                 continue;
-            kr_value *list = kr_reshape(b, kr_constant_value(b, lists[axis]), KR_SHAPE(length));
-            x = kr_gather(b, x, list, axis);
+            kr_value *list = kr_constant_value(b, lists[axis]);
+            x = kr_gather(b, x, kr_merge_axes(b, list, 0, kr_rank(list)), axis);
         }
     return x;
 }

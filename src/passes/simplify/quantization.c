@@ -185,6 +185,65 @@ static kr_value *pool_as_mean(kr_builder *b, const kr_node *node)
                                                    : NULL;
 }
 
+/* ---- Scaled float16, which is how float8 weights arrive ---- */
+
+/* The vector that large weights of float16 have been scaled by along an axis; or NULL. A target
+ * that computes in float16 needs them scaled, or its sums may overflow. */
+static kr_value *scales_of_halves(kr_builder *b, const kr_value *weights, int axis)
+{
+    enum { LEAST_ELEMENTS = 4096 };
+    const kr_constant *all = kr_constant_of(weights);
+    if (!all || all->kind != KR_CONSTANT_SCALED || !kr_constant_halves(all) ||
+        kr_static_count(all->shape) < LEAST_ELEMENTS || b->module->rounding.computes_in_half)
+        return NULL;
+    kr_value *product = kr_scalar(b, KR_F32, 1);
+    for (const kr_constant *c = all; c->kind == KR_CONSTANT_SCALED; c = c->parts[0]) {
+        const kr_constant *scales = c->parts[1];
+        for (int i = 0; i < c->shape.rank; i++)
+            if (scales->strides[i] == 0)
+                scales = kr_constant_slice(b->arena, scales, i, 0, 1, 1);
+        if (!kr_shape_is_all(kr_shape_with(scales->shape, axis, 1), 1))
+            return NULL;
+        product = kr_mul(b, product, kr_constant_value(b, scales));
+    }
+    return kr_merge_axes(b, product, 0, kr_rank(product));
+}
+
+static kr_value *halves_in(kr_builder *b, const kr_value *weights)
+{
+    return kr_constant_value(b, kr_constant_halves(kr_constant_of(weights)));
+}
+
+/* layer(x, halves c, bias) = layer(x, halves, 0) * c + bias, so that the file can keep the halves.
+ */
+static kr_value *scale_after_layer(kr_builder *b, const kr_node *layer)
+{
+    if (layer->op == KR_OP_CONV_TRANSPOSE && layer->attrs.conv.groups > 1)
+        return NULL;
+    kr_value *scales = scales_of_halves(b, layer->inputs[1], kr_weights_out_axis(layer));
+    if (!scales)
+        return NULL;
+    kr_value *bias = layer->inputs[2], *none = kr_full(b, KR_F32, bias->shape, 0);
+    kr_value *y =
+        kr_build(b, layer->op, KR_VALUES(layer->inputs[0], halves_in(b, layer->inputs[1]), none),
+                 &layer->attrs);
+    int axis = kr_layer_channel_axis(layer);
+    y = kr_mul(b, y, kr_along_axis(b, scales, axis, kr_rank(y)));
+    return kr_add(b, y, kr_along_axis(b, bias, axis, kr_rank(y)));
+}
+
+/* (halves c)[i] = halves[i] * c[i] */
+static kr_value *scale_after_lookup(kr_builder *b, const kr_node *gather)
+{
+    const kr_value *table = gather->inputs[0];
+    kr_value *scales = scales_of_halves(b, table, gather->attrs.axis);
+    if (!scales)
+        return NULL;
+    scales = kr_along_axis(b, scales, gather->attrs.axis, kr_rank(table));
+    kr_value *rows = kr_reapply(b, gather, halves_in(b, table));
+    return kr_mul(b, rows, gather_along(b, gather, kr_constant_of(scales), KR_F32));
+}
+
 /* ---- Dynamic quantization ---- */
 
 static const kr_node *unshaped(const kr_value *value)
@@ -249,6 +308,10 @@ const kr_rule kr_quantization_rules[] = {
     KR_RULE(KR_OP_GATHER, gather_codes),
     KR_RULE(KR_OP_MUL, fold_into_scales),
     KR_RULE(KR_OP_DIV, fold_into_scales),
+    KR_RULE(KR_OP_DENSE, scale_after_layer),
+    KR_RULE(KR_OP_CONV, scale_after_layer),
+    KR_RULE(KR_OP_CONV_TRANSPOSE, scale_after_layer),
+    KR_RULE(KR_OP_GATHER, scale_after_lookup),
     KR_RULE(KR_OP_MUL, skip_integer_sums),
     KR_RULE(KR_OP_DENSE, skip_rounding),
     KR_RULE(KR_OP_AVERAGE_POOL, pool_as_mean),

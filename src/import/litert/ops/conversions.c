@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "import/litert/ops/families.h"
+#include "import/weights.h"
 
 /* A complex number gives its real part. */
 static kr_value *import_cast(kr_builder *b, kr_lite_node *node)
@@ -28,16 +29,11 @@ static kr_value *import_identity(kr_builder *b, kr_lite_node *node)
                                                  : kr_lite_input(node, 0);
 }
 
-/* Weights remember that they are float16, so that a writer can store them so; unless the user
- * wants another form. */
 static kr_value *import_dequantize(kr_builder *b, kr_lite_node *node)
 {
     kr_value *x = kr_lite_input(node, 0);
     KR_REQUIRE(b, kr_is_float(x->dtype), "its input has no scale");
-    if (x->dtype == KR_F16 && kr_constant_of(x) && !node->scope->options->will_quantize &&
-        !kr_shape_is_empty(x->shape))
-        return kr_constant_value(b, kr_constant_decode(b->arena, (kr_coded){kr_constant_of(x)}));
-    return kr_cast(b, x, KR_F32);
+    return kr_widen_weights(b, x, node->scope->options);
 }
 
 /* The range moves so that 0 falls on a step. Ties round up. */

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "import/onnx/held.h"
+#include "import/weights.h"
 #include "ir/encoding.h"
 
 /* A scale or zero point that broadcasts to x: one number, a vector along the axis (which may be
@@ -163,6 +164,17 @@ static void import_quantize(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_held_output(node, 0, codes, held_type);
 }
 
+/* Scales that are powers of two, as in the MX formats, usually leave weights exact in float16. */
+static kr_value *dequantize_floats(kr_builder *b, kr_onnx_node *node, kr_value *codes,
+                                   kr_value *zero)
+{
+    kr_value *reals = convert_as_told(b, node, KR_OP_MUL, codes, zero);
+    const kr_constant *weights = kr_is_coded(codes) ? kr_constant_of(reals) : NULL;
+    return weights && kr_constant_is_exact_in(b->arena, weights, KR_F16)
+               ? kr_widen_weights(b, kr_cast(b, reals, KR_F16), kr_onnx_options(node))
+               : reals;
+}
+
 static void import_dequantize(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *codes = kr_onnx_numbers_input(node, 0), *zero = kr_onnx_numbers_input(node, 2);
@@ -171,8 +183,10 @@ static void import_dequantize(kr_builder *b, kr_onnx_node *node)
     zero = zero ? zero : kr_scalar(b, codes->dtype, 0);
     kr_dtype dtype = kr_onnx_dtype(node, "output_dtype", scale->dtype);
     KR_REQUIRE(b, kr_is_float(dtype), "the result must be of a float type");
-    kr_op op = kr_proto_is_narrow_float(kr_onnx_held_type(node, 0)) ? KR_OP_MUL : KR_OP_DEQUANTIZE;
-    kr_onnx_set_output(node, 0, kr_cast(b, convert_as_told(b, node, op, codes, zero), dtype));
+    kr_value *reals = kr_proto_is_narrow_float(kr_onnx_held_type(node, 0))
+                          ? dequantize_floats(b, node, codes, zero)
+                          : convert_as_told(b, node, KR_OP_DEQUANTIZE, codes, zero);
+    kr_onnx_set_output(node, 0, kr_cast(b, reals, dtype));
 }
 
 /* ---- DynamicQuantizeLinear ---- */

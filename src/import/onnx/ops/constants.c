@@ -35,8 +35,9 @@ static void import_constant(kr_builder *b, kr_onnx_node *node)
 {
     const kr_proto_attribute *value = kr_onnx_any_attribute(node, "value");
     kr_onnx_set_item(node, 0,
-                     value && value->tensor ? kr_constant_item(b, value->tensor)
-                                            : kr_tensor_item(constant_of(b, node)));
+                     value && value->tensor
+                         ? kr_constant_item(b, value->tensor, kr_onnx_options(node))
+                         : kr_tensor_item(constant_of(b, node)));
 }
 
 static void import_identity(kr_builder *b, kr_onnx_node *node)
