@@ -45,6 +45,13 @@ def test_pow_with_mixed_types(base, exponent):
     check_node("Pow", SIGNED.astype(base), np.array([[0], [2], [3]], exponent), fed=2)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integer_powers_wrap(dtype):
+    """ONNX Runtime casts from a double that is out of range, which C++ leaves undefined."""
+    exponents = np.array([[12], [25], [41]], dtype)
+    check_node("Pow", SIGNED.astype(dtype), exponents, fed=2, expect=formula(np.power))
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint32, np.uint64, np.int8, np.int32, np.int64])
 @pytest.mark.parametrize("direction", ["LEFT", "RIGHT"])
 def test_bit_shift(dtype, direction):

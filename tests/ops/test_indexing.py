@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from support import kerf
+from support import kerf, oracle
 from support.models import random
 from support.nodes import build_node, check_node, reference, shapes
 
@@ -85,6 +85,16 @@ def test_top_k(axis, largest, k):
 def test_smallest_integers_and_ties(dtype):
     x = np.array([3, np.iinfo(dtype).max, 0, 3, np.iinfo(dtype).min, 0], dtype)
     check_node("TopK", x, [5], largest=0, outputs=2)
+
+
+def test_unsorted_top_k_is_sorted():
+    """ONNX leaves the order open."""
+
+    def in_order(model, feeds):
+        results = oracle.run(model, feeds)
+        return [np.take_along_axis(y, np.argsort(-results[0], axis=1), 1) for y in results]
+
+    check_node("TopK", DATA, [3], axis=-2, sorted=0, outputs=2, expect=in_order)
 
 
 def test_top_k_attribute():

@@ -276,7 +276,7 @@ def test_quantized_embeddings():
 
 @pytest.mark.parametrize(("columns", "dtype"), [((), np.uint8), ((24,), np.int8)])
 def test_quantized_lstm(columns, dtype):
-    """The oracle is ONNX Runtime's LSTM on the real weights; its quantized one must be near."""
+    """The oracle is ONNX Runtime's LSTM on the real weights; its quantized one is further off."""
     x, bias = random(4, 2, 5), random(2, 48)
     codes = bytes_of(2, 5, 24, dtype=dtype), bytes_of(2, 6, 24, dtype=dtype)
     scales = [abs(random(2, *columns, seed=seed)) / 300 + 0.001 for seed in (1, 2)]
@@ -292,5 +292,4 @@ def test_quantized_lstm(columns, dtype):
     exact = oracle.run(nodes.build_node("LSTM", x, *weights, bias, **options)[0], feeds)
     check(model, feeds, target="onnx", expect=lambda *_: exact)
     file = tflite.describe(kerf.convert(model))
-    for results in oracle.run(model, feeds), litert.run(file, feeds):
-        assert snr(results, exact) > 35
+    assert snr(litert.run(file, feeds), exact) > snr(oracle.run(model, feeds), exact) > 35

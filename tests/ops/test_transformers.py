@@ -35,6 +35,13 @@ def test_grouped_attention_with_a_growing_cache(causal, mask_type):
     )
 
 
+def test_hidden_scores_are_minus_infinity():
+    """As ONNX defines them. ONNX Runtime gives the least finite float."""
+    operands = *(random(1, 2, 3, 4, seed=seed) for seed in range(3)), np.tri(3, k=-1, dtype=bool)
+    options = {"outputs": 4, "opset": 23, "qk_matmul_output_mode": 2, "softcap": 2.0}
+    check_node("Attention", *operands, fed=4, expect=reference, **options)
+
+
 def test_attention_in_a_window_of_a_padded_cache():
     lengths = np.array([7, 2]), np.array([1]), np.array([4, 8, 0])
     query, cache = each(lambda b, n, _: (b, 2, n, 4)), each(lambda b, *_: (b, 1, 8, 4))

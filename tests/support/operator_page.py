@@ -37,6 +37,12 @@ the inputs after the first made constant: ✓ for all, and nothing if ONNX has n
 `tests/node_tests/` gives the reason for each of the others. `make operators` writes this page.
 """
 
+QUANTIZED_LSTM = """
+`DynamicQuantizeLSTM` keeps its 8-bit weights, but not ONNX Runtime's rounding of its input and
+state, which depends on the number of threads. kerf's result is nearer the float LSTM: 45 to 52 dB
+from it on LiteRT, where ONNX Runtime's is 40 to 46, and equal to it on ONNX and OpenVINO.
+"""
+
 PYTORCH = """
 ## PyTorch
 
@@ -100,6 +106,7 @@ def page():
         INTRODUCTION.format(*opsets)
         + _table("Converted", ["Operator", *TITLES.values(), "Refused on every target"], standard)
         + _table("Converted, from other domains", ["Operator", "Refused on every target"], others)
+        + QUANTIZED_LSTM
         + _table("Refused", ["Operator", "Why"], refused)
         + _pytorch()
     )
