@@ -146,6 +146,7 @@ bench-quantization: all trained tools
 bench-language-models: all tools
 	@scripts/make-language-peers.sh
 	$(BENCH) bench/language_models.py
+	PYTHONPATH=.genai:build/python $(BIN)/python bench/openvino_genai_speed.py
 	$(BENCH) bench/language_models.py --billion dynamic int4
 
 parity: all corpus tools
@@ -162,6 +163,7 @@ tools:
 	@scripts/install-packages.sh g++ time git locales pkg-config chromium qemu-user
 	@scripts/make-venv.sh requirements/demo.txt requirements/test.txt requirements/runtimes.txt \
 	    requirements/wheel.txt
+	@scripts/make-genai.sh
 
 # The sanitized build compiles every C file, tests too, so clang-tidy reads its commands as well.
 configure: packages

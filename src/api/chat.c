@@ -6,6 +6,7 @@
 typedef struct reading {
     kr_compilation *c;
     const char *folder;
+    bool is_named; /* by the user */
 } reading;
 
 /* It comes before the passes, which may take minutes. No output of a decoder is as wide as its
@@ -29,7 +30,8 @@ static void read_files(void *argument)
     kr_module *module = r->c->module;
     kr_decoder_options *options = &r->c->options.decoder;
     kr_chat *chat = kr_read_chat_config(module, r->folder);
-    if (r->c->target->chats) {
+    bool may_lack_text = r->c->target->takes_bare_ids && !r->is_named;
+    if (r->c->target->chats && (!may_lack_text || kr_has_tokenizer(module->ctx, chat->folder))) {
         kr_read_chat_text(module, chat);
         check_chat(r->c, chat);
     }
@@ -43,7 +45,7 @@ void kr_read_chat_files(kr_job *job, kr_compilation *c)
 {
     kr_context *ctx = &job->work;
     const char *model = job->function ? job->function->model.path : job->model.path;
-    reading r = {c, job->options.chat_folder};
+    reading r = {c, job->options.chat_folder, job->options.chat_folder != NULL};
     bool is_needed = r.folder || c->target->chats;
     if (!is_needed && (!model || c->options.quantize.scheme == KR_UNQUANTIZED))
         return;

@@ -122,6 +122,17 @@ const char *kr_printable(kr_arena *arena, const char *name)
     return escaped(arena, name, true);
 }
 
+const char *kr_shell_word(kr_arena *arena, const char *name)
+{
+    name = kr_printable(arena, name);
+    if (!strpbrk(name, " !\"#$&'()*;<>?[\\]`{|}~"))
+        return name;
+    kr_text word = {arena};
+    for (; *name; name++)
+        kr_text_append(&word, "%.*s", *name == '\'' ? 4 : 1, *name == '\'' ? "'\\''" : name);
+    return kr_format(arena, "'%s'", kr_text_string(&word));
+}
+
 const char *kr_valid_utf8(kr_arena *arena, const char *name)
 {
     return escaped(arena, name, false);

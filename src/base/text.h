@@ -26,6 +26,9 @@ const char *kr_count_text(kr_arena *arena, int64_t count, const char *noun);
 /* A name from a model with its control characters escaped, so that a terminal shows it as text. */
 const char *kr_printable(kr_arena *arena, const char *name);
 
+/* The same, in quotes if a shell would take it apart. */
+const char *kr_shell_word(kr_arena *arena, const char *name);
+
 /* A name with only the bytes that are not valid UTF-8 escaped, as \xNN. */
 const char *kr_valid_utf8(kr_arena *arena, const char *name);
 

@@ -154,11 +154,35 @@ void kr_restrict_to_window(kr_builder *b, kr_attention *a, kr_value *queries, in
             b, a, kr_binary(b, KR_OP_LESS_EQUAL, keys, kr_offset(b, queries, (double)right)));
 }
 
+kr_value *kr_bias_for(kr_builder *b, kr_value *visible)
+{
+    kr_value *zero = kr_scalar(b, KR_F32, 0);
+    return kr_select(b, visible, zero, kr_scalar(b, KR_F32, -INFINITY));
+}
+
+kr_roles kr_formula_window_mask(kr_builder *b, const kr_composite_attrs *attrs, kr_roles in)
+{
+    kr_value *edge = kr_offset(b, in.items[KR_QUERY_PLACES], (double)-attrs->window_mask.size);
+    kr_value *is_near = kr_binary(b, KR_OP_LESS, edge, in.items[KR_KEY_PLACES]);
+    return (kr_roles){{kr_bias_for(b, kr_binary(b, KR_OP_AND, in.items[KR_ALLOWED], is_near))}};
+}
+
 kr_value *kr_reachable_keys(kr_builder *b, kr_attention a, double cutoff)
 {
     if (a.bias)
         kr_restrict_attention(b, &a, kr_scalar_binary(b, KR_OP_LESS, cutoff, a.bias));
     return a.visible;
+}
+
+kr_roles kr_formula_rotary(kr_builder *b, const kr_composite_attrs *attrs, kr_roles in)
+{
+    (void)attrs;
+    kr_value *x = in.items[KR_ROTATED];
+    kr_dim half = kr_dim_floor_div(b->dims, kr_size(x, 3), 2);
+    kr_value *negated = kr_unary(b, KR_OP_NEG, kr_slice_axis(b, x, 3, half, half, 1));
+    kr_value *turned = kr_concat(b, KR_VALUES(negated, kr_slice_axis(b, x, 3, 0, half, 1)), 3);
+    kr_value *y = kr_mul(b, x, in.items[KR_COSINES]);
+    return (kr_roles){{kr_add(b, y, kr_mul(b, turned, in.items[KR_SINES]))}};
 }
 
 kr_value *kr_rotate_pairs(kr_builder *b, kr_value *x, kr_value *cos, kr_value *sin,

@@ -38,6 +38,9 @@ void kr_restrict_attention(kr_builder *b, kr_attention *a, kr_value *mask);
 void kr_restrict_to_window(kr_builder *b, kr_attention *a, kr_value *queries, int64_t left,
                            int64_t right);
 
+/* A float32 bias that hides what is not visible. */
+kr_value *kr_bias_for(kr_builder *b, kr_value *visible);
+
 /* Where a key is visible, with any bias above the cutoff; or NULL for everywhere. */
 kr_value *kr_reachable_keys(kr_builder *b, kr_attention a, double cutoff);
 

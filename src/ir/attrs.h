@@ -118,6 +118,9 @@ typedef struct kr_composite_attrs {
             double softcap;
         } attention;
         struct {
+            int64_t size;
+        } window_mask;
+        struct {
             kr_resize_filter filter;
             kr_grid_padding padding;
             bool aligned;

@@ -1,6 +1,6 @@
 /* Composites: operators that some targets have whole, and that core ops can spell out.
  *
- * Each kind but attention means what the ONNX operator of its name does, whatever the opset. An
+ * Unless it is described here, a kind means what the ONNX operator of its name does. An
  * operand's or a result's role is its position in that operator; a node has only those that are
  * given or used. formulas/composite.h builds them. */
 #ifndef KR_IR_COMPOSITE_H
@@ -27,6 +27,13 @@ enum { KR_RNN_OUTPUTS, KR_RNN_LAST_H, KR_RNN_LAST_C };
  * the scores at each stage. */
 enum { KR_QUERY, KR_KEY, KR_VALUE, KR_SCORE_BIAS, KR_VISIBLE, KR_SIGHTED };
 enum { KR_ATTENDED, KR_SCALED_SCORES, KR_CAPPED_SCORES, KR_BIASED_SCORES, KR_ATTENTION_WEIGHTS };
+
+/* rotary: x * cos + concat(-second half of x, first half) * sin, along the last of four axes. */
+enum { KR_ROTATED, KR_COSINES, KR_SINES };
+
+/* window_mask: a bias for attention. It is 0 where a key is allowed, and fewer than `size` places
+ * before its query; elsewhere it is minus infinity. */
+enum { KR_ALLOWED, KR_QUERY_PLACES, KR_KEY_PLACES };
 
 typedef struct kr_roles {
     kr_value *items[KR_MAX_ROLES]; /* NULL where there is none */

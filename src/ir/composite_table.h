@@ -8,6 +8,8 @@
     X(GRU,                 gru,                 recurrent,   recurrent) \
     X(LSTM,                lstm,                recurrent,   recurrent) \
     X(ATTENTION,           attention,           attention,   attention) \
+    X(ROTARY,              rotary,              no,          rotary) \
+    X(WINDOW_MASK,         window_mask,         window_mask, window_mask) \
     X(GRID_SAMPLE,         grid_sample,         grid_sample, grid_sample) \
     X(ROI_ALIGN,           roi_align,           roi_align,   roi_align) \
     X(DEFORM_CONV,         deform_conv,         patches,     deform_conv) \

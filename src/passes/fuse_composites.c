@@ -162,6 +162,92 @@ static kr_value *fuse_depth_to_space(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
+/* ---- A rotary position embedding ---- */
+
+/* The other operand, if the value is a product of this one that nothing else uses. */
+static kr_value *cofactor(const kr_value *product, const kr_value *factor)
+{
+    const kr_node *mul = product->node;
+    for (int side = 0; side < 2 && mul->op == KR_OP_MUL && is_private(product); side++)
+        if (mul->inputs[side] == factor)
+            return mul->inputs[!side];
+    return NULL;
+}
+
+/* The tensor of which they are the halves, along the last of four axes; or NULL. A runtime joins
+ * the ops of a static one well enough by itself. */
+static kr_value *whole_of(kr_builder *b, const kr_value *first, const kr_value *second)
+{
+    const kr_node *low = kr_producer_if(first, KR_OP_SLICE);
+    const kr_node *high = kr_producer_if(second, KR_OP_SLICE);
+    if (!low || !high || low->inputs[0] != high->inputs[0] || kr_rank(first) != 4 ||
+        first->dtype != KR_F32 || kr_sliced_axis(low) != 3 || kr_sliced_axis(high) != 3 ||
+        kr_shape_is_static(first->shape))
+        return NULL;
+    kr_dim start = low->attrs.slice.start.dims[3], half = kr_size(first, 3);
+    bool are_halves = kr_is_static(start) && kr_is_static(half) && kr_size(second, 3) == half &&
+                      high->attrs.slice.start.dims[3] == start + half;
+    return are_halves ? kr_slice_axis(b, low->inputs[0], 3, start, 2 * half, 1) : NULL;
+}
+
+/* Whether it has a number for each element along the last axis of x, and does not enlarge x. */
+static bool is_table_for(const kr_value *table, const kr_value *x)
+{
+    bool fits = table && kr_rank(table) == 4 && kr_size(table, 3) == kr_size(x, 3);
+    for (int axis = 0; fits && axis < 3; axis++)
+        fits = kr_size(table, axis) == 1 || kr_size(table, axis) == kr_size(x, axis);
+    return fits;
+}
+
+/* x cos + concat(-second, first) sin */
+static kr_value *fuse_rotation_by_halves(kr_builder *b, const kr_node *sum)
+{
+    for (int i = 0; i < 4; i++) {
+        const kr_node *mul = kr_producer_if(sum->inputs[i / 2], KR_OP_MUL);
+        const kr_node *turn = mul ? kr_private_producer_if(mul->inputs[i % 2], KR_OP_CONCAT) : NULL;
+        if (!turn || turn->input_count != 2 || turn->attrs.axis != 3)
+            continue;
+        const kr_node *neg = kr_private_producer_if(turn->inputs[0], KR_OP_NEG);
+        kr_value *x = neg ? whole_of(b, turn->inputs[1], neg->inputs[0]) : NULL;
+        kr_roles operands = {
+            {x, cofactor(sum->inputs[!(i / 2)], x), cofactor(mul->outputs, turn->outputs)}};
+        if (x && is_table_for(operands.items[KR_COSINES], x) &&
+            is_table_for(operands.items[KR_SINES], x))
+            return fused(b, sum, (kr_composite_attrs){.kind = KR_COMPOSITE_ROTARY}, operands);
+    }
+    return NULL;
+}
+
+/* concat(first cos - second sin, first sin + second cos, ...) */
+static kr_value *fuse_rotation_of_pairs(kr_builder *b, const kr_node *concat)
+{
+    if (concat->attrs.axis != 3 || concat->input_count < 2)
+        return NULL;
+    const kr_node *real = concat->inputs[0]->node, *imaginary = concat->inputs[1]->node;
+    if (real->op != KR_OP_SUB || imaginary->op != KR_OP_ADD || !is_private(real->outputs) ||
+        !is_private(imaginary->outputs) || real->inputs[0]->node->op != KR_OP_MUL ||
+        real->inputs[1]->node->op != KR_OP_MUL)
+        return NULL;
+    for (int i = 0; i < 8; i++) {
+        const kr_value *first = real->inputs[0]->node->inputs[i & 1];
+        const kr_value *second = real->inputs[1]->node->inputs[i >> 1 & 1];
+        kr_value *cos = cofactor(real->inputs[0], first), *sin = cofactor(real->inputs[1], second);
+        bool matches = is_table_for(cos, first) && is_table_for(sin, first) &&
+                       cofactor(imaginary->inputs[i / 4], first) == sin &&
+                       cofactor(imaginary->inputs[!(i / 4)], second) == cos;
+        kr_roles operands = {{matches ? whole_of(b, first, second) : NULL}};
+        if (!operands.items[KR_ROTATED])
+            continue;
+        operands.items[KR_COSINES] = kr_concat(b, KR_VALUES(cos, cos), 3);
+        operands.items[KR_SINES] = kr_concat(b, KR_VALUES(sin, sin), 3);
+        kr_values parts = kr_copy_inputs(b->arena, concat);
+        parts.items[1] =
+            fused(b, concat, (kr_composite_attrs){.kind = KR_COMPOSITE_ROTARY}, operands);
+        return kr_concat(b, (kr_values){parts.count - 1, parts.items + 1}, 3);
+    }
+    return NULL;
+}
+
 /* ---- The pass ---- */
 
 const kr_rule kr_norm_fusions[] = {
@@ -173,6 +259,11 @@ const kr_rule kr_norm_fusions[] = {
 const kr_rule kr_hard_sigmoid_fusions[] = {KR_RULE(KR_OP_CLAMP, fuse_hard_sigmoid), {0}};
 const kr_rule kr_swish_fusions[] = {KR_RULE(KR_OP_MUL, fuse_swish), {0}};
 const kr_rule kr_shuffle_fusions[] = {KR_RULE(KR_OP_RESHAPE, fuse_depth_to_space), {0}};
+const kr_rule kr_rotary_fusions[] = {
+    KR_RULE(KR_OP_ADD, fuse_rotation_by_halves),
+    KR_RULE(KR_OP_CONCAT, fuse_rotation_of_pairs),
+    {0},
+};
 
 static bool has_rules(const kr_compilation *c)
 {

@@ -6,6 +6,6 @@
 #include "passes/pass.h"
 
 extern const kr_rule kr_norm_fusions[], kr_hard_sigmoid_fusions[], kr_swish_fusions[],
-    kr_shuffle_fusions[];
+    kr_shuffle_fusions[], kr_rotary_fusions[];
 
 #endif

@@ -130,6 +130,11 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added);
 /* Those among them that change what the model computes, at the user's wish. They need no target. */
 kr_passes kr_surgery_pipeline(kr_context *ctx);
 
+static inline bool kr_is_for_chat(const kr_compilation *c)
+{
+    return c->target->chats;
+}
+
 kr_rounding kr_foresee_rounding(const kr_compilation *c);
 
 /* A rule's name as users spell it. */

@@ -108,9 +108,9 @@ typedef struct kr_filter_axes {
 } kr_filter_axes;
 
 typedef struct kr_target {
-    const char *name;  /* for --to */
-    const char *title; /* for messages */
-    const char *extension;
+    const char *name;                 /* for --to */
+    const char *title;                /* for messages */
+    const char *extension;            /* NULL for a folder that only --to selects */
     bool (*claims)(const char *path); /* other output paths that select it; may be NULL */
 
     const kr_op_support *ops; /* by kr_op */
@@ -134,7 +134,8 @@ typedef struct kr_target {
     bool needs_static_shapes; /* though offsets may still be computed while running */
     bool defaults_to_half;    /* it computes all floats in float16, unless the app forbids that */
     bool mixes_precisions;    /* it may compute in 16 bits, but for the nodes that are precise */
-    bool chats; /* its runtime takes a decoder as the entries `decode` and `prefill_N` */
+    bool chats; /* its runtime generates text with a decoder, which a pass of its own rebuilds */
+    bool takes_bare_ids; /* so that it can do without a tokenizer */
 
     /* Its files have int64, uint32 and uint64, but its runtime holds them in int32. It keeps the
      * low half of such an input, though a cast reads all of one, and it saturates a constant. */

@@ -8,24 +8,19 @@
 #include "targets/litert/litert.h"
 #include "targets/litert/lm/lm.h"
 #include "targets/onnx/onnx.h"
-#include "targets/openvino/openvino.h"
+#include "targets/openvino/genai/genai.h"
 #include "targets/saved_model/saved_model.h"
 #include "targets/stablehlo/stablehlo.h"
 
 const kr_target *const kr_targets[] = {
-    &kr_target_litert,
-    &kr_target_onnx,
-    &kr_target_openvino,
-    &kr_target_saved_model,
-    &kr_target_stablehlo,
-    &kr_target_litert_lm,
-    NULL,
+    &kr_target_litert,    &kr_target_onnx,      &kr_target_openvino,       &kr_target_saved_model,
+    &kr_target_stablehlo, &kr_target_litert_lm, &kr_target_openvino_genai, NULL,
 };
 
 static bool is_named_by(const kr_target *target, const char *path)
 {
     const char *extension = strrchr(path, '.');
-    return (extension && strcasecmp(extension, target->extension) == 0) ||
+    return (extension && target->extension && strcasecmp(extension, target->extension) == 0) ||
            (target->claims && target->claims(path));
 }
 
@@ -38,7 +33,7 @@ const kr_target *kr_choose_target(kr_context *ctx, const char *name, const char 
         if (name ? strcmp(name, kr_targets[i]->name) == 0 : is_named_by(kr_targets[i], path))
             return kr_targets[i];
         kr_text_append(&known, "%s%s (%s)", i ? ", " : "", kr_targets[i]->name,
-                       kr_targets[i]->extension);
+                       kr_targets[i]->extension ? kr_targets[i]->extension : "a folder");
     }
     if (name)
         kr_fail(ctx, KR_BAD_USAGE, "there is no target \"%s\"\nuse one of: %s",

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from decoders import vocabulary
-from decoders.families import POSITIONS
+from decoders.families import FAMILIES, POSITIONS, UNWRITTEN
 from decoders.synthetic import build, save
 
 from .kerf import ROOT
@@ -20,6 +20,23 @@ MARKS = [
     pytest.mark.corpus,
     pytest.mark.skipif(not EXPORTED.exists(), reason="run `make decoders` first"),
 ]
+EXPORTS = [
+    (exporter, family)
+    for exporter in ("optimum", "merged", "genai", "pt2", "pt2_static", "attention", "scatter")
+    for family in FAMILIES
+    if (exporter, family) not in UNWRITTEN
+]
+
+
+def exported(exporter, family):
+    folder = EXPORTED / exporter / family
+    return folder / ("model.pt2" if exporter.startswith("pt2") else "model.onnx")
+
+
+def on_exports(test):
+    for mark in MARKS:
+        test = mark(test)
+    return test
 
 
 def encode(text, style):

@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from support import kerf, targets
 from support.check import check
-from support.models import random
+from support.models import build, random
 from support.nodes import build_node, reference, shapes
 
 TARGETS = [name for name in ("onnx", "openvino") if name in targets.OTHERS]
@@ -95,3 +95,29 @@ def test_a_kept_node_is_still_checked(target):
     model, _ = build_node("GridSample", IMAGE, (random(2, 3, 4, 3),))
     with pytest.raises(kerf.Refused, match="the number of coordinates"):
         targets.load(target).convert(model)
+
+
+HALVES = "a, b = Split<axis=3, num_outputs=2>(x)"
+BY_HALVES = f"""{HALVES} n = Neg(b) t = Concat<axis=3>(n, a)
+    p = Mul(c, x) q = Mul(t, s) y = Add(q, p)"""
+OF_PAIRS = f"""{HALVES} ac = Mul(a, c) bs = Mul(s, b) as = Mul(a, s) bc = Mul(b, c)
+    r = Sub(ac, bs) i = Add(bc, as) y = Concat<axis=3>(r, i, x)"""
+
+
+@pytest.mark.parametrize(
+    ("text", "table", "is_rotary"),
+    [
+        (BY_HALVES, (2, 1, 5, 12), True),
+        (BY_HALVES, (1, 3, 1, 12), True),
+        (BY_HALVES, (2, 1, 5, 1), False),
+        (BY_HALVES.replace("Neg(b)", "Neg(a)").replace("(n, a)", "(n, b)"), (2, 1, 5, 12), False),
+        (OF_PAIRS, (1, 1, 5, 6), True),
+        (OF_PAIRS.replace("Mul(b, c)", "Mul(b, s)"), (1, 1, 5, 6), False),
+    ],
+)
+def test_a_rotary_embedding_is_one_kernel_on_openvino(text, table, is_rotary):
+    sizes = ",".join("n" if size == 5 else str(size) for size in table)
+    model = build(f"(float[2,3,n,12] x, float[{sizes}] c, float[{sizes}] s) => (y) {{ {text} }}")
+    feeds = {"x": random(2, 3, 5, 12), "c": random(*table, seed=1), "s": random(*table, seed=2)}
+    file = check(model, feeds, target="openvino")
+    assert any(kind == "RoPE" for kind, _ in file.kernels()) == is_rotary

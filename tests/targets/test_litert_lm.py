@@ -10,11 +10,11 @@ import pytest
 
 import kerf
 from decoders import templates, vocabulary
-from decoders.families import CACHE, FAMILIES, UNWRITTEN
+from decoders.families import CACHE, FAMILIES
 from kerf.verification.runtimes.litert_lm import GREEDY, LiteRTLM
 from support import decoders
 from support import kerf as program
-from support.decoders import Oracle, decode, encode
+from support.decoders import EXPORTS, Oracle, decode, encode, exported, on_exports
 from support.kerf import ROOT, Refused
 from support.models import build
 
@@ -76,25 +76,6 @@ def test_a_session_goes_on_until_it_is_full(windowed):
             assert session.run_decode().texts == [decode(reply)]
             tokens += reply
     assert len(tokens) == CONTEXT
-
-
-EXPORTS = [
-    (exporter, family)
-    for exporter in ("optimum", "merged", "genai", "pt2", "pt2_static", "attention", "scatter")
-    for family in FAMILIES
-    if (exporter, family) not in UNWRITTEN
-]
-
-
-def exported(exporter, family):
-    folder = decoders.EXPORTED / exporter / family
-    return folder / ("model.pt2" if exporter.startswith("pt2") else "model.onnx")
-
-
-def on_exports(test):
-    for mark in decoders.MARKS:
-        test = mark(test)
-    return test
 
 
 @on_exports

@@ -71,6 +71,9 @@ SPELLINGS = {
             "nms": "NonMaxSuppression Gather Slice Pad",
             "while": "If Loop",
             "barrier": "CumSum ShapeOf Slice",
+            "attention": "ScaledDotProductAttention Broadcast",
+            "rotary": "Slice Multiply Concat Add",
+            "window_mask": "Add Greater BitwiseAnd Broadcast Select Slice",
         },
     ),
     "saved-model": Spellings(

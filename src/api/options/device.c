@@ -10,6 +10,7 @@
 #include "targets/litert/lm/lm.h"
 #include "targets/litert/profiles/allowed_ops.h"
 #include "targets/litert/profiles/micro.h"
+#include "targets/openvino/genai/genai.h"
 
 kr_device_options *kr_edit_device(kr_context *ctx, kr_options *options)
 {
@@ -121,6 +122,8 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
         kr_fail(ctx, KR_BAD_USAGE,
                 "--tile-form single-axis gives tiles rank 4, which --max-rank forbids\n"
                 "leave one of them out");
+    if (target == &kr_target_openvino_genai)
+        target = kr_genai_target(&ctx->arena);
     if (target == &kr_target_litert_lm)
         return kr_litert_lm_on(&ctx->arena,
                                kr_device_target(&ctx->arena, device, &options->passes));

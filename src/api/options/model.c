@@ -104,7 +104,8 @@ const kr_option_row kr_model_rows[] = {
      .help = "litert (.tflite), openvino (.xml), saved-model (a folder,\n"
              "or .pb), stablehlo (.mlir) or onnx; by default, OUT decides;\n"
              ".h or .c is LiteRT as a C array;\n"
-             "litert-lm (.litertlm) is a language model for LiteRT-LM"},
+             "litert-lm (.litertlm) and openvino-genai (a folder) take a\n"
+             "language model, for those runtimes"},
     {"shape", "NAME=1,3,224,224", KR_IMPORTING ", verify", set_shape,
      .help = "fix an input's shape; ? keeps an axis as it is"},
     {"dim", "NAME=1", KR_IMPORTING ", verify", set_dim,

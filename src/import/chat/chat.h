@@ -34,6 +34,7 @@ typedef struct kr_chat {
     bool samples;  /* rather than take the likeliest token */
     int64_t top_k; /* 0 for all */
     double top_p, temperature;
+    const kr_json *generation; /* all the settings that those are from; or NULL */
 
     /* These are there once the tokenizer is read. */
     kr_tokenizer tokenizer;
@@ -42,6 +43,9 @@ typedef struct kr_chat {
 } kr_chat;
 
 /* ---- config.c ---- */
+
+/* The folder ends with a slash. */
+bool kr_has_tokenizer(kr_context *ctx, const char *folder);
 
 /* The model's own folder; or the one above, where the models have a folder "onnx" to themselves. */
 const char *kr_chat_folder_of(kr_context *ctx, const char *model);

@@ -21,12 +21,16 @@ static bool has_file(kr_context *ctx, const char *folder, const char *name)
     return !kr_entry_at(kr_format(&ctx->arena, "%s%s", folder, name)).error;
 }
 
+bool kr_has_tokenizer(kr_context *ctx, const char *folder)
+{
+    return has_file(ctx, folder, "tokenizer.json") || has_file(ctx, folder, "tokenizer.model");
+}
+
 const char *kr_chat_folder_of(kr_context *ctx, const char *model)
 {
     const char *folder = kr_folder_of(ctx, model), *real = kr_real_path(&ctx->arena, folder);
-    bool is_apart = real && strcmp(kr_file_name(real), "onnx") == 0 &&
-                    !has_file(ctx, folder, "tokenizer.json") &&
-                    !has_file(ctx, folder, "tokenizer.model");
+    bool is_apart =
+        real && strcmp(kr_file_name(real), "onnx") == 0 && !kr_has_tokenizer(ctx, folder);
     return is_apart ? kr_format(&ctx->arena, "%s../", folder) : folder;
 }
 
@@ -111,6 +115,7 @@ static double real_or(reader *r, const kr_json *settings, const char *key, doubl
 static void read_sampling(reader *r, const kr_json *settings)
 {
     const kr_json *top_k = kr_json_member(settings, "top_k");
+    r->chat->generation = settings;
     r->chat->top_k = top_k ? kr_max64(kr_json_int(r->arena->ctx, top_k), 0) : 50;
     r->chat->top_p = real_or(r, settings, "top_p", 1);
     r->chat->temperature = real_or(r, settings, "temperature", 1);

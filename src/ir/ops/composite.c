@@ -13,6 +13,7 @@
               FIELD(BOOL, recurrent, batch_first), FIELD(REAL, recurrent, clip),                   \
               FIELD(BOOL, recurrent, couples_gates), FIELD(BOOL, recurrent, linear_before_reset))
 #define attention_fields KR_FIELDS(FIELD(REAL, attention, scale), FIELD(REAL, attention, softcap))
+#define window_mask_fields KR_FIELDS(FIELD(DIM, window_mask, size))
 #define grid_sample_fields                                                                         \
     KR_FIELDS(CHOICE(grid_sample, filter, "nearest", "linear", "cubic"),                           \
               CHOICE(grid_sample, padding, "zeros", "border", "reflection"),                       \

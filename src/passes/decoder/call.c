@@ -219,3 +219,15 @@ kr_value *kr_call_decoder(kr_builder *b, const kr_decoder *decoder, const kr_dec
     kr_arena_clear(&scratch);
     return kr_rank(logits) == 2 ? kr_unsqueeze(b, logits, 1) : logits;
 }
+
+kr_value *kr_named_input(kr_builder *b, const char *name, kr_dtype dtype, kr_shape shape)
+{
+    KR_PUSH(b->arena, b->module->input_names, name);
+    return kr_parameter(b, dtype, shape);
+}
+
+void kr_named_output(kr_builder *b, const char *name, kr_value *value)
+{
+    KR_PUSH(b->arena, b->module->output_names, name);
+    kr_return(b, KR_VALUES(value));
+}

@@ -34,8 +34,8 @@ typedef struct kr_decoder {
     int64_t vocabulary;
     kr_range batch, count; /* of sequences, and of new tokens in each, that one call takes */
     int64_t capacity;      /* the most tokens that its cache and its tables have room for */
-    bool
-        aligns_sequences; /* it takes all of a batch to be at one position, so none may be padded */
+    bool shares_positions; /* the sequences of a batch cannot each have their own */
+    bool reads_length;     /* of the past, for more than masks and the tokens' positions */
     KR_LIST(kr_decoder_layer) layers;
     kr_table positional; /* from a value that only restates the tokens' positions, to how */
 } kr_decoder;
@@ -47,6 +47,9 @@ const kr_decoder *kr_find_decoder(kr_module *module, int64_t context, const char
 
 /* The same, but it fails with the reason. */
 const kr_decoder *kr_require_decoder(kr_module *module, int64_t context);
+
+/* Fails unless it can take a single token of one sequence, and has room for --context. */
+void kr_require_chatting(const kr_decoder *decoder, int64_t context);
 
 /* The module's inputs for the evaluator. The tokens, int32 [batch, count], follow `past` others in
  * each sequence. `previous` has the outputs of the run that ended there; or is NULL, for a cache
@@ -69,6 +72,10 @@ typedef struct kr_decoder_call {
 /* Builds the call, and returns its logits. The builder's module is the decoder's, or an entry that
  * was added to that. */
 kr_value *kr_call_decoder(kr_builder *b, const kr_decoder *decoder, const kr_decoder_call *call);
+
+/* The next port of a module that is being built around a call. */
+kr_value *kr_named_input(kr_builder *b, const char *name, kr_dtype dtype, kr_shape shape);
+void kr_named_output(kr_builder *b, const char *name, kr_value *value);
 
 /* The greatest magnitude that each channel of a layer's cache was seen to have: [heads * width]. */
 typedef struct kr_cache_peaks {

@@ -252,7 +252,7 @@ static kr_values positional_candidates(const finder *f)
 static kr_dim note_past_length(void *argument, kr_dim size)
 {
     const finder *f = argument;
-    f->decoder->aligns_sequences |=
+    f->decoder->reads_length |=
         kr_dim_evaluate(f->sizes, size) != kr_dim_evaluate(f->later_sizes, size);
     return size;
 }
@@ -272,10 +272,12 @@ static void check_called_nodes(finder *f)
             if (d->inputs[input] == KR_CACHED)
                 kr_reject_decoder(d, quoted(f, "is read by more than attention",
                                             d->module->input_names.items[input]));
-            d->aligns_sequences |=
-                d->inputs[input] > KR_TOKEN_POSITIONS || !is_by_token(f, node->outputs, true);
+            if (d->inputs[input] > KR_TOKEN_POSITIONS)
+                d->reads_length = true;
+            else
+                d->shares_positions |= !is_by_token(f, node->outputs, true);
         } else if (positional) {
-            d->aligns_sequences |= !is_by_token(f, node->outputs, true);
+            d->shares_positions |= !is_by_token(f, node->outputs, true);
         } else {
             kr_attrs_map_dims(NULL, kr_ops[node->op].family->fields, (kr_attrs *)&node->attrs,
                               note_past_length, f);
@@ -335,4 +337,18 @@ const kr_decoder *kr_require_decoder(kr_module *module, int64_t context)
                 "export it with its cache as inputs and outputs, or write a plain .tflite or .xml",
                 why);
     return decoder;
+}
+
+void kr_require_chatting(const kr_decoder *decoder, int64_t context)
+{
+    kr_context *ctx = decoder->module->ctx;
+    if (context > decoder->capacity)
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "--context %lld: the model has room for only %lld tokens\nask for no more, or "
+                "export it for more",
+                (long long)context, (long long)decoder->capacity);
+    if (decoder->count.low > 1 || decoder->batch.low > 1)
+        kr_fail(ctx, KR_UNSUPPORTED,
+                "the model cannot take one token of one sequence at a time\nexport it with those "
+                "axes dynamic");
 }

@@ -27,7 +27,7 @@ static kr_value *fold_into_conv(kr_builder *b, const kr_node *node, void *rules)
 
 static void simplify(kr_compilation *c)
 {
-    if (c->module->rounding.weights != KR_EXACT_WEIGHTS)
+    if (c->module->rounding.weights != KR_EXACT_WEIGHTS || kr_is_for_chat(c))
         kr_tie_weights(c);
     kr_rule_set *rules = kr_rules_of_pass(c);
     if (kr_has_op(c->module->main, KR_OP_CONV))

@@ -5,15 +5,10 @@
 #include "ir/schedule.h"
 #include "passes/static_shapes/static_shapes.h"
 
-/* A flag's value, in quotes if a shell would take it apart. */
 static void print_flag(kr_text *flags, const char *flag, const char *name, const char *sizes)
 {
-    name = kr_printable(flags->arena, name);
-    const char *quote = strpbrk(name, " !\"#$&'()*;<>?[\\]`{|}~") ? "'" : "";
-    kr_text_append(flags, " %s %s", flag, quote);
-    for (; *name; name++)
-        kr_text_append(flags, "%.*s", *name == '\'' ? 4 : 1, *name == '\'' ? "'\\''" : name);
-    kr_text_append(flags, "=%s%s", sizes, quote);
+    const char *value = kr_format(flags->arena, "%s=%s", name, sizes);
+    kr_text_append(flags, " %s %s", flag, kr_shell_word(flags->arena, value));
 }
 
 /* Sizes are fixed by their names, unless the importer had to make one up. */

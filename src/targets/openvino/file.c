@@ -10,6 +10,7 @@
 #include "targets/openvino/openvino.h"
 
 enum { ALIGNMENT = 64 }; /* of constants that long, since the runtime maps the file */
+enum { LONGEST_GROUP = 128 };
 
 static const struct {
     const char *element, *precision;
@@ -32,7 +33,8 @@ typedef struct writer {
     kr_text xml;
     kr_table layer_names;
     int64_t weights_size;
-    bool has_exact_codes; /* a float product reads weights that are stored as integers */
+    int64_t group; /* see group_for */
+    bool has_attention;
 } writer;
 
 /* Gives a constant its place in the .bin, unless an equal one has one. */
@@ -208,13 +210,21 @@ static bool is_precise(const kr_out_op *layer)
            (layer->inputs.items[0]->dtype == KR_F32 || layer->outputs.items[0]->dtype == KR_F32);
 }
 
-static bool reads_exact_codes(writer *w, const kr_out_op *layer)
+/* With VNNI, the plugin (seen in 2026.5) rounds the data of every product whose weights are codes
+ * to 8 bits, in groups of one size. Returns the greatest that suits this layer, or 0 for no
+ * rounding. */
+static int64_t group_for(writer *w, const kr_out_op *layer)
 {
     kr_coded coded;
-    return strcmp(layer->type, "MatMul") == 0 && !layer->node->arithmetic &&
-           kr_is_coded(layer->node->inputs[1]) &&
-           kr_constant_coded(w->arena, kr_constant_of(layer->node->inputs[1]), &coded) &&
-           coded.scales;
+    if (strcmp(layer->type, "MatMul") != 0 || !kr_is_coded(layer->node->inputs[1]) ||
+        !kr_constant_coded(w->arena, kr_constant_of(layer->node->inputs[1]), &coded) ||
+        !coded.scales)
+        return LONGEST_GROUP;
+    int last = coded.codes->shape.rank - 1;
+    int64_t blocks = coded.scales->shape.dims[last];
+    return !layer->node->arithmetic ? 0
+           : blocks > 1             ? coded.codes->shape.dims[last] / blocks
+                                    : LONGEST_GROUP;
 }
 
 static void put_layer(writer *w, const kr_out_op *layer, int id)
@@ -239,7 +249,8 @@ static void put_layer(writer *w, const kr_out_op *layer, int id)
     for (int i = 0; i < 2 && layer->regions[i]; i++)
         put_body(w, layer, i);
     kr_text_append(&w->xml, " </layer>\n");
-    w->has_exact_codes |= reads_exact_codes(w, layer);
+    w->group = kr_min64(w->group, group_for(w, layer));
+    w->has_attention |= strcmp(layer->type, "ScaledDotProductAttention") == 0;
 }
 
 static int layer_id(const kr_out_op *layer)
@@ -301,13 +312,21 @@ static void put_metadata(writer *w)
     kr_text_append(&w->xml, "</framework>\n");
 }
 
-/* With VNNI, the plugin (seen in 2026.5) would round the data of such products to 8 bits. */
+/* A decoder's weights are rounded for whole rows of data, and long groups are faster than the usual
+ * 32.
+ *
+ * The plugin would round attention's cache to 8 bits, and then gives garbage for some batches that
+ * follow a longer sequence (seen in 2026.4). Of the other types, only float16 works with paged
+ * attention whether that computes in float32 or in bfloat16. */
 static void put_runtime_options(writer *w)
 {
-    if (w->has_exact_codes)
-        kr_text_append(
-            &w->xml,
-            "<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value=\"0\"/></runtime_options>\n");
+    if (w->group && !w->has_attention)
+        return;
+    kr_text_append(&w->xml,
+                   "<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value=\"%lld\"/>%s"
+                   "</runtime_options>\n",
+                   (long long)w->group,
+                   w->has_attention ? "<KV_CACHE_PRECISION value=\"f16\"/>" : "");
 }
 
 static const char *weights_path_for(kr_arena *arena, const char *path)
@@ -322,10 +341,10 @@ static const char *weights_path_for(kr_arena *arena, const char *path)
     return kr_format(arena, "%.*s.bin", (int)(dot - path), path);
 }
 
-int64_t kr_ov_serialize(kr_out_model *model, const char *path)
+kr_ov_files kr_ov_write_files(kr_out_model *model, const char *path)
 {
     kr_context *ctx = model->module->ctx;
-    writer w = {&ctx->arena, model, {&ctx->arena}};
+    writer w = {&ctx->arena, model, {&ctx->arena}, .group = LONGEST_GROUP};
     kr_text_append(&w.xml, "<?xml version=\"1.0\"?>\n<net name=\"main\" version=\"11\">\n");
     put_network(&w, model->main);
     kr_text_append(&w.xml, "<rt_info>\n");
@@ -340,6 +359,12 @@ int64_t kr_ov_serialize(kr_out_model *model, const char *path)
     kr_output_write(xml, 0, w.xml.chars, w.xml.length);
     kr_output_reserve(weights, w.weights_size);
     kr_out_write_constants(model, weights);
-    kr_output_commit_all((kr_output *[]){weights, xml}, 2);
-    return (int64_t)w.xml.length + w.weights_size;
+    return (kr_ov_files){weights, xml, (int64_t)w.xml.length + w.weights_size};
+}
+
+int64_t kr_ov_serialize(kr_out_model *model, const char *path)
+{
+    kr_ov_files files = kr_ov_write_files(model, path);
+    kr_output_commit_all((kr_output *[]){files.weights, files.xml}, 2);
+    return files.size;
 }

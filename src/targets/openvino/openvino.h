@@ -2,6 +2,7 @@
 #ifndef KR_TARGETS_OPENVINO_OPENVINO_H
 #define KR_TARGETS_OPENVINO_OPENVINO_H
 
+#include "base/output.h"
 #include "passes/legalize/lowering.h"
 #include "passes/rewrite.h"
 
@@ -24,6 +25,7 @@ bool kr_ov_may_saturate(kr_builder *b, const kr_node *layer);
 
 extern const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT];
 const char *kr_ov_check_sequence(kr_builder *b, const kr_node *node);
+const char *kr_ov_check_attention(kr_builder *b, const kr_node *node);
 
 /* Whether Interpolate reads the positions that the node does. */
 bool kr_ov_can_interpolate(kr_dims *dims, const kr_node *node);
@@ -33,6 +35,14 @@ const char *kr_ov_element_type(kr_dtype dtype);
 struct kr_out_model *kr_ov_translate(const kr_target *target, kr_module *module, const char *path);
 void kr_ov_audit(const kr_target *target, const struct kr_out_model *model, kr_problems *problems);
 int64_t kr_ov_serialize(struct kr_out_model *model, const char *path);
+
+/* The same without the commit. */
+typedef struct kr_ov_files {
+    kr_output *weights, *xml;
+    int64_t size;
+} kr_ov_files;
+
+kr_ov_files kr_ov_write_files(struct kr_out_model *model, const char *path);
 
 /* With more axes, and dynamic sizes, the elementwise kernel reads the wrong elements. */
 enum { KR_OV_ELEMENTWISE_RANK = 6 };

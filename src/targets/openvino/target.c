@@ -5,6 +5,7 @@
 #include "passes/legalize/reductions.h"
 #include "passes/legalize/windows.h"
 #include "passes/special_values.h"
+#include "targets/openvino/genai/genai.h"
 #include "targets/openvino/workarounds/workarounds.h"
 
 #define F32 KR_ONLY(KR_F32)
@@ -253,17 +254,20 @@ const kr_target kr_target_openvino = {
     .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
                                               kr_ov_integer_lowerings, NULL},
-    .passes = (const kr_pass *const[]){&kr_ov_pass_corrections, &kr_ov_pass_barriers, NULL},
-    .rules =
-        KR_RULE_GROUPS({kr_ov_form_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
-                       {kr_ov_sorting_rules, .joins = &kr_pass_legalize},
-                       {kr_ov_norm_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
-                       {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
-                       {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
-                       {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
-                       {kr_ov_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},
-                       {kr_swish_fusions, .joins = &kr_pass_fuse_composites},
-                       {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites}),
+    .passes = (const kr_pass *const[]){&kr_genai_pass_stateful, &kr_ov_pass_corrections,
+                                       &kr_ov_pass_barriers, NULL},
+    .rules = KR_RULE_GROUPS(
+        {kr_ov_form_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
+        {kr_ov_sorting_rules, .joins = &kr_pass_legalize},
+        {kr_ov_norm_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+        {kr_long_softmax_rules, KR_WORKAROUND, .joins = &kr_pass_decompose},
+        {kr_elementwise_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
+        {kr_softmax_nan_rules, KR_WORKAROUND, .joins = &kr_pass_keep_infinities},
+        {kr_ov_empty_rules, KR_WORKAROUND, .joins = &kr_pass_fill_empty_tensors},
+        {kr_genai_logits_rules, .applies = kr_is_for_chat, .joins = &kr_pass_legalize},
+        {kr_swish_fusions, .joins = &kr_pass_fuse_composites},
+        {kr_shuffle_fusions, .joins = &kr_pass_fuse_composites},
+        {kr_rotary_fusions, .joins = &kr_pass_fuse_composites}),
     .translate = kr_ov_translate,
     .audit = kr_ov_audit,
     .serialize = kr_ov_serialize,

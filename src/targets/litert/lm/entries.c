@@ -96,18 +96,6 @@ static kr_value *attend(kr_builder *b, void *argument, int layer, kr_attention a
     return kr_reshape(b, kr_attend(b, &a, 1U << KR_ATTENDED).items[KR_ATTENDED], shape);
 }
 
-static kr_value *add_input(kr_builder *b, const char *name, kr_dtype dtype, kr_shape shape)
-{
-    KR_PUSH(b->arena, b->module->input_names, name);
-    return kr_parameter(b, dtype, shape);
-}
-
-static void add_output(kr_builder *b, const char *name, kr_value *value)
-{
-    KR_PUSH(b->arena, b->module->output_names, name);
-    kr_return(b, KR_VALUES(value));
-}
-
 static const char *cache_name(kr_builder *b, int index)
 {
     return kr_format(b->arena, "kv_cache_%c_%d", "kv"[index % 2], index / 2);
@@ -117,15 +105,15 @@ static void build_entry(kr_module *module, entry e, int64_t count, bool gives_lo
 {
     kr_builder builder = kr_builder_for(module), *b = &builder;
     int cache_count = 2 * e.decoder->layers.count;
-    kr_decoder_call call = {add_input(b, "tokens", KR_I32, KR_SHAPE(1, count)), .attend = attend,
-                            .argument = &e};
-    e.positions = add_input(b, "input_pos", KR_I32, KR_SHAPE(count));
+    kr_decoder_call call = {kr_named_input(b, "tokens", KR_I32, KR_SHAPE(1, count)),
+                            .attend = attend, .argument = &e};
+    e.positions = kr_named_input(b, "input_pos", KR_I32, KR_SHAPE(count));
     e.caches = KR_NEW(b->arena, kr_value *, cache_count);
     for (int i = 0; i < cache_count; i++) {
         const kr_decoder_layer *layer = &e.decoder->layers.items[i / 2];
         kr_shape fresh = (i % 2 ? layer->values : layer->keys).fresh->shape;
         kr_shape shape = KR_SHAPE(1, fresh.dims[KR_HEAD_AXIS], e.room, fresh.dims[KR_WIDTH_AXIS]);
-        e.caches[i] = add_input(b, cache_name(b, i), e.steps ? KR_I8 : KR_F32, shape);
+        e.caches[i] = kr_named_input(b, cache_name(b, i), e.steps ? KR_I8 : KR_F32, shape);
     }
     kr_value *first = kr_reshape(b, kr_slice_axis(b, e.positions, 0, 0, 1, 1), KR_SCALAR);
     call.past = e.first = kr_scalar_as_dim(b, first, (kr_range){0, e.room - count});
@@ -134,28 +122,19 @@ static void build_entry(kr_module *module, entry e, int64_t count, bool gives_lo
 
     kr_value *logits = kr_call_decoder(b, e.decoder, &call);
     if (gives_logits)
-        add_output(b, "logits", kr_cast(b, logits, KR_F32));
+        kr_named_output(b, "logits", kr_cast(b, logits, KR_F32));
     for (int i = 0; i < cache_count; i++)
-        add_output(b, cache_name(b, i), e.caches[i]);
+        kr_named_output(b, cache_name(b, i), e.caches[i]);
 }
 
 static const kr_decoder *require_decoder(kr_compilation *c)
 {
-    kr_context *ctx = c->module->ctx;
     kr_decoder_options *options = &c->options.decoder;
     int64_t usual = options->chat->positions ? kr_min64(options->chat->positions, USUAL_CONTEXT)
                                              : USUAL_CONTEXT;
     const kr_decoder *decoder =
         kr_require_decoder(c->module, (options->context ? options->context : usual) + LONG_CHUNK);
-    if (options->context > decoder->capacity)
-        kr_fail(ctx, KR_UNSUPPORTED,
-                "--context %lld: the model has room for only %lld tokens\nask for no more, or "
-                "export it for more",
-                (long long)options->context, (long long)decoder->capacity);
-    if (decoder->count.low > 1 || decoder->batch.low > 1)
-        kr_fail(ctx, KR_UNSUPPORTED,
-                "the model cannot take one token of one sequence at a time\nexport it with those "
-                "axes dynamic");
+    kr_require_chatting(decoder, options->context);
     if (!options->context)
         options->context = kr_min64(usual, decoder->capacity);
     return decoder;
@@ -209,11 +188,6 @@ static void make_chat_entries(kr_compilation *c)
     kr_drop_first_entry(c->module);
 }
 
-static bool chats(const kr_compilation *c)
-{
-    return c->target->chats;
-}
-
 const kr_pass kr_pass_chat_entries = {
     .name = "chat-entries",
     .summary = "rebuilds a decoder as prefill and decode, around a cache of a fixed size",
@@ -221,6 +195,6 @@ const kr_pass kr_pass_chat_entries = {
     .phase = KR_FRONT,
     .order = KR_ORDER({KR_BEFORE, &kr_pass_inline_composites, "it replaces each attention"}),
     .condition = "the file is for LiteRT-LM",
-    .applies = chats,
+    .applies = kr_is_for_chat,
     .run = make_chat_entries,
 };

@@ -43,6 +43,9 @@ const kr_op_support kr_ov_composites[KR_COMPOSITE_COUNT] = {
     [KR_COMPOSITE_RNN] = {F32, .check = kr_ov_check_sequence},
     [KR_COMPOSITE_GRU] = {F32, .check = kr_ov_check_sequence},
     [KR_COMPOSITE_LSTM] = {F32, .check = kr_ov_check_sequence},
+    [KR_COMPOSITE_ATTENTION] = {F32, .check = kr_ov_check_attention},
+    [KR_COMPOSITE_ROTARY] = {F32},
+    [KR_COMPOSITE_WINDOW_MASK] = {KR_ONLY(KR_BOOL)},
     [KR_COMPOSITE_GRID_SAMPLE] = {F32, .check = check_grid_sample},
     [KR_COMPOSITE_ROI_ALIGN] = {F32, .check = check_roi_align},
     [KR_COMPOSITE_GATHER_ELEMENTS] = {F32, .check = check_gather_elements},
@@ -81,7 +84,7 @@ static const char *roi_align_layer(kr_emitter *e, const kr_composite_attrs *attr
                      attrs->roi_align.half_pixel ? "half_pixel_for_nn" : "asymmetric");
 }
 
-/* The layer that takes the node's operands as they are; NULL for a recurrence. */
+/* The layer that takes the node's operands as they are. */
 static const char *layer_for(kr_emitter *e, const kr_composite_attrs *attrs)
 {
     switch (attrs->kind) {
@@ -109,6 +112,13 @@ static const char *layer_for(kr_emitter *e, const kr_composite_attrs *attrs)
 
 kr_out_tensor *kr_ov_translate_composite(kr_emitter *e, const kr_node *node)
 {
-    const char *layer = layer_for(e, &node->attrs.composite);
-    return layer ? kr_ov_finish(e, layer, kr_operands(e)) : kr_ov_translate_sequence(e, node);
+    switch (node->attrs.composite.kind) {
+    case KR_COMPOSITE_RNN:
+    case KR_COMPOSITE_GRU:
+    case KR_COMPOSITE_LSTM: return kr_ov_translate_sequence(e, node);
+    case KR_COMPOSITE_ATTENTION: return kr_ov_translate_attention(e, node);
+    case KR_COMPOSITE_ROTARY: return kr_ov_translate_rotary(e, node);
+    case KR_COMPOSITE_WINDOW_MASK: return kr_ov_translate_window_mask(e, node);
+    default: return kr_ov_finish(e, layer_for(e, &node->attrs.composite), kr_operands(e));
+    }
 }

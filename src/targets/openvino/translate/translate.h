@@ -69,5 +69,7 @@ kr_translator kr_ov_translate_conv, kr_ov_translate_pool, kr_ov_translate_resize
 kr_translator kr_ov_translate_if, kr_ov_translate_while;                          /* networks.c */
 kr_translator kr_ov_translate_composite;                                          /* composites.c */
 kr_translator kr_ov_translate_sequence;                                           /* sequences.c */
+kr_translator kr_ov_translate_attention, kr_ov_translate_window_mask,
+    kr_ov_translate_rotary; /* attention.c */
 
 #endif
