@@ -23,6 +23,10 @@ typedef struct kr_tokenizer {
     int64_t size;        /* of its vocabulary, which added tokens may lie beyond */
     int32_t start;       /* the token that it puts before a text; or KR_NO_TOKEN */
     KR_LIST(kr_added_token) added;
+
+    /* The setting by which it puts a space before a whole text, but not after an added token; or
+     * NULL. */
+    const kr_json *first_space;
 } kr_tokenizer;
 
 typedef struct kr_chat {

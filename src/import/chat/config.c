@@ -250,8 +250,10 @@ static void require_template_tokens(const reader *r)
     const kr_chat *chat = r->chat;
     for (int i = 0; chat->template && i < r->added.count; i++) {
         const char *text = r->added.items[i];
+        if (!strstr(chat->template, text))
+            continue;
         const kr_added_token *token = kr_token_with_text(&chat->tokenizer, text);
-        if ((!token || token->is_control) && strstr(chat->template, text))
+        if (!token || token->is_control)
             kr_fail(r->arena->ctx, KR_INVALID_MODEL,
                     "the chat template uses the token %s, which %s does not find in a text\n"
                     "write a whole tokenizer.json, with save_pretrained() of transformers",

@@ -28,11 +28,23 @@ static int32_t start_token(kr_arena *arena, const kr_json *processor)
     return kr_json_token(arena->ctx, kr_json_first(kr_json_member(special, "ids")));
 }
 
+/* Of a pre-tokenizer, which may be a sequence too. */
+static const kr_json *first_space(kr_arena *arena, const kr_json *splitter)
+{
+    const kr_json *steps = kr_json_member(splitter, "pretokenizers");
+    KR_FOR_JSON (step, steps)
+        if (kr_json_member(step, "prepend_scheme"))
+            splitter = step;
+    const kr_json *scheme = kr_json_member(splitter, "prepend_scheme");
+    return scheme && strcmp(kr_json_string(arena, scheme), "first") == 0 ? scheme : NULL;
+}
+
 kr_tokenizer kr_read_tokenizer_json(kr_arena *arena, const kr_mapping *file, const kr_json *json)
 {
     kr_context *ctx = arena->ctx;
     kr_tokenizer t = {file, json};
     t.start = start_token(arena, kr_json_member(json, "post_processor"));
+    t.first_space = first_space(arena, kr_json_member(json, "pre_tokenizer"));
     const kr_json *vocabulary = kr_json_member(kr_json_member(json, "model"), "vocab");
     KR_FOR_JSON (entry, vocabulary) /* a unigram model lists its tokens, and the others map them */
         t.size = entry->key ? kr_max64(t.size, kr_json_token(ctx, entry) + 1) : t.size + 1;

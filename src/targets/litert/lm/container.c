@@ -77,11 +77,21 @@ static void compress_text(z_stream *stream, const char *first, const char *end, 
     deflate(stream, flush);
 }
 
-/* Its size, and then zlib's stream. A tokenizer may have been saved while it was set to truncate or
- * to pad, which transformers turns off and the runtime would not. */
-static bytes compress_tokenizer(kr_arena *arena, const kr_json *json)
+/* What a setting is to be changed to, or NULL. A tokenizer may have been saved while it was set to
+ * truncate or to pad, which transformers turns off and the runtime would not. No change is longer.
+ */
+static const char *new_setting(const kr_chat *chat, const kr_json *member)
 {
-    static const char null[] = "null";
+    if (member == chat->tokenizer.first_space && kr_lm_adds_first_space(chat))
+        return "\"never\"";
+    bool is_limit = kr_json_has_key(member, "truncation") || kr_json_has_key(member, "padding");
+    return is_limit && *member->text == '{' && member->span > 1 ? "null" : NULL;
+}
+
+/* Its size, and then zlib's stream. */
+static bytes compress_tokenizer(kr_arena *arena, const kr_chat *chat)
+{
+    const kr_json *json = chat->tokenizer.json;
     z_stream stream = {.zalloc = allocate, .zfree = keep, .opaque = arena};
     deflateInit(&stream, Z_BEST_SPEED);
     stream.avail_out = (uInt)deflateBound(&stream, json->length);
@@ -89,13 +99,13 @@ static bytes compress_tokenizer(kr_arena *arena, const kr_json *json)
     unsigned char *packed = kr_arena_reserve(arena, (int64_t)sizeof size + stream.avail_out, 1);
     stream.next_out = packed + sizeof size;
     const char *next = json->text;
-    KR_FOR_JSON (member, json) {
-        if (member->length < strlen(null) ||
-            !(kr_json_has_key(member, "truncation") || kr_json_has_key(member, "padding")))
+    for (const kr_json *value = json; value < json + json->span; value++) {
+        const char *setting = value->text >= next ? new_setting(chat, value) : NULL;
+        if (!setting)
             continue;
-        compress_text(&stream, next, member->text, Z_NO_FLUSH);
-        compress_text(&stream, null, null + strlen(null), Z_NO_FLUSH);
-        next = member->text + member->length;
+        compress_text(&stream, next, value->text, Z_NO_FLUSH);
+        compress_text(&stream, setting, setting + strlen(setting), Z_NO_FLUSH);
+        next = value->text + value->length;
     }
     compress_text(&stream, next, json->text + json->length, Z_FINISH);
     size = stream.total_in;
@@ -173,7 +183,7 @@ int64_t kr_lm_write_file(kr_out_model *model, const char *path)
     kr_arena *arena = &model->module->ctx->arena;
     kr_pb *metadata = metadata_of(arena, model->decoder);
     const kr_tokenizer *tokenizer = &model->decoder->chat->tokenizer;
-    bytes packed = tokenizer->json ? compress_tokenizer(arena, tokenizer->json)
+    bytes packed = tokenizer->json ? compress_tokenizer(arena, model->decoder->chat)
                                    : (bytes){tokenizer->file->bytes, tokenizer->file->size};
     section sections[] = {
         {METADATA, .size = kr_pb_size(metadata)},

@@ -21,6 +21,13 @@ extern const struct kr_pass kr_pass_chat_entries;
 /* What the runtime is to put before the first text; or KR_NO_TOKEN. */
 int32_t kr_lm_start_token(const kr_chat *chat);
 
+/* Whether the template is to put a space before a whole text, in the tokenizer's place. The runtime
+ * tokenizes each turn on its own, so that the tokenizer would put one before each. */
+static inline bool kr_lm_adds_first_space(const kr_chat *chat)
+{
+    return chat->template && chat->tokenizer.first_space;
+}
+
 /* A template with which the runtime feeds the model what transformers would. */
 const char *kr_lm_template(kr_arena *arena, const kr_chat *chat);
 

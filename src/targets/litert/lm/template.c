@@ -206,7 +206,14 @@ static const char end_calls[] =
     "    {%- endif %}\n"
     "  {%- endfor %}\n"
     "  {%- set text = text[:text | length - kerf.unread | length] %}\n"
-    "{%- endif %}\n"
+    "{%- endif %}\n";
+
+static const char add_first_space[] =
+    "{%- for start in kerf_unspaced if text is startingwith(start) %}\n"
+    "{%- else %}{{ ' ' if text else '' }}\n"
+    "{%- endfor %}\n";
+
+static const char drop_start[] =
     "{{- text[kerf_start | length:] if text is startingwith(kerf_start) else text }}";
 
 static const char base_template[] =
@@ -249,6 +256,15 @@ static void set_tokens(kr_text *out, const kr_chat *chat)
     kr_text_append(out, "] %%}\n");
 }
 
+/* No space comes before another, or before an added token. */
+static void set_unspaced(kr_text *out, const kr_chat *chat)
+{
+    kr_text_append(out, "{%%- set kerf_unspaced = [' '");
+    for (int i = 0; i < chat->tokenizer.added.count; i++)
+        kr_text_append(out, ", %s", quoted(out->arena, chat->tokenizer.added.items[i].text));
+    kr_text_append(out, "] %%}\n");
+}
+
 const char *kr_lm_template(kr_arena *arena, const kr_chat *chat)
 {
     kr_text out = {arena};
@@ -256,5 +272,10 @@ const char *kr_lm_template(kr_arena *arena, const kr_chat *chat)
     kr_text_append(&out, "%s%s", join_parts, begin_calls);
     translate(&out, chat->template ? chat->template : base_template);
     kr_text_append(&out, "%s", end_calls);
+    if (kr_lm_adds_first_space(chat)) {
+        set_unspaced(&out, chat);
+        kr_text_append(&out, "%s", add_first_space);
+    }
+    kr_text_append(&out, "%s", drop_start);
     return kr_valid_utf8(arena, out.chars);
 }
