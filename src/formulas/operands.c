@@ -63,3 +63,10 @@ kr_dim kr_size_of(kr_builder *b, kr_value *value, const char *name)
                "%s must not be negative, and must fit in 32 bits", name);
     return size;
 }
+
+kr_value *kr_pad_end(kr_builder *b, kr_value *x, int axis, kr_dim count, double fill)
+{
+    kr_shape none = kr_shape_filled(kr_rank(x), 0);
+    return kr_pad(b, x, none, kr_shape_with(none, axis, count), KR_PAD_CONSTANT,
+                  kr_scalar(b, x->dtype, fill));
+}

@@ -29,6 +29,9 @@ kr_value *kr_widen(kr_builder *b, kr_value *x);
 /* `x op y`, where y broadcasts to the shape of x and not the other way. */
 kr_value *kr_binary_onto(kr_builder *b, kr_op op, kr_value *x, kr_value *y);
 
+/* Adds so many elements after those of one axis. */
+kr_value *kr_pad_end(kr_builder *b, kr_value *x, int axis, kr_dim count, double fill);
+
 /* The slice at one index of an axis, without that axis. */
 kr_value *kr_pick(kr_builder *b, kr_value *x, int axis, int index);
 

@@ -14,6 +14,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 from kerf.errors import UnsupportedError
 from kerf.verification.runtimes import Encoding, Port, gist, ort
 from kerf.verification.settings import Array
+from kerf.verification.windowed import windowed_caches
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 NO_MEMORY = re.compile("bad_alloc|Failed to allocate memory")
@@ -207,8 +208,11 @@ class OnnxSession:
         self, graph: Graph, inputs: Mapping[str, np.dtype[Any]], outputs: Sequence[str]
     ) -> None:
         config = {WEIGHTS_FOLDER: str(graph.folder)} if graph.folder else {}
+        caches = windowed_caches(graph.model.graph.node)
+        self._caches = [cache for cache in caches if cache.present in outputs]
+        self._helpers = {cache.last_places for cache in self._caches} - {*outputs}
         try:
-            part = graph.cut(inputs, outputs).SerializeToString()
+            part = graph.cut(inputs, [*outputs, *self._helpers]).SerializeToString()
             self._session = ort.start(part, optimized=False, config=config)
         except Exception as error:
             raise UnsupportedError(f"ONNX Runtime cannot load the source: {gist(error)}") from None
@@ -219,9 +223,11 @@ class OnnxSession:
         except Exception as error:
             is_too_large = isinstance(error, MemoryError) or NO_MEMORY.search(str(error))
             raise (TooLargeError if is_too_large else RefusedError)(gist(error)) from None
-        return dict(
-            zip((value.name for value in self._session.get_outputs()), results, strict=True)
-        )
+        names = (value.name for value in self._session.get_outputs())
+        found = dict(zip(names, results, strict=True))
+        for cache in self._caches:
+            found[cache.present] = cache.cleared(found[cache.present], found[cache.last_places])
+        return {name: array for name, array in found.items() if name not in self._helpers}
 
 
 def attribute(node: NodeProto, name: str, default: int) -> int:

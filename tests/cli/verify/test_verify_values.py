@@ -7,7 +7,8 @@ import pytest
 from verifying import convert, verdicts, verify_against
 
 import kerf
-from support.models import build
+from support.models import build, random
+from support.nodes import build_node
 
 SUM = "(float[4] x) => (y) { y = Add(x, k) }"
 NAN, INF = np.nan, np.inf
@@ -88,3 +89,20 @@ def test_other_floats(dtype, tmp_path):
     source, other = (build(f"({dtype}[16] x) => (y) {{ y = {op}(x) }}") for op in ("Tanh", "Sin"))
     assert verify_against(source, source, tmp_path)
     assert verify_against(source, other, tmp_path).verdict == "mismatch"
+
+
+def test_rows_that_the_source_leaves_uninitialized_are_not_compared(tmp_path):
+    """GroupQueryAttention does so in a cache that holds only a window."""
+    fresh, past = [random(1, 2, 16, seed=i) for i in range(3)], random(1, 1, 9, 16)
+    model, _ = build_node(
+        "GroupQueryAttention",
+        *(*fresh, past, past, np.int32([9]), np.int32(10)),
+        fed=5,
+        outputs=3,
+        domain="com.microsoft",
+        num_heads=1,
+        kv_num_heads=1,
+        local_window_size=3,
+        sliding_window_cache=1,
+    )
+    assert kerf.verify(*convert(model, tmp_path), runs=8).verdict == "match"

@@ -1,4 +1,6 @@
 /* Weights of a few bits, packed in blocks that each have a scale. */
+#include "import/onnx/ops/block_weights.h"
+
 #include <math.h>
 
 #include "formulas/indexing.h"
@@ -8,9 +10,9 @@
 
 enum { BITS = 8 };
 
-static int field_bits(kr_builder *b, kr_onnx_node *node)
+int kr_onnx_field_bits(kr_builder *b, kr_onnx_node *node, const char *name)
 {
-    int64_t bits = kr_onnx_int(node, "bits", 4);
+    int64_t bits = kr_onnx_int(node, name, 4);
     if (bits != 2 && bits != 4 && bits != BITS)
         kr_fail(b->ctx, KR_UNSUPPORTED, "its weights must have 2, 4 or 8 bits");
     return (int)bits;
@@ -117,7 +119,7 @@ static void import_bits_product(kr_builder *b, kr_onnx_node *node)
     enum { GROUPS = ZEROS + 1, BIAS };
     int64_t inputs = kr_onnx_count(b, node, "K"), outputs = kr_onnx_count(b, node, "N");
     int64_t block = kr_onnx_count(b, node, "block_size");
-    int bits = field_bits(b, node);
+    int bits = kr_onnx_field_bits(b, node, "bits");
     kr_onnx_has(node, "accuracy_level"); /* a hint */
     if (kr_onnx_optional_input(node, GROUPS) || kr_onnx_int(node, "weight_prepacked", 0))
         kr_fail(b->ctx, KR_UNSUPPORTED, "its weights are reordered");
@@ -136,8 +138,7 @@ static void import_bits_product(kr_builder *b, kr_onnx_node *node)
 
 /* ---- GatherBlockQuantized ---- */
 
-/* The fields, less the middle one, that lie along the last axis of an input. */
-static kr_value *unpacked_tensor(kr_builder *b, kr_onnx_node *node, int index, const char *name,
+kr_value *kr_onnx_unpacked_input(kr_builder *b, kr_onnx_node *node, int index, const char *name,
                                  kr_shape shape, int bits)
 {
     kr_dim rows = kr_static_count(kr_shape_between(shape, 0, shape.rank - 1));
@@ -156,16 +157,16 @@ static kr_value *block_table(kr_builder *b, kr_onnx_node *node)
     int last = kr_rank(codes) - 1;
     int axis = kr_onnx_axis(b, kr_onnx_int(node, "quantize_axis", 1), last + 1);
     int64_t block = kr_onnx_has(node, "block_size") ? kr_onnx_count(b, node, "block_size") : 128;
-    int bits = field_bits(b, node);
+    int bits = kr_onnx_field_bits(b, node, "bits");
     if (!kr_onnx_held_type(node, 0)) {
         kr_require_rank(b->dims, scales, "the scales", last + 1);
         kr_shape shape = kr_shape_with(codes->shape, last, kr_size(codes, last) * BITS / bits);
         if (axis == 1 && last == 1 && shape.dims[1] % block == 0) /* a layer may share this */
             return decode_blocks(b, node, 0, shape, kr_shape_with(shape, 1, shape.dims[1] / block),
                                  bits);
-        codes = unpacked_tensor(b, node, 0, "the table", shape, bits);
+        codes = kr_onnx_unpacked_input(b, node, 0, "the table", shape, bits);
         if (zeros)
-            zeros = unpacked_tensor(b, node, ZEROS, "the zero points", scales->shape, bits);
+            zeros = kr_onnx_unpacked_input(b, node, ZEROS, "the zero points", scales->shape, bits);
     }
     return kr_onnx_dequantize_blocks(b, codes, scales, zeros, axis, block);
 }

@@ -7,6 +7,7 @@
 #include "formulas/indexing.h"
 #include "formulas/norms.h"
 #include "import/onnx/ops/operands.h"
+#include "import/onnx/ops/rotary.h"
 
 enum { QUERY, KEY, VALUE, PAST_KEY, PAST_VALUE, LAST_PLACES, TOTAL, COS, SIN, POSITIONS, BIAS };
 enum { SINKS = BIAS + 1, KEY_SCALE, VALUE_SCALE, QUERY_GAIN, KEY_GAIN, COUNTS };
@@ -103,8 +104,8 @@ static void rotate(kr_builder *b, kr_onnx_node *node, kr_attention *a, step s)
     kr_require_rank(b->dims, cos, "cos_cache", 2);
     kr_require_rank(b->dims, sin, "sin_cache", 2);
     kr_value *positions = rotary_positions(b, node, a, s);
-    cos = kr_unsqueeze(b, kr_gather(b, cos, positions, 0), KR_HEAD_AXIS);
-    sin = kr_unsqueeze(b, kr_gather(b, sin, positions, 0), KR_HEAD_AXIS);
+    cos = kr_unsqueeze(b, kr_onnx_look_up_angles(b, cos, positions), KR_HEAD_AXIS);
+    sin = kr_unsqueeze(b, kr_onnx_look_up_angles(b, sin, positions), KR_HEAD_AXIS);
     kr_require_shape(b, sin, "the sines", cos->shape);
     KR_REQUIRE(b,
                kr_dim_range(b->dims, kr_size(cos, 3)).low <=
@@ -116,13 +117,6 @@ static void rotate(kr_builder *b, kr_onnx_node *node, kr_attention *a, step s)
 }
 
 /* ---- The cache ---- */
-
-static kr_value *pad_axis(kr_builder *b, kr_value *x, int axis, kr_dim count, double fill)
-{
-    kr_shape none = kr_shape_filled(kr_rank(x), 0);
-    return kr_pad(b, x, none, kr_shape_with(none, axis, count), KR_PAD_CONSTANT,
-                  kr_scalar(b, x->dtype, fill));
-}
 
 /* Zeros in place of each sequence's tokens from its end on. */
 static kr_value *clear_from(kr_builder *b, kr_value *x, kr_value *ends)
@@ -161,7 +155,7 @@ static kr_value *extend_cache(kr_builder *b, kr_onnx_node *node, int index, kr_v
         return kr_concat(b, KR_VALUES(past, fresh), KR_TOKEN_AXIS);
 
     kr_dim growth = kr_dim_sub(b->dims, kr_dim_max(b->dims, s.total, held), held);
-    past = pad_axis(b, clear_from(b, past, s.first), KR_TOKEN_AXIS, growth, 0);
+    past = kr_pad_end(b, clear_from(b, past, s.first), KR_TOKEN_AXIS, growth, 0);
     return kr_write_cache(b, past, fresh, s.first, KR_TOKEN_AXIS, false);
 }
 
@@ -187,7 +181,7 @@ static kr_value *evicted(kr_builder *b, kr_value *lengths, kr_dim room, int64_t 
     return kr_mul(b, times, stride);
 }
 
-/* `room` tokens from each sequence's start on. What follows its end is unspecified. */
+/* `room` tokens from each sequence's start on. The last token of x is zeros, which fill them up. */
 static kr_value *keep_tokens(kr_builder *b, kr_value *x, kr_value *starts, kr_dim room)
 {
     kr_shape grid = KR_SHAPE(kr_size(x, 0), kr_size(x, KR_HEAD_AXIS), room);
@@ -212,7 +206,7 @@ static step slide_caches(kr_builder *b, kr_onnx_node *node, kr_attention *a, ste
     kr_value *after = evicted(b, kr_offset(b, s.last, 1), room, window);
     s.first = kr_sub(b, s.first, before);
     s.last = kr_sub(b, s.last, before);
-    s.total = kr_dim_add(b->dims, room, kr_size(a->key, KR_TOKEN_AXIS));
+    s.total = kr_dim_add(b->dims, kr_dim_add(b->dims, room, 1), kr_size(a->key, KR_TOKEN_AXIS));
     a->key = extend_cache(b, node, PAST_KEY, a->key, s);
     a->value = extend_cache(b, node, PAST_VALUE, a->value, s);
     kr_value *starts = kr_sub(b, after, before);
@@ -238,7 +232,7 @@ static void read_masks(kr_builder *b, kr_onnx_node *node, kr_attention *a, step 
         kr_same_size(b->dims, kr_size(bias, 3), "the keys of attention_bias", s.total,
                      "total_sequence_length");
         kr_dim spare = kr_dim_sub(b->dims, kr_size(a->key, KR_TOKEN_AXIS), kr_size(bias, 3));
-        a->bias = pad_axis(b, bias, 3, spare, 0);
+        a->bias = kr_pad_end(b, bias, 3, spare, 0);
     }
     if (bias || window > 0)
         a->sighted =
@@ -254,7 +248,7 @@ static void add_sinks(kr_builder *b, kr_onnx_node *node, kr_attention *a)
         return;
     kr_dim keys = kr_size(a->key, KR_TOKEN_AXIS);
     if (a->bias)
-        a->bias = pad_axis(b, a->bias, 3, 1, 0);
+        a->bias = kr_pad_end(b, a->bias, 3, 1, 0);
     if (sinks) {
         kr_require_shape(b, sinks, "head_sink", KR_SHAPE(kr_size(a->query, KR_HEAD_AXIS)));
         kr_value *scores =
@@ -262,9 +256,9 @@ static void add_sinks(kr_builder *b, kr_onnx_node *node, kr_attention *a)
                    KR_SHAPE(0, 0, 0, 0), KR_PAD_CONSTANT, NULL);
         a->bias = a->bias ? kr_add(b, a->bias, scores) : scores;
     }
-    a->key = pad_axis(b, a->key, KR_TOKEN_AXIS, 1, 0);
-    a->value = pad_axis(b, a->value, KR_TOKEN_AXIS, 1, 0);
-    a->visible = pad_axis(b, a->visible, 3, 1, true);
+    a->key = kr_pad_end(b, a->key, KR_TOKEN_AXIS, 1, 0);
+    a->value = kr_pad_end(b, a->value, KR_TOKEN_AXIS, 1, 0);
+    a->visible = kr_pad_end(b, a->visible, 3, 1, true);
     a->sighted = NULL;
 }
 

@@ -1,6 +1,7 @@
 /* The layers of linear transformers, which carry a state of fixed size from token to token. */
 #include "formulas/activations.h"
 #include "formulas/attention.h"
+#include "formulas/norms.h"
 #include "import/onnx/ops/operands.h"
 
 enum { QUERY, KEY, VALUE, PAST_STATE, DECAY, BETA }; /* inputs */
@@ -90,6 +91,7 @@ static void import_causal_conv(kr_builder *b, kr_onnx_node *node)
 {
     kr_value *x = kr_onnx_input(node, 0), *filter = kr_onnx_input(node, 1);
     kr_value *bias = kr_onnx_optional_input(node, 2), *past = kr_onnx_optional_input(node, 3);
+    kr_onnx_has(node, "ndim"); /* the rank tells */
     kr_require_rank(b->dims, x, "the input", 3);
     kr_require_rank(b->dims, filter, "the weight", 3);
     kr_conv_attrs attrs = {kr_unit_window(), .out_axis = 0, .in_axis = 1};
@@ -110,8 +112,49 @@ static void import_causal_conv(kr_builder *b, kr_onnx_node *node)
     kr_onnx_set_output(node, 1, kr_slice_axis(b, all, 2, kr_size(x, 2), history.dims[2], 1));
 }
 
+static void import_gates(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input(node, 0), *rate = kr_onnx_optional_input(node, 3);
+    kr_value *decay = kr_binary_onto(b, KR_OP_ADD, kr_cast(b, x, KR_F32), kr_onnx_input(node, 1));
+    decay = kr_binary_onto(b, KR_OP_MUL, kr_softplus(b, decay), kr_onnx_input(node, 2));
+    kr_onnx_set_output(node, 0, kr_cast(b, decay, x->dtype));
+    if (rate)
+        kr_onnx_set_output(node, 1, kr_unary(b, KR_OP_SIGMOID, rate));
+}
+
+/* Each head is normalized by itself, and is as wide as the scale. */
+static void import_gated_norm(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *x = kr_onnx_input_of_rank(b, node, 1), *scale = kr_onnx_input(node, 1);
+    kr_require_rank(b->dims, scale, "the scale", 1);
+    KR_REQUIRE(b, kr_size(scale, 0) != 0, "the scale must not be empty");
+    kr_dim heads = kr_dim_floor_div(b->dims, kr_size(x, -1), kr_size(scale, 0));
+    kr_value *y =
+        kr_split_axis(b, kr_widen(b, x), kr_rank(x) - 1, KR_SHAPE(heads, kr_size(scale, 0)));
+    kr_norm norm = {kr_widen(b, scale), .epsilon = kr_onnx_float(node, "epsilon", 1e-5F)};
+    y = kr_reshape(b, kr_rms_norm(b, y, norm, KR_AXIS(kr_rank(x))), x->shape);
+    kr_value *gate = kr_widen(b, kr_onnx_input(node, 2));
+    bool is_sigmoid =
+        kr_onnx_choice(node, "activation", KR_CHOICES("silu", "swish", "sigmoid")) == 2;
+    gate = is_sigmoid ? kr_unary(b, KR_OP_SIGMOID, gate) : kr_swish(b, gate, 1);
+    kr_onnx_set_output(node, 0, kr_cast(b, kr_binary_onto(b, KR_OP_MUL, y, gate), x->dtype));
+}
+
+static void import_gated_add(kr_builder *b, kr_onnx_node *node)
+{
+    kr_value *gated = kr_binary_onto(b, KR_OP_MUL, kr_onnx_input(node, 1), kr_onnx_input(node, 2));
+    kr_onnx_set_output(node, 0, kr_binary_onto(b, KR_OP_ADD, kr_onnx_input(node, 0), gated));
+}
+
 const kr_onnx_op kr_onnx_linear_attention_ops[] = {
     {"CausalConvWithState", import_causal_conv, .limits = "a weight of dynamic shape"},
     {"LinearAttention", import_linear_attention},
+    {"com.microsoft.CausalConvWithState", import_causal_conv,
+     .limits = "more than one spatial axis, channels last, or a state_window"},
+    {"com.microsoft.GatedAdd", import_gated_add, .limits = "gate_weight"},
+    {"com.microsoft.GatedRMSNorm", import_gated_norm},
+    {"com.microsoft.LinearAttention", import_linear_attention,
+     .limits = "fewer query heads than key heads, or a state_window"},
+    {"com.microsoft.LinearAttentionGate", import_gates},
     {0},
 };

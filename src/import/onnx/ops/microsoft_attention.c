@@ -150,6 +150,27 @@ static void import_quantized_attention(kr_builder *b, kr_onnx_node *node)
     project_and_attend(b, node, reals);
 }
 
+/* Into a cache that has room to spare. */
+static kr_value *write_after(kr_builder *b, const kr_attention *a, kr_value *past, kr_value *fresh)
+{
+    kr_require_rank(b->dims, past, "the cache", 4);
+    kr_dim spare = kr_dim_sub(b->dims, kr_size(past, KR_TOKEN_AXIS), kr_size(fresh, KR_TOKEN_AXIS));
+    KR_REQUIRE(b, kr_dim_range(b->dims, spare).high >= 0, "the keys are longer than the cache");
+    kr_require_shape(b, fresh, "the keys and values",
+                     kr_shape_with(past->shape, KR_TOKEN_AXIS, kr_size(fresh, KR_TOKEN_AXIS)));
+    return kr_update_slice(b, past, fresh,
+                           KR_SHAPE(0, 0, kr_dim_clamp(b->dims, a->past, 0, spare), 0));
+}
+
+/* A mask covers only the part of such a cache that is in use. */
+static kr_value *cover_keys(kr_builder *b, const kr_attention *a, kr_value *mask)
+{
+    if (!mask || kr_rank(mask) < 2)
+        return mask;
+    kr_dim missing = kr_dim_sub(b->dims, kr_size(a->key, KR_TOKEN_AXIS), kr_size(mask, -1));
+    return kr_pad_end(b, mask, kr_rank(mask) - 1, missing, 0);
+}
+
 /* Keys and values that come split into heads are from a cache, and already have their bias. */
 static void import_multi_head_attention(kr_builder *b, kr_onnx_node *node)
 {
@@ -169,19 +190,35 @@ static void import_multi_head_attention(kr_builder *b, kr_onnx_node *node)
             parts[i] = kr_split_heads(b, add_bias(b, parts[i], bias, sizes, i), heads);
 
     kr_attention a = {parts[0], parts[1], parts[2]};
-    kr_prepend_cache(b, &a, kr_onnx_optional_input(node, 6), kr_onnx_optional_input(node, 7));
-    a.bias = kr_onnx_optional_input(node, 5);
-    attend(b, node, a, kr_onnx_optional_input(node, 4));
+    enum { MASK = 4, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH };
+    kr_value *mask = kr_onnx_optional_input(node, MASK),
+             *past = kr_onnx_optional_input(node, PAST_KEY);
+    kr_value *past_length = kr_onnx_optional_input(node, PAST_LENGTH);
+    a.bias = kr_onnx_optional_input(node, SCORE_BIAS);
+    if (past && past_length) {
+        a.past = kr_size_of(b, past_length, "past_sequence_length");
+        kr_dim end = kr_dim_add(b->dims, a.past, kr_size(a.key, KR_TOKEN_AXIS));
+        a.key = write_after(b, &a, past, a.key);
+        a.value = write_after(b, &a, kr_onnx_input(node, PAST_VALUE), a.value);
+        kr_value *keys = kr_key_positions(b, &a);
+        a.visible = kr_binary(b, KR_OP_LESS, keys, kr_dim_scalar(b, KR_I32, end));
+        a.bias = cover_keys(b, &a, a.bias);
+        mask = cover_keys(b, &a, mask);
+    } else {
+        kr_prepend_cache(b, &a, past, kr_onnx_optional_input(node, PAST_VALUE));
+    }
+    attend(b, node, a, mask);
     kr_onnx_set_output(node, 1, a.key);
     kr_onnx_set_output(node, 2, a.value);
 }
 
-#define SHARED_LIMITS "a cache that is updated in place, a mask of rank 4 or of cumulative lengths"
+#define SHARED_LIMITS "a mask of rank 4 or of cumulative lengths"
 
 const kr_onnx_op kr_onnx_microsoft_attention_ops[] = {
-    {"com.microsoft.Attention", import_attention, .limits = SHARED_LIMITS ", or do_rotary"},
+    {"com.microsoft.Attention", import_attention,
+     .limits = SHARED_LIMITS ", do_rotary, or past_present_share_buffer"},
     {"com.microsoft.MultiHeadAttention", import_multi_head_attention,
-     .limits = SHARED_LIMITS ", packed keys and values, or the qk output"},
+     .limits = SHARED_LIMITS ", packed keys and values, cache_indirection, or the qk output"},
     {"com.microsoft.QAttention", import_quantized_attention, .limits = "what Attention refuses"},
     {0},
 };

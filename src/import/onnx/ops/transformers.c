@@ -27,9 +27,7 @@ static void read_mask(kr_builder *b, kr_attention *a, kr_value *mask)
     KR_REQUIRE(b, kr_dim_range(b->dims, missing).high >= 0, "attn_mask is longer than the keys");
     if (mask->dtype != KR_BOOL && !kr_is_float(mask->dtype))
         mask = kr_cast(b, mask, a->query->dtype);
-    kr_value *hidden = kr_scalar(b, mask->dtype, mask->dtype == KR_BOOL ? 0 : -INFINITY);
-    mask =
-        kr_pad(b, mask, KR_SHAPE(0, 0, 0, 0), KR_SHAPE(0, 0, 0, missing), KR_PAD_CONSTANT, hidden);
+    mask = kr_pad_end(b, mask, 3, missing, mask->dtype == KR_BOOL ? 0 : -INFINITY);
     if (mask->dtype == KR_BOOL)
         kr_restrict_attention(b, a, mask);
     else
@@ -134,6 +132,12 @@ static void import_tensor_scatter(kr_builder *b, kr_onnx_node *node)
     }
 
     kr_require_shape(b, starts, "write_indices", KR_SHAPE(kr_size(cache, 0)));
+    if (kr_size(cache, 0) == 1 && !circular) {
+        kr_dim start = kr_dim_clamp(b->dims, kr_element_as_dim(b, starts, 0), 0, spare);
+        kr_shape corner = kr_shape_with(kr_shape_filled(kr_rank(cache), 0), axis, start);
+        kr_onnx_set_output(node, 0, kr_update_slice(b, cache, update, corner));
+        return;
+    }
     kr_onnx_set_output(node, 0, kr_write_cache(b, cache, update, starts, axis, circular));
 }
 
