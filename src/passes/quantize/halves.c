@@ -23,6 +23,18 @@ static kr_value *store_as_halves(kr_builder *b, const kr_node *node, void *argum
     return kr_build(b, node->op, operands, &node->attrs);
 }
 
+/* Each operator that computes in float32 rounds its result, for the next to widen it again. Beside
+ * layers that round to 8 bits, that only takes time. */
+static kr_value *skip_rounding(kr_builder *b, const kr_node *node, void *argument)
+{
+    (void)b;
+    (void)argument;
+    bool widens = node->op == KR_OP_CAST && node->inputs[0]->dtype == KR_F16 &&
+                  node->outputs->dtype == KR_F32;
+    const kr_node *narrowing = widens ? kr_producer_if(node->inputs[0], KR_OP_CAST) : NULL;
+    return narrowing && narrowing->inputs[0]->dtype == KR_F32 ? narrowing->inputs[0] : NULL;
+}
+
 static bool is_hybrid_weight(const kr_node *node, const void *argument)
 {
     (void)argument;
@@ -39,11 +51,12 @@ static bool is_needed(const kr_compilation *c)
 static void keep_halves(kr_compilation *c)
 {
     kr_rewrite(c, store_as_halves, NULL);
+    kr_rewrite(c, skip_rounding, NULL);
 }
 
 const kr_pass kr_pass_keep_halves = {
     .name = "keep-halves",
-    .summary = "stores the float16 matrices of a quantized model as float16",
+    .summary = "keeps a quantized model's float16 for storing its weights, and for nothing else",
     .phase = KR_FRONT,
     .order = KR_ORDER({KR_AFTER, &kr_pass_widen_floats, "that makes them float32"},
                       {KR_BEFORE, &kr_pass_simplify, "a fold would take their form from them"}),

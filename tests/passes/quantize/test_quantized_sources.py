@@ -80,6 +80,16 @@ def test_float16_beside_blocks_stays_float16(name):
     assert_small_and_right(model, name, 1.05)
 
 
+def test_nothing_is_rounded_to_float16_between_layers():
+    layer = "com.microsoft.MatMulNBits<K=256, N=256, block_size=32>"
+    nodes = f"""rows = Gather(table, ids) a = {layer}(rows, w, s) b = Tanh(a)
+        c = {layer}(b, w, s) y = Concat<axis=2>(c, c, c, c)"""
+    weights = {name: array[:WIDTH] for name, array in blocks(4, False, np.float16).items()}
+    model = build(nodes, {**weights, "table": random(WORDS, WIDTH, dtype=np.float16)}, "float16")
+    casts = [op for op in targets.load("litert").convert(model).operators if op.name == "CAST"]
+    assert all(op.outputs[0].dtype != np.float16 for op in casts)
+
+
 @pytest.mark.parametrize("name", ["litert", "openvino"])
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
 def test_nibbles_of_onnx_stay_packed(name, dtype):
