@@ -49,6 +49,7 @@ typedef struct kr_constant {
 
     kr_range codes; /* see kr_coded */
     bool allows_hybrid;
+    bool allows_halves; /* it comes of the scales of blocks, which hybrid kernels round anyway */
 
     kr_packing packing;
     int first_bit; /* in the first byte */

@@ -97,7 +97,7 @@ bool kr_constant_same(const kr_constant *a, const kr_constant *b)
                 a->codes.low == b->codes.low && a->codes.high == b->codes.high &&
                 a->allows_hybrid == b->allows_hybrid && a->first_bit == b->first_bit &&
                 a->packing.sign == b->packing.sign && a->thunk == b->thunk &&
-                a->offset == b->offset;
+                a->offset == b->offset && a->allows_halves == b->allows_halves;
     for (int axis = 0; same && axis < a->shape.rank; axis++)
         same = a->strides[axis] == b->strides[axis];
     for (int i = 0; same && i < a->part_count; i++)

@@ -12,6 +12,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
 {
     /* clang-format off */
     static const kr_pass *const written[] = {
+        &kr_pass_tie_lookups,
         &kr_pass_fuse_attention,
         &kr_pass_compress_decoder,
         &kr_pass_inline_composites,

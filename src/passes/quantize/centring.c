@@ -61,6 +61,13 @@ static recoding find_recoding(kr_arena *arena, const kr_coded *old)
     return r;
 }
 
+static const kr_constant *allow_halves(kr_arena *arena, const kr_constant *c)
+{
+    kr_constant *marked = KR_COPY(arena, kr_constant, c, 1);
+    marked->allows_halves = true;
+    return marked;
+}
+
 /* What the zero points take from the result: each times its scale and the sum of its inputs. */
 static kr_value *offsets_of(kr_builder *b, const kr_node *layer, const kr_coded *weights)
 {
@@ -68,10 +75,8 @@ static kr_value *offsets_of(kr_builder *b, const kr_node *layer, const kr_coded 
     const kr_constant *products = kr_constant_scale(b->arena, weights->zeros, weights->scales);
     kr_value *offsets = kr_constant_value(b, products);
     if (layer->op == KR_OP_DENSE && kr_has_blocks(weights)) {
-        const kr_constant *halves = kr_static_count(products->shape) < LEAST_HALVES
-                                        ? NULL
-                                        : kr_code_as_halves(b->arena, products);
-        offsets = halves ? kr_constant_value(b, halves) : offsets; /* as the scales will be */
+        if (kr_static_count(products->shape) >= LEAST_HALVES)
+            offsets = kr_constant_value(b, allow_halves(b->arena, products));
         int64_t blocks = kr_size(offsets, 1), block = weights->codes->shape.dims[1] / blocks;
         kr_axes within = KR_AXIS(kr_rank(x));
         kr_value *sums = kr_split_axis(b, x, kr_rank(x) - 1, KR_SHAPE(blocks, block));
@@ -139,25 +144,19 @@ static terms split_bytes(kr_builder *b, kr_coded whole)
     return t;
 }
 
-static bool is_looked_up(const kr_value *weights)
-{
-    KR_FOR_USES (use, weights)
-        if (use->user->op == KR_OP_GATHER)
-            return true;
-    return false;
-}
-
-static terms find_terms(kr_builder *b, const kr_target *target, const kr_node *layer)
+/* If a table shares its blocks, they are returned even if they need no change. */
+static terms find_terms(kr_builder *b, const kr_target *target, const kr_node *layer,
+                        bool is_shared)
 {
     kr_coded old;
     kr_constant_coded(b->arena, kr_constant_of(layer->inputs[1]), &old);
     bool has_blocks = kr_has_blocks(&old);
-    if (has_blocks && kr_decodes_blocks(target))
+    if (has_blocks ? kr_decodes_blocks(target) : is_shared)
         return (terms){0};
     bool is_hybrid = could_be_hybrid(b, target, layer, old, old.range);
     bool splits =
         !is_hybrid && has_blocks && could_be_hybrid(b, target, layer, old, (kr_range){0, 15});
-    bool is_shared = is_hybrid && has_blocks && is_looked_up(layer->inputs[1]);
+    is_shared &= is_hybrid;
     if (!splits && !is_shared &&
         ((!is_hybrid && !kr_scales_follow_outputs(layer, &old)) ||
          (kr_least_of(b->ctx, old.scales) >= KR_LEAST_HALF && kr_is_all(b->ctx, old.zeros, 0))))
@@ -187,14 +186,13 @@ static kr_value *sum_layers(kr_builder *b, const kr_node *layer, const terms *t)
     return t->has_zeros ? kr_sub(b, y, offsets_of(b, layer, &t->items[t->count > 1])) : y;
 }
 
-/* It reads the codes of the layer, and its scales, which are stored as float16. */
+/* It reads the codes of the layer, and its scales. */
 static kr_value *sum_lookups(kr_builder *b, const kr_node *gather, const terms *t)
 {
     kr_value *y = NULL;
     for (int i = 0; i < t->count; i++) {
         kr_coded table = t->items[i];
-        const kr_constant *halves = kr_code_as_halves(b->arena, table.scales);
-        table.scales = halves ? halves : table.scales;
+        table.scales = allow_halves(b->arena, kr_constant_dense(b->arena, table.scales));
         if (!t->has_zeros)
             table.zeros = no_zeros(b, 2);
         kr_value *rows =
@@ -216,51 +214,43 @@ static bool are_twins(kr_builder *b, const kr_value *x, const kr_value *y)
            (kr_constant_same(p.codes, q.codes) || kr_constant_equal(b->ctx, p.codes, q.codes));
 }
 
-/* Each has decoded the scales for itself, so a table and a layer's weights may be two values. */
-static kr_value *look_up_in_layer(kr_builder *b, const kr_node *gather, void *nodes)
+typedef struct tying {
+    const kr_target *target;
+    kr_nodes nodes;
+    int value_count; /* before the pass, so what it builds is not looked at again */
+} tying;
+
+/* A lookup in a layer's blocks takes the codes that the layer will get, so the file has them once.
+ */
+static kr_value *follow_layer(kr_builder *b, const kr_node *gather, void *argument)
 {
-    if (gather->op != KR_OP_GATHER || !kr_is_coded(gather->inputs[0]))
+    const tying *t = argument;
+    if (gather->op != KR_OP_GATHER || !kr_is_coded(gather->inputs[0]) ||
+        gather->inputs[0]->id >= t->value_count)
         return NULL;
-    KR_FOR_NODES (layer, *(const kr_nodes *)nodes)
-        if (layer->graph == gather->graph && layer->op == KR_OP_DENSE &&
-            are_twins(b, layer->inputs[1], gather->inputs[0]))
-            return layer->inputs[1] == gather->inputs[0] ? NULL
-                                                         : kr_reapply(b, gather, layer->inputs[1]);
+    KR_FOR_NODES (layer, t->nodes) {
+        if (!layer->graph || layer->op != KR_OP_DENSE || !has_byte_weights(layer, NULL) ||
+            !are_twins(b, layer->inputs[1], gather->inputs[0]))
+            continue;
+        terms found = find_terms(b, t->target, layer, true);
+        kr_value *rows = found.count ? sum_lookups(b, gather, &found) : NULL;
+        return rows == gather->outputs ? NULL : rows;
+    }
     return NULL;
 }
 
-typedef struct centring {
-    const kr_target *target;
-    int value_count;      /* before the pass, so what it builds is not looked at again */
-    const terms **shared; /* by value id */
-} centring;
-
-/* The lookups in a layer's blocks follow it, so that the file has the codes once. */
-static const terms *shared_terms(kr_builder *b, const centring *c, const kr_value *table)
+static void tie_lookups(kr_compilation *c)
 {
-    if (!c->shared[table->id] && is_looked_up(table))
-        KR_FOR_USES (use, table)
-            if (!c->shared[table->id] && use->user->op == KR_OP_DENSE &&
-                use->user->inputs[1] == table && has_byte_weights(use->user, NULL)) {
-                terms t = find_terms(b, c->target, use->user);
-                c->shared[table->id] = KR_COPY(b->arena, terms, &t, 1);
-            }
-    return c->shared[table->id];
+    kr_nodes nodes = kr_schedule_module(&c->module->ctx->arena, c->module);
+    kr_rewrite(c, follow_layer, &(tying){c->target, nodes, c->module->value_count});
 }
 
-static kr_value *centre(kr_builder *b, const kr_node *node, void *argument)
+static kr_value *centre(kr_builder *b, const kr_node *layer, void *compilation)
 {
-    const centring *c = argument;
-    bool is_lookup = node->op == KR_OP_GATHER;
-    if ((!is_lookup && !has_byte_weights(node, NULL)) ||
-        node->inputs[!is_lookup]->id >= c->value_count)
+    if (!has_byte_weights(layer, NULL))
         return NULL;
-    const terms *shared = shared_terms(b, c, node->inputs[!is_lookup]);
-    if (is_lookup && !(shared && shared->count && kr_has_blocks(shared->items)))
-        return NULL;
-    terms t = shared ? *shared : find_terms(b, c->target, node);
-    kr_value *y = t.count ? (is_lookup ? sum_lookups : sum_layers)(b, node, &t) : NULL;
-    return y == node->outputs ? NULL : y;
+    terms t = find_terms(b, ((const kr_compilation *)compilation)->target, layer, false);
+    return t.count ? sum_layers(b, layer, &t) : NULL;
 }
 
 static bool is_needed(const kr_compilation *c)
@@ -271,12 +261,21 @@ static bool is_needed(const kr_compilation *c)
 
 static void centre_weights(kr_compilation *c)
 {
-    kr_nodes nodes = kr_schedule_module(&c->module->ctx->arena, c->module);
-    kr_rewrite(c, look_up_in_layer, &nodes);
-    int count = c->module->value_count;
-    kr_rewrite(c, centre,
-               &(centring){c->target, count, KR_NEW(&c->module->ctx->arena, const terms *, count)});
+    tie_lookups(c); /* to the products that have only now become layers */
+    kr_rewrite(c, centre, c);
 }
+
+const kr_pass kr_pass_tie_lookups = {
+    .name = "tie-lookups",
+    .summary = "gives a quantized table the codes that the layer which shares it will get",
+    .phase = KR_FRONT,
+    .order = KR_ORDER({KR_BEFORE, &kr_pass_fuse_attention,
+                       "of the entries that are made of a decoder, some lack that layer"}),
+    .condition = "the model has quantized weights",
+    .applies = is_needed,
+    .run = tie_lookups,
+    .is_optional = true,
+};
 
 const kr_pass kr_pass_centre_weights = {
     .name = "centre-weights",

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "ir/schedule.h"
+#include "passes/quantize/schemes.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/quantization.h"
 
@@ -266,6 +267,11 @@ static void plan_step(planner *p, kr_step *step)
     if (!step->arithmetic && !is_strict && kr_has_constant_weights(node) &&
         kr_constant_of(node->inputs[1])->allows_hybrid)
         conclude(step, KR_HYBRID, kr_read_hybrid_weights(&p->plan, step));
+    for (int i = 0; !step->arithmetic && i < node->input_count; i++) {
+        const kr_constant *c = kr_constant_of(node->inputs[i]);
+        if (c && c->allows_halves && c->dtype == KR_F32)
+            step->operands[i].coded = kr_code_as_halves(p->plan.builder.arena, c);
+    }
 }
 
 static bool is_quantize(const kr_node *node, const void *argument)
@@ -313,6 +319,7 @@ static void plan_imported(kr_compilation *c)
     kr_apply_plan(&p.plan);
     if (kr_exposes_codes(&c->options.quantize) && !c->problems.count)
         kr_expose_own_codes(c, p.wanted);
+    kr_rewrite(c, kr_look_up_codes, c);
 }
 
 static bool is_quantized(const kr_node *node, const void *argument)

@@ -46,7 +46,7 @@ def counted(model, folder):
 def assert_small_and_right(model, name, growth):
     """Returns the file."""
     target, expected = targets.load(name), oracle.run(model, FEEDS)
-    file = target.convert(model)
+    file = target.convert(model, "--check")
     for runner in targets.runners(target, file):
         rows, y = target.run(file, FEEDS, runner)
         assert snr([rows], expected[:1]) > 60, runner
