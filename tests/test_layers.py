@@ -43,7 +43,8 @@ def test_only_names_and_messages_depend_on_an_origin():
     """Testing whether there is one comes before reading it, so this looks for comparisons."""
     compares = r"origin(->\w+)?\s*[=!]=|[=!]=\s*[\w>.\[\]-]*origin\b|cmp\([^;]*origin->"
     assert files_with(compares) == {
-        "ir/problem.c",  # one problem for each source node
+        "ir/problem.c",
+        "report/outcomes.c",  # which entry a constant is of  # one problem for each source node
         "passes/quantize/imported.c",  # which reason to give for a float
         "passes/quantize/quantize.c",  # --keep-float names nodes
         "passes/static_shapes/static_shapes.c",  # which advice to give

@@ -4,7 +4,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kerf._library import library
@@ -31,6 +31,10 @@ def convert(
         convert("a.onnx", "a.tflite", shape={"image": [1, 3, 224, 224]}, channels_last=True)
 
     `feed` also takes an array or a dict of arrays; `calibration` those, or an iterable of samples.
+    `entry` takes a dict with the options of each, among which `model` is its own source:
+
+        convert("a.onnx", "a.tflite", entry={"short": {"dim": {"T": 8}}, "other": {"model": b}})
+
     Notices are warnings of the class `Notice`.
     """
     target = c_string(output)
@@ -72,18 +76,37 @@ def c_string(text: str | os.PathLike[str]) -> bytes:
 
 
 def _start_with(job: int, start: Callable[[int], int], options: Mapping[str, object]) -> int:
-    arrays = {}
+    with ExitStack() as files:
+        _set_options(job, options, files)
+        return start(job)
+
+
+def _set_options(job: int, options: Mapping[str, object], files: ExitStack) -> None:
+    """The entries come last, since what follows one is for it alone."""
     for name, value in options.items():
-        if name not in ("calibration", "feed"):
+        if name in ("calibration", "feed") and value is not None and value is not False:
+            _set_option(job, name, stored_samples(value, _new_folder(files) / name))
+        elif name != "entry":
             _set_option(job, name, value)
-        elif value is not None and value is not False:
-            arrays[name] = value
-    if not arrays:
-        return start(job)
-    with tempfile.TemporaryDirectory(prefix="kerf-") as folder:
-        for name, data in arrays.items():
-            _set_option(job, name, stored_samples(data, Path(folder, name)))
-        return start(job)
+    if not isinstance(entries := options.get("entry"), Mapping):
+        _set_option(job, "entry", entries)
+        return
+    for name, given in entries.items():
+        own = dict(given) if isinstance(given, Mapping) else {"model": given}
+        model = own.pop("model", None)
+        _set_option(job, "entry", name if model is None else {name: _path_of(model, own, files)})
+        _set_options(job, own, files)
+
+
+def _new_folder(files: ExitStack) -> Path:
+    return Path(files.enter_context(tempfile.TemporaryDirectory(prefix="kerf-")))
+
+
+def _path_of(model: Model, options: dict[str, object], files: ExitStack) -> str | Path:
+    if isinstance(source := files.enter_context(stored(model, options)), str):
+        return source
+    (path := _new_folder(files) / "model").write_bytes(source)
+    return path
 
 
 def _set_option(job: int, name: str, value: object) -> None:

@@ -11,6 +11,8 @@ static kr_import import_source_or_function(kr_job *job)
     options.batch.labels = &job->options.passes.interface;
     options.will_quantize = job->options.passes.quantize.scheme != KR_UNQUANTIZED;
     options.will_chat = job->facts.target && job->facts.target->chats;
+    const kr_target *target = job->facts.target;
+    options.takes_all_signatures = !job->facts.entry && target && target->keeps_interface;
     if (!job->function)
         return kr_import_source(&job->work, job->model, &options);
     const char *for_files = options.fixed_nms ? "nms" : options.onnx_option;
@@ -79,6 +81,7 @@ kr_compilation kr_compile(kr_job *job)
     c.options.quantize.integer_only |= kr_lacks_floats(target);
     c.report = KR_COPY(&job->work.arena, kr_text, &(kr_text){&job->work.arena}, 1);
     kr_read_chat_files(job, &c);
+    kr_name_entry(job, c.module);
     kr_require_variables(&c);
     c.options.decoder.text = text_for(job, import);
     c.samples = c.options.decoder.text ? NULL : open_samples(job, import);

@@ -1,4 +1,6 @@
 /* A conversion, with its --check and its --report. */
+#include <string.h>
+
 #include "api/job.h"
 #include "base/clock.h"
 #include "check/check.h"
@@ -76,16 +78,29 @@ static void compare(void *argument)
 
 /* ---- The page ---- */
 
+/* A later entry has its name before the extension. */
+static const char *page_path(kr_job *job)
+{
+    const char *path = job->options.page, *dot = strrchr(kr_file_name(path), '.');
+    if (!job->entries.count)
+        return path;
+    char *name = (char *)kr_format(&job->work.arena, "%s", job->facts.entry);
+    for (char *slash = name; (slash = strchr(slash, '/'));)
+        *slash = '_';
+    dot = dot ? dot : path + strlen(path);
+    return kr_format(&job->work.arena, "%.*s.%s%s", (int)(dot - path), path, name, dot);
+}
+
 /* Comes before the work, so that a page that cannot be written costs nothing else. */
-static kr_output *open_page(kr_job *job)
+static void open_page(kr_job *job)
 {
     kr_context *ctx = &job->work;
-    const char *path = job->options.page;
+    const char *path = job->facts.page_path = page_path(job);
     kr_make_folder(ctx, kr_folder_of(ctx, path)); /* it may be the SavedModel's, which is to come */
     if (kr_is_same_file(ctx, path, job->output))
         kr_fail(ctx, KR_BAD_USAGE, "%s is also the output\nchoose another path for --report",
                 kr_printable(&ctx->arena, path));
-    return kr_output_open(ctx, path);
+    job->facts.page = kr_output_open(ctx, path);
 }
 
 static const char *error_text(kr_context *ctx)
@@ -106,14 +121,14 @@ static void compare_for_page(kr_job *job)
         job->facts.why_not_compared = error_text(ctx);
         kr_notify(ctx, "the report has no plot: %s", ctx->error.cause);
     }
-    kr_protect_sources(job->facts.import.module, job->options.page); /* by now, the feeds too */
+    kr_protect_sources(job->facts.import.module, job->facts.page_path); /* by now, the feeds too */
 }
 
-static void write_page(kr_job *job)
+static void write_page(kr_context *ctx, const kr_facts *facts)
 {
-    kr_text text = kr_facts_as_page(&job->work, &job->facts);
-    kr_output_write(job->page, 0, text.chars, text.length);
-    kr_output_commit(job->page);
+    kr_text text = kr_facts_as_page(ctx, facts);
+    kr_output_write(facts->page, 0, text.chars, text.length);
+    kr_output_commit(facts->page);
 }
 
 static void write_failure_page(void *argument)
@@ -123,7 +138,7 @@ static void write_failure_page(void *argument)
     job->facts.error = error_text(&job->work);
     compare_for_page(job);
     kr_note_unwritten(&job->facts);
-    write_page(job);
+    write_page(&job->work, &job->facts);
 }
 
 /* A failed check is when the plot is wanted most, so the page is written then too. */
@@ -133,7 +148,7 @@ static void check_or_fail(kr_job *job)
     if (kr_try(ctx, check, job))
         return;
     kr_error error = ctx->error;
-    if (job->page && error.status == KR_CHECK_FAILED && !kr_try(ctx, write_failure_page, job))
+    if (job->facts.page && error.status == KR_CHECK_FAILED && !kr_try(ctx, write_failure_page, job))
         kr_notify(ctx, "there is no report: %s", ctx->error.cause);
     ctx->error = error;
     kr_rethrow(ctx);
@@ -141,28 +156,42 @@ static void check_or_fail(kr_job *job)
 
 /* ---- The command ---- */
 
-static void convert(void *argument)
+static void prepare_entry(kr_job *job)
 {
-    kr_job *job = argument;
-    kr_facts *facts = &job->facts;
-    double start = kr_milliseconds();
-    job->page = job->options.page ? open_page(job) : NULL;
+    if (job->options.page)
+        open_page(job);
     compile(job);
     if (job->options.checks)
         check_or_fail(job);
-    if (job->page) {
+    if (job->options.page)
         compare_for_page(job);
-        kr_hold_path(&job->work, job->options.page); /* so that it is this model's that stays */
-    }
+}
 
-    facts->written = kr_write(&facts->compiled, job->output);
-    facts->output = job->output;
-    facts->milliseconds = kr_milliseconds() - start;
-    kr_report_conversion(&job->report, facts);
-    if (job->page) {
-        write_page(job);
+static void note_written(kr_facts *facts, const char *path, kr_written written, double milliseconds)
+{
+    facts->output = path;
+    facts->written = written;
+    facts->milliseconds = milliseconds;
+}
+
+static void convert(void *argument)
+{
+    kr_job *job = argument;
+    double start = kr_milliseconds();
+    kr_for_each_entry(job, prepare_entry);
+    if (job->options.page)
+        kr_hold_path(&job->work, job->options.page); /* so that it is this model's that stays */
+
+    kr_written written = kr_write(&job->facts.compiled, job->output);
+    double milliseconds = kr_milliseconds() - start;
+    note_written(&job->facts, job->output, written, milliseconds);
+    for (int i = 0; i < job->entries.count; i++)
+        note_written(&job->entries.items[i], job->output, written, milliseconds);
+    kr_report_conversion(&job->report, &job->facts);
+    for (int i = 0; job->options.page && i < job->entries.count; i++) {
+        write_page(&job->work, &job->entries.items[i]);
         kr_text_append(&job->report, "report  %s\n",
-                       kr_printable(&job->work.arena, job->options.page));
+                       kr_printable(&job->work.arena, job->entries.items[i].page_path));
     }
 }
 

@@ -1,9 +1,8 @@
 #include "api/job.h"
 #include "ir/print.h"
 
-static void inspect(void *argument)
+static void inspect_entry(kr_job *job)
 {
-    kr_job *job = argument;
     kr_context *ctx = &job->work;
     kr_facts *facts = &job->facts;
     const kr_target *target =
@@ -27,6 +26,11 @@ static void inspect(void *argument)
     if (problems.count)
         kr_fail(ctx, problems.items[0].status, "%s will not convert to %s",
                 kr_count_text(&ctx->arena, problems.count, "node"), facts->target->title);
+}
+
+static void inspect(void *job)
+{
+    kr_for_each_entry(job, inspect_entry);
 }
 
 kr_status kr_inspect(kr_job *job, const char *model)

@@ -113,6 +113,7 @@ kr_status kr_job_run(kr_job *job, void (*command)(void *), void *argument)
     forget_texts(job);
     job->report = job->details = (kr_text){&ctx->arena};
     job->facts = (kr_facts){KR_VERSION, .is_verbose = job->options.verbose};
+    job->entries = (kr_entry_facts){0};
     kr_status status = kr_try_cancellably(ctx, job->cancellation, command, argument)
                            ? KR_OK
                            : take_error(job, ctx);

@@ -11,6 +11,11 @@ typedef struct kr_feed {
     const char *name, *path; /* without a name, it is for the model's only input */
 } kr_feed;
 
+typedef struct kr_entry_option {
+    const char *name, *model;      /* without a model, it has the command's */
+    KR_LIST(kr_property) settings; /* the options that are its own, as they were given */
+} kr_entry_option;
+
 typedef struct kr_options {
     kr_import_options import;
     kr_pass_options passes;
@@ -18,6 +23,8 @@ typedef struct kr_options {
     const kr_target *target;                /* NULL to go by the output's extension */
     const struct kr_device_options *device; /* see options/device.h; or NULL */
     KR_LIST(kr_feed) feeds;
+    KR_LIST(kr_entry_option) entries;
+    const char *reset_entry; /* or NULL */
     bool verbose, checks, json;
     const char *page;        /* where --report writes; or NULL */
     const char *chat_folder; /* that --tokenizer names; or NULL */
@@ -34,10 +41,10 @@ struct kr_job {
     kr_source model;
     const kr_function *function; /* that is converted in its place, or NULL */
     const char *output;
-    kr_output *page; /* of --report; or NULL */
     kr_text report;
-    kr_facts facts;
-    kr_text details; /* lines that follow the error */
+    kr_facts facts;         /* of the entry in hand */
+    kr_entry_facts entries; /* of those that are done */
+    kr_text details;        /* lines that follow the error */
 
     char *kept_report, *kept_notices, *long_error; /* from malloc */
     char error[KR_ERROR_TEXT_SIZE];
@@ -55,6 +62,13 @@ const kr_target *kr_narrow_target(kr_context *ctx, const kr_options *options,
 
 /* Refuses options that contradict each other. */
 void kr_check_quantize_options(kr_context *ctx, const kr_options *options, const kr_target *target);
+
+/* Takes the step for each entry, with its source, options and facts in the job, and joins their
+ * translations. The job then has the first one's facts. */
+void kr_for_each_entry(kr_job *job, void (*step)(kr_job *job));
+
+/* Gives an imported module its place among the entries. */
+void kr_name_entry(const kr_job *job, kr_module *module);
 
 /* Imports the job's model or function. */
 kr_import kr_import_job(kr_job *job);

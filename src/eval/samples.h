@@ -48,6 +48,12 @@ int kr_sample_count(const kr_samples *samples); /* at least 1 */
  * whose context gets any failure. The memory taken goes back when that arena is cleared. */
 const kr_constant **kr_load_sample(kr_arena *arena, const kr_samples *samples, int index);
 
+/* A required state (ir/state.h) needs no data. Its values are NULL, but in a copy of the samples
+ * that borrows them: by sample, and then by input. */
+bool kr_is_carried(const kr_samples *samples, int input);
+kr_samples *kr_samples_with_states(kr_arena *arena, const kr_samples *samples,
+                                   const kr_constant **const *states);
+
 /* From now on, gives this input transposed: the model's interface has changed. */
 void kr_turn_samples(kr_samples *samples, int input, kr_perm perm);
 

@@ -15,7 +15,7 @@ kr_model *kr_open_model(kr_context *ctx, kr_source source, const kr_import_optio
         source.bytes ? KR_COPY(&ctx->arena, kr_mapping, &memory, 1) : kr_map_file(ctx, source.path);
     ctx->input_size += (int64_t)source.size;
     if (kr_is_litert(file))
-        return kr_open_litert(ctx, source.path, file, options->signature);
+        return kr_open_litert(ctx, source.path, file, options);
     if (kr_may_be_pytorch(file))
         return kr_open_pytorch(ctx, source.path, file);
     /* ONNX has no magic number, so it is what any other content is taken for. */

@@ -56,9 +56,10 @@ typedef struct kr_import_options {
     kr_state_options states;
     bool pads_outputs; /* to sizes that do not depend on data, with an output for each count */
     bool omits_counts;
-    bool will_quantize;    /* so weights of float16 had better come as plain floats */
-    bool will_chat;        /* so a decoder need only append to its cache */
-    const char *signature; /* the key of a LiteRT model's; or NULL */
+    bool will_quantize;        /* so weights of float16 had better come as plain floats */
+    bool will_chat;            /* so a decoder need only append to its cache */
+    const char *signature;     /* the key of a LiteRT model's; or NULL */
+    bool takes_all_signatures; /* so without a key, the first will do for now */
 
     /* About ONNX's nodes: */
     const char *onnx_option;  /* the last that was set of those that no other source takes */

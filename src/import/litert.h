@@ -8,6 +8,6 @@ bool kr_is_litert(const kr_mapping *file);
 
 /* Reads the file, which `path` names. `signature` may be NULL, unless the file has several. */
 kr_model *kr_open_litert(kr_context *ctx, const char *path, const kr_mapping *file,
-                         const char *signature);
+                         const kr_import_options *options);
 
 #endif

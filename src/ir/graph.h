@@ -141,6 +141,7 @@ struct kr_module {
     kr_module *next_entry;
 
     kr_states states;
+    const char *state_scope; /* entries share the states of one name within this; or NULL */
 
     /* Of codes that were reals in the source; or NULL. */
     const struct kr_encoding *input_encodings, *output_encodings;

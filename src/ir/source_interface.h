@@ -26,6 +26,8 @@ typedef struct kr_attachments {
 
 typedef struct kr_source_interface {
     const char *signature;           /* its key; or NULL */
+    kr_names later_signatures;       /* that are to be entries too */
+    bool shares_variables;           /* with other signatures, perhaps */
     kr_source_ports inputs, outputs; /* without the states */
     kr_attachments attachments;
     const char *precision; /* in which the source lets its runtime compute; or NULL */

@@ -35,12 +35,6 @@ bool kr_is_required_state(const kr_module *module, bool is_output, int index)
     return state && state->is_required;
 }
 
-bool kr_is_variable(const kr_module *module, bool is_output, const char *name)
-{
-    const kr_state *state = kr_state_at(module, is_output, name);
-    return state && state->is_variable;
-}
-
 int kr_only_input(const kr_module *module)
 {
     int found = -1, count = 0;

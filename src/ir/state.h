@@ -30,7 +30,6 @@ void kr_add_state(kr_module *module, const char *input, const char *output, kr_v
 kr_state *kr_state_at(const kr_module *module, bool is_output, const char *name);
 
 bool kr_is_required_state(const kr_module *module, bool is_output, int index);
-bool kr_is_variable(const kr_module *module, bool is_output, const char *name);
 
 /* The index of the one input that is no required state's; -1 if there are more, or none. */
 int kr_only_input(const kr_module *module);

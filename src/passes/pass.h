@@ -150,7 +150,7 @@ extern const kr_pass kr_pass_inline_composites; /* without a target, it spells o
 extern const kr_pass kr_pass_unroll_loops, kr_pass_nest_loops, kr_pass_fuse_argmax,
     kr_pass_preprocess;
 extern const kr_pass kr_pass_compress_decoder;
-extern const kr_pass kr_pass_note_ranges, kr_pass_fit_integers;
+extern const kr_pass kr_pass_note_ranges, kr_pass_carry_states, kr_pass_fit_integers;
 extern const kr_pass kr_pass_tie_lookups, kr_pass_keep_halves, kr_pass_make_layers,
     kr_pass_look_up_codes;
 

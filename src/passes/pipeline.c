@@ -22,6 +22,7 @@ kr_passes kr_pipeline(kr_context *ctx, kr_passes added)
         &kr_pass_preprocess,
         &kr_pass_channels_last,
         &kr_pass_note_ranges,
+        &kr_pass_carry_states,
         &kr_pass_split_doubles,
         &kr_pass_widen_floats,
         &kr_pass_keep_halves,

@@ -83,6 +83,7 @@ typedef struct kr_written_op {
     const kr_origin *origin;
     kr_dtype dtype; /* of its first result */
     kr_shape shape;
+    const kr_dims *dims; /* that has the shape's symbols */
     bool is_transpose;
     const kr_node *node; /* that it was translated for */
     const char

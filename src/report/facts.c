@@ -10,21 +10,29 @@ static kr_port port_for(const char *name, const kr_value *value, const kr_encodi
                      encodings ? encodings[index] : (kr_encoding){0}};
 }
 
+static bool is_held(const kr_module *module, bool is_output, const char *name)
+{
+    const kr_state *state = kr_state_at(module, is_output, name);
+    return state && (state->is_required || state->is_variable);
+}
+
 void kr_note_interface(kr_facts *facts)
 {
     const kr_import *import = &facts->import;
     const kr_module *module = import->module;
     kr_arena *arena = &module->ctx->arena;
     int input_count = import->problems.count ? import->input_count : module->input_names.count;
-    for (int i = 0; i < input_count; i++)
-        if (!kr_is_variable(module, false, module->input_names.items[i]))
-            KR_PUSH(arena, facts->inputs,
-                    port_for(module->input_names.items[i], module->main->parameters.items[i],
-                             module->input_encodings, i));
+    for (int i = 0; i < input_count; i++) {
+        const char *name = module->input_names.items[i];
+        kr_ports *ports = is_held(module, false, name) ? &facts->states : &facts->inputs;
+        if (ports == &facts->inputs || kr_is_required_state(module, false, i))
+            KR_PUSH(arena, *ports,
+                    port_for(name, module->main->parameters.items[i], module->input_encodings, i));
+    }
     for (int i = 0; import->problems.count && i < import->output_names.count; i++)
         KR_PUSH(arena, facts->outputs, (kr_port){import->output_names.items[i]});
     for (int i = 0; !import->problems.count && i < module->output_names.count; i++)
-        if (!kr_is_variable(module, true, module->output_names.items[i]))
+        if (!is_held(module, true, module->output_names.items[i]))
             KR_PUSH(arena, facts->outputs,
                     port_for(module->output_names.items[i], module->main->result->inputs[i],
                              module->output_encodings, i));
@@ -40,7 +48,8 @@ void kr_note_unwritten(kr_facts *facts)
         if (node->output_count && !kr_op_is(node->op, KR_PLUMBING))
             KR_PUSH(arena, facts->written.ops,
                     (kr_written_op){kr_ops[node->op].name, node->origin, node->outputs->dtype,
-                                    node->outputs->shape, node->op == KR_OP_TRANSPOSE});
+                                    node->outputs->shape, module->dims,
+                                    node->op == KR_OP_TRANSPOSE});
     }
 }
 

@@ -17,22 +17,28 @@ typedef struct kr_port {
 
 typedef KR_LIST(kr_port) kr_ports;
 
+typedef KR_LIST(struct kr_facts) kr_entry_facts;
+
 /* A command fills these in as it goes. What it does not reach stays zero. */
 typedef struct kr_facts {
     const char *version; /* of kerf */
     const kr_target *target;
-    const char *model; /* NULL for a traced function */
+    const char *model;      /* NULL for a traced function */
+    const char *entry;      /* which these are about, if it has been given a name; or NULL */
+    kr_entry_facts entries; /* then, once all are done and in the first alone: those of each */
     bool is_verbose;
 
     kr_import import;
     const kr_dim *macs; /* NULL if their formula overflows, or is too long to read */
     bool has_macs_in_regions;
-    kr_ports inputs, outputs;
+    kr_ports inputs, outputs, states;
     kr_compilation compiled;
     const char *graph; /* as text */
 
     kr_comparison comparison;
     const char *why_not_compared;
+    const char *page_path; /* of --report; or NULL */
+    kr_output *page;
 
     const char *output; /* once it is written */
     kr_written written;

@@ -9,7 +9,7 @@
 typedef struct document {
     kr_context *ctx;
     const kr_facts *facts;
-    json_t *root;
+    json_t *root; /* or the object of the entry that the facts are about */
     char *dump;
 } document;
 
@@ -208,8 +208,10 @@ static void put_written(const document *d, const kr_facts *facts)
     put(d, written, "ops", json_integer(facts->written.ops.count));
     put(d, written, "transposes", json_integer(kr_transpose_count(&facts->written)));
     put_real(d, written, "milliseconds", facts->milliseconds);
-    if (!facts->is_verbose)
-        return;
+}
+
+static void put_nodes(const document *d, const kr_facts *facts)
+{
     kr_outcomes outcomes = kr_outcomes_of(facts);
     json_t *nodes = put(d, d->root, "nodes", json_array());
     for (int i = 0; i < outcomes.count; i++)
@@ -236,28 +238,44 @@ static void put_ending(const document *d, const kr_facts *facts)
         put_text(d, notices, NULL, notice->text);
 }
 
-const char *kr_facts_as_json(kr_context *ctx, const kr_facts *facts)
+static void put_entry(const document *d)
 {
-    document *d = kr_heap_resource(ctx, sizeof *d, release);
-    *d = (document){ctx, facts, json_object()};
-    put_ending(d, facts);
-    put_text(d, d->root, "version", facts->version);
-    if (facts->target) {
+    const kr_facts *facts = d->facts;
+    if (facts->entry)
+        put_text(d, d->root, "entry", facts->entry);
+    if (facts->target)
         put_text(d, d->root, "model", facts->model);
-        put_text(d, d->root, "target", facts->target->name);
-    }
     if (facts->import.module)
         put_source(d);
     if (facts->inputs.count || facts->outputs.count) {
         put_ports(d, "inputs", facts->inputs);
         put_ports(d, "outputs", facts->outputs);
     }
+    if (facts->states.count)
+        put_ports(d, "states", facts->states);
     if (facts->compiled.module)
         put_compilation(d, &facts->compiled);
     if (facts->graph)
         put_text(d, d->root, "graph", facts->graph);
     if (facts->comparison.inputs)
         put_comparison(d, &facts->comparison);
+    if (facts->output && facts->is_verbose)
+        put_nodes(d, facts);
+}
+
+const char *kr_facts_as_json(kr_context *ctx, const kr_facts *facts)
+{
+    document *d = kr_heap_resource(ctx, sizeof *d, release);
+    *d = (document){ctx, facts, json_object()};
+    put_ending(d, facts);
+    put_text(d, d->root, "version", facts->version);
+    if (facts->target)
+        put_text(d, d->root, "target", facts->target->name);
+    json_t *entries = facts->entries.count ? put(d, d->root, "entries", json_array()) : NULL;
+    for (int i = 0; i < facts->entries.count; i++)
+        put_entry(&(document){ctx, &facts->entries.items[i], put(d, entries, NULL, json_object())});
+    if (!entries)
+        put_entry(d);
     if (facts->output)
         put_written(d, facts);
 

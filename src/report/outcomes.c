@@ -42,11 +42,14 @@ kr_outcomes kr_outcomes_of(const kr_facts *facts)
 
     for (int i = 0; i < facts->written.ops.count; i++) {
         const kr_written_op *op = &facts->written.ops.items[i];
-        kr_outcome *owner = op->origin ? &all[op->origin->index] : interface;
-        KR_PUSH(arena, owner->written.ops, *op);
+        if (op->dims == module->dims) /* or it is of another source, as a constant may be */
+            KR_PUSH(arena, all[op->origin ? op->origin->index : count].written.ops, *op);
     }
     for (int i = 0; i < facts->written.constants.count; i++) {
         kr_written_constant constant = facts->written.constants.items[i];
+        if (constant.origin && (constant.origin->index >= count ||
+                                all[constant.origin->index].origin != constant.origin))
+            continue;
         kr_outcome *owner = constant.origin ? &all[constant.origin->index] : interface;
         KR_PUSH(arena, owner->written.constants, constant);
         owner->written.size += kr_stored_size(constant);

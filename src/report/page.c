@@ -79,6 +79,9 @@ static void put_subtitle(kr_text *page, const kr_facts *facts)
     const char *producer = facts->import.producer;
     kr_text_append(page, "<p id=\"subtitle\">For %s",
                    kr_html_text(page->arena, facts->target->title));
+    if (facts->entry)
+        kr_text_append(page, " &middot; the entry <bdi>%s</bdi>",
+                       kr_html_text(page->arena, facts->entry));
     if (scheme)
         kr_text_append(page, " &middot; quantized: %s", scheme);
     if (facts->import.opset)

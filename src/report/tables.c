@@ -65,6 +65,7 @@ void kr_tabulate_interface(kr_text *page, const kr_facts *facts)
     begin_table(page, "interface", HEADINGS("Role", "Name", "Type", "Quantization"));
     port_rows(page, facts->import.module->dims, "input", facts->inputs);
     port_rows(page, facts->import.module->dims, "output", facts->outputs);
+    port_rows(page, facts->import.module->dims, "state", facts->states);
     end_table(page);
 }
 

@@ -33,8 +33,16 @@ static void report_interface(kr_text *report, const kr_facts *facts)
         return;
     kr_arena *arena = report->arena;
     int width = widest_name(arena, facts->outputs, widest_name(arena, facts->inputs, 0));
+    width = widest_name(arena, facts->states, width);
     report_ports(report, facts->import.module->dims, "input", facts->inputs, width);
     report_ports(report, facts->import.module->dims, "output", facts->outputs, width);
+    report_ports(report, facts->import.module->dims, "state", facts->states, width);
+}
+
+static void report_entry_name(kr_text *report, const kr_facts *facts)
+{
+    if (facts->entry)
+        kr_text_append(report, "entry   %s\n", kr_printable(report->arena, facts->entry));
 }
 
 /* ---- kerf convert ---- */
@@ -57,13 +65,21 @@ static void report_origins(kr_text *report, const kr_facts *facts)
     }
 }
 
-void kr_report_conversion(kr_text *report, const kr_facts *facts)
+static void report_entry(kr_text *report, const kr_facts *facts)
 {
-    kr_arena *arena = report->arena;
+    report_entry_name(report, facts);
     if (facts->is_verbose)
         report_origins(report, facts);
     report_interface(report, facts);
     kr_text_append(report, "%s", kr_text_string(facts->compiled.report));
+}
+
+void kr_report_conversion(kr_text *report, const kr_facts *facts)
+{
+    kr_arena *arena = report->arena;
+    report_entry(report, facts);
+    for (int i = 1; i < facts->entries.count; i++)
+        report_entry(report, &facts->entries.items[i]);
     kr_text_append(report, "wrote   %s: %s, %s, %s, in %.0f ms\n",
                    kr_printable(arena, facts->output),
                    kr_count_text(arena, facts->written.ops.count, "op"),
@@ -125,6 +141,7 @@ void kr_report_source(kr_text *report, const kr_facts *facts)
     const char *producer = import->producer ? import->producer : "";
     const char *format =
         import->format ? import->format : kr_format(arena, "opset %d", import->opset);
+    report_entry_name(report, facts);
     kr_text_append(report, "model   %s: %s%s%s\n", kr_printable(arena, facts->model), format,
                    *producer ? ", from " : "", kr_printable(arena, producer));
     report_interface(report, facts);

@@ -59,16 +59,30 @@ typedef struct translating {
     const char *path;
 } translating;
 
-void kr_join_entry(const kr_target *target, kr_out_model *first, kr_out_model *entry)
+void kr_require_entries(kr_context *ctx, const kr_target *target)
 {
     if (!target->audit_entries)
-        kr_fail(first->module->ctx, KR_UNSUPPORTED,
+        kr_fail(ctx, KR_UNSUPPORTED,
                 "a file for %s has only one entry\nconvert each on its own, or write a .tflite",
                 target->title);
+}
+
+void kr_join_entry(const kr_target *target, kr_out_model *first, kr_out_model *entry)
+{
+    kr_require_entries(first->module->ctx, target);
     kr_out_model *last = first;
     while (last->next_entry)
         last = last->next_entry;
     last->next_entry = entry;
+    target->audit_entries(target, first);
+}
+
+void kr_add_reset_entry(const kr_target *target, kr_out_model *first, const char *name)
+{
+    if (!target->audit_entries)
+        kr_fail(first->module->ctx, KR_BAD_USAGE,
+                "--reset-entry is for LiteRT\nleave it out; on OpenVINO, call reset_state");
+    first->reset_entry = name;
     target->audit_entries(target, first);
 }
 

@@ -19,8 +19,14 @@ kr_passes kr_all_passes(kr_context *ctx, kr_passes own);
  * path may be NULL. */
 void kr_translate(kr_compilation *c, const char *path);
 
+/* Fails unless the target's files can have several entries. */
+void kr_require_entries(kr_context *ctx, const kr_target *target);
+
 /* Adds a translated entry to the file that `first` begins. Fails if that cannot hold it. */
 void kr_join_entry(const kr_target *target, kr_out_model *first, kr_out_model *entry);
+
+/* Likewise for one that gives all variables their first values again. */
+void kr_add_reset_entry(const kr_target *target, kr_out_model *first, const char *name);
 
 /* Writes a compilation that has no problems. */
 kr_written kr_write(const kr_compilation *c, const char *path);

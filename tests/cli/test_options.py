@@ -110,6 +110,7 @@ SPELLINGS = {
     "reverse-channels": [([""], None), (["x"], "x")],
     "input": [(["c"], "c")],
     "output": [(["c"], "c")],
+    "entry": [({"only": ""}, "only")],
     "state": [],  # only a streaming model has one
     "signature": [],  # only a .tflite source has one
     "batch": [("2", "2", " 2\r"), ("batch", "?", "-1", "batch")],
@@ -135,6 +136,7 @@ MISSPELLINGS = {
     "reverse-channels": [","],
     "input": [""],
     "output": [""],
+    "entry": ["", "=a.onnx", "a="],
     "state": ["k", "k=", "=y"],
     "signature": [""],
     "batch": ["0", "2.5"],

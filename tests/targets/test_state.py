@@ -10,7 +10,7 @@ from kerf import verify
 from kerf.errors import InvalidModelError
 from kerf.verification import runtimes
 from kerf.verification.runtimes.compiled_model import CompiledModel
-from kerf.verification.runtimes.litert import LiteRT
+from kerf.verification.runtimes.litert import TYPES, LiteRT
 from support import kerf, models, oracle
 from support.models import build, random
 
@@ -54,6 +54,35 @@ def delay_line():
     return build(text), {"a": "a2", "b": "b2", "n": "n2"}
 
 
+def flag():
+    """One state tells whether a frame has come yet, and nothing that is shown reads two others."""
+    text = """(float[3] x, float[1] begun, float[3] a, float[3] b) => (y, yes, a2, b2) {
+        y = Add(x, begun)
+        yes = Constant<value=float[1] {1}>()
+        a2 = Neg(x)
+        b2 = Sin(a)
+    }"""
+    return build(text), {"begun": "yes", "a": "a2", "b": "b2"}
+
+
+def other_types():
+    text = """(float[3] x, bool odd, int64 n, float16[3] h, uint8[3] u) => (y, odd2, n2, h2, u2) {
+        odd2 = Not(odd)
+        one = Constant<value=int64 {1}>()
+        n2 = Add(n, one)
+        whole = Round(x)
+        h2 = Cast<to=10>(whole)
+        size = Abs(x)
+        u2 = Cast<to=2>(size)
+        count = Cast<to=1>(n)
+        last = Cast<to=1>(h)
+        bytes = Cast<to=1>(u)
+        either = Where(odd, last, bytes)
+        y = Add(either, count)
+    }"""
+    return build(text), {"odd": "odd2", "n": "n2", "h": "h2", "u": "u2"}
+
+
 def growing():
     text = """(float[N,P,4] past, float[N,T,4] x) => (y, present) {
         present = Concat<axis=1>(past, x)
@@ -62,11 +91,12 @@ def growing():
     return build(text, {"one": [1]}), {"past": "present"}
 
 
-STREAMS = [lstm, gru, causal_convolution, delay_line]
+STREAMS = [lstm, gru, causal_convolution, delay_line, flag, other_types]
 
 
 def flags(states):
-    return [f"--state={name}={output}" for name, output in states.items()]
+    pairs = [f"--state={name}={output}" for name, output in states.items()]
+    return pairs + ["--range=n=0..1000"] * ("n" in states)  # a count, which must fit 32 bits
 
 
 def by_hand(model, states, frames, **sizes):
@@ -119,7 +149,7 @@ def test_micro_holds_and_resets_the_state(stream, tmp_path):
 def test_openvino_holds_and_resets_the_state(stream, tmp_path):
     model, states = stream()
     runtime = runtimes.load(converted(model, tmp_path / "model.xml", *flags(states)), None)
-    assert {state.name for state in runtime.request.query_state()} == set(states)
+    assert {state.name for state in runtime.request.query_state()} <= set(states)
     assert_streams(runtime, model, states)
     runtime.request.reset_state()
     assert_streams(runtime, model, states)
@@ -140,6 +170,7 @@ def test_openvino_takes_a_states_first_sizes_from_the_inputs(model, states, size
     ("stream", "sizes", "rule", "fault"),
     [
         (delay_line, {}, "copy-input-to-state", AssertionError),
+        (flag, {}, "hide-constant-state", AssertionError),
         (growing, {"P": 0}, "keep-state-from-concat", InvalidModelError),
     ],
 )
@@ -164,6 +195,66 @@ def test_verify_sees_a_state_that_is_a_frame_early(tmp_path):
     model, states = delay_line()
     path = converted(model, tmp_path / "a.xml", *flags(states), "--skip-rule=copy-input-to-state")
     assert verify(model, path, state=states).failed_run == "a stream of 32 frames"
+
+
+def average():
+    """It moves by a 500th of the way on each frame, which is less than half a step of 8 bits."""
+    text = """(float[1,16] x, float[1,16] mean) => (y, next) {
+        features = MatMul(x, w)
+        kept = Mul(mean, most)
+        added = Mul(features, rest)
+        next = Add(kept, added)
+        y = MatMul(next, v)
+    }"""
+    weights = {"w": random(16, 16), "v": random(16, 8), "most": 0.998, "rest": 0.002}
+    return build(text, weights), {"mean": "next"}
+
+
+def quantized(model, states, tmp_path, *options, offset=0, name="model.tflite"):
+    """The runtime, and its signal-to-noise ratio on other frames than it was calibrated on."""
+    frames = [x + offset for x in frames_for(model, 800, N=1)]
+    np.save(tmp_path / "frames.npy", np.concatenate(frames[:400]))
+    options = [*flags(states), "--quantize=int8", f"--calibration={tmp_path}/frames.npy", *options]
+    runtime = runtimes.load(converted(model, tmp_path / name, *options), None)
+    (port,), (result,) = runtime.inputs, runtime.outputs
+    coded = (port.encoding.encode(x, port.dtype) if port.encoding else x for x in frames[400:])
+    found = np.array([runtime.run([x])[0] for x in coded])
+    found = result.encoding.decode(found) if result.encoding else found
+    wanted = np.array([y for (y,) in by_hand(model, states, frames[400:], N=1)])
+    return runtime, 10 * np.log10(np.sum(wanted**2) / np.sum((found - wanted) ** 2))
+
+
+@pytest.mark.parametrize("options", ["", "--io-type=int8 --check"])
+def test_a_slow_state_stays_float(options, tmp_path):
+    assert quantized(*average(), tmp_path, *options.split(), offset=1)[1] > 25
+
+
+def test_the_floor_holds_along_the_stream(tmp_path):
+    """Frame by frame from the float model's states, 8 bits would seem enough."""
+    assert quantized(*average(), tmp_path, "--integer-only", offset=1)[1] > 20
+    assert quantized(*average(), tmp_path, "--integer-only", "--min-snr=0", offset=1)[1] < 3
+
+
+@pytest.mark.parametrize("stream", [lstm, causal_convolution])
+@pytest.mark.parametrize("name", ["model.tflite", "model.h"])
+def test_an_integer_model_holds_codes(stream, name, tmp_path):
+    options = ["--integer-only", "--io-type=int8", "--check"]
+    runtime, ratio = quantized(*stream(), tmp_path, *options, offset=0.5, name=name)
+    assert ratio > 20
+    assert "float32" not in {TYPES[tensor.Type()] for tensor in runtime.tensors}
+
+
+def test_openvino_calibrates_a_state_of_a_dynamic_size(tmp_path):
+    assert quantized(*lstm("N"), tmp_path, name="model.xml")[1] > 20
+
+
+def test_openvino_still_holds_no_int16(tmp_path):
+    model = build("(float[N] x, int16[N] s) => (y, next) { next = Cast<to=5>(x) y = Cast<to=1>(s) }")
+    states, path = {"s": "next"}, tmp_path / "model.xml"
+    frames = [np.float32([n, -n]) for n in range(4)]
+    assert_streams(runtimes.load(converted(model, path, "--state=s=next", "--check"), None), model, states, frames, N=2)
+    with pytest.raises(InvalidModelError):
+        runtimes.load(converted(model, path, "--state=s=next", "--skip-rule=retype-states"), None)
 
 
 def test_options_without_a_name_pass_the_state_by():

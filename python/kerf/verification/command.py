@@ -35,6 +35,7 @@ As they were given to convert, since the file cannot tell:
 As for convert, to settle what would otherwise be found from the file:
   --layout, --channels-last, --input, --output, --batch
 
+  --entry NAME[=MODEL]         the signature to compare, of a .tflite file that has several
   --profile micro              run a .tflite file on TensorFlow Lite Micro
   --profile gpu                run it on LiteRT's GPU accelerator, and judge it as float16
   --assume-float32             hold that accelerator to float32

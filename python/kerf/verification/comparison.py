@@ -1,9 +1,11 @@
 """A whole verification: it tries each reading of the file's interface, and reports the best."""
 
 import statistics
+import struct
+import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, cycle, islice
@@ -60,10 +62,36 @@ class Attempt:
 def compare(
     model: str | bytes, converted: str, settings: Settings, begin: Callable[[Stage], None]
 ) -> Verification:
-    graph = sources.load(model, settings.signature)
-    load = partial(runtimes.load, Path(converted), settings.profile, settings.assume_float32)
-    runtime = Frames(load, graph) if graph.variables is not None or settings.state else load()
-    return Comparison(graph, runtime, settings, begin).run()
+    if len(settings.entry) > 1:
+        raise UsageError("verify compares one entry at a time")
+    entry, own_model = next(iter(settings.entry.items()), (None, ""))
+    graph = sources.load(own_model or model, settings.signature)
+    with _entry_alone(Path(converted), entry, settings.signature) as path:
+        load = partial(runtimes.load, path, settings.profile, settings.assume_float32)
+        has_state = graph.variables is not None or settings.state
+        return Comparison(
+            graph, Frames(load, graph) if has_state else load(), settings, begin
+        ).run()
+
+
+@contextmanager
+def _entry_alone(path: Path, entry: str | None, likely: str | None) -> Iterator[Path]:
+    """The runtimes' adapters run a file's first subgraph, so another is put there, in a copy."""
+    content = None
+    if path.suffix.lower() == ".tflite" and path.is_file():
+        runtimes.require("ai_edge_litert")
+        from kerf.verification.sources.litert import entry_of
+
+        with suppress(struct.error, TypeError, IndexError):  # loading it tells what is wrong
+            content = entry_of(path.read_bytes(), entry, likely)
+    elif entry:
+        raise UsageError("--entry is for a .tflite file")
+    if not content:
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="kerf-") as folder:
+        (copy := Path(folder, path.name)).write_bytes(content)
+        yield copy
 
 
 class Comparison:
@@ -368,7 +396,8 @@ def _with_names(settings: Settings, interface: Interface) -> Settings:
     reversed_names = settings.reverse_channels
     if UNNAMED in reversed_names:
         reversed_names = [port.name for port in inputs if 3 in (port.shape or ())[1:]] or floats
-    check_names("range", settings.range, names + interface.computed, "input or output")
+    states = [name for pair in settings.state.items() for name in pair]
+    check_names("range", settings.range, names + interface.computed + states, "input or output")
     check_names("layout", settings.layout, names + interface.computed, "input or output")
     unnamed = {name: sides for name, sides in settings.layout.items() if name == UNNAMED}
     shapes = {name: shape for name, shape in settings.shape.items() if name not in settings.state}

@@ -46,6 +46,7 @@ class Settings:
     input: list[str] = field(default_factory=list)
     output: list[str] = field(default_factory=list)
     state: dict[str, str] = field(default_factory=dict)
+    entry: dict[str, str] = field(default_factory=dict)
     signature: str | None = None
     batch: str | None = None
     quantize: str | None = None

@@ -128,6 +128,8 @@ static void describe(void *argument)
     kr_text json = {&ctx->arena};
     put_import(&json, &o.import);
     put_passes(&json, &o.passes);
+    if (o.entries.count)
+        put(&json, o.entries.items->name, quoted(json.arena, o.entries.items->model));
     if (o.feeds.count)
         put(&json, o.feeds.items->name, quoted(json.arena, o.feeds.items->path));
     if (kr_device_of(&o).profile)

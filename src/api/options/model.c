@@ -98,6 +98,25 @@ static void set_signature(const kr_setting *s)
     s->options->import.signature = kr_read_nonempty(s, "the name", "serving_default");
 }
 
+static void set_entry(const kr_setting *s)
+{
+    static const char example[] = "encode or --entry decode=decoder.onnx";
+    kr_entry_option entry = {kr_read_nonempty(s, "the name", example)};
+    if (strchr(s->value, '='))
+        entry.model = kr_split_setting(s, strchr(s->value, '='), &entry.name, example);
+    if (entry.model && !*entry.model)
+        kr_reject_setting(s, "the model's path is missing", example);
+    for (int i = 0; i < s->options->entries.count; i++)
+        if (strcmp(s->options->entries.items[i].name, entry.name) == 0)
+            kr_reject_setting(s, "an earlier entry has that name", example);
+    KR_PUSH(&s->ctx->arena, s->options->entries, entry);
+}
+
+static void set_reset_entry(const kr_setting *s)
+{
+    s->options->reset_entry = kr_read_nonempty(s, "the name", "reset");
+}
+
 /* clang-format off */
 const kr_option_row kr_model_rows[] = {
     {"to", "TARGET", KR_COMPILING, set_target, .trims = true,
@@ -106,20 +125,26 @@ const kr_option_row kr_model_rows[] = {
              ".h or .c is LiteRT as a C array;\n"
              "litert-lm (.litertlm) and openvino-genai (a folder) take a\n"
              "language model, for those runtimes"},
-    {"shape", "NAME=1,3,224,224", KR_IMPORTING ", verify", set_shape,
+    {"shape", "NAME=1,3,224,224", KR_IMPORTING ", verify", set_shape, .is_per_entry = true,
      .help = "fix an input's shape; ? keeps an axis as it is"},
-    {"dim", "NAME=1", KR_IMPORTING ", verify", set_dim,
+    {"dim", "NAME=1", KR_IMPORTING ", verify", set_dim, .is_per_entry = true,
      .help = "fix a symbolic dimension, or bound it: 1..8, 1.. or ..8"},
-    {"signature", "NAME", KR_IMPORTING ", verify", set_signature,
+    {"signature", "NAME", KR_IMPORTING ", verify", set_signature, .is_per_entry = true,
      .help = "the signature to take, of a .tflite model that has several"},
+    {"entry", "NAME[=MODEL]", KR_COMPILING ", verify", set_entry,
+     .help = "one of several signatures in a .tflite, which share weights;\n"
+             "the shapes, cuts and data that follow are for it alone"},
+    {"reset-entry", "NAME", KR_COMPILING, set_reset_entry,
+     .help = "add a signature that resets the model's state"},
     {"resize-size-rule", "RULE", KR_IMPORTING, set_resize_size_rule, .edits_onnx = true,
+     .is_per_entry = true,
      .help = "float32 (the default) or epsilon"},
-    {"replace", "FILE.json", KR_IMPORTING, set_replace, .edits_onnx = true,
+    {"replace", "FILE.json", KR_IMPORTING, set_replace, .edits_onnx = true, .is_per_entry = true,
      .help = "change nodes' parameters, given in onnx2tf's format"},
-    {"nms", "fixed", KR_IMPORTING, set_nms, .trims = true,
+    {"nms", "fixed", KR_IMPORTING, set_nms, .trims = true, .is_per_entry = true,
      .help = "give a model with non-max suppression outputs of a fixed size,\n"
              "and add outputs with their counts"},
-    {"pad-outputs", NULL, KR_IMPORTING, KR_TURNS_ON(import.pads_outputs),
+    {"pad-outputs", NULL, KR_IMPORTING, KR_TURNS_ON(import.pads_outputs), .is_per_entry = true,
      .help = "likewise for any output whose size depends on data"},
     {0},
 };

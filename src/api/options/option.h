@@ -19,6 +19,7 @@ typedef struct kr_option_row {
     size_t switch_offset; /* without `set`: of the bool in kr_options that it turns on */
     bool trims;           /* blanks around the value mean nothing */
     bool is_value_optional, edits_onnx;
+    bool is_per_entry; /* after --entry, it is for that entry alone; as are whole sections */
     const char *help;
 } kr_option_row;
 

@@ -111,14 +111,14 @@ const kr_option_row kr_quantize_rows[] = {
     {"quantize", "SCHEME", KR_COMPILING ", verify", set_quantize, .trims = true,
      .help = "fp16, dynamic or int4, which change only weights;\n"
              "int8 or int16x8, which need --calibration"},
-    {"calibration", "[NAME=]DATA", KR_COMPILING, set_calibration,
+    {"calibration", "[NAME=]DATA", KR_COMPILING, set_calibration, .is_per_entry = true,
      .help = "an input's samples: a .npy file whose axis 0 counts them,\n"
              "or a folder of .npy files or of JPEG and PNG images;\n"
              "for a GPU or OpenVINO, they also show what overflows float16;\n"
              "for a language model, token ids, or none to keep it from sampling text"},
-    {"calibration-mean", "[NAME=]M", KR_COMPILING, set_calibration_mean,
+    {"calibration-mean", "[NAME=]M", KR_COMPILING, set_calibration_mean, .is_per_entry = true,
      .help = "the input gets (pixel - M) / S, for pixels from 0 to 255"},
-    {"calibration-scale", "[NAME=]S", KR_COMPILING, set_calibration_scale,
+    {"calibration-scale", "[NAME=]S", KR_COMPILING, set_calibration_scale, .is_per_entry = true,
      .help = "M and S are one number, or one for each channel: R,G,B"},
     {"per-tensor", NULL, KR_COMPILING, KR_TURNS_ON(passes.quantize.per_tensor),
      .help = "one scale for a layer's weights, not one for each channel"},
@@ -127,7 +127,7 @@ const kr_option_row kr_quantize_rows[] = {
     {"min-snr", "DB", KR_COMPILING ", verify", set_min_snr, .trims = true,
      .help = "spare layers until the signal-to-noise ratio reaches this;\n"
              "20 for int8 and int16x8 unless given, and 0 for no floor"},
-    {"keep-float", "NAME", KR_COMPILING, set_keep_float,
+    {"keep-float", "NAME", KR_COMPILING, set_keep_float, .is_per_entry = true,
      .help = "leave this node unquantized"},
     {"integer-only", NULL, KR_COMPILING, KR_TURNS_ON(passes.quantize.integer_only),
      .help = "fail rather than leave an op in float"},

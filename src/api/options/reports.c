@@ -58,7 +58,7 @@ static void set_print_after(const kr_setting *s)
 const kr_option_row kr_report_rows[] = {
     {"check", NULL, "convert", KR_TURNS_ON(checks),
      .help = "convert: fail if the passes change what the model computes"},
-    {"feed", "[NAME=]FILE.npy", "convert, run, verify", set_feed,
+    {"feed", "[NAME=]FILE.npy", "convert, run, verify", set_feed, .is_per_entry = true,
      .help = "the data for an input, for run, --check or --report"},
     {"report", "FILE.html", "convert", set_report,
      .help = "convert: write a page on the error, ops, weights and passes"},

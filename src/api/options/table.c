@@ -7,12 +7,13 @@
 static const struct {
     const kr_option_row *rows;
     const char *heading;
+    bool is_per_entry;
 } sections[] = {
     {kr_model_rows},
     {kr_report_rows, "Checks and reports, for convert and inspect"},
-    {kr_cut_rows, "Another interface, for convert, inspect and run"},
+    {kr_cut_rows, "Another interface, for convert, inspect and run", true},
     {kr_device_rows, "Devices, for convert and inspect"},
-    {kr_interface_rows, "Preprocessing and layout, for convert, inspect and run"},
+    {kr_interface_rows, "Preprocessing and layout, for convert, inspect and run", true},
     {kr_quantize_rows, "Quantization, for convert and inspect"},
     {kr_decoder_rows, "Language models, for convert and inspect"},
 };
@@ -89,6 +90,15 @@ static const char *trimmed(const kr_setting *s)
     return kr_string_from(&s->ctx->arena, start, length);
 }
 
+static bool is_per_entry(const kr_option_row *wanted)
+{
+    for (int i = 0; i < KR_COUNT_OF(sections); i++)
+        for (const kr_option_row *row = sections[i].rows; row->name; row++)
+            if (row == wanted)
+                return row->is_per_entry || sections[i].is_per_entry;
+    return false;
+}
+
 void kr_apply_setting(const kr_setting *s)
 {
     const kr_option_row *row = kr_find_option(s->ctx, s->name);
@@ -98,6 +108,13 @@ void kr_apply_setting(const kr_setting *s)
     kr_setting kept = *s;
     if (s->value)
         kept.value = row->trims ? trimmed(s) : kr_format(&s->ctx->arena, "%s", s->value);
+    if (s->options->entries.count && is_per_entry(row)) { /* it is only tried here */
+        kr_options blank = {0};
+        kr_apply_setting(&(kr_setting){s->ctx, &blank, s->name, s->value});
+        kr_entry_option *entry = &s->options->entries.items[s->options->entries.count - 1];
+        KR_PUSH(&s->ctx->arena, entry->settings, (kr_property){row->name, kept.value});
+        return;
+    }
     if (row->set)
         row->set(&kept);
     else

@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "eval/samples/source.h"
+#include "ir/state.h"
 
 struct kr_samples {
     int count, source_count;
-    kr_sample_source *sources;
+    kr_sample_source *sources; /* one that is carried has no path */
+    const kr_constant **const *states;
 };
 
 _Noreturn static void refuse_name(const kr_module *module, const char *flag, const char *text,
@@ -32,9 +34,8 @@ static void assign_data(const kr_module *module, kr_sample_source *sources, cons
             path = text + length + 1;
         }
     }
-    if (!source && module->input_names.count == 1 &&
-        (!strchr(text, '=') || !kr_entry_at(text).error))
-        source = sources;
+    if (!source && kr_only_input(module) >= 0 && (!strchr(text, '=') || !kr_entry_at(text).error))
+        source = &sources[kr_only_input(module)];
     if (!source)
         refuse_name(module, "calibration", text, "DATA");
     if (source->path || !*path)
@@ -49,7 +50,7 @@ static bool is_meant(const kr_module *module, const kr_sample_source *sources, i
                      const char *name)
 {
     return name ? strcmp(name, module->input_names.items[input]) == 0
-                : module->input_names.count == 1 || sources[input].has_images;
+                : input == kr_only_input(module) || sources[input].has_images;
 }
 
 /* For each input, the last option that names it, or else the last that is meant for it. */
@@ -107,6 +108,8 @@ static kr_sample_source *find_sources(const kr_module *module, const kr_sample_o
     for (int i = 0; i < options->data.count; i++)
         assign_data(module, sources, options->data.items[i]);
     for (int i = 0; i < count; i++) {
+        if (!sources[i].path && kr_is_required_state(module, false, i))
+            continue;
         if (!sources[i].path)
             kr_fail(ctx, KR_BAD_USAGE,
                     "the input \"%s\" has no calibration data\nadd --calibration %s=DATA",
@@ -148,17 +151,21 @@ kr_samples *kr_open_samples(const kr_module *module, const kr_sample_options *op
         assign_numbers(module, sources, options->scales, "calibration-scale");
 
     kr_samples samples = {0, module->input_names.count, sources};
+    const kr_sample_source *first = NULL;
     for (int i = 0; i < samples.source_count; i++) {
+        if (!sources[i].path)
+            continue;
         sources[i].mean = means[i];
         sources[i].scale = scales[i];
         kr_check_preprocessing(ctx, &sources[i], module->main->parameters.items[i]->dtype);
         int count = count_samples(ctx, &sources[i]);
-        if (i > 0 && count != samples.count)
+        if (first && count != samples.count)
             kr_fail(
                 ctx, KR_INVALID_MODEL,
                 "the inputs have different numbers of samples: %d for \"%s\" and %d for \"%s\"\n"
                 "give each input a value for every sample",
-                samples.count, sources[0].name, count, sources[i].name);
+                samples.count, first->name, count, sources[i].name);
+        first = first ? first : &sources[i];
         samples.count = count;
     }
     return KR_COPY(&ctx->arena, kr_samples, &samples, 1);
@@ -231,13 +238,31 @@ const kr_constant **kr_load_sample(kr_arena *arena, const kr_samples *samples, i
     kr_row *rows = KR_NEW(arena, kr_row, samples->source_count);
     const kr_constant **inputs = KR_NEW(arena, const kr_constant *, samples->source_count);
     for (int i = 0; i < samples->source_count; i++) {
+        if (!sources[i].path) {
+            inputs[i] = samples->states ? samples->states[index][i] : NULL;
+            continue;
+        }
         rows[i] = read_sample(arena, &sources[i], index);
         for (int j = 0; j < i; j++)
-            check_pair(arena, &sources[j], rows[j], &sources[i], rows[i]);
+            if (sources[j].path)
+                check_pair(arena, &sources[j], rows[j], &sources[i], rows[i]);
         inputs[i] =
             kr_constant_dense(arena, kr_constant_permute(arena, rows[i].values, sources[i].turn));
     }
     return inputs;
+}
+
+bool kr_is_carried(const kr_samples *samples, int input)
+{
+    return input < samples->source_count && !samples->sources[input].path;
+}
+
+kr_samples *kr_samples_with_states(kr_arena *arena, const kr_samples *samples,
+                                   const kr_constant **const *states)
+{
+    kr_samples *copy = KR_COPY(arena, kr_samples, samples, 1);
+    copy->states = states;
+    return copy;
 }
 
 void kr_turn_samples(kr_samples *samples, int input, kr_perm perm)

@@ -10,9 +10,19 @@ bool kr_is_litert(const kr_mapping *file)
     return file->size >= 8 && memcmp(file->bytes + 4, KR_TFL_IDENTIFIER, 4) == 0;
 }
 
-/* It is absent if the file has none. */
-static kr_flat_table choose_signature(const kr_lite_model *model, const char *wanted)
+static bool has_variables(const kr_lite_model *model)
 {
+    for (int i = 0; i < model->codes.count; i++)
+        if (kr_flat_int(kr_flat_table_at(model->codes, i), CODE_FULL, KR_I32, 0) ==
+            KR_TFL_CODE_VAR_HANDLE)
+            return true;
+    return false;
+}
+
+/* It is absent if the file has none. */
+static kr_flat_table choose_signature(kr_lite_model *model, const kr_import_options *options)
+{
+    const char *wanted = options->signature;
     kr_context *ctx = model->flow.ctx;
     kr_flat_vector signatures = kr_flat_tables(model->root, MODEL_SIGNATURES);
     kr_names keys = {0};
@@ -21,7 +31,11 @@ static kr_flat_table choose_signature(const kr_lite_model *model, const char *wa
     if (wanted && !kr_has_name(keys, wanted))
         kr_fail(ctx, KR_BAD_USAGE, "--signature: the model has no signature \"%s\"; it has: %s",
                 kr_printable(&ctx->arena, wanted), kr_names_text(&ctx->arena, keys));
-    if (!wanted && keys.count > 1)
+    model->interface.shares_variables = keys.count > 1 && has_variables(model);
+    if (!wanted && keys.count > 1 && options->takes_all_signatures &&
+        !model->interface.shares_variables)
+        model->interface.later_signatures = (kr_names){keys.items + 1, keys.count - 1};
+    else if (!wanted && keys.count > 1)
         kr_fail(ctx, KR_UNSUPPORTED,
                 "the model has %d signatures: %s\nchoose one with --signature NAME", keys.count,
                 kr_names_text(&ctx->arena, keys));
@@ -106,7 +120,7 @@ static void refuse_odd_inputs(kr_arena *arena, kr_flow_graph *graph)
 }
 
 kr_model *kr_open_litert(kr_context *ctx, const char *path, const kr_mapping *file,
-                         const char *signature)
+                         const kr_import_options *options)
 {
     kr_arena *arena = &ctx->arena;
     kr_lite_model *model = KR_NEW(arena, kr_lite_model, 1);
@@ -126,7 +140,7 @@ kr_model *kr_open_litert(kr_context *ctx, const char *path, const kr_mapping *fi
     model->subgraph_tables = kr_flat_tables(model->root, MODEL_SUBGRAPHS);
     model->subgraphs = KR_NEW(arena, kr_lite_subgraph *, model->subgraph_tables.count);
 
-    kr_flat_table chosen = choose_signature(model, signature);
+    kr_flat_table chosen = choose_signature(model, options);
     model->main =
         kr_lite_read_subgraph(model, kr_flat_int(chosen, SIGNATURE_SUBGRAPH, KR_U32, 0), 0);
     kr_flow_graph *graph = &model->main->flow;

@@ -1,6 +1,7 @@
 /* From ranges to the encodings that the kernels allow, with as few requantizations as can be had
  * without losing resolution. */
 #include "passes/quantize/calibration.h"
+#include "passes/quantize/states.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
 
@@ -193,7 +194,8 @@ static void encode_interface(kr_calibration *cal, kr_step *step)
     if (node->op == KR_OP_CAST)
         step->result = (kr_encoding){dtype, 1};
     for (int i = 0; i < node->input_count; i++)
-        if (kr_is_activation(step->operands[i].value))
+        if (kr_is_activation(step->operands[i].value) &&
+            !kr_is_state_port(cal->plan.c->module, node, i))
             step->operands[i].encoding = as_read(cal, step->operands[i].value, dtype, false);
 }
 

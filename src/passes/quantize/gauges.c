@@ -2,6 +2,7 @@
 
 #include "ir/schedule.h"
 #include "passes/quantize/plan.h"
+#include "passes/quantize/states.h"
 
 enum { KEPT_PER_SAMPLE = 1 << 18, LEAST_KEPT = 1 << 12 }; /* elements */
 
@@ -222,7 +223,10 @@ static kr_measurement run_gauged(watch w, const char *purpose, int most)
     w.samples = samples.items;
     w.measurement = (kr_measurement){g, samples.count,
                                      KR_NEW(&module->ctx->arena, kr_gauge_reading, g->all.count)};
-    kr_run_trial(g->c, (kr_trial){purpose, samples, run_watched, compare, &w});
+    kr_compilation streaming = *g->c; /* errors add up through states, so each graph has its own */
+    if (!w.records)
+        streaming.samples = kr_carry_states(&scratch, g->c);
+    kr_run_trial(&streaming, (kr_trial){purpose, samples, run_watched, compare, &w});
     kr_arena_clear(&scratch);
     add_standard_error(w.measurement);
     return w.measurement;

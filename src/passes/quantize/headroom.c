@@ -1,5 +1,7 @@
 #include "passes/quantize/headroom.h"
 
+#include "passes/quantize/states.h"
+
 /* The share of new inputs that exceed the range by the spread; and by how much the cost of clipping
  * them falls each time that the range grows by the spread. */
 #define OUTLIER_SHARE 0.3
@@ -20,11 +22,12 @@ static const kr_value *lone_source(const kr_node *node)
 }
 
 /* An input's range is often a hard one, and pixels may lie exactly on its codes. */
-static bool is_input(const kr_value *value)
+static bool is_input(const kr_module *module, const kr_value *value)
 {
     while (lone_source(value->node))
         value = lone_source(value->node);
-    return value->node->op == KR_OP_PARAMETER && !value->node->graph->owner;
+    return value->node->op == KR_OP_PARAMETER && !value->node->graph->owner &&
+           !kr_is_state_port(module, value->node, 0);
 }
 
 kr_clipping kr_trial_clipping(const kr_study *s, const kr_value *value, bool equalized)
@@ -33,7 +36,7 @@ kr_clipping kr_trial_clipping(const kr_study *s, const kr_value *value, bool equ
     kr_tensor_choice plain = s->base.tensors[value->id];
     kr_bounds limits = kr_limits_of(&s->base, value);
     double spread = equalized ? kr_channel_spread(seen) : kr_tensor_spread(seen, limits);
-    if (!(spread > 1 && spread < INFINITY) || (is_input(value) && !equalized))
+    if (!(spread > 1 && spread < INFINITY) || (is_input(s->c->module, value) && !equalized))
         spread = 1;
     kr_bounds range = equalized ? s->channels.tensors[value->id].stored : plain.range;
     bool is_floored = plain.range.low <= limits.low, is_capped = plain.range.high >= limits.high;

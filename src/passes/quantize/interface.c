@@ -1,4 +1,5 @@
 /* --io-type: the model takes and gives the codes themselves. */
+#include "ir/state.h"
 #include "passes/interface/ports.h"
 #include "passes/quantize/calibration.h"
 #include "passes/quantize/imported.h"
@@ -68,7 +69,8 @@ void kr_expose_codes(kr_calibration *cal)
     kr_encoding *given = KR_NEW(b.arena, kr_encoding, results->input_count);
     for (int i = 0; i < results->input_count; i++) {
         kr_reading reading = cal->plan.by_node[results->id]->operands[i];
-        if (reading.value->dtype != KR_F32 || options->output_type == KR_F32)
+        if (reading.value->dtype != KR_F32 || options->output_type == KR_F32 ||
+            kr_is_required_state(module, true, i))
             continue;
         require_encoding(cal, reading.encoding, options->output_type,
                          module->output_names.items[i]);
@@ -78,7 +80,8 @@ void kr_expose_codes(kr_calibration *cal)
     module->input_encodings = encodings;
     for (int i = 0; i < module->main->parameters.count; i++) {
         kr_value *input = module->main->parameters.items[i];
-        if (input->dtype != KR_F32 || options->input_type == KR_F32)
+        if (input->dtype != KR_F32 || options->input_type == KR_F32 ||
+            kr_is_required_state(module, false, i))
             continue;
         encodings[i] = kr_producer_step(&cal->plan, input)->result;
         require_encoding(cal, encodings[i], options->input_type, module->input_names.items[i]);
@@ -114,7 +117,7 @@ void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
     kr_encoding *given = KR_NEW(b.arena, kr_encoding, results->input_count);
     for (int i = 0; i < results->input_count; i++) {
         kr_value *reals = results->inputs[i];
-        if (reals->dtype != KR_F32)
+        if (reals->dtype != KR_F32 || kr_is_required_state(module, true, i))
             continue;
         kr_encoding encoding =
             for_interface(c, kr_encoding_of(reals->node), c->options.quantize.output_type,
@@ -127,7 +130,7 @@ void kr_expose_own_codes(kr_compilation *c, const kr_encoding *wanted)
     b.origin = NULL;
     for (int i = 0; i < module->main->parameters.count; i++) {
         kr_value *reals = module->main->parameters.items[i];
-        if (reals->dtype != KR_F32)
+        if (reals->dtype != KR_F32 || kr_is_required_state(module, false, i))
             continue;
         encodings[i] = for_interface(c, wanted[reals->id], c->options.quantize.input_type,
                                      module->input_names.items[i]);

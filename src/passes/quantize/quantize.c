@@ -3,6 +3,7 @@
 
 #include "ir/schedule.h"
 #include "passes/quantize/schemes.h"
+#include "passes/quantize/states.h"
 #include "passes/simplify/match.h"
 
 const char kr_kept_float[] = "--keep-float names it";
@@ -82,6 +83,10 @@ static void quantize(kr_compilation *c)
     if (is_calibrated && c->target->quantized->prefers_unsigned)
         kr_make_bytes_unsigned(c);
     kr_rewrite(c, tidy, c);
+    if (c->options.quantize.integer_only && !c->problems.count && c->module->states.count) {
+        kr_code_states(c->module);
+        kr_rewrite(c, NULL, NULL);
+    }
 }
 
 static bool is_asked_for(const kr_compilation *c)

@@ -5,6 +5,7 @@
  * float just what suffers most from 8 bits: norms, attention, the residual stream that they read,
  * and a detector's decoding. */
 #include "passes/quantize/calibration.h"
+#include "passes/quantize/states.h"
 #include "passes/simplify/match.h"
 
 typedef struct node_state {
@@ -25,7 +26,8 @@ static kr_dtype interface_dtype(const kr_calibration *cal, const kr_node *node)
 {
     if (node->graph->owner)
         return KR_F32;
-    if (node->op == KR_OP_PARAMETER && node->outputs->dtype == KR_F32)
+    if (node->op == KR_OP_PARAMETER && node->outputs->dtype == KR_F32 &&
+        !kr_is_state_port(cal->plan.c->module, node, 0))
         return cal->options->input_type;
     return node->op == KR_OP_RETURN ? cal->options->output_type : KR_F32;
 }
@@ -147,9 +149,10 @@ static void find_needed(const kr_calibration *cal, const kr_step *step, node_sta
         if (!kr_is_activation(step->operands[i].value))
             continue;
         node_state *on = &all[step->operands[i].value->node->id];
-        on->some_integer |= s->is_needed;
-        on->some_float |= !s->is_needed;
-        on->some_wide |= s->is_needed && s->leads_to_wide;
+        bool is_needed = s->is_needed && !kr_is_state_port(cal->plan.c->module, node, i);
+        on->some_integer |= is_needed;
+        on->some_float |= !is_needed;
+        on->some_wide |= is_needed && s->leads_to_wide;
     }
 }
 

@@ -2,6 +2,7 @@
 #include "passes/quantize/study.h"
 
 #include "passes/quantize/schemes.h"
+#include "passes/quantize/states.h"
 #include "passes/quantize/weights.h"
 #include "passes/simplify/match.h"
 
@@ -190,6 +191,8 @@ void kr_quantize_with_samples(kr_compilation *c)
     bool is_calibrated = kr_is_calibrated(c->options.quantize.scheme);
     kr_require_roundable_inputs(c);
     kr_study *s = begin_study(c);
+    if (is_calibrated && !c->options.quantize.integer_only && c->module->states.count)
+        kr_keep_states_float(&s->base);
     (is_calibrated ? code_for_integers : code_weights_only)(s);
     kr_survey(s);
     s->gauges =

@@ -67,17 +67,23 @@ typedef struct running {
     kr_program *program;
 } running;
 
+const kr_constant **kr_inputs_for(kr_arena *arena, const kr_module *module,
+                                  const kr_samples *samples, int index)
+{
+    const kr_constant **inputs = kr_load_sample(arena, samples, index);
+    for (int i = 0; i < module->main->parameters.count; i++) {
+        kr_dtype dtype = module->main->parameters.items[i]->dtype;
+        if (inputs[i]->dtype != dtype)
+            inputs[i] = kr_constant_dense(arena, kr_constant_cast(arena, inputs[i], dtype));
+    }
+    return inputs;
+}
+
 static void *perform(void *argument, kr_arena *arena, int index)
 {
     const running *r = argument;
     const kr_constant **inputs =
-        kr_load_sample(arena, r->c->samples, r->trial.samples.items[index]);
-    for (int i = 0; i < r->c->module->main->parameters.count;
-         i++) { /* a pass may have retyped it */
-        kr_dtype dtype = r->c->module->main->parameters.items[i]->dtype;
-        if (inputs[i]->dtype != dtype)
-            inputs[i] = kr_constant_dense(arena, kr_constant_cast(arena, inputs[i], dtype));
-    }
+        kr_inputs_for(arena, r->c->module, r->c->samples, r->trial.samples.items[index]);
     return r->trial.perform(r->trial.argument, (kr_run){arena, r->program, inputs, index});
 }
 

@@ -17,6 +17,10 @@ kr_sample_split kr_split_samples(const kr_compilation *c);
 /* At most so many of them, evenly spread. */
 kr_sample_list kr_some_samples(kr_arena *arena, kr_sample_list all, int most);
 
+/* A sample in the types that the inputs now have, which a pass may have changed. */
+const kr_constant **kr_inputs_for(kr_arena *arena, const kr_module *module,
+                                  const kr_samples *samples, int index);
+
 typedef struct kr_run {
     kr_arena *arena;
     const kr_program *program;

@@ -96,8 +96,8 @@ static void list_ops(const kr_out_model *model, const kr_out_graph *graph, kr_wr
             const kr_out_tensor *result = op->outputs.items[0];
             KR_PUSH(&model->module->ctx->arena, written->ops,
                     (kr_written_op){op->type, op->node->origin, result->dtype, result->shape,
-                                    strcmp(op->type, dialect->transpose) == 0, op->node,
-                                    purposes[op->purpose]});
+                                    model->module->dims, strcmp(op->type, dialect->transpose) == 0,
+                                    op->node, purposes[op->purpose]});
         }
         for (int r = 0; r < 2 && op->regions[r]; r++)
             list_ops(model, op->regions[r], written);
@@ -107,7 +107,8 @@ static void list_ops(const kr_out_model *model, const kr_out_graph *graph, kr_wr
 kr_written kr_out_summary(const kr_out_model *model)
 {
     kr_written written = {0};
-    for (const kr_out_model *entry = model; entry; entry = entry->next_entry)
+    list_ops(model, model->main, &written);
+    for (const kr_out_model *entry = model->next_entry; entry; entry = entry->next_entry)
         list_ops(entry, entry->main, &written);
     for (int i = 0; i < model->constants.count; i++) {
         const kr_out_tensor *c = model->constants.items[i]->tensor;

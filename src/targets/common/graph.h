@@ -80,6 +80,7 @@ typedef struct kr_out_model {
     void *detail; /* the target's own */
     const struct kr_decoder_options *decoder; /* for a serializer that packs a language model */
     struct kr_out_model *next_entry; /* in the same file; the first has the constants of all */
+    const char *reset_entry; /* of the first: the name of one that resets all variables; or NULL */
 } kr_out_model;
 
 /* Drops the ops that no output needs, in the graph and its regions, and marks the used tensors. */

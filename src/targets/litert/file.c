@@ -25,6 +25,7 @@ typedef struct writer {
     kr_flatbuffer fb;
     const kr_out_model *entry; /* that is being written */
     int first_subgraph;        /* its own */
+    int initializer;           /* the subgraph after those of all entries, if there are variables */
     KR_LIST(opcode) opcodes;
     kr_out_model buffers;     /* its constants are the model's, and then the metadata */
     bool has_outside_buffers; /* which give an offset instead of a reference */
@@ -133,13 +134,14 @@ static void write_indices(writer *w, kr_fb_slot slot, kr_out_tensors tensors)
     kr_fb_write_ints(&w->fb, slot, indices, tensors.count);
 }
 
-/* An entry numbers its subgraphs from 0, and options that name any have them first. */
+/* An entry numbers its regions from its own first subgraph. */
 static void write_options(writer *w, kr_fb_slot slot, const kr_out_op *op, kr_fb_slot *at)
 {
     kr_fb_table options = *(const kr_fb_table *)op->detail;
-    int subgraphs = op->regions[0] ? 2 : op->code == KR_TFL_CALL_ONCE;
-    for (int i = 0; i < subgraphs; i++)
-        options.fields[i].bits += (uint64_t)w->first_subgraph;
+    for (int r = 0; r < 2 && op->regions[r]; r++)
+        options.fields[r].bits += (uint64_t)w->first_subgraph;
+    if (op->code == KR_TFL_CALL_ONCE)
+        options.fields[0].bits = (uint64_t)w->initializer;
     kr_fb_write_table(&w->fb, slot, &options, at);
 }
 
@@ -178,14 +180,13 @@ static const char *subgraph_name(const writer *w, int index)
     return w->model->next_entry ? signature_key(w->entry->module) : "main";
 }
 
-static void write_subgraph(writer *w, kr_fb_slot slot, int index)
+static void write_subgraph(writer *w, kr_fb_slot slot, const kr_out_graph *graph, const char *name)
 {
-    const kr_out_graph *graph = w->entry->graphs.items[index];
     kr_fb_table table = {
         {KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE, KR_FB_REFERENCE}};
     kr_fb_slot at[KR_FB_MAX_FIELDS];
     kr_fb_write_table(&w->fb, slot, &table, at);
-    kr_fb_write_string(&w->fb, at[GRAPH_NAME], subgraph_name(w, index));
+    kr_fb_write_string(&w->fb, at[GRAPH_NAME], name);
     write_indices(w, at[GRAPH_INPUTS], graph->inputs);
     write_indices(w, at[GRAPH_OUTPUTS], graph->outputs);
     slot = kr_fb_write_slots(&w->fb, at[GRAPH_TENSORS], graph->tensors.count);
@@ -196,17 +197,24 @@ static void write_subgraph(writer *w, kr_fb_slot slot, int index)
         write_operator(w, slot, graph->ops.items[i]);
 }
 
+/* The entry that resets is a copy of the initializer, whose memory CALL_ONCE gives back. */
 static void write_subgraphs(writer *w, kr_fb_slot slot)
 {
-    int count = 0;
+    const kr_out_graph *initializer = kr_tfl_initializer(w->model);
+    const char *reset = w->model->reset_entry;
     for (const kr_out_model *entry = w->model; entry; entry = entry->next_entry)
-        count += entry->graphs.count;
-    slot = kr_fb_write_slots(&w->fb, slot, count);
+        w->initializer += entry->graphs.count;
+    slot = kr_fb_write_slots(&w->fb, slot, w->initializer + !!initializer + !!reset);
     for (w->entry = w->model; w->entry; w->entry = w->entry->next_entry) {
         for (int i = 0; i < w->entry->graphs.count; i++, slot += 4)
-            write_subgraph(w, slot, i);
+            write_subgraph(w, slot, w->entry->graphs.items[i], subgraph_name(w, i));
         w->first_subgraph += w->entry->graphs.count;
     }
+    w->entry = w->model;
+    if (initializer)
+        write_subgraph(w, slot, initializer, kr_format(w->arena, "region %d", w->initializer));
+    if (initializer && reset)
+        write_subgraph(w, slot + 4, initializer, reset);
 }
 
 static void write_opcodes(writer *w, kr_fb_slot slot)
@@ -258,9 +266,8 @@ static signature_entry entry_for(const writer *w, bool is_output, const kr_out_t
 
 /* CompiledModel wants an entry for every tensor. A signature is a map, so an output that is listed
  * twice gets a number the second time, after all the others have taken their names. */
-static void write_signature_side(writer *w, kr_fb_slot slot, bool is_output)
+static void write_signature_side(writer *w, kr_fb_slot slot, bool is_output, kr_out_tensors tensors)
 {
-    kr_out_tensors tensors = is_output ? w->entry->main->outputs : w->entry->main->inputs;
     signature_entry *entries = KR_NEW(w->arena, signature_entry, tensors.count);
     for (int i = 0; i < tensors.count; i++)
         entries[i] = entry_for(w, is_output, tensors.items[i], i);
@@ -275,26 +282,45 @@ static void write_signature_side(writer *w, kr_fb_slot slot, bool is_output)
             w, slot, e->is_named ? e->name : kr_unique_name(w->arena, &taken, e->name), e->tensor);
 }
 
+static void write_signature(writer *w, kr_fb_slot slot, const char *key, const kr_out_graph *graph,
+                            int subgraph)
+{
+    kr_fb_slot at[KR_FB_MAX_FIELDS];
+    kr_fb_table table = {{
+        [SIGNATURE_INPUTS] = KR_FB_REFERENCE,
+        [SIGNATURE_OUTPUTS] = KR_FB_REFERENCE,
+        [SIGNATURE_KEY] = KR_FB_REFERENCE,
+        [SIGNATURE_SUBGRAPH] = {subgraph ? 4 : 0, (uint64_t)subgraph},
+    }};
+    kr_fb_write_table(&w->fb, slot, &table, at);
+    write_signature_side(w, at[SIGNATURE_INPUTS], false, graph->inputs);
+    write_signature_side(w, at[SIGNATURE_OUTPUTS], true, graph->outputs);
+    kr_fb_write_string(&w->fb, at[SIGNATURE_KEY], key);
+}
+
 static void write_signatures(writer *w, kr_fb_slot slot)
 {
-    int count = 0, subgraph = 0;
+    const char *reset = w->model->reset_entry;
+    int count = !!reset, subgraph = 0;
     for (const kr_out_model *entry = w->model; entry; entry = entry->next_entry)
         count++;
     slot = kr_fb_write_slots(&w->fb, slot, count);
     for (w->entry = w->model; w->entry; w->entry = w->entry->next_entry, slot += 4) {
-        kr_fb_slot at[KR_FB_MAX_FIELDS];
-        kr_fb_table table = {{
-            [SIGNATURE_INPUTS] = KR_FB_REFERENCE,
-            [SIGNATURE_OUTPUTS] = KR_FB_REFERENCE,
-            [SIGNATURE_KEY] = KR_FB_REFERENCE,
-            [SIGNATURE_SUBGRAPH] = {subgraph ? 4 : 0, (uint64_t)subgraph},
-        }};
-        kr_fb_write_table(&w->fb, slot, &table, at);
-        write_signature_side(w, at[SIGNATURE_INPUTS], false);
-        write_signature_side(w, at[SIGNATURE_OUTPUTS], true);
-        kr_fb_write_string(&w->fb, at[SIGNATURE_KEY], signature_key(w->entry->module));
+        write_signature(w, slot, signature_key(w->entry->module), w->entry->main, subgraph);
         subgraph += w->entry->graphs.count;
     }
+    if (reset)
+        write_signature(w, slot, reset, &(kr_out_graph){0}, w->initializer + 1);
+}
+
+void kr_tfl_audit_entries(const kr_out_model *first)
+{
+    kr_context *ctx = first->module->ctx;
+    if (!kr_tfl_initializer(first) && first->reset_entry)
+        kr_fail(ctx, KR_BAD_USAGE, "--reset-entry: the model has no state\nadd --state IN=OUT");
+    for (const kr_out_model *entry = first; entry && first->reset_entry; entry = entry->next_entry)
+        if (strcmp(first->reset_entry, signature_key(entry->module)) == 0)
+            kr_fail(ctx, KR_BAD_USAGE, "--reset-entry: another entry has that name");
 }
 
 /* The source's metadata is text, and must not pass for an instruction to the runtime. */

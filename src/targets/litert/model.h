@@ -32,7 +32,15 @@ static inline bool kr_tfl_is_per_axis(const kr_out_tensor *tensor)
 /* Whose kernels will run the model. */
 typedef enum kr_tfl_runtime { KR_TFL_LITERT, KR_TFL_MICRO, KR_TFL_GPU } kr_tfl_runtime;
 
-/* The model's detail. */
+typedef struct kr_tfl_variable {
+    const char *name;
+    const kr_constant *initial;
+    kr_tfl_quantization *quantization; /* or NULL */
+} kr_tfl_variable;
+
+typedef KR_LIST(kr_tfl_variable) kr_tfl_variables;
+
+/* The detail of an entry's model. */
 typedef struct kr_tfl_model {
     kr_tfl_runtime runtime;
     const char *min_runtime; /* such as "2.4", for the metadata; or NULL */
@@ -41,6 +49,7 @@ typedef struct kr_tfl_model {
     bool has_old_xnnpack;      /* which crashes on a result that nothing reads */
     bool prepares_sizes;       /* with operators that run while preparing: see translate/sizes.c */
     const kr_encoding *labels; /* by value id, or NULL for none at all; see translate/labels.c */
+    kr_tfl_variables variables;
 } kr_tfl_model;
 
 typedef struct kr_tfl_builtin_info {
@@ -70,6 +79,13 @@ int kr_tfl_version_for(kr_tfl_builtin builtin, kr_dtype dtype);
 int kr_tfl_version(const kr_out_op *op);
 
 kr_out_model *kr_tfl_translate(kr_module *module, kr_tfl_model detail);
+
+/* A graph that gives the variables of all entries their first values; NULL if there are none. Fails
+ * if two entries disagree on one. */
+kr_out_graph *kr_tfl_initializer(const kr_out_model *first);
+
+/* Fails unless the entries agree on their variables, and one that resets has some to reset. */
+void kr_tfl_audit_entries(const kr_out_model *first);
 
 /* Each returns the size of the model with all its entries. In a larger file it should start at a
  * multiple of 64, from which its own offsets count. The last takes no packed tensors. */

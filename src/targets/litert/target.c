@@ -297,11 +297,14 @@ static void audit_entries(const kr_target *target, kr_out_model *first)
     const kr_device *device = kr_as_device(target);
     if (device->options.profile->runtime == KR_TFL_MICRO)
         kr_fail(ctx, KR_UNSUPPORTED,
-                "%s runs only the first entry of a file\nconvert each on its own", target->title);
+                "%s runs only the first entry of a file\n"
+                "convert each model, or each --signature, on its own; Reset() clears the state",
+                target->title);
     if (kr_is_before(device, KR_RELEASE(2, 7)))
         kr_fail(ctx, KR_UNSUPPORTED,
                 "a file with several entries needs TensorFlow Lite 2.7\n"
                 "raise --litert-version, or convert each on its own");
+    kr_tfl_audit_entries(first);
     require_readable_size(target, first);
 }
 

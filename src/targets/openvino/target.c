@@ -254,8 +254,8 @@ const kr_target kr_target_openvino = {
     .quantized = &kr_ov_quantized,
     .lowerings = (const kr_lowering *const[]){kr_ov_lowerings, kr_ov_form_lowerings,
                                               kr_ov_integer_lowerings, NULL},
-    .passes = (const kr_pass *const[]){&kr_genai_pass_stateful, &kr_ov_pass_corrections,
-                                       &kr_ov_pass_barriers, NULL},
+    .passes = (const kr_pass *const[]){&kr_genai_pass_stateful, &kr_ov_pass_states,
+                                       &kr_ov_pass_corrections, &kr_ov_pass_barriers, NULL},
     .rules = KR_RULE_GROUPS(
         {kr_ov_form_rules, KR_WORKAROUND, .joins = &kr_pass_legalize},
         {kr_ov_sorting_rules, .joins = &kr_pass_legalize},

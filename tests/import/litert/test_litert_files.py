@@ -52,7 +52,8 @@ def two_signatures():
 
 
 def test_several_signatures_are_listed(tmp_path):
-    assert "predict, wave" in refusal(two_signatures())
+    path = saved(two_signatures().content(), tmp_path)
+    assert "predict, wave" in kerf.run("convert", path, "-o", tmp_path / "out.onnx").stderr
     result = kerf.run("inspect", saved(two_signatures().content(), tmp_path), "--signature=none")
     assert result.returncode == 2
     assert "predict, wave" in result.stderr
@@ -75,6 +76,14 @@ def test_a_signature_keeps_its_key_and_names(key):
         oracle.assert_close(actual[name], expected[name])
     (signature,) = file.signatures
     assert list(signature.inputs) == {"predict": ["z", "a"], "wave": ["angle"]}[key]
+
+
+def test_a_new_tflite_keeps_all_signatures():
+    content = two_signatures().content()
+    source, ours = (Interpreter(model_content=c) for c in (content, convert(content).content))
+    assert ours.get_signature_list() == source.get_signature_list()
+    angle = reals(3)
+    oracle.assert_close(ours.get_signature_runner("wave")(angle=angle)["height"], np.sin(angle))
 
 
 def test_an_output_may_be_an_input_or_come_twice():

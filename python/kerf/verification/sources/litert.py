@@ -179,6 +179,25 @@ def _with_signature(tree: Any, key: str | None) -> Any:
     return tree
 
 
+def entry_of(content: bytes, key: str | None, likely: str | None) -> bytes | None:
+    """A converted file with just that signature; None if it runs that one as it is. A signature
+    without outputs only resets the state."""
+    if not schema.Model.ModelBufferHasIdentifier(content, 0):
+        return None
+    model = schema.Model.GetRootAs(content, 0)
+    signatures = map(model.SignatureDefs, range(model.SignatureDefsLength()))
+    graphs = {
+        litert.text(s.SignatureKey()): s.SubgraphIndex() for s in signatures if s.OutputsLength()
+    }
+    check_names("entry", [key] if key else [], graphs, "signature of the file")
+    if not key and len(graphs) > 1 and (key := likely) not in graphs:
+        listed = ", ".join(graphs)
+        raise UsageError(
+            f"the file has the entries {listed}\n  try: each in turn, with --entry NAME"
+        )
+    return _packed(_with_signature(_unpacked(content), key)) if key and graphs[key] else None
+
+
 def _indices(listed: Sequence[int] | None) -> list[int]:
     return [] if listed is None else [index for index in listed if index >= 0]
 

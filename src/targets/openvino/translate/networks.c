@@ -136,18 +136,50 @@ static void add_output(kr_emitter *e, kr_table *named, const char *name, kr_out_
 }
 
 /* The file need not order its layers, so a ReadValue can take the place of an input afterwards. */
-static void add_variable(kr_emitter *e, const kr_state *state)
+static kr_out_op *read_variable(kr_emitter *e, const kr_state *state)
 {
     kr_out_tensor *initial = state->initial_output
                                  ? kr_take_port(&e->graph->outputs, state->initial_output)
                                  : kr_emit_constant(e, kr_initial_state(e->model->module, state));
     kr_out_tensor *value = kr_take_port(&e->graph->inputs, state->input);
-    kr_out_tensor *next = kr_take_port(&e->graph->outputs, state->output);
-    initial->is_used = true;
     value->producer = kr_ov_new_layer(e, "ReadValue-6", KR_TENSORS(initial));
     value->producer->name = state->input;
     KR_PUSH(e->arena, value->producer->outputs, value);
-    kr_ov_apply(e, "Assign-6", KR_TENSORS(next))->producer->name = state->input;
+    return value->producer;
+}
+
+/* Marks what the outputs need, and leaves the graph as it is. */
+static void mark_needed(kr_arena *arena, kr_out_graph graph)
+{
+    graph.ops.items = KR_COPY(arena, kr_out_op *, graph.ops.items, graph.ops.count);
+    kr_out_sweep(&graph);
+}
+
+/* OpenVINO loads no Assign whose ReadValue leads nowhere, so only the states that are read get one.
+ * What they are assigned may read more of them. */
+static void add_variables(kr_emitter *e)
+{
+    kr_states states = e->model->module->states;
+    KR_LIST(kr_out_op *) reads = {0};
+    kr_out_tensors nexts = {0};
+    for (const kr_state *state = states.items; states.count--; state++) {
+        if (!state->is_variable)
+            continue;
+        KR_PUSH(e->arena, reads, read_variable(e, state));
+        KR_PUSH(e->arena, nexts, kr_take_port(&e->graph->outputs, state->output));
+    }
+    for (bool has_grown = reads.count > 0; has_grown;) {
+        mark_needed(e->arena, *e->graph);
+        has_grown = false;
+        for (int i = 0; i < reads.count; i++) {
+            if (!nexts.items[i] || !reads.items[i]->outputs.items[0]->is_used)
+                continue;
+            kr_out_tensor *assigned = kr_ov_apply(e, "Assign-6", KR_TENSORS(nexts.items[i]));
+            assigned->producer->name = reads.items[i]->name;
+            has_grown = assigned->is_used = true;
+            nexts.items[i] = NULL;
+        }
+    }
 }
 
 kr_out_model *kr_ov_translate(const kr_target *target, kr_module *module, const char *path)
@@ -162,9 +194,7 @@ kr_out_model *kr_ov_translate(const kr_target *target, kr_module *module, const 
     kr_out_tensors results = kr_emit_graph(e, module->main, inputs.items);
     for (int i = 0; i < results.count; i++)
         add_output(e, &named, module->output_names.items[i], results.items[i]);
+    add_variables(e);
     kr_out_sweep(e->graph);
-    for (int i = 0; i < module->states.count; i++)
-        if (module->states.items[i].is_variable)
-            add_variable(e, &module->states.items[i]);
     return e->model;
 }

@@ -5,7 +5,7 @@
 #include "passes/rewrite.h"
 #include "targets/openvino/openvino.h"
 
-extern const kr_pass kr_ov_pass_corrections, kr_ov_pass_barriers;
+extern const kr_pass kr_ov_pass_states, kr_ov_pass_corrections, kr_ov_pass_barriers;
 extern const kr_lowering kr_ov_integer_lowerings[], kr_ov_form_lowerings[];
 
 /* Objections that those lowerings answer. */

@@ -61,6 +61,29 @@ static kr_value *copy_input_to_state(kr_builder *b, const kr_node *result)
     return last;
 }
 
+/* The plugin assigns a constant to a variable only while loading, before the variable is reset. So
+ * it is made to seem computed: joined to the state, and cut off again. */
+static kr_value *hide_constant_state(kr_builder *b, const kr_node *result)
+{
+    kr_value *last = NULL;
+    for (int i = 0; !result->graph->owner && i < b->module->states.count; i++) {
+        const kr_state *state = &b->module->states.items[i];
+        int index = kr_name_index(b->module->output_names, state->output);
+        kr_value *next = state->is_required ? result->inputs[index] : NULL;
+        if (!next || !kr_shape_is_static(next->shape) || kr_shape_is_empty(next->shape) ||
+            memory_of(next)->node->input_count || memory_of(next)->node->op == KR_OP_PARAMETER)
+            continue;
+        kr_value *old = kr_state_input(b->module, state);
+        kr_value *both = kr_concat(b,
+                                   KR_VALUES(kr_merge_axes(b, next, 0, kr_rank(next)),
+                                             kr_merge_axes(b, old, 0, kr_rank(old))),
+                                   0);
+        last = kr_slice_axis(b, kr_barrier(b, both), 0, 0, kr_static_count(next->shape), 1);
+        kr_node_set_input(b->module, b->graph->result, index, kr_reshape(b, last, next->shape));
+    }
+    return last;
+}
+
 /* The plugin fails to load a variable whose first value is computed, if a Concat reads it. */
 static kr_value *keep_state_from_concat(kr_builder *b, const kr_node *result)
 {
@@ -102,6 +125,7 @@ const kr_rule kr_ov_result_barriers[] = {
     KR_RULE(KR_OP_RETURN, copy_swapped_loop_values),
     KR_RULE(KR_OP_RETURN, copy_dynamic_input_to_output),
     KR_RULE(KR_OP_RETURN, copy_input_to_state),
+    KR_RULE(KR_OP_RETURN, hide_constant_state),
     KR_RULE(KR_OP_RETURN, keep_state_from_concat),
     {0},
 };
