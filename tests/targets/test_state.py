@@ -249,10 +249,18 @@ def test_openvino_calibrates_a_state_of_a_dynamic_size(tmp_path):
 
 
 def test_openvino_still_holds_no_int16(tmp_path):
-    model = build("(float[N] x, int16[N] s) => (y, next) { next = Cast<to=5>(x) y = Cast<to=1>(s) }")
+    model = build(
+        "(float[N] x, int16[N] s) => (y, next) { next = Cast<to=5>(x) y = Cast<to=1>(s) }"
+    )
     states, path = {"s": "next"}, tmp_path / "model.xml"
     frames = [np.float32([n, -n]) for n in range(4)]
-    assert_streams(runtimes.load(converted(model, path, "--state=s=next", "--check"), None), model, states, frames, N=2)
+    assert_streams(
+        runtimes.load(converted(model, path, "--state=s=next", "--check"), None),
+        model,
+        states,
+        frames,
+        N=2,
+    )
     with pytest.raises(InvalidModelError):
         runtimes.load(converted(model, path, "--state=s=next", "--skip-rule=retype-states"), None)
 
