@@ -33,6 +33,7 @@ TIE = 2e-4  # of the logits' range: each of two may be off by half of that
 LIMITS = {"fp16": 0.02, "dynamic": 0.15, "int16x8": 0.15, "int8": 0.15, "int4": 0.6}
 CANDIDATES, LONGEST_PIECE = 256, 8
 QUESTION = "Why is the sky blue?"
+ENDING = "...\n\nIn short, this story is about"  # so that the reply is no mere copy
 WORDS = """
 The ferry left the harbour at dawn, with forty passengers and a cargo of apples. Nobody on board had
 seen the island before. The captain, who was born in Lisbon in 1961, kept a diary in which she noted
@@ -102,12 +103,10 @@ def _prompt(
 ) -> Prompt:
     """Prose of at most this many tokens; or, with no tokenizer, any tokens."""
     start = int(generator.integers(len(WORDS)))
-    words = list(islice(cycle(WORDS), start, start + length))
-    while (prompt := runtime.prompt(" ".join(words))) and len(prompt.tokens) > length and words:
-        del words[len(words) * length // len(prompt.tokens) :]
-    return (
-        prompt if prompt and words else Prompt(generator.integers(vocabulary, size=length).tolist())
-    )
+    text = " ".join([*islice(cycle(WORDS), start, start + length), ENDING])
+    while (prompt := runtime.prompt(text)) and len(prompt.tokens) > length and len(text) > 1:
+        text = text[-max(len(text) * length // len(prompt.tokens), 1) :]
+    return prompt or Prompt(generator.integers(vocabulary, size=length).tolist())
 
 
 def _shortfalls(
