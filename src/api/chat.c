@@ -46,6 +46,11 @@ void kr_read_chat_files(kr_job *job, kr_compilation *c)
     kr_context *ctx = &job->work;
     const char *model = job->function ? job->function->model.path : job->model.path;
     reading r = {c, job->options.chat_folder, job->options.chat_folder != NULL};
+    if (c->options.decoder.context && !c->target->chats)
+        kr_fail(ctx, KR_BAD_USAGE,
+                "--context is for a chat runtime, but the target is %s\n"
+                "leave it out, or write a .litertlm file",
+                c->target->title);
     bool is_needed = r.folder || c->target->chats;
     if (!is_needed && (!model || c->options.quantize.scheme == KR_UNQUANTIZED))
         return;

@@ -413,6 +413,11 @@ def test_other_targets_pass_over_files_that_make_no_sense(tmp_path):
     program.output("convert", source, "-o", tmp_path / "out.tflite", "--quantize", "dynamic")
 
 
+def test_a_plain_file_takes_no_context(source):
+    result = program.run("convert", source, "-o", source.with_suffix(".tflite"), "--context=64")
+    assert (result.returncode, "--context is for a chat runtime" in result.stderr) == (2, True)
+
+
 def test_the_output_may_not_replace_the_tokenizer(source):
     result = program.run(
         "convert", source, "--to=litert-lm", "-o", source.with_name("tokenizer.json")
@@ -454,3 +459,8 @@ def test_verify_judges_a_reply_that_ends_early(tmp_path):
     found = kerf.verify(source, path)
     assert found, found
     assert kerf.verify(decoders.save(tmp_path / "other"), path).verdict == "mismatch"
+
+
+def test_verify_fits_its_prompts_to_a_short_context(source):
+    found = kerf.verify(source, convert(source, context=12))
+    assert found, found

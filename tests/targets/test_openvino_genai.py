@@ -351,3 +351,18 @@ def test_each_family_continues_a_text(tmp_path, family):
     genai.run_command(genai.convert(source, tmp_path))
     for run in json.loads(source.with_name("greedy.json").read_text()):
         assert Pipeline(tmp_path, EXACT).complete([run["text"]], 20) == [run["reply"][:20]]
+
+
+# ---- kerf verify ----
+
+
+@pytest.mark.parametrize("has_tokenizer", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_verify_tells_a_model_from_one_with_another_window(tmp_path, monkeypatch, has_tokenizer):
+    source = decoders.save(tmp_path / "source", decoders.build(window=WINDOW))
+    other = decoders.save(tmp_path / "other", decoders.build(window=WINDOW + 1))
+    command = genai.convert(source, tmp_path / "out")
+    if has_tokenizer:
+        genai.run_command(command)
+    monkeypatch.setenv("PYTHONPATH", str(genai.PACKAGES))
+    assert "48 of 48 tokens" in kerf.output("verify", source, tmp_path / "out", "--runs=2")
+    assert kerf.run("verify", other, tmp_path / "out", "--runs=2").returncode == 1
