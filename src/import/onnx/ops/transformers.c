@@ -133,6 +133,7 @@ static void import_tensor_scatter(kr_builder *b, kr_onnx_node *node)
 
     kr_require_shape(b, starts, "write_indices", KR_SHAPE(kr_size(cache, 0)));
     if (kr_size(cache, 0) == 1 && !circular) {
+        starts = kr_reshape(b, starts, KR_SHAPE(1)); /* its length may be symbolic */
         kr_dim start = kr_dim_clamp(b->dims, kr_element_as_dim(b, starts, 0), 0, spare);
         kr_shape corner = kr_shape_with(kr_shape_filled(kr_rank(cache), 0), axis, start);
         kr_onnx_set_output(node, 0, kr_update_slice(b, cache, update, corner));
