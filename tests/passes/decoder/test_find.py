@@ -226,7 +226,7 @@ def test_a_table_may_begin_with_rows_that_are_no_position(tmp_path):
 
 
 def merged(model):
-    """As Optimum merges, with the mask declared as in the first call. Both branches use the cache."""
+    """With the mask declared as in the first call, as Optimum does. Both branches use the cache."""
     graph = model.graph
     names = [x.name for x in graph.output]
 
