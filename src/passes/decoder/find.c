@@ -58,6 +58,14 @@ static void find_layers(finder *f)
         d->inputs[layer.keys.input] = d->inputs[layer.values.input] = KR_CACHED;
         KR_PUSH(&d->module->ctx->arena, d->layers, layer);
     }
+    for (int i = 0; i < graph->result->input_count && d->layers.count; i++) {
+        const kr_value *past = kr_past_of(graph->result->inputs[i], NULL);
+        int input = past ? index_of(graph->parameters.items, past) : -1;
+        if (past && d->inputs[input] != KR_CACHED)
+            kr_reject_decoder(
+                d, quoted(f, "is a cache that no attention reads on the way to an output",
+                          d->module->input_names.items[input]));
+    }
     if (!d->layers.count)
         kr_reject_decoder(d, kr_has_cache(d->module)
                                  ? "what reads its cache is not attention as kerf knows it"
