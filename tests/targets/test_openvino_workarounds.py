@@ -272,6 +272,12 @@ def test_the_rule_applies_and_the_result_is_right(rule):
     assert_applies_rightly(rule, CASES[rule])
 
 
+def test_a_dynamic_tile_of_one_pixel():
+    text = "(float[N,8,1,1,1] x) => (y) { y = Tile(x, r) }"
+    tiled = case(text, {"r": [2, 8, 1, 1, 1]}, {"x": random(3, 8, 1, 1, 1)})
+    assert_applies_rightly("keep-tile-channels-first", tiled)
+
+
 def test_a_wide_pad_before_a_pool():
     pooled = case(
         """(float[8,2,2,W] x) => (y) { s = Add(x, c) p = Pad(s, a)

@@ -29,14 +29,17 @@ static kr_value *keep_elementwise_after_reshape(kr_builder *b, const kr_node *re
     return is_at_risk ? kr_ov_barrier_after(b, reshape) : NULL;
 }
 
-/* A tensor of one channel is laid out alike with the channels first or last, so the plugin may run
- * a dynamic Tile as channels-last, and then copies the wrong elements. A barrier fixes the layout.
- */
+/* A tensor of one channel, or of one pixel, is laid out alike with the channels first or last. So
+ * the plugin may run a dynamic Tile as channels-last, and then copies the wrong elements. A barrier
+ * fixes the layout. */
 static kr_value *keep_tile_channels_first(kr_builder *b, const kr_node *tile)
 {
     const kr_value *x = tile->inputs[0];
-    bool is_at_risk = kr_rank(x) > 3 && !kr_shape_is_static(tile->outputs->shape) &&
-                      !kr_dim_differ(b->dims, kr_size(x, 1), 1);
+    if (kr_rank(x) <= 3 || kr_shape_is_static(tile->outputs->shape))
+        return NULL;
+    kr_dim pixels = kr_shape_count(b->dims, kr_shape_between(x->shape, 2, kr_rank(x)));
+    bool is_at_risk =
+        !kr_dim_differ(b->dims, kr_size(x, 1), 1) || !kr_dim_differ(b->dims, pixels, 1);
     return is_at_risk ? kr_ov_barrier_before(b, tile) : NULL;
 }
 
