@@ -1,4 +1,6 @@
 /* Values for the dynamic sizes of an interface. Distinct ones show up axes that were confused. */
+#include <string.h>
+
 #include "check/cases.h"
 
 enum { MAX_ELEMENTS = 1 << 22 };
@@ -46,6 +48,31 @@ static void follow_feed(chooser *c, kr_shape wanted, kr_shape fed)
     }
 }
 
+/* A decoder's mask is as long as its cache and its new tokens together, which exporters say only in
+ * the name of its size: "past_length + length", or "total_length". */
+static void add_up_total(chooser *c, kr_values inputs, const kr_constant *const *feeds)
+{
+    kr_dim total = 0, parts[2];
+    int count = 0;
+    for (int i = 0; i < inputs.count; i++)
+        for (int axis = 1; axis < kr_rank(inputs.items[i]); axis++) {
+            kr_dim dim = kr_size(inputs.items[i], axis);
+            const kr_expr *expr = kr_is_static(dim) ? NULL : kr_dim_expr(c->dims, dim);
+            if (!expr || expr->kind != KR_EXPR_SYMBOL || (count > 0 && dim == parts[0]) ||
+                (count > 1 && dim == parts[1]))
+                continue;
+            if (!feeds[i] && expr->name && (strchr(expr->name, '+') || strstr(expr->name, "total")))
+                total = dim;
+            else if (count < 2)
+                parts[count++] = dim;
+            else
+                return;
+        }
+    if (total && count == 2)
+        choose(c, total,
+               kr_dim_evaluate(c->values, parts[0]) + kr_dim_evaluate(c->values, parts[1]));
+}
+
 static bool is_too_large(kr_dim_values *values, kr_shape shape)
 {
     double count = 1;
@@ -68,6 +95,8 @@ kr_dim_values *kr_choose_sizes(kr_arena *arena, const kr_module *module,
     for (int i = 0; i < inputs.count; i++)
         for (int axis = 1; axis < kr_rank(inputs.items[i]); axis++)
             choose_in(&c, kr_size(inputs.items[i], axis), 0);
+
+    add_up_total(&c, inputs, feeds);
 
     /* What is left leads its shapes, so it may be a batch; some models work only on one of 1. */
     for (int i = 0; i < inputs.count; i++)

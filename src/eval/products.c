@@ -118,7 +118,7 @@ static bool is_mapped_by_input(const kr_constant *weights)
 /* Goes through the weights in the order in which they lie in the file, and releases each band. */
 static void multiply_in_bands(kr_context *ctx, layer whole)
 {
-    enum { BAND_SIZE = 64 << 20 };
+    enum { BAND_SIZE = 32 << 20 };
     int axis = is_mapped_by_input(whole.weights);
     int64_t extent = whole.weights->shape.dims[axis];
     int64_t count = (kr_constant_size(whole.weights) - 1) / BAND_SIZE + 1;

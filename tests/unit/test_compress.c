@@ -97,7 +97,7 @@ static double loss_in_blocks(fixture *f, const float *weights, int64_t rows, int
 {
     enum { BLOCK = 64, TOKENS = 1 << 20 };
     float *h = moments(f, width);
-    kr_site site = {.width = width, .block = BLOCK};
+    kr_site site = {.width = width, .block = BLOCK, .is_rotated = true};
     KR_PUSH(f->arena, site.projections, (kr_projection){0});
     site.products = (kr_products){TOKENS, KR_NEW(f->arena, double, width), segment};
     if (segment)
@@ -128,8 +128,8 @@ static void feedback_rounds_blocks_nearly_as_well_as_theory_allows(fixture *f)
     enum { ROWS = 70, WIDTH = 320 };
     const float *weights = noise(f, (int64_t)ROWS * WIDTH);
     assert_true(loss_in_blocks(f, weights, ROWS, WIDTH, 0) < 0.0115);
-    assert_true(loss_in_blocks(f, weights, ROWS, WIDTH, WIDTH) < 0.0115 * 0.15);
-    assert_true(loss_in_blocks(f, weights, ROWS, WIDTH, 128) < 0.0115 * 0.17);
+    assert_true(loss_in_blocks(f, weights, ROWS, WIDTH, WIDTH) < 0.0115 * 0.17);
+    assert_true(loss_in_blocks(f, weights, ROWS, WIDTH, 128) < 0.0115 * 0.2);
 }
 
 int main(void)

@@ -115,7 +115,7 @@ const kr_option_row kr_quantize_rows[] = {
      .help = "an input's samples: a .npy file whose axis 0 counts them,\n"
              "or a folder of .npy files or of JPEG and PNG images;\n"
              "for a GPU or OpenVINO, they also show what overflows float16;\n"
-             "for a language model, token ids, or none to keep it from sampling text"},
+             "for a language model, token ids, or none for no text at all"},
     {"calibration-mean", "[NAME=]M", KR_COMPILING, set_calibration_mean, .is_per_entry = true,
      .help = "the input gets (pixel - M) / S, for pixels from 0 to 255"},
     {"calibration-scale", "[NAME=]S", KR_COMPILING, set_calibration_scale, .is_per_entry = true,

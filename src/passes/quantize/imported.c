@@ -315,7 +315,8 @@ static void plan_imported(kr_compilation *c)
         plan_step(&p, step);
     if (c->options.quantize.integer_only)
         kr_require_integers(&p.plan);
-    kr_report_float_steps(&p.plan);
+    if (!kr_is_among(&kr_pass_compress_decoder, c->finished)) /* else quantize has done so */
+        kr_report_float_steps(&p.plan);
     kr_apply_plan(&p.plan);
     if (kr_exposes_codes(&c->options.quantize) && !c->problems.count)
         kr_expose_own_codes(c, p.wanted);

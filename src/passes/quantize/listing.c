@@ -25,6 +25,15 @@ static group *group_for(kr_arena *arena, groups *all, const char *op, const char
     return &all->items[all->count - 1];
 }
 
+/* A vector is a bias or some scales, however long. */
+static bool is_large_matrix(kr_shape shape)
+{
+    int long_axes = 0;
+    for (int axis = 0; axis < shape.rank; axis++)
+        long_axes += shape.dims[axis] > 1;
+    return long_axes > 1 && kr_static_count(shape) >= KR_MANY_WEIGHTS;
+}
+
 /* The schemes that serve to make weights small look only at layers and tables. */
 static const char *why_float(const kr_plan *plan, const kr_step *step)
 {
@@ -35,7 +44,7 @@ static const char *why_float(const kr_plan *plan, const kr_step *step)
     for (int i = 0; i < step->node->input_count; i++) {
         const kr_value *x = step->operands[i].value;
         if (x->dtype == KR_F32 && kr_constant_of(x) && !kr_is_coded(x) &&
-            !step->operands[i].coded && kr_static_count(x->shape) >= KR_MANY_WEIGHTS)
+            !step->operands[i].coded && is_large_matrix(x->shape))
             return "it has many weights, but not as a layer or a table that has a form in integers";
     }
     return NULL;

@@ -80,8 +80,14 @@ static bool is_left_float(const kr_compilation *c, const kr_node *node)
 static void plan_integer_weights(kr_plan *plan, kr_step *step, const kr_step **coders)
 {
     const kr_node *node = step->node;
-    if (is_left_float(plan->c, node))
+    if (is_left_float(plan->c, node)) {
+        const kr_constant *table =
+            node->op == KR_OP_GATHER ? large_constant(node->inputs[0]) : NULL;
+        if (table && kr_static_count(table->shape) >= KR_MANY_WEIGHTS &&
+            kr_is_worth_decoding(node, table))
+            step->why_float = "it reads a table of positions";
         return;
+    }
     if (node->op == KR_OP_GATHER)
         step->operands->coded = kr_code_table(plan, step);
     if (!kr_has_constant_weights(node) || !large_constant(node->inputs[1]))

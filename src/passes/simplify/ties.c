@@ -1,10 +1,12 @@
 /* An embedding table often comes again as the output layer's matrix, transposed and perhaps scaled.
  * As two constants, each would get its own folds and its own codes, and the file would hold both.
  */
+#include <string.h>
+
 #include "ir/encoding.h"
 #include "passes/simplify/rules.h"
 
-enum { LEAST_ELEMENTS = 1 << 12, SAMPLES = 8, ROWS_AT_ONCE = 256 };
+enum { LEAST_ELEMENTS = 1 << 12, SAMPLES = 8, ELEMENTS_AT_ONCE = 8 << 20 };
 
 #define MAX_FACTOR 0x1p10 /* so that the one matrix suits float16 as well as the other did */
 
@@ -53,19 +55,24 @@ static uint64_t hash_of(kr_context *ctx, const kr_constant *matrix)
 }
 
 /* But for the rounding of a product. A factor of 0 is not known yet. */
-static bool are_proportional(const double *known, const double *other, int64_t count,
-                             double *factor)
+static bool are_proportional(const float *known, const float *other, int64_t count, double *factor)
 {
     for (int64_t i = 0; i < count; i++) {
         if (*factor == 0 && known[i] != 0)
-            *factor = other[i] / known[i];
-        if (!(fabs(other[i] - *factor * known[i]) <= 0x1p-21 * fabs(other[i])) ||
+            *factor = (double)other[i] / known[i];
+        if (!(fabs(other[i] - *factor * known[i]) <= 0x1p-21 * fabsf(other[i])) ||
             (other[i] == 0) != (known[i] == 0))
             return false;
     }
     return true;
 }
 
+static void copy_piece(void *to, int64_t offset, const void *bytes, size_t size)
+{
+    memcpy((char *)to + offset, bytes, size);
+}
+
+/* The rows are streamed, since those of a transposed matrix lie all over the file. */
 static bool is_multiple_of(const void *item, const void *key)
 {
     const kr_constant *known = item;
@@ -74,19 +81,19 @@ static bool is_multiple_of(const void *item, const void *key)
     if (*c->factor == 1 || !kr_shape_equal(known->shape, c->matrix->shape))
         return *c->factor == 1;
     bool matches = true;
-    for (int64_t first = 0; first < known->shape.dims[0] && matches; first += ROWS_AT_ONCE) {
-        kr_arena scratch = {c->ctx};
-        int64_t rows = kr_min64(ROWS_AT_ONCE, known->shape.dims[0] - first);
+    int64_t total = known->shape.dims[0], width = known->shape.dims[1];
+    int64_t step = kr_min64(kr_max64(ELEMENTS_AT_ONCE / width, 1), total);
+    kr_arena scratch = {c->ctx};
+    float *reals = kr_arena_reserve(&scratch, 2 * step * width, sizeof(float));
+    for (int64_t first = 0; first < total && matches; first += step) {
+        int64_t rows = kr_min64(step, total - first);
         const kr_constant *parts[] = {known, c->matrix};
-        const double *reals[2];
-        for (int i = 0; i < 2; i++) {
-            parts[i] = kr_constant_slice(&scratch, parts[i], 0, first, rows, 1);
-            reals[i] = kr_constant_reals(&scratch, parts[i]);
-            kr_constant_release(parts[i]);
-        }
-        matches = are_proportional(reals[0], reals[1], rows * known->shape.dims[1], c->factor);
-        kr_arena_clear(&scratch);
+        for (int i = 0; i < 2; i++)
+            kr_constant_stream(c->ctx, kr_constant_slice(&scratch, parts[i], 0, first, rows, 1),
+                               copy_piece, reals + i * step * width);
+        matches = are_proportional(reals, reals + step * width, rows * width, c->factor);
     }
+    kr_arena_clear(&scratch);
     return matches && fabs(*c->factor) <= MAX_FACTOR && fabs(*c->factor) >= 1 / MAX_FACTOR;
 }
 

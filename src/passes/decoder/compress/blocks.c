@@ -20,8 +20,11 @@ enum { SCALES_TRIED = 20 };
 
 /* Added to each variance, as a share of the mean one. A lookup feels the errors in its rows
  * whatever the head's data is, so a table needs more. */
-#define DAMPING 0.01
+#define DAMPING 0.025
 #define TABLE_DAMPING 0.2
+
+/* Likewise as a share of itself, if there are as many tokens as columns. */
+#define SHRINKAGE 2
 
 /* Columns whose errors are passed on among themselves. */
 typedef struct segment {
@@ -59,14 +62,16 @@ static float *second_moments(kr_arena *arena, const kr_site *site, segment s)
         for (int64_t j = 0; j <= i; j++)
             h[i * s.side + j] = h[j * s.side + i] =
                 sums[j] / (float)p->count * inverses[i] * inverses[j];
-        h[i * s.side + i] *= 1 + (float)s.side / (float)p->count;
+        h[i * s.side + i] *= 1 + SHRINKAGE * (float)s.side / (float)p->count;
     }
     for (int64_t i = 0; i < s.side; i++)
         if (!p->pairs)
             h[i * s.side + i] = (float)p->squares[s.first + i] * inverses[i] * inverses[i];
-    kr_rotate_elements(arena->ctx, h, s.side * s.side, site->width);
-    transpose(h, s.side);
-    kr_rotate_elements(arena->ctx, h, s.side * s.side, site->width);
+    if (site->is_rotated) {
+        kr_rotate_elements(arena->ctx, h, s.side * s.side, site->width);
+        transpose(h, s.side);
+        kr_rotate_elements(arena->ctx, h, s.side * s.side, site->width);
+    }
     return h;
 }
 

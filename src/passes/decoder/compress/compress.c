@@ -20,7 +20,7 @@ static void round_weights(kr_compression *z)
 static void report(kr_compilation *c, const kr_corpus *corpus)
 {
     kr_divergence d = c->findings.divergence;
-    if (d.tokens)
+    if (corpus && d.tokens)
         kr_text_append(
             c->report, "kl      %.4f from the float model, on %lld held-out tokens of %s\n", d.nats,
             (long long)d.tokens, corpus->is_sampled ? "its own text" : "the calibration data");

@@ -36,6 +36,7 @@ typedef struct kr_site {
     int64_t width;
     KR_LIST(kr_projection) projections;
     int64_t block;         /* the weights that share a scale in 4 bits; 0 if all have 8 */
+    bool is_rotated;       /* only if it has blocks */
     double *weight_powers; /* the sum of the squares in each column */
     kr_products products;
     const float *factors; /* by which the data is divided, and the weights multiplied; or NULL */
@@ -65,7 +66,7 @@ void kr_find_sites(kr_compression *z);
 
 /* ---- precision.c ---- */
 
-/* Chooses each site's block, and the rows that get 4 bits. */
+/* Chooses each site's block, the rows that get 4 bits, and whether it is rotated. */
 void kr_choose_precisions(kr_compression *z);
 
 /* Leaves 8 bits to the head's rows that matter most, given how likely each token is, or NULL. */

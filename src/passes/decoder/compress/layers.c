@@ -17,13 +17,14 @@ static const kr_constant *allowing_hybrid(kr_arena *arena, const kr_constant *c)
     return kr_constant_decode(arena, coded);
 }
 
-/* ---- Rotated weights, on all cores ---- */
+/* ---- The weights of a site with blocks, on all cores ---- */
 
 typedef struct coding {
     const kr_constant *weights;
     const float *means;          /* to take from each row; or NULL */
     const kr_feedback *feedback; /* NULL for 8 bits */
     int64_t blocks;              /* in a row */
+    bool rotates;
     int8_t *codes;
     float *scales;
 } coding;
@@ -41,7 +42,8 @@ static void *code_some_rows(void *argument, kr_arena *arena, int index)
     int64_t width = c->weights->shape.dims[1], top = (int64_t)index * ROWS_AT_ONCE;
     int64_t rows = kr_min64(ROWS_AT_ONCE, c->weights->shape.dims[0] - top);
     float *w = kr_copy_elements(arena, kr_constant_slice(arena, c->weights, 0, top, rows, 1));
-    kr_rotate_elements(arena->ctx, w, rows * width, width);
+    if (c->rotates)
+        kr_rotate_elements(arena->ctx, w, rows * width, width);
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t i = 0; c->means && i < width; i++)
             w[row * width + i] -= c->means[i];
@@ -61,7 +63,7 @@ static void collect_nothing(void *argument, void *result, int index)
 }
 
 /* In 8 bits after all, if the scales of blocks would not fit float16. */
-static const kr_constant *code_rotated(kr_arena *arena, coding c)
+static const kr_constant *code_rows(kr_arena *arena, coding c)
 {
     static const float zero = 0;
     kr_shape shape = c.weights->shape, grid = KR_SHAPE(shape.dims[0], c.feedback ? c.blocks : 1);
@@ -72,7 +74,7 @@ static const kr_constant *code_rotated(kr_arena *arena, coding c)
     kr_constant_release(c.weights);
     if (c.feedback && !kr_suits_halves(kr_extremes(c.scales, kr_static_count(grid)).high)) {
         c.feedback = NULL;
-        return code_rotated(arena, c);
+        return code_rows(arena, c);
     }
     kr_coded coded = {kr_constant_view(arena, KR_I8, shape, c.codes, NULL),
                       c.feedback ? (kr_range){-8, 7} : (kr_range){-INT8_MAX, INT8_MAX},
@@ -107,7 +109,7 @@ static const float *rotated_means(kr_arena *arena, const kr_site *site, const kr
     return means;
 }
 
-/* Unless they are rotated, the codes are computed only as they are written. */
+/* Without blocks, the codes are computed only as they are written. */
 static coded_matrix code_matrix(const kr_compression *z, kr_builder *b, const kr_site *site,
                                 const kr_projection *p, const kr_feedback *feedback)
 {
@@ -119,7 +121,7 @@ static coded_matrix code_matrix(const kr_compression *z, kr_builder *b, const kr
             kr_code_as_bytes(b->arena, weights, 0, z->c->options.quantize.per_tensor, INT8_MAX);
         return (coded_matrix){1, {kr_constant_value(b, allowing_hybrid(b->arena, weights))}};
     }
-    const float *means = p == z->head ? rotated_means(b->arena, site, p) : NULL;
+    const float *means = p == z->head && site->is_rotated ? rotated_means(b->arena, site, p) : NULL;
     coded_matrix m = {.means = means ? row_of(b, means, site->width) : NULL};
     int64_t bounds[] = {0, p->first, p->end, weights->shape.dims[0]};
     for (int i = 0; i < MAX_PARTS; i++) {
@@ -127,9 +129,9 @@ static coded_matrix code_matrix(const kr_compression *z, kr_builder *b, const kr
             continue;
         coding c = {
             kr_constant_slice(b->arena, weights, 0, bounds[i], bounds[i + 1] - bounds[i], 1), means,
-            i == 1 ? feedback : NULL, site->width / site->block};
+            i == 1 ? feedback : NULL, site->width / site->block, site->is_rotated};
         m.firsts[m.count] = bounds[i];
-        m.parts[m.count++] = kr_constant_value(b, code_rotated(b->arena, c));
+        m.parts[m.count++] = kr_constant_value(b, code_rows(b->arena, c));
     }
     return m;
 }
@@ -180,13 +182,13 @@ static void replace_projection(const kr_compression *z, kr_builder *b, const kr_
     coded_matrix m = code_matrix(z, &own, site, p, feedback);
     kr_value *x = p->layer->inputs[0];
     x = site->is_scaled ? x : unscale(b, x, site);
-    x = site->block ? kr_rotate_channels(b, x) : x;
+    x = site->is_rotated ? kr_rotate_channels(b, x) : x;
     kr_replace_uses(b->module, p->layer->outputs, multiply(&own, x, &m, p->layer->inputs[2]));
     for (int i = 0; i < p->lookups.count; i++) {
         const kr_node *gather = p->lookups.items[i];
         own = kr_builder_like(b, gather);
         kr_value *rows = look_up(&own, gather->inputs[1], &m);
-        rows = site->block ? kr_rotate_channels(&own, rows) : rows;
+        rows = site->is_rotated ? kr_rotate_channels(&own, rows) : rows;
         kr_replace_uses(b->module, gather->outputs, unscale(&own, rows, site));
     }
 }

@@ -1,7 +1,8 @@
 /* Which weights get 4 bits.
  *
  * Two kinds do far more harm for their size than the rest, and keep 8: those that make the cached
- * values, whose errors every later token takes in; and the logits of the likeliest tokens. */
+ * values and the shared keys, whose errors every later token takes in; and the logits of the
+ * likeliest tokens. */
 #include "passes/decoder/compress/compress.h"
 #include "passes/quantize/schemes.h"
 #include "passes/simplify/match.h"
@@ -88,6 +89,16 @@ static int64_t choose_block(const kr_compression *z, const kr_site *site)
     return 0;
 }
 
+/* An average of values has few outliers, so a rotation would cost more time than it is worth. */
+static bool is_attended(const kr_value *x)
+{
+    while (x->node->op == KR_OP_RESHAPE || x->node->op == KR_OP_TRANSPOSE ||
+           x->node->op == KR_OP_CAST)
+        x = x->node->inputs[0];
+    return x->node->op == KR_OP_COMPOSITE &&
+           x->node->attrs.composite.kind == KR_COMPOSITE_ATTENTION;
+}
+
 void kr_choose_precisions(kr_compression *z)
 {
     const kr_decoder *decoder = z->decoder;
@@ -98,15 +109,21 @@ void kr_choose_precisions(kr_compression *z)
     for (int i = 0; i < z->sites.count; i++)
         for (int j = 0; j < z->sites.items[i]->projections.count; j++) {
             kr_projection *p = &z->sites.items[i]->projections.items[j];
-            bool stays_whole = p == z->head && z->c->target->quantized->keeps_logits_whole;
+            bool stays_whole = z->c->target->quantized->keeps_logits_whole && z->head &&
+                               p->layer == z->head->layer;
             p->end = stays_whole ? 0 : kr_size(p->layer->outputs, -1);
         }
     for (int i = 0; i < decoder->layers.count; i++) {
-        spare_source_of(z, decoder->layers.items[i].values.fresh);
+        const kr_decoder_layer *layer = &decoder->layers.items[i];
+        spare_source_of(z, layer->values.fresh);
+        if (kr_size(layer->keys.fresh, KR_HEAD_AXIS) !=
+            kr_size(layer->attention->outputs, KR_HEAD_AXIS))
+            spare_source_of(z, layer->keys.fresh);
     }
     for (int i = 0; i < z->sites.count; i++) {
         kr_site *site = z->sites.items[i];
         site->block = choose_block(z, site);
+        site->is_rotated = site->block && !is_attended(site->data);
         for (int j = 0; j < site->projections.count; j++) {
             kr_projection *p = &site->projections.items[j];
             if (!site->block || !takes_blocks(z, p->layer, p->end - p->first, site->block))

@@ -71,6 +71,29 @@ static bool keeps_weights(const kr_compression *z, int calls)
     return calls >= MANY_CALLS && size <= MOST_RESIDENT;
 }
 
+typedef struct bound {
+    int64_t *place, value;
+} bound;
+
+typedef KR_LIST(bound) bounds;
+
+/* An exporter may declare the lengths that it traced as the least, but a text starts from none. */
+static bounds lift_least_lengths(kr_arena *arena, const kr_module *module)
+{
+    bounds lifted = {0};
+    for (int i = 0; i < module->main->parameters.count; i++) {
+        const kr_value *input = module->main->parameters.items[i];
+        for (int axis = 1; axis < kr_rank(input); axis++) {
+            if (kr_is_static(kr_size(input, axis)))
+                continue;
+            int64_t *least = &kr_dim_expr(module->dims, kr_size(input, axis))->range.low;
+            KR_PUSH(arena, lifted, (bound){least, *least});
+            *least = kr_min64(*least, 0);
+        }
+    }
+    return lifted;
+}
+
 static void run_all(run *r)
 {
     kr_context *ctx = r->z->arena->ctx;
@@ -80,6 +103,7 @@ static void run_all(run *r)
     kr_arena arenas[] = {{ctx}, {ctx}};
     const kr_constant **outputs = NULL;
     r->releases_weights = !keeps_weights(r->z, calls);
+    bounds lifted = lift_least_lengths(r->z->arena, r->z->c->module);
     bool kept_slabs = ctx->keeps_slabs;
     ctx->keeps_slabs = true;
     r->scratch = KR_NEW(r->z->arena, float, r->z->decoder->vocabulary);
@@ -91,6 +115,8 @@ static void run_all(run *r)
         kr_tell_progress(r->z->c, r->purpose, call + 1, calls);
     }
     kr_arena_clear(&arenas[1 - calls % 2]);
+    for (int i = lifted.count - 1; i >= 0; i--)
+        *lifted.items[i].place = lifted.items[i].value;
     ctx->keeps_slabs = kept_slabs;
     kr_slabs_trim(&ctx->slabs);
 }
@@ -108,9 +134,11 @@ static const float **expected_at(const kr_corpus *corpus, int64_t sequence, int6
 static int32_t sample(const float *probabilities, int64_t vocabulary, double draw)
 {
     double rest = draw;
-    for (int32_t token = 0; token < vocabulary; token++)
-        if ((rest -= probabilities[token]) < 0)
+    for (int32_t token = 0; token < vocabulary; token++) {
+        rest -= probabilities[token];
+        if (rest < 0)
             return token;
+    }
     return (int32_t)(draw * (double)vocabulary);
 }
 

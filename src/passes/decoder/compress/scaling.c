@@ -158,7 +158,7 @@ void kr_balance_site(const kr_compression *z, kr_site *site)
     KR_FOR_USES (use, site->data)
         readers += use->user->op != KR_OP_BIND;
     bool is_free = readers == site->projections.count && absorb(d, site->data, 0);
-    if (z->c->options.quantize.per_tensor || (!is_free && !site->block))
+    if (z->c->options.quantize.per_tensor || (!is_free && !site->is_rotated))
         return;
     site->factors = choose_factors(z, site, is_narrow);
     if (site->factors && is_free) {

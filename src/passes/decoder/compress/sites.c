@@ -14,9 +14,11 @@ enum { LEAST_ELEMENTS = 1024, MAX_DEPTH = 16 };
 static const kr_constant *float_matrix(const kr_value *value)
 {
     const kr_constant *c = kr_constant_of(value), *source = c;
-    while (source && (source->kind == KR_CONSTANT_RESHAPED || source->kind == KR_CONSTANT_CAST))
+    if (!c)
+        return NULL;
+    while (source->kind == KR_CONSTANT_RESHAPED || source->kind == KR_CONSTANT_CAST)
         source = source->parts[0];
-    bool matches = c && kr_is_float(source->dtype) && kr_is_float(c->dtype) &&
+    bool matches = kr_is_float(source->dtype) && kr_is_float(c->dtype) &&
                    source->kind != KR_CONSTANT_DECODED && c->shape.rank >= 2 &&
                    kr_shape_is_all(kr_shape_between(c->shape, 0, c->shape.rank - 2), 1) &&
                    kr_static_count(c->shape) >= LEAST_ELEMENTS;
