@@ -117,6 +117,14 @@ def test_weights_reach_their_kernels_as_codes(tmp_path, scheme, codes, error):
     assert weights.count("i8") + weights.count("i4") >= 8
 
 
+@pytest.mark.parametrize(("heads", "group"), [(12, 192), (8, 128), (4, 64), (6, 32)])
+def test_data_is_rounded_in_the_longest_groups_that_fit(tmp_path, heads, group):
+    model = decoders.build(layers=1, heads=heads)
+    oracle, folder = converted(tmp_path, model, "--quantize=dynamic", "--calibration=none")
+    assert f'GROUP_SIZE value="{group}"' in (folder / "openvino_model.xml").read_text()
+    check(Pipeline(folder, PAGED), oracle, 20, count=8, error=0.1)
+
+
 def test_a_tied_table_is_stored_once(tmp_path):
     tokens, size = 8192, 64
     for flags, width in ([], 4), (["--quantize=dynamic"], 1):

@@ -10,7 +10,6 @@
 #include "targets/openvino/openvino.h"
 
 enum { ALIGNMENT = 64 }; /* of constants that long, since the runtime maps the file */
-enum { LONGEST_GROUP = 128 };
 
 static const struct {
     const char *element, *precision;
@@ -27,13 +26,16 @@ const char *kr_ov_element_type(kr_dtype dtype)
     return dtype_names[dtype].element;
 }
 
+static const int group_sizes[] = {192, 128, 64};
+
 typedef struct writer {
     kr_arena *arena;
     kr_out_model *model;
     kr_text xml;
     kr_table layer_names;
     int64_t weights_size;
-    int64_t group; /* see group_for */
+    bool has_exact_codes; /* a float product reads weights that are stored as integers */
+    bool splits_group[KR_COUNT_OF(group_sizes)]; /* some weights that share a scale end in one */
     bool has_attention;
 } writer;
 
@@ -210,21 +212,18 @@ static bool is_precise(const kr_out_op *layer)
            (layer->inputs.items[0]->dtype == KR_F32 || layer->outputs.items[0]->dtype == KR_F32);
 }
 
-/* With VNNI, the plugin (seen in 2026.5) rounds the data of every product whose weights are codes
- * to 8 bits, in groups of one size. Returns the greatest that suits this layer, or 0 for no
- * rounding. */
-static int64_t group_for(writer *w, const kr_out_op *layer)
+static void note_codes(writer *w, const kr_out_op *layer)
 {
     kr_coded coded;
     if (strcmp(layer->type, "MatMul") != 0 || !kr_is_coded(layer->node->inputs[1]) ||
         !kr_constant_coded(w->arena, kr_constant_of(layer->node->inputs[1]), &coded) ||
         !coded.scales)
-        return LONGEST_GROUP;
+        return;
     int last = coded.codes->shape.rank - 1;
-    int64_t blocks = coded.scales->shape.dims[last];
-    return !layer->node->arithmetic ? 0
-           : blocks > 1             ? coded.codes->shape.dims[last] / blocks
-                                    : LONGEST_GROUP;
+    w->has_exact_codes |= !layer->node->arithmetic;
+    int64_t block = coded.codes->shape.dims[last] / coded.scales->shape.dims[last];
+    for (int i = 0; i < KR_COUNT_OF(group_sizes); i++)
+        w->splits_group[i] |= block % group_sizes[i] != 0;
 }
 
 static void put_layer(writer *w, const kr_out_op *layer, int id)
@@ -249,7 +248,7 @@ static void put_layer(writer *w, const kr_out_op *layer, int id)
     for (int i = 0; i < 2 && layer->regions[i]; i++)
         put_body(w, layer, i);
     kr_text_append(&w->xml, " </layer>\n");
-    w->group = kr_min64(w->group, group_for(w, layer));
+    note_codes(w, layer);
     w->has_attention |= strcmp(layer->type, "ScaledDotProductAttention") == 0;
 }
 
@@ -312,21 +311,28 @@ static void put_metadata(writer *w)
     kr_text_append(&w->xml, "</framework>\n");
 }
 
-/* A decoder's weights are rounded for whole rows of data, and long groups are faster than the usual
- * 32.
- *
- * The plugin would round attention's cache to 8 bits, and then gives garbage for some batches that
+/* With VNNI, the plugin (seen in 2026.5) rounds the data of each product whose weights are codes to
+ * 8 bits, in groups of 32. Exact products must not have that. A decoder's weights are fitted to the
+ * rounding of whole rows, so it takes longer groups, which are faster. */
+static int group_size(const writer *w)
+{
+    for (int i = 0; i < KR_COUNT_OF(group_sizes) && !w->has_exact_codes; i++)
+        if (!w->splits_group[i])
+            return group_sizes[i];
+    return w->has_exact_codes ? 0 : 32;
+}
+
+/* The plugin would round attention's cache to 8 bits, and then gives garbage for some batches that
  * follow a longer sequence (seen in 2026.4). Of the other types, only float16 works with paged
  * attention whether that computes in float32 or in bfloat16. */
 static void put_runtime_options(writer *w)
 {
-    if (w->group && !w->has_attention)
-        return;
-    kr_text_append(&w->xml,
-                   "<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value=\"%lld\"/>%s"
-                   "</runtime_options>\n",
-                   (long long)w->group,
-                   w->has_attention ? "<KV_CACHE_PRECISION value=\"f16\"/>" : "");
+    if (w->has_exact_codes || w->has_attention)
+        kr_text_append(&w->xml,
+                       "<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value=\"%d\"/>%s"
+                       "</runtime_options>\n",
+                       group_size(w),
+                       w->has_attention ? "<KV_CACHE_PRECISION value=\"f16\"/>" : "");
 }
 
 static const char *weights_path_for(kr_arena *arena, const char *path)
@@ -344,7 +350,7 @@ static const char *weights_path_for(kr_arena *arena, const char *path)
 kr_ov_files kr_ov_write_files(kr_out_model *model, const char *path)
 {
     kr_context *ctx = model->module->ctx;
-    writer w = {&ctx->arena, model, {&ctx->arena}, .group = LONGEST_GROUP};
+    writer w = {&ctx->arena, model, {&ctx->arena}};
     kr_text_append(&w.xml, "<?xml version=\"1.0\"?>\n<net name=\"main\" version=\"11\">\n");
     put_network(&w, model->main);
     kr_text_append(&w.xml, "<rt_info>\n");
