@@ -27,6 +27,7 @@ from language_models import (
     SCORED,
     SHORT,
     TEXTS,
+    cpu_ms,
     log_softmax,
     median_ratio,
     source_feeds,
@@ -80,6 +81,28 @@ def compare_speeds(folders: dict[str, Path], tokenizer: Any, backend: str, round
         print_row(name, *map(median_ratio, *columns))
 
 
+def compare_steps(folders: dict[str, Path], tokenizer: Any, rounds: int) -> None:
+    """The folders take turns at every token, so that the machine's other work affects all alike."""
+    config = genai.SchedulerConfig()
+    pipelines = {
+        name: genai.ContinuousBatchingPipeline(folder, tokenizer, config, "CPU", **ONE_THREAD)
+        for name, folder in folders.items()
+    }
+    times: dict[str, dict[int, list[float]]] = {name: defaultdict(list) for name in folders}
+    reply = genai.GenerationConfig(max_new_tokens=REPLY, ignore_eos=True)
+    for request, count in enumerate([LONG, SHORT] * rounds):
+        prompt = ov.Tensor(np.arange(100, 100 + count)[None])
+        handles = [pipeline.add_request(request, prompt, reply) for pipeline in pipelines.values()]
+        while pipelines[BASELINE].has_non_finished_requests():
+            is_decoding = handles[0].can_read()
+            for name, pipeline in pipelines.items():
+                times[name][count] += [cpu_ms(pipeline.step)[0]] * is_decoding
+    print(f"\nWith paged attention, a token at a time: ms, and the ratio to {BASELINE}\n")
+    print_header("Folder", *(f"Token after {count}" for count in (LONG, SHORT)))
+    for name in folders:
+        print_row(name, *(median_ratio(times[name][n], times[BASELINE][n]) for n in (LONG, SHORT)))
+
+
 def divergence(request: Any, tokens: Array, expected: Array) -> float:
     request.reset_state()
     feeds = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
@@ -123,6 +146,7 @@ def main() -> None:
         compare_accuracy(folders, tokenizer, args.source)
         for backend in BACKENDS:
             compare_speeds(folders, tokenizer, backend, args.rounds)
+        compare_steps(folders, tokenizer, args.rounds)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,19 @@ static void require_comparable(kr_job *job)
             job->facts.target->title);
 }
 
+static void require_chat_interface(kr_job *job)
+{
+    const kr_pass_options *options = &job->options.passes;
+    const kr_interface_options *o = &options->interface;
+    if (options->all_channels_last || options->channels_last.count || o->layouts.count ||
+        o->types.count || o->means.count || o->scales.count || o->reverses_all || o->reversed.count)
+        kr_fail(
+            &job->work, KR_BAD_USAGE,
+            "%s decides what the model takes and gives\n"
+            "leave out the options that change the layout, type or values of an input or output",
+            job->facts.target->title);
+}
+
 static void compile(kr_job *job)
 {
     kr_facts *facts = &job->facts;
@@ -37,6 +50,8 @@ static void compile(kr_job *job)
     facts->target = kr_narrow_target(&job->work, &job->options, target, job->output);
     if (job->options.checks)
         require_comparable(job);
+    if (facts->target->chats)
+        require_chat_interface(job);
     facts->model = job->function ? NULL : job->model.path;
     kr_check_quantize_options(&job->work, &job->options, facts->target);
     facts->import = kr_import_job(job);

@@ -9,6 +9,7 @@ import pytest
 from decoders import templates, vocabulary
 from decoders.families import FAMILIES
 from support import decoders, genai, kerf, models, targets
+from support.check import check as check_target
 from support.decoders import EXPORTS, Oracle, decode, encode, exported, on_exports
 from support.genai import EXACT, FLOAT32, PAGED, STATEFUL, Pipeline
 
@@ -328,10 +329,31 @@ def test_refusals(source, tmp_path, flag, cause):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("target", ["openvino-genai", "litert-lm"])
+def test_the_interface_is_the_runtimes_own(source, tmp_path, target):
+    result = kerf.run("convert", source, "-o", tmp_path / "out", "--to", target, "--channels-last")
+    assert "decides what the model takes and gives" in result.stderr
+
+
 def test_only_a_decoder_is_taken(source, tmp_path):
     onnx.save(models.build("(float[2] x) => (y) { y = Relu(x) }"), source)
     with pytest.raises(kerf.Refused, match="not a decoder"):
         genai.convert(source, tmp_path / "out")
+
+
+def test_a_plain_file_keeps_the_sources_interface():
+    """And it copies no cache for each head."""
+    model, generator = decoders.build(window=4), np.random.default_rng(0)
+    feeds = {
+        value.name: generator.standard_normal((2, 2, 6, 16), np.float32)
+        for value in model.graph.input[3:]
+    }
+    mask = np.int64([[1] * 9, [0] * 4 + [1] * 5])
+    feeds |= {"input_ids": np.int64(prompts_of(3, 3)), "attention_mask": mask}
+    feeds["position_ids"] = mask.cumsum(1)[:, -3:] - 1
+    file = check_target(model, feeds, target="openvino")
+    assert [kind for kind, _ in file.kernels()].count("RoPE") == 4
+    assert max(len(port) for port in file.xml.iter("port")) == 4
 
 
 # ---- Each exporter's models ----
