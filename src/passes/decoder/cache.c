@@ -56,11 +56,17 @@ static void suppose(kr_dim_values *sizes, const kr_dims *dims, kr_dim size, int6
         kr_dim_values_set(sizes, size, value);
 }
 
-/* Primes, so that no product of sizes passes for another. Later suppositions overrule earlier. */
+static bool is_mask(const kr_module *module, int input)
+{
+    return strstr(module->input_names.items[input], "mask") != NULL;
+}
+
+/* Primes, so that no product of sizes passes for another. */
 kr_dim_values *kr_likely_sizes(kr_arena *arena, const kr_module *module, int64_t past)
 {
     enum { BATCH = 101, COUNT = 103 };
     const kr_graph *graph = module->main;
+    kr_dim count = COUNT;
     kr_dim_values *sizes = kr_dim_values_nominal(arena, module->dims, COUNT);
     for (int i = 0; i < graph->parameters.count; i++) {
         const kr_value *input = graph->parameters.items[i];
@@ -68,12 +74,13 @@ kr_dim_values *kr_likely_sizes(kr_arena *arena, const kr_module *module, int64_t
             suppose(sizes, module->dims, kr_size(input, 0), BATCH);
         if (kr_rank(input) == 4)
             suppose(sizes, module->dims, kr_size(input, 2), past);
+        if (kr_rank(input) == 2 && !is_mask(module, i))
+            count = kr_size(input, 1);
     }
-    for (int of_mask = 1; of_mask >= 0; of_mask--)
-        for (int i = 0; i < graph->parameters.count; i++)
-            if (kr_rank(graph->parameters.items[i]) == 2 &&
-                (strstr(module->input_names.items[i], "mask") != NULL) == of_mask)
-                suppose(sizes, module->dims, kr_size(graph->parameters.items[i], 1),
-                        of_mask ? past + COUNT : COUNT);
+    for (int i = 0; i < graph->parameters.count; i++) {
+        const kr_value *mask = graph->parameters.items[i];
+        if (kr_rank(mask) == 2 && is_mask(module, i) && kr_size(mask, 1) != count)
+            suppose(sizes, module->dims, kr_size(mask, 1), past + kr_dim_evaluate(sizes, count));
+    }
     return sizes;
 }

@@ -185,6 +185,11 @@ def test_what_is_not_understood_converts_only_as_it_is(tmp_path, name):
     check_plain_file(model)
 
 
+def test_a_model_may_take_only_one_token_at_a_time(tmp_path):
+    model = edited("")
+    check_chat_file(chat_file(tmp_path, model, "--dim", "sequence_length=1"), model)
+
+
 def test_a_model_without_a_cache_is_refused(tmp_path):
     model = decoders.build(layers=1)
     del model.graph.output[1:]
