@@ -14,7 +14,7 @@ typedef struct effort {
 
 /* Eight bits need only the size of each channel. Four need how the channels move together. */
 static const effort for_bytes = {32, 0, 512, 512, 128, 256, 32 << 20};
-static const effort for_nibbles = {128, 8, 2048, 12288, 3072, 512, 256 << 20};
+static const effort for_nibbles = {128, 8, 2048, 12288, 3072, 512, 100 << 20};
 
 /* More at once would be little faster, and the cache is held twice. */
 enum { TOKENS_AT_ONCE = 50, CACHE_BYTES = 300 << 20 };
