@@ -3,7 +3,7 @@
 
 #include "check/cases.h"
 
-enum { MAX_ELEMENTS = 1 << 22 };
+enum { MAX_INPUT = 1 << 22, MAX_TENSOR = 1 << 27 }; /* elements */
 
 /* The first symbol's size, and how much more each next one gets. Models that halve an image again
  * and again want multiples of 32, others squares, and those for sound a long signal. */
@@ -48,9 +48,10 @@ static void follow_feed(chooser *c, kr_shape wanted, kr_shape fed)
     }
 }
 
-/* A decoder's mask is as long as its cache and its new tokens together, which exporters say only in
- * the name of its size: "past_length + length", or "total_length". */
-static void add_up_total(chooser *c, kr_values inputs, const kr_constant *const *feeds)
+/* A decoder's mask is as long as its cache and its new tokens together, which no exporter declares.
+ */
+static void add_up_total(chooser *c, kr_values inputs, kr_names names,
+                         const kr_constant *const *feeds)
 {
     kr_dim total = 0, parts[2];
     int count = 0;
@@ -61,7 +62,7 @@ static void add_up_total(chooser *c, kr_values inputs, const kr_constant *const 
             if (!expr || expr->kind != KR_EXPR_SYMBOL || (count > 0 && dim == parts[0]) ||
                 (count > 1 && dim == parts[1]))
                 continue;
-            if (!feeds[i] && expr->name && (strchr(expr->name, '+') || strstr(expr->name, "total")))
+            if (!feeds[i] && kr_rank(inputs.items[i]) == 2 && strstr(names.items[i], "mask"))
                 total = dim;
             else if (count < 2)
                 parts[count++] = dim;
@@ -73,12 +74,12 @@ static void add_up_total(chooser *c, kr_values inputs, const kr_constant *const 
                kr_dim_evaluate(c->values, parts[0]) + kr_dim_evaluate(c->values, parts[1]));
 }
 
-static bool is_too_large(kr_dim_values *values, kr_shape shape)
+static bool is_too_large(kr_dim_values *values, kr_shape shape, double most)
 {
     double count = 1;
     for (int axis = 0; axis < shape.rank; axis++)
         count *= (double)kr_dim_evaluate(values, shape.dims[axis]);
-    return count > MAX_ELEMENTS && !kr_shape_is_static(shape);
+    return count > most && !kr_shape_is_static(shape);
 }
 
 kr_dim_values *kr_choose_sizes(kr_arena *arena, const kr_module *module,
@@ -96,7 +97,7 @@ kr_dim_values *kr_choose_sizes(kr_arena *arena, const kr_module *module,
         for (int axis = 1; axis < kr_rank(inputs.items[i]); axis++)
             choose_in(&c, kr_size(inputs.items[i], axis), 0);
 
-    add_up_total(&c, inputs, feeds);
+    add_up_total(&c, inputs, module->input_names, feeds);
 
     /* What is left leads its shapes, so it may be a batch; some models work only on one of 1. */
     for (int i = 0; i < inputs.count; i++)
@@ -107,7 +108,13 @@ kr_dim_values *kr_choose_sizes(kr_arena *arena, const kr_module *module,
             choose_in(&c, kr_size(inputs.items[i], 0), 0);
 
     for (int i = 0; i < inputs.count && choice > 1; i++)
-        if (!feeds[i] && is_too_large(c.values, inputs.items[i]->shape))
+        if (!feeds[i] && is_too_large(c.values, inputs.items[i]->shape, MAX_INPUT))
             return NULL;
+    for (int i = 0; i < module->main->nodes.count && choice > 1; i++) {
+        const kr_node *node = module->main->nodes.items[i];
+        if (node->graph && node->output_count &&
+            is_too_large(c.values, node->outputs->shape, MAX_TENSOR))
+            return NULL;
+    }
     return c.values;
 }

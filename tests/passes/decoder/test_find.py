@@ -257,6 +257,15 @@ def test_a_merged_model_has_a_mask_of_any_length(tmp_path):
     check_chat_file(chat_file(tmp_path, model, "--context", 128), edited(""))
 
 
+def test_check_finds_the_length_of_a_mask_whatever_its_name(tmp_path):
+    model = edited("")
+    model.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "m"
+    source = decoders.save(tmp_path, model)
+    assert "check   passed" in program.output(
+        "convert", source, "-o", tmp_path / "a.tflite", "--check"
+    )
+
+
 def test_a_chat_file_is_checked_by_verify_and_not_by_tensors(tmp_path):
     result = program.run(
         "convert", decoders.save(tmp_path), "-o", tmp_path / "a.litertlm", "--check"

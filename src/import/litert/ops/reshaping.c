@@ -62,6 +62,8 @@ static kr_value *import_reshape(kr_builder *b, kr_lite_node *node)
         KR_REQUIRE(b, shape.dims[axis] != -1 || !has_minus_one, "only one size may be -1");
         has_minus_one |= shape.dims[axis] == -1;
     }
+    if (!has_minus_one && kr_shape_is_empty(shape)) /* beside a 0, no size can be implied */
+        return kr_reshape(b, x, shape);
     kr_axes implied = 0;
     for (int axis = 0; axis < shape.rank; axis++)
         if (has_minus_one ? shape.dims[axis] == -1 : may_be_implied(dims, shape.dims[axis])) {
