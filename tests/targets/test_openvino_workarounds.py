@@ -199,6 +199,10 @@ CASES = {
         {"p": np.array([0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 2, 0])},
         opset=19,
     ),
+    "keep-abs-after-concat": case(
+        "(float[N] x, float[N] w) => (y, z) { j = Concat<axis=0>(x, w) y = Abs(j) z = Exp(j) }",
+        feeds={"x": random(5), "w": random(5, seed=1)},
+    ),
     "keep-tile-channels-first": case(
         "(float[1,1,2,H,W] x) => (y) { y = Tile(x, r) }",
         {"r": [1, 1, 2, 2, 3]},
@@ -256,10 +260,13 @@ NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand"}
 WITHOUT_VNNI = {"split-saturating-weights"}
 
 
+FOR_STATE = {"copy-input-to-state", "hide-constant-state"}  # shown with the tests of --state
+
+
 def test_every_workaround_has_a_case():
     listing = kerf.output("passes", "--verbose")
     own = re.findall(r"^back +(?:correct|separate)-layers .*\n(?: .*\n)+", listing, re.MULTILINE)
-    assert set(re.findall(r"rule (\S+) +workaround", "".join(own))) == set(CASES)
+    assert set(re.findall(r"rule (\S+) +workaround", "".join(own))) == set(CASES) | FOR_STATE
 
 
 def assert_applies_rightly(rule, case):

@@ -13,7 +13,7 @@ enum { MAX_DEPTH = 6 };
 #define LEAST_PEAK 1e-6
 
 /* A rotary embedding turns each channel with one at some distance, which shows in how it cuts up
- * the keys. Returns a bit for each distance that may be one. */
+ * the keys. Marks each distance that may be one. */
 static void find_distances(const kr_value *x, int depth, bool *is_distance, int64_t width)
 {
     const kr_node *node = x->node;
@@ -38,7 +38,7 @@ static double reach_of(const float *peaks, int64_t channel, const bool *is_dista
     double partner = -1, greatest = 0;
     for (int64_t distance = 0; distance < width; distance++) {
         greatest = fmax(greatest, peaks[distance]);
-        if (!is_distance[distance])
+        if (distance == 0 || !is_distance[distance])
             continue;
         int64_t other = channel / distance % 2 ? channel - distance : channel + distance;
         partner = fmax(partner, other < width ? peaks[other] : 0);

@@ -46,7 +46,7 @@ static const kr_constant *counting_input(kr_arena *arena, kr_decoder_input role,
         elements[i] = role == KR_TOKEN_POSITIONS  ? past + i % count
                       : role == KR_FIRST_POSITION ? past
                       : role == KR_TOTAL_LENGTH   ? past + count
-                                                  : i % shape.dims[shape.rank - 1] < past + count;
+                                                  : i % shape.dims[1] < past + count;
     return kr_constant_view(arena, KR_I64, shape, elements, NULL);
 }
 

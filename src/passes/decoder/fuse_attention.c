@@ -243,7 +243,9 @@ static const kr_node *match_softmax(const matcher *m, const kr_value *weights, b
 static kr_value *bias_of(kr_builder *b, const scores *s)
 {
     kr_value *sum = NULL;
-    for (int i = s->mask_count - 1; i >= 0; i--) {
+    for (int i = MAX_MASKS - 1; i >= 0; i--) {
+        if (!s->masks[i].node)
+            continue;
         kr_values operands = kr_copy_inputs(b->arena, s->masks[i].node);
         int kept = s->masks[i].kept;
         kr_value *term = operands.items[!kept];

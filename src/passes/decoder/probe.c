@@ -131,12 +131,14 @@ typedef struct survey {
 
 static int place_of(kr_arena *arena, survey *s, kr_value *value)
 {
-    for (int i = s->candidate_count; value && i < s->wanted.count; i++)
-        if (s->wanted.items[i] == value)
-            return i;
-    if (value)
-        KR_PUSH(arena, s->wanted, value);
-    return value ? s->wanted.count - 1 : -1;
+    if (!value)
+        return -1;
+    KR_PUSH(arena, s->wanted, value);
+    int place = s->candidate_count;
+    while (s->wanted.items[place] != value)
+        place++;
+    s->wanted.count -= place < s->wanted.count - 1; /* it was there already */
+    return place;
 }
 
 /* Layers mostly share their masks. */
@@ -250,19 +252,19 @@ void kr_probe_positions(kr_decoder *decoder, int64_t context, kr_values candidat
                 KR_NEW(&scratch, bool, candidates.count)};
     for (int i = 0; i < candidates.count; i++)
         KR_PUSH(&scratch, s.wanted, candidates.items[i]);
+    int *masks = KR_NEW(&scratch, int, decoder->layers.count);
     for (int i = 0; i < decoder->layers.count; i++)
-        mask_of(&scratch, &s, decoder->layers.items[i].attention);
+        masks[i] = mask_of(&scratch, &s, decoder->layers.items[i].attention);
 
     context = kr_min64(context ? context : LONGEST, decoder->capacity);
     check_count(&scratch, &s, context, usual_count(decoder));
     if (decoder->count.low < usual_count(decoder))
         check_count(&scratch, &s, context, decoder->count.low);
 
-    for (int i = 0; i < decoder->layers.count; i++) {
-        kr_decoder_layer *layer = &decoder->layers.items[i];
-        int64_t window = s.masks.items[mask_of(&scratch, &s, layer->attention)].window;
-        layer->window = window < context ? window : 0;
-    }
+    for (int m = 0; m < s.masks.count; m++)
+        for (int i = 0; i < decoder->layers.count; i++)
+            if (masks[i] == m && s.masks.items[m].window < context)
+                decoder->layers.items[i].window = s.masks.items[m].window;
     for (int i = 0; i < candidates.count; i++)
         if (!s.is_refuted[i])
             kr_pointer_map_set(arena, &decoder->positional, candidates.items[i],

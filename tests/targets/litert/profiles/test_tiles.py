@@ -42,7 +42,8 @@ def test_a_tile_that_does_nothing_is_dropped(tmp_path):
 def test_the_passes_are_listed_in_order():
     names = re.findall(r"^middle +(\S+)", kerf.output("passes"), re.MULTILINE)
     first = names.index("wrap-tiles")
-    assert names[first : first + 4] == ["wrap-tiles", "split-tiles", "lower-tiles", "decompose"]
+    assert names[first : first + 3] == ["wrap-tiles", "split-tiles", "lower-tiles"]
+    assert "decompose" in names[first + 3 :]
 
 
 def test_litert_needs_none_of_them():

@@ -74,6 +74,14 @@ static kr_value *keep_shared_concat_apart(kr_builder *b, const kr_node *concat)
     return is_at_risk ? kr_ov_barrier_after(b, concat) : NULL;
 }
 
+/* It moves an Abs to the parts of a Concat, though others read that Concat too. */
+static kr_value *keep_abs_after_concat(kr_builder *b, const kr_node *abs)
+{
+    const kr_value *x = abs->inputs[0];
+    return kr_producer_if(x, KR_OP_CONCAT) && x->use_count > 1 ? kr_ov_barrier_before(b, abs)
+                                                               : NULL;
+}
+
 static bool slides_window(const kr_node *user, void *builder)
 {
     (void)builder;
@@ -98,6 +106,7 @@ const kr_rule kr_ov_movement_barriers[] = {
     KR_RULE(KR_OP_RESHAPE, keep_unit_axis_after_transpose),
     KR_RULE(KR_OP_SLICE, keep_slice_before_gather),
     KR_RULE(KR_OP_CONCAT, keep_shared_concat_apart),
+    KR_RULE(KR_OP_ABS, keep_abs_after_concat),
     KR_RULE(KR_OP_TILE, keep_tile_channels_first),
     {0},
 };
