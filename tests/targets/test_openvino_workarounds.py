@@ -203,6 +203,18 @@ CASES = {
         "(float[N] x, float[N] w) => (y, z) { j = Concat<axis=0>(x, w) y = Abs(j) z = Exp(j) }",
         feeds={"x": random(5), "w": random(5, seed=1)},
     ),
+    "keep-batch-mean-channels-first": case(
+        """(float[1,1,1,1] x) => (y) {
+            s = Add(w, x) m = Min(k, s) y = ReduceMean<axes=[0,2,3]>(m) }""",
+        {"w": random(5, 4, 4, 4), "k": random(4, 4, seed=1)},
+        [{"x": random(1, 1, 1, 1, seed=seed)} for seed in range(3)],
+        opset=13,
+    ),
+    "broadcast-over-stacked-weights": case(
+        """(float[1,4,4] x) => (y) {
+            t = Tile(c, r) v = Conv<strides=[3], pads=[1,1]>(t, w) y = MatMul(x, v) }""",
+        {"c": random(7, 6, 4), "r": [1, 2, 1], "w": random(4, 12, 3)},
+    ),
     "keep-tile-channels-first": case(
         "(float[1,1,2,H,W] x) => (y) { y = Tile(x, r) }",
         {"r": [1, 1, 2, 2, 3]},
@@ -260,7 +272,8 @@ NOT_SHOWN = {"isolate-integer-comparison", "bypass-empty-operand"}
 WITHOUT_VNNI = {"split-saturating-weights"}
 
 
-FOR_STATE = {"copy-input-to-state", "hide-constant-state"}  # shown with the tests of --state
+# The tests of --state show these.
+FOR_STATE = {"copy-input-to-state", "hide-constant-state", "keep-state-from-concat"}
 
 
 def test_every_workaround_has_a_case():

@@ -15,8 +15,9 @@ PUBLISHED = sorted((kerf.ROOT / ".published").glob("tflite-*/*.tflite"))
 UNRUNNABLE = {"face_landmark_with_attention": "TransformLandmarks", "wav2vec2_small": "ONNX_CONV"}
 # LiteRT's own result is up to 4e-4 of the range from the model computed in float64.
 MAGNIFYING = {"pose_landmark_full"}
-# Groups without static channels, a bitcast, six computed sizes, and one beside a size of 0.
-FOUND = [130, 569, 1076, 2225, 8560]
+# Groups without static channels, a bitcast, six computed sizes, one beside a size of 0, and a mean
+# over four axes.
+FOUND = [130, 569, 1076, 2225, 8560, 16193]
 DYNAMIC_SIZE = {"melspectrogram": 1760}  # of any axis but the first; 64 for the others
 
 

@@ -9,6 +9,7 @@ bool kr_onnx_is_global_pool(kr_builder *b, const kr_node *node)
         if (!kr_dim_differ(b->dims, kr_size(x, axis), 0))
             return false;
     return node->op == KR_OP_REDUCE_MEAN && x->dtype != KR_F64 && kr_rank(x) >= 4 &&
+           kr_rank(x) <= 5 && /* ONNX Runtime pools no more than a volume */
            node->attrs.axes == kr_axes_between(2, kr_rank(x));
 }
 

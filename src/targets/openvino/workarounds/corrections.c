@@ -149,6 +149,28 @@ static kr_value *split_saturating_weights(kr_builder *b, const kr_node *layer)
 
 /* ---- Movements ---- */
 
+static bool is_from_constants(const kr_value *x, int *budget)
+{
+    bool is = --*budget >= 0 && x->node->op != KR_OP_PARAMETER;
+    for (int i = 0; is && i < x->node->input_count; i++)
+        is = is_from_constants(x->node->inputs[i], budget);
+    return is;
+}
+
+/* It takes a stack of matrices that depends only on constants for a layer's weights, and then does
+ * not broadcast the other operand over the stack. With a fourth axis it stays a product. */
+static kr_value *broadcast_over_stacked_weights(kr_builder *b, const kr_node *product)
+{
+    kr_value *lhs = product->inputs[0], *rhs = product->inputs[1];
+    if (kr_rank(lhs) != 3 || kr_size(lhs, 0) == kr_size(rhs, 0) || kr_size(rhs, 0) == 1 ||
+        !is_from_constants(rhs, &(int){256}))
+        return NULL;
+    lhs = kr_unsqueeze(b, lhs, 1);
+    rhs = kr_unsqueeze(b, rhs, 1);
+    return kr_squeeze(b, kr_build(b, KR_OP_MATMUL, KR_VALUES(lhs, rhs), &product->attrs),
+                      KR_AXIS(1));
+}
+
 /* The plugin splits a static Tile into one for each axis. It leaves a dynamic one whole, and gives
  * garbage when three axes are repeated. */
 static kr_value *split_dynamic_tile(kr_builder *b, const kr_node *tile)
@@ -188,6 +210,7 @@ static const kr_rule rules[] = {
     KR_RULE(KR_OP_DENSE, split_saturating_weights),
     KR_RULE(KR_OP_CONV, split_saturating_weights),
     KR_RULE(KR_OP_CONV_TRANSPOSE, split_saturating_weights),
+    KR_RULE(KR_OP_MATMUL, broadcast_over_stacked_weights),
     KR_RULE(KR_OP_TILE, split_dynamic_tile),
     KR_RULE(KR_OP_SLICE, bypass_empty_operand),
     KR_RULE(KR_OP_GATHER, bypass_empty_operand),

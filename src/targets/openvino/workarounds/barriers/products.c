@@ -97,7 +97,21 @@ static kr_value *keep_lone_row_out_of_attention(kr_builder *b, const kr_node *so
     return is_at_risk ? kr_ov_barrier_before(b, softmax) : NULL;
 }
 
+/* In a blocked layout, a mean over the batch and the whole image is right only on the first run. A
+ * barrier fixes the layout. */
+static kr_value *keep_batch_mean_channels_first(kr_builder *b, const kr_node *node)
+{
+    const kr_value *x = node->inputs[0];
+    kr_axes axes = node->op == KR_OP_NORMALIZE ? node->attrs.normalize.axes : node->attrs.axes;
+    kr_axes kept = kr_axes_between(0, kr_rank(x)) & ~axes & ~kr_unit_axes(x->shape);
+    bool is_at_risk =
+        kr_rank(x) > 3 && kr_size(x, 0) != 1 && !kr_has_axis(axes, 1) && !(kept & ~KR_AXIS(1));
+    return is_at_risk ? kr_ov_barrier_before(b, node) : NULL;
+}
+
 const kr_rule kr_ov_product_barriers[] = {
+    KR_RULE(KR_OP_REDUCE_MEAN, keep_batch_mean_channels_first),
+    KR_RULE(KR_OP_NORMALIZE, keep_batch_mean_channels_first),
     KR_RULE(KR_OP_REDUCE_SUM, keep_sum_in_stages),
     KR_RULE(KR_OP_REDUCE_MEAN, keep_sum_in_stages),
     KR_RULE(KR_OP_REDUCE_SUM, keep_channels_out_of_reduction),
