@@ -50,11 +50,6 @@ CASES = {
         "(float[4] x) => (y) { s = Slice(x, start, end) y = GatherElements(s, at) }",
         {"start": [0], "end": [2], "at": [-1, -2]},
     ),
-    "keep-shared-concat-apart": case(
-        """(float[1] x) => (y, z) {
-            a = Concat<axis=0>(x, c, x) y = Concat<axis=0>(a, c, x) z = Abs(a) }""",
-        {"c": random(5)},
-    ),
     "keep-unit-axis-after-transpose": case(
         "(float[1,3,8,3] x) => (y) { t = Transpose<perm=[0,3,1,2]>(x) u = Unsqueeze(t, first) "
         "y = Conv(u, w) }",
@@ -296,6 +291,23 @@ def test_a_dynamic_tile_of_one_pixel():
     text = "(float[N,8,1,1,1] x) => (y) { y = Tile(x, r) }"
     tiled = case(text, {"r": [2, 8, 1, 1, 1]}, {"x": random(3, 8, 1, 1, 1)})
     assert_applies_rightly("keep-tile-channels-first", tiled)
+
+
+def test_a_sum_after_a_convolution_of_a_dynamic_signal():
+    summed = case(
+        "(float[N,1,6] x, float[N,4,4] z) => (y) { c = Conv(x, w) r = Relu(z) y = Add(r, c) }",
+        {"w": random(4, 1, 3)},
+        {"x": random(2, 1, 6), "z": random(2, 4, 4)},
+    )
+    assert_applies_rightly("keep-broadcast-sum-out-of-conv", summed)
+
+
+def test_a_slice_across_a_gather():
+    sliced = case(
+        "(float[1,3] x) => (y) { s = Slice(x, start, end, axes) y = GatherElements(s, at) }",
+        {"start": [0], "end": [2], "axes": [1], "at": [[0, 0]]},
+    )
+    assert_applies_rightly("keep-slice-before-gather", sliced)
 
 
 def test_a_wide_pad_before_a_pool():

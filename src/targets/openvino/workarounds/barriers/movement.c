@@ -1,5 +1,6 @@
 /* Barriers around elementwise ops, and those that move data. */
 #include "passes/legalize/ranges.h"
+#include "passes/simplify/match.h"
 #include "targets/openvino/workarounds/barriers/barriers.h"
 
 /* OpenVINO replaces a formula by Gelu even if its numbers are a thousandth off. A true gelu has
@@ -43,35 +44,26 @@ static kr_value *keep_tile_channels_first(kr_builder *b, const kr_node *tile)
     return is_at_risk ? kr_ov_barrier_before(b, tile) : NULL;
 }
 
+static bool is_cut_across(const kr_node *gather)
+{
+    const kr_node *slice = kr_producer_if(gather->inputs[0], KR_OP_SLICE);
+    return slice && kr_sliced_axis(slice) != gather->attrs.composite.elements.axis;
+}
+
 static bool gathers_elements(const kr_node *user, void *builder)
 {
     return user->op == KR_OP_COMPOSITE &&
            user->attrs.composite.kind == KR_COMPOSITE_GATHER_ELEMENTS &&
-           kr_integer_bounds(builder, user->inputs[1]).low < 0;
+           (kr_integer_bounds(builder, user->inputs[1]).low < 0 || is_cut_across(user));
 }
 
 /* It drops a Slice from the start of a GatherElements' data, which moves what negative indices
- * count back from. */
+ * count back from, and along any other axis leaves shapes that it refuses. */
 static kr_value *keep_slice_before_gather(kr_builder *b, const kr_node *slice)
 {
     return kr_is_float(slice->outputs->dtype) && kr_ov_has_user(b, slice, gathers_elements)
                ? kr_ov_barrier_after(b, slice)
                : NULL;
-}
-
-static bool is_concat(const kr_node *user, void *builder)
-{
-    (void)builder;
-    return user->op == KR_OP_CONCAT;
-}
-
-/* A Concat that is part of another lives in that one's memory, and an elementwise layer that reads
- * it last overwrites it there. */
-static kr_value *keep_shared_concat_apart(kr_builder *b, const kr_node *concat)
-{
-    bool is_at_risk =
-        kr_ov_has_user(b, concat, is_concat) && kr_ov_has_user(b, concat, is_elementwise);
-    return is_at_risk ? kr_ov_barrier_after(b, concat) : NULL;
 }
 
 /* It moves an Abs to the parts of a Concat, though others read that Concat too. */
@@ -105,7 +97,6 @@ const kr_rule kr_ov_movement_barriers[] = {
     KR_RULE(KR_OP_RESHAPE, keep_elementwise_after_reshape),
     KR_RULE(KR_OP_RESHAPE, keep_unit_axis_after_transpose),
     KR_RULE(KR_OP_SLICE, keep_slice_before_gather),
-    KR_RULE(KR_OP_CONCAT, keep_shared_concat_apart),
     KR_RULE(KR_OP_ABS, keep_abs_after_concat),
     KR_RULE(KR_OP_TILE, keep_tile_channels_first),
     {0},

@@ -112,7 +112,7 @@ static kr_value *keep_factor_out_of_filter(kr_builder *b, const kr_node *node)
     return NULL;
 }
 
-static bool may_broadcast_sum(const kr_node *user, void *builder)
+static bool is_sum(const kr_node *user, void *builder)
 {
     (void)builder;
     if (user->op != KR_OP_ADD && user->op != KR_OP_SUB)
@@ -122,17 +122,27 @@ static bool may_broadcast_sum(const kr_node *user, void *builder)
         if (term && kr_shape_is_all(kr_shape_without(term->shape, KR_AXIS(1)), 1))
             return false; /* a bias */
     }
+    return true;
+}
+
+static bool may_broadcast_sum(const kr_node *user, void *builder)
+{
+    if (!is_sum(user, builder))
+        return false;
     kr_shape left = user->inputs[0]->shape, right = user->inputs[1]->shape;
     return !kr_shape_equal(left, right) && !(kr_shape_is_static(left) && kr_shape_is_static(right));
 }
 
 /* It lets a convolution accumulate into the tensor that is added to it. If one of the two turns out
- * to be broadcast while running, it reads and writes beyond that tensor. A float convolution with
+ * to be broadcast while running, it reads and writes beyond that tensor; and on a dynamic signal of
+ * one channel, the sum is always wrong. A float convolution with
  * an activation is left alone, so a PRelu of slope 1, which costs nothing, will do for a barrier.
  */
 static kr_value *keep_broadcast_sum_out_of_conv(kr_builder *b, const kr_node *conv)
 {
-    if (!kr_ov_has_in_chain(b, conv, may_broadcast_sum))
+    const kr_value *x = conv->inputs[0];
+    bool is_lone_signal = kr_rank(x) == 3 && kr_size(x, 1) == 1 && !kr_shape_is_static(x->shape);
+    if (!kr_ov_has_in_chain(b, conv, is_lone_signal ? is_sum : may_broadcast_sum))
         return NULL;
     if (kr_producer_if(conv->inputs[0], KR_OP_DEQUANTIZE))
         return kr_ov_barrier_after(b, conv);
