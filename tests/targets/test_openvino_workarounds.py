@@ -210,6 +210,12 @@ CASES = {
             t = Tile(c, r) v = Conv<strides=[3], pads=[1,1]>(t, w) y = MatMul(x, v) }""",
         {"c": random(7, 6, 4), "r": [1, 2, 1], "w": random(4, 12, 3)},
     ),
+    "keep-bias-out-of-mask": case(
+        """(bool[1,4] x) => (y) { f = Cast<to=1>(x) d = Sub(one, f) m = Mul(d, lowest)
+            s = Add(m, bias) y = Exp(s) }""",
+        {"one": 1.0, "lowest": -3e38, "bias": random(3, 4)},
+        {"x": np.array([[True, False, True, True]])},
+    ),
     "keep-tile-channels-first": case(
         "(float[1,1,2,H,W] x) => (y) { y = Tile(x, r) }",
         {"r": [1, 1, 2, 2, 3]},

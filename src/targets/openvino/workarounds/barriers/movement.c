@@ -3,15 +3,37 @@
 #include "passes/simplify/match.h"
 #include "targets/openvino/workarounds/barriers/barriers.h"
 
+static bool adds_about_one(const kr_node *user, void *builder)
+{
+    double addend;
+    return user->op == KR_OP_ADD && kr_splat_of(builder, user->inputs[1], &addend) &&
+           fabs(addend - 1) < 0.01;
+}
+
 /* OpenVINO replaces a formula by Gelu even if its numbers are a thousandth off. A true gelu has
  * been recognised by now, so the 1 + tanh(...) or 1 + erf(...) of any other is broken up. */
 static kr_value *hide_near_gelu(kr_builder *b, const kr_node *gate)
 {
-    const kr_node *sum = gate->outputs->use_count == 1 ? gate->outputs->uses->user : NULL;
-    double addend;
-    bool is_like_gelu = sum && sum->op == KR_OP_ADD && kr_splat_of(b, sum->inputs[1], &addend) &&
-                        fabs(addend - 1) < 0.01;
-    return is_like_gelu ? kr_ov_barrier_after(b, gate) : NULL;
+    return kr_ov_has_user(b, gate, adds_about_one) ? kr_ov_barrier_after(b, gate) : NULL;
+}
+
+static bool shifts_by_constant(const kr_node *node, void *builder)
+{
+    (void)builder;
+    return (node->op == KR_OP_ADD || node->op == KR_OP_SUB) &&
+           (kr_constant_of(node->inputs[0]) || kr_constant_of(node->inputs[1]));
+}
+
+/* It turns (1 - mask) m + bias into (m + bias) - mask m, in which a large m swallows the bias. */
+static kr_value *keep_bias_out_of_mask(kr_builder *b, const kr_node *product)
+{
+    enum { LEAST_MASK = 1000 };
+    double factor;
+    bool is_at_risk = kr_is_float(product->outputs->dtype) &&
+                      kr_splat_of(b, product->inputs[1], &factor) && fabs(factor) >= LEAST_MASK &&
+                      shifts_by_constant(product->inputs[0]->node, b) &&
+                      kr_ov_has_user(b, product, shifts_by_constant);
+    return is_at_risk ? kr_ov_barrier_after(b, product) : NULL;
 }
 
 static bool is_elementwise(const kr_node *user, void *builder)
@@ -97,6 +119,7 @@ const kr_rule kr_ov_movement_barriers[] = {
     KR_RULE(KR_OP_RESHAPE, keep_elementwise_after_reshape),
     KR_RULE(KR_OP_RESHAPE, keep_unit_axis_after_transpose),
     KR_RULE(KR_OP_SLICE, keep_slice_before_gather),
+    KR_RULE(KR_OP_MUL, keep_bias_out_of_mask),
     KR_RULE(KR_OP_ABS, keep_abs_after_concat),
     KR_RULE(KR_OP_TILE, keep_tile_channels_first),
     {0},
